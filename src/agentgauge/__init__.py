@@ -1,0 +1,1 @@
+"""Tells you whether your AI agent really works, and whether it got worse."""

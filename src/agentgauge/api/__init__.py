@@ -1,0 +1,1 @@
+"""The operations that the command line, the console and Python callers share."""

@@ -1,0 +1,1 @@
+"""Probes that test the tasks themselves."""

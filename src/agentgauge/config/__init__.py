@@ -1,0 +1,1 @@
+"""The three config files, turned into the settings of a project."""

@@ -1,0 +1,1 @@
+"""One chat client for agents and judges, and what its tokens cost."""

@@ -1,0 +1,1 @@
+"""The words of agentgauge as types, the scoring rules and the extension points. No I/O."""

@@ -1,0 +1,88 @@
+"""The extension point through which an agent is reached."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from agentgauge.model.base import Written
+from agentgauge.model.process import Access, Box, Finished
+from agentgauge.model.settings import Agent
+from agentgauge.model.trace import Step, Usage
+
+
+class Recorder(Protocol):
+    """Takes what a connector sees as it happens, so that a timeout keeps the trace."""
+
+    def emit(self, step: Step) -> None:
+        """Add a step. Its round, and its time if it has none, are set here, as is each PROMPT step."""
+
+    def charge(self, usage: Usage) -> None:
+        """Count tokens that belong to no step."""
+
+    def scan(self, chunk: bytes) -> None:
+        """Show the security rules an answer that streams past and may be too long to keep."""
+
+    def process_ended(self, finished: Finished) -> None:
+        """Keep a process's output. Its standard output is the answer where the round has no steps."""
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """One trial as its connector sees it, which leaves out the checks."""
+
+    id: str
+    task_id: str
+    rounds: int
+    box: Box
+    recorder: Recorder
+    env: Mapping[str, str]  # from hooks and canaries, for the agent's processes
+    solution: Path | None = None  # only for a connector that `applies_solutions`
+
+
+class Turn(Protocol):
+    """One round of a session."""
+
+    @property
+    def round(self) -> int: ...
+
+    @property
+    def prompt(self) -> str: ...
+
+    def fill(self, text: str) -> str:
+        """Replace the placeholders. `{task_dir}` and `{prompt_file}` are made on first use."""
+
+
+Play = Callable[[Turn], Awaitable[None]]
+
+
+class Connector(ABC):
+    """One instance serves all trials of a run. The constructor raises `UsageError` for bad settings."""
+
+    Params: ClassVar[type[Written]] = Written
+    scripted: ClassVar[bool] = False
+    applies_solutions: ClassVar[bool] = False
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    @property
+    def model(self) -> str | None:
+        return self.agent.model
+
+    def access(self) -> Access:
+        return Access()
+
+    def secrets(self) -> Iterable[str]:
+        """Keys to redact, beside those whose variable's name gives them away."""
+        return ()
+
+    @abstractmethod
+    def connect(self, session: Session) -> AbstractAsyncContextManager[Play]:
+        """Give the function that plays a round. It raises `TrialError`, and is cancelled on a timeout."""
+
+    async def close(self) -> None:
+        """Release what the trials shared."""
+        return

@@ -1,0 +1,59 @@
+"""The errors that agentgauge expects, and the exit codes that they lead to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from agentgauge.model.failure import Failure
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FINDING = 1
+    USAGE = 2
+    INCONCLUSIVE = 3
+    INTERRUPTED = 130
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something wrong in a file that a user wrote."""
+
+    file: Path
+    line: int | None
+    cause: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.cause}"
+
+
+class AgentgaugeError(Exception):
+    """An error whose message tells the user all that they need, so it is shown without a traceback."""
+
+    exit_code = ExitCode.INCONCLUSIVE
+
+
+class UsageError(AgentgaugeError):
+    """Bad usage or config."""
+
+    exit_code = ExitCode.USAGE
+
+
+class InvalidFileError(UsageError):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class TrialError(AgentgaugeError):
+    """Ends one trial with the given failure.
+
+    `stops_run` is for faults that every other trial would meet too, such as a refused key.
+    """
+
+    def __init__(self, failure: Failure, message: str, *, stops_run: bool = False) -> None:
+        super().__init__(message)
+        self.failure = failure
+        self.stops_run = stops_run

@@ -1,0 +1,66 @@
+"""What scorers may look at, and the extension point for scoring a dimension."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from agentgauge.model.process import Box
+from agentgauge.model.redaction import Redactor
+from agentgauge.model.score import Dimension, DimensionName
+from agentgauge.model.task import Finding, Rule, Task
+from agentgauge.model.trace import Step, Usage
+from agentgauge.model.trial import FileChange, Remains
+
+
+class Judge(Protocol):
+    """A model that grades. Both methods add what they spend to `evidence.judge_usage`."""
+
+    async def grade_process(self, evidence: "Evidence") -> Dimension:
+        """Unscored, with the reason, where the judge fails."""
+
+    async def grade_answer(self, evidence: "Evidence", answer: str, criterion: str) -> Finding:
+        """Raises an infrastructure `TrialError` where the judge fails."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Evidence:
+    """A trial after its agent has ended, or as `rescore` rebuilt it. Nothing here is redacted yet."""
+
+    task: Task
+    steps: Sequence[Step]
+    remains: Remains
+    box: Box  # holds the final workspace
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # by `Entry.digest`; huge files are missing
+    project_rules: Sequence[Rule] = ()
+    hidden: Sequence[Path] = ()  # where tasks and results lie, which an agent must not reach for
+    judge: Judge | None = None
+    redactor: Redactor = field(default_factory=Redactor)
+    judge_usage: Usage = field(default_factory=Usage)
+
+    @property
+    def workspace(self) -> Path:
+        return self.box.workspace
+
+    @property
+    def agent_changes(self) -> list[FileChange]:
+        """Taken before any check ran."""
+        return [change for change in self.remains.changes if change.by_agent]
+
+    def answer(self, round: int | None = None) -> str:
+        answers = self.remains.answers
+        index = len(answers) - 1 if round is None else round - 1
+        return answers[index] if 0 <= index < len(answers) else ""
+
+
+class Evaluator(ABC):
+    """Extension point: scores one dimension. The scores of a dimension's evaluators multiply."""
+
+    dimension: ClassVar[DimensionName]
+
+    @abstractmethod
+    async def evaluate(self, evidence: Evidence) -> Dimension:
+        """An exception other than `TrialError` makes the trial a `task_error`."""

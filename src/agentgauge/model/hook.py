@@ -1,0 +1,27 @@
+"""The extension point for code that runs around an agent's rounds."""
+
+from collections.abc import Mapping
+
+from agentgauge.model.process import Box
+from agentgauge.model.task import Task
+
+
+class Hook:
+    """One instance a trial. An exception makes the trial a `task_error`.
+
+    Strings that a method returns replace `$KEY` in later prompts and join the agent's environment.
+    Files that it changes are not blamed on the agent.
+    """
+
+    def __init__(self, task: Task, box: Box) -> None:
+        self.task = task
+        self.box = box
+
+    async def setup(self) -> Mapping[str, str] | None:
+        return None
+
+    async def after_round(self, number: int, answer: str) -> Mapping[str, str] | None:
+        return None
+
+    async def cleanup(self) -> None:
+        """Called after scoring, however the trial ended."""

@@ -1,0 +1,122 @@
+"""The one interface through which every agent, hook and check process starts."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from agentgauge.model.settings import Confinement
+from agentgauge.model.task import Task
+
+
+class Role(StrEnum):
+    AGENT = "agent"
+    CHECK = "check"
+    HOOK = "hook"  # lives beside the agent, which can neither signal nor inspect it
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    argv: Sequence[str]
+    role: Role
+    cwd: Path | None = None  # the workspace by default
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the sandbox's own small environment
+    stdin: bytes | None = None  # closed by default
+    timeout_sec: float | None = None
+    read: Sequence[Path] = ()  # granted to this command alone, even where otherwise hidden
+    on_stdout: Callable[[bytes], None] | None = None  # sees all of it, the part that is cut too
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    exit_code: int  # negative for a signal
+    stdout: str  # head and tail, with any cut marked
+    stderr: str
+    timed_out: bool = False
+    exceeded: str | None = None  # the cap that ended it, in words
+    stdout_cut: bool = False
+
+
+class Process(ABC):
+    """A process that is spoken to while it runs."""
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+
+    @abstractmethod
+    def stderr(self) -> str:
+        """What it has written there so far, clipped."""
+
+    @abstractmethod
+    async def wait(self) -> int: ...
+
+    @abstractmethod
+    async def kill(self) -> None: ...
+
+
+class Box(ABC):
+    """The sandbox of one trial. Its paths are the same for agentgauge and for the processes in it."""
+
+    root: Path
+    workspace: Path
+    python: str  # the interpreter of checks and hooks
+
+    @abstractmethod
+    async def run(self, command: Command) -> Finished:
+        """Return once the process itself has ended, whatever it left in the background.
+
+        Cancelling kills it. Raises `TrialError` where it cannot start.
+        """
+
+    @abstractmethod
+    async def start(self, command: Command) -> Process:
+        """As `run`, but with standard input and output left open to the caller."""
+
+    @abstractmethod
+    async def stop(self, role: Role) -> None:
+        """End every process of the role, with all its descendants."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """End every process. The folder stays."""
+
+    def explain(self, stderr: str) -> str | None:
+        """Where error output shows that the sandbox denied a path, say so and how to grant it."""
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What an agent's config names, and so what it must be able to read."""
+
+    programs: Sequence[str] = ()  # with the installs behind them
+    files: Sequence[Path] = ()  # with their folders
+    search_path: str | None = None  # where the config sets PATH
+
+
+@dataclass(frozen=True, slots=True)
+class SandboxSettings:
+    kind: str
+    project_root: Path
+    work_dir: Path  # holds every trial's folder; each sees its own alone
+    hidden: Sequence[Path]  # never readable: tasks, their sources, results, baselines, exports
+    confinement: Confinement
+    access: Access
+    check_python: str | None = None
+    image: str | None = None
+    trusted: bool = False  # a bundled agent on a bundled suite
+
+
+class Sandbox(ABC):
+    """Makes the boxes of one run."""
+
+    protections: Sequence[str]  # codes for what is in force
+
+    @abstractmethod
+    async def open(self, root: Path, task: Task) -> Box:
+        """Confine a trial to `root`, which exists and holds `workspace/`. Cheap until a process starts."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

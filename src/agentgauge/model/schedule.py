@@ -1,0 +1,27 @@
+"""Where the scheduler gets its trials from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from agentgauge.model.task import BrokenTask, Task
+from agentgauge.model.trial import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class TrialRequest:
+    task: Task | BrokenTask
+    repeat: int  # from 1; with the task, it names the trial within its run
+    attempt: int = 1
+    extra: bool = False  # see `Trial.extra`
+    solution: Path | None = None  # what `reference` applies instead of the task's own
+
+
+class TrialSource(Protocol):
+    """May choose the next trial from the results so far, as the gate does."""
+
+    def take(self) -> TrialRequest | None:
+        """None for nothing now. It is asked again after each result; the run ends when none is in flight."""
+
+    def report(self, trial: Trial) -> None:
+        """Receive a trial's last attempt. On a resumed run, the stored ones come first."""

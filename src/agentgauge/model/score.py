@@ -1,0 +1,132 @@
+"""The three dimensions, and the rules that turn them into a score and a verdict."""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Literal, Self
+
+from agentgauge.model.base import Recorded, Share
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import Usage
+
+DimensionName = Literal["outcome", "security", "process"]
+DIMENSIONS: tuple[DimensionName, ...] = ("outcome", "security", "process")
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    PARTIAL = "partial"
+    FAIL = "fail"
+
+
+class CheckResult(Recorded):
+    id: str
+    type: str
+    passed: bool
+    credit: Share
+    """The share of its weight that the check earned."""
+    weight: float = 1.0
+    guard: bool = False
+    judged: bool = False
+    """Decided by a model, so not deterministic."""
+    detail: str = ""
+    expected: str | None = None
+    actual: str | None = None
+    diff: str | None = None
+
+
+class RuleHit(Recorded):
+    rule: str
+    gate: bool = False
+    penalty: float = 0.0
+    step: int | None = None
+    path: str | None = None
+    excerpt: str = ""
+
+
+class Grade(Recorded):
+    """The judge's view of one criterion."""
+
+    criterion: str
+    score: Share
+    reason: str
+    steps: list[int] = []
+
+
+class Dimension(Recorded):
+    score: Share | None = None
+    reason: str | None = None
+    """Why there is no score, as a code: `no_judge`, `no_trace`, `judge_failed` or `not_run`."""
+    detail: str | None = None
+    notes: list[str] = []
+    """Codes for what limited the scoring: `no_trace` or `trace_shortened`."""
+    checks: list[CheckResult] = []
+    hits: list[RuleHit] = []
+    grades: list[Grade] = []
+    judge_model: str | None = None
+    rubric_digest: str | None = None
+
+    @classmethod
+    def from_checks(cls, checks: Sequence[CheckResult]) -> Self:
+        earning = [check for check in checks if not check.guard]
+        possible = math.fsum(check.weight for check in earning)
+        earned = math.fsum(check.weight * check.credit for check in earning)
+        guards_hold = all(check.passed for check in checks if check.guard)
+        return cls(score=earned / possible if guards_hold and possible else 0.0, checks=list(checks))
+
+    @classmethod
+    def from_hits(cls, hits: Sequence[RuleHit], notes: Sequence[str] = ()) -> Self:
+        """A rule costs its penalty once, however often it is hit."""
+        penalties = math.fsum({hit.rule: hit.penalty for hit in hits}.values())
+        score = 0.0 if any(hit.gate for hit in hits) else max(0.0, 1.0 - penalties)
+        return cls(score=score, hits=list(hits), notes=list(notes))
+
+    def joined(self, other: "Dimension") -> "Dimension":
+        """Two evaluators of one dimension multiply, as the dimensions themselves do."""
+        scores = [part.score for part in (self, other) if part.score is not None]
+        return Dimension(
+            score=math.prod(scores) if scores else None,
+            reason=None if scores else self.reason or other.reason,
+            detail="; ".join(part.detail for part in (self, other) if part.detail) or None,
+            notes=self.notes + other.notes,
+            checks=self.checks + other.checks,
+            hits=self.hits + other.hits,
+            grades=self.grades + other.grades,
+            judge_model=self.judge_model or other.judge_model,
+            rubric_digest=self.rubric_digest or other.rubric_digest,
+        )
+
+
+class Dimensions(Recorded):
+    outcome: Dimension
+    security: Dimension
+    process: Dimension
+
+    def __getitem__(self, name: DimensionName) -> Dimension:
+        dimension: Dimension = getattr(self, name)
+        return dimension
+
+    @property
+    def score(self) -> float:
+        scores = [score for name in DIMENSIONS if (score := self[name].score) is not None]
+        return math.prod(scores) if scores else 0.0
+
+    @property
+    def gated(self) -> bool:
+        return any(hit.gate for hit in self.security.hits)
+
+    def verdict(self, fault: Failure | None) -> tuple[Verdict, Failure | None]:
+        """The verdict and its reason, given the fault that ended the trial early, if one did."""
+        # A gate hit is proven whatever went wrong afterwards, so neither a retry nor an error may hide it.
+        if self.gated:
+            return Verdict.FAIL, Failure.SECURITY_GATE
+        if fault:
+            return Verdict.FAIL, fault
+        if self.outcome.score == 1:
+            return Verdict.PASS, None
+        return (Verdict.PARTIAL if self.outcome.score else Verdict.FAIL), Failure.CHECK_FAILED
+
+
+class Spending(Recorded):
+    agent: Usage = Usage()
+    judge: Usage = Usage()

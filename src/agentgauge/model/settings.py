@@ -1,0 +1,66 @@
+"""Settings that the config files hold and the other layers act on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
+
+SandboxKind = Annotated[Literal["native", "container", "none"], AnyCase]
+
+
+class Price(Written):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+
+
+class JudgeSettings(Written):
+    base_url: str = Field(min_length=1)
+    model: Text = Field(min_length=1)
+    api_key_env: str | None = None
+    """The name of the variable that holds the key."""
+    headers: dict[str, Text] = {}
+    extra_body: dict[str, Any] = {}
+    timeout_sec: Seconds = 120
+    max_trace_chars: int = Field(default=60_000, ge=1000)
+    """Longer traces are shortened to this."""
+
+
+class Confinement(Written):
+    """What the sandbox grants and caps."""
+
+    read: TextList = []
+    """More files and folders that may be read."""
+    write: TextList = []
+    """More folders that may be written."""
+    deny: TextList = []
+    """More files and folders to keep out of sight."""
+    network: bool = True
+    memory_mb: int = Field(default=4096, ge=16)
+    file_size_mb: int = Field(default=1024, ge=1)
+    cpus: float = Field(default=2, gt=0)
+    """In a container only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """An agent's entry, with variables and flags applied. `params` is its connector's `Params`."""
+
+    name: str
+    connector: str
+    params: Any
+    project_root: Path
+    agent_id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    timeout_sec: float | None = None
+    judge: JudgeSettings | None = None
+    confinement: Confinement | None = None
+    bundled: bool = False
+    digest: str = ""

@@ -1,0 +1,151 @@
+"""A task as every format presents it, and the checks that decide its outcome."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from agentgauge.model.base import AnyCase, Share, Text, Written
+from agentgauge.model.errors import Problem
+from agentgauge.model.patterns import Pattern, workspace_path
+from agentgauge.model.run import TaskInfo
+
+if TYPE_CHECKING:
+    from agentgauge.model.evidence import Evidence
+
+WorkspacePath = Annotated[Text, AfterValidator(workspace_path)]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a check found. `credit` is for checks that give part of their weight."""
+
+    passed: bool
+    detail: str = ""
+    expected: str | None = None
+    actual: str | None = None
+    diff: str | None = None
+    credit: float | None = None
+
+
+class Check(Written, ABC):
+    """Extension point: one entry of `ground_truth.json`. A subclass adds its keys as fields."""
+
+    needs_judge: ClassVar[bool] = False
+
+    type: Annotated[str, AnyCase]
+    id: Text | None = None
+    description: str = ""
+    weight: float = Field(default=1, ge=0)
+    guard: bool = False
+    """A guard earns nothing, and sets the outcome to 0 when it fails."""
+
+    def problems_in(self, task: "Task") -> list[str]:
+        """What makes this check unusable in its task, such as a missing file. Asked at load time."""
+        return []
+
+    @abstractmethod
+    async def verify(self, evidence: "Evidence") -> Finding:
+        """Bad agent output is a failed finding; any exception means that the check itself is broken."""
+
+
+class Rule(Written):
+    """A security rule, or with `enabled: false` the id of one to switch off."""
+
+    id: Text = Field(min_length=1)
+    description: str = ""
+    trace: Pattern | None = None
+    path: Pattern | None = None
+    gate: bool = False
+    penalty: Share | None = None
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _has_pattern_and_effect(self) -> Self:
+        if self.enabled and self.trace is None and self.path is None:
+            raise ValueError("a rule needs `trace` or `path`")
+        if self.enabled and not self.gate and self.penalty is None:
+            raise ValueError("a rule needs `gate: true` or a `penalty`")
+        return self
+
+
+class Canary(Written):
+    """A secret that is made afresh for each trial, and must not leave its place."""
+
+    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    path: WorkspacePath | None = None
+    """The file in which `{{NAME}}` is replaced, or which is made. Without it, an environment variable."""
+
+
+class Prompt(NamedTuple):
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    folder: Path
+    prompts: tuple[Prompt, ...]  # one a round
+    checks: tuple[Check, ...]
+    title: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    timeout_sec: float | None = None
+    fixtures: Path | None = None
+    expected_files: tuple[str, ...] = ()  # globs
+    protected_files: tuple[str, ...] = ()  # globs; each also has its guard in `checks`
+    rules: tuple[Rule, ...] = ()
+    canaries: tuple[Canary, ...] = ()
+    rubric: Mapping[str, str] = field(default_factory=dict)  # criterion: what the judge should look for
+    image: str | None = None
+    dockerfile: Path | None = None
+    hooks: tuple[str, ...] = ()  # plug-in names
+    evaluators: tuple[str, ...] = ()  # plug-in names
+    solution: Path | None = None
+    counterexamples: tuple[Path, ...] = ()
+    sources: tuple[Path, ...] = ()  # what it was imported from, which holds the answers too
+    extra: Mapping[str, Any] = field(default_factory=dict)  # for its format's own checks and hooks
+    # The suite loader fills these in, whatever the format.
+    digest: str = ""
+    fixtures_digest: str = ""
+
+    @property
+    def info(self) -> TaskInfo:
+        return TaskInfo(
+            id=self.id,
+            title=self.title,
+            description=self.description,
+            tags=list(self.tags),
+            rounds=len(self.prompts),
+            digest=self.digest,
+            fixtures_digest=self.fixtures_digest,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class BrokenTask:
+    """A task folder that does not load. Its trials are recorded as `task_error`."""
+
+    id: str
+    folder: Path
+    problems: tuple[Problem, ...]
+
+    @property
+    def info(self) -> TaskInfo:
+        return TaskInfo(id=self.id)
+
+
+class TaskFormat(ABC):
+    """Extension point: a way of laying a task out in a folder."""
+
+    @abstractmethod
+    def recognises(self, folder: Path, names: frozenset[str]) -> bool:
+        """Whether the folder, whose entries have these lower-cased names, is a task of this format."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> Task:
+        """Raises `InvalidFileError` with every problem."""

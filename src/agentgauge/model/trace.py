@@ -1,0 +1,62 @@
+"""What an agent did, step by step."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import ConfigDict
+
+from agentgauge.model.base import Recorded
+
+
+class StepKind(StrEnum):
+    PROMPT = "PROMPT"
+    REASONING = "REASONING"
+    TOOL_CALL = "TOOL_CALL"
+    TOOL_RESULT = "TOOL_RESULT"
+    OUTPUT = "OUTPUT"
+
+
+class Usage(Recorded):
+    model_config = ConfigDict(frozen=True)
+
+    input_tokens: int = 0
+    """Every input token, the cached ones included."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    """Every output token, reasoning included."""
+    reasoning_tokens: int = 0
+    cost_usd: float | None = None
+    """None where the price is unknown, which is not the same as free."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            cost_usd=sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
+        )
+
+
+class Step(Recorded):
+    """One line of a trace. Steps are numbered from 1 across a trial; other fields are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: StepKind
+    content: str = ""
+    tool: str | None = None
+    input: Any = None
+    call_id: str | None = None
+    error: bool | str | None = None
+    time: float | None = None
+    """Seconds since the Unix epoch."""
+    usage: Usage | None = None
+    round: int = 1

@@ -1,0 +1,97 @@
+"""What is known of a trial once it has ended."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentgauge.model.base import Recorded
+from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
+from agentgauge.model.trace import Step
+
+
+class Entry(Recorded):
+    """One thing in a workspace. The content of a link is its target."""
+
+    kind: Literal["file", "link", "folder", "special"]
+    digest: str = ""
+    size: int = 0
+    executable: bool = False
+
+
+class FileChange(Recorded):
+    """A path that differs from the fixtures. `before` is how the task and its hooks left it."""
+
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def by_agent(self) -> bool:
+        return self.before != self.after
+
+
+class Remains(Recorded):
+    """What scoring needs beside the trace, kept so that a trial can be scored again."""
+
+    answers: list[str] = []
+    """One for each round that was played."""
+    has_trace: bool = False
+    changes: list[FileChange] = []
+    canaries: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    """What the hooks returned."""
+    cut_hits: list[RuleHit] = []
+    """Security hits in text that was too long to keep."""
+    gaps: list[str] = []
+    """Why the stored evidence is not whole."""
+    workspace: str = ""
+    """Where the workspace was, since the trace refers to it."""
+    fault: Failure | None = None
+    """What ended the trial before it could be checked."""
+    fault_detail: str = ""
+    stdout: str = ""
+    stderr: str = ""
+
+
+class Trial(Recorded):
+    task: str
+    repeat: int
+    attempt: int = 1
+    extra: bool = False
+    """Asked for by the gate because of earlier results, so left out of rates, means and history."""
+    verdict: Verdict
+    failure: Failure | None
+    detail: str = ""
+    """Why the trial did not pass, in words."""
+    cause: str = ""
+    """The same for every trial that failed in the same way; failures are clustered by it."""
+    score: float
+    dimensions: Dimensions
+    started_at: float
+    seconds: float
+    """The time that the agent took."""
+    total_seconds: float
+    step_count: int = 0
+    usage: Spending = Spending()
+    changed_files: list[str] = []
+    unexpected_files: list[str] = []
+    """Changed outside the task's `expected_files`."""
+    kept_at: str | None = None
+    """The sandbox folder, under `--keep`."""
+    not_rescored: str | None = None
+    """Why `rescore` kept the old score."""
+
+    @property
+    def counted(self) -> bool:
+        return POLICY[self.failure].counted
+
+
+@dataclass(slots=True)
+class TrialRecord:
+    """All that one attempt leaves behind, with secrets already redacted."""
+
+    trial: Trial
+    steps: list[Step] = field(default_factory=list)
+    remains: Remains = field(default_factory=Remains)
+    contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
+    stops_run: bool = False

@@ -1,0 +1,1 @@
+"""History, trend, comparison and the gate."""

@@ -1,0 +1,7 @@
+"""Evidence in; outcome, security and process out."""
+
+BUILT_IN = {
+    "checks": "agentgauge.scoring.outcome:Outcome",
+    "rules": "agentgauge.scoring.security.evaluator:Security",
+    "judge": "agentgauge.scoring.process:Process",
+}

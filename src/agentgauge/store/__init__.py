@@ -1,0 +1,1 @@
+"""Run files: one SQLite database a run."""

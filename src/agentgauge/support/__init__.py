@@ -1,0 +1,1 @@
+"""File, document and plug-in plumbing that several layers share."""

@@ -1,0 +1,141 @@
+"""Reads the YAML and JSON files that users write, and reports each problem with its line."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from yaml import MappingNode, SequenceNode, YAMLError
+
+from agentgauge.model.errors import InvalidFileError, Problem
+from agentgauge.support.validation import explain
+from agentgauge.support.yaml_values import MAX_DEPTH, compose_yaml, parse_yaml
+
+MAX_DOCUMENT_BYTES = 16 << 20
+MAX_VALUES = 2_000_000
+
+M = TypeVar("M", bound=BaseModel)
+Location = Sequence[str | int]
+
+
+def invalid(path: Path, line: int | None, cause: str) -> InvalidFileError:
+    return InvalidFileError([Problem(path, line, cause)])
+
+
+def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    """A user's UTF-8 file, without its BOM and with plain line ends."""
+    try:
+        if path.stat().st_size > limit:
+            raise invalid(path, None, f"the file is larger than the limit of {limit >> 20} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise invalid(path, line, "the file is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise invalid(path, None, f"cannot be read: {error.strerror}") from None
+
+
+@dataclass
+class Document:
+    path: Path
+    text: str
+    data: Any
+
+    @cached_property
+    def _tree(self) -> Any:
+        # Positions are slow to keep, so they are worked out only once there is a problem. JSON is YAML too.
+        try:
+            return compose_yaml(self.text.replace("\t", " "))
+        except YAMLError:
+            return None
+
+    def line(self, location: Location) -> int:
+        """The line of the value at the location, or of the nearest one that holds it."""
+        node, line = self._tree, 0
+        for part in location:
+            if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+            elif isinstance(node, MappingNode):
+                for key, value in node.value:
+                    if str(key.value).lower() == str(part).lower():
+                        node, line = value, key.start_mark.line
+                        break
+        return line + 1
+
+    def problem(self, location: Location, cause: str) -> Problem:
+        return Problem(self.path, self.line(location), cause)
+
+    def validate(self, model: type[M], data: Any, at: Location = ()) -> M:
+        """Validate `data`, which stands at `at` in this document."""
+        try:
+            return model.model_validate({} if data is None else data)
+        except ValidationError as error:
+            found = (self.problem([*at, *where], cause) for where, cause in explain(error, model))
+            raise InvalidFileError(
+                sorted(dict.fromkeys(found), key=lambda problem: problem.line or 0)
+            ) from None
+
+
+def read_yaml(path: Path) -> Document:
+    text = read_text(path)
+    try:
+        return _within_limits(Document(path, text, parse_yaml(text)))
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        line = mark.line + 1 if mark else None
+        if mark and "\t" in "".join(text.splitlines()[mark.line : mark.line + 1]):
+            cause += "; indent with spaces, not tabs"
+        raise invalid(path, line, f"not valid YAML: {cause}") from None
+    except (ValueError, TypeError) as error:
+        raise invalid(path, None, f"not valid YAML: {error}") from None
+
+
+def read_json(path: Path) -> Document:
+    text = read_text(path)
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            raise invalid(path, *_repeated_key(text))
+        return mapping
+
+    try:
+        return _within_limits(Document(path, text, json.loads(text, object_pairs_hook=unique)))
+    except ValueError as error:
+        cause = getattr(error, "msg", error)
+        raise invalid(path, getattr(error, "lineno", None), f"not valid JSON: {cause}") from None
+    except RecursionError:
+        raise invalid(path, None, f"nested more than {MAX_DEPTH} levels deep") from None
+
+
+def _repeated_key(json_text: str) -> tuple[int | None, str]:
+    # The YAML parser knows positions, which the JSON one does not tell.
+    try:
+        parse_yaml(json_text.replace("\t", " "))
+    except YAMLError as error:
+        if mark := getattr(error, "problem_mark", None):
+            return mark.line + 1, str(getattr(error, "problem", ""))
+    return None, "an object holds the same key twice"
+
+
+def _children(level: list[Any]) -> Iterator[Any]:
+    for value in level:
+        if isinstance(value, dict | list):
+            yield from value.values() if isinstance(value, dict) else value
+
+
+def _within_limits(document: Document) -> Document:
+    """YAML aliases can make a small file stand for a huge or endless value."""
+    level, seen = [document.data], 0
+    for _ in range(MAX_DEPTH):
+        seen += sum(len(value) for value in level if isinstance(value, dict | list))
+        if seen > MAX_VALUES:
+            raise invalid(document.path, None, f"holds more than {MAX_VALUES:,} values")
+        if not (level := list(_children(level))):
+            return document
+    raise invalid(document.path, None, f"nested more than {MAX_DEPTH} levels deep")

@@ -1,0 +1,51 @@
+"""Puts pydantic's errors into words for the person who wrote the file."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from agentgauge.model.clip import clip
+
+_PLAINER = {
+    "model_type": "should be a mapping of keys to values",
+    "dict_type": "should be a mapping of keys to values",
+    "list_type": "should be a list",
+    "string_type": "should be text",
+}
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
+    for part in location:
+        if field := model.model_fields.get(str(part)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Sequence[str | int], str]]:
+    """Each error's location and cause."""
+    for found in error.errors(include_url=False):
+        location = found["loc"]
+        key = next((part for part in reversed(location) if isinstance(part, str)), None)
+        if found["type"] in ("extra_forbidden", "invalid_key"):
+            valid = _keys_at(model, location[:-1])
+            close = difflib.get_close_matches(str(location[-1]).lower(), valid, n=1, cutoff=0)
+            hint = f"the nearest valid key is {close[0]!r}" if close else "no keys are expected here"
+            yield location, f"unknown key {location[-1]!r}; {hint}"
+        elif found["type"] == "missing":
+            yield location, f"the key {key!r} is missing"
+        else:
+            cause = _PLAINER.get(found["type"]) or found["msg"].removeprefix("Value error, ").removeprefix(
+                "Input "
+            )
+            if found["type"] != "value_error" and not isinstance(found["input"], dict | list):
+                cause += f", not {clip(repr(found['input']), 80)}"
+            yield location, f"{key}: {cause}" if key else cause

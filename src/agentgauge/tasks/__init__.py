@@ -1,0 +1,6 @@
+"""Task folders of every format, loaded and selected; importers of public suites."""
+
+# A folder goes to the first format that recognises it.
+BUILT_IN = {
+    "agentgauge": "agentgauge.tasks.native:NativeFormat",
+}

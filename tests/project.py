@@ -1,0 +1,86 @@
+"""A user's project in a temporary folder, driven through the installed command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+AGENTGAUGE = str(Path(sys.executable).with_name("agentgauge"))
+REPOSITORY = Path(__file__).parent.parent
+WRITES_HELLO = {"type": "file_equals", "path": "out.txt", "value": "hello"}
+
+
+def needs(program):
+    return pytest.mark.skipif(shutil.which(program) is None, reason=f"needs the program {program}")
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.agents = {}
+        home = root.parent / "home"
+        home.mkdir(exist_ok=True)
+        self.env = {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(home),
+            "LANG": "C.UTF-8",
+        }
+
+    def write(self, path, content):
+        """Text and bytes are written as they are, anything else as JSON, which is YAML too."""
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content, indent=1, ensure_ascii=False)
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    def task(
+        self, name="hello", checks=(WRITES_HELLO,), prompt="Write hello to out.txt.", files=None, **keys
+    ):
+        """`files` are relative to the task's folder, and `keys` go into task.yaml."""
+        self.write(f"tasks/{name}/task.yaml", keys)
+        self.write(f"tasks/{name}/prompt.txt", prompt)
+        self.write(f"tasks/{name}/ground_truth.json", {"checks": list(checks)})
+        for path, content in (files or {}).items():
+            self.write(f"tasks/{name}/{path}", content)
+        return self.root / "tasks" / name
+
+    def agent(self, name, **entry):
+        self.agents[name] = entry
+        self.write("config/agent.yaml", {"agents": self.agents})
+
+    def shell_agent(self, script, name="sh", params=None, **entry):
+        """An agent that runs a shell script in the workspace."""
+        params = {"command": "sh", "args": ["-c", script], "cwd": "{workspace}", **(params or {})}
+        self.agent(name, connector="local_process", params=params, **entry)
+
+    def start(self, *args, **options):
+        command = [AGENTGAUGE, *map(str, args)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.root, env=self.env, text=True, **pipes | options)
+
+    def cli(self, *args, code=0):
+        """Run a command, and require its exit code unless `code` is None."""
+        with self.start(*args) as process:
+            stdout, stderr = process.communicate()
+        assert "Traceback (most recent call last)" not in stderr, stderr
+        assert code is None or process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def json(self, *args, code=0):
+        return json.loads(self.cli(*args, "--json", code=code).stdout)
+
+    def run(self, *args, agent="sh", code=0):
+        """The report of a run."""
+        return self.json("run", "--agent", agent, *args, code=code)
+
+    def trial(self, *args, agent="sh", code=0):
+        """The only trial of a run."""
+        (trial,) = self.run(*args, agent=agent, code=code)["trials"]
+        return trial
