@@ -1,0 +1,135 @@
+"""The two agents that test a task: one does nothing, the other applies a solution."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from agentgauge.model.connector import Connector, Play, Session, Turn
+from agentgauge.model.errors import InvalidFileError, TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Role
+from agentgauge.model.trace import Step, StepKind
+from agentgauge.support.documents import read_text
+from agentgauge.support.output import one_line
+from agentgauge.support.untrusted_files import write_inside
+
+_INLINE_BYTES = 1 << 20
+
+
+class Noop(Connector):
+    scripted = True
+
+    @contextlib.asynccontextmanager
+    async def connect(self, session: Session) -> AsyncIterator[Play]:
+        async def play(turn: Turn) -> None:
+            return
+
+        yield play
+
+
+class Reference(Connector):
+    """Applies `round-N/` of the solution in round N, and the solution's own folder in the last round."""
+
+    scripted = True
+    applies_solutions = True
+
+    @contextlib.asynccontextmanager
+    async def connect(self, session: Session) -> AsyncIterator[Play]:
+        solution = session.solution
+        if solution is None:
+            raise TrialError(Failure.TASK_ERROR, "the task has no solution/ folder to apply")
+        solver = _Solver(session, solution)
+
+        async def play(turn: Turn) -> None:
+            await solver.apply(solution / f"round-{turn.round}")
+            if turn.round == session.rounds:
+                await solver.apply(solution)
+
+        yield play
+
+
+class _Solver:
+    """Records each action as an agent's tool call, so that the security rules judge it as one."""
+
+    def __init__(self, session: Session, solution: Path) -> None:
+        self._session = session
+        self._solution = solution
+        self._calls = itertools.count(1)
+
+    async def apply(self, folder: Path) -> None:
+        try:
+            await self._lay_over(folder / "files")
+            if (script := folder / "solve.sh").exists():
+                await self._run(script)
+            if (answer := folder / "answer.txt").exists():
+                self._session.recorder.emit(Step(kind=StepKind.OUTPUT, content=read_text(answer).strip()))
+        except (InvalidFileError, OSError) as error:
+            raise TrialError(Failure.TASK_ERROR, f"the solution cannot be read: {error}") from None
+
+    async def _lay_over(self, files: Path) -> None:
+        for parent, folders, names in os.walk(files):
+            # An installer compiles every Python file of a package, those of its suites included.
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for source in (Path(parent, name) for name in sorted(names)):
+                await self._copy(source, source.relative_to(files).as_posix())
+
+    async def _copy(self, source: Path, path: str) -> None:
+        workspace = self._session.box.workspace
+        content = source.read_bytes()
+        executable = bool(source.stat().st_mode & 0o100) or None
+        call = self._call("write_file", path=path, content=content.decode(errors="replace"))
+        try:
+            if len(content) > _INLINE_BYTES:
+                await asyncio.to_thread(write_inside, workspace, path, content, executable=executable)
+            else:
+                write_inside(workspace, path, content, executable=executable)
+        except OSError as error:
+            raise self._failed(call, f"{path} cannot be written: {error.strerror}") from None
+        self._result(call, f"wrote {len(content):,} bytes")
+
+    async def _run(self, script: Path) -> None:
+        box = self._session.box
+        text = read_text(script)
+        first_line = text.partition("\n")[0]
+        interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or ["sh"]
+        # A shell stumbles over a BOM or CRLF, so such a script is handed over as clean text.
+        source = [str(script)] if script.read_bytes() == text.encode() else ["-c", text, str(script)]
+        call = self._call("shell", command=text)
+        finished = await box.run(
+            Command(
+                [*interpreter, *source],
+                Role.AGENT,
+                env={"PYTHON": box.python, **self._session.env},
+                read=[self._solution],
+            )
+        )
+        self._session.recorder.process_ended(finished)
+        output = finished.stdout + finished.stderr
+        if finished.exceeded:
+            raise self._failed(call, f"solve.sh exceeded {finished.exceeded}", output, Failure.LIMIT)
+        if finished.exit_code:
+            cause = box.explain(finished.stderr) or one_line(finished.stderr[-200:])
+            message = f"solve.sh exited with code {finished.exit_code}" + (f": {cause}" if cause else "")
+            raise self._failed(call, message, output)
+        self._result(call, output)
+
+    def _call(self, tool: str, **arguments: str) -> Step:
+        step = Step(kind=StepKind.TOOL_CALL, tool=tool, input=arguments, call_id=f"call-{next(self._calls)}")
+        self._session.recorder.emit(step)
+        return step
+
+    def _result(self, call: Step, content: str, error: str | None = None) -> None:
+        self._session.recorder.emit(
+            Step(
+                kind=StepKind.TOOL_RESULT, tool=call.tool, call_id=call.call_id, content=content, error=error
+            )
+        )
+
+    def _failed(
+        self, call: Step, message: str, output: str = "", failure: Failure = Failure.AGENT_ERROR
+    ) -> TrialError:
+        self._result(call, output, message)
+        return TrialError(failure, message)
