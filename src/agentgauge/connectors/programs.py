@@ -1,0 +1,89 @@
+"""What the connectors that start a program share: its settings, what it may read, and how it failed."""
+
+import os
+import re
+import signal
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import Field
+
+from agentgauge.model.base import Text, TextList, Written
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.placeholders import fill
+from agentgauge.model.process import Access, Box, Command, Finished, Role
+
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable
+_STDERR_TAIL = 2000
+_PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
+
+
+class Program(Written):
+    command: Text = Field(min_length=1)
+    """A program on PATH, or its absolute path."""
+    args: TextList = []
+    cwd: Text = "{sandbox}"
+    env: dict[str, Text] = {}
+    """Beside these, only PATH, locale, proxy and CA variables reach the program."""
+
+    def access(self, project_root: Path) -> Access:
+        known = {"project_root": str(project_root)}
+        named = dict.fromkeys(fill(path, known) for path in self._paths())
+        search_path = self.env.get("PATH")
+        return Access(
+            programs=[fill(self.command, known)],
+            files=[Path(path) for path in named if path.startswith("/") and os.path.isfile(path)],
+            search_path=search_path and fill(search_path, known),
+        )
+
+    def _paths(self) -> Iterator[str]:
+        for text in (self.command, *self.args, *self.env.values()):
+            yield text
+            if text.startswith("-"):
+                yield text.partition("=")[2]
+            yield from _PROJECT_PATH.findall(text)
+
+    def command_for(self, session: Session, turn: Turn) -> Command:
+        argv = [turn.fill(text) for text in (self.command, *self.args)]
+        env = {name: turn.fill(value) for name, value in self.env.items()}
+        _require_passable(argv, env)
+        cwd = session.box.root / turn.fill(self.cwd)
+        return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
+
+
+def _require_passable(argv: list[str], env: Mapping[str, str]) -> None:
+    for text in (*argv, *env.values()):
+        if "\0" in text:
+            cause = "holds a NUL character"
+        elif len(text.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
+            cause = "is longer than the system's limit of 128 KB"
+        else:
+            continue
+        raise TrialError(
+            Failure.INFRA_ERROR,
+            f"an argument or variable of {argv[0]} {cause}; pass the prompt as a file, with {{prompt_file}}, "
+            'or on standard input, with `stdin: "{prompt}"`',
+        )
+
+
+def with_stderr(message: str, stderr: str, box: Box) -> str:
+    """Add the end of a program's error output, and the sandbox's part in it."""
+    tail = stderr.strip()[-_STDERR_TAIL:]
+    explanation = box.explain(stderr)
+    return message + (f": {tail}" if tail else "") + (f"\n{explanation}" if explanation else "")
+
+
+def ending(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with code {exit_code}"
+    return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})"
+
+
+def require_success(finished: Finished, box: Box) -> None:
+    if finished.exceeded:
+        raise TrialError(Failure.LIMIT, f"the agent exceeded a cap: {finished.exceeded}")
+    if finished.exit_code:
+        message = f"the agent {ending(finished.exit_code)}"
+        raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))

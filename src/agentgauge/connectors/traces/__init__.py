@@ -1,0 +1,1 @@
+"""Reading what an agent wrote about its own work."""

@@ -1,0 +1,116 @@
+"""Follows the trace files of one trial from round to round."""
+
+import asyncio
+import codecs
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from agentgauge.connectors.traces.steps import named_kind, parse, step_of, unreadable
+from agentgauge.model.connector import Recorder
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import StepKind
+from agentgauge.support.untrusted_files import open_inside
+
+MAX_LINE_BYTES = 8 << 20
+_OVERLAP_BYTES = 4096  # so that a command which straddles two pieces of a line is whole in one
+_INLINE_BYTES = 32 << 10
+
+
+async def off_loop(work: Callable[[], None]) -> None:
+    """Run in a thread, which cannot be cancelled and so is awaited even on a timeout."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+@dataclass(frozen=True, slots=True)
+class _Mark:
+    """How a file stood when it was last read."""
+
+    size: int
+    digest: bytes
+    modified: int
+
+
+class TraceFiles:
+    def __init__(self, root: Path, recorder: Recorder) -> None:
+        self._root = root
+        self._recorder = recorder
+        self._marks: dict[str, _Mark] = {}
+
+    async def read(self, path: str, *, again: bool) -> None:
+        """Emit the steps that are new in the file. `again` says that a later round may use it too."""
+        try:
+            with open_inside(self._root, path) as file:
+                size = os.fstat(file.fileno()).st_size
+                if size <= _INLINE_BYTES:
+                    self._read(file, path, size, again)
+                else:
+                    await off_loop(lambda: self._read(file, path, size, again))
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            message = f"the trace file {path} cannot be read: {error.strerror}"
+            raise TrialError(Failure.AGENT_ERROR, message) from None
+
+    def _read(self, file: BinaryIO, path: str, size: int, again: bool) -> None:
+        file.seek(self._unread_from(file, path, size))
+        self._read_lines(file, path, size)
+        if again:
+            # File times are coarse, so an older one is set to tell a quick rewrite from no change.
+            modified = os.fstat(file.fileno()).st_mtime_ns - 10**9
+            with contextlib.suppress(OSError):
+                os.utime(file.fileno(), ns=(modified, modified))
+            size = file.tell()
+            self._marks[path] = _Mark(size, _digest(file, size), os.fstat(file.fileno()).st_mtime_ns)
+
+    def _unread_from(self, file: BinaryIO, path: str, size: int) -> int:
+        mark = self._marks.get(path)
+        if mark is None or size < mark.size or _digest(file, mark.size) != mark.digest:
+            return 0
+        rewritten = size == mark.size and os.fstat(file.fileno()).st_mtime_ns != mark.modified
+        return 0 if rewritten else mark.size
+
+    def _read_lines(self, file: BinaryIO, path: str, size: int) -> None:
+        line_number = 0
+        # A process left in the background may go on writing for ever.
+        while file.tell() < size and (line := file.readline(MAX_LINE_BYTES)):
+            line_number += 1
+            if _is_cut(line):
+                self._read_long_line(file, line, f"{path}:{line_number}")
+            elif text := line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip():
+                try:
+                    step = step_of(parse(text))
+                except ValueError as error:
+                    step = unreadable(text, f"{path}:{line_number}: {error}", named_kind(text))
+                self._recorder.emit(step)
+
+    def _read_long_line(self, file: BinaryIO, piece: bytes, place: str) -> None:
+        cause = f"{place}: longer than {MAX_LINE_BYTES >> 20} MB, so kept as pieces of text"
+        kind, overlap = StepKind.TOOL_CALL, b""
+        while piece:
+            text = (overlap + piece).decode(errors="replace")
+            kind = named_kind(text, kind)
+            self._recorder.emit(unreadable(text, cause, kind))
+            overlap = piece[-_OVERLAP_BYTES:]
+            piece = file.readline(MAX_LINE_BYTES) if _is_cut(piece) else b""
+
+
+def _is_cut(line: bytes) -> bool:
+    return len(line) == MAX_LINE_BYTES and not line.endswith(b"\n")
+
+
+def _digest(file: BinaryIO, size: int) -> bytes:
+    digest = hashlib.sha256()
+    for start in range(0, size, 1 << 20):
+        digest.update(os.pread(file.fileno(), min(1 << 20, size - start), start))
+    return digest.digest()
