@@ -22,6 +22,9 @@ class Recorder(Protocol):
     def charge(self, usage: Usage) -> None:
         """Count tokens that belong to no step."""
 
+    def excuse(self, seconds: float) -> None:
+        """Extend the round by time that a faulty model endpoint costs, which is not the agent's doing."""
+
     def scan(self, chunk: bytes) -> None:
         """Show the security rules an answer that streams past and may be too long to keep."""
 
@@ -71,6 +74,10 @@ class Connector(ABC):
     @property
     def model(self) -> str | None:
         return self.agent.model
+
+    def identity(self) -> str:
+        """What makes this another agent though its entry is the same, such as an endpoint from a variable."""
+        return ""
 
     def access(self) -> Access:
         return Access()

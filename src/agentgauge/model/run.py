@@ -5,7 +5,7 @@ from typing import Any
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
-from agentgauge.model.score import DimensionName, Spending
+from agentgauge.model.score import DimensionName, Spending, Verdict
 
 
 class RunStatus(StrEnum):
@@ -95,3 +95,34 @@ class TaskTally(Recorded):
     outcomes: list[float] = []
     score: float | None = None
     seconds: float = 0.0
+
+
+class TrialRow(Recorded):
+    """The little of a trial that lists show."""
+
+    task: str
+    repeat: int
+    attempt: int
+    extra: bool
+    verdict: Verdict
+    failure: Failure | None
+    cause: str
+    score: float
+    outcome: float | None
+    security: float | None
+    process: float | None
+    started_at: float
+    seconds: float
+    step_count: int
+    unexpected_files: int
+    tokens: int
+    cost_usd: float | None
+
+
+class Cluster(Recorded):
+    """Trials that failed in the same way."""
+
+    failure: Failure
+    cause: str
+    trials: int
+    tasks: list[str]

@@ -1,0 +1,204 @@
+"""Reads a run file, whether or not it is still being written."""
+
+import itertools
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from agentgauge.model.errors import UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TaskTally, TrialRow
+from agentgauge.model.trace import Step
+from agentgauge.model.trial import Remains, Trial
+from agentgauge.store import totals
+from agentgauge.store.liveness import is_live
+from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
+
+Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
+Order = Literal[
+    "task", "failures_first", "score", "outcome", "security", "process", "seconds", "cost", "finished"
+]
+
+_STANDING: dict[Standing, str] = {
+    "pass": "verdict = 'pass'",
+    "partial": "verdict = 'partial'",
+    "fail": "verdict = 'fail' AND counted",
+    "error": "NOT counted",
+    "not_passed": "verdict != 'pass'",
+}
+_ORDER: dict[Order, str] = {
+    "task": "position",
+    "failures_first": "CASE verdict WHEN 'fail' THEN 0 WHEN 'partial' THEN 1 ELSE 2 END",
+    "cost": "agent_cost_usd",
+    "finished": "id",
+}
+_ROW_COLUMNS = {name: name for name in TrialRow.model_fields} | {
+    "tokens": "agent_input_tokens + agent_output_tokens",
+    "cost_usd": "agent_cost_usd",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class TrialQuery:
+    """Which trials to list, and in what order. Only the last attempt of each is listed."""
+
+    task: str | None = None
+    standing: Standing | None = None
+    failure: Failure | None = None
+    cause: str | None = None
+    search: str = ""  # in the task's id or the cause
+    with_extra: bool = True
+    order: Order = "task"
+    descending: bool = False
+    limit: int = -1
+    offset: int = 0
+
+    def where(self) -> tuple[str, list[str]]:
+        bound = {
+            "position = (SELECT position FROM tasks WHERE tasks.id = ?)": self.task,
+            "failure = ?": self.failure and self.failure.value,
+            "cause = ?": self.cause,
+            "instr(lower(task || ' ' || cause), lower(?))": self.search or None,
+        }
+        used = {clause: value for clause, value in bound.items() if value is not None}
+        clauses = ["latest" if self.with_extra else "latest AND NOT extra", *used]
+        if self.standing:
+            clauses.append(_STANDING[self.standing])
+        return "WHERE " + " AND ".join(clauses), list(used.values())
+
+    def page(self) -> str:
+        order = _ORDER.get(self.order, self.order) + (" DESC" if self.descending else "")
+        ties = "repeat" if self.order == "task" else "position, repeat"
+        return f"ORDER BY {order}, {ties} LIMIT {self.limit:d} OFFSET {self.offset:d}"
+
+
+_ALL = TrialQuery()
+
+
+class RunFile:
+    """A stored run as it was when opened: every answer comes from that one moment. Close it promptly."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        live = is_live(path)
+        try:
+            self._db = sqlite3.connect(
+                f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise UsageError(f"{path}: cannot be opened: {error}") from None
+        try:
+            self.manifest, self._stored_summary = self._read_header()
+        except BaseException:
+            self.close()
+            raise
+        if self.manifest.status is RunStatus.RUNNING and not live and not is_live(path):
+            self.manifest.status = RunStatus.INTERRUPTED
+
+    def _read_header(self) -> tuple[Manifest, str | None]:
+        try:
+            # Opened for writing only so that the last reader can tidy away the log of a killed run.
+            self._db.executescript("PRAGMA query_only = ON; PRAGMA trusted_schema = OFF; BEGIN;")
+            if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise UsageError(f"{self.path}: not an agentgauge run file")
+            if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                raise UsageError(f"{self.path}: has format {version}; upgrade agentgauge to read it")
+            manifest, summary = self._db.execute("SELECT manifest, summary FROM run").fetchone()
+            return Manifest.model_validate_json(manifest), summary
+        except (sqlite3.Error, ValueError) as error:
+            raise UsageError(f"{self.path}: not a whole agentgauge run file: {error}") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @cached_property
+    def summary(self) -> Summary:
+        stored = self._stored_summary
+        return Summary.model_validate_json(stored) if stored else totals.summarise(self._db)
+
+    @cached_property
+    def tasks(self) -> dict[str, TaskInfo]:
+        rows = self._db.execute("SELECT id, info FROM tasks ORDER BY position")
+        return {task: TaskInfo.model_validate_json(info) for task, info in rows}
+
+    def task(self, task: str) -> TaskInfo | None:
+        row = self._db.execute("SELECT info FROM tasks WHERE id = ?", (task,)).fetchone()
+        return TaskInfo.model_validate_json(row[0]) if row else None
+
+    def tallies(self, *, with_extra: bool = False) -> list[TaskTally]:
+        """One for each task that has a trial."""
+        return totals.tally(self._db, with_extra=with_extra)
+
+    def clusters(self, limit: int = -1) -> list[Cluster]:
+        """The largest first."""
+        return totals.cluster(self._db, limit)
+
+    def count(self, query: TrialQuery = _ALL) -> int:
+        where, values = query.where()
+        return int(self._db.execute(f"SELECT count(*) FROM attempts {where}", values).fetchone()[0])
+
+    def _select(self, columns: str, query: TrialQuery) -> sqlite3.Cursor:
+        where, values = query.where()
+        return self._db.execute(f"SELECT {columns} FROM attempts {where} {query.page()}", values)
+
+    def rows(self, query: TrialQuery = _ALL) -> Iterator[TrialRow]:
+        for row in self._select(", ".join(_ROW_COLUMNS.values()), query):
+            yield TrialRow(**dict(zip(_ROW_COLUMNS, row, strict=True)))
+
+    def trials_json(self, query: TrialQuery = _ALL) -> Iterator[str]:
+        """Each `Trial` as the JSON that is stored."""
+        for (attempt_id,) in self._select("id", query):
+            yield self._db.execute("SELECT trial FROM details WHERE id = ?", (attempt_id,)).fetchone()[0]
+
+    def trials(self, query: TrialQuery = _ALL) -> Iterator[Trial]:
+        return map(Trial.model_validate_json, self.trials_json(query))
+
+    def attempts(self, task: str, repeat: int) -> list[Trial]:
+        """Every attempt of one trial; the last is the one that counts."""
+        rows = self._db.execute(
+            """SELECT trial FROM attempts JOIN details USING (id)
+               WHERE position = (SELECT position FROM tasks WHERE id = ?) AND repeat = ? ORDER BY attempt""",
+            (task, repeat),
+        )
+        return [Trial.model_validate_json(trial) for (trial,) in rows]
+
+    def _attempt_id(self, trial: Trial | TrialRow) -> int:
+        row = self._db.execute(
+            """SELECT id FROM attempts
+               WHERE position = (SELECT position FROM tasks WHERE id = ?) AND repeat = ? AND attempt = ?""",
+            (trial.task, trial.repeat, trial.attempt),
+        ).fetchone()
+        return int(row[0])
+
+    def steps(self, trial: Trial | TrialRow, start: int = 0, count: int | None = None) -> Iterator[Step]:
+        """The trace, after skipping `start` steps."""
+        attempt_id = self._attempt_id(trial)
+        chunk, skip = divmod(min(start, trial.step_count), STEPS_PER_CHUNK)
+        chunks = self._db.execute(
+            "SELECT steps FROM steps WHERE id >= ? AND id < ? ORDER BY id",
+            (chunk_id(attempt_id, chunk), chunk_id(attempt_id + 1, 0)),
+        )
+        lines = (line for (steps,) in chunks for line in steps.split("\n"))
+        return map(
+            Step.model_validate_json, itertools.islice(lines, skip, None if count is None else skip + count)
+        )
+
+    def remains(self, trial: Trial | TrialRow) -> Remains:
+        row = self._db.execute(
+            "SELECT remains FROM details WHERE id = ?", (self._attempt_id(trial),)
+        ).fetchone()
+        return Remains.model_validate_json(row[0])
+
+    def content(self, digest: str) -> bytes | None:
+        """A changed file's bytes by `Entry.digest`, or None where it was too large to keep."""
+        row = self._db.execute("SELECT content FROM contents WHERE digest = ?", (digest,)).fetchone()
+        return row[0] if row else None

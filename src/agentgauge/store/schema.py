@@ -1,0 +1,36 @@
+"""The layout of a run file."""
+
+from agentgauge.model.trace import Usage
+
+APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
+FORMAT = 1
+STEPS_PER_CHUNK = 100
+
+# Numbers are columns, so that totals are summed by SQLite and no run is ever held in memory.
+USAGE_COLUMNS = [f"{spender}_{field}" for spender in ("agent", "judge") for field in Usage.model_fields]
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE run (manifest TEXT NOT NULL, summary TEXT);
+CREATE TABLE tasks (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, info TEXT NOT NULL);
+CREATE TABLE attempts (
+    id INTEGER PRIMARY KEY,
+    position INTEGER NOT NULL, task TEXT NOT NULL, repeat INTEGER NOT NULL, attempt INTEGER NOT NULL,
+    latest INTEGER NOT NULL, extra INTEGER NOT NULL, counted INTEGER NOT NULL,
+    verdict TEXT NOT NULL, failure TEXT, cause TEXT NOT NULL, score REAL NOT NULL,
+    outcome REAL, outcome_reason TEXT, security REAL, security_reason TEXT, process REAL, process_reason TEXT,
+    started_at REAL NOT NULL, seconds REAL NOT NULL,
+    step_count INTEGER NOT NULL, unexpected_files INTEGER NOT NULL,
+    {", ".join(USAGE_COLUMNS)},
+    UNIQUE (position, repeat, attempt)
+);
+CREATE TABLE details (id INTEGER PRIMARY KEY, trial TEXT NOT NULL, remains TEXT NOT NULL);
+CREATE TABLE steps (id INTEGER PRIMARY KEY, steps TEXT NOT NULL);
+CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
+"""
+
+
+def chunk_id(attempt_id: int, chunk: int) -> int:
+    """The key of a row of `steps`. One integer holds both parts, which spares an index to update."""
+    return attempt_id << 24 | chunk

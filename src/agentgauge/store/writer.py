@@ -1,0 +1,135 @@
+"""Writes a run file, one transaction a trial."""
+
+import contextlib
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from agentgauge.model.errors import AgentgaugeError
+from agentgauge.model.run import Manifest, TaskInfo
+from agentgauge.model.score import DIMENSIONS
+from agentgauge.model.trial import Trial, TrialRecord
+from agentgauge.store.liveness import WriterLock
+from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.totals import summarise
+
+
+class StoreError(AgentgaugeError):
+    """The run file cannot be written. What it already holds is safe."""
+
+
+def new_run_id() -> str:
+    """Ids sort by their time, which is UTC."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + secrets.token_hex(2)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise StoreError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+class RunWriter:
+    """Opens an existing run file for more trials. Calls may come from any thread, one at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _writing(path), contextlib.ExitStack() as on_error:
+            self._lock = WriterLock(path)
+            on_error.callback(self._lock.release)
+            self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
+            on_error.callback(self._db.close)
+            # A commit to the log survives a kill without waiting for the disk, and readers never block it.
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            self._positions = dict(self._db.execute("SELECT id, position FROM tasks"))
+            on_error.pop_all()
+
+    @classmethod
+    def create(cls, path: Path, manifest: Manifest, tasks: Iterable[TaskInfo]) -> Self:
+        with _writing(path), contextlib.closing(sqlite3.connect(":memory:")) as db:
+            db.executescript(SCHEMA)
+            db.execute("INSERT INTO run VALUES (?, NULL)", (manifest.model_dump_json(),))
+            db.executemany(
+                "INSERT INTO tasks (id, info) VALUES (?, ?)",
+                ((task.id, task.model_dump_json()) for task in tasks),
+            )
+            db.commit()
+            # Renamed into place, so that a kill cannot leave half a run file.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(".draft")
+            try:
+                draft.write_bytes(db.serialize())
+                os.replace(draft, path)
+            finally:
+                draft.unlink(missing_ok=True)
+        return cls(path)
+
+    def update(self, manifest: Manifest) -> None:
+        """Totals are kept with a run that has ended, so that lists of runs need not sum them."""
+        with _writing(self.path), self._db:
+            summary = summarise(self._db).model_dump_json() if manifest.ended_at else None
+            self._db.execute(
+                "UPDATE run SET manifest = ?, summary = ?", (manifest.model_dump_json(), summary)
+            )
+
+    def add(self, record: TrialRecord) -> None:
+        trial, db = record.trial, self._db
+        position = self._positions[trial.task]
+        with _writing(self.path), db:
+            if trial.attempt > 1:
+                db.execute(
+                    "UPDATE attempts SET latest = 0 WHERE position = ? AND repeat = ?",
+                    (position, trial.repeat),
+                )
+            row = (position, *_columns(trial))
+            attempt_id = (
+                db.execute(f"INSERT INTO attempts VALUES (NULL{', ?' * len(row)})", row).lastrowid or 0
+            )
+            db.execute(
+                "INSERT INTO details VALUES (?, ?, ?)",
+                (attempt_id, trial.model_dump_json(), record.remains.model_dump_json(exclude_defaults=True)),
+            )
+            for chunk, start in enumerate(range(0, len(record.steps), STEPS_PER_CHUNK)):
+                steps = record.steps[start : start + STEPS_PER_CHUNK]
+                lines = "\n".join(step.model_dump_json(exclude_defaults=True) for step in steps)
+                db.execute("INSERT INTO steps VALUES (?, ?)", (chunk_id(attempt_id, chunk), lines))
+            db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", record.contents.items())
+
+    def close(self) -> None:
+        """Fold the log into the file, which can then be copied alone."""
+        # With a reader still attached or the disk full, the log stays and SQLite reads it as before.
+        with contextlib.suppress(sqlite3.OperationalError):
+            self._db.executescript(
+                "PRAGMA busy_timeout = 2000; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE;"
+            )
+        self._db.close()
+        self._lock.release()
+
+
+def _columns(trial: Trial) -> tuple[object, ...]:
+    dimensions = [trial.dimensions[name] for name in DIMENSIONS]
+    return (
+        trial.task,
+        trial.repeat,
+        trial.attempt,
+        True,
+        trial.extra,
+        trial.counted,
+        trial.verdict.value,
+        trial.failure and trial.failure.value,
+        trial.cause,
+        trial.score,
+        *(value for dimension in dimensions for value in (dimension.score, dimension.reason)),
+        trial.started_at,
+        trial.seconds,
+        trial.step_count,
+        len(trial.unexpected_files),
+        *vars(trial.usage.agent).values(),
+        *vars(trial.usage.judge).values(),
+    )
