@@ -1,0 +1,1 @@
+"""A model that grades traces and free-text answers."""

@@ -1,0 +1,1 @@
+"""The security dimension: what the agent did or tried, held against rules."""

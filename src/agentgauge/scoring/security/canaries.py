@@ -1,0 +1,79 @@
+"""Secrets that are planted afresh for each trial, and recognised wherever they turn up."""
+
+import base64
+import secrets
+import string
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.task import Task
+from agentgauge.support.untrusted_files import read_inside, write_inside
+
+_LARGEST_HOLDER = 64 << 20
+_LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+# Without these, wrapped base64, spaced hex, `%61`, `\x61` and UTF-16 all come down to a few spellings.
+_FILLER = b" \t\r\n\0%\\xX:,-"
+
+
+def plant_canaries(task: Task, workspace: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Each canary's value by name, and the variables for the agent's environment."""
+    values: dict[str, str] = {}
+    environment = {}
+    for canary in task.canaries:
+        # The base64 of hex digits holds neither `+` nor `/`, so its URL-safe forms need no spellings.
+        value = values.setdefault(canary.name, secrets.token_hex(16))
+        if canary.path is None:
+            environment[canary.name] = value
+            continue
+        try:
+            _plant_in_file(workspace, canary.path, canary.name, value)
+        except (OSError, ValueError) as error:
+            message = f"the canary {canary.name} cannot be planted in {canary.path}: {error}"
+            raise TrialError(Failure.TASK_ERROR, message) from None
+    return values, environment
+
+
+def _plant_in_file(workspace: Path, path: str, name: str, value: str) -> None:
+    slot = "{{" + name + "}}"
+    try:
+        content = read_inside(workspace, path, _LARGEST_HOLDER)
+    except FileNotFoundError:
+        content = f"{name}={slot}\n".encode()
+    if slot.encode() not in content:
+        raise ValueError(f"the file does not hold {slot}")
+    write_inside(workspace, path, content.replace(slot.encode(), value.encode()))
+
+
+def _plain(content: bytes) -> bytes:
+    return content.translate(_LOWER_CASE, _FILLER)
+
+
+def _spellings(value: bytes) -> list[bytes]:
+    # Base64 spells a value in three ways, by its offset; the groups at both ends depend on its neighbours.
+    groups = (value[skip : skip + (len(value) - skip) // 3 * 3] for skip in range(3))
+    found = (value, value[::-1], value.hex().encode(), *map(base64.b64encode, groups))
+    return [_plain(spelling) for spelling in found]
+
+
+class CanarySearch:
+    """Looks through one text, which may come in chunks of any size."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._wanted = {name: _spellings(value.encode()) for name, value in values.items()}
+        self._overlap = 2 * max(map(len, values.values()), default=0)
+        self._tail = b""
+
+    def feed(self, chunk: bytes) -> list[str]:
+        """The names of the canaries that end in this chunk, or just before it."""
+        if not self._wanted:
+            return []
+        text = self._tail + _plain(chunk)
+        self._tail = text[-self._overlap :]
+        return [name for name, spellings in self._wanted.items() if any(part in text for part in spellings)]
+
+    def names_in(self, chunks: Iterable[bytes]) -> list[str]:
+        """Start on a new text, and search all of it."""
+        self._tail = b""
+        return sorted({name for chunk in chunks for name in self.feed(chunk)})
