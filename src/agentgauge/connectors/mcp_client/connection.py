@@ -45,7 +45,7 @@ class Reply:
 
 
 class McpConnection:
-    """`blame` is the failure of a server that breaks once connected: infrastructure, unless it is the agent."""
+    """`blame` is the failure of a server that breaks once it is connected."""
 
     def __init__(
         self,
