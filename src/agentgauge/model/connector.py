@@ -75,6 +75,11 @@ class Connector(ABC):
     def model(self) -> str | None:
         return self.agent.model
 
+    @property
+    def provider(self) -> str | None:
+        """Whose prices apply."""
+        return self.agent.provider
+
     def identity(self) -> str:
         """What makes this another agent though its entry is the same, such as an endpoint from a variable."""
         return ""

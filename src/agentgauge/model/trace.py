@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from agentgauge.model.base import Recorded
 
@@ -28,6 +28,8 @@ class Usage(Recorded):
     reasoning_tokens: int = 0
     cost_usd: float | None = None
     """None where the price is unknown, which is not the same as free."""
+    one_request: bool = Field(default=False, exclude=True)
+    """Set where this is known to be a single request, whose size decides a tiered price."""
 
     @property
     def tokens(self) -> int:

@@ -1,0 +1,166 @@
+"""Sending requests to a model endpoint or an agent service."""
+
+import ipaddress
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+from yarl import URL
+
+from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.failure import Failure
+
+CONNECT_SECONDS = 10
+MAX_REPLY_BYTES = 64 << 20
+_ERROR_BYTES = 16 << 10
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+# Moves the deadline of the round that is waiting. Negative seconds take back what was granted in advance.
+Excuse = Callable[[float], None]
+_excuse: ContextVar[Excuse] = ContextVar("excuse")
+
+
+def web_address(text: str) -> URL:
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UsageError("base_url should be an address that starts with http:// or https://")
+    return url
+
+
+def shown(url: URL) -> str:
+    """Without the parts that may hold a key."""
+    return str(url.with_user(None).with_query(None))
+
+
+def checked_headers(headers: Mapping[str, str], url: URL) -> dict[str, str]:
+    """With names in lower case, so that a later one replaces an earlier one."""
+    checked = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, value in checked.items():
+        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
+            raise UsageError(
+                f"the header {name!r} holds a line break or another character that is not allowed"
+            )
+    if "authorization" in checked and (url.user or url.password):
+        raise UsageError("base_url holds a user name, which cannot be sent beside a key; remove one of them")
+    return checked
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host.rstrip('.')}".endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def proxy_for(url: URL) -> URL | None:
+    proxies = getproxies_environment()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if (
+        not proxy
+        or _is_loopback(url.host or "")
+        or proxy_bypass_environment(f"{url.host}:{url.port}", proxies)
+    ):
+        return None
+    try:
+        return web_address(proxy if "://" in proxy else f"http://{proxy}")
+    except UsageError:
+        raise UsageError(
+            f"the proxy for {url.host} is not an HTTP proxy; set {url.scheme.upper()}_PROXY to one, "
+            "or add the host to NO_PROXY"
+        ) from None
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Stops the round's clock while connecting, so that an unreachable host is never the agent's timeout."""
+
+    async def connect(self, *args: Any, **options: Any) -> aiohttp.connector.Connection:
+        excuse, started, advance = _excuse.get(), time.monotonic(), CONNECT_SECONDS + 5
+        excuse(advance)
+        try:
+            connection = await super().connect(*args, **options)
+        except Exception:
+            excuse(time.monotonic() - started - advance)
+            raise
+        excuse(-advance)
+        return connection
+
+
+class Transport:
+    """The connections to one host. Redirects are not followed, since they would take the keys along."""
+
+    def __init__(self, url: URL, *, silence_sec: float | None = None, keep_alive: bool = True) -> None:
+        self._proxy = proxy_for(url)
+        self._timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=silence_sec)
+        self._keep_alive = keep_alive
+        self._session: aiohttp.ClientSession | None = None
+
+    async def send(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, excuse: Excuse
+    ) -> aiohttp.ClientResponse:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=_Connector(limit=0, force_close=not self._keep_alive),
+                cookie_jar=aiohttp.DummyCookieJar(),  # trials share nothing
+                headers={"user-agent": "agentgauge"},
+                timeout=self._timeout,
+            )
+        _excuse.set(excuse)
+        return await self._session.request(
+            method, url, headers=headers, data=body, proxy=self._proxy, allow_redirects=False
+        )
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+            self._session = None
+
+
+async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    size = 0
+    while chunk := await response.content.readany():
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
+            raise TrialError(
+                Failure.LIMIT, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB"
+            )
+        yield chunk
+
+
+async def whole_body(response: aiohttp.ClientResponse) -> bytes:
+    return b"".join([chunk async for chunk in chunks(response)])
+
+
+async def error_text(response: aiohttp.ClientResponse) -> str:
+    """As much of an error's body as can be had: its status has already said what matters."""
+    body = b""
+    try:
+        while len(body) < _ERROR_BYTES and (chunk := await response.content.read(_ERROR_BYTES)):
+            body += chunk
+    except (aiohttp.ClientError, TimeoutError):
+        pass
+    return body.decode(errors="replace")
+
+
+def describe(error: Exception) -> str:
+    """A network error in words. aiohttp's own may hold the whole URL, keys included."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"no connection: the proxy answered HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"no connection: {error}"
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return f"no connection within {CONNECT_SECONDS} s"
+    if isinstance(error, TimeoutError):
+        return "it fell silent for too long"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "the reply is not HTTP"
+    return "the connection was cut before the end of the reply"

@@ -1,0 +1,86 @@
+"""The model providers that agentgauge knows by name."""
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from agentgauge.model.errors import UsageError
+from agentgauge.support.plugins import nearest
+
+
+class Provider(NamedTuple):
+    name: str
+    base_url: str
+    key_variables: tuple[str, ...]  # none where no key is needed
+    models: str | None = None  # how the names of its own models start
+    priced_as: str | None = None  # its id in genai-prices
+
+
+_KNOWN = (
+    Provider(
+        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), r"gpt-\d|chatgpt-|o\d(-|$)", "openai"
+    ),
+    Provider("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), "claude-", "anthropic"),
+    Provider(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "gemini-",
+        "google",
+    ),
+    Provider("deepseek", "https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",), "deepseek-", "deepseek"),
+    Provider(
+        "dashscope", "https://dashscope.aliyuncs.com/compatible-mode/v1", ("DASHSCOPE_API_KEY",), "qwen|qwq-"
+    ),
+    Provider(
+        "moonshot", "https://api.moonshot.cn/v1", ("MOONSHOT_API_KEY",), "kimi-|moonshot-", "moonshotai"
+    ),
+    Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), None, "openrouter"),
+    Provider("ollama", "http://127.0.0.1:11434/v1", ()),
+    Provider("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), "grok-", "x-ai"),
+    Provider(
+        "mistral",
+        "https://api.mistral.ai/v1",
+        ("MISTRAL_API_KEY",),
+        "(mistral|codestral|devstral|magistral|ministral)-",
+        "mistral",
+    ),
+    Provider("zhipu", "https://open.bigmodel.cn/api/paas/v4", ("ZHIPUAI_API_KEY",), "glm-", "zhipuai"),
+    Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), None, "groq"),
+)
+PROVIDERS = {provider.name: provider for provider in _KNOWN}
+_ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot"}
+
+
+def known_provider(name: str) -> Provider | None:
+    name = name.strip().lower()
+    return PROVIDERS.get(_ALIASES.get(name, name))
+
+
+def find_provider(name: str) -> Provider:
+    provider = known_provider(name)
+    if provider is None:
+        raise UsageError(f"unknown provider {name!r}; {nearest(name, PROVIDERS)}")
+    return provider
+
+
+def infer_provider(model: str) -> str | None:
+    """The maker of a well-known model. Names such as `qwen3:8b` and `org/model` are hosted by others."""
+    if ":" in model or "/" in model:
+        return None
+    return next(
+        (known.name for known in _KNOWN if known.models and re.match(known.models, model, re.I)), None
+    )
+
+
+def provider_at(base_url: str) -> Provider | None:
+    """The provider whose own address this is, and so the only one whose key may go there unasked."""
+    origin = urlsplit(base_url.lower())[:2]
+    return next((known for known in _KNOWN if urlsplit(known.base_url)[:2] == origin), None)
+
+
+def setting(name: str) -> str | None:
+    """The variable `AGENTGAUGE_<name>`, or its `GCAGENTEVAL_` spelling."""
+    values = (os.environ.get(f"{prefix}_{name}", "").strip() for prefix in ("AGENTGAUGE", "GCAGENTEVAL"))
+    return next(filter(None, values), None)
