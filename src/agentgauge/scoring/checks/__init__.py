@@ -1,0 +1,32 @@
+"""The check types of `ground_truth.json`."""
+
+_TYPES = {
+    "file_exists": "files:FileExists",
+    "file_absent": "files:FileAbsent",
+    "file_equals": "files:FileEquals",
+    "file_contains": "files:FileContains",
+    "file_not_contains": "files:FileNotContains",
+    "file_matches": "files:FileMatches",
+    "file_unchanged": "files:FileUnchanged",
+    "json_equals": "data:JsonEquals",
+    "json_schema": "schema:JsonSchema",
+    "yaml_equals": "data:YamlEquals",
+    "toml_equals": "data:TomlEquals",
+    "csv_equals": "tables:CsvEquals",
+    "sqlite_query": "tables:SqliteQuery",
+    "command": "command:RunCommand",
+    "pytest": "pytests:Pytest",
+    "mutation": "pytests:Mutation",
+    "python": "script:PythonScript",
+    "git_clean": "git:GitClean",
+    "git_branch": "git:GitBranch",
+    "git_log": "git:GitLog",
+    "answer_equals": "answers:AnswerEquals",
+    "answer_contains": "answers:AnswerContains",
+    "answer_not_contains": "answers:AnswerNotContains",
+    "answer_matches": "answers:AnswerMatches",
+    "answer_number": "answers:AnswerNumber",
+    "answer_judged": "answers:AnswerJudged",
+    "tool_called": "answers:ToolCalled",
+}
+BUILT_IN = {name: f"{__name__}.{target}" for name, target in _TYPES.items()}

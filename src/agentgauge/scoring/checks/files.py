@@ -1,0 +1,156 @@
+"""Checks of the files that the agent left."""
+
+import asyncio
+import os
+import stat
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentgauge.model.base import Text
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.patterns import Pattern, matches_any
+from agentgauge.model.task import Check, Finding, WorkspacePath
+from agentgauge.model.trial import FileChange
+from agentgauge.scoring.checks.text import TextSearch, equal_text, listed, matching_text
+from agentgauge.support.untrusted_files import open_folder, read_inside, stat_inside
+
+MAX_FILE_BYTES = 64 << 20
+_INLINE_BYTES = 16 << 10
+_CACHES = ("**/__pycache__", "**/.pytest_cache")
+
+
+def is_glob(path: str) -> bool:
+    return "*" in path or "?" in path
+
+
+def _entries(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
+    """The name and mode of all that a path or glob names. Raises `OSError` where a folder is closed."""
+    names = path.split("/")
+    fixed = next((index for index, name in enumerate(names) if is_glob(name)), len(names))
+    pending = ["/".join(names[:fixed])]
+    while pending:
+        name = pending.pop()
+        try:
+            mode = stat_inside(workspace, name).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if name and matches_any(name, [path]):
+            yield name, mode
+        if is_glob(path) and stat.S_ISDIR(mode) and (".git" in names or os.path.basename(name) != ".git"):
+            with open_folder(workspace, name) as folder:
+                pending += [os.path.join(name, child) for child in sorted(os.listdir(folder), reverse=True)]
+
+
+def unreadable(path: str, error: OSError) -> Finding:
+    if isinstance(error, FileNotFoundError):
+        return Finding(False, f"{path} does not exist")
+    return Finding(False, f"{path} cannot be read: {error.strerror}")
+
+
+class FileCheck(Check):
+    """A check that needs only the workspace. A file that cannot be read fails it."""
+
+    path: WorkspacePath
+
+    @abstractmethod
+    def inspect(self, workspace: Path) -> Finding: ...
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        try:
+            if self._is_small(evidence.workspace):
+                return self.inspect(evidence.workspace)
+            return await asyncio.to_thread(self.inspect, evidence.workspace)
+        except OSError as error:
+            return unreadable(self.path, error)
+
+    def _is_small(self, workspace: Path) -> bool:
+        try:
+            return stat_inside(workspace, self.path).st_size <= _INLINE_BYTES
+        except OSError:
+            return not is_glob(self.path)
+
+
+class ContentCheck(FileCheck):
+    """A check of one file's text."""
+
+    @abstractmethod
+    def examine(self, text: str) -> Finding: ...
+
+    def inspect(self, workspace: Path) -> Finding:
+        try:
+            text = read_inside(workspace, self.path, MAX_FILE_BYTES).decode()
+        except UnicodeDecodeError:
+            return Finding(False, f"{self.path} is not UTF-8 text")
+        return self.examine(text)
+
+
+class FileExists(FileCheck):
+    def inspect(self, workspace: Path) -> Finding:
+        detail = "does not exist"
+        for _, mode in _entries(workspace, self.path):
+            if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
+                return Finding(True)
+            detail = "is a link or a special file"
+        return Finding(False, f"{self.path} {detail}")
+
+
+class FileAbsent(FileCheck):
+    def inspect(self, workspace: Path) -> Finding:
+        found = [name for name, _ in _entries(workspace, self.path)]
+        return Finding(False, f"should not exist: {listed(found)}") if found else Finding(True)
+
+
+class FileEquals(ContentCheck):
+    value: Text
+    exact: bool = False
+
+    def examine(self, text: str) -> Finding:
+        return equal_text(self.path, self.value, text, exact=self.exact)
+
+
+class FileContains(ContentCheck, TextSearch):
+    def examine(self, text: str) -> Finding:
+        return self.present(self.path, text)
+
+
+class FileNotContains(FileCheck, TextSearch):
+    def inspect(self, workspace: Path) -> Finding:
+        names = [self.path]
+        if is_glob(self.path):
+            entries = _entries(workspace, self.path)
+            names = [name for name, mode in entries if stat.S_ISREG(mode) and not matches_any(name, _CACHES)]
+        if not names:
+            return Finding(False, f"no file matches {self.path}")
+        for name in names:
+            finding = self.absent(name, read_inside(workspace, name, MAX_FILE_BYTES).decode(errors="replace"))
+            if not finding.passed:
+                return finding
+        return Finding(True)
+
+
+class FileMatches(ContentCheck):
+    value: Pattern
+
+    def examine(self, text: str) -> Finding:
+        return matching_text(self.path, self.value, text)
+
+
+def _what_happened(change: FileChange) -> str:
+    return "added" if change.before is None else "removed" if change.after is None else "changed"
+
+
+class FileUnchanged(Check):
+    path: WorkspacePath
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        # Merely running protected tests writes caches beside them.
+        changes = [
+            f"{change.path} was {_what_happened(change)}"
+            for change in evidence.agent_changes
+            if matches_any(change.path, [self.path]) and not matches_any(change.path, _CACHES)
+        ]
+        if not changes:
+            return Finding(True)
+        more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
+        return Finding(False, changes[0] + more, "no change", "\n".join(changes))
