@@ -1,0 +1,184 @@
+"""History files: one JSON line a run, in the shape that `cc eval` writes, with per-task counts added."""
+
+import codecs
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.run import RunStatus, TaskTally
+from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
+from agentgauge.store.reader import RunFile
+from agentgauge.support.documents import invalid
+
+MAX_LINE_BYTES = 64 << 20
+_MAX_PROBLEMS_SHOWN = 20
+
+# Keys of `Manifest.options` that the gate sets.
+SKIPPED_OPTION = "gate_skipped"
+DECISION_OPTION = "gate_decision"
+
+
+def append_history(path: Path, run: RunFile) -> None:
+    """Add the run's line. Other processes may be doing the same."""
+    line = json.dumps(_line_of(run), separators=(",", ":")).encode() + b"\n"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # A last line that lacks its end must not swallow this one.
+            if (size := file.seek(0, os.SEEK_END)) and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                line = b"\n" + line
+            file.write(line)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot append to the history: {error.strerror}") from None
+
+
+def _line_of(run: RunFile) -> dict[str, Any]:
+    manifest, summary = run.manifest, run.summary
+    tallies = {tally.task: tally for tally in run.tallies()}
+    finished = manifest.status is RunStatus.FINISHED
+    ran_at = datetime.fromtimestamp(manifest.ended_at or time.time(), UTC)
+    return {
+        "ranAt": ran_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "label": manifest.label,
+        "passed": summary.passed,
+        "total": summary.total - summary.errors,
+        "passRate": summary.pass_rate or 0,
+        "results": [
+            _result(tallies.get(task) or TaskTally(task=task), info.digest, manifest.repeat)
+            for task, info in run.tasks.items()
+        ],
+        "dryRun": bool(manifest.options.get("dry_run")),
+        "runId": manifest.id,
+        "agent": manifest.agent,
+        "agentDigest": manifest.agent_digest,
+        "model": manifest.model,
+        "suite": manifest.suite,
+        "status": manifest.status.value if not finished or not summary.errors else "spoiled",
+        "spoiled": not finished or summary.errors > 0,
+        "errors": summary.errors,
+        "skipped": manifest.options.get(SKIPPED_OPTION, []),
+        "gate": manifest.options.get(DECISION_OPTION),
+    }
+
+
+def _result(tally: TaskTally, digest: str, repeat: int) -> dict[str, Any]:
+    details = {
+        "errors": tally.errors,
+        "gated": tally.gated,
+        "outcomes": tally.outcomes if tally.partial else None,
+        # The trials that are missing could have turned the majority either way.
+        "unsettled": 2 * tally.passed <= repeat and 2 * (tally.trials - tally.passed) < repeat,
+    }
+    return {
+        "id": tally.task,
+        "pass": 2 * tally.passed > tally.trials,
+        "passed": tally.passed,
+        "trials": tally.trials,
+        "digest": digest,
+        **{key: value for key, value in details.items() if value},
+    }
+
+
+class Entry(NamedTuple):
+    """What is kept in memory of a line: enough to order and choose lines, and to find it again."""
+
+    order: tuple[int, float | str]
+    number: int
+    offset: int
+    pass_rate: float
+    agent: str | None
+    agent_digest: str | None
+    suite: str | None
+    spoiled: bool
+
+
+@dataclass(frozen=True)
+class History:
+    path: Path
+    entries: list[Entry]
+    """Oldest first. Dry runs are left out, and a resumed run has only its last line."""
+    corrupt: list[Problem]
+
+    def lines(self, entries: Iterable[Entry]) -> Iterator[HistoryLine]:
+        with self.path.open("rb") as file:
+            for entry in entries:
+                file.seek(entry.offset)
+                yield parse_line(file.readline().removeprefix(codecs.BOM_UTF8).strip())
+
+    def line(self, entry: Entry) -> HistoryLine:
+        (line,) = self.lines([entry])
+        return line
+
+    @property
+    def warnings(self) -> list[str]:
+        shown = [f"{problem}; the line is left out" for problem in self.corrupt[:_MAX_PROBLEMS_SHOWN]]
+        if more := len(self.corrupt) - len(shown):
+            shown.append(f"{self.path}: {more} more corrupt lines are left out")
+        return shown
+
+
+def read_history(path: Path) -> History:
+    entries: dict[str | int, Entry] = {}
+    corrupt: list[Problem] = []
+    readable = False
+    for number, offset, text in _numbered_lines(path):
+        try:
+            line = parse_line(text)
+        except ValidationError as error:
+            corrupt.append(Problem(path, number, why_invalid(error)))
+            continue
+        readable = True
+        if not line.dry_run:
+            entries[line.run_id or number] = Entry(
+                order=_order(line.ran_at),
+                number=number,
+                offset=offset,
+                pass_rate=line.rate,
+                agent=line.agent,
+                agent_digest=line.agent_digest,
+                suite=line.suite,
+                spoiled=line.spoiled,
+            )
+    if corrupt and not readable:
+        advice = Problem(path, None, "no line is a run; a history holds one JSON object a line, in UTF-8")
+        raise InvalidFileError([corrupt[0], advice])
+    return History(path, sorted(entries.values()), corrupt)
+
+
+def _numbered_lines(path: Path) -> Iterator[tuple[int, int, bytes]]:
+    try:
+        with path.open("rb") as file:
+            # So that a line which is being appended is not taken for a corrupt one.
+            fcntl.flock(file, fcntl.LOCK_SH)
+            offset = 0
+            for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+                if len(raw) > MAX_LINE_BYTES:
+                    raise invalid(path, number, f"the line is over the limit of {MAX_LINE_BYTES >> 20} MB")
+                if text := raw.removeprefix(codecs.BOM_UTF8).strip():
+                    yield number, offset, text
+                offset += len(raw)
+    except OSError as error:
+        raise invalid(path, None, f"the history cannot be read: {error.strerror}") from None
+
+
+def _order(ran_at: str | float | None) -> tuple[int, float | str]:
+    """Lines without a time come first. A number is milliseconds since the Unix epoch."""
+    if ran_at is None:
+        return 0, 0
+    if not isinstance(ran_at, str):
+        return 2, ran_at / 1000
+    try:
+        moment = datetime.fromisoformat(ran_at)
+    except ValueError:
+        return 1, ran_at
+    return 2, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

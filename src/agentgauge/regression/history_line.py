@@ -1,0 +1,112 @@
+"""One line of a history file, as `cc eval` or agentgauge wrote it."""
+
+from typing import Annotated, NotRequired, Self
+
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from typing_extensions import TypedDict
+
+from agentgauge.model.base import Recorded, Share
+from agentgauge.model.run import TaskTally
+from agentgauge.support.validation import explain
+
+# Plain dictionaries, because a long history holds millions of them.
+TaskResult = TypedDict(
+    "TaskResult",
+    {
+        "id": str,
+        "pass": NotRequired[bool | None],
+        "passed": NotRequired[NonNegativeInt],
+        "trials": NotRequired[Annotated[int, Field(ge=0, le=1_000_000)]],
+        "gated": NotRequired[NonNegativeInt],
+        "outcomes": NotRequired[list[Share]],
+        "digest": NotRequired[str],
+        "unsettled": NotRequired[bool],
+    },
+)
+
+
+class HistoryLine(Recorded):
+    """Other keys are ignored. `cc eval` writes those down to `dry_run`."""
+
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    ran_at: str | int | float | None = None
+    label: str | None = None
+    passed: NonNegativeInt | None = None
+    total: NonNegativeInt | None = None
+    pass_rate: Share | None = None
+    results: list[TaskResult] = Field(default_factory=list)
+    per_task: dict[str, bool] | None = None
+    dry_run: bool | None = None
+    run_id: str | None = None
+    agent: str | None = None
+    agent_digest: str | None = None
+    model: str | None = None
+    suite: str | None = None
+    status: str | None = None
+    spoiled: bool = False
+    """Errors spoiled the run, or it did not finish."""
+    skipped: list[str] = Field(default_factory=list)
+    """Tasks that `gate --quick` left out."""
+    gate: str | None = None
+    """The decision, where the run was a gate's."""
+
+    @model_validator(mode="after")
+    def _describes_a_run(self) -> Self:
+        if self.per_task and not self.results:
+            self.results = [{"id": task, "pass": passed} for task, passed in self.per_task.items()]
+        if not self.results and self.pass_rate is None and (self.passed is None or self.total is None):
+            raise ValueError("not a run: it has neither `results` nor `passRate`")
+        return self
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Passed and total."""
+        passed = (
+            sum(bool(result.get("pass")) for result in self.results) if self.passed is None else self.passed
+        )
+        return passed, len(self.results) if self.total is None else self.total
+
+    @property
+    def rate(self) -> float:
+        if self.pass_rate is not None:
+            return self.pass_rate
+        passed, total = self.counts
+        return passed / total if total else 0.0
+
+    @property
+    def verdicts(self) -> dict[str, bool]:
+        """Whether each task passed, but for those that errors or an interruption left unsettled."""
+        return {
+            result["id"]: bool(result.get("pass")) for result in self.results if not result.get("unsettled")
+        }
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Of every task; empty where unknown."""
+        return {result["id"]: result.get("digest", "") for result in self.results}
+
+    def tallies(self) -> list[TaskTally]:
+        return [_tally(result) for result in self.results]
+
+
+def _tally(result: TaskResult) -> TaskTally:
+    trials = result.get("trials", 1)
+    passed = min(trials, result.get("passed", trials * bool(result.get("pass"))))
+    # Outcomes are written only where some trial earned partial credit.
+    outcomes = result.get("outcomes") or [1.0] * passed + [0.0] * (trials - passed)
+    return TaskTally(
+        task=result["id"], trials=trials, passed=passed, gated=result.get("gated", 0), outcomes=outcomes
+    )
+
+
+def parse_line(text: bytes) -> HistoryLine:
+    return HistoryLine.model_validate_json(text)
+
+
+def why_invalid(error: ValidationError) -> str:
+    if (first := error.errors()[0])["type"] == "json_invalid":
+        return "not valid JSON: " + str(first["ctx"]["error"]).replace("line 1 ", "")
+    _, cause = next(explain(error, HistoryLine))
+    return cause

@@ -1,0 +1,169 @@
+"""The trend of a history file, and the flip rule of `cc eval`: the latest run against the one before."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from pydantic import ConfigDict
+from pydantic.alias_generators import to_camel
+
+from agentgauge.model.base import Recorded
+from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.regression.history import Entry, History
+from agentgauge.regression.history_line import HistoryLine
+from agentgauge.support.plugins import nearest
+
+_BARS = "▁▂▃▄▅▆▇█"
+_ROUNDING = 1e-9  # 0.7 - 0.8 is a little more than 10 points in floating point
+_RUNS_SEARCHED_FOR_FLIPS = 200
+
+
+class _CamelCase(Recorded):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+
+
+class TrendRun(_CamelCase):
+    ran_at: str | int | float | None
+    label: str | None
+    passed: int
+    total: int
+    pass_rate: float
+    per_task: dict[str, bool]
+
+
+class Trend(_CamelCase):
+    """The keys down to `history` are those of `cc eval --trend --json`."""
+
+    runs: int = 0
+    latest: TrendRun | None = None
+    previous: TrendRun | None = None
+    delta: float = 0
+    direction: Literal["up", "down", "flat", "n/a"] = "n/a"
+    regressions: list[str] = []
+    fixed: list[str] = []
+    newly_missing: list[str] = []
+    regressed: bool = False
+    history: list[float] = []
+    agent: str | None = None
+    other_agents: list[str] = []
+    """Whose lines are in the file, and left out."""
+    delta_on_shared_tasks: bool = False
+    """One of the two runs is not whole, so `delta` is over the tasks that both measured."""
+    changed: list[str] = []
+    """Tasks that were edited between the two runs."""
+    flipped_before: list[str] = []
+    """Those of `regressions` that had both passed and failed in earlier runs."""
+    inconclusive: str | None = None
+    """Why the latest run cannot pass, where it has not regressed."""
+    warnings: list[str] = []
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.regressed:
+            return ExitCode.FINDING
+        return ExitCode.INCONCLUSIVE if self.inconclusive else ExitCode.DONE
+
+
+def sparkline(rates: Sequence[float]) -> str:
+    return "".join(_BARS[min(7, math.floor(rate * 7 + 0.5))] for rate in rates)
+
+
+def compute_trend(history: History, *, threshold_points: float = 0, agent: str | None = None) -> Trend:
+    """Follows `agent`, or else the agent of the latest line."""
+    series = _series(history, agent)
+    trend = Trend(runs=len(series), history=[entry.pass_rate for entry in series], warnings=history.warnings)
+    last_line = max((entry.number for entry in series), default=0)
+    if history.corrupt and (number := history.corrupt[-1].line or 0) > last_line:
+        trend.inconclusive = f"line {number} is corrupt, and may be the latest run"
+    if not series:
+        return trend
+    *earlier, last = series
+    latest = history.line(last)
+    trend.latest, trend.agent = _described(latest), latest.agent
+    trend.other_agents = sorted({entry.agent for entry in history.entries if entry.agent} - {latest.agent})
+    if latest.spoiled:
+        cause = "errors spoiled it" if latest.status in (None, "spoiled") else f"it was {latest.status}"
+        trend.inconclusive = f"the latest run is not whole: {cause}"
+    if earlier:
+        # A spoiled run in between must not hide a flip.
+        before = next((entry for entry in reversed(earlier) if not entry.spoiled), earlier[-1])
+        _apply_flip_rule(trend, history.line(before), latest, threshold_points)
+        trend.flipped_before = _flipped(trend.regressions, history, earlier, latest)
+    if trend.regressed:
+        trend.inconclusive = None
+    return trend
+
+
+def _series(history: History, agent: str | None) -> list[Entry]:
+    """The lines that may be compared: one agent's, on one suite."""
+    named = {entry.agent for entry in history.entries if entry.agent}
+    if agent is None:
+        agent = history.entries[-1].agent if history.entries else None
+    elif named and agent not in named:
+        raise UsageError(f"{history.path}: no line is of agent {agent!r}; {nearest(agent, named)}")
+    # The lines of `cc eval` name no agent. While the file names only one, they are that agent's past.
+    entries = [entry for entry in history.entries if entry.agent == agent or len(named) <= 1]
+    if not entries:
+        return []
+    # A suite's path differs from one checkout to the next, so a shared task also makes it the same suite.
+    tasks = history.line(entries[-1]).digests.items()
+    newest = {entry.suite: entry for entry in entries}
+    same_suite = {
+        suite
+        for suite, line in zip(newest, history.lines(newest.values()), strict=True)
+        if suite in (None, entries[-1].suite) or entries[-1].suite is None or tasks & line.digests.items()
+    }
+    return [entry for entry in entries if entry.suite in same_suite]
+
+
+def _described(line: HistoryLine) -> TrendRun:
+    passed, total = line.counts
+    return TrendRun(
+        ran_at=line.ran_at,
+        label=line.label,
+        passed=passed,
+        total=total,
+        pass_rate=line.rate,
+        per_task=line.verdicts,
+    )
+
+
+def _apply_flip_rule(trend: Trend, previous: HistoryLine, latest: HistoryLine, threshold: float) -> None:
+    was, now, old_digests, new_digests = previous.verdicts, latest.verdicts, previous.digests, latest.digests
+    shared = was.keys() & now.keys()
+    trend.previous = _described(previous)
+    trend.regressions = sorted(task for task in shared if was[task] and not now[task])
+    trend.fixed = sorted(task for task in shared if now[task] and not was[task])
+    trend.newly_missing = sorted(old_digests.keys() - new_digests.keys() - set(latest.skipped))
+    trend.changed = sorted(task for task in shared if len({old_digests[task], new_digests[task]} - {""}) > 1)
+    trend.delta_on_shared_tasks = any(line.spoiled or line.skipped for line in (previous, latest))
+    if trend.delta_on_shared_tasks:
+        trend.delta = _rate_on(shared, latest) - _rate_on(shared, previous)
+    else:
+        trend.delta = latest.rate - previous.rate
+    trend.direction = "up" if trend.delta > _ROUNDING else "down" if trend.delta < -_ROUNDING else "flat"
+    # Errors take trials out of a rate, so a spoiled run's can fall though no result got worse.
+    fell = trend.delta < -abs(threshold) / 100 - _ROUNDING and not latest.spoiled and not previous.spoiled
+    trend.regressed = bool(trend.regressions) or fell
+
+
+def _rate_on(tasks: Collection[str], line: HistoryLine) -> float:
+    rates = [tally.passed / tally.trials for tally in line.tallies() if tally.task in tasks and tally.trials]
+    return math.fsum(rates) / len(rates) if rates else 0.0
+
+
+def _flipped(tasks: list[str], history: History, earlier: list[Entry], latest: HistoryLine) -> list[str]:
+    if not tasks:
+        return []
+    digests = latest.digests
+    seen: dict[str, set[bool]] = {task: set() for task in tasks}
+    for line in history.lines(earlier[-_RUNS_SEARCHED_FOR_FLIPS:]):
+        for result in line.results:
+            task = result["id"]
+            if (
+                task in seen
+                and not result.get("unsettled")
+                and result.get("digest", "") in ("", digests[task])
+            ):
+                seen[task].add(bool(result.get("pass")))
+    return [task for task in tasks if len(seen[task]) == 2]

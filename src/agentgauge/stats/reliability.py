@@ -1,0 +1,72 @@
+"""How sure a run's pass rate is, and how steadily the agent passes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import comb, fsum
+
+from agentgauge.model.base import Recorded
+from agentgauge.model.run import TaskTally
+from agentgauge.stats.intervals import Interval, mean_interval
+
+_SHOWN_K = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
+
+
+class PassAtK(Recorded):
+    k: int
+    pass_at_k: float
+    """pass@k: the chance that at least one of k trials of a task passes."""
+    pass_hat_k: float
+    """pass^k: the chance that all k do."""
+    tasks: int
+    """The denominator: tasks with at least k counted trials."""
+
+
+class FlakyTask(Recorded):
+    task: str
+    passed: int
+    trials: int
+
+
+class Statistics(Recorded):
+    tasks: int = 0
+    """Those with a counted trial."""
+    pass_rate_interval: Interval | None = None
+    """95%, with the task as the unit."""
+    score_interval: Interval | None = None
+    pass_k: list[PassAtK] = []
+    """From k = 1 up to the number of repeats."""
+    flaky: list[FlakyTask] = []
+    """Tasks that both passed and did not, the most evenly split first."""
+
+
+def run_statistics(tallies: Iterable[TaskTally]) -> Statistics:
+    counted = [tally for tally in tallies if tally.trials]
+    if not counted:
+        return Statistics()
+    counts = Counter((tally.passed, tally.trials) for tally in counted)
+    repeats = max(tally.trials for tally in counted)
+    flaky = [tally for tally in counted if 0 < tally.passed < tally.trials]
+    flaky.sort(key=lambda tally: abs(2 * tally.passed - tally.trials) / tally.trials)
+    return Statistics(
+        tasks=len(counted),
+        pass_rate_interval=_interval([(tally.passed / tally.trials, tally.trials) for tally in counted]),
+        score_interval=_interval([(tally.score or 0.0, tally.trials) for tally in counted]),
+        pass_k=[_pass_at(k, counts) for k in sorted({*_SHOWN_K, repeats}) if k <= repeats],
+        flaky=[FlakyTask(task=tally.task, passed=tally.passed, trials=tally.trials) for tally in flaky],
+    )
+
+
+def _interval(means: list[tuple[float, int]]) -> Interval:
+    """Where errors left tasks with unequal counts, it still holds the mean over trials that reports show."""
+    interval = mean_interval([mean for mean, _ in means])
+    shown = fsum(mean * trials for mean, trials in means) / sum(trials for _, trials in means)
+    return Interval(low=min(interval.low, shown), high=max(interval.high, shown))
+
+
+def _pass_at(k: int, counts: Counter[tuple[int, int]]) -> PassAtK:
+    """The unbiased estimates: k of a task's trials are drawn without replacement."""
+    deep = [(passed, trials, tasks) for (passed, trials), tasks in counts.items() if trials >= k]
+    total = sum(tasks for _, _, tasks in deep)
+    none = fsum(tasks * comb(trials - passed, k) / comb(trials, k) for passed, trials, tasks in deep)
+    every = fsum(tasks * comb(passed, k) / comb(trials, k) for passed, trials, tasks in deep)
+    return PassAtK(k=k, pass_at_k=1 - none / total, pass_hat_k=every / total, tasks=total)
