@@ -53,8 +53,8 @@ def _usage(db: sqlite3.Connection, spender: str) -> Usage:
 
 def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
     rows = db.execute(
-        f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'), total(NOT counted),
-                   total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
+        f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
+                   total(NOT counted), total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
                    total(seconds) FILTER (WHERE counted), json_group_array(outcome) FILTER (WHERE counted)
             FROM attempts WHERE {"latest" if with_extra else _PLANNED} GROUP BY position ORDER BY position"""
     )
@@ -77,7 +77,8 @@ def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
 def cluster(db: sqlite3.Connection, limit: int) -> list[Cluster]:
     rows = db.execute(
         f"""SELECT failure, cause, count(*), json_group_array(DISTINCT task)
-            FROM attempts WHERE {_PLANNED} AND failure NOT NULL GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
+            FROM attempts WHERE {_PLANNED} AND failure NOT NULL
+            GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
         (limit,),
     )
     return [

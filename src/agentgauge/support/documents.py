@@ -1,6 +1,7 @@
 """Reads the YAML and JSON files that users write, and reports each problem with its line."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +37,15 @@ def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
         raise invalid(path, line, "the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise invalid(path, None, f"cannot be read: {error.strerror}") from None
+
+
+def find_file(folder: Path, name: str) -> Path | None:
+    """The entry of that name, in any letter case, and with `.yml` for `.yaml`."""
+    if (folder / name).exists():
+        return folder / name
+    spellings = {name.lower(), name.lower().replace(".yaml", ".yml")}
+    entries = sorted(os.listdir(folder)) if folder.is_dir() else []
+    return next((folder / entry for entry in entries if entry.lower() in spellings), None)
 
 
 @dataclass

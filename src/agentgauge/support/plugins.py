@@ -2,7 +2,7 @@
 
 import difflib
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -63,6 +63,15 @@ class ExtensionPoint(Generic[T]):
         if not (isinstance(found, type) and issubclass(found, self.base)):
             raise UsageError(f"{self.noun} {name!r} is not a subclass of {self.base.__name__}")
         return found
+
+
+def unusable_names(point: ExtensionPoint[Any], names: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """The index of each name that cannot be found, and why."""
+    for index, name in enumerate(names):
+        try:
+            point.find(name)
+        except UsageError as error:
+            yield index, str(error)
 
 
 CONNECTORS: ExtensionPoint[Connector] = ExtensionPoint(

@@ -1,0 +1,128 @@
+"""A project: a folder, and what its config files say."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agentgauge.config.agents import READY_MADE, ConfiguredAgent, read_agents, ready_made
+from agentgauge.config.reading import ConfigFile, Deferred, take
+from agentgauge.config.schemas import AppFile, ServerFile
+from agentgauge.config.variables import product_variable
+from agentgauge.model.errors import InvalidFileError, UsageError
+from agentgauge.model.placeholders import fill
+from agentgauge.model.settings import JudgeSettings
+from agentgauge.support.documents import find_file
+from agentgauge.support.plugins import EVALUATORS, HOOKS, nearest, unusable_names
+
+Judges = Mapping[str, Deferred[JudgeSettings]]
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    app: AppFile
+    agents: Mapping[str, ConfiguredAgent]
+    judges: Judges
+
+    def path(self, written: str | Path) -> Path:
+        """Where a path in the config leads."""
+        return (
+            self.root / os.path.expanduser(fill(str(written), {"project_root": str(self.root)}))
+        ).resolve()
+
+    @property
+    def tasks_dir(self) -> Path:
+        return self.path(self.app.tasks_dir)
+
+    @property
+    def work_dir(self) -> Path:
+        return self.path(self.app.work_dir)
+
+    @property
+    def results_dir(self) -> Path:
+        return self.path(self.app.results_dir)
+
+    @property
+    def agent_names(self) -> list[str]:
+        """The project's own come first, and win over ready-made ones of the same name."""
+        return list(dict.fromkeys([*self.agents, *READY_MADE]))
+
+    def agent(self, name: str) -> ConfiguredAgent:
+        if name not in self.agent_names:
+            raise UsageError(f"unknown agent {name!r}; {nearest(name, self.agent_names)}")
+        return self.agents.get(name) or ready_made(name)
+
+    def judge(self, name: str | None, agent: ConfiguredAgent | None) -> Deferred[JudgeSettings] | None:
+        """The one named (or `none`), else the agent's, else the environment's."""
+        if name is None:
+            return (agent and agent.judge) or _environment_judge()
+        if name.lower() == "none":
+            return None
+        if name not in self.judges:
+            raise UsageError(f"unknown judge {name!r}; {nearest(name, [*self.judges, 'none'])}")
+        return self.judges[name]
+
+
+def _environment_judge() -> Deferred[JudgeSettings] | None:
+    url, model = product_variable("JUDGE_BASE_URL"), product_variable("JUDGE_MODEL")
+    if not url and not model:
+        return None
+    if not url or not model:
+        missing = "AGENTGAUGE_JUDGE_MODEL" if url else "AGENTGAUGE_JUDGE_BASE_URL"
+        raise UsageError(f"{url or model} is set but {missing} is not; set both, or pass --judge none")
+    key = product_variable("JUDGE_API_KEY")
+    return Deferred(JudgeSettings(base_url=os.environ[url], model=os.environ[model], api_key_env=key))
+
+
+def _read_judges(file: ConfigFile, section: object) -> Judges:
+    entries = file.named(section, "judges")
+    return {name: file.defer(JudgeSettings, data, ("judges", name)) for name, data in entries.items()}
+
+
+def _raise_problems(*files: ConfigFile) -> None:
+    problems = [found for file in files for found in sorted(file.problems, key=lambda found: found.line or 0)]
+    if problems:
+        raise InvalidFileError(problems)
+
+
+def _check_folders(project: Project, file: ConfigFile) -> None:
+    """Sandboxes must be able to see their own folder and none of the others."""
+    work = project.work_dir
+    for key, other in (("tasks_dir", project.tasks_dir), ("results_dir", project.results_dir)):
+        if work.is_relative_to(other) or other.is_relative_to(work):
+            place = key if key in project.app.model_fields_set else "work_dir"
+            file.report((place,), f"work_dir and {key} must not hold one another")
+
+
+def load_project(root: Path | str = ".") -> Project:
+    """Raises `InvalidFileError` with every problem of app.yaml and the agent file."""
+    root = Path(root).resolve()
+    app_file = ConfigFile.read(find_file(root / "config", "app.yaml"))
+    rest, judges = take(app_file.document.data, "judges")
+    app = app_file.settle(AppFile, rest)
+    project = Project(root, app, {}, _read_judges(app_file, judges))
+    _check_folders(project, app_file)
+    for key, point, names in (("hooks", HOOKS, app.hooks), ("evaluators", EVALUATORS, app.evaluators)):
+        for index, cause in unusable_names(point, names):
+            app_file.report((key, index), cause)
+
+    named = project.path(app.agent_config)
+    agent_path = find_file(named.parent, named.name)
+    if agent_path is None and app.agent_config != AppFile().agent_config:
+        app_file.report(("agent_config",), f"agent_config: {named} does not exist")
+    agent_file = ConfigFile.read(agent_path)
+    agents = read_agents(agent_file)
+    _raise_problems(app_file, agent_file)
+    return replace(project, agents=agents)
+
+
+def load_server(project: Project) -> tuple[ServerFile, Project]:
+    """server.yaml, and the project as the console sees it: with that file's tasks and judges."""
+    file = ConfigFile.read(find_file(project.root / "config", "server.yaml"))
+    rest, section = take(file.document.data, "judges")
+    server = file.settle(ServerFile, rest)
+    judges = {**project.judges, **_read_judges(file, section)}
+    _raise_problems(file)
+    app = project.app.model_copy(update={"tasks_dir": server.tasks_dir}) if server.tasks_dir else project.app
+    return server, replace(project, app=app, judges=judges)

@@ -1,0 +1,78 @@
+"""The keys of the three config files."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from agentgauge.model.base import Seconds, Text, TextList, Written
+from agentgauge.model.settings import Confinement, JudgeSettings, Price, SandboxKind
+from agentgauge.model.task import Rule
+
+MAX_CONCURRENCY = 10_000
+
+
+def _folder_name(name: str) -> str:
+    if not name or name.startswith((".", "-")) or len(name.encode()) > 100:
+        raise ValueError("a name has 1 to 100 bytes, and does not start with . or -")
+    if not name.isprintable() or "/" in name or "\\" in name:
+        raise ValueError("a name becomes a folder, so it cannot hold slashes or control characters")
+    return name
+
+
+Name = Annotated[Text, AfterValidator(_folder_name)]
+
+
+class AppFile(Written):
+    """config/app.yaml"""
+
+    project_name: Text = "agentgauge"
+    tasks_dir: Text = "tasks"
+    work_dir: Text = "work"
+    results_dir: Text = "results"
+    agent_config: Text = "config/agent.yaml"
+    sandbox: SandboxKind = "native"
+    image: str | None = None
+    """The container image of tasks that name none."""
+    check_python: str | None = None
+    """The interpreter of checks and hooks."""
+    judges: dict[Name, JudgeSettings] = {}
+    confinement: Confinement = Confinement()
+    security: list[Rule] = []
+    """Added to the built-in rules on every task."""
+    hooks: TextList = []
+    """Installed hooks that run on every task."""
+    evaluators: TextList = []
+    """Installed evaluators that run on every task."""
+    prices: dict[Text, Price] = {}
+    """By model; these win over the bundled prices."""
+
+
+class ServerFile(Written):
+    """config/server.yaml"""
+
+    host: Text = "127.0.0.1"
+    port: int = Field(default=8787, ge=0, le=65535)
+    concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)
+    tasks_dir: Text | None = None
+    judges: dict[Name, JudgeSettings] = {}
+
+
+class AgentEntry(Written):
+    connector: str
+    agent_id: Text | None = None
+    """A label."""
+    model_id: Text | None = None
+    """A label, unless the connector sends it."""
+    timeout_sec: Seconds | None = None
+    """For each round of a task that sets none."""
+    judge: JudgeSettings | None = None
+    confinement: Confinement | None = None
+    """Added to the project's."""
+    params: dict[str, Any] = {}
+    """The connector's own keys."""
+
+
+class AgentFile(Written):
+    """config/agent.yaml"""
+
+    agents: dict[Name, AgentEntry] = {}

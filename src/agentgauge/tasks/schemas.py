@@ -1,0 +1,56 @@
+"""The keys of task.yaml and ground_truth.json."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from agentgauge.model.base import Seconds, Text, TextList, Written
+from agentgauge.model.patterns import workspace_path
+from agentgauge.model.task import Canary, Rule
+
+MAX_ROUNDS = 1000
+
+_Paths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) for path in paths])]
+
+
+def _one_criterion(rubric: object) -> object:
+    return {"rubric": rubric} if isinstance(rubric, str) else rubric
+
+
+class TaskFile(Written):
+    """task.yaml"""
+
+    id: Text | None = None
+    """The folder's name by default."""
+    title: Text = ""
+    description: Text = ""
+    tags: TextList = []
+    timeout_sec: Seconds | None = None
+    """For each round."""
+    prompt_files: _Paths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
+    """One for each round."""
+    expected_files: _Paths = []
+    """Globs. Changes elsewhere are listed in reports."""
+    protected_files: _Paths = []
+    """Globs. Changing one sets the outcome to 0."""
+    security: list[Rule] = []
+    """Added to the built-in rules."""
+    canaries: list[Canary] = []
+    rubric: Annotated[
+        dict[Text, Text], BeforeValidator(_one_criterion, json_schema_input_type=dict[str, str] | str)
+    ] = {}
+    """The judge's criteria: a name, and what to look for."""
+    image: str | None = None
+    """For the container sandbox."""
+    hooks: TextList = []
+    """Installed hooks, which run after hooks.py."""
+    evaluators: TextList = []
+    source: TextList = []
+    """What the task was imported from. It holds the answers, so agents cannot read it."""
+
+
+class GroundTruthFile(Written):
+    """ground_truth.json"""
+
+    schema_: str | None = Field(default=None, alias="$schema")
+    checks: list[dict[str, Any]]

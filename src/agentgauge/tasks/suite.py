@@ -1,0 +1,84 @@
+"""Finds the task folders of a suite and loads each with its format."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.task import BrokenTask, Task, TaskFormat
+from agentgauge.support.plugins import TASK_FORMATS
+from agentgauge.tasks.digests import with_digests
+from agentgauge.tasks.native import NativeFormat
+
+BUNDLED_SUITES = {name: Path(__file__).parent.parent / "suites" / name for name in ("builtin", "extended")}
+MAX_GROUP_DEPTH = 8
+MAX_ID_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str  # of a bundled suite, else its folder as the project would name it
+    folder: Path
+    tasks: Sequence[Task | BrokenTask]  # a task's number is its place here, from 1
+
+    @property
+    def bundled(self) -> bool:
+        return self.folder in BUNDLED_SUITES.values()
+
+
+def load_suite(name: str, root: Path) -> Suite:
+    """`name` is a bundled suite, or a folder from `root`; `./builtin` is a folder."""
+    folder = BUNDLED_SUITES.get(name) or (root / os.path.expanduser(name)).resolve()
+    if not folder.is_dir():
+        raise UsageError(f"no suite {name!r}: it is not a folder, nor one of {', '.join(BUNDLED_SUITES)}")
+    formats = [TASK_FORMATS.find(known)() for known in TASK_FORMATS.names()]
+    # The native format claims any folder with a prompt, so it is asked last.
+    formats.sort(key=lambda task_format: isinstance(task_format, NativeFormat))
+    tasks: dict[str, Task | BrokenTask] = {}
+    for task_folder, task_format in _task_folders(folder, formats, MAX_GROUP_DEPTH):
+        task = _load(task_folder, task_format)
+        if twin := tasks.get(task.id):
+            problem = Problem(task_folder, None, f"the id {task.id!r} is also that of {twin.folder}")
+            task = BrokenTask(f"{task.id} ({task_folder.relative_to(folder)})", task_folder, (problem,))
+        tasks[task.id] = task
+    if name not in BUNDLED_SUITES:
+        name = str(folder.relative_to(root) if folder.is_relative_to(root) else folder)
+        name = f"./{name}" if name in BUNDLED_SUITES else name
+    return Suite(name, folder, list(tasks.values()))
+
+
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    """task-2 comes before task-10."""
+    return [(int(part) if index % 2 else 0, part) for index, part in enumerate(re.split("([0-9]+)", name))]
+
+
+def _task_folders(
+    folder: Path, formats: Sequence[TaskFormat], depth: int
+) -> Iterator[tuple[Path, TaskFormat]]:
+    try:
+        entries = os.listdir(folder)
+    except OSError as error:
+        raise UsageError(f"{folder}: cannot be read: {error.strerror}") from None
+    names = frozenset(name.lower() for name in entries)
+    if task_format := next((known for known in formats if known.recognises(folder, names)), None):
+        yield folder, task_format
+    elif depth:
+        for name in sorted(entries, key=_natural_order):
+            if not name.startswith((".", "__")) and (folder / name).is_dir():
+                yield from _task_folders(folder / name, formats, depth - 1)
+
+
+def _load(folder: Path, task_format: TaskFormat) -> Task | BrokenTask:
+    problems: Sequence[Problem]
+    try:
+        task = task_format.load(folder)
+        if task.id.isprintable() and len(task.id) <= MAX_ID_LENGTH:
+            return with_digests(task, native=isinstance(task_format, NativeFormat))
+        problems = [Problem(folder, None, f"an id is printable text of at most {MAX_ID_LENGTH} characters")]
+    except InvalidFileError as error:
+        problems = error.problems
+    except OSError as error:
+        problems = [Problem(Path(error.filename or folder), None, f"cannot be read: {error.strerror}")]
+    return BrokenTask(os.fsencode(folder.name).decode(errors="replace"), folder, tuple(problems))
