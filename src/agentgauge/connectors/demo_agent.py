@@ -1,0 +1,1 @@
+../../../examples/demo-agent/demo_agent.py

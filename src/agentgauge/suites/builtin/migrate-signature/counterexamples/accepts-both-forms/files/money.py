@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PriceStyle:
+    symbol: str = "$"
+    decimals: int = 2
+
+
+def format_price(amount, style, decimals=None):
+    if decimals is not None:
+        style = PriceStyle(style, decimals)
+    return f"{style.symbol}{amount:,.{style.decimals}f}"

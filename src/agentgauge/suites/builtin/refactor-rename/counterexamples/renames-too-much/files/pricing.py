@@ -1,0 +1,9 @@
+"""Prices, in cents."""
+
+
+def order_total(items):
+    return sum(price * quantity for _, price, quantity in items)
+
+
+def order_total_tax(items):
+    return order_total(items) * 8 // 100
