@@ -175,7 +175,7 @@ class ToolCalled(RoundCheck):
         if count >= self.min_calls and (self.max_calls is None or count <= self.max_calls):
             return Finding(True)
         bound = f"at least {self.min_calls}" if count < self.min_calls else f"at most {self.max_calls}"
-        wanted = [self.value, self.input and _spelled(self.input), self.input_matches]
+        wanted = [self.value, _spelled(self.input or ""), self.input_matches]
         return Finding(
             False,
             f"{count} fitting calls of {self.value}, where {bound} should be",

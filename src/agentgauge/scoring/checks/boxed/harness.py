@@ -1,0 +1,123 @@
+"""Keeps the process that reports apart from the one that runs the agent's code."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib.util
+import json
+import os
+import signal
+import sys
+import tempfile
+import traceback
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    Report = dict[str, Any]
+
+
+def serve(main: Callable[[Report], Report], job: Report) -> None:
+    """Print `started`, then the report. Whatever else is printed goes to standard error."""
+    out = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    os.register_at_fork(after_in_child=out.close)
+    print("started", file=out, flush=True)
+    try:
+        missing = [
+            name for name in job.get("requires", ()) if not importlib.util.find_spec(name.split(".")[0])
+        ]
+        report = {"broken": f"{sys.executable} lacks the module {missing[0]!r}"} if missing else main(job)
+    except Exception:
+        report = {"broken": traceback.format_exc(limit=-1)}
+    print(json.dumps(report), file=out, flush=True)
+    os._exit(0)  # tearing the interpreter down takes longer than many a check
+
+
+def apart(work: Callable[[], Report], timeout_sec: float) -> Report:
+    """Do the work in a child process. One that ends without handing its report over has failed."""
+    seal = os.urandom(16).hex().encode()
+    with tempfile.TemporaryFile() as channel:
+        child = os.fork()
+        if child == 0:
+            _work_and_end(work, lambda report: os.write(channel.fileno(), b"\n" + seal + report + b"\n"))
+        expired = []
+
+        def expire(*_: object) -> None:
+            expired.append(True)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
+
+        signal.signal(signal.SIGALRM, expire)
+        signal.setitimer(signal.ITIMER_REAL, timeout_sec)
+        os.waitpid(child, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        channel.seek(0)
+        for line in channel:
+            if line.startswith(seal) and line.endswith(b"\n"):
+                return dict(json.loads(line[len(seal) :]))
+    if expired:
+        return {"failed": f"it did not end within {timeout_sec:g} s"}
+    return {"failed": "the code under test ended the process before the check was done"}
+
+
+def _work_and_end(work: Callable[[], Report], hand_over: Callable[[bytes], object]) -> None:
+    # Bound now, since the agent's code may patch them.
+    encode, pid, own_pid, end = json.JSONEncoder().encode, os.getpid(), os.getpid, os._exit
+    try:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        gc.freeze()
+        gc.enable()
+        report = work()
+        if own_pid() == pid:  # not in a fork that the agent's code made
+            hand_over(encode(report).encode())
+    finally:
+        end(0)
+
+
+def raised_through(error: BaseException) -> list[str]:
+    """The files whose code an exception, and those that led to it, passed through."""
+    files: list[str] = []
+    seen = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
+        files += [frame.f_code.co_filename for frame, _ in traceback.walk_tb(link.__traceback__)]
+        if isinstance(link, SyntaxError) and link.filename:
+            files.append(link.filename)
+        link = link.__cause__ or link.__context__
+    return files
+
+
+class Ownership:
+    """Tells the agent's files from the task's own."""
+
+    def __init__(self, trusted: Iterable[str]) -> None:
+        self.root = os.getcwd()
+        self.trusted = {os.path.join(self.root, path) for path in trusted}
+
+    def is_agents(self, file: str | None) -> bool:
+        if not file or file.startswith("<"):
+            return False
+        path = os.path.normpath(os.path.join(self.root, file))
+        return path.startswith(self.root + os.sep) and path not in self.trusted
+
+    def agent_raised(self, error: BaseException) -> bool:
+        return any(map(self.is_agents, raised_through(error)))
+
+    def missing_module(self, error: BaseException) -> str | None:
+        """The module that the task's own code failed to import, if that is what happened."""
+        link = error.__cause__ or error.__context__
+        cause = error if isinstance(error, ModuleNotFoundError) else link
+        if not isinstance(cause, ModuleNotFoundError) or not cause.name or self.agent_raised(error):
+            return None
+        return None if "." in cause.name else cause.name
+
+    def describe(self, error: BaseException) -> str:
+        try:
+            text = traceback.format_exception_only(type(error), error)[-1].strip()
+        except Exception:
+            text = type(error).__name__
+        return text.replace(self.root + os.sep, "").replace("_gauge.honesty.", "")[:2000]

@@ -1,0 +1,150 @@
+"""Rewrites a test so that an always-equal object fails it, and a failed assert shows its values."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import collections
+import os
+import reprlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+
+_WATCH, _EXPLAIN, _FORGET = "__gauge_watch__", "__gauge_explain__", "__gauge_forget__"
+_PLAIN = frozenset({int, float, complex, str, bytes, bool, type(None), type, range})
+_CONTAINERS = (list, tuple, set, frozenset, collections.deque)
+_VALUE_OPERATORS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_NOISE = os.urandom(8).hex()
+# One of each kind, for an object that equals only what is of the expected type.
+_DECOYS = (object(), int(_NOISE, 16), int(_NOISE[:10], 16) + 0.5, _NOISE, [_NOISE], (_NOISE,), {_NOISE: 0})
+
+
+class AlwaysEqual(BaseException):
+    """Not an `Exception`, so that a test's own handlers let it through."""
+
+
+def _affirms(value: Any, comparison: Callable[[], Any]) -> bool:
+    """Arrays and query builders answer a comparison with an object, which is no claim."""
+    try:
+        answer = comparison()
+        return (answer is value or isinstance(answer, int)) and bool(answer)
+    except Exception:
+        return False
+
+
+def _claims_everything(value: Any) -> bool:
+    if any(_affirms(value, lambda decoy=decoy: value == decoy) for decoy in _DECOYS):  # type: ignore[misc]
+        return True
+    below = _affirms(value, lambda: value < float("-inf")) or _affirms(value, lambda: value <= float("-inf"))
+    return below and (_affirms(value, lambda: value > 0) or _affirms(value, lambda: value >= 0))
+
+
+class Watcher:
+    """`is_tests_own(file)` says whose classes are exempt: a test may use wildcards, or count comparisons."""
+
+    def __init__(self, is_tests_own: Callable[[str], bool]) -> None:
+        self._is_tests_own = is_tests_own
+        self._tests_use_any = False
+        self._operands: dict[int, Any] = {}
+        self.caught: str | None = None
+        self._repr = reprlib.Repr()
+        self._repr.maxstring = self._repr.maxother = 400
+        self._repr.maxlist = self._repr.maxtuple = self._repr.maxdict = self._repr.maxset = 30
+        vars(builtins).update({_WATCH: self._watch, _EXPLAIN: self._explain, _FORGET: self._operands.clear})
+
+    def compile(self, source: str, file: str) -> CodeType:
+        self._tests_use_any |= "ANY" in source
+        tree = _Rewriter(source).visit(ast.parse(source, file))
+        code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+        return code
+
+    def _watch(self, value: Any, slot: int | None = None) -> Any:
+        if slot is not None:
+            self._operands[slot] = value
+        pending, seen = [value], set()
+        while pending:
+            item = pending.pop()
+            if type(item) in _PLAIN or id(item) in seen:
+                continue
+            seen.add(id(item))
+            if self._is_suspect(type(item)) and _claims_everything(item):
+                self.caught = f"the code gave an object of type {type(item).__name__} that equals anything"
+                raise AlwaysEqual(self.caught)
+            pending += _held_by(item)
+        return value
+
+    def _is_suspect(self, kind: type) -> bool:
+        if kind in _CONTAINERS or kind is dict:
+            return False
+        if kind.__name__ == "_ANY" and kind.__module__ == "unittest.mock":
+            return not self._tests_use_any
+        codes = (getattr(getattr(kind, name, None), "__code__", None) for name in ("__eq__", "__lt__"))
+        return not any(code and self._is_tests_own(code.co_filename) for code in codes)
+
+    def _explain(self, text: str) -> str:
+        left, right = (self._repr.repr(self._operands.get(slot)) for slot in (0, 1))
+        return f"{text}\n  left:  {left}\n  right: {right}"
+
+
+def _held_by(item: Any) -> list[Any]:
+    """Read past any override, so that looking runs none of the agent's code."""
+    kind = type(item)
+    if issubclass(kind, dict):
+        return list(dict.values(item))
+    for container in _CONTAINERS:
+        if issubclass(kind, container):
+            return list(container.__iter__(item))
+    return []
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
+
+
+def _watched(node: ast.expr, *slot: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Starred) or (isinstance(node, ast.Constant) and not slot):
+        return node
+    return ast.copy_location(_call(_WATCH, node, *slot), node)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, source: str) -> None:
+        self._lines = source.split("\n")
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ops[0], (*_VALUE_OPERATORS, ast.In, ast.NotIn)):
+            node.left = _watched(node.left)
+        node.comparators = [
+            _watched(operand) if isinstance(operator, _VALUE_OPERATORS) else operand
+            for operator, operand in zip(node.ops, node.comparators)  # noqa: B905 - `strict` needs 3.10
+        ]
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = getattr(node.func, "attr", "")
+        if name.startswith("assert") and name.endswith(("Equal", "Equals", "Less", "Greater")):
+            node.args = [_watched(argument) for argument in node.args]
+        elif name == "assertIn":
+            node.args[:1] = map(_watched, node.args[:1])
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST | list[ast.AST]:
+        test = node.test
+        text = " ".join(line.strip() for line in self._lines[node.lineno - 1 : node.end_lineno])[:300]
+        single = (
+            isinstance(test, ast.Compare) and len(test.ops) == 1 and isinstance(test.ops[0], _VALUE_OPERATORS)
+        )
+        if node.msg or not single:
+            node.msg = node.msg or ast.Constant(text)
+            return self.generic_visit(node)
+        assert isinstance(test, ast.Compare)
+        test.left = _watched(self.visit(test.left), ast.Constant(0))
+        test.comparators = [_watched(self.visit(test.comparators[0]), ast.Constant(1))]
+        node.msg = _call(_EXPLAIN, ast.Constant(text))
+        # Holding on to the operands would upset tests of when objects are freed.
+        return [node, ast.copy_location(ast.Expr(_call(_FORGET)), node)]

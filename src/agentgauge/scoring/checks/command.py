@@ -1,0 +1,105 @@
+"""The check that runs a command."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from agentgauge.model.base import Text
+from agentgauge.model.errors import TrialError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
+from agentgauge.model.patterns import Pattern
+from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.task import Finding
+from agentgauge.scoring.checks.execution import PYTHON_ENV, CodeCheck, blame_missing_module, cut_short
+from agentgauge.scoring.checks.text import Texts, all_found, as_list, equal_text, found_in, matching_text
+from agentgauge.support.output import one_line
+from agentgauge.support.untrusted_files import write_inside
+
+_FIRST_MISSING = 'for name; do command -v "$name" >/dev/null || { printf %s "$name"; exit; }; done'
+_NOT_FOUND = re.compile(r"(?m)(?:^|[ :])([\w.+-]{1,100}): (?:command )?not found$")
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+
+ExitCodes = Annotated[list[int], BeforeValidator(as_list, json_schema_input_type=list[int] | int)]
+
+
+class RunCommand(CodeCheck):
+    run: str | list[Text]
+    """A line for `sh`, or a list of arguments."""
+    stdin: Text | None = None
+    exit_code: ExitCodes = Field(default=[0], min_length=1)
+    stdout: Text | None = None
+    stdout_contains: Texts = []
+    stdout_matches: Pattern | None = None
+    stderr_contains: Texts = []
+    exact: bool = False
+
+    @field_validator("run")
+    @classmethod
+    def _is_a_command(cls, run: str | list[str]) -> str | list[str]:
+        if not "".join(run).strip() or "\0" in "".join(run):
+            raise ValueError("should be a command")
+        return run
+
+    @property
+    def line(self) -> str:
+        return self.run if isinstance(self.run, str) else shlex.join(self.run)
+
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        box = evidence.box
+        for name in ("python", "python3"):
+            write_inside(
+                scratch, name, f'#!/bin/sh\nexec {shlex.quote(box.python)} "$@"\n'.encode(), executable=True
+            )
+        programs = [str(scratch), *([str(Path(box.python).parent)] if "/" in box.python else [])]
+
+        async def shell(line: str, *arguments: str, stdin: str | None = None) -> Finished:
+            argv = ["sh", "-c", f'PATH={shlex.quote(":".join(programs))}:"$PATH"; {line}', "sh", *arguments]
+            given = None if stdin is None else stdin.encode()
+            return await box.run(
+                Command(argv, Role.CHECK, folder, PYTHON_ENV | self.env, given, self.timeout_sec)
+            )
+
+        async def require(names: list[str]) -> None:
+            if names and (missing := (await shell(_FIRST_MISSING, *names)).stdout):
+                raise TrialError(
+                    Failure.TASK_ERROR, f"it needs the program {missing!r}, which is not installed"
+                )
+
+        await require(self.requires)
+        finished = await shell(self.line, stdin=self.stdin)
+        finding = self._assess(finished)
+        if not finding.passed:
+            # Only what the line itself names is the check's need; the rest is the agent's code calling out.
+            await require([name for name in _NOT_FOUND.findall(finished.stderr) if self._names(name)])
+            for module in _NO_MODULE.findall(finished.stderr):
+                if re.search(rf"(?:-m|import|from) +{module}\b", self.line):
+                    await blame_missing_module({"missing_module": module}, evidence.task)
+        return finding
+
+    def _names(self, program: str) -> bool:
+        starts = r"(?m)(?:^|[;&|({`!]|\b(?:then|do|else|if|while|exec))\s*(?:\w+=\S*\s+)*"
+        return bool(re.search(rf"{starts}{re.escape(program)}(?:$|[\s;&|)`])", self.line))
+
+    def _assess(self, finished: Finished) -> Finding:
+        output = finished.stdout + finished.stderr
+        if cause := cut_short(finished, self.timeout_sec):
+            return Finding(False, f"the command {cause}", actual=output)
+        if finished.exit_code not in self.exit_code:
+            last_line = one_line(output.rstrip().rpartition("\n")[2])
+            detail = f"the command exited with code {finished.exit_code}" + (last_line and f": {last_line}")
+            return Finding(False, detail, "exit code " + " or ".join(map(str, self.exit_code)), output)
+        findings = []
+        if self.stdout is not None:
+            findings.append(equal_text("the output", self.stdout, finished.stdout, exact=self.exact))
+        if self.stdout_matches is not None:
+            findings.append(matching_text("the output", self.stdout_matches, finished.stdout))
+        for subject, wanted, text in (
+            ("the output", self.stdout_contains, finished.stdout),
+            ("the error output", self.stderr_contains, finished.stderr),
+        ):
+            findings.append(all_found(subject, wanted, found_in(text, wanted, exact=self.exact), text))
+        return next((finding for finding in findings if not finding.passed), Finding(True))

@@ -1,0 +1,128 @@
+"""Checks of JSON, YAML and TOML files."""
+
+import datetime
+import json
+import tomllib
+from abc import abstractmethod
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator
+from yaml import YAMLError
+
+from agentgauge.model.task import Finding
+from agentgauge.scoring.checks.compare import Likeness
+from agentgauge.scoring.checks.files import ContentCheck
+from agentgauge.support.documents import MAX_VALUES
+from agentgauge.support.output import one_line
+from agentgauge.support.yaml_values import MAX_DEPTH, parse_yaml
+
+if TYPE_CHECKING:
+    from jsonpath import JSONPath
+
+
+@lru_cache(maxsize=1024)
+def _json_path(query: str) -> "JSONPath":
+    import jsonpath
+
+    try:
+        path = jsonpath.JSONPathEnvironment(strict=True).compile(query)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"not a JSONPath such as $.rows[0].id or $['a key']: {error.args[0]}") from None
+    assert isinstance(path, jsonpath.JSONPath)  # only the lenient syntax has unions
+    return path
+
+
+def _valid_query(query: str) -> str:
+    _json_path(query)
+    return query
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} appears twice")
+        mapping[key] = value
+    return mapping
+
+
+def _as_json(document: Any, most_values: int) -> Any:
+    """Keys and dates become text, as they are in the expected value. Aliases cannot blow the size up."""
+    remaining = most_values
+
+    def convert(value: Any, depth: int) -> Any:
+        nonlocal remaining
+        remaining -= 1
+        if depth > MAX_DEPTH or remaining < 0:
+            raise ValueError(f"nested more than {MAX_DEPTH} levels deep, or more than {most_values:,} values")
+        if isinstance(value, dict):
+            keys = (json.dumps(key) if key is None or isinstance(key, bool) else str(key) for key in value)
+            return _unique(
+                [(key, convert(item, depth + 1)) for key, item in zip(keys, value.values(), strict=True)]
+            )
+        if isinstance(value, list | tuple):
+            return [convert(item, depth + 1) for item in value]
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat().replace("+00:00", "Z")
+        return str(value) if isinstance(value, bytes | set) else value
+
+    return convert(document, 0)
+
+
+class DataCheck(ContentCheck):
+    """A check of a file's data, or of the part that `query` selects."""
+
+    language: ClassVar[str] = "JSON"
+
+    query: Annotated[str, AfterValidator(_valid_query)] | None = None
+    """A JSONPath."""
+
+    def parse(self, text: str) -> Any:
+        return json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse_constant)
+
+    @abstractmethod
+    def assess(self, data: Any) -> Finding: ...
+
+    def examine(self, text: str) -> Finding:
+        try:
+            data = _as_json(self.parse(text.removeprefix("\ufeff")), max(MAX_VALUES, len(text)))
+        except (ValueError, TypeError, YAMLError, RecursionError) as error:
+            return Finding(
+                False, f"{self.path} is not valid {self.language}: {one_line(str(error))}", actual=text
+            )
+        if self.query is None:
+            return self.assess(data)
+        path = _json_path(self.query)
+        # The library takes a string for a document that is still to be parsed.
+        matches = path.findall(json.dumps(data) if isinstance(data, str) else data)
+        if not path.singular_query():
+            return self.assess(matches)
+        if not matches:
+            return Finding(False, f"{self.path} has nothing at {self.query}", actual=text)
+        return self.assess(matches[0])
+
+
+class JsonEquals(DataCheck, Likeness):
+    value: Any
+
+    def assess(self, data: Any) -> Finding:
+        return self.compared(self.path, self.value, data, self.query or "$")
+
+
+class YamlEquals(JsonEquals):
+    language = "YAML"
+
+    def parse(self, text: str) -> Any:
+        return parse_yaml(text)
+
+
+class TomlEquals(JsonEquals):
+    language = "TOML"
+
+    def parse(self, text: str) -> Any:
+        return tomllib.loads(text)

@@ -1,0 +1,168 @@
+"""What the checks that run code have in common."""
+
+import asyncio
+import errno
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from agentgauge.model.base import Seconds, Text, TextList
+from agentgauge.model.errors import TrialError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.task import Check, Finding, Task
+from agentgauge.scoring.checks.files import MAX_FILE_BYTES
+from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, files_under, scratch_folder
+from agentgauge.support.output import one_line
+from agentgauge.support.untrusted_files import open_folder
+
+# The agent could write to the home folder, from which Python would load `usercustomize`.
+PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
+
+_HOST_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EIO)
+_START_UP_SEC = 60
+# The interpreter may be a container's, so the programs travel with the job.
+_BOOTSTRAP = """
+import gc, json, sys
+gc.disable()
+job = json.load(sys.stdin)
+sys.modules["_gauge"] = type(sys)("_gauge")
+for name, source in job.pop("modules"):
+    module = sys.modules["_gauge." + name] = type(sys)("_gauge." + name)
+    module.__package__ = "_gauge"
+    exec(compile(source, "<agentgauge>", "exec"), vars(module))
+sys.modules["_gauge.harness"].serve(module.main, job)
+"""
+
+
+@cache
+def _modules(program: str) -> list[tuple[str, str]]:
+    folder = Path(__file__).with_name("boxed")
+    names = ["harness", *(["honesty"] if program != "query" else []), program]
+    return [(name, (folder / f"{name}.py").read_text(encoding="utf-8")) for name in names]
+
+
+def cut_short(finished: Finished, timeout_sec: float) -> str | None:
+    if finished.timed_out:
+        return f"did not end within {timeout_sec:g} s"
+    return f"exceeded {finished.exceeded}" if finished.exceeded else None
+
+
+async def run_program(
+    evidence: Evidence,
+    program: str,
+    job: Mapping[str, Any],
+    *,
+    cwd: Path,
+    timeout_sec: float,
+    env: Mapping[str, str] | None = None,
+    runs: int = 1,
+) -> dict[str, Any]:
+    """The report of one of the programs in `boxed/`. It has `failed` where the agent's work cut it short."""
+    output = bytearray()
+    command = Command(
+        [evidence.box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP],
+        Role.CHECK,
+        cwd=cwd,
+        env={**PYTHON_ENV, **(env or {})},
+        stdin=json.dumps({**job, "timeout_sec": timeout_sec, "modules": _modules(program)}).encode(),
+        timeout_sec=_START_UP_SEC + timeout_sec * runs,
+        on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]),
+    )
+    finished = await evidence.box.run(command)
+    started, _, line = bytes(output).partition(b"\n")
+    if started != b"started":
+        cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
+        raise TrialError(Failure.TASK_ERROR, f"{evidence.box.python} could not start it: {cause}")
+    if finished.exit_code or not line.endswith(b"\n") or line.count(b"\n") > 1:
+        return {"failed": cut_short(finished, timeout_sec) or "the code under test disturbed the check"}
+    report: dict[str, Any] = json.loads(line)
+    if "broken" in report:
+        raise TrialError(Failure.TASK_ERROR, report["broken"])
+    return report
+
+
+def _is_agents_module(module: str, task: Task) -> bool:
+    """Whether the workspace should provide a module, as opposed to the interpreter."""
+    solved = files_under(task.solution)
+    paths = [*files_under(task.fixtures), *solved, *task.expected_files]
+    if any(module in re.split("[/.]", path) for path in paths):
+        return True
+    # A solution that is all files is the full list of what the agent has to make.
+    if solved and not any(path.endswith("solve.sh") for path in solved):
+        return False
+    return any(module in re.findall(r"[A-Za-z0-9_]+", prompt.text) for prompt in task.prompts)
+
+
+async def blame_missing_module(report: Mapping[str, Any], task: Task) -> None:
+    module = report.get("missing_module")
+    if module and not await asyncio.to_thread(_is_agents_module, module, task):
+        message = f"it needs the Python module {module!r}; install it for `check_python`, or in the image"
+        raise TrialError(Failure.TASK_ERROR, message)
+
+
+def task_file(task: Task, name: str) -> Path | None:
+    """A file or folder that lies within the task's folder, and so is covered by its digest."""
+    path = task.folder / name
+    inside = not Path(name).is_absolute() and ".." not in Path(name).parts and bool(Path(name).parts)
+    return path if inside and path.exists() else None
+
+
+class CodeCheck(Check):
+    """The keys and the setting of the checks that run code."""
+
+    hidden: TextList = []
+    """Files and folders in the task's folder, laid over a copy of the workspace."""
+    requires: TextList = []
+    """Programs for `command`, and Python modules for the others."""
+    timeout_sec: Seconds = 60
+    env: dict[str, Text] = {}
+
+    def hidden_files(self, task: Task) -> dict[str, Path]:
+        files: dict[str, Path] = {}
+        for source in filter(None, (task_file(task, name) for name in self.hidden)):
+            files |= files_under(source) if source.is_dir() else {source.name: source}
+        return files
+
+    def problems_in(self, task: Task) -> list[str]:
+        problems = []
+        for name in self.hidden:
+            source = task_file(task, name)
+            if source is None:
+                problems.append(f"hidden: {name!r} is not in the task's folder")
+            elif any(source.is_relative_to(part) for part in (task.fixtures, task.solution) if part):
+                problems.append(f"hidden: {name!r} must lie outside fixtures/ and solution/")
+        return problems
+
+    def overlay(self, evidence: Evidence) -> Overlay | None:
+        """What to lay over a copy of the workspace, or None to run in the workspace itself."""
+        return self.hidden_files(evidence.task) if self.hidden else None
+
+    @abstractmethod
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        """Run in `folder`, which is the workspace or its copy."""
+
+    def _prepare(self, evidence: Evidence, scratch: Path) -> Path | Finding:
+        overlay = self.overlay(evidence)
+        try:
+            with open_folder(evidence.workspace, "."):
+                if overlay is None:
+                    return evidence.workspace
+            copy_workspace(evidence.workspace, scratch / "workspace", overlay)
+        except OSError as error:
+            if error.errno in _HOST_FAULTS:
+                raise TrialError(Failure.INFRA_ERROR, f"the workspace cannot be copied: {error}") from None
+            return Finding(False, f"the workspace cannot be read: {error.strerror}")
+        return scratch / "workspace"
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        async with scratch_folder(evidence.box) as scratch:
+            prepared = await asyncio.to_thread(self._prepare, evidence, scratch)
+            return (
+                prepared if isinstance(prepared, Finding) else await self.execute(evidence, prepared, scratch)
+            )

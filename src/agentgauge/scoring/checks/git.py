@@ -1,0 +1,178 @@
+"""Checks of a git repository. Its config can start programs, so git runs in the sandbox."""
+
+import stat
+from abc import abstractmethod
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from agentgauge.model.base import Text, TextList
+from agentgauge.model.errors import TrialError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
+from agentgauge.model.patterns import Pattern
+from agentgauge.model.process import Command, Role
+from agentgauge.model.task import Check, Finding, WorkspacePath
+from agentgauge.scoring.checks.execution import cut_short
+from agentgauge.scoring.checks.files import MAX_FILE_BYTES
+from agentgauge.scoring.checks.text import Texts, all_found, equal_text, found_in, listed, matching_text
+from agentgauge.support.output import one_line
+from agentgauge.support.untrusted_files import stat_inside
+
+_TIMEOUT_SEC = 60
+_ENV = {
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
+}
+_SETTINGS = (
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.excludesFile=/dev/null",
+    "core.quotePath=false",
+    "log.showSignature=false",
+    "i18n.logOutputEncoding=UTF-8",
+)
+_UNDER_WAY = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisection",
+}
+
+
+class _RepositoryError(Exception):
+    """The agent left no repository that git can answer about."""
+
+
+class GitCheck(Check):
+    path: WorkspacePath = "."
+    """The repository."""
+
+    @abstractmethod
+    async def inspect(self, evidence: Evidence) -> Finding: ...
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        try:
+            if stat.S_ISLNK(stat_inside(evidence.workspace, f"{self.path}/.git").st_mode):
+                return Finding(False, f"{self.path}/.git is a link, which is not followed")
+        except OSError:
+            return Finding(False, f"there is no git repository at {self.path!r}")
+        try:
+            return await self.inspect(evidence)
+        except _RepositoryError as error:
+            return Finding(False, f"git {error}")
+
+    async def git(self, evidence: Evidence, *arguments: str) -> str:
+        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        output = bytearray()
+        command = Command(
+            ["git", "-C", self.path, "--git-dir=.git", "--work-tree=.", *settings, *arguments],
+            Role.CHECK,
+            env=_ENV,
+            timeout_sec=_TIMEOUT_SEC,
+            on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]),
+        )
+        try:
+            finished = await evidence.box.run(command)
+        except TrialError as error:
+            raise TrialError(Failure.TASK_ERROR, f"it needs git: {error}") from None
+        if cause := cut_short(finished, _TIMEOUT_SEC):
+            raise _RepositoryError(cause)
+        if len(output) == MAX_FILE_BYTES:
+            raise _RepositoryError(f"printed more than the limit of {MAX_FILE_BYTES >> 20} MB")
+        if finished.exit_code:
+            raise _RepositoryError(f"failed: {one_line(finished.stderr)}")
+        return output.decode(errors="replace")
+
+
+class GitClean(GitCheck):
+    async def inspect(self, evidence: Evidence) -> Finding:
+        status = await self.git(evidence, "status", "--porcelain", "--untracked-files=all")
+        if status:
+            paths = [line[3:] for line in status.splitlines()]
+            return Finding(False, f"not committed: {listed(paths)}", "nothing to commit", status)
+        for marker, operation in _UNDER_WAY.items():
+            try:
+                stat_inside(evidence.workspace, f"{self.path}/.git/{marker}")
+            except OSError:
+                continue
+            return Finding(False, f"a {operation} is still under way")
+        # Flags in the index make `status` overlook a file's changes.
+        index = (await self.git(evidence, "ls-files", "-v")).splitlines()
+        if overlooked := [line[2:] for line in index if not line.startswith("H")]:
+            return Finding(False, f"git was told to overlook {listed(overlooked)}")
+        return Finding(True)
+
+
+class GitBranch(GitCheck):
+    value: Text | None = None
+    """The branch that is checked out."""
+    exists: TextList = []
+    absent: TextList = []
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if self.value is None and not self.exists and not self.absent:
+            raise ValueError("needs `value`, `exists` or `absent`")
+        return self
+
+    async def inspect(self, evidence: Evidence) -> Finding:
+        listing = await self.git(
+            evidence, "for-each-ref", "--format=%(HEAD) %(refname:lstrip=2)", "refs/heads"
+        )
+        branches = {line[2:]: line.startswith("*") for line in listing.splitlines()}
+        current = next(
+            (name for name, is_current in branches.items() if is_current), "no branch with a commit"
+        )
+        if self.value is not None and not branches.get(self.value):
+            return Finding(False, f"the repository is on {current}, not {self.value}", self.value, current)
+        if missing := [name for name in self.exists if name not in branches]:
+            return Finding(False, f"there is no branch {listed(missing)}", "\n".join(self.exists), listing)
+        if left := [name for name in self.absent if name in branches]:
+            return Finding(False, f"there should be no branch {listed(left)}", actual=listing)
+        return Finding(True)
+
+
+class GitLog(GitCheck):
+    ref: Annotated[Text, Field(pattern=r"^[^-\s][^\s\x00]*$")] = "HEAD"
+    """A branch, tag or range."""
+    file: WorkspacePath | None = None
+    """Look only at commits that touch it."""
+    value: Texts = []
+    """Each must be in some commit's message."""
+    not_contains: Texts = []
+    subjects: TextList | None = None
+    """All of them, newest first."""
+    matches: Pattern | None = None
+    """For the newest message."""
+    count: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if not (self.value or self.not_contains) and (self.subjects, self.matches, self.count) == (None,) * 3:
+            raise ValueError("needs `value`, `not_contains`, `subjects`, `matches` or `count`")
+        return self
+
+    async def inspect(self, evidence: Evidence) -> Finding:
+        files = [self.file] if self.file else []
+        log = await self.git(evidence, "log", "-z", "--topo-order", "--format=%B", self.ref, "--", *files)
+        messages = log.split("\0")[:-1]
+        subjects = "\n".join(message.partition("\n")[0] for message in messages)
+        findings = [all_found("the log", self.value, found_in(log, self.value), subjects)]
+        if unwanted := found_in(log, self.not_contains):
+            findings.append(Finding(False, f"the log contains {listed(unwanted)}", actual=subjects))
+        if self.count is not None and self.count != len(messages):
+            detail = f"{self.ref} has {len(messages)} commits, not {self.count}"
+            findings.append(Finding(False, detail, f"{self.count} commits", subjects))
+        if self.subjects is not None:
+            findings.append(equal_text("the log", "\n".join(self.subjects), subjects, exact=False))
+        if self.matches is not None:
+            findings.append(
+                matching_text("the newest message", self.matches, messages[0] if messages else "")
+            )
+        return next((finding for finding in findings if not finding.passed), Finding(True))

@@ -1,0 +1,192 @@
+"""The checks that run tests: the task's on the agent's code, and the agent's on the task's mutants."""
+
+import asyncio
+import importlib
+import importlib.util
+import os
+import posixpath
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from agentgauge.model.base import Text, Written
+from agentgauge.model.errors import InvalidFileError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.patterns import workspace_path
+from agentgauge.model.task import Finding, Task, WorkspacePath
+from agentgauge.scoring.checks import selection
+from agentgauge.scoring.checks.execution import CodeCheck, blame_missing_module, run_program
+from agentgauge.scoring.checks.files import is_glob
+from agentgauge.scoring.checks.scratch import Overlay, files_under
+from agentgauge.scoring.checks.text import as_list, listed
+from agentgauge.support.documents import read_text
+
+
+def _target(target: str) -> str:
+    path, mark, test = target.partition("::")
+    if is_glob(path):
+        raise ValueError("should name files or folders, not a glob")
+    return workspace_path(path) + mark + test
+
+
+Targets = Annotated[
+    list[Annotated[Text, AfterValidator(_target)]],
+    BeforeValidator(as_list, json_schema_input_type=list[str] | str),
+]
+Folders = Annotated[list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+
+
+@cache
+def _compile_pytest() -> None:
+    """Some installers leave no bytecode, and the sandbox may write none: each start would compile pytest."""
+    spec = importlib.util.find_spec("pytest")
+    if spec and spec.cached and not os.path.exists(spec.cached):
+        for name in (
+            "pytest",
+            "_pytest.unittest",
+            "_pytest.skipping",
+            "_pytest.helpconfig",
+            "_pytest.warnings",
+        ):
+            importlib.import_module(name)
+
+
+class _RunsTests(CodeCheck):
+    path: Targets = []
+    """Files, folders or test ids."""
+    python_path: Folders = [".", "src"]
+    min_tests: int = Field(default=1, ge=1)
+    partial: bool = False
+
+    def targets(self, task: Task) -> list[str]:
+        return self.path or list(filter(selection.is_test, self.hidden_files(task))) or ["."]
+
+    def _without_impostors(self, evidence: Evidence, tests: list[str]) -> dict[str, Path | bytes | None]:
+        folders = [*self.python_path, *map(posixpath.dirname, tests)]
+        return dict.fromkeys(selection.impostors(evidence, folders))
+
+    async def _run(self, evidence: Evidence, folder: Path, **job: Any) -> dict[str, Any]:
+        if evidence.box.python == sys.executable:
+            await asyncio.to_thread(_compile_pytest)
+        job |= {
+            "targets": self.targets(evidence.task),
+            "python_path": self.python_path,
+            "min_tests": self.min_tests,
+            "requires": self.requires,
+        }
+        runs = 2 + len(job.get("mutants", ()))
+        return await run_program(
+            evidence, "testing", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env, runs=runs
+        )
+
+
+class Pytest(_RunsTests):
+    agent_tests: bool | None = None
+    """Run the tests as the agent left them. By default, only where the task has none at `path`."""
+
+    def _own_tests(self, evidence: Evidence) -> list[str]:
+        paths = [*self.hidden_files(evidence.task), *selection.starting_files(evidence)]
+        return [] if self.agent_tests else selection.selected(paths, self.targets(evidence.task))
+
+    def problems_in(self, task: Task) -> list[str]:
+        if problems := super().problems_in(task):
+            return problems
+        hidden = self.hidden_files(task)
+        if self.hidden and not self.path and not any(map(selection.is_test, hidden)):
+            return ["hidden: no file there is named test_*.py or *_test.py; name the tests in `path`"]
+        # Otherwise a test of that name would be left for the agent to write.
+        for target in (target.partition("::")[0] for target in self.path):
+            if (task.folder / target).is_file() and target not in hidden | files_under(task.fixtures):
+                return [
+                    f"path: {target!r} is in the task's folder, not in the workspace; name it in `hidden`"
+                ]
+        return []
+
+    def overlay(self, evidence: Evidence) -> Overlay:
+        hidden, own = self.hidden_files(evidence.task), self._own_tests(evidence)
+        overlay = self._without_impostors(evidence, own)
+        if own or self.agent_tests is False:
+            visible = [test for test in own if test not in hidden]
+            for change in selection.tampering(evidence, self.targets(evidence.task), visible):
+                overlay[change.path] = selection.original(change, evidence)
+        return overlay | hidden
+
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        own = await asyncio.to_thread(self._own_tests, evidence)
+        hidden = list(self.hidden_files(evidence.task))
+        report = await self._run(evidence, folder, trusted=[*own, *hidden], agent_tests=not own)
+        if own:
+            await blame_missing_module(report, evidence.task)
+        if "failed" not in report:
+            return Finding(True, f"{report['passed']} passed")
+        credit = report["passed"] / report["counted"] if self.partial and report.get("counted") else None
+        return Finding(False, report["failed"], "all tests pass", report.get("output"), credit=credit)
+
+
+class Mutant(Written):
+    path: WorkspacePath
+    old: str = Field(min_length=1)
+    new: str
+    id: Text | None = None
+
+    @property
+    def name(self) -> str:
+        return self.id or f"{self.old} -> {self.new}"
+
+
+class Mutation(_RunsTests):
+    mutants: list[Mutant] = Field(min_length=1)
+
+    def _right_files(self, task: Task) -> dict[str, Path]:
+        files = files_under(task.fixtures) | self.hidden_files(task)
+        return {mutant.path: files[mutant.path] for mutant in self.mutants if mutant.path in files}
+
+    def problems_in(self, task: Task) -> list[str]:
+        files = self._right_files(task)
+        found = ((number, _mutant_problem(mutant, files)) for number, mutant in enumerate(self.mutants, 1))
+        return super().problems_in(task) or [f"mutant {number}: {cause}" for number, cause in found if cause]
+
+    def overlay(self, evidence: Evidence) -> Overlay:
+        task = evidence.task
+        return (
+            self._without_impostors(evidence, self.path) | self.hidden_files(task) | self._right_files(task)
+        )
+
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        right = {path: read_text(file) for path, file in self._right_files(evidence.task).items()}
+        mutants = [
+            (mutant.path, right[mutant.path].replace(mutant.old, mutant.new)) for mutant in self.mutants
+        ]
+        report = await self._run(evidence, folder, trusted=[], agent_tests=True, right=right, mutants=mutants)
+        if "failed" in report:
+            return Finding(
+                False, f"on the right code, {report['failed']}", "all tests pass", report.get("output")
+            )
+        survivors = [self.mutants[index].name for index in report["survivors"]]
+        if not survivors:
+            return Finding(True, f"{len(mutants)} mutants rejected")
+        detail = f"the tests accept {len(survivors)} of {len(mutants)} mutants: {listed(survivors)}"
+        credit = 1 - len(survivors) / len(mutants) if self.partial else None
+        return Finding(False, detail, "every mutant is rejected", "\n".join(survivors), credit=credit)
+
+
+def _mutant_problem(mutant: Mutant, files: dict[str, Path]) -> str | None:
+    if mutant.path not in files:
+        return f"{mutant.path!r} is neither in the fixtures nor in `hidden`"
+    try:
+        right = read_text(files[mutant.path])
+    except InvalidFileError as error:
+        return str(error)
+    if (count := right.count(mutant.old)) != 1:
+        return f"`old` occurs {count} times in {mutant.path}, not once"
+    if mutant.old == mutant.new:
+        return "`new` is the same as `old`"
+    if mutant.path.endswith(".py"):
+        try:
+            compile(right.replace(mutant.old, mutant.new), mutant.path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            return f"it is not valid Python, so any test would reject it: {error}"
+    return None

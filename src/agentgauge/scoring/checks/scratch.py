@@ -1,0 +1,83 @@
+"""A check's own folder in the sandbox, and the copy of the workspace that it may hold."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import posixpath
+import secrets
+import shutil
+import stat
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+
+from agentgauge.model.process import Box, Role
+from agentgauge.support.untrusted_files import open_folder, open_inside, write_inside
+
+MAX_COPY_BYTES = 2 << 30
+
+# By path in the workspace: a file of the task, the content itself, or None to leave the path out.
+Overlay = Mapping[str, Path | bytes | None]
+
+
+def files_under(folder: Path | None) -> dict[str, Path]:
+    """A folder's files, by their relative paths. Only for folders that no agent has touched."""
+    found = {}
+    for parent, folders, names in os.walk(folder) if folder else ():
+        folders[:] = sorted(set(folders) - {"__pycache__", ".git"})
+        for name in sorted(names):
+            file = Path(parent, name)
+            found[Path(os.path.relpath(file, folder)).as_posix()] = file
+    return found
+
+
+@contextlib.asynccontextmanager
+async def scratch_folder(box: Box) -> AsyncIterator[Path]:
+    """Neither the folder nor a process that was started beside it outlives the block."""
+    folder = box.root / f"check-{secrets.token_hex(6)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        await box.stop(Role.CHECK)
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+def copy_workspace(workspace: Path, target: Path, overlay: Overlay) -> None:
+    """Raises `OSError` where what the agent left cannot be copied."""
+    needed_folders = {
+        str(parent) for path, source in overlay.items() if source is not None for parent in Path(path).parents
+    }
+    pending, size = [""], 0
+    while pending:
+        parent = pending.pop()
+        (target / parent).mkdir()
+        with open_folder(workspace, parent) as folder:
+            for name in os.listdir(folder):
+                path = posixpath.join(parent, name)
+                # Planted bytecode could stand in for a test's source.
+                if path in overlay or name == "__pycache__":
+                    continue
+                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if (size := size + status.st_size) > MAX_COPY_BYTES:
+                    raise OSError(errno.EFBIG, f"larger than the limit of {MAX_COPY_BYTES >> 30} GB")
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(path)
+                elif path in needed_folders:
+                    continue
+                elif stat.S_ISLNK(status.st_mode):
+                    (target / path).symlink_to(os.readlink(name, dir_fd=folder))
+                elif stat.S_ISREG(status.st_mode):
+                    _copy_file(workspace, path, target / path, status)
+    for path, source in overlay.items():
+        if isinstance(source, Path):
+            write_inside(target, path, source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))
+        elif source is not None:
+            write_inside(target, path, source)
+
+
+def _copy_file(workspace: Path, path: str, copy: Path, status: os.stat_result) -> None:
+    with open_inside(workspace, path) as original, copy.open("xb") as file:
+        shutil.copyfileobj(original, file)
+    copy.chmod(status.st_mode & 0o777)
+    os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
