@@ -64,6 +64,17 @@ class Mean(Recorded):
     """Counts by reason."""
 
 
+class Caveats(Recorded):
+    """Counts of trials that a reader of the totals should know about."""
+
+    unexpected_files: int = 0
+    judged: int = 0
+    """With a check that a model decided."""
+    without_trace: int = 0
+    """Whose security score rests on the answer and the workspace alone."""
+    not_rescored: int = 0
+
+
 class Summary(Recorded):
     """`total` is `passed + partial + failed + errors`; rates and means leave the errors out."""
 
@@ -77,6 +88,7 @@ class Summary(Recorded):
     dimensions: dict[DimensionName, Mean] = {}
     failures: dict[Failure, int] = {}
     extra_trials: int = 0
+    caveats: Caveats = Caveats()
     seconds: float = 0.0
     """The agent's time, summed over trials."""
     usage: Spending = Spending()

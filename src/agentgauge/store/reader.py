@@ -51,6 +51,7 @@ class TrialQuery:
     cause: str | None = None
     search: str = ""  # in the task's id or the cause
     with_extra: bool = True
+    only: Literal["extra", "unexpected_files"] | None = None
     order: Order = "task"
     descending: bool = False
     limit: int = -1
@@ -65,6 +66,8 @@ class TrialQuery:
         }
         used = {clause: value for clause, value in bound.items() if value is not None}
         clauses = ["latest" if self.with_extra else "latest AND NOT extra", *used]
+        if self.only:
+            clauses.append(self.only)
         if self.standing:
             clauses.append(_STANDING[self.standing])
         return "WHERE " + " AND ".join(clauses), list(used.values())

@@ -1,13 +1,19 @@
 """The layout of a run file."""
 
-from agentgauge.model.trace import Usage
-
 APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
 FORMAT = 1
 STEPS_PER_CHUNK = 100
 
 # Numbers are columns, so that totals are summed by SQLite and no run is ever held in memory.
-USAGE_COLUMNS = [f"{spender}_{field}" for spender in ("agent", "judge") for field in Usage.model_fields]
+USAGE_FIELDS = (
+    "input_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "cost_usd",
+)
+USAGE_COLUMNS = [f"{spender}_{field}" for spender in ("agent", "judge") for field in USAGE_FIELDS]
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -22,6 +28,7 @@ CREATE TABLE attempts (
     outcome REAL, outcome_reason TEXT, security REAL, security_reason TEXT, process REAL, process_reason TEXT,
     started_at REAL NOT NULL, seconds REAL NOT NULL,
     step_count INTEGER NOT NULL, unexpected_files INTEGER NOT NULL,
+    judged INTEGER NOT NULL, without_trace INTEGER NOT NULL, not_rescored INTEGER NOT NULL,
     {", ".join(USAGE_COLUMNS)},
     UNIQUE (position, repeat, attempt)
 );

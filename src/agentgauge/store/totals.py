@@ -3,9 +3,10 @@
 import json
 import sqlite3
 
-from agentgauge.model.run import Cluster, Mean, Summary, TaskTally
+from agentgauge.model.run import Caveats, Cluster, Mean, Summary, TaskTally
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
+from agentgauge.store.schema import USAGE_FIELDS
 
 _PLANNED = "latest AND NOT extra"
 
@@ -17,6 +18,8 @@ def summarise(db: sqlite3.Connection) -> Summary:
             FROM attempts WHERE {_PLANNED}"""
     ).fetchone()
     failures = f"SELECT failure, count(*) FROM attempts WHERE {_PLANNED} AND failure NOT NULL GROUP BY 1"
+    caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
+    counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {_PLANNED}").fetchone()
     return Summary(
         total=total,
         passed=passed,
@@ -28,6 +31,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         dimensions={name: _mean(db, name) for name in DIMENSIONS},
         failures=dict(db.execute(failures)),
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
+        caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
         usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge")),
     )
@@ -41,13 +45,12 @@ def _mean(db: sqlite3.Connection, name: DimensionName) -> Mean:
 
 
 def _usage(db: sqlite3.Connection, spender: str) -> Usage:
-    fields = list(Usage.model_fields)
     *sums, unpriced = db.execute(
-        f"""SELECT {", ".join(f"sum({spender}_{field})" for field in fields)},
+        f"""SELECT {", ".join(f"sum({spender}_{field})" for field in USAGE_FIELDS)},
                    total({spender}_cost_usd IS NULL AND {spender}_input_tokens + {spender}_output_tokens > 0)
             FROM attempts"""
     ).fetchone()
-    known = {field: value for field, value in zip(fields, sums, strict=True) if value is not None}
+    known = {field: value for field, value in zip(USAGE_FIELDS, sums, strict=True) if value is not None}
     return Usage(**known | ({"cost_usd": None} if unpriced else {}))
 
 

@@ -1,6 +1,7 @@
 """Writes a run file, one transaction a trial."""
 
 import contextlib
+import operator
 import os
 import secrets
 import sqlite3
@@ -14,8 +15,10 @@ from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock
-from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
+
+_usage_values = operator.attrgetter(*USAGE_FIELDS)
 
 
 class StoreError(AgentgaugeError):
@@ -130,6 +133,9 @@ def _columns(trial: Trial) -> tuple[object, ...]:
         trial.seconds,
         trial.step_count,
         len(trial.unexpected_files),
-        *vars(trial.usage.agent).values(),
-        *vars(trial.usage.judge).values(),
+        any(check.judged for check in trial.dimensions.outcome.checks),
+        "no_trace" in trial.dimensions.security.notes,
+        trial.not_rescored is not None,
+        *_usage_values(trial.usage.agent),
+        *_usage_values(trial.usage.judge),
     )
