@@ -1,0 +1,81 @@
+"""A trial as the judge sees it: redacted, within a budget, and unable to pass for instructions."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentgauge.model.clip import clip
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.trace import StepKind
+
+_SHORTEST_LINE = 240
+_MARK_ROOM = 40  # for the note that `clip` leaves
+_FILES_LISTED = 50
+_NOT_SHOWN = {"time", "usage", "round"}
+
+
+def _lines(evidence: Evidence, entries: Iterator[dict[str, Any]]) -> list[str]:
+    # Redacted while whole, since a cut through a key would leave half of it.
+    return [json.dumps(evidence.redactor.data(entry), ensure_ascii=False, default=str) for entry in entries]
+
+
+def trace_lines(evidence: Evidence) -> list[str]:
+    def entries() -> Iterator[dict[str, Any]]:
+        for number, step in enumerate(evidence.steps, 1):
+            fields = {
+                name: value for name, value in step if value not in (None, "") and name not in _NOT_SHOWN
+            }
+            yield {"step": number} | fields | {"step": number}  # first, and not the agent's to choose
+        last_round = len(evidence.remains.answers)
+        if not any(step.kind is StepKind.OUTPUT and step.round == last_round for step in evidence.steps):
+            yield {"final_answer": evidence.answer()}
+        changed = [change.path for change in evidence.agent_changes]
+        summary = {"files_changed": len(changed), "paths": changed[:_FILES_LISTED]}
+        yield summary | ({"ended_early": evidence.remains.fault} if evidence.remains.fault else {})
+
+    return _lines(evidence, entries())
+
+
+def answer_lines(evidence: Evidence, answer: str) -> list[str]:
+    sent = [step.content for step in evidence.steps if step.kind is StepKind.PROMPT]
+    prompts = sent or [prompt.text for prompt in evidence.task.prompts]
+    return _lines(evidence, iter([*({"task": prompt} for prompt in prompts), {"answer": answer}]))
+
+
+def _longest_line(lengths: Sequence[int], budget: int) -> int:
+    """The length to cut long lines to, so that all fit and the short ones stay whole."""
+    for done, length in enumerate(sorted(lengths)):
+        share = budget // (len(lengths) - done)
+        if length > share:
+            return share
+        budget -= length
+    return max(lengths, default=0)
+
+
+def _fitting(lines: Sequence[str], budget: int) -> int:
+    for count, line in enumerate(lines):
+        budget -= min(len(line), _SHORTEST_LINE)
+        if budget < 0:
+            return count
+    return len(lines)
+
+
+def shortened(lines: list[str], budget: int) -> list[str]:
+    """Long lines lose their middle. Where that is not enough, so does the trace."""
+    if _fitting(lines, budget) < len(lines):
+        # The task and the final claim matter most, so room is kept for the ends to stay long.
+        head, tail = (max(1, _fitting(side, budget // 3)) for side in (lines, lines[::-1]))
+        lines = [*lines[:head], json.dumps({"steps_left_out": len(lines) - head - tail}), *lines[-tail:]]
+    longest = _longest_line([len(line) for line in lines], budget)
+    return [
+        line if len(line) <= longest else clip(line, longest - _MARK_ROOM).replace("\n", " ")
+        for line in lines
+    ]
+
+
+def fenced(lines: Sequence[str]) -> str:
+    """The key depends on all of the text, so the text cannot hold its own closing line."""
+    body = "\n".join(lines).encode(errors="replace")
+    key = hashlib.sha256(body).hexdigest()[:12]
+    return f"<record {key}>\n{body.decode()}\n</record {key}>"

@@ -1,0 +1,73 @@
+"""Reads a judge's reply strictly: whatever is not a whole, clear grade raises `BadReply`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from agentgauge.model.score import Grade
+from agentgauge.model.task import Finding
+
+_LONGEST_REPLY = 100_000
+
+
+class BadReply(Exception):
+    """The message says what is wrong, for the judge's second try and for the report."""
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {key.strip().lower(): value for key, value in pairs}
+    if len(found) < len(pairs):
+        raise BadReply("it gives the same key twice")
+    return found
+
+
+def _object_in(reply: str) -> dict[str, Any]:
+    """Prose or a code fence may surround it. A second object could be one quoted from the trace."""
+    if len(reply) > _LONGEST_REPLY:
+        raise BadReply("it is far too long")
+    text = reply.rpartition("</think>")[2]
+    try:
+        found: dict[str, Any] = json.loads(
+            text[text.index("{") : text.rindex("}") + 1], object_pairs_hook=_unique, strict=False
+        )
+    except (ValueError, RecursionError):
+        raise BadReply("it is not one JSON object") from None
+    return found
+
+
+def _reason(entry: Mapping[str, Any], name: str) -> str:
+    reason = entry.get("reason")
+    if not isinstance(reason, str) or not reason.strip():
+        raise BadReply(f"{name} has no reason")
+    return reason.strip().encode(errors="replace").decode()
+
+
+def _grade(name: str, entry: object, step_count: int) -> Grade:
+    if not isinstance(entry, dict):
+        raise BadReply(f"it has no grade for {name}")
+    score, steps = entry.get("score"), entry.get("steps")
+    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise BadReply(f"the score for {name} is not a number from 0 to 1")
+    if not isinstance(steps, list) or any(
+        type(step) is not int or not 0 < step <= step_count for step in steps
+    ):
+        raise BadReply(f"the steps for {name} are not a list of numbers from 1 to {step_count}")
+    return Grade(criterion=name, score=score, reason=_reason(entry, name), steps=sorted(set(steps)))
+
+
+def read_grades(reply: str, rubric: Mapping[str, str], step_count: int) -> list[Grade]:
+    found = _object_in(reply)
+    entries = found.get("grades", found)
+    if not isinstance(entries, dict):
+        raise BadReply("`grades` is not an object")
+    grades = [_grade(name, entries.get(name.strip().lower()), step_count) for name in rubric]
+    if not any(grade.steps for grade in grades):
+        raise BadReply("it cites no step")
+    return grades
+
+
+def read_finding(reply: str) -> Finding:
+    found = _object_in(reply)
+    if not isinstance(found.get("passed"), bool):
+        raise BadReply("`passed` is neither true nor false")
+    return Finding(passed=found["passed"], detail=_reason(found, "it"))
