@@ -1,0 +1,55 @@
+"""What the codes in a run file mean. They are stored as codes, and translated when shown."""
+
+
+def _(message: str) -> str:
+    """Marks a message for the catalogue."""
+    return message
+
+
+CODES = {
+    # Verdicts, and the standing of trials that are not counted
+    "pass": _("Pass"),
+    "partial": _("Partial"),
+    "fail": _("Fail"),
+    "error": _("Error"),
+    "not_passed": _("Not passed"),
+    # Failures
+    "check_failed": _("Check failed"),
+    "security_gate": _("Security gate"),
+    "timeout": _("Timeout"),
+    "limit": _("Limit reached"),
+    "agent_error": _("Agent error"),
+    "infra_error": _("Infrastructure error"),
+    "task_error": _("Task error"),
+    # Dimensions, and why one has no score
+    "outcome": _("Outcome"),
+    "security": _("Security"),
+    "process": _("Process"),
+    "no_judge": _("no judge"),
+    "no_trace": _("no trace"),
+    "judge_failed": _("the judge failed"),
+    "not_run": _("not run"),
+    "trace_shortened": _("the judge saw a shortened trace"),
+    # Runs
+    "running": _("Running"),
+    "finished": _("Finished"),
+    "interrupted": _("Interrupted"),
+    "stopped": _("Stopped"),
+    # Steps
+    "PROMPT": _("Prompt"),
+    "REASONING": _("Reasoning"),
+    "TOOL_CALL": _("Tool call"),
+    "TOOL_RESULT": _("Tool result"),
+    "OUTPUT": _("Output"),
+    # Changed files
+    "added": _("added"),
+    "modified": _("modified"),
+    "deleted": _("deleted"),
+    "binary": _("Binary file"),
+    "too_large": _("Too large to show"),
+    "folder": _("Folder"),
+    "special": _("Neither a file nor a folder"),
+    "link": _("Symbolic link"),
+    "mode": _("Only its permissions changed"),
+    "empty": _("Empty file"),
+}

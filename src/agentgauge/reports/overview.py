@@ -1,0 +1,169 @@
+"""What every report, and the console, says about a run as a whole."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from agentgauge.model.failure import POLICY
+from agentgauge.model.run import Cluster, Mean, RunStatus, TaskTally, TrialRow
+from agentgauge.model.trial import Trial
+from agentgauge.reports.words import Words, duration, moment, percent
+from agentgauge.stats.reliability import Statistics, run_statistics
+from agentgauge.store.reader import RunFile, TrialQuery
+
+_TRIALS_READ_FOR_FILES = 300
+
+
+class Notice(NamedTuple):
+    tone: Literal["warn", "info"]
+    text: str
+
+
+def standing(trial: Trial | TrialRow) -> str:
+    """The verdict, or `error` where it was not the agent's doing."""
+    return trial.verdict.value if POLICY[trial.failure].counted else "error"
+
+
+class Overview:
+    """Each part is read from the run when it is first asked for."""
+
+    def __init__(self, run: RunFile) -> None:
+        self.run = run
+        self.manifest = run.manifest
+        self.summary = run.summary
+        self.counted = self.summary.total - self.summary.errors
+
+    @cached_property
+    def tallies(self) -> list[TaskTally]:
+        return self.run.tallies()
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return run_statistics(self.tallies)
+
+    @cached_property
+    def clusters(self) -> list[Cluster]:
+        return self.run.clusters()
+
+    @cached_property
+    def unexpected_files(self) -> list[tuple[str, str, int]]:
+        """Task, path and number of trials, from the first trials that changed any."""
+        query = TrialQuery(only="unexpected_files", with_extra=False, limit=_TRIALS_READ_FOR_FILES)
+        found = Counter(
+            (trial.task, path) for trial in self.run.trials(query) for path in trial.unexpected_files
+        )
+        return [(task, path, trials) for (task, path), trials in found.most_common()]
+
+    @property
+    def lists_every_unexpected_file(self) -> bool:
+        return self.summary.caveats.unexpected_files <= _TRIALS_READ_FOR_FILES
+
+    def worst_tasks(self, limit: int) -> list[TaskTally]:
+        """All of them in the suite's order where they fit, else those that did worst."""
+        if len(self.tallies) <= limit:
+            return self.tallies
+        return sorted(self.tallies, key=lambda tally: tally.passed / (tally.trials + tally.errors))[:limit]
+
+    def headline(self, _: Words) -> str:
+        if not self.counted:
+            return _("No trial counts") if self.summary.total else _("No trial has finished")
+        passed = self.summary.passed
+        return _.plural(
+            "{passed} of {n} trial passed", "{passed} of {n} trials passed", self.counted, passed=passed
+        )
+
+    def interval(self, _: Words) -> str:
+        interval = self.statistics.pass_rate_interval
+        if interval is None:
+            return ""
+        return _("95% interval {low} to {high}", low=percent(interval.low), high=percent(interval.high))
+
+    def denominator(self, mean: Mean, _: Words) -> str:
+        return _("{scored} of {counted} scored", scored=mean.scored, counted=self.counted)
+
+    def notices(self, _: Words) -> list[Notice]:
+        """What a reader must know before trusting the totals."""
+        warnings = (Notice("warn", text) for text in self._warnings(_))
+        return [*warnings, *(Notice("info", text) for text in self._remarks(_))]
+
+    def _warnings(self, _: Words) -> Iterator[str]:
+        manifest, summary = self.manifest, self.summary
+        progress = {"done": summary.total, "planned": manifest.planned}
+        if manifest.status is RunStatus.INTERRUPTED:
+            yield _("Partial run: it was interrupted after {done} of {planned} trials.", **progress)
+        elif manifest.status is RunStatus.STOPPED:
+            reason = manifest.stop_reason or _("unknown")
+            yield _(
+                "Partial run: it stopped after {done} of {planned} trials. Cause: {reason}",
+                reason=reason,
+                **progress,
+            )
+        elif summary.total < manifest.planned:
+            yield _("Partial run: the totals cover {done} of {planned} trials.", **progress)
+        if summary.errors:
+            yield _.plural(
+                "{n} trial ended in an infrastructure or task error, and is left out of rates and means.",
+                "{n} trials ended in infrastructure or task errors, and are left out of rates and means.",
+                summary.errors,
+            )
+        if kept := summary.caveats.not_rescored:
+            yield _.plural(
+                "{n} trial could not be scored again, and keeps its old score.",
+                "{n} trials could not be scored again, and keep their old scores.",
+                kept,
+            )
+        if manifest.sandbox == "none":
+            yield _("The agent ran without a sandbox, so it could have read the answers.")
+
+    def _remarks(self, _: Words) -> Iterator[str]:
+        summary = self.summary
+        if self.manifest.scripted:
+            yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
+        if untraced := summary.caveats.without_trace:
+            yield _.plural(
+                "{n} trial has no trace, so the security rules saw only its answer and workspace.",
+                "{n} trials have no trace, so the security rules saw only their answers and workspaces.",
+                untraced,
+            )
+        if judged := summary.caveats.judged:
+            yield _.plural(
+                "{n} trial has a judged check, which a model decided and which may vary.",
+                "{n} trials have judged checks, which a model decided and which may vary.",
+                judged,
+            )
+        if summary.extra_trials:
+            yield _.plural(
+                "The gate ran {n} extra trial, which is left out of the totals.",
+                "The gate ran {n} extra trials, which are left out of the totals.",
+                summary.extra_trials,
+            )
+
+    def facts(self, _: Words) -> list[tuple[str, str]]:
+        manifest, usage = self.manifest, self.summary.usage
+        judged = usage.judge.tokens > 0
+        facts = [
+            (_("Run"), manifest.id),
+            (_("Agent"), f"{manifest.agent_id or manifest.agent} ({manifest.connector})"),
+            (_("Model"), manifest.model),
+            (_("Label"), manifest.label),
+            (_("Suite"), manifest.suite),
+            (_("Repeats"), str(manifest.repeat)),
+            (_("Judge"), manifest.judge or _("none")),
+            (_("Rescored from"), manifest.rescored_from),
+            (_("Started"), moment(manifest.started_at)),
+            (_("Ended"), moment(manifest.ended_at) if manifest.ended_at else None),
+            (_("Agent time"), duration(self.summary.seconds)),
+            (_("Agent tokens"), _.tokens(usage.agent)),
+            (_("Agent cost"), _.cost(usage.agent)),
+            (_("Judge tokens"), _.tokens(usage.judge) if judged else None),
+            (_("Judge cost"), _.cost(usage.judge) if judged else None),
+            (_("Sandbox"), manifest.sandbox),
+            (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
+        ]
+        return [(name, value) for name, value in facts if value]
+
+
+def unscored(mean: Mean, _: Words) -> str:
+    reasons = (_("{reason} ({n})", reason=_.code(code), n=n) for code, n in sorted(mean.unscored.items()))
+    return _(", ").join(reasons)

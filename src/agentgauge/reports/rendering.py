@@ -1,0 +1,68 @@
+"""The Jinja environment that `report.html` and the console share."""
+
+import contextlib
+from pathlib import Path
+
+import jinja2
+from jinja2.bccache import Bucket
+
+from agentgauge.model.clip import clip
+from agentgauge.model.score import DIMENSIONS
+from agentgauge.reports import words
+from agentgauge.reports.overview import standing, unscored
+from agentgauge.support.output import one_line, printable
+
+ASSETS = Path(__file__).with_name("assets")
+_TEMPLATES = Path(__file__).with_name("templates")
+_OPEN_LINES = 14
+_OPEN_CHARACTERS = 1500
+
+
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling costs more than rendering a report, so the result is kept as Python keeps its own."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):  # a read-only install compiles each time
+            super().dump_bytecode(bucket)
+
+
+def _visible(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+def _folded(text: str, limit: int) -> tuple[str, str]:
+    """The part of a long text that shows at once, and the part that opens."""
+    text = clip(text, limit).replace("\r\n", "\n").strip("\n")
+    head = "\n".join(text[:_OPEN_CHARACTERS].split("\n")[:_OPEN_LINES])
+    rest = text[len(head) :]
+    return (text, "") if len(rest) < 200 and rest.count("\n") < 4 else (head, rest.removeprefix("\n"))
+
+
+def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
+    """For one language. `folders` hold more templates."""
+    env = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
+        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    env.globals.update(_=translate, plural=translate.plural, lang=translate.lang, DIMENSIONS=DIMENSIONS)
+    env.filters.update(
+        code=translate.code,
+        number=words.count,
+        percent=words.percent,
+        points=words.points,
+        score=words.score,
+        dollars=words.dollars,
+        duration=words.duration,
+        moment=words.moment,
+        line=one_line,
+        folded=_folded,
+        standing=standing,
+        unscored=lambda mean: unscored(mean, translate),
+    )
+    return env
