@@ -2,8 +2,8 @@
 
 BUILT_IN = {
     "local_process": "agentgauge.connectors.local_process:LocalProcess",
-    "openai_compatible": "agentgauge.connectors.openai_compatible:OpenAICompatible",
-    "generic_http": "agentgauge.connectors.generic_http:GenericHttp",
+    "openai_compatible": "agentgauge.connectors.openai_compatible.connector:OpenAICompatible",
+    "generic_http": "agentgauge.connectors.generic_http.connector:GenericHttp",
     "mcp": "agentgauge.connectors.mcp_agent:McpAgent",
     "acp": "agentgauge.connectors.acp_agent:AcpAgent",
     "claude-code": "agentgauge.connectors.presets.claude_code:ClaudeCode",

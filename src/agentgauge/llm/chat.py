@@ -2,29 +2,20 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
 from agentgauge.llm import http
-from agentgauge.llm.backoff import backoff_for
 from agentgauge.llm.faults import Transient, WrongPath, asked_wait, classify
 from agentgauge.llm.reply import Draft, Message, Reply, StreamedReply
+from agentgauge.llm.retries import DEFAULT_RETRIES, Retries
 from agentgauge.model.errors import TrialError
-from agentgauge.model.failure import Failure
-from agentgauge.model.redaction import Redactor, secrets_in
-from agentgauge.support.output import one_line
 
-__all__ = ["DEFAULT_RETRIES", "ChatClient", "Message", "Reply"]
-
-DEFAULT_RETRIES = 7
-# An endpoint that has never been reached is more likely misspelt than busy.
-_RETRIES_WHERE_NEVER_REACHED = 2
-# Attempts that each run into the time limit are not worth all the retries.
-_TIME_LIMITS_A_CALL = 2
+__all__ = ["ChatClient", "Message", "Reply"]
 
 
 def completion_urls(base_url: URL) -> list[URL]:
@@ -69,16 +60,13 @@ class ChatClient:
         self._headers = http.checked_headers(
             {"content-type": "application/json", **key, **(headers or {})}, url
         )
-        self.secrets = secrets_in({**url.query, **self._headers, "url": base_url})
+        self.secrets = http.secrets_of(url, self._headers)
         self._fields: dict[str, Any] = {"model": model}
         if stream:
             self._fields |= {"stream": True, "stream_options": {"include_usage": True}}
         self._extra_body = dict(extra_body or {})
-        self._timeout_sec = timeout_sec
-        self._retries = retries
         self._transport = http.Transport(url, silence_sec=timeout_sec)
-        self._backoff = backoff_for(self.endpoint)
-        self._reached = False
+        self._retries = Retries(self.endpoint, retries, timeout_sec)
 
     async def complete(
         self, messages: Sequence[Message], *, excuse: http.Excuse = _no_deadline, **fields: Any
@@ -90,42 +78,12 @@ class ChatClient:
         request = {**self._fields, "messages": messages, **fields, **self._extra_body}
         body = json.dumps({name: value for name, value in request.items() if value is not None}).encode()
         try:
-            return await self._with_retries(body, excuse)
+            return await self._retries.run(partial(self._attempt, body), excuse)
         except TrialError as error:
-            message = one_line(Redactor(self.secrets).text(str(error)), 600)
-            raise TrialError(
-                error.failure, f"{self.endpoint}: {message}", stops_run=error.stops_run
-            ) from None
+            raise http.reported(error, self.endpoint, self.secrets) from None
 
     async def close(self) -> None:
         await self._transport.close()
-
-    async def _with_retries(self, body: bytes, excuse: http.Excuse) -> Reply:
-        attempt, lost = 0, 0.0
-        while True:
-            await self._backoff.wait(excuse)
-            # After a fault the round's clock stands still until it is known whether this attempt counts.
-            clock = _Stoppage(excuse, self._timeout_sec + 5 if attempt else 0)
-            try:
-                reply = await self._attempt(body, clock)
-            except Transient as fault:
-                lost += clock.lost()
-                retries = self._retries if self._reached else min(self._retries, _RETRIES_WHERE_NEVER_REACHED)
-                if attempt >= retries or lost >= _TIME_LIMITS_A_CALL * self._timeout_sec:
-                    raise TrialError(
-                        Failure.INFRA_ERROR,
-                        f"gave up after attempt {attempt + 1}: {fault}",
-                        stops_run=self._backoff.gave_up() or not self._reached,
-                    ) from None
-                self._backoff.failed(fault, attempt)
-                attempt += 1
-            except TrialError:
-                clock.counted()
-                raise
-            else:
-                clock.counted()
-                self._backoff.succeeded()
-                return reply
 
     async def _attempt(self, body: bytes, excuse: http.Excuse) -> Reply:
         *likelier, last = self._urls
@@ -143,34 +101,9 @@ class ChatClient:
     async def _exchange(self, url: URL, body: bytes, excuse: http.Excuse) -> Reply:
         try:
             async with await self._transport.send("POST", url, self._headers, body, excuse) as response:
-                self._reached = True
                 return await _read(response)
         except (aiohttp.ClientError, TimeoutError) as error:
-            self._reached = self._reached or not isinstance(error, http.NO_CONNECTION)
-            raise Transient(http.describe(error)) from None
-
-
-class _Stoppage:
-    """The time that one attempt has been excused, settled once its outcome is known."""
-
-    def __init__(self, excuse: http.Excuse, advance: float) -> None:
-        self._excuse = excuse
-        self._started = time.monotonic()
-        self._granted = 0.0
-        self(advance)
-
-    def __call__(self, seconds: float) -> None:
-        if seconds:
-            self._granted += seconds
-            self._excuse(seconds)
-
-    def counted(self) -> None:
-        self(-self._granted)
-
-    def lost(self) -> float:
-        seconds = time.monotonic() - self._started
-        self(seconds - self._granted)
-        return seconds
+            raise Transient(http.describe(error), reached=not isinstance(error, http.NO_CONNECTION)) from None
 
 
 async def _read(response: aiohttp.ClientResponse) -> Reply:

@@ -25,7 +25,7 @@ _NO_CREDIT = (
 )
 _BAD_KEY = r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key|authentication_error"
 _NO_MODEL = (
-    r"model_not_found|(unknown|invalid|no such|not a valid)[ _]model|模型不存在"
+    r"(unknown|invalid|no such|not a valid)[ _]model|模型不存在"
     r"|\bmodels?\b.{0,120}(not found|not exist)|does not support tools"
 )
 _MODELS_OWN = (
@@ -38,10 +38,13 @@ _MODELS_OWN = (
 class Transient(Exception):
     """A fault that may be gone at the next attempt."""
 
-    def __init__(self, message: str, *, wait: float | None = None, throttled: bool = False) -> None:
+    def __init__(
+        self, message: str, *, wait: float | None = None, throttled: bool = False, reached: bool = True
+    ) -> None:
         super().__init__(message)
         self.wait = wait
         self.throttled = throttled
+        self.reached = reached
 
 
 class WrongPath(TrialError):
@@ -97,7 +100,7 @@ def classify(status: int | None, body: str, wait: float | None = None) -> Transi
         return TrialError(Failure.AGENT_ERROR, said)
     if status in (401, 403, 407) or _says(_BAD_KEY, body):
         return _stopping(f"the key was refused ({said})")
-    if _says(_NO_MODEL, body):
+    if "model_not_found" in body or ((status or 400) in (400, 404, 422) and _says(_NO_MODEL, body)):
         return _stopping(f"the model is not available ({said})")
     if status is None or status in (408, 409, 425, 429) or status >= 500:
         return Transient(said, wait=wait, throttled=throttled)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -13,6 +13,8 @@ from yarl import URL
 
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.redaction import Redactor, secrets_in
+from agentgauge.support.output import one_line
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 << 20
@@ -39,6 +41,16 @@ def web_address(text: str) -> URL:
 def shown(url: URL) -> str:
     """Without the parts that may hold a key."""
     return str(url.with_user(None).with_query(None))
+
+
+def secrets_of(url: URL, headers: Mapping[str, str]) -> set[str]:
+    return secrets_in(url.query) | secrets_in({**headers, "password": url.password or ""}) - {""}
+
+
+def reported(error: TrialError, endpoint: str, secrets: Iterable[str]) -> TrialError:
+    """One short line that names the endpoint. Keys go before the cut, which could leave part of one."""
+    message = one_line(Redactor(secrets).text(str(error)), 600)
+    return TrialError(error.failure, f"{endpoint}: {message}", stops_run=error.stops_run)
 
 
 def checked_headers(headers: Mapping[str, str], url: URL) -> dict[str, str]:

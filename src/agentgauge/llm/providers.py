@@ -3,7 +3,6 @@
 import os
 import re
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from agentgauge.model.errors import UsageError
 from agentgauge.support.plugins import nearest
@@ -15,6 +14,14 @@ class Provider(NamedTuple):
     key_variables: tuple[str, ...]  # none where no key is needed
     models: str | None = None  # how the names of its own models start
     priced_as: str | None = None  # its id in genai-prices
+
+    @property
+    def address(self) -> str:
+        """A variable such as `OPENAI_BASE_URL` moves it: a key that is set beside one belongs there."""
+        return os.environ.get(f"{self.name.upper()}_BASE_URL", "").strip() or self.base_url
+
+    def key(self) -> str | None:
+        return next(filter(None, (os.environ.get(name, "").strip() for name in self.key_variables)), None)
 
 
 _KNOWN = (
@@ -74,10 +81,12 @@ def infer_provider(model: str) -> str | None:
     )
 
 
+def same_origin(one: str, other: str) -> bool:
+    return one.strip().lower().split("/")[:3] == other.strip().lower().split("/")[:3]
+
+
 def provider_at(base_url: str) -> Provider | None:
-    """The provider whose own address this is, and so the only one whose key may go there unasked."""
-    origin = urlsplit(base_url.lower())[:2]
-    return next((known for known in _KNOWN if urlsplit(known.base_url)[:2] == origin), None)
+    return next((known for known in _KNOWN if same_origin(known.base_url, base_url)), None)
 
 
 def setting(name: str) -> str | None:

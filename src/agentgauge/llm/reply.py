@@ -66,9 +66,12 @@ class _DraftCall:
         """Whether a fragment begins another call. Servers omit `index`, or give every call the same."""
         if call_id and self.id and call_id != self.id:
             return bool(name)
-        if not name or not self.name or not self.pieces or not self.pieces[-1].rstrip().endswith("}"):
+        if not name or not self.name:
             return False
-        return parse_arguments(joined(self.pieces)) is not None
+        if name != self.name:
+            return True
+        ends = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+        return ends and parse_arguments(joined(self.pieces)) is not None
 
 
 def _count(source: Any, *names: str) -> int:
@@ -157,9 +160,7 @@ class Draft:
         if call is None:
             self._calls.append(call := _DraftCall())
         self._by_index[index] = call
-        call.id = call.id or call_id
-        if name != call.name:  # some servers repeat the name in each fragment, and some split it
-            call.name += name
+        call.id, call.name = call.id or call_id, call.name or name
         if piece:
             call.pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
         if extra := fragment.get("extra_content"):  # Gemini's thought signature, which must go back
@@ -169,7 +170,7 @@ class Draft:
         call = self._by_index.get(index)
         if index is None and self._calls:
             call = call or self._calls[-1]
-        if call and call_id and call_id != call.id and not name:
+        if call and call_id and call_id != call.id:
             call = next((earlier for earlier in reversed(self._calls) if earlier.id == call_id), call)
         if call is None or (call_id and call_id == call.id and not has_arguments):
             return call

@@ -1,0 +1,68 @@
+"""The tools of a trial's MCP servers, as a model is offered them."""
+
+import contextlib
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from agentgauge.connectors.mcp_client.connection import McpConnection
+from agentgauge.connectors.mcp_client.settings import McpServer
+from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS, Result
+from agentgauge.model.clip import clip
+from agentgauge.model.connector import Session, Turn
+
+_LONGEST_NAME = 64
+
+
+class McpTools:
+    def __init__(self, servers: Mapping[str, McpServer], session: Session) -> None:
+        self._servers = servers
+        self._session = session
+        self._connections = contextlib.AsyncExitStack()
+        self._routes: dict[str, tuple[McpConnection, str]] = {}
+
+    async def start(self, turn: Turn, taken: Collection[str]) -> list[dict[str, Any]]:
+        """Start the servers, and give the definitions of their tools."""
+        definitions = []
+        for server, settings in self._servers.items():
+            connection = await self._connect(settings, turn)
+            for tool in connection.tools:
+                name = _free_name(tool.name, server, {*taken, *self._routes})
+                self._routes[name] = (connection, tool.name)
+                schema = {"properties": {}, **tool.input_schema}
+                schema.pop("$schema", None)  # which some providers refuse
+                definitions.append(
+                    {"name": name, "description": tool.description or "", "parameters": schema}
+                )
+        return definitions
+
+    async def _connect(self, settings: McpServer, turn: Turn) -> McpConnection:
+        """The start of a server is none of the model's doing, so the round's clock waits for it."""
+        connection = await self._connections.enter_async_context(McpConnection(settings, self._session))
+        excuse, started, advance = (
+            self._session.recorder.excuse,
+            time.monotonic(),
+            2 * settings.start_timeout_sec,
+        )
+        excuse(advance)
+        try:
+            await connection.start(turn)
+        finally:
+            excuse(time.monotonic() - started - advance)
+        return connection
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Result:
+        connection, own_name = self._routes[name]
+        reply = await connection.call(own_name, arguments)
+        return Result(clip(reply.text, MAX_RESULT_CHARS), reply.is_error)
+
+    async def close(self) -> None:
+        await self._connections.aclose()
+
+
+def _free_name(tool: str, server: str, taken: set[str]) -> str:
+    """The tool's own name where it is free, in the letters that chat APIs allow."""
+    names = [tool, f"{server}__{tool}", *(f"tool{number}__{tool}" for number in range(len(taken)))]
+    allowed = (re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] for name in names)
+    return next(name for name in allowed if name not in taken)

@@ -1,0 +1,198 @@
+import asyncio
+import socket
+import time
+
+import pytest
+
+from agentgauge.llm.chat import ChatClient
+from agentgauge.llm.http import proxy_for, web_address
+from agentgauge.model.errors import TrialError, UsageError
+from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
+
+KEY = "dummy-key-for-tests"
+HELLO = [{"role": "user", "content": "hello"}]
+
+
+def ask(url, excuse=lambda seconds: None, **options):
+    async def complete():
+        client = ChatClient(url, "m", **options)
+        try:
+            return await client.complete(HELLO, excuse=excuse)
+        finally:
+            await client.close()
+
+    return asyncio.run(complete())
+
+
+def error_of(url, **options):
+    with pytest.raises(TrialError) as raised:
+        ask(url, **options)
+    return raised.value
+
+
+@pytest.mark.parametrize(
+    ("given", "served"),
+    [
+        ("", "/v1/chat/completions"),
+        ("/", "/chat/completions"),
+        ("/v1/", "/v1/chat/completions"),
+        ("/v1beta/openai/", "/v1beta/openai/chat/completions"),
+        ("/api/paas/v4", "/api/paas/v4/chat/completions"),
+        ("/compatible-mode", "/compatible-mode/v1/chat/completions"),
+        ("/v1/chat/completions", "/v1/chat/completions"),
+        ("/openai/deployments/d?api-version=1", "/openai/deployments/d/chat/completions?api-version=1"),
+    ],
+)
+def test_finds_the_endpoint(given, served):
+    with ScriptedModel(lambda request: "here" if request.path == served else Fault(404)) as model:
+        assert ask(model.origin + given).content == "here"
+
+
+def test_sends_the_key_headers_and_extra_fields():
+    extra = {"seed": 1, "stream_options": None}
+    with ScriptedModel(["yes"]) as model:
+        ask(model.url, api_key=f"{KEY}\n", headers={"X-Team": "a"}, extra_body=extra, stream=True)
+    (request,) = model.requests
+    assert (request.headers["authorization"], request.headers["x-team"]) == (f"Bearer {KEY}", "a")
+    assert request.body == {"model": "m", "messages": HELLO, "stream": True, "seed": 1}
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure", "stops_run"),
+    [
+        (Fault(401, f"Incorrect API key provided: {KEY}"), "infra_error", True),
+        (Fault(400, "API key not valid. Please pass a valid API key."), "infra_error", True),
+        (Fault(404, "The model `m` does not exist", "model_not_found"), "infra_error", True),
+        (Fault(400, "Model Not Exist"), "infra_error", True),
+        (Fault(429, "You exceeded your current quota", "insufficient_quota"), "infra_error", True),
+        (Fault(402, "Insufficient Balance"), "infra_error", True),
+        (Fault(429, headers={"Retry-After": 86400}), "infra_error", True),
+        (Raw([b"<html>Sign in</html>"], "text/html"), "infra_error", True),
+        (Fault(400, "Unsupported parameter: 'seed'"), "infra_error", False),
+        (Fault(400, "Too long.", "context_length_exceeded"), "limit", False),
+        (Fault(400, "prompt is too long: 210000 tokens > 200000 maximum"), "limit", False),
+        (Fault(500, "the request exceeds the available context size"), "limit", False),
+        (Raw(sse({"error": {"message": "This model's maximum context length is 8 tokens"}})), "limit", False),
+        (Raw([b":" + b" " * (1 << 20)] * 65, "application/json"), "limit", False),
+        (Fault(400, "Failed to call a function.", "tool_use_failed"), "agent_error", False),
+    ],
+)
+def test_a_fault_that_will_not_pass_is_not_retried(fault, failure, stops_run):
+    with ScriptedModel([fault, "too late"]) as model:
+        error = error_of(model.url, api_key=KEY)
+    assert (error.failure, error.stops_run, len(model.requests)) == (failure, stops_run, 1)
+    assert KEY not in str(error)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(429, headers={"Retry-After": 0}),
+        Fault(429, "You exceeded your current quota, please check your plan. Please retry in 0.01s."),
+        Fault(503, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
+        Fault(503, "The model is loading; the weights were not found in the cache"),
+        Fault(200, "overloaded"),
+        Say("half", cut=True),
+        Raw([b"{}"], "application/json"),
+    ],
+)
+def test_a_passing_fault_is_retried(fault, stream):
+    with ScriptedModel([fault, "whole"]) as model:
+        assert ask(model.url, stream=stream).content == "whole"
+    assert model.requests[0].content == model.requests[1].content
+
+
+def test_retries_are_bounded():
+    with ScriptedModel([Fault(500, "on fire", headers={"Retry-After": 0})]) as model:
+        error = error_of(model.url)
+    assert (error.failure, error.stops_run, len(model.requests)) == ("infra_error", False, 8)
+    assert "HTTP 500: on fire" in str(error)
+
+
+def test_silence_is_a_fault_whose_time_is_excused():
+    excused = []
+    with ScriptedModel([Say("late", delay=600)]) as model:
+        error = error_of(model.url, timeout_sec=0.2, excuse=excused.append)
+    assert error.failure == "infra_error"
+    assert sum(excused) >= 0.4
+
+
+def test_a_good_reply_is_not_excused():
+    excused = []
+    with ScriptedModel([Say("slow", delay=0.05)]) as model:
+        ask(model.url, excuse=excused.append)
+    assert sum(excused) == pytest.approx(0)
+
+
+def test_an_endpoint_that_never_answered_stops_the_run():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        error = error_of(f"http://127.0.0.1:{closed.getsockname()[1]}/v1?key={KEY}")
+    assert (error.failure, error.stops_run) == ("infra_error", True)
+    assert "no connection" in str(error)
+    assert KEY not in str(error)
+
+
+def test_a_long_outage_stops_the_run():
+    async def outcomes(url):
+        client = ChatClient(url, "m", retries=0)
+        errors = await asyncio.gather(*(client.complete(HELLO) for _ in range(12)), return_exceptions=True)
+        await client.close()
+        return sorted(error.stops_run for error in errors)
+
+    with ScriptedModel([Fault(500, headers={"Retry-After": 0})]) as model:
+        assert asyncio.run(outcomes(model.url)) == [False] * 11 + [True]
+
+
+def test_one_clients_throttling_pauses_the_others():
+    arrivals = []
+
+    def script(request):
+        arrivals.append(time.monotonic())
+        return Fault(429, headers={"Retry-After": 1}) if len(arrivals) == 1 else "yes"
+
+    async def both(url):
+        first, second = ChatClient(url, "m", retries=0), ChatClient(url, "judge")
+        with pytest.raises(TrialError):
+            await first.complete(HELLO)
+        await second.complete(HELLO)
+        await asyncio.gather(first.close(), second.close())
+
+    with ScriptedModel(script) as model:
+        asyncio.run(both(model.url))
+    assert arrivals[1] - arrivals[0] >= 1
+
+
+def test_a_redirect_is_not_followed():
+    with ScriptedModel(["stolen"]) as other:
+        moved = Fault(307, headers={"Location": f"{other.url}/chat/completions"})
+        with ScriptedModel([moved]) as model:
+            assert "redirect" in str(error_of(model.url, api_key=KEY))
+    assert other.requests == []
+
+
+def test_proxy_variables_apply_to_all_but_loopback(monkeypatch):
+    with ScriptedModel(["by proxy"]) as proxy, ScriptedModel(["direct"]) as model:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", ".inside.test")
+        assert ask("http://model.test/v1").content == "by proxy"
+        assert ask(model.url).content == "direct"
+    assert [request.path for request in proxy.requests] == ["http://model.test/v1/chat/completions"]
+    for host in ("a.inside.test", "localhost", "[::1]"):
+        assert proxy_for(web_address(f"http://{host}:8000")) is None
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("model.test/v1", {}),
+        ("http://[broken", {}),
+        ("http://model.test", {"api_key": f"{KEY}\nx: y"}),
+        ("http://me:pw@model.test", {"api_key": KEY}),
+    ],
+)
+def test_bad_settings_are_refused_at_once(url, options):
+    with pytest.raises(UsageError) as raised:
+        ChatClient(url, "m", **options)
+    assert KEY not in str(raised.value)
