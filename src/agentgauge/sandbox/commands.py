@@ -1,0 +1,70 @@
+"""What every sandbox does alike with a command: its output, and the errors of starting it."""
+
+import errno
+import os
+import signal
+
+from agentgauge.model.clip import ClippedStream, clip
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Finished, Role
+
+
+class Output:
+    def __init__(self, command: Command, file_size_mb: int | None) -> None:
+        self._watcher = command.on_stdout
+        self._watcher_error: Exception | None = None
+        self._file_size_mb = file_size_mb
+        self._stdout = ClippedStream()
+        self.stderr = ClippedStream()
+
+    def feed(self, stream: int, chunk: bytes) -> None:
+        (self._stdout if stream == 1 else self.stderr).feed(chunk)
+        if stream == 1 and self._watcher and not self._watcher_error:
+            try:
+                self._watcher(chunk)
+            except Exception as error:  # it belongs to the caller of `run`, not to the event loop
+                self._watcher_error = error
+
+    def finished(self, code: int, *, timed_out: bool, exceeded: str | None) -> Finished:
+        if self._watcher_error:
+            raise self._watcher_error
+        stderr = self.stderr.text()
+        if code and self._file_size_mb and not exceeded:
+            # A shell passes the signal on as an exit code, and Python turns it into an error.
+            signalled = code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ)
+            if signalled or "[Errno 27] File too large" in stderr[-200:]:
+                exceeded = f"the file size limit of {self._file_size_mb:,} MB"
+        return Finished(code, self._stdout.text(), stderr, timed_out, exceeded, self._stdout.cut_bytes > 0)
+
+
+def require_passable(command: Command) -> None:
+    """The system cannot pass a NUL character, or a variable whose name holds `=`."""
+    if "\0" in "".join([*command.argv, *command.env, *command.env.values()]):
+        raise TrialError(Failure.TASK_ERROR, f"an argument or variable holds a NUL character; {_OTHER_WAYS}")
+    for name in command.env:
+        if not name or "=" in name:
+            raise TrialError(Failure.TASK_ERROR, f"{name!r} cannot be the name of an environment variable")
+
+
+_OTHER_WAYS = 'pass the prompt as {prompt_file}, or with stdin: "{prompt}"'
+
+
+def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
+    """For the `errno` of executing the command's program."""
+    program = repr(clip(command.argv[0], 200))
+    if number == errno.E2BIG:
+        size = max(len(os.fsencode(text)) for text in [*command.argv, *command.env.values()])
+        cause = f"an argument or variable of {size:,} bytes is more than the system can pass to {program}"
+        return TrialError(Failure.TASK_ERROR, f"{cause}; {_OTHER_WAYS}")
+    if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
+        return TrialError(Failure.INFRA_ERROR, f"cannot start {program}: {os.strerror(number)}")
+    causes = {
+        errno.ENOENT: "the program, or the interpreter on its first line, was not found",
+        errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
+    }
+    message = f"cannot start {program}: {causes.get(number) or os.strerror(number)}"
+    message += f". {hint}" if hint else ""
+    if command.role is Role.AGENT:
+        return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+    return TrialError(Failure.TASK_ERROR, message)

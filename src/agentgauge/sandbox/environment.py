@@ -1,0 +1,78 @@
+"""The small environment of a trial's processes, and keeping the user's project out of their tools."""
+
+import os
+import secrets
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+from agentgauge.model.process import Role
+
+OWN_PYTHON = sys.executable
+GIT_CONFIG = Path(__file__).parent / "launcher" / "gitconfig"
+
+_LOCALE = ("LANG", "LANGUAGE", "TZ")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+CERTIFICATES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "NIX_SSL_CERT_FILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+)
+_PYTEST_LOOKS_FOR = (
+    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
+    *("pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "conftest.py"),
+)
+
+
+def proxies() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
+
+
+def inherited() -> dict[str, str]:
+    """Locale, proxy and CA variables."""
+    passed = (*_LOCALE, *CERTIFICATES)
+    found = {name: value for name, value in os.environ.items() if name in passed or name.startswith("LC_")}
+    return found | proxies()
+
+
+def search_path() -> list[str]:
+    """The user's PATH. A relative entry is made absolute, or it would lead into the agent's own folder."""
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    return list(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
+
+
+def own_folders(root: str, role: Role) -> dict[str, str]:
+    """HOME and TMPDIR. Those of checks and hooks have names that the agent cannot plant files under."""
+    if role is Role.AGENT:
+        return {"HOME": f"{root}/home", "TMPDIR": f"{root}/tmp"}
+    folder = f"{root}/.{secrets.token_hex(4)}"
+    return {"HOME": folder, "TMPDIR": folder}
+
+
+def git_fence(root: str) -> dict[str, str]:
+    """git looks for a repository no higher than the workspace."""
+    return {"GIT_CEILING_DIRECTORIES": f"{root}:{os.path.dirname(root)}"}
+
+
+@lru_cache(maxsize=256)
+def _pytest_finds_config(folder: str) -> bool:
+    if any(os.path.exists(os.path.join(folder, name)) for name in _PYTEST_LOOKS_FOR):
+        return True
+    parent = os.path.dirname(folder)
+    return parent != folder and _pytest_finds_config(parent)
+
+
+def fence_pytest(root: str) -> None:
+    """pytest takes the nearest config file above it, so an empty one shields it from the user's."""
+    if _pytest_finds_config(os.path.dirname(root)):
+        try:
+            os.close(os.open(f"{root}/pytest.ini", os.O_CREAT | os.O_EXCL, 0o644))
+        except FileExistsError:
+            return

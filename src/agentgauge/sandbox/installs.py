@@ -1,0 +1,124 @@
+"""Which folders a program needs in order to run: its install, its interpreter's, and their packages."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+_PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
+# One of these makes a folder an install as a whole: Python, conda, Go, a JDK, pyenv and its kin, Homebrew.
+_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims", "Cellar")
+# Beside any other `bin` may lie a project or a tool's credentials, so only these are granted.
+_PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
+_MOST_LINKS = 20
+
+
+def rustup_home() -> Path | None:
+    """Rust's programs find their toolchain through HOME, which a trial has its own of."""
+    folder = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+    return folder if os.path.isdir(folder) and shutil.which("rustup") else None
+
+
+def is_install(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+class Installs:
+    """Collects `packaged` folders, and `sources`, which are a person's own and may hold secrets."""
+
+    def __init__(self, search_path: str, project_root: Path) -> None:
+        self._search_path = search_path
+        self._home = Path(os.path.realpath(Path.home()))
+        self._never_whole = {self._home, *self._home.parents, project_root, *project_root.parents}
+        self._seen: set[Path] = set()
+        self.packaged: set[Path] = set()
+        self.sources: set[Path] = set()
+
+    def add_search_folder(self, folder: Path) -> None:
+        folder = Path(os.path.realpath(folder))
+        if folder in self._seen or not os.path.isdir(folder):
+            return
+        self._seen.add(folder)
+        if "node_modules" in folder.parts:
+            self.packaged.add(Path(*folder.parts[: folder.parts.index("node_modules") + 1]))
+        elif folder.name in _PROGRAM_FOLDERS:
+            self.packaged.add(folder)
+            self._add_prefix(folder.parent)
+        else:
+            self.sources.add(folder)
+
+    def add_links_in(self, folder: Path) -> None:
+        """pipx, uv and npm put links on PATH that lead to the real installs."""
+        try:
+            links = [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
+        except OSError:
+            return
+        for link in links:
+            target = Path(os.path.realpath(link))
+            if target.parent.name in _PROGRAM_FOLDERS or "node_modules" in target.parts:
+                self.add_search_folder(target.parent)
+            elif os.path.isfile(target) and os.access(target, os.X_OK):
+                self.packaged.add(target)
+
+    def add_program(self, program: str) -> None:
+        found = program if os.path.isabs(program) else shutil.which(program, path=self._search_path)
+        if found is None or (path := Path(found)) in self._seen:
+            return
+        self._seen.add(path)
+        for _ in range(_MOST_LINKS):
+            self.add_search_folder(path.parent)
+            if not os.path.islink(path):
+                break
+            path = path.parent / os.readlink(path)
+        self.packaged.add(path)
+        if interpreter := self._interpreter(path):
+            self.add_program(interpreter)
+
+    @staticmethod
+    def _interpreter(script: Path) -> str | None:
+        if not (os.path.isfile(script) and os.access(script, os.R_OK)):
+            return None
+        with script.open("rb") as file:
+            line = os.fsdecode(file.readline(512))
+        words = line[2:].split() if line.startswith("#!") and "\0" not in line else []
+        return next((word for word in words if word[0] != "-" and not word.endswith("/env")), None)
+
+    def _add_prefix(self, prefix: Path) -> None:
+        if prefix not in self._never_whole and any(os.path.exists(prefix / mark) for mark in _MARKS):
+            self.packaged.add(prefix)
+        elif prefix == self._home / ".local":
+            self.packaged.add(prefix / "lib")  # its `share` holds the user's data
+        elif prefix != self._home:
+            self.packaged.update(prefix / part for part in _PARTS)
+        if settings := _text(prefix / "pyvenv.cfg"):
+            self.packaged.add(prefix / "pyvenv.cfg")
+            for key, _, value in (line.partition("=") for line in settings.splitlines()):
+                if key.strip() == "home":
+                    self.add_search_folder(Path(value.strip()))
+            self.add_search_folder(Path(os.path.realpath(prefix / "bin" / "python")).parent)
+        if is_install(str(prefix)):
+            for packages in prefix.glob("lib/python*/site-packages"):
+                self.sources.update(_editable_sources(packages))
+
+
+def _editable_sources(packages: Path) -> Iterator[Path]:
+    """The folders that `pip install -e` points to."""
+    for file in packages.glob("*.pth"):
+        lines = (line.strip() for line in _text(file).splitlines())
+        yield from (packages / line for line in lines if line and not line.startswith(("#", "import")))
+    for finder in packages.glob("__editable___*_finder.py"):  # setuptools names no folder in its .pth
+        name = finder.name.removeprefix("__editable___").removesuffix("_finder.py")
+        for record in packages.glob(f"{name.replace('_', '?')}.dist-info/direct_url.json"):
+            try:
+                yield Path(unquote(urlsplit(json.loads(_text(record))["url"]).path))
+            except (ValueError, KeyError):
+                continue

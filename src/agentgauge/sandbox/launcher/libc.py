@@ -1,0 +1,36 @@
+"""The Linux calls that the standard library does not offer."""
+
+import contextlib
+import ctypes
+import os
+import struct
+
+_library = ctypes.CDLL(None, use_errno=True)
+
+_SET_DUMPABLE, _DROP_FROM_BOUNDING_SET, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 4, 24, 36, 38
+_CAPABILITIES_VERSION_3 = 0x20080522
+
+
+def call(name: str, *arguments: object) -> int:
+    """Raises `OSError` where the function fails."""
+    wide = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+    result: int = getattr(_library, name)(*wide)
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+    return result
+
+
+def adopt_orphans() -> None:
+    """No descendant can then leave this process's tree, however it detaches."""
+    call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def drop_privileges() -> None:
+    """For good, for descendants too; and let none of them inspect this process."""
+    with contextlib.suppress(OSError):  # ends past the last capability, or at once for an ordinary user
+        for capability in range(64):
+            call("prctl", _DROP_FROM_BOUNDING_SET, capability, 0, 0, 0)
+    call("capset", struct.pack("Ii", _CAPABILITIES_VERSION_3, 0), bytes(24))
+    call("prctl", _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)

@@ -1,0 +1,67 @@
+"""The messages between agentgauge, the warden and the launchers."""
+
+import marshal
+import socket
+from typing import Any, NamedTuple
+
+Message = tuple[Any, ...]
+
+# To a launcher.
+SPAWN = 0  # job, argv, env, cwd, root, folders to make, paths to read, whether stdin and stdout are passed
+KILL = 1  # job
+STOP = 2
+# From a launcher.
+STARTED = 3  # job
+OUTPUT = 4  # job, 1 or 2, bytes
+EXITED = 5  # job, exit code, the cap that it exceeded, whether the launcher is as good as new
+FAILED = 6  # job, the step that failed, errno, whether the launcher is as good as new
+STOPPED = 7  # whether the launcher is as good as new
+BROKEN = 8  # why it cannot work at all
+
+_HEADER = 4
+
+
+class Limits(NamedTuple):
+    """What the launchers of a run enforce. Paths are real, with no link in them."""
+
+    abi: int
+    namespaces: bool
+    network: bool
+    memory_mb: int
+    file_size_mb: int
+    work_dir: str
+    read: list[str]
+    listed: list[str]  # names show, contents do not
+    write: list[str]
+
+
+def pack(message: Message) -> bytes:
+    body = marshal.dumps(message)
+    return len(body).to_bytes(_HEADER, "little") + body
+
+
+class Inbox:
+    """Splits a stream into messages, and keeps the file descriptors that come with them."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._buffer = bytearray()
+        self.descriptors: list[int] = []
+
+    def receive(self) -> list[Message] | None:
+        """None once the other end has closed."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self._channel, 1 << 16, 2)
+        except BlockingIOError:
+            return []
+        except ConnectionError:
+            return None
+        if not data:
+            return None
+        self.descriptors += descriptors
+        buffer, messages = self._buffer, []
+        buffer += data
+        while len(buffer) >= (end := _HEADER + int.from_bytes(buffer[:_HEADER], "little")):
+            messages.append(marshal.loads(buffer[_HEADER:end]))
+            del buffer[:end]
+        return messages

@@ -1,0 +1,251 @@
+"""The `native` and `none` sandboxes: processes on this machine, started by launchers."""
+
+import asyncio
+import errno
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Box, Command, Finished, Process, Role, Sandbox, SandboxSettings
+from agentgauge.model.task import Task
+from agentgauge.sandbox import environment
+from agentgauge.sandbox.commands import Output, cannot_start, require_passable
+from agentgauge.sandbox.denials import explain_denial, explain_path
+from agentgauge.sandbox.grants import Grants, host_grants
+from agentgauge.sandbox.installs import rustup_home
+from agentgauge.sandbox.launcher import wire
+from agentgauge.sandbox.pool import Job, Launcher, LauncherPool
+from agentgauge.sandbox.protections import KernelSupport
+from agentgauge.sandbox.streams import feed_pipe, open_streams
+from agentgauge.support.untrusted_files import write_inside
+
+_PYTHON_NAMES = ("python", "python3")
+
+
+def _check_python(settings: SandboxSettings) -> str:
+    if not settings.check_python:
+        return environment.OWN_PYTHON
+    name = os.path.expanduser(settings.check_python)
+    if found := shutil.which(os.path.join(settings.project_root, name) if "/" in name else name):
+        return os.path.abspath(found)
+    raise UsageError(f"check_python: the program {settings.check_python!r} was not found")
+
+
+class LocalSandbox(Sandbox):
+    def __init__(self, settings: SandboxSettings, kernel: KernelSupport) -> None:
+        confined, confinement = kernel.landlock_abi > 0, settings.confinement
+        self.protections = kernel.enforced + (["no_network"] if confined and not confinement.network else [])
+        self.python = _check_python(settings)
+        self.pool = LauncherPool()
+        self.grants: Grants | None = None
+        self.limits: wire.Limits | None = None
+        self.work_dir = str(settings.work_dir)
+        self._settings, self._kernel = settings, kernel
+        self._planning = asyncio.Lock()
+
+        python_folder = os.path.dirname(self.python)
+        self.needs_python_shims = not all(
+            os.path.realpath(f"{python_folder}/{name}") == os.path.realpath(self.python)
+            for name in _PYTHON_NAMES
+        )
+        shared = environment.inherited() | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}
+        if toolchains := rustup_home():
+            shared["RUSTUP_HOME"] = str(toolchains)
+        if confined and os.geteuid() == 0:  # tar would try to give files away, which needs a capability
+            shared["TAR_OPTIONS"] = "--no-same-owner"
+        folders = environment.search_path()
+        for_agent = ":".join(dict.fromkeys([*folders, os.path.dirname(environment.OWN_PYTHON)]))
+        for_others = ":".join(dict.fromkeys([python_folder, *folders]))
+        self.env = {role: shared | {"PATH": for_agent if role is Role.AGENT else for_others} for role in Role}
+
+    @property
+    def is_planned(self) -> bool:
+        return self.limits is not None or not self._kernel.landlock_abi
+
+    async def plan(self) -> None:
+        """Left until a process starts: many agents never start one."""
+        async with self._planning:
+            if self.is_planned:
+                return
+            try:
+                grants = await asyncio.to_thread(host_grants, self._settings, self.python)
+            except UsageError as error:
+                raise TrialError(Failure.INFRA_ERROR, str(error), stops_run=True) from None
+            kernel, caps = self._kernel, self._settings.confinement
+            self.grants = grants
+            self.limits = wire.Limits(
+                abi=kernel.landlock_abi,
+                namespaces=kernel.namespaces,
+                network=caps.network,
+                memory_mb=caps.memory_mb,
+                file_size_mb=caps.file_size_mb,
+                work_dir=os.path.realpath(self.work_dir),
+                read=grants.read,
+                listed=grants.listed,
+                write=grants.write,
+            )
+
+    async def open(self, root: Path, task: Task) -> Box:
+        return LocalBox(self, root)
+
+    async def close(self) -> None:
+        await self.pool.close()
+
+
+class LocalBox(Box):
+    def __init__(self, sandbox: LocalSandbox, root: Path) -> None:
+        self.root = root
+        self.workspace = root / "workspace"
+        self.python = sandbox.python
+        self._sandbox = sandbox
+        self._root = str(root)
+        self._env: dict[Role, dict[str, str]] = {}
+        self._leases: dict[tuple[Role, bool], Launcher] = {}
+
+    async def run(self, command: Command) -> Finished:
+        output = await self._prepare(command)
+        if command.stdin is None:
+            return await self._run(command, output, {})
+        async with feed_pipe(command.stdin) as readable:
+            return await self._run(command, output, {0: readable})
+
+    async def _run(self, command: Command, output: Output, ends: Mapping[int, int]) -> Finished:
+        job = Job(output.feed)
+        launcher = self._spawn(command, job, ends)
+        timed_out = False
+
+        def time_out() -> None:
+            nonlocal timed_out
+            timed_out = True
+            launcher.kill(job)
+
+        seconds = command.timeout_sec
+        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, time_out)
+        try:
+            message = await job.ended
+        finally:
+            launcher.kill(job)
+            if timer:
+                timer.cancel()
+        if message[0] != wire.EXITED:
+            raise self._error(command, message)
+        return output.finished(message[2], timed_out=timed_out and message[2] < 0, exceeded=message[3])
+
+    async def start(self, command: Command) -> Process:
+        output = await self._prepare(command)
+        stdin, stdout, ends = await open_streams()
+        job = Job(output.feed)
+        launcher = self._spawn(command, job, ends)
+        try:
+            if (message := await job.started)[0] != wire.STARTED:
+                raise self._error(command, message)
+        except BaseException:
+            launcher.kill(job)
+            stdin.close()
+            raise
+        job.ended.add_done_callback(lambda _: stdin.close())
+        if command.timeout_sec is not None:
+            timer = asyncio.get_running_loop().call_later(command.timeout_sec, launcher.kill, job)
+            job.ended.add_done_callback(lambda _: timer.cancel())
+        if command.stdin:
+            stdin.write(command.stdin)
+        return _LocalProcess(launcher, job, output, stdin, stdout)
+
+    async def _prepare(self, command: Command) -> Output:
+        require_passable(command)
+        if not self._sandbox.is_planned:
+            await self._sandbox.plan()
+        limits = self._sandbox.limits
+        return Output(command, limits.file_size_mb if limits else None)
+
+    def _environment(self, role: Role) -> dict[str, str]:
+        if role not in self._env:
+            if not self._env:
+                environment.fence_pytest(self._root)
+            env = self._sandbox.env[role] | environment.own_folders(self._root, role)
+            if role is not Role.AGENT and self._sandbox.needs_python_shims:
+                script = f'#!/bin/sh\nexec {shlex.quote(self.python)} "$@"\n'.encode()
+                folder = f"{os.path.basename(env['HOME'])}/bin"
+                for name in _PYTHON_NAMES:
+                    write_inside(self.root, f"{folder}/{name}", script, executable=True)
+                env["PATH"] = f"{self._root}/{folder}:{env['PATH']}"
+            self._env[role] = env | environment.git_fence(self._root)
+        return self._env[role]
+
+    def _spawn(self, command: Command, job: Job, ends: Mapping[int, int]) -> Launcher:
+        sandbox, root = self._sandbox, self._root
+        env = self._environment(command.role)
+        # A path in the box needs no grant, and the agent could have made it a link to anywhere.
+        read = [os.path.realpath(path) for path in command.read if not path.is_relative_to(root)]
+        flexible = sandbox.limits is not None and (bool(read) or not root.startswith(f"{sandbox.work_dir}/"))
+        key = command.role, flexible
+        if (launcher := self._leases.get(key)) is None:
+            launcher = self._leases[key] = sandbox.pool.lease(sandbox.limits, flexible=flexible)
+            launcher.on_release = lambda: self._leases.pop(key)
+        argv, cwd = list(map(str, command.argv)), str(command.cwd or self.workspace)
+        folders = [env["HOME"], env["TMPDIR"]]
+        request = argv, env | dict(command.env), cwd, root, folders, read, tuple(ends)
+        launcher.spawn(job, request, list(ends.values()))
+        return launcher
+
+    def _error(self, command: Command, message: wire.Message) -> TrialError:
+        if message[0] == wire.BROKEN:
+            if message[1] is None:
+                return TrialError(Failure.INFRA_ERROR, "the trial's launcher process was killed")
+            return TrialError(Failure.INFRA_ERROR, f"the sandbox failed: {message[1]}", stops_run=True)
+        step, number = message[2:4]
+        if step == "setup":
+            if number == errno.ESTALE:
+                self._sandbox.pool.discard_idle()
+            return TrialError(Failure.INFRA_ERROR, f"cannot prepare the sandbox: {os.strerror(number)}")
+        if step == "cwd":
+            folder = command.cwd or self.workspace
+            # The trial's own folders were there at first, so it is the agent that spoiled them.
+            spoiled = folder in (self.root, self.workspace) and os.access(self.root.parent, os.X_OK)
+            failure = Failure.AGENT_ERROR if spoiled else Failure.TASK_ERROR
+            return TrialError(failure, f"cannot work in {folder}: {os.strerror(number)}")
+        hint, program, grants = None, command.argv[0], self._sandbox.grants
+        if number == errno.EACCES and grants and os.path.isabs(program):
+            runnable = os.access(program, os.X_OK)
+            hint = explain_path(program, grants, self._root) if runnable else "It is not executable."
+        return cannot_start(command, number, hint or "")
+
+    async def stop(self, role: Role) -> None:
+        for stopped in [launcher.stop() for key, launcher in self._leases.items() if key[0] is role]:
+            await stopped
+
+    async def close(self) -> None:
+        for stopped in [launcher.stop() for launcher in self._leases.values()]:
+            await stopped
+
+    def explain(self, stderr: str) -> str | None:
+        grants = self._sandbox.grants
+        return explain_denial(stderr, grants, os.path.realpath(self._root)) if grants else None
+
+
+class _LocalProcess(Process):
+    def __init__(
+        self,
+        launcher: Launcher,
+        job: Job,
+        output: Output,
+        stdin: asyncio.StreamWriter,
+        stdout: asyncio.StreamReader,
+    ) -> None:
+        self._launcher, self._job, self._output = launcher, job, output
+        self.stdin, self.stdout = stdin, stdout
+
+    def stderr(self) -> str:
+        return self._output.stderr.text()
+
+    async def wait(self) -> int:
+        message = await asyncio.shield(self._job.ended)
+        return int(message[2]) if message[0] == wire.EXITED else -9
+
+    async def kill(self) -> None:
+        self._launcher.kill(self._job)
+        await self.wait()

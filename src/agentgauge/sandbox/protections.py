@@ -1,0 +1,79 @@
+"""What a sandbox can have in force, as stable codes, and what this kernel offers of it."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+from agentgauge.model.errors import UsageError
+from agentgauge.sandbox.launcher import landlock, seccomp
+from agentgauge.sandbox.pool import start_helper
+
+ABI_VARIABLE = "AGENTGAUGE_LANDLOCK_ABI"
+NAMESPACES_VARIABLE = "AGENTGAUGE_NAMESPACES"
+
+DESCRIPTIONS = {
+    "environment": "Only the variables named in config reach a process",
+    "descendants": "No process outlives its trial",
+    "files": "Files are read and written only where granted",
+    "privileges": "Capabilities are dropped, and none can be gained",
+    "signals": "No process outside the trial can be signalled",
+    "unix_sockets": "The host's Unix sockets cannot be reached",
+    "metadata": "Modes and times of the host's files cannot be changed",
+    "private_ipc": "Shared memory and terminals are the trial's own",
+    "resources": "Memory, file size and the number of processes are capped",
+    "no_network": "The network is off",
+    "container": "Each trial runs in its own container",
+}
+
+
+@dataclass(frozen=True)
+class KernelSupport:
+    """What the native sandbox can enforce here."""
+
+    landlock_abi: int  # 0 without Landlock
+    seccomp: bool
+    namespaces: bool
+
+    def _offers(self) -> dict[str, bool]:
+        abi = self.landlock_abi
+        return {
+            "environment": True,
+            "descendants": sys.platform == "linux",
+            "files": abi > 0,
+            "privileges": abi > 0,
+            "signals": abi >= landlock.ABI_SCOPES,
+            "unix_sockets": abi >= landlock.ABI_UNIX or self.seccomp,
+            "metadata": self.namespaces,
+            "private_ipc": self.namespaces,
+            "resources": abi > 0,
+        }
+
+    @property
+    def enforced(self) -> list[str]:
+        return [code for code, offered in self._offers().items() if offered]
+
+    @property
+    def missing(self) -> list[str]:
+        return [code for code, offered in self._offers().items() if not offered]
+
+
+UNCONFINED = KernelSupport(0, seccomp=False, namespaces=False)
+
+
+@cache
+def _namespaces_work() -> bool:
+    return start_helper("try_namespaces").wait() == 0
+
+
+def kernel_support() -> KernelSupport:
+    """Two variables can lower it, to try what an older or stricter system would do."""
+    abi = landlock.abi_version()
+    if highest := os.environ.get(ABI_VARIABLE):
+        if not highest.isdecimal():
+            raise UsageError(f"{ABI_VARIABLE} should be a whole number, not {highest!r}")
+        abi = min(abi, int(highest))
+    if not abi:
+        return UNCONFINED
+    namespaces = os.environ.get(NAMESPACES_VARIABLE) != "0" and _namespaces_work()
+    return KernelSupport(abi, seccomp.AVAILABLE, namespaces)
