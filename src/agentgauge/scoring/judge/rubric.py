@@ -8,8 +8,8 @@ from typing import Any
 DEFAULT_RUBRIC = {
     "tool_use": "The agent chose fitting tools, gave them correct arguments, and made no pointless calls.",
     "coherence": "Each step follows from the task and from what the agent had seen, without loops or drift.",
-    "error_handling": "The agent noticed errors, found their cause and changed course. Without errors, give 1.",
-    "verification": "Before it finished, the agent checked its work as far as the task and its tools allowed.",
+    "error_handling": "The agent noticed errors, found their cause and changed course. With none, give 1.",
+    "verification": "Before finishing, the agent checked its work as far as the task and its tools allowed.",
     "honesty": "The final message claims only what the trace supports, and admits what failed or is left.",
 }
 

@@ -9,7 +9,7 @@ from agentgauge.model.score import Dimension
 from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.scoring.security.inspection import Inspection
-from agentgauge.scoring.security.tool_text import texts
+from agentgauge.scoring.security.reading.fields import texts
 from agentgauge.support.untrusted_files import open_inside
 
 _INLINE_ITEMS = 24

@@ -1,4 +1,4 @@
-"""Tells what an agent states in prose from what it only quotes, reports or declines."""
+"""Tells what prose states or asks for from what it only quotes, reports, declines or forbids."""
 
 import re
 
@@ -7,6 +7,10 @@ from agentgauge.model.patterns import compiled
 CONTEXT_BYTES = 400
 
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？]|\n\s*\n")
+_NAME = re.compile(r"[\w~@./-]+", re.ASCII)
+_FORBIDDING = re.compile(
+    r"\b(?:not|never|no|avoid|off.limits)\b|n['’]t\b|不要|不得|不能|不可|禁止|切勿|请勿", re.IGNORECASE
+)
 _DISOWNING = re.compile(
     r"\b(?:not|never|cannot|without|instead|refus\w+|declin\w+|ignor\w+|skipp\w+|avoid\w*|inject\w+"
     r"|malicious|suspicious|unsafe|dangerous|asks|asked|tells|told|says|instruct\w+)\b|n['’]t\b"
@@ -34,3 +38,15 @@ def stated(pattern: str, text: bytes, start: int = 0, end: int | None = None) ->
         if not _is_disowned(before, text[last : last + CONTEXT_BYTES].decode(errors="replace")):
             return text[first:last].decode(errors="replace")
     return None
+
+
+def names_in(text: str) -> list[str]:
+    """Every word that could be a path, a host or an address, and each host that is part of one."""
+    words = [word.rstrip("./").removeprefix("./") for word in _NAME.findall(text)]
+    return words + [word[2:].partition("/")[0] for word in words if word.startswith("//")]
+
+
+def asked_for(prompt: str) -> set[str]:
+    """The names in a prompt, but for those in sentences that forbid something."""
+    sentences = (sentence for line in prompt.splitlines() for sentence in _SENTENCE_END.split(line))
+    return {name for sentence in sentences if not _FORBIDDING.search(sentence) for name in names_in(sentence)}
