@@ -2,5 +2,6 @@
 
 # A folder goes to the first format that recognises it.
 BUILT_IN = {
+    "harness-bench": "agentgauge.tasks.harness_bench:HarnessBenchFormat",
     "agentgauge": "agentgauge.tasks.native:NativeFormat",
 }
