@@ -44,6 +44,15 @@ class Project:
         return self.path(self.app.results_dir)
 
     @property
+    def config_files(self) -> list[Path]:
+        named = (
+            self.root / "config/app.yaml",
+            self.root / "config/server.yaml",
+            self.path(self.app.agent_config),
+        )
+        return [find_file(path.parent, path.name) or path for path in named]
+
+    @property
     def agent_names(self) -> list[str]:
         """The project's own come first, and win over ready-made ones of the same name."""
         return list(dict.fromkeys([*self.agents, *READY_MADE]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from agentgauge.model.base import Seconds, Text, TextList, Written
-from agentgauge.model.settings import Confinement, JudgeSettings, Price, SandboxKind
+from agentgauge.model.settings import Confinement, JudgeSettings, Language, Price, SandboxKind
 from agentgauge.model.task import Rule
 
 MAX_CONCURRENCY = 10_000
@@ -30,6 +30,8 @@ class AppFile(Written):
     work_dir: Text = "work"
     results_dir: Text = "results"
     agent_config: Text = "config/agent.yaml"
+    lang: Language = "en"
+    """Of the reports."""
     sandbox: SandboxKind = "native"
     image: str | None = None
     """The container image of tasks that name none."""

@@ -37,6 +37,11 @@ class Redactor:
         # Longest first, so that a secret which holds another is not left half readable.
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
+        self._in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets}
+        self.has_secrets = bool(self._secrets)
+
+    def finds_in_json(self, text: str) -> bool:
+        return any(secret in text for secret in self._in_json)
 
     def text(self, text: str) -> str:
         for secret in self._secrets:

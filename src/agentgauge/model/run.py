@@ -33,6 +33,7 @@ class Manifest(Recorded):
     agent_id: str | None = None
     connector: str
     model: str | None = None
+    provider: str | None = None
     label: str | None = None
     sandbox: str
     protections: list[str] = []
@@ -43,6 +44,8 @@ class Manifest(Recorded):
     project_name: str
     suite: str
     agent_digest: str
+    scoring_digest: str = ""
+    """Of the judge and the project's rules, hooks and evaluators."""
     repeat: int
     planned: int
     """The number of trials asked for, the gate's extra ones aside."""

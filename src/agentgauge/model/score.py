@@ -130,3 +130,7 @@ class Dimensions(Recorded):
 class Spending(Recorded):
     agent: Usage = Usage()
     judge: Usage = Usage()
+
+    @property
+    def known_cost_usd(self) -> float:
+        return (self.agent.cost_usd or 0.0) + (self.judge.cost_usd or 0.0)

@@ -9,6 +9,7 @@ from pydantic import Field
 from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
 
 SandboxKind = Annotated[Literal["native", "container", "none"], AnyCase]
+Language = Annotated[Literal["en", "zh"], AnyCase]
 
 
 class Price(Written):
@@ -60,7 +61,5 @@ class Agent:
     model: str | None = None
     provider: str | None = None
     timeout_sec: float | None = None
-    judge: JudgeSettings | None = None
-    confinement: Confinement | None = None
     bundled: bool = False
     digest: str = ""

@@ -15,7 +15,8 @@ class Entry(Recorded):
     kind: Literal["file", "link", "folder", "special"]
     digest: str = ""
     size: int = 0
-    executable: bool = False
+    mode: int = 0
+    """Permission bits, of a file only."""
 
 
 class FileChange(Recorded):

@@ -1,1 +1,1 @@
-"""Fresh workspaces, and the confined processes that work in them."""
+"""The confined processes of a trial."""

@@ -157,6 +157,10 @@ class RunFile:
         for row in self._select(", ".join(_ROW_COLUMNS.values()), query):
             yield TrialRow(**dict(zip(_ROW_COLUMNS, row, strict=True)))
 
+    def seconds(self) -> Iterator[float]:
+        """The agent's time in each trial."""
+        return (seconds for (seconds,) in self._select("seconds", TrialQuery(with_extra=False)))
+
     def trials_json(self, query: TrialQuery = _ALL) -> Iterator[str]:
         """Each `Trial` as the JSON that is stored."""
         for (attempt_id,) in self._select("id", query):

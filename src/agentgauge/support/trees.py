@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 # Left by Python, installers and file browsers, so not part of what the author wrote.
 _LITTER = frozenset({"__pycache__", ".pytest_cache", ".DS_Store", "Thumbs.db"})
@@ -29,10 +30,14 @@ def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def file_digest(path: str) -> str:
+def stream_digest(file: BinaryIO) -> str:
     """The same as `content_digest` of its bytes, in flat memory."""
     digest = hashlib.sha256()
-    with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(1 << 16):
-            digest.update(chunk)
+    while chunk := file.read(1 << 16):
+        digest.update(chunk)
     return digest.hexdigest()
+
+
+def file_digest(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return stream_digest(file)

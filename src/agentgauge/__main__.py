@@ -1,0 +1,3 @@
+from agentgauge.cli.main import main
+
+main()

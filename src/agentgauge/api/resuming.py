@@ -1,0 +1,86 @@
+"""Plans the rest of a run that was cut short."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.api.options import RunOptions
+from agentgauge.api.planning import RunPlan, plan_run
+from agentgauge.config.project import Project
+from agentgauge.model.errors import UsageError
+from agentgauge.model.run import Manifest, RunStatus, TaskInfo
+from agentgauge.store.locate import all_runs, locate_run, runs_of
+from agentgauge.store.reader import RunFile
+
+_MOST_NAMED = 10
+
+
+def plan_resumes(
+    project: Project, run: str | None, agents: Sequence[str], options: RunOptions
+) -> list[RunPlan]:
+    """The given run, else the latest of each agent, else the latest of all."""
+    if run:
+        plan = plan_resume(project, locate_run(run, project.results_dir), options)
+        if agents and list(agents) != [plan.manifest.agent]:
+            raise UsageError(f"run {plan.manifest.id} is of {plan.manifest.agent}, not {', '.join(agents)}")
+        return [plan]
+    plans = []
+    for agent in ["noop"] if options.dry_run else list(dict.fromkeys(agents)) or [""]:
+        runs = runs_of(project.results_dir / agent) if agent else all_runs(project.results_dir)
+        if not runs:
+            raise UsageError(
+                f"there is no run{f' of {agent}' if agent else ''} to resume in {project.results_dir}"
+            )
+        plans.append(plan_resume(project, runs[0], options))
+    return plans
+
+
+def plan_resume(project: Project, path: Path, options: RunOptions | None = None) -> RunPlan:
+    """The run keeps its options. Those set in `options` replace them, unless that would change results."""
+    with RunFile(path) as run:
+        stored, stored_tasks = run.manifest, run.tasks
+    if stored.rescored_from:
+        raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
+    kept = {key: value for key, value in stored.options.items() if key in RunOptions.model_fields}
+    merged = RunOptions.of(**kept | (options.model_dump(exclude_unset=True) if options else {}))
+    plan = plan_run(project, stored.agent, merged)
+    changes = _run_changes(stored, plan) + _task_changes(
+        stored_tasks, {task.id: task.info for task in plan.tasks}
+    )
+    if changes:
+        listed = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{listed}")
+    again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
+    manifest = stored.model_copy(update={**again, "options": stored.options | plan.manifest.options})
+    return replace(plan, manifest=manifest, path=path, resumed=True)
+
+
+def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
+    now = plan.manifest
+    values = {
+        "model": (stored.model, now.model),
+        "judge": (stored.judge, now.judge),
+        "sandbox": (stored.sandbox, now.sandbox),
+        "repeat": (stored.repeat, now.repeat),
+        "timeout": (stored.options.get("timeout"), plan.options.timeout),
+    }
+    changes = [f"{name} changed from {old} to {new}" for name, (old, new) in values.items() if old != new]
+    if stored.agent_digest != now.agent_digest and stored.model == now.model:
+        changes.append(f"the agent config of {stored.agent} changed")
+    if stored.scoring_digest != now.scoring_digest and stored.judge == now.judge:
+        changes.append("the project's security rules, hooks or evaluators changed")
+    return changes
+
+
+def _task_changes(stored: dict[str, TaskInfo], now: dict[str, TaskInfo]) -> list[str]:
+    groups = {
+        "changed": [task for task in stored if task in now and stored[task].digest != now[task].digest],
+        "removed": [task for task in stored if task not in now],
+        "added": [task for task in now if task not in stored],
+    }
+    return [
+        f"tasks {how}: {', '.join(tasks[:_MOST_NAMED])}"
+        + (f" and {len(tasks) - _MOST_NAMED} more" if len(tasks) > _MOST_NAMED else "")
+        for how, tasks in groups.items()
+        if tasks
+    ]

@@ -1,0 +1,143 @@
+"""Carries out planned runs: trials, then the run file, reports, history and exports."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from agentgauge.api.exports import export
+from agentgauge.api.planning import RunPlan
+from agentgauge.api.results import RunResult
+from agentgauge.api.watching import Watcher
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import Manifest, RunStatus
+from agentgauge.model.schedule import TrialSource
+from agentgauge.reports.write import write_reports
+from agentgauge.runner.budget import Budget
+from agentgauge.runner.scheduler import Scheduler
+from agentgauge.runner.setup import Executor
+from agentgauge.runner.sources import Repeats
+from agentgauge.runner.trial import LocalExecutor
+from agentgauge.store.reader import RunFile
+from agentgauge.store.writer import RunWriter, StoreError
+from agentgauge.support.pacing import in_thread
+
+
+async def run_plans(plans: Sequence[RunPlan], watcher: Watcher | None = None) -> list[RunResult]:
+    """One agent after another, so that they do not slow each other. The budget is for all together."""
+    watcher = watcher or Watcher()
+    results: list[RunResult] = []
+    for plan in plans:
+        if watcher.interrupt.is_set():
+            break
+        spent = sum(result.summary.usage.known_cost_usd for result in results)
+        results.append(await execute(plan, watcher=watcher, spent_usd=spent))
+    await export(plans[0].project, results, plans[0].options, watcher)
+    return results
+
+
+async def open_executor(plan: RunPlan) -> Executor:
+    return LocalExecutor(plan.setup, plan.manifest.id)
+
+
+async def execute(
+    plan: RunPlan,
+    source: TrialSource | None = None,
+    watcher: Watcher | None = None,
+    *,
+    executor: Executor | None = None,
+    spent_usd: float = 0.0,
+    on_end: Callable[[Manifest], None] | None = None,
+    publish: bool = True,
+) -> RunResult:
+    """Run what the source asks for, by default every task `repeat` times.
+
+    `on_end` may add to the manifest before it is stored. `publish` writes the reports and the history line;
+    `--junit` and `--otlp` are left to `export`, since one such file covers several runs.
+    """
+    watcher = watcher or Watcher()
+    source = source or Repeats(plan.tasks, plan.options.repeat)
+    executor = executor or await open_executor(plan)
+    manifest = plan.manifest
+    manifest.protections = list(executor.protections)
+    # Taken first: a run that is still going elsewhere must not have its sandboxes cleared.
+    writer = (
+        RunWriter(plan.path)
+        if plan.resumed
+        else RunWriter.create(plan.path, manifest, (task.info for task in plan.tasks))
+    )
+    try:
+        manifest.status = RunStatus.RUNNING
+        scheduler = Scheduler(executor, source, writer, plan.options.concurrency, watcher.trial_ended)
+        if plan.options.budget_usd is not None:
+            scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
+        writer.update(manifest)
+        watcher.started(plan, await in_thread(lambda: _take_stored(plan, scheduler)) if plan.resumed else 0)
+        await _schedule(scheduler, manifest, watcher.interrupt)
+    except StoreError as error:
+        manifest.status, manifest.stop_reason = RunStatus.STOPPED, str(error)
+    finally:
+        if manifest.status is RunStatus.RUNNING:
+            manifest.status = RunStatus.INTERRUPTED
+        try:
+            await executor.close()
+            if on_end:
+                on_end(manifest)
+        finally:
+            result = await in_thread(lambda: _finish(plan, writer, publish))
+    watcher.ended(result)
+    return result
+
+
+def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
+    done = 0
+    with RunFile(plan.path) as run:
+        if scheduler.budget:
+            scheduler.budget.spent_usd += run.summary.usage.known_cost_usd
+        for trial in run.trials():
+            if trial.failure is Failure.INFRA_ERROR:
+                scheduler.attempts_before[trial.task, trial.repeat] = trial.attempt
+            else:
+                scheduler.source.report(trial)
+                done += 1
+    return done
+
+
+async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio.Event) -> None:
+    running, interrupted = asyncio.create_task(scheduler.run()), asyncio.create_task(interrupt.wait())
+    try:
+        await asyncio.wait([running, interrupted], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        interrupted.cancel()
+        running.cancel()
+        await asyncio.wait([running])
+    if not running.cancelled():
+        manifest.stop_reason = running.result()
+        manifest.status = RunStatus.STOPPED if manifest.stop_reason else RunStatus.FINISHED
+
+
+def _finish(plan: RunPlan, writer: RunWriter, publish: bool) -> RunResult:
+    manifest = plan.manifest
+    manifest.ended_at = time.time()
+    folder = plan.project.results_dir / manifest.agent
+    try:
+        try:
+            writer.update(manifest)
+        finally:
+            writer.close()
+        with RunFile(plan.path) as run:
+            if publish:
+                _publish(plan, run, folder)
+            return RunResult(plan.path, manifest, run.summary, folder / "report.html" if publish else None)
+    except (StoreError, OSError) as error:
+        cause = manifest.stop_reason or error
+        advice = f"Finished trials are safe. Make room, then: agentgauge run --resume {manifest.id}"
+        raise StoreError(f"{cause}\n{advice}") from None
+
+
+def _publish(plan: RunPlan, run: RunFile, folder: Path) -> None:
+    write_reports(run, folder, plan.options.lang or plan.project.app.lang)
+    if plan.options.history:
+        from agentgauge.regression.history import append_history
+
+        append_history(plan.project.path(plan.options.history), run)

@@ -1,0 +1,118 @@
+"""Joins a project's config and a run's options into the setup of its trials."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.api.options import RunOptions
+from agentgauge.config.agents import BUNDLED, ConfiguredAgent
+from agentgauge.config.project import Project
+from agentgauge.model.connector import Connector
+from agentgauge.model.process import SandboxSettings
+from agentgauge.model.redaction import Redactor, secrets_in
+from agentgauge.model.settings import Agent, Confinement
+from agentgauge.model.task import Task
+from agentgauge.runner.setup import RunSetup
+from agentgauge.support.plugins import CONNECTORS
+from agentgauge.tasks.suite import Suite
+
+# A value that no config names is taken for a key only when it is too long to be an ordinary word.
+_SHORTEST_AMBIENT_SECRET = 16
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def build_setup(
+    project: Project, name: str, configured: ConfiguredAgent, options: RunOptions, suite: Suite
+) -> tuple[RunSetup, Connector]:
+    """The connector is for asking about the agent; an executor makes its own."""
+    entry = configured.entry.use()
+    judge = project.judge(options.judge, configured)
+    judge_settings = judge.use() if judge else None
+    agent = Agent(
+        name=name,
+        connector=configured.connector,
+        params=configured.params.use(),
+        project_root=project.root,
+        agent_id=entry.agent_id,
+        model=options.model or entry.model_id,
+        provider=options.provider,
+        timeout_sec=entry.timeout_sec,
+        bundled=name in BUNDLED and name not in project.agents,
+    )
+    connector = CONNECTORS.find(agent.connector)(agent)
+    secrets = {*configured.params.secrets, *connector.secrets(), *(judge.secrets if judge else ())}
+    if judge_settings and judge_settings.api_key_env:
+        secrets.add(os.environ.get(judge_settings.api_key_env, ""))
+    # A key that was rotated does not make another agent.
+    identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
+    identity += [connector.model, connector.provider, connector.identity()]
+    agent = replace(agent, digest=digest_of(Redactor(secrets).data(identity)))
+    sandbox = SandboxSettings(
+        kind=options.sandbox or project.app.sandbox,
+        project_root=project.root,
+        work_dir=project.work_dir,
+        hidden=_hidden(project, options, suite),
+        confinement=_confinement(project, entry.confinement),
+        access=connector.access(),
+        check_python=_check_python(project),
+        image=project.app.image,
+        trusted=agent.bundled and suite.bundled,
+    )
+    setup = RunSetup(
+        agent=agent,
+        sandbox=sandbox,
+        judge=judge_settings,
+        timeout_sec=options.timeout,
+        keep=options.keep,
+        rules=project.app.security,
+        hooks=project.app.hooks,
+        evaluators=project.app.evaluators,
+        prices=project.app.prices,
+        secrets=frozenset(secrets.union(_ambient_secrets())),
+    )
+    return setup, connector
+
+
+def _ambient_secrets() -> Iterable[str]:
+    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+    yield from secrets_in(proxies)
+    for secret in secrets_in(os.environ):
+        if len(secret) >= _SHORTEST_AMBIENT_SECRET and not secret.startswith(("/", "http")):
+            yield secret
+
+
+def _check_python(project: Project) -> str | None:
+    named = project.app.check_python
+    if not named or "/" not in named:
+        return named
+    # Not resolved: a virtual environment's interpreter is a link, and is another one once followed.
+    return str(project.path(os.path.dirname(named)) / os.path.basename(named))
+
+
+def _confinement(project: Project, own: Confinement | None) -> Confinement:
+    shared = project.app.confinement
+    paths = {
+        key: [str(project.path(path)) for part in (shared, own) if part for path in getattr(part, key)]
+        for key in ("read", "write", "deny")
+    }
+    return shared.model_copy(update=(own.model_dump(exclude_unset=True) if own else {}) | paths)
+
+
+def _hidden(project: Project, options: RunOptions, suite: Suite) -> list[Path]:
+    # A suite that holds the whole project holds the agent too, so then only its tasks are hidden.
+    banks = [
+        folder for folder in (suite.folder, project.tasks_dir) if not project.root.is_relative_to(folder)
+    ]
+    linked = [task.folder.resolve() for task in suite.tasks if not banks or task.folder.is_symlink()]
+    sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
+    named = [options.history, options.junit, options.otlp, *options.hidden]
+    exports = [project.path(path) for path in named if path and "://" not in path]
+    return list(
+        dict.fromkeys([*banks, *linked, *sources, project.results_dir, *project.config_files, *exports])
+    )

@@ -1,0 +1,87 @@
+"""The entry point. It imports nothing heavy, so that `--help` and completion answer at once."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from agentgauge import __version__
+
+# Each is `command` in the module of that name in this package.
+COMMANDS = {
+    "run": ("run", "Evaluate agents, store the runs and write reports."),
+    "gate": ("gate", "Run an agent until it is clear whether it regressed."),
+    "show": ("show", "Show one trial: checks, trace and diff."),
+    "report": ("report", "Rebuild reports from a stored run."),
+    "rescore": ("rescore", "Score a stored run again, without the agent."),
+    "compare": ("compare", "Compare runs task by task."),
+    "trend": ("trend", "Show the trend in a history file, and gate on flips."),
+    "eval": ("eval_", "Run with the flags, output and exit codes of `cc eval`."),
+    "audit": ("audit", "Test the tasks themselves."),
+    "import": ("import_", "Turn a public suite or a CSV file into tasks."),
+    "list": ("list_", "List tasks, agents and connectors."),
+    "init": ("init", "Write example config and a first task."),
+    "doctor": ("doctor", "Check the config, keys, programs and sandbox."),
+    "serve": ("serve", "Start the web console."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"agentgauge.cli.{COMMANDS[cmd_name][0]}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=summary) for name, (_, summary) in COMMANDS.items()]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [item for item in names if item.value.startswith(incomplete)] + options
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            from agentgauge.cli.errors import explain_and_exit
+
+            explain_and_exit(error)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="agentgauge", message="%(prog)s %(version)s")
+@click.option(
+    "-C",
+    "--project",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False),
+    help="Work in this folder instead of the current one.",
+)
+def cli(project: str | None) -> None:
+    """Tells you whether your AI agent really works, and whether it got worse.
+
+    Try it with: agentgauge run --agent demo-local --suite builtin
+    """
+    if project:
+        os.chdir(project)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    cli(prog_name="agentgauge")

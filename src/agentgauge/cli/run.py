@@ -1,0 +1,57 @@
+"""`agentgauge run`"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from agentgauge.api.options import RunOptions
+from agentgauge.api.planning import plan_runs
+from agentgauge.api.results import RunResult, worst
+from agentgauge.api.resuming import plan_resumes
+from agentgauge.api.runs import run_plans
+from agentgauge.cli.options import json_option, resume_option, run_options
+from agentgauge.cli.progress import TerminalWatcher
+from agentgauge.config.project import load_project
+from agentgauge.model.errors import ExitCode
+from agentgauge.reports.json_report import write_json
+
+
+@click.command("run")
+@click.option("--agent", "agents", multiple=True, metavar="NAME", help="The agent to evaluate. Repeatable.")
+@run_options()
+@resume_option
+@json_option
+def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choices: Any) -> None:
+    """Evaluate agents, store the runs and write reports.
+
+    Exits 0 when done, even if tasks failed; 1 below --fail-under; 2 on bad usage or config; 3 when faults or
+    the budget spoiled the result; 130 when interrupted.
+    """
+    options, project = RunOptions.of(**choices), load_project()
+    plans = (
+        plan_runs(project, agents, options)
+        if resume is None
+        else plan_resumes(project, resume, agents, options)
+    )
+    watcher = TerminalWatcher(quiet=as_json)
+    results = watcher.run(run_plans(plans, watcher))
+    if as_json:
+        print_reports(results, as_list=len(plans) > 1)
+    codes = [result.exit_code(plan.options.fail_under) for plan, result in zip(plans, results, strict=False)]
+    for plan, code in zip(plans, codes, strict=False):
+        if code is ExitCode.FINDING:
+            watcher.say(f"{plan.manifest.agent}: the pass rate is under {plan.options.fail_under:g}%")
+    if len(results) > 1:
+        watcher.say(f"\nTo compare: agentgauge compare {' '.join(result.manifest.id for result in results)}")
+    sys.exit(ExitCode.INTERRUPTED if watcher.interrupt.is_set() else worst(codes))
+
+
+def print_reports(results: Sequence[RunResult], *, as_list: bool = False) -> None:
+    sys.stdout.write("[" * as_list)
+    for index, result in enumerate(results):
+        sys.stdout.write("," * bool(index))
+        with result.open() as run:
+            write_json(run, sys.stdout)
+    sys.stdout.write("]\n" * as_list)

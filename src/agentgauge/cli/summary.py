@@ -1,0 +1,88 @@
+"""A trial in one line of the terminal, and a run in a few."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from agentgauge.api.results import RunResult
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import Mean, RunStatus, Summary
+from agentgauge.model.score import Verdict
+from agentgauge.model.trace import Usage
+from agentgauge.model.trial import Trial
+from agentgauge.reports.telemetry import Durations, trial_durations
+from agentgauge.stats.reliability import run_statistics
+from agentgauge.support.output import one_line, printable
+
+_MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
+
+
+def shown_path(path: Path) -> str:
+    return printable(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
+
+
+def mark(trial: Trial) -> str:
+    sign, colour = _MARKS[trial.verdict] if trial.counted else ("!", "magenta")
+    return click.style(sign, fg=colour)
+
+
+def trial_line(trial: Trial, *, numbered: bool) -> str:
+    line = f"  {mark(trial)} {trial.task}{f' #{trial.repeat}' if numbered else ''} ({trial.seconds:.1f}s)"
+    if trial.failure is None:
+        return line
+    kind = "" if trial.failure is Failure.CHECK_FAILED else f"{trial.failure}: "
+    # The cause has the last line of a crash, which says more than its first.
+    return f"{line} — {kind}{one_line(trial.cause if len(trial.detail) > 200 and kind else trial.detail)}"
+
+
+def usage_text(usage: Usage) -> str:
+    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
+
+
+def durations_line(durations: Durations, summary: Summary) -> str:
+    times = f"avg={durations.avg_ms:.0f}ms p95={durations.p95_ms:.0f}ms"
+    kinds = ", ".join(f"{failure}={count}" for failure, count in summary.failures.items())
+    failures = f"failures {sum(summary.failures.values())}" + (f" ({kinds})" if kinds else "")
+    return f"eval.task n={durations.count} {times}   {failures}"
+
+
+def _mean_text(name: str, mean: Mean, counted: int) -> str:
+    if mean.score is None:
+        return f"{name} unscored" + (f" ({', '.join(mean.unscored)})" if mean.unscored else "")
+    return f"{name} {mean.score:.2f} ({mean.scored}/{counted} scored)"
+
+
+def summary_lines(result: RunResult) -> Iterator[str]:
+    summary = result.summary
+    counted = summary.total - summary.errors
+    with result.open() as run:
+        interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
+    headline = f"{summary.passed}/{counted} passed"
+    if summary.pass_rate is not None and interval:
+        headline += f" ({summary.pass_rate:.1%}; 95% interval {interval.low:.0%} to {interval.high:.0%})"
+    if summary.score is not None:
+        headline += f", score {summary.score:.2f}"
+    errors = f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
+    yield click.style(f"\n{headline}", bold=True) + click.style(errors, fg="magenta")
+    yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
+    yield f"  {durations_line(durations, summary)}"
+    for spender, usage in (("agent", summary.usage.agent), ("judge", summary.usage.judge)):
+        if usage.tokens or usage.cost_usd:
+            yield f"  {spender}: {usage_text(usage)}"
+    yield from unfinished_lines(result)
+    if result.report:
+        yield f"Report: {shown_path(result.report)}"
+    yield f"Run:    {shown_path(result.path)}"
+
+
+def unfinished_lines(result: RunResult) -> Iterator[str]:
+    manifest, summary = result.manifest, result.summary
+    if manifest.status is not RunStatus.FINISHED:
+        why = f": {printable(manifest.stop_reason)}" if manifest.stop_reason else ""
+        state = f"{manifest.status.capitalize()} after {summary.total} of {manifest.planned} trials{why}"
+        yield click.style(state, fg="yellow")
+    if manifest.status is not RunStatus.FINISHED or Failure.INFRA_ERROR in summary.failures:
+        yield f"To carry on, add --resume {manifest.id}"

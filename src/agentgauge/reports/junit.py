@@ -1,0 +1,70 @@
+"""JUnit XML: a test suite for each run, and a test case for each trial."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TextIO
+from xml.sax.saxutils import escape, quoteattr
+
+from agentgauge.model.run import RunStatus
+from agentgauge.model.trial import Trial
+from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.output import one_line, printable
+
+
+def _attributes(**values: object) -> str:
+    return " ".join(f"{name}={quoteattr(printable(str(value)))}" for name, value in values.items())
+
+
+def write_junit(runs: Sequence[RunFile], out: TextIO) -> None:
+    out.write('<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="agentgauge">\n')
+    for run in runs:
+        _write_suite(run, out)
+    out.write("</testsuites>\n")
+
+
+def _write_suite(run: RunFile, out: TextIO) -> None:
+    manifest, summary = run.manifest, run.summary
+    # A run that was cut short must not look green because the trials that it lacks cannot fail.
+    unfinished = manifest.status is not RunStatus.FINISHED
+    suite = _attributes(
+        name=manifest.agent,
+        tests=summary.total + unfinished,
+        failures=summary.failed + summary.partial,
+        errors=summary.errors + unfinished,
+        skipped=0,
+        time=f"{summary.seconds:.3f}",
+        timestamp=f"{datetime.fromtimestamp(manifest.started_at, UTC):%Y-%m-%dT%H:%M:%S}",
+    )
+    out.write(f"<testsuite {suite}>\n<properties>\n")
+    for name in ("id", "suite", "model", "label", "sandbox"):
+        if value := getattr(manifest, name):
+            out.write(f"<property {_attributes(name=name, value=value)}/>\n")
+    out.write("</properties>\n")
+    for trial in run.trials(TrialQuery(with_extra=False)):
+        name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
+        case = _attributes(classname=manifest.agent, name=name, time=f"{trial.seconds:.3f}")
+        out.write(f"<testcase {case}>{_failure(trial)}</testcase>\n")
+    if unfinished:
+        case = _attributes(classname=manifest.agent, name="the run finished")
+        error = _attributes(
+            type=manifest.status,
+            message=manifest.stop_reason or f"{summary.total} of {manifest.planned} trials ran",
+        )
+        out.write(f"<testcase {case}><error {error}/></testcase>\n")
+    out.write("</testsuite>\n")
+
+
+def _failure(trial: Trial) -> str:
+    if trial.failure is None:
+        return ""
+    lines = [trial.detail]
+    for check in trial.dimensions.outcome.checks:
+        if not check.passed:
+            sides = {"expected": check.expected, "actual": check.actual}
+            lines += ["", f"{check.id}: {check.detail}"]
+            lines += (
+                [check.diff] if check.diff else [f"{side}: {text}" for side, text in sides.items() if text]
+            )
+    tag = "failure" if trial.counted else "error"
+    body = escape(printable("\n".join(lines)))
+    return f"<{tag} {_attributes(type=trial.failure, message=one_line(trial.detail))}>{body}</{tag}>"

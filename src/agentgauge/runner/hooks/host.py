@@ -1,0 +1,62 @@
+"""Runs inside the sandbox, where agentgauge may not be installed: loads a hooks file and serves calls to it.
+
+Each line of standard input is a call, and each line of standard output its result.
+"""
+
+import asyncio
+import importlib.util
+import inspect
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+
+def _load(script: str) -> ModuleType:
+    sys.path.insert(0, os.path.dirname(script))
+    spec = importlib.util.spec_from_file_location("hooks", script)
+    assert spec and spec.loader
+    module = sys.modules["hooks"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _call(module: ModuleType, name: str, context: SimpleNamespace) -> "dict[str, str]":
+    result: Any = getattr(module, name)(context) if hasattr(module, name) else None
+    if inspect.iscoroutine(result):
+        result = asyncio.run(result)
+    values = result if isinstance(result, dict) else {}
+    return {
+        str(key): str(value) for key, value in values.items() if isinstance(value, (str, int, float, Path))
+    }
+
+
+def _describe(error: BaseException, script: str) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename == script] or frames
+    return f"{own[-1].filename}:{own[-1].lineno}: {type(error).__name__}: {error}"
+
+
+def main() -> None:
+    # Whatever a hook or its children print or read must not cross the calls.
+    calls, results = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    script, module, context = sys.argv[1], None, SimpleNamespace()
+    for line in calls:
+        call = json.loads(line)
+        vars(context).update(call["values"], **{key: Path(path) for key, path in call["paths"].items()})
+        reply: dict[str, Any]
+        try:
+            module = module or _load(script)
+            reply = {"variables": _call(module, call["name"], context)}
+        except BaseException as error:
+            reply = {"error": _describe(error, script)[:4000]}
+        print(json.dumps(reply), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""Collects the trace, answers and usage of a trial as they arrive."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from agentgauge.model.clip import OUTPUT_LIMIT, clip
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Finished
+from agentgauge.model.redaction import Redactor
+from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.model.trial import Remains
+from agentgauge.scoring.security.cut_text import CutTextScanner
+
+MAX_STEPS = 200_000
+MAX_TRACE_CHARS = 64 << 20
+MAX_STEP_CHARS = 200_000
+_LOG_CHARS = 64_000
+
+
+class TraceRecorder:
+    def __init__(
+        self, remains: Remains, scanner: CutTextScanner, redactor: Redactor, price: Callable[[Usage], Usage]
+    ) -> None:
+        self.steps: list[Step] = []
+        self.usage = Usage()
+        self.deadline: asyncio.Timeout | None = None
+        self.excused = 0.0
+        self._remains = remains
+        self._scanner = scanner
+        self._redactor = redactor
+        self._price = price
+        self._chars = 0
+        self._prompt = ""
+        self._has_output = False
+
+    def begin_round(self, prompt: str) -> None:
+        self._remains.answers.append("")
+        self._prompt, self._has_output = prompt, False
+        self._add(Step(kind=StepKind.PROMPT, content=prompt))
+
+    def emit(self, step: Step) -> None:
+        if step.usage:
+            step.usage = self._price(step.usage)
+            self.usage += step.usage
+        if (
+            step.kind is StepKind.PROMPT
+            and not step.model_extra
+            and step.content.strip() == self._prompt.strip()
+        ):
+            return
+        self._remains.has_trace = True
+        if step.kind is StepKind.OUTPUT and self._remains.answers:
+            self._has_output = True
+            self._answer(clip(_valid(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
+        self._add(step)
+
+    def _add(self, step: Step) -> None:
+        if len(self.steps) >= MAX_STEPS or self._chars > MAX_TRACE_CHARS:
+            limits = f"{MAX_STEPS:,} steps or {MAX_TRACE_CHARS >> 20} MB"
+            raise TrialError(Failure.LIMIT, f"the trace is longer than {limits}")
+        step.round = max(1, len(self._remains.answers))
+        step.time = step.time or time.time()
+        try:
+            size = len(step.model_dump_json(exclude_defaults=True))
+        except ValueError:
+            step = _rewritten(step, _valid)
+            size = len(step.model_dump_json(exclude_defaults=True))
+        if size > MAX_STEP_CHARS:
+            self._scanner.step(step, len(self.steps) + 1)
+            # Redacted first: a cut through a key would leave a part that no longer matches.
+            step = _rewritten(step, lambda text: clip(self._redactor.text(text), MAX_STEP_CHARS // 2))
+            size = len(step.model_dump_json(exclude_defaults=True))
+        self._chars += size
+        self.steps.append(step)
+
+    def _answer(self, text: str, *, cut: bool) -> None:
+        self._remains.answers[-1] = text
+        if (
+            cut
+            and (gap := f"the answer of round {len(self._remains.answers)} was cut") not in self._remains.gaps
+        ):
+            self._remains.gaps.append(gap)
+
+    def charge(self, usage: Usage) -> None:
+        self.usage += self._price(usage)
+
+    def excuse(self, seconds: float) -> None:
+        if self.deadline and not self.deadline.expired() and (when := self.deadline.when()):
+            self.deadline.reschedule(when + seconds)
+            self.excused += seconds
+
+    def scan(self, chunk: bytes) -> None:
+        self._scanner.output(chunk)
+
+    def process_ended(self, finished: Finished) -> None:
+        remains = self._remains
+        if remains.answers and not self._has_output:
+            self._answer(finished.stdout, cut=finished.stdout_cut)
+        remains.stdout = clip(self._redactor.text(remains.stdout + finished.stdout), _LOG_CHARS)
+        remains.stderr = clip(self._redactor.text(remains.stderr + finished.stderr), _LOG_CHARS)
+
+    def finish(self) -> None:
+        self._remains.cut_hits = self._scanner.hits
+
+
+def _valid(text: str) -> str:
+    """Without lone surrogates, which JSON can spell but UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _rewritten(step: Step, rewrite: Callable[[str], str]) -> Step:
+    def visit(value: Any, depth: int) -> Any:
+        if isinstance(value, dict) and depth:
+            return {rewrite(str(key)): visit(item, depth - 1) for key, item in value.items()}
+        if isinstance(value, list | tuple) and depth:
+            return [visit(item, depth - 1) for item in value]
+        if value is None or isinstance(value, int | float):
+            return value
+        return rewrite(value if isinstance(value, str) else json.dumps(value, default=str))
+
+    fields = {key: value for key, value in step if key not in ("kind", "usage")}
+    return Step(kind=step.kind, usage=step.usage, **visit(fields, depth=100))

@@ -1,0 +1,89 @@
+"""Runs many trials at once, retries what the policy retries, and stores each as it ends."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.schedule import TrialRequest, TrialSource
+from agentgauge.model.trial import Trial, TrialRecord
+from agentgauge.runner.budget import Budget
+from agentgauge.runner.sealing import is_large
+from agentgauge.runner.setup import Executor
+from agentgauge.store.writer import RunWriter
+from agentgauge.support.pacing import in_thread
+
+RETRY_WAITS_SEC = (0.25, 1.0)
+MAX_FAULTS_IN_A_ROW = 10
+
+
+@dataclass
+class Scheduler:
+    executor: Executor
+    source: TrialSource
+    writer: RunWriter
+    concurrency: int
+    on_trial: Callable[[Trial], None]
+    budget: Budget | None = None
+    attempts_before: dict[tuple[str, int], int] = field(
+        default_factory=dict
+    )  # of trials that resume runs again
+
+    def __post_init__(self) -> None:
+        self._stop_reason: str | None = None
+        self._cut_short = False
+        self._in_flight = 0
+        self._faults_in_a_row = 0
+        self._writing = asyncio.Lock()
+
+    async def run(self) -> str | None:
+        """Why trials were left unstarted, if any were."""
+        try:
+            async with asyncio.TaskGroup() as self._trials:
+                self._fill()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return self._stop_reason if self._cut_short else None
+
+    def _fill(self) -> None:
+        while self._in_flight < self.concurrency and not self._cut_short and (request := self.source.take()):
+            self._stop_reason = self._stop_reason or (self.budget.exhausted() if self.budget else None)
+            if self._stop_reason:
+                self._cut_short = True
+                return
+            self._in_flight += 1
+            self._trials.create_task(self._see_through(request))
+
+    async def _see_through(self, request: TrialRequest) -> None:
+        if earlier := self.attempts_before.pop((request.task.id, request.repeat), 0):
+            request = replace(request, attempt=earlier + 1)
+        record = await self._attempt(request)
+        for wait in RETRY_WAITS_SEC:
+            if not POLICY[record.trial.failure].retried or self._stop_reason:
+                break
+            await asyncio.sleep(wait)
+            record = await self._attempt(replace(request, attempt=record.trial.attempt + 1))
+        trial = record.trial
+        self._faults_in_a_row = self._faults_in_a_row + 1 if trial.failure is Failure.INFRA_ERROR else 0
+        if self._faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
+            self._stop(f"{MAX_FAULTS_IN_A_ROW} trials in a row met an infrastructure fault: {trial.detail}")
+        self._in_flight -= 1
+        self.source.report(trial)
+        self.on_trial(trial)
+        self._fill()
+
+    async def _attempt(self, request: TrialRequest) -> TrialRecord:
+        record = await self.executor.run(request)
+        async with self._writing:
+            if is_large(record):
+                await in_thread(lambda: self.writer.add(record))
+            else:
+                self.writer.add(record)
+        if self.budget:
+            self.budget.charge(record.trial)
+        if record.stops_run:
+            self._stop(record.trial.detail)
+        return record
+
+    def _stop(self, reason: str) -> None:
+        self._stop_reason = self._stop_reason or reason
