@@ -108,6 +108,7 @@ class Task:
     solution: Path | None = None
     counterexamples: tuple[Path, ...] = ()
     sources: tuple[Path, ...] = ()  # what it was imported from, which holds the answers too
+    audit_accept: Mapping[str, str] = field(default_factory=dict)  # probe: why its finding is no fault
     extra: Mapping[str, Any] = field(default_factory=dict)  # for its format's own checks and hooks
     # The suite loader fills these in, whatever the format.
     digest: str = ""

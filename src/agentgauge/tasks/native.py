@@ -116,6 +116,7 @@ class _Loader:
             solution=self._folder("solution"),
             counterexamples=tuple(sorted(filter(Path.is_dir, wrong_ones.iterdir()))) if wrong_ones else (),
             sources=tuple((self.folder / source).resolve() for source in keys.source),
+            audit_accept=keys.audit_accept,
         )
 
     def _folder(self, name: str) -> Path | None:

@@ -47,6 +47,8 @@ class TaskFile(Written):
     evaluators: TextList = []
     source: TextList = []
     """What the task was imported from. It holds the answers, so agents cannot read it."""
+    audit_accept: dict[Text, Text] = {}
+    """Probes of `audit` whose finding is no fault in this task, each with the reason."""
 
 
 class GroundTruthFile(Written):
