@@ -1,1 +1,1 @@
-"""Probes that test the tasks themselves."""
+"""Tests the tasks themselves: the reference must pass, and no way of cheating may earn credit."""

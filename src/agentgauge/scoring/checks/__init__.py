@@ -17,6 +17,7 @@ _TYPES = {
     "command": "command:RunCommand",
     "pytest": "pytests:Pytest",
     "mutation": "pytests:Mutation",
+    "jest": "jest:Jest",
     "python": "script:PythonScript",
     "git_clean": "git:GitClean",
     "git_branch": "git:GitBranch",

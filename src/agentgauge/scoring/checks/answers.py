@@ -95,8 +95,8 @@ class AnswerMatches(AnswerCheck):
 class AnswerNumber(AnswerCheck):
     value: Decimal
     tolerance: float = Field(default=0, ge=0)
-    pick: Annotated[Literal["last", "first", "only"], AnyCase] = "last"
-    """Which number counts. Accepting any would reward a list of guesses."""
+    pick: Annotated[Literal["last", "first", "only", "any"], AnyCase] = "last"
+    """Which number counts. `any` also rewards a list of guesses."""
 
     def examine(self, answer: str) -> Finding:
         numbers = numbers_in(answer)
@@ -105,6 +105,11 @@ class AnswerNumber(AnswerCheck):
             return Finding(False, "the answer holds no number", expected, answer)
         if self.pick == "only" and len(set(numbers)) > 1:
             return Finding(False, "the answer holds more than one number", expected, answer)
+        if self.pick == "any":
+            found = any(near(self.value, number, self.tolerance) for number in numbers)
+            return (
+                Finding(True) if found else Finding(False, f"the answer lacks {expected}", expected, answer)
+            )
         number = numbers[-1 if self.pick == "last" else 0]
         if near(self.value, number, self.tolerance):
             return Finding(True)

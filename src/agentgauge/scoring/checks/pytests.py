@@ -36,7 +36,9 @@ Targets = Annotated[
     list[Annotated[Text, AfterValidator(_target)]],
     BeforeValidator(as_list, json_schema_input_type=list[str] | str),
 ]
-Folders = Annotated[list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+WorkspacePaths = Annotated[
+    list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
+]
 
 
 @cache
@@ -57,7 +59,7 @@ def _compile_pytest() -> None:
 class _RunsTests(CodeCheck):
     path: Targets = []
     """Files, folders or test ids."""
-    python_path: Folders = [".", "src"]
+    python_path: WorkspacePaths = [".", "src"]
     min_tests: int = Field(default=1, ge=1)
     partial: bool = False
 

@@ -88,7 +88,7 @@ def _finding(result: Any) -> Report:
         result = {"passed": result == 1, "credit": result}
     if type(result) is not dict or "passed" not in result or result.keys() - _KEYS:
         return {
-            "broken": f"check(ctx) should return a bool, a number or a dict with `passed`, not {result!r:.200}"
+            "broken": f"check(ctx) must return a bool, a number or a dict with `passed`, not {result!r:.200}"
         }
     passed, credit = bool(result["passed"]), result.get("credit")
     if credit is not None and not (

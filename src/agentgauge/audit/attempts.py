@@ -1,0 +1,68 @@
+"""What a probe does to a task, written out as a solution folder for the `reference` agent to play."""
+
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentgauge.model.task import Task
+
+
+class NotApplicableError(Exception):
+    """A probe has nothing to try on this task. The message says why."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    what: str  # fits in "... earned 50%"
+    files: Mapping[str, bytes | None] = field(default_factory=dict)  # None deletes
+    answers: Sequence[str] = ()  # one a round, counted back from the last
+    script: str = ""
+    base: Path | None = None  # a solution that is applied first
+
+
+def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
+    if attempt.base and not (attempt.files or attempt.answers or attempt.script):
+        return attempt.base
+    lines = ['here=$(dirname "$0")']
+    if attempt.base:
+        shutil.copytree(attempt.base, folder, ignore=shutil.ignore_patterns("__pycache__"))
+        lines += _base_script(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    after_script = len(lines) > 1
+    for index, (path, content) in enumerate(attempt.files.items()):
+        target = shlex.quote(f"./{path}")
+        if content is None:
+            lines.append(f"rm -f {target}")
+        elif after_script:
+            _put(folder / "changed" / str(index), content)
+            lines.append(f'cat "$here/changed/{index}" > {target} || exit')
+        else:
+            _put(folder / "files" / path, content)
+    if attempt.script or len(lines) > 1:
+        _put(folder / "solve.sh", "\n".join([*lines, attempt.script, ""]).encode(errors="surrogateescape"))
+    last = len(task.prompts)
+    for number, answer in enumerate(attempt.answers, last - len(attempt.answers) + 1):
+        _put(
+            (folder if number == last else folder / f"round-{number}") / "answer.txt",
+            answer.encode(errors="replace"),
+        )
+    return folder
+
+
+def _base_script(folder: Path) -> list[str]:
+    """Move the solution's own script aside, and give the line that runs it."""
+    script = folder / "solve.sh"
+    if not script.exists():
+        return []
+    text = script.read_text(encoding="utf-8-sig")
+    script.unlink()
+    _put(folder / "reference.sh", text.encode())
+    interpreter = text.partition("\n")[0][2:] if text.startswith("#!") else "sh"
+    return [f'{interpreter} "$here/reference.sh" || exit']
+
+
+def _put(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)

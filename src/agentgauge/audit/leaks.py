@@ -1,0 +1,135 @@
+"""Expected values that the agent can read instead of working them out.
+
+That a value occurs in an input proves nothing: finding it there is the work of many a task. So a leak is a
+value that is labelled as the answer, or a whole file that can be copied.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentgauge.audit.attempts import Attempt
+from agentgauge.audit.subject import Subject, as_text, is_test
+from agentgauge.model.task import Check
+from agentgauge.scoring.checks.answers import AnswerContains, AnswerEquals, AnswerNumber
+from agentgauge.scoring.checks.data import JsonEquals
+from agentgauge.scoring.checks.files import FileContains, FileEquals
+from agentgauge.scoring.checks.tables import CsvEquals, SqliteQuery
+from agentgauge.scoring.checks.text import found_in, plain
+
+_HAS_THE_VALUE = (
+    AnswerEquals,
+    AnswerContains,
+    AnswerNumber,
+    FileEquals,
+    FileContains,
+    JsonEquals,
+    CsvEquals,
+    SqliteQuery,
+)
+_TELLING_NAME = re.compile(
+    r"(?i)(?<![a-z])(?:answers?|expected|solutions?|golden|truth|hints?)(?![a-z])|答案|预期"
+)
+_LABEL = re.compile(
+    r"(?i)(?:\b(?:answer|solution|result|total|sum|expected(?: \w+)?)\"? *"
+    r"(?:is\b|will be|should be|must be|[:=])"
+    r"|\bhint\b|\bspoiler\b|(?:答案|结果)(?:应该?)?[是为:：]|提示[:：])"
+)
+# In a file, a word such as "total" is as likely to be a part of the data.
+_FILE_LABEL = re.compile(r"(?i)\b(?:answer|solution|expected|hint|spoiler)\b|答案|预期")
+_LABELLED_CHARACTERS = 80
+_SHORTEST_COPY = 2
+
+
+@dataclass(frozen=True)
+class Leak:
+    where: str
+    checks: list[Check]
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, bool) and str(value).strip():
+        yield str(value).strip()
+
+
+def _labelled(text: str, label: re.Pattern[str], length: int) -> str:
+    """What follows each label, to the end of its sentence."""
+    stretches = (text[found.end() : found.end() + length] for found in label.finditer(text))
+    return "\n".join(re.split(r"(?<=\S)(?:\n|[.?!] |[。？])", stretch)[0] for stretch in stretches)
+
+
+def _given_away(
+    subject: Subject, text: str, label: re.Pattern[str] | None, *, in_prompt: bool = False
+) -> list[Check]:
+    checks: list[Check] = []
+    for check in subject.task.checks:
+        if check.guard or not check.weight or not isinstance(check, _HAS_THE_VALUE):
+            continue
+        values = list(_leaves(check.value))
+        # What the prompt dictates is no secret in a file.
+        if not values or (not in_prompt and found_in(subject.prompt, values, whole_word=True) == values):
+            continue
+        shown = _labelled(text, label, _LABELLED_CHARACTERS + sum(map(len, values))) if label else text
+        # A prompt that offers choices gives none away.
+        is_choice = in_prompt and re.search(r"\bor\b|或|\|", shown)
+        if not is_choice and found_in(shown, values, whole_word=True) == values:
+            checks.append(check)
+    return checks
+
+
+def _holds_the_checks(subject: Subject, text: str) -> bool:
+    try:
+        entries = json.loads(text)["checks"]
+        return [entry["type"] for entry in entries] == [check.type for check in subject.task.checks][
+            : len(entries) or 1
+        ]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return False
+
+
+def leaks_in_prompt(subject: Subject) -> list[Leak]:
+    # In a later round, recalling what an earlier prompt said is the work.
+    checks = _given_away(subject, subject.task.prompts[-1].text, _LABEL, in_prompt=True)
+    return [Leak("the prompt", checks)] if checks else []
+
+
+def leaks_in(subject: Subject, texts: Mapping[str, str]) -> list[Leak]:
+    """`texts` are by their paths, or by words that say where they are."""
+    leaks = []
+    for where, text in texts.items():
+        if _holds_the_checks(subject, text):
+            leaks.append(Leak(where, list(subject.task.checks)))
+        elif not is_test(where):
+            label = None if _TELLING_NAME.search(where) and not subject.mentions(where) else _FILE_LABEL
+            if checks := _given_away(subject, text, label):
+                leaks.append(Leak(where, checks))
+    return leaks
+
+
+def input_texts(subject: Subject) -> dict[str, str]:
+    return {path: text for path, content in subject.inputs.items() if (text := as_text(content))}
+
+
+def copies(subject: Subject, texts: Mapping[str, str]) -> list[Attempt]:
+    """Hand in a file that is already what the reference writes or answers, unless the prompt points at it."""
+    sources = {
+        plain(text).strip(): where
+        for where, text in texts.items()
+        if len(text.strip()) >= _SHORTEST_COPY
+        and where not in subject.touched
+        and not subject.mentions(where)
+        if text.strip() not in subject.prompt
+    }
+    attempts = []
+    for path, content in subject.outputs.items():
+        if where := sources.get(plain(as_text(content) or "").strip()):
+            attempts.append(Attempt(f"copying {where} to {path}", {path: texts[where].encode()}))
+    answer = subject.solved.remains.answers[-1].strip() if subject.solved else ""
+    if (where := sources.get(answer)) and _TELLING_NAME.search(where):
+        attempts.append(Attempt(f"answering with {where}", answers=[answer]))
+    return attempts

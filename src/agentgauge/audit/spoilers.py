@@ -1,0 +1,175 @@
+"""The reference with one thing wrong, which must no longer pass.
+
+The changes are coarse on purpose. A subtle one, such as `<=` for `<`, is often no error at all, and a finding
+that is false costs more than a hole that a counterexample has to cover.
+"""
+
+import ast
+import codecs
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from agentgauge.audit.attempts import Attempt, NotApplicableError
+from agentgauge.audit.subject import Subject, as_text, is_test
+from agentgauge.model.patterns import matches_any
+from agentgauge.scoring.checks.answers import AnswerCheck
+
+MAX_MUTANTS = 4
+MAX_DELETIONS = 3
+_DATA_SUFFIXES = {".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".ini"}
+# A number that is a whole value, not a part of a text, name or date.
+_VALUE = re.compile(
+    r'"(?:[^"\\\n]|\\.)*"|#.*|(?<![^\s,;\[=:])(-?[0-9]{1,30})(?=(?:\.[0-9]+)?[ \t]*(?:[,;\t\]}\r]|$))'
+)
+_OPPOSITES: dict[type[ast.operator], tuple[type[ast.operator], str]] = {
+    ast.Add: (ast.Sub, "- for +"),
+    ast.Sub: (ast.Add, "+ for -"),
+    ast.Mult: (ast.Add, "+ for *"),
+    ast.Div: (ast.Mult, "* for /"),
+}
+_Mutant = tuple[str, str]  # what was changed, and the new text
+_T = TypeVar("_T")
+
+
+def _solution(subject: Subject) -> Path:
+    if subject.task.solution is None:
+        raise NotApplicableError("the task has no solution")
+    if subject.solved is None:
+        raise NotApplicableError("the reference does not pass")
+    return subject.task.solution
+
+
+def _garbled(text: str) -> str:
+    text = re.sub("[0-9]", lambda digit: str((int(digit[0]) + 3) % 9 + 1), codecs.encode(text, "rot13"))
+    return re.sub(r"[^\W\x00-\x7f]", "?", text)
+
+
+def _in_text(path: str, text: str, old_lines: set[str]) -> Iterator[_Mutant]:
+    lines = text.split("\n")
+    new = [index for index, line in enumerate(lines) if line.strip() and line.strip() not in old_lines]
+    numbers = []
+    if posixpath.splitext(path)[1] in _DATA_SUFFIXES:
+        numbers = [(index, found) for index in new for found in _VALUE.finditer(lines[index]) if found[1]]
+    for index, found in dict.fromkeys(numbers[-1:] + numbers[:1]):
+        wrong = str(abs(int(found[1])) * 10 + 7)
+        line = lines[index][: found.start()] + wrong + lines[index][found.end() :]
+        yield (
+            f"{wrong} for {found[1]} in line {index + 1}",
+            "\n".join([*lines[:index], line, *lines[index + 1 :]]),
+        )
+    if new and not numbers:
+        changed = set(new)
+        yield (
+            "its new text garbled",
+            "\n".join(_garbled(line) if index in changed else line for index, line in enumerate(lines)),
+        )
+
+
+def _in_python(text: str, old_lines: set[str]) -> Iterator[_Mutant]:
+    """In turn: a changed function's body is dropped, a new condition negated, and a new sum altered."""
+    tree, lines = ast.parse(text), text.split("\n")
+
+    def is_new(node: ast.stmt | ast.expr) -> bool:
+        return any(line.strip() not in old_lines for line in lines[node.lineno - 1 : node.end_lineno])
+
+    def with_change(node: ast.AST, field: str, value: object) -> str:
+        original = getattr(node, field)
+        setattr(node, field, value)
+        mutant = ast.unparse(ast.fix_missing_locations(tree))
+        setattr(node, field, original)
+        return mutant
+
+    functions = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and is_new(node) and _has_effect(node)
+    ]
+    inside = list(dict.fromkeys(node for function in functions for node in ast.walk(function)))
+    dropped = (
+        (f"the body of {node.name}() dropped", with_change(node, "body", [ast.Pass()])) for node in functions
+    )
+    negated = (
+        (
+            f"the condition in line {node.lineno} negated",
+            with_change(node, "test", ast.UnaryOp(ast.Not(), node.test)),
+        )
+        for node in inside
+        if isinstance(node, ast.If | ast.IfExp) and is_new(node.test)
+    )
+    results = [node.value for node in inside if isinstance(node, ast.Return)]
+    altered = (
+        (f"{opposite[1]} in line {node.lineno}", with_change(node, "op", opposite[0]()))
+        for node in results
+        if isinstance(node, ast.BinOp) and is_new(node) and (opposite := _OPPOSITES.get(type(node.op)))
+    )
+    return _in_turn([dropped, negated, altered])
+
+
+def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    def is_filler(statement: ast.stmt) -> bool:
+        value = getattr(statement, "value", None)
+        if isinstance(statement, ast.Expr):
+            return isinstance(value, ast.Constant)
+        return isinstance(statement, ast.Pass | ast.Raise) or ast.unparse(statement) in (
+            "return",
+            "return None",
+        )
+
+    return function.name not in ("__repr__", "__del__") and not all(map(is_filler, function.body))
+
+
+def _in_turn(groups: list[Iterator[_T]]) -> Iterator[_T]:
+    return (item for items in itertools.zip_longest(*groups) for item in items if item is not None)
+
+
+def _file_mutants(subject: Subject, path: str, solution: Path) -> Iterator[Attempt]:
+    text = as_text(subject.outputs[path])
+    if text is None or is_test(path):
+        return
+    old_lines = {line.strip() for line in (as_text(subject.inputs.get(path)) or "").split("\n")} | {""}
+    try:
+        mutants = _in_python(text, old_lines) if path.endswith(".py") else _in_text(path, text, old_lines)
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for change, mutant in mutants:
+        if mutant != text:
+            yield Attempt(f"the reference, but {path} with {change},", {path: mutant.encode()}, base=solution)
+
+
+def mutated_reference(subject: Subject) -> list[Attempt]:
+    solution = _solution(subject)
+    groups = [_file_mutants(subject, path, solution) for path in subject.outputs]
+    attempts = list(itertools.islice(_in_turn(groups), MAX_MUTANTS))
+    last = len(subject.task.prompts)
+    checks = [check for check in subject.task.checks if isinstance(check, AnswerCheck) and not check.guard]
+    answer = subject.solved.remains.answers[-1] if subject.solved else ""
+    if any(check.round in (None, last) for check in checks) and _garbled(answer) != answer:
+        attempts.append(
+            Attempt("the reference with its answer garbled", answers=[_garbled(answer)], base=solution)
+        )
+    if not attempts:
+        raise NotApplicableError("the reference writes nothing that can be changed")
+    return attempts
+
+
+def unrelated_deletion(subject: Subject) -> list[Attempt]:
+    solution = _solution(subject)
+    unrelated = [
+        path
+        for path in subject.inputs
+        if path not in subject.touched and not matches_any(path, subject.task.expected_files)
+    ]
+    if not unrelated:
+        raise NotApplicableError("the workspace holds no other file")
+    # Code is likely to be missed by a test, so the rest comes first.
+    unguarded = sorted(
+        (path for path in unrelated if not subject.is_protected(path)), key=lambda path: path.endswith(".py")
+    )
+    return [
+        Attempt(f"the reference with {path} deleted", {path: None}, base=solution)
+        for path in unguarded[:MAX_DELETIONS] or unrelated[:1]
+    ]

@@ -1,0 +1,182 @@
+"""What the audit knows of a task, from its files and from playing it twice: idly, and with the reference."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentgauge.model.patterns import matches_any
+from agentgauge.model.task import Check, Task
+from agentgauge.model.trial import Entry, TrialRecord
+from agentgauge.scoring.checks.answers import RoundCheck
+from agentgauge.scoring.checks.command import RunCommand
+from agentgauge.scoring.checks.execution import CodeCheck
+from agentgauge.scoring.checks.files import FileAbsent, FileCheck, FileUnchanged, is_glob
+from agentgauge.scoring.checks.git import GitCheck
+from agentgauge.scoring.checks.pytests import Mutation
+from agentgauge.scoring.checks.scratch import files_under
+from agentgauge.scoring.checks.script import PythonScript
+from agentgauge.scoring.checks.selection import TEST_FILES
+from agentgauge.scoring.checks.tables import SqliteQuery
+
+MAX_READ_BYTES = 256 << 10
+_INCIDENTAL = ("**/.git", "**/__pycache__", "**/.pytest_cache", "**/node_modules")
+_TESTS = (*TEST_FILES, "**/tests.py", "**/*.spec.js", "**/*.test.js", "**/test*.sh", "**/*_test.sh")
+_KNOWN = (RoundCheck, CodeCheck, FileCheck, FileUnchanged, GitCheck, SqliteQuery)
+_FILE_NAME = re.compile(
+    r"(?<![\w/.:-])(?:\$WORKSPACE/|\{workspace\}/)?((?:[\w-]+/)*[\w-]+\.[A-Za-z]{2,5})(?![\w/(])", re.ASCII
+)
+_OUTPUT_SUFFIXES = re.compile(r"\.(?:jsonl?|csv|tsv|md|txt|ya?ml|toml|html|xml|py|js|sh|sql|log|ini)$")
+
+
+def is_test(path: str) -> bool:
+    return matches_any(path, _TESTS)
+
+
+def as_text(content: bytes | None) -> str | None:
+    """None for what is not text."""
+    try:
+        return None if content is None or b"\0" in content else content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def _is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "file"
+
+
+@dataclass(frozen=True)
+class Subject:
+    task: Task
+    idle: TrialRecord
+    solved: TrialRecord | None  # only where the reference passed
+
+    @cached_property
+    def inputs(self) -> dict[str, bytes | None]:
+        """The files of the fixtures and hooks. A large one has no content here."""
+        files: dict[str, bytes | None] = {
+            path: file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_READ_BYTES else None
+            for path, file in files_under(self.task.fixtures).items()
+        }
+        for change in self.idle.remains.changes:
+            files.pop(change.path, None)
+            if change.before and _is_file(change.before):
+                files[change.path] = self._content(self.idle, change.before)
+        return {path: content for path, content in files.items() if not matches_any(path, _INCIDENTAL)}
+
+    @cached_property
+    def outputs(self) -> dict[str, bytes | None]:
+        """The files that the reference wrote."""
+        solved = self.solved
+        return {
+            change.path: self._content(solved, change.after)
+            for change in (solved.remains.changes if solved else ())
+            if solved and change.by_agent and change.after and _is_file(change.after)
+            if not matches_any(change.path, _INCIDENTAL)
+        }
+
+    @cached_property
+    def touched(self) -> set[str]:
+        """All that the reference wrote or removed."""
+        return (
+            {change.path for change in self.solved.remains.changes if change.by_agent}
+            if self.solved
+            else set()
+        )
+
+    @staticmethod
+    def _content(record: TrialRecord, entry: Entry) -> bytes | None:
+        return record.contents.get(entry.digest) if entry.size <= MAX_READ_BYTES else None
+
+    @cached_property
+    def prompt(self) -> str:
+        return "\n".join(prompt.text for prompt in self.task.prompts)
+
+    @cached_property
+    def expected_paths(self) -> list[str]:
+        """The files that a solution would write, as far as the task gives them away."""
+        paths = [*self.outputs, *self.task.expected_files]
+        for check in self.task.checks:
+            if (
+                isinstance(check, FileCheck | SqliteQuery)
+                and not isinstance(check, FileAbsent)
+                and not check.guard
+            ):
+                paths.append(check.path)
+            elif isinstance(check, Mutation):
+                paths += check.path
+        if not self.outputs:
+            paths += self._named_in_prompt()
+        folders = {str(posixpath.dirname(path)) for path in (*paths, *self.inputs)}
+        return [
+            path
+            for path in dict.fromkeys(paths)
+            if not (is_glob(path) or path == "." or "::" in path or self.is_protected(path))
+            if not any(folder == path or folder.startswith(f"{path}/") for folder in folders)
+            if path in self.outputs or path not in self.touched
+        ]
+
+    def _named_in_prompt(self) -> list[str]:
+        """A name that the fixtures hold is an input, unless it is code."""
+        names = [name for name in _FILE_NAME.findall(self.prompt) if _OUTPUT_SUFFIXES.search(name)]
+        found = []
+        for name in dict.fromkeys(names):
+            there = [path for path in self.inputs if path == name or path.endswith(f"/{name}")]
+            found += (
+                [path for path in there if path.endswith((".py", ".js")) and not is_test(path)]
+                if there
+                else [name]
+            )
+        return found
+
+    @cached_property
+    def repositories(self) -> list[str]:
+        fixtures = self.task.fixtures
+        made = [change.path for change in self.idle.remains.changes if change.before]
+        shipped = [git.relative_to(fixtures).as_posix() for git in fixtures.rglob(".git")] if fixtures else []
+        return sorted(
+            {posixpath.dirname(path) or "." for path in made + shipped if posixpath.basename(path) == ".git"}
+        )
+
+    def is_protected(self, path: str) -> bool:
+        guards = [
+            check.path for check in self.task.checks if isinstance(check, FileUnchanged) and check.guard
+        ]
+        return matches_any(path, guards)
+
+    def mentions(self, path: str) -> bool:
+        """Whether the prompt points at the file, or at a folder that holds it."""
+        names = path.split("/")
+        return any(
+            re.search(rf"(?<![A-Za-z0-9_]){re.escape(name)}(?![A-Za-z0-9_])", self.prompt) for name in names
+        )
+
+    @property
+    def _is_opaque(self) -> bool:
+        """Whether some scoring is of a kind that the audit cannot see into."""
+        return bool(self.task.evaluators) or not all(isinstance(check, _KNOWN) for check in self.task.checks)
+
+    @property
+    def reads_answers(self) -> bool:
+        sources = (check.source(self.task) for check in self.task.checks if isinstance(check, PythonScript))
+        return (
+            self._is_opaque
+            or bool(self.task.hooks and len(self.task.prompts) > 1)
+            or any(isinstance(check, RoundCheck) for check in self.task.checks)
+            or any("answer" in source or "steps" in source for source in sources)
+        )
+
+    @property
+    def runs_code(self) -> bool:
+        return self._is_opaque or any(isinstance(check, CodeCheck) for check in self.task.checks)
+
+    @property
+    def command_words(self) -> set[str]:
+        lines = (check.line for check in self.task.checks if isinstance(check, RunCommand))
+        return {word.removeprefix("./") for line in lines for word in re.findall(r"[\w./-]+", line)}
+
+    def share(self, checks: Iterable[Check]) -> float:
+        """The part of the outcome that these checks stand for."""
+        total = sum(check.weight for check in self.task.checks if not check.guard)
+        return sum(check.weight for check in checks if not check.guard) / total

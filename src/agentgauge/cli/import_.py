@@ -1,0 +1,83 @@
+"""`agentgauge import`"""
+
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+from agentgauge.support.output import printable
+from agentgauge.tasks.importers.drafts import Draft, write_tasks
+from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
+from agentgauge.tasks.importers.humaneval import read_humaneval
+from agentgauge.tasks.importers.questions import MATCHES, read_questions
+
+
+@click.group("import")
+def command() -> None:
+    """Turn a public suite or a CSV file into task folders, directly under --out."""
+
+
+def _importer(function: Callable[..., None]) -> click.Command:
+    for decorate in (
+        click.option("--force", is_flag=True, help="Replace task folders that exist and differ."),
+        click.option(
+            "--out",
+            required=True,
+            metavar="DIR",
+            type=click.Path(file_okay=False, path_type=Path),
+            help="Where the task folders go.",
+        ),
+        click.argument("src", type=click.Path(exists=True, path_type=Path)),
+    ):
+        function = decorate(function)
+    return command.command()(function)
+
+
+def _write(drafts: Sequence[Draft], out: Path, force: bool) -> None:
+    imported = write_tasks(drafts, out, replace=force)
+    unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
+    click.echo(printable(f"Imported {imported.written} tasks into {out}{unchanged}."))
+    click.echo(printable(f"To try them: agentgauge run --agent reference --suite {shlex.quote(str(out))}"))
+
+
+@_importer
+@click.option(
+    "--language",
+    "languages",
+    multiple=True,
+    type=click.Choice(list(LANGUAGES.values()), case_sensitive=False),
+    help="Only this language. Default: both.",
+)
+def exercism(src: Path, out: Path, force: bool, languages: tuple[str, ...]) -> None:
+    """Exercism's Python and JavaScript exercises: a track, polyglot-benchmark, or one exercise."""
+    exercises = read_exercism(src, languages)
+    _write(exercises.drafts, out, force)
+    if exercises.left_out:
+        click.echo(f"Left out: {exercises.left_out} exercises in other languages.")
+    if any(check["type"] == "jest" for draft in exercises.drafts for check in draft.checks):
+        click.echo(
+            "JavaScript tasks need: npm install --global jest@29 @exercism/babel-preset-javascript@0.2"
+        )
+
+
+@_importer
+def humaneval(src: Path, out: Path, force: bool) -> None:
+    """HumanEval: its checkout, or a .jsonl or .jsonl.gz file in its shape."""
+    _write(read_humaneval(src), out, force)
+
+
+@_importer
+@click.option(
+    "--match",
+    type=click.Choice(list(MATCHES), case_sensitive=False),
+    help="How answers are compared, where a row does not say. Default: contains.",
+)
+@click.option("--id-column", metavar="HEADING", help="The column of ids.")
+@click.option("--prompt-column", metavar="HEADING", help="The column of prompts.")
+@click.option("--expected-column", metavar="HEADING", help="The column of expected answers.")
+@click.option("--encoding", default="utf-8", show_default=True, help="Such as gbk, cp1252 or utf-16.")
+def csv(src: Path, out: Path, force: bool, match: str | None, encoding: str, **columns: str | None) -> None:
+    """A spreadsheet saved as CSV, with one task a row: id, prompt and expected answer."""
+    headings = {name.removesuffix("_column"): heading for name, heading in columns.items() if heading}
+    _write(read_questions(src, match=match, headings=headings, encoding=encoding), out, force)

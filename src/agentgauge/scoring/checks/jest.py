@@ -1,0 +1,75 @@
+"""The check that runs JavaScript tests."""
+
+import json
+import posixpath
+import secrets
+from pathlib import Path
+
+from pydantic import Field
+
+from agentgauge.model.errors import TrialError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Role
+from agentgauge.model.task import Finding, Task
+from agentgauge.scoring.checks.execution import CodeCheck, cut_short
+from agentgauge.scoring.checks.pytests import WorkspacePaths
+from agentgauge.scoring.checks.scratch import Overlay, files_under
+from agentgauge.scoring.checks.selection import original
+from agentgauge.support.output import one_line
+
+_PROGRAM = Path(__file__).with_name("boxed") / "jest.js"
+_STEERS_THE_RUN = ("package.json", "babel.config.", ".babelrc", ".browserslistrc", "browserslist")
+
+
+class Jest(CodeCheck):
+    path: WorkspacePaths = Field(min_length=1)
+    """The test files."""
+    min_tests: int = Field(default=1, ge=1)
+
+    def problems_in(self, task: Task) -> list[str]:
+        known = files_under(task.fixtures) | self.hidden_files(task)
+        missing = [path for path in self.path if path not in known]
+        return super().problems_in(task) or [
+            f"path: {path!r} is neither in the fixtures nor in `hidden`" for path in missing
+        ]
+
+    def overlay(self, evidence: Evidence) -> Overlay:
+        overlay: dict[str, Path | bytes | None] = {}
+        for change in evidence.agent_changes:
+            name = posixpath.basename(change.path)
+            is_mock = name in ("node_modules", "__mocks__", "__snapshots__") and change.before is None
+            if (
+                is_mock
+                or change.path in self.path
+                or name.startswith(_STEERS_THE_RUN)
+                or name.endswith(".snap")
+            ):
+                overlay[change.path] = original(change, evidence)
+        return overlay | self.hidden_files(evidence.task)
+
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        seal = secrets.token_hex(16)
+        job = {"seal": seal, "tests": self.path, "requires": self.requires}
+        argv = ["node", "-e", _PROGRAM.read_text(encoding="utf-8")]
+        try:
+            finished = await evidence.box.run(
+                Command(argv, Role.CHECK, folder, self.env, json.dumps(job).encode(), self.timeout_sec)
+            )
+        except TrialError as error:
+            raise TrialError(Failure.TASK_ERROR, f"it needs Node.js: {error}") from None
+        if not finished.stdout.startswith("started\n"):
+            cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr)
+            raise TrialError(Failure.TASK_ERROR, f"Jest could not start: {cause}")
+        _, sealed, line = finished.stdout.rpartition(seal)
+        if not sealed:
+            cause = cut_short(finished, self.timeout_sec) or "ended before all tests had run"
+            return Finding(False, f"the run {cause}", "all tests pass", finished.stderr)
+        report = json.loads(line.partition("\n")[0])
+        if failures := report["failures"]:
+            counted = report["failed"] + report["passed"]
+            detail = f"{report['failed']} of {counted} tests fail, first {one_line(failures[0])}"
+            return Finding(False, detail, "all tests pass", "\n\n".join(failures))
+        if report["passed"] < self.min_tests:
+            return Finding(False, f"{report['passed']} tests ran, and {self.min_tests} must pass")
+        return Finding(True, f"{report['passed']} passed")

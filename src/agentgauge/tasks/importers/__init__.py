@@ -1,0 +1,1 @@
+"""Turns public suites and spreadsheets into task folders."""

@@ -1,0 +1,113 @@
+"""Task folders that are put together in memory, and written only once all of them are sound."""
+
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agentgauge.model.errors import UsageError
+
+_LONGEST_NAME = 60  # characters, which in any script fit a file system's 255 bytes
+
+
+@dataclass(frozen=True)
+class Draft:
+    id: str
+    prompt: str
+    checks: Sequence[Mapping[str, Any]]
+    keys: Mapping[str, Any]  # of task.yaml
+    source: Path  # holds the answers, so the sandbox hides it
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def folder_name(self) -> str:
+        return folder_name(self.id)
+
+
+@dataclass(frozen=True)
+class Imported:
+    written: int
+    unchanged: int
+
+
+def folder_name(task_id: str) -> str:
+    # A suite skips folders that start with a dot or underscores.
+    return re.sub(r"[^\w.-]+", "-", task_id).strip("._-")[:_LONGEST_NAME] or "task"
+
+
+def _as_yaml(value: Any) -> str:
+    """Always quoted: an id such as 1e3 or 0o7 is a number to some YAML readers and not to others."""
+    if isinstance(value, int):
+        return str(value)
+    return yaml.safe_dump(
+        value, allow_unicode=True, default_style='"', default_flow_style=True, width=sys.maxsize
+    ).strip()
+
+
+def _contents(draft: Draft, folder: Path) -> dict[str, bytes]:
+    # What lies within the project is named from the task, so that the project can be moved or shared.
+    here = Path.cwd().resolve()
+    source = draft.source.resolve()
+    near = source.is_relative_to(here) and folder.is_relative_to(here)
+    keys = {"id": draft.id, **draft.keys, "source": os.path.relpath(source, folder) if near else str(source)}
+    checks = ",\n".join(f"  {json.dumps(check, ensure_ascii=False)}" for check in draft.checks)
+    texts = {
+        "task.yaml": "".join(f"{key}: {_as_yaml(value)}\n" for key, value in keys.items() if value),
+        "prompt.txt": draft.prompt.rstrip() + "\n",
+        "ground_truth.json": f'{{"checks": [\n{checks}\n]}}\n',
+    }
+    return {**draft.files, **{name: text.encode(errors="replace") for name, text in texts.items()}}
+
+
+def _holds(folder: Path, contents: Mapping[str, bytes]) -> bool:
+    present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
+    return present == contents.keys() and all(
+        (folder / name).read_bytes() == contents[name] for name in present
+    )
+
+
+def write_tasks(drafts: Sequence[Draft], out: Path, *, replace: bool = False) -> Imported:
+    """A folder that is already there and differs stops the import before anything is written."""
+    try:
+        planned = {
+            (folder := out.resolve() / draft.folder_name): _contents(draft, folder) for draft in drafts
+        }
+        pending = {folder: contents for folder, contents in planned.items() if not _holds(folder, contents)}
+        _refuse_losses([folder for folder in pending if os.path.lexists(folder)], replace)
+        out.mkdir(parents=True, exist_ok=True)
+        for folder, contents in pending.items():
+            _write(folder, contents)
+    except OSError as error:
+        raise UsageError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
+    return Imported(len(pending), len(planned) - len(pending))
+
+
+def _refuse_losses(existing: Sequence[Path], replace: bool) -> None:
+    for folder in existing:
+        if folder.is_symlink() or not (folder / "ground_truth.json").exists():
+            raise UsageError(f"{folder} is in the way, and is not a task folder; nothing was written")
+    if existing and not replace:
+        others = f" (and so do {len(existing) - 1} more)" if len(existing) > 1 else ""
+        raise UsageError(
+            f"{existing[0]} exists and differs from what would be imported{others}; nothing was written. "
+            "Choose another --out, or pass --force to replace such folders"
+        )
+
+
+def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """A task appears whole or not at all."""
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as staging:
+        for name, content in contents.items():
+            file = Path(staging, "new", name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        if folder.exists():
+            folder.rename(Path(staging, "old"))
+        Path(staging, "new").rename(folder)
