@@ -1,6 +1,7 @@
 """Bounded retries, with a pause that all who use one endpoint keep after it has failed."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -25,11 +26,16 @@ _RETRIES_WHERE_NEVER_REACHED = 2
 _TIME_LIMITS_A_CALL = 2
 # One task may upset an endpoint on each of its attempts; this many calls in a row is an outage.
 _CALLS_IN_AN_OUTAGE = 12
+_SUSPECT_SEC = 300
 
 
 @dataclass
 class _Pause:
-    until: float = 0.0
+    until: float = -math.inf
+
+    @property
+    def recent(self) -> bool:
+        return time.monotonic() < self.until + _SUSPECT_SEC
 
     async def keep(self, excuse: Excuse) -> None:
         while (left := self.until - time.monotonic()) > 0:
@@ -60,8 +66,10 @@ class _Stoppage:
             self._granted += seconds
             self._excuse(seconds)
 
-    def counted(self) -> None:
-        self.excuse(-self._granted)
+    async def counted(self) -> None:
+        if self._granted:
+            self.excuse(-self._granted)
+            await asyncio.sleep(0)  # lets a deadline that has passed meanwhile take effect
 
     def lost(self) -> float:
         seconds = time.monotonic() - self._started
@@ -85,7 +93,9 @@ class Retries:
         while True:
             await self._pause.keep(excuse)
             # After a fault the round's clock stands still until it is known whether this attempt counts.
-            clock = _Stoppage(excuse, self._silence_sec + 5 if failed and self._silence_sec else 0)
+            clock = _Stoppage(
+                excuse, self._silence_sec + 5 if self._silence_sec and self._pause.recent else 0
+            )
             try:
                 result = await attempt(clock.excuse)
             except Transient as fault:
@@ -97,11 +107,11 @@ class Retries:
                 failed += 1
             except TrialError:
                 self._reached = True
-                clock.counted()
+                await clock.counted()
                 raise
             else:
                 self._reached, self._calls_given_up = True, 0
-                clock.counted()
+                await clock.counted()
                 return result
 
     def _is_last(self, failed: int, lost: float) -> bool:
