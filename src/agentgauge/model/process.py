@@ -27,6 +27,7 @@ class Command:
     timeout_sec: float | None = None
     read: Sequence[Path] = ()  # granted to this command alone, even where otherwise hidden
     on_stdout: Callable[[bytes], None] | None = None  # sees all of it, the part that is cut too
+    on_stderr: Callable[[bytes], None] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ class Box(ABC):
     root: Path
     workspace: Path
     python: str  # the interpreter of checks and hooks
+    confined: bool = True  # false under `--sandbox none`
 
     @abstractmethod
     async def run(self, command: Command) -> Finished:

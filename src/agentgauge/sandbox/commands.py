@@ -12,7 +12,7 @@ from agentgauge.model.process import Command, Finished, Role
 
 class Output:
     def __init__(self, command: Command, file_size_mb: int | None) -> None:
-        self._watcher = command.on_stdout
+        self._watchers = {1: command.on_stdout, 2: command.on_stderr}
         self._watcher_error: Exception | None = None
         self._file_size_mb = file_size_mb
         self._stdout = ClippedStream()
@@ -20,9 +20,9 @@ class Output:
 
     def feed(self, stream: int, chunk: bytes) -> None:
         (self._stdout if stream == 1 else self.stderr).feed(chunk)
-        if stream == 1 and self._watcher and not self._watcher_error:
+        if (watcher := self._watchers[stream]) and not self._watcher_error:
             try:
-                self._watcher(chunk)
+                watcher(chunk)
             except Exception as error:  # it belongs to the caller of `run`, not to the event loop
                 self._watcher_error = error
 

@@ -38,6 +38,7 @@ def _check_python(settings: SandboxSettings) -> str:
 class LocalSandbox(Sandbox):
     def __init__(self, settings: SandboxSettings, kernel: KernelSupport) -> None:
         confined, confinement = kernel.landlock_abi > 0, settings.confinement
+        self.confined = confined
         self.protections = kernel.enforced + (["no_network"] if confined and not confinement.network else [])
         self.python = _check_python(settings)
         self.pool = LauncherPool()
@@ -101,6 +102,7 @@ class LocalBox(Box):
         self.root = root
         self.workspace = root / "workspace"
         self.python = sandbox.python
+        self.confined = sandbox.confined
         self._sandbox = sandbox
         self._root = str(root)
         self._env: dict[Role, dict[str, str]] = {}
