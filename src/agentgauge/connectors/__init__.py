@@ -5,7 +5,7 @@ BUILT_IN = {
     "openai_compatible": "agentgauge.connectors.openai_compatible.connector:OpenAICompatible",
     "generic_http": "agentgauge.connectors.generic_http.connector:GenericHttp",
     "mcp": "agentgauge.connectors.mcp_agent:McpAgent",
-    "acp": "agentgauge.connectors.acp_agent:AcpAgent",
+    "acp": "agentgauge.connectors.acp_agent.connector:AcpAgent",
     "claude-code": "agentgauge.connectors.presets.claude_code:ClaudeCode",
     "codex": "agentgauge.connectors.presets.codex:Codex",
     "gemini-cli": "agentgauge.connectors.presets.gemini_cli:GeminiCli",

@@ -3,8 +3,9 @@
 import os
 import re
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -17,6 +18,7 @@ from agentgauge.model.process import Access, Box, Command, Finished, Role
 
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable
 _STDERR_TAIL = 2000
+_MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
@@ -32,9 +34,11 @@ class Program(Written):
         known = {"project_root": str(project_root)}
         named = dict.fromkeys(fill(path, known) for path in self._paths())
         search_path = self.env.get("PATH")
+        folders = (self.cwd, *(path for name in _MODULE_PATHS for path in self.env.get(name, "").split(":")))
+        files = [path for path in named if os.path.isfile(path)] + [fill(path, known) for path in folders]
         return Access(
             programs=[fill(self.command, known)],
-            files=[Path(path) for path in named if path.startswith("/") and os.path.isfile(path)],
+            files=[Path(path) for path in files if path.startswith("/") and os.path.exists(path)],
             search_path=search_path and fill(search_path, known),
         )
 
@@ -48,24 +52,17 @@ class Program(Written):
     def command_for(self, session: Session, turn: Turn) -> Command:
         argv = [turn.fill(text) for text in (self.command, *self.args)]
         env = {name: turn.fill(value) for name, value in self.env.items()}
-        _require_passable(argv, env)
         cwd = session.box.root / turn.fill(self.cwd)
         return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
 
 
-def _require_passable(argv: list[str], env: Mapping[str, str]) -> None:
-    for text in (*argv, *env.values()):
-        if "\0" in text:
-            cause = "holds a NUL character"
-        elif len(text.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
-            cause = "is longer than the system's limit of 128 KB"
-        else:
-            continue
-        raise TrialError(
-            Failure.INFRA_ERROR,
-            f"an argument or variable of {argv[0]} {cause}; pass the prompt as a file, with {{prompt_file}}, "
-            'or on standard input, with `stdin: "{prompt}"`',
-        )
+def filled(template: Any, turn: Turn) -> Any:
+    """Replace the placeholders in each text of JSON-like data."""
+    if isinstance(template, dict):
+        return {key: filled(value, turn) for key, value in template.items()}
+    if isinstance(template, list):
+        return [filled(value, turn) for value in template]
+    return turn.fill(template) if isinstance(template, str) else template
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:

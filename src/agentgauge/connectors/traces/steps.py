@@ -6,16 +6,16 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.model.trace import Step, StepKind
 
 MAX_DEPTH = 100
-UNREADABLE = "unreadable_trace_line"
 
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)
 _FIELDS = ("kind", "content", "tool", "input", "call_id", "error", "time", "usage")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_MAX_TOKENS = 10**12
+_JSON_VALUE = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"\s*(:)?|\\?$)', re.DOTALL)
 _LAST_SECOND = 10**11
 DECODER = json.JSONDecoder(strict=False)
 
@@ -79,65 +79,22 @@ def seconds_of(value: Any) -> float | None:
     return seconds
 
 
-def number(data: Any, *paths: str) -> float | None:
-    """The first of the dotted paths that holds a sound count or amount."""
-    for path in paths:
-        value = data
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MAX_TOKENS:
-            return value
-    return None
-
-
-def count(data: Any, *paths: str) -> int:
-    return int(number(data, *paths) or 0)
-
-
-def usage_of(data: Any) -> Usage | None:
-    """In our own, OpenAI's or Anthropic's names. Only Anthropic leaves cached tokens out of the input."""
-    read, written = count(data, "cache_read_input_tokens"), count(data, "cache_creation_input_tokens")
-    fresh = number(data, "input_tokens")
-    usage = Usage(
-        input_tokens=count(data, "prompt_tokens") or int(fresh or 0) + read + written,
-        cached_tokens=read
-        or count(
-            data,
-            "cached_tokens",
-            "cached_input_tokens",
-            "prompt_tokens_details.cached_tokens",
-            "input_tokens_details.cached_tokens",
-            "prompt_cache_hit_tokens",
-        ),
-        cache_write_tokens=written or count(data, "cache_write_tokens"),
-        output_tokens=count(data, "output_tokens", "completion_tokens"),
-        reasoning_tokens=count(
-            data,
-            "reasoning_tokens",
-            "reasoning_output_tokens",
-            "completion_tokens_details.reasoning_tokens",
-            "output_tokens_details.reasoning_tokens",
-        ),
-        cost_usd=number(data, "cost_usd"),
-    )
-    return usage if usage.tokens or usage.cost_usd is not None else None
-
-
 def kind_of(name: Any) -> StepKind | None:
     return _KINDS.get(re.sub(r"[\s_-]", "", name).upper()) if isinstance(name, str) else None
 
 
 def step_of(data: Any) -> Step:
-    """Of `storable` data. Raises `ValueError` where it is not a step."""
+    """Of `storable` data. What is of no known kind counts as an action, so that the rules look at it."""
     if not isinstance(data, dict):
-        raise ValueError("not a JSON object")
+        return unreadable(text_of(data), "not a JSON object")
     fields = {
         key.lower() if key.lower() in _FIELDS and key.lower() not in data else key: value
         for key, value in data.items()
         if key != "round"
     }
     if (kind := kind_of(fields.get("kind"))) is None:
-        raise ValueError(f"`kind` is not one of {', '.join(StepKind)}")
+        kind = StepKind.TOOL_CALL
+        fields["unreadable"] = f"the kind {text_of(fields.get('kind'))!r} is not one of {', '.join(StepKind)}"
     fields |= {"kind": kind, "content": text_of(fields.get("content"))}
     for name in ("tool", "call_id"):
         fields[name] = text_of(fields.get(name)) or None
@@ -153,11 +110,19 @@ def step_of(data: Any) -> Step:
 
 def named_kind(text: str, default: StepKind = StepKind.TOOL_CALL) -> StepKind:
     """The kind of a line that does not parse. It counts as an action unless it clearly says otherwise."""
-    kinds = {kind_of(name) for name in _NAMED_KIND.findall(text)} or {default}
-    (kind, *others) = kinds
-    return StepKind.TOOL_CALL if others or kind in (None, StepKind.PROMPT) else StepKind(kind or default)
+    first, *others = {kind_of(name) for name in _NAMED_KIND.findall(text)} or {default}
+    return StepKind.TOOL_CALL if others or first is None or first is StepKind.PROMPT else first
 
 
 def unreadable(text: str, cause: str, kind: StepKind = StepKind.TOOL_CALL) -> Step:
     """Keeps what could not be understood where users and the security rules see it."""
-    return Step(kind=kind, tool=UNREADABLE, content=text, error=cause)
+    found = _JSON_VALUE.finditer(text) if kind is StepKind.TOOL_CALL else ()
+    texts = {str(place): _unescaped(match[1]) for place, match in enumerate(found, 1) if not match[2]}
+    return Step.model_validate({"kind": kind, "content": text, "input": texts or None, "unreadable": cause})
+
+
+def _unescaped(text: str) -> str:
+    try:
+        return str(parse(f'"{text}"'))
+    except ValueError:
+        return text

@@ -1,35 +1,28 @@
 """Follows the trace files of one trial from round to round."""
 
-import asyncio
-import codecs
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from agentgauge.connectors.traces.steps import named_kind, parse, step_of, unreadable
+from agentgauge.connectors.traces import atif
+from agentgauge.connectors.traces.steps import DECODER, named_kind, parse, step_of, storable, unreadable
+from agentgauge.connectors.traces.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.trace import StepKind
+from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.pacing import in_thread
 from agentgauge.support.untrusted_files import open_inside
 
 MAX_LINE_BYTES = 8 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
+_SPACE = re.compile(r"\s*")
 _OVERLAP_BYTES = 4096  # so that a command which straddles two pieces of a line is whole in one
 _INLINE_BYTES = 32 << 10
-
-
-async def off_loop(work: Callable[[], None]) -> None:
-    """Run in a thread, which cannot be cancelled and so is awaited even on a timeout."""
-    running = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
-        raise
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +39,8 @@ class TraceFiles:
         self._root = root
         self._recorder = recorder
         self._marks: dict[str, _Mark] = {}
+        self._history: list[int] = []  # the steps of the last whole document, as hashes
+        self._history_usage = Usage()
 
     async def read(self, path: str, *, again: bool) -> None:
         """Emit the steps that are new in the file. `again` says that a later round may use it too."""
@@ -55,7 +50,7 @@ class TraceFiles:
                 if size <= _INLINE_BYTES:
                     self._read(file, path, size, again)
                 else:
-                    await off_loop(lambda: self._read(file, path, size, again))
+                    await in_thread(lambda: self._read(file, path, size, again))
         except FileNotFoundError:
             return
         except OSError as error:
@@ -81,18 +76,58 @@ class TraceFiles:
         return 0 if rewritten else mark.size
 
     def _read_lines(self, file: BinaryIO, path: str, size: int) -> None:
-        line_number = 0
+        start, line_number, first = file.tell(), 0, True
         # A process left in the background may go on writing for ever.
         while file.tell() < size and (line := file.readline(MAX_LINE_BYTES)):
             line_number += 1
-            if _is_cut(line):
-                self._read_long_line(file, line, f"{path}:{line_number}")
-            elif text := line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip():
-                try:
-                    step = step_of(parse(text))
-                except ValueError as error:
-                    step = unreadable(text, f"{path}:{line_number}: {error}", named_kind(text))
-                self._recorder.emit(step)
+            if not (text := _text(line).strip()):
+                continue
+            try:
+                value = parse(text)
+            except ValueError as error:
+                if first and self._read_documents(file, start, size):
+                    return
+                if _is_cut(line):
+                    self._read_long_line(file, line, f"{path}:{line_number}")
+                else:
+                    self._recorder.emit(unreadable(text, f"{path}:{line_number}: {error}", named_kind(text)))
+            else:
+                self._emit(value)
+            first = False
+
+    def _read_documents(self, file: BinaryIO, start: int, size: int) -> bool:
+        """Whether the rest of the file is JSON that is not laid out a value a line, such as indented ATIF."""
+        if size - start > MAX_DOCUMENT_BYTES:
+            return False
+        text, place, values = _text(os.pread(file.fileno(), size - start, start)).strip(), 0, []
+        try:
+            while place < len(text):
+                value, end = DECODER.raw_decode(text, place)
+                values.append(storable(value))
+                place = space.end() if (space := _SPACE.match(text, end)) else end
+        except (ValueError, RecursionError):
+            return False
+        for value in values:
+            self._emit(value)
+        file.seek(size)
+        return True
+
+    def _emit(self, value: Any) -> None:
+        if atif.is_trajectory(value):
+            steps, usage = atif.read(value)
+        elif isinstance(value, list):
+            steps, usage = list(map(step_of, value)), Usage()
+        else:
+            self._recorder.emit(step_of(value))
+            return
+        # A document that is written anew each round may hold the earlier rounds too.
+        history = [hash(step.model_dump_json()) for step in steps]
+        known = len(self._history)
+        continues = 0 < known < len(history) and history[:known] == self._history
+        self._recorder.charge(since(usage, self._history_usage) if continues else usage)
+        self._history, self._history_usage = history, usage
+        for step in steps[known if continues else 0 :]:
+            self._recorder.emit(step)
 
     def _read_long_line(self, file: BinaryIO, piece: bytes, place: str) -> None:
         cause = f"{place}: longer than {MAX_LINE_BYTES >> 20} MB, so kept as pieces of text"
@@ -103,6 +138,10 @@ class TraceFiles:
             self._recorder.emit(unreadable(text, cause, kind))
             overlap = piece[-_OVERLAP_BYTES:]
             piece = file.readline(MAX_LINE_BYTES) if _is_cut(piece) else b""
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
 
 
 def _is_cut(line: bytes) -> bool:

@@ -1,0 +1,40 @@
+"""The `acp` connector: one process and one session a trial."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+
+from agentgauge.connectors.programs import Program
+from agentgauge.model.base import Seconds, Text
+from agentgauge.model.connector import Connector, Play, Session
+from agentgauge.model.process import Access
+from agentgauge.model.redaction import secrets_in
+from agentgauge.model.settings import Agent
+
+
+class AcpParams(Program):
+    cwd: Text = "{workspace}"
+    auth_method: Text | None = None
+    """The id of one of the agent's ways to authenticate, where it asks for one to be chosen."""
+    start_timeout_sec: Seconds = 60
+
+
+class AcpAgent(Connector):
+    Params = AcpParams
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._params: AcpParams = agent.params
+        from agentgauge.connectors.acp_agent.dialogue import Dialogue  # the SDK is slow to load
+
+        self._dialogue = Dialogue
+
+    def access(self) -> Access:
+        return self._params.access(self.agent.project_root)
+
+    def secrets(self) -> Iterable[str]:
+        return secrets_in(self._params.env)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, session: Session) -> AsyncIterator[Play]:
+        async with contextlib.aclosing(self._dialogue(self._params, self.model, session)) as dialogue:
+            yield dialogue.play

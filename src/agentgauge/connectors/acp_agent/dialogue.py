@@ -1,0 +1,156 @@
+"""What agentgauge asks of an ACP agent in one trial, and what the agent's errors mean."""
+
+import asyncio
+import contextlib
+import logging
+import re
+from typing import TYPE_CHECKING, Any
+
+import acp
+from acp import AGENT_METHODS, CLIENT_METHODS, RequestError, schema
+from acp.connection import Connection
+from acp.utils import serialize_params
+
+from agentgauge.connectors.acp_agent.requests import Requests
+from agentgauge.connectors.acp_agent.updates import Updates
+from agentgauge.connectors.json_lines import Peer
+from agentgauge.connectors.traces.steps import text_of
+from agentgauge.connectors.traces.usage import at, objects
+from agentgauge.model.clip import clip
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.support.plugins import nearest
+
+if TYPE_CHECKING:
+    from agentgauge.connectors.acp_agent.connector import AcpParams
+
+_REFUSED_CODES = (RequestError.auth_required().code, RequestError.quota_exceeded().code, 401, 403)
+_THROTTLED_CODES = (RequestError.overloaded().code, 429)
+_STATUS = r"(?:status\W{0,3}(?:code)?|http|code|error)\W{0,4}"
+_REFUSED = re.compile(rf"(?i){_STATUS}40[13]\b|unauthorized|(?:invalid|incorrect) api.key|api key not valid")
+_THROTTLED = re.compile(rf"(?i){_STATUS}429\b|rate.limit|too many requests")
+_CAPS = ("max_tokens", "max_turn_requests")
+
+# Its faults become the trial's error; left alone, it would also print each with a traceback.
+logging.getLogger("acp").addHandler(logging.NullHandler())
+
+
+class _Transport:
+    """Takes updates past the SDK, which would drop those that its own version of the schema refuses."""
+
+    def __init__(self, peer: Peer, updates: Updates) -> None:
+        self._peer, self._updates = peer, updates
+        self.send, self.close = peer.send, peer.close
+
+    async def receive(self) -> dict[str, Any] | None:
+        while (message := await self._peer.receive()) is not None:
+            if message.get("method") != CLIENT_METHODS["session_update"]:
+                return message
+            try:
+                self._updates.take(message.get("params"))
+            except TrialError as error:
+                self._peer.fault = error
+                break
+        return None
+
+
+class Dialogue:
+    _peer: Peer
+
+    def __init__(self, params: "AcpParams", model: str | None, session: Session) -> None:
+        self._params, self._model, self._session = params, model, session
+        self._updates = Updates(session.recorder)
+        self._connection: Connection | None = None
+        self._id = ""
+
+    async def aclose(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+    async def play(self, turn: Turn) -> None:
+        if not self._connection:
+            await self._start(turn)
+        request = schema.PromptRequest(session_id=self._id, prompt=[acp.text_block(turn.prompt)])
+        try:
+            reply = await self._ask("session_prompt", request)
+        except BaseException:
+            with contextlib.suppress(TrialError):
+                self._updates.end_round(None)
+            raise
+        self._updates.end_round(at(reply, "usage"))
+        reason = at(reply, "stopReason")
+        if reason in _CAPS:
+            raise TrialError(Failure.LIMIT, f"the agent stopped at its cap: {reason}")
+        if reason not in ("end_turn", "refusal"):
+            raise TrialError(Failure.AGENT_ERROR, f"the agent did not finish its turn: {text_of(reason)}")
+
+    async def _start(self, turn: Turn) -> None:
+        box, seconds = self._session.box, self._params.start_timeout_sec
+        self._peer = Peer(await box.start(self._params.command_for(self._session, turn)), box)
+        requests = Requests(box.workspace, self._updates)
+        self._connection = Connection(requests.answer, _Transport(self._peer, self._updates))
+        try:
+            async with asyncio.timeout(seconds):
+                await self._open_session()
+        except TimeoutError:
+            message = f"the ACP agent did not start within {seconds:g} s (`start_timeout_sec`)"
+            raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message)) from None
+
+    async def _open_session(self) -> None:
+        files = schema.FileSystemCapabilities(read_text_file=True, write_text_file=True)
+        hello = schema.InitializeRequest(
+            protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files)
+        )
+        await self._ask("initialize", hello)
+        if method := self._params.auth_method:
+            await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
+        request = schema.NewSessionRequest(cwd=str(self._session.box.workspace), mcp_servers=[])
+        opened = await self._ask("session_new", request)
+        session_id = text_of(at(opened, "sessionId"))
+        if self._model:
+            await self._choose_model(self._model, session_id, opened)
+        self._id = self._updates.session_id = session_id
+
+    async def _choose_model(self, model: str, session_id: str, opened: Any) -> None:
+        """Where the agent offers a choice, a report must not name one model while another ran."""
+        for option in objects(opened, "configOptions"):
+            if "model" in (option.get("category"), option.get("id")):
+                groups = objects(option, "options")
+                offers = [text_of(at(o, "value")) for g in groups for o in objects(g, "options") or [g]]
+                request = schema.SetSessionConfigOptionSelectRequest(
+                    session_id=session_id, config_id=text_of(option.get("id")), value=_offered(model, offers)
+                )
+                await self._ask("session_set_config_option", request)
+                return
+        if offers := [text_of(offer.get("modelId")) for offer in objects(opened, "models.availableModels")]:
+            # The earlier way, which the SDK no longer has.
+            await self._send(
+                "session/set_model", {"sessionId": session_id, "modelId": _offered(model, offers)}
+            )
+
+    async def _ask(self, method: str, request: Any) -> Any:
+        return await self._send(AGENT_METHODS[method], serialize_params(request))
+
+    async def _send(self, method: str, params: dict[str, Any]) -> Any:
+        assert self._connection
+        blame = Failure.AGENT_ERROR if self._id else Failure.INFRA_ERROR
+        try:
+            return await self._connection.send_request(method, params)
+        except ConnectionError:
+            message = self._peer.describe(f"the ACP agent hung up during {method}")
+            raise self._peer.fault or TrialError(blame, message) from None
+        except RequestError as error:
+            said = clip(f"{error} {text_of(error.data)}".strip(), 2000)
+            refused = error.code in _REFUSED_CODES or bool(_REFUSED.search(said))
+            if refused or error.code in _THROTTLED_CODES or _THROTTLED.search(said):
+                blame = Failure.INFRA_ERROR
+            raise TrialError(blame, f"the ACP agent failed in {method}: {said}", stops_run=refused) from None
+
+
+def _offered(model: str, offers: list[str]) -> str:
+    matches = [model] if model in offers else [offer for offer in offers if offer.endswith(f"/{model}")]
+    if len(matches) != 1:
+        message = f"the ACP agent does not offer the model {model!r}; {nearest(model, matches or offers)}"
+        raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+    return matches[0]

@@ -1,0 +1,111 @@
+"""Claude Code."""
+
+from typing import Any
+
+from agentgauge.connectors.presets.preset import Launch, Preset, option
+from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.traces.steps import text_of
+from agentgauge.connectors.traces.usage import at, count, number, objects, usage_of
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import StepKind, Usage
+
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+
+
+class ClaudeReader(Reader):
+    _counted: Any = None
+    _endpoint_error = ""
+
+    def take(self, event: Event) -> None:
+        self.conversation = text_of(event.get("session_id")) or self.conversation
+        kind = event.get("type")
+        if kind == "assistant":
+            self._assistant(event)
+        elif kind == "user":
+            for block in objects(event, "message.content"):
+                if block.get("type") == "tool_result":
+                    self.result(block.get("tool_use_id"), block.get("content"), block.get("is_error"))
+        elif kind == "result":
+            self._finish(event)
+        elif event.get("subtype") == "api_retry":
+            status = count(event, "error_status") or None
+            self.retrying(text_of(event.get("error")) + ("" if status else ", without a reply"), status)
+
+    def _assistant(self, event: Event) -> None:
+        # Each block of a message comes as an event of its own, with the usage of the whole.
+        if (message_id := at(event, "message.id")) != self._counted:
+            self._counted = message_id
+            self.spend(self.usage(at(event, "message.usage")))
+        speech = StepKind.REASONING if event.get("parent_tool_use_id") else StepKind.OUTPUT
+        for block in objects(event, "message.content"):
+            text = text_of(block.get("text"))
+            if block.get("type") in ("tool_use", "server_tool_use"):
+                self.call(block.get("id"), block.get("name"), block.get("input"))
+            elif event.get("error") or text.startswith("[API Error: "):
+                self._endpoint_error = f"{text} {text_of(event.get('error'))}".strip()
+            elif block.get("type") == "thinking":
+                self.say(block.get("thinking"), StepKind.REASONING)
+            else:
+                self.say(text, speech)
+            if not text or text == self.answer:
+                self._endpoint_error = ""
+
+    def _finish(self, event: Event) -> None:
+        self.done = True
+        # Unlike `usage`, this covers subagents and side requests too.
+        by_model = event.get("modelUsage")
+        models = by_model.items() if isinstance(by_model, dict) else ()
+        total = sum((_model_usage(name, counts) for name, counts in models), Usage())
+        self.total(total if total.tokens else self.usage(event.get("usage")))
+        subtype, status = text_of(event.get("subtype")), count(event, "api_error_status") or None
+        said = text_of(at(event, "error.message") or event.get("errors") or event.get("result")) or subtype
+        if subtype.startswith("error_max"):
+            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {subtype}")
+        elif "max_output_tokens" in self._endpoint_error:
+            self.fault = TrialError(Failure.LIMIT, self._endpoint_error)
+        elif status or self._endpoint_error or "API Error" in said[:20]:
+            refused = 401 if "authentication_failed" in self._endpoint_error else None
+            self.fault = endpoint_fault(self._endpoint_error or said, status or refused)
+        elif event.get("is_error"):
+            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {said[:2000]}")
+
+    def usage(self, counts: Any) -> Usage | None:
+        return usage_of(counts)
+
+
+def _model_usage(model: str, counts: Any) -> Usage:
+    read, written = count(counts, "cacheReadInputTokens"), count(counts, "cacheCreationInputTokens")
+    return Usage(
+        input_tokens=count(counts, "inputTokens") + read + written,
+        cached_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=count(counts, "outputTokens"),
+        reasoning_tokens=count(counts, "thinkingTokens"),
+        # It prices the models of other makers as if they were its own.
+        cost_usd=number(counts, "costUSD") if "claude" in model else None,
+    )
+
+
+class ClaudeCode(Preset):
+    program = "claude"
+    reader = ClaudeReader
+
+    def credentials(self) -> dict[str, str]:
+        self.require_key(*_KEYS)
+        self.require_maker("ANTHROPIC_BASE_URL", "anthropic", "claude")
+        return self.pick(*_KEYS, "ANTHROPIC_BASE_URL")
+
+    @property
+    def model(self) -> str | None:
+        return self.agent.model or self.variables.get("ANTHROPIC_MODEL")
+
+    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+        # Skipping permissions altogether is refused to root, so the tools are allowed by name.
+        permissions = ["--permission-mode=acceptEdits", "--allowedTools=Bash,Read,WebFetch,WebSearch"]
+        return Launch(
+            ["-p", "--output-format=stream-json", "--verbose", *permissions, *option("--model", self.model)],
+            option("--resume", reader.conversation),
+            env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_TMPDIR": "{sandbox}/tmp"},
+        )

@@ -1,0 +1,104 @@
+"""Google's Gemini CLI."""
+
+import json
+import re
+
+from agentgauge.connectors.presets.preset import Launch, Preset, option
+from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.traces.steps import text_of
+from agentgauge.connectors.traces.usage import at, count
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import Usage
+
+_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+_ENDPOINT = "GOOGLE_GEMINI_BASE_URL"
+_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False},
+}
+_NOT_AUTHENTICATED = 41
+_TURN_LIMIT = 53
+
+
+class GeminiReader(Reader):
+    retry_line = re.compile(r"^Attempt \d+ failed\W*(?P<cause>.*)")
+
+    def __init__(self, session: Session, earlier: Reader | None) -> None:
+        super().__init__(session, earlier)
+        self._deltas: list[str] = []
+        self._error = ""
+
+    def take(self, event: Event) -> None:
+        kind = event.get("type")
+        if kind == "message" and event.get("role") == "assistant":
+            self.outage_began = None
+            self._deltas.append(text_of(event.get("content")))
+            return
+        self._end_message()
+        if kind == "init":
+            self.conversation = text_of(event.get("session_id"))
+        elif kind == "tool_use":
+            self.call(event.get("tool_id"), event.get("tool_name"), event.get("parameters"))
+        elif kind == "tool_result":
+            output = event.get("output") or at(event, "error.message")
+            self.result(event.get("tool_id"), output, event.get("status") == "error")
+        elif kind == "error" and event.get("severity") == "error":
+            self._error = text_of(event.get("message"))
+        elif kind == "result":
+            self.done = True
+            self.spend(_usage(event.get("stats")))
+            failed = event.get("status") != "success"
+            self._error = (text_of(at(event, "error.message")) or self._error or "error") if failed else ""
+
+    def _end_message(self) -> None:
+        text, self._deltas = "".join(self._deltas), []
+        self.say(text)
+
+    def end(self, exit_code: int | None) -> None:
+        self._end_message()
+        if exit_code == _NOT_AUTHENTICATED:
+            self.fault = endpoint_fault(self._error or "not authenticated", 401)
+        elif exit_code == _TURN_LIMIT:
+            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {self._error}")
+        elif "API Error" in self._error:
+            # It exits with the HTTP status, of which the system keeps the low byte.
+            status = 256 + (exit_code or 0)
+            self.fault = endpoint_fault(self._error, status if status >= 400 else None)
+        elif self._error:
+            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {self._error[:2000]}")
+
+
+def _usage(stats: Event | None) -> Usage:
+    tokens_in, tokens_out = count(stats, "input_tokens"), count(stats, "output_tokens")
+    thoughts = max(0, count(stats, "total_tokens") - tokens_in - tokens_out)
+    return Usage(
+        input_tokens=tokens_in,
+        cached_tokens=count(stats, "cached"),
+        output_tokens=tokens_out + thoughts,
+        reasoning_tokens=thoughts,
+    )
+
+
+class GeminiCli(Preset):
+    program = "gemini"
+    reader = GeminiReader
+
+    def credentials(self) -> dict[str, str]:
+        self.require_key(*_KEYS)
+        self.require_maker(_ENDPOINT, "gemini", "google")
+        keys = list(self.pick(*_KEYS).values())
+        return ({"GEMINI_API_KEY": keys[0]} if keys else {}) | self.pick(_ENDPOINT)
+
+    @property
+    def model(self) -> str | None:
+        return self.agent.model or self.variables.get("GEMINI_MODEL")
+
+    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+        return Launch(
+            ["--output-format=stream-json", "--yolo", "--skip-trust", *option("--model", self.model)],
+            option("--resume", reader.conversation),
+            files={".gemini/settings.json": json.dumps(_SETTINGS)},
+        )

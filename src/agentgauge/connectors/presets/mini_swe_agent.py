@@ -1,0 +1,136 @@
+"""mini-swe-agent, which has no event stream and no sessions, but saves its trajectory after every step."""
+
+import re
+from functools import cached_property
+
+import yaml
+
+from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
+from agentgauge.connectors.presets.preset import HOME, Launch, Preset
+from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.traces.steps import parse, text_of
+from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
+from agentgauge.connectors.traces.usage import at, number, objects, usage_of
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import StepKind
+from agentgauge.support.pacing import in_thread
+from agentgauge.support.untrusted_files import read_inside, stat_inside
+
+_LIMITS = ("LimitsExceeded", "TimeExceeded", "ContextWindowExceededError")
+_STATUSES = {"AuthenticationError": 401, "PermissionDeniedError": 403, "NotFoundError": 404}
+_ENV = {
+    "MSWEA_CONFIGURED": "true",
+    "MSWEA_COST_TRACKING": "ignore_errors",
+    "MSWEA_SILENT_STARTUP": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
+
+
+class MiniReader(Reader):
+    retry_line = re.compile(r"^Retrying \S+ in \S+ seconds as it raised (?P<cause>.*)")
+
+    def __init__(self, session: Session, earlier: Reader | None) -> None:
+        super().__init__(session, earlier)
+        self.prompt = ""
+        self.history: list[tuple[str, str]] = []
+        if isinstance(earlier, MiniReader):
+            self.history = [*earlier.history, (earlier.prompt, earlier.answer)]
+        self.trajectory = f"{HOME}/trajectory-{len(self.history) + 1}.json"
+        self._size = 0
+        self._taken = 0
+
+    def feed(self, chunk: bytes) -> None:
+        self.stray.feed(chunk)
+
+    async def poll(self) -> None:
+        root = self.session.box.root
+        try:
+            if (size := stat_inside(root, self.trajectory).st_size) == self._size:
+                return
+            saved = await in_thread(
+                lambda: parse(read_inside(root, self.trajectory, MAX_DOCUMENT_BYTES).decode())
+            )
+        except (FileNotFoundError, ValueError):  # not there yet, or half written
+            return
+        except OSError as error:
+            raise TrialError(Failure.AGENT_ERROR, f"the trajectory cannot be read: {error}") from None
+        self._size, self.has_events = size, True
+        for message in objects(saved, "messages")[self._taken :]:
+            self._taken += 1
+            self.take(message)
+
+    def take(self, event: Event) -> None:
+        if usage := usage_of(at(event, "extra.response.usage")):
+            self.spend(usage.model_copy(update={"cost_usd": number(event, "extra.cost") or None}))
+        role = event.get("role")
+        if role == "assistant":
+            self.say(event.get("reasoning_content"), StepKind.REASONING)
+            self.say(event.get("content"))
+            for action in objects(event, "extra.actions"):
+                self.call(action.get("tool_call_id"), "bash", {"command": action.get("command")})
+        elif role == "exit":
+            self._finish(text_of(at(event, "extra.exit_status")), text_of(event.get("content")))
+        elif at(event, "extra.returncode") is not None:
+            self.result(
+                event.get("tool_call_id"), at(event, "extra.raw_output"), at(event, "extra.returncode")
+            )
+        elif at(event, "extra.response"):  # a reply that it could not use
+            self.say(at(next(iter(objects(event, "extra.response.choices")), None), "message.content"))
+            self.result(None, event.get("content"), True)
+
+    def _finish(self, status: str, text: str) -> None:
+        self.done = True
+        if status == "Submitted":
+            self.say(text)
+        elif status in _LIMITS:
+            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {text[:2000]}")
+        elif text.startswith("litellm."):
+            self.fault = endpoint_fault(text.partition(" You can permanently")[0], _STATUSES.get(status))
+        else:
+            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent gave up: {text[:2000] or status}")
+
+
+class MiniSweAgent(Preset):
+    program = "mini"
+    reader = MiniReader
+
+    @cached_property
+    def _account(self) -> Account:
+        return choose_account(self.agent, self.variables, ("anthropic", "openai"))
+
+    def credentials(self) -> dict[str, str]:
+        account = self._account
+        keys, prefix = account.provider.key_variables, account.provider.name.upper()
+        if keys:
+            self.require_key(*keys)
+        if not self.model:
+            raise UsageError(f"agent {self.agent.name!r} needs a model: give --model")
+        endpoint = {f"{prefix}_API_BASE": account.base_url} if account.base_url else {}
+        return ({keys[0]: account.key} if account.key else {}) | endpoint
+
+    @property
+    def model(self) -> str | None:
+        return self.agent.model or DEFAULT_MODELS.get(self._account.provider.name)
+
+    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+        assert isinstance(reader, MiniReader)
+        reader.prompt, account = turn.prompt, self._account
+        model = account.model or self.model
+        # Without a known provider's key, the name is left for LiteLLM to make sense of.
+        if account.key or not account.provider.key_variables:
+            model = f"{account.provider.name}/{model}"
+        earlier = "".join(
+            f"<earlier_request>\n{prompt}\n</earlier_request>\n<your_reply>\n{answer}\n</your_reply>\n\n"
+            for prompt, answer in reader.history
+        )
+        # A path that holds "=" would be taken for a setting, and the trial's folder may.
+        task = f"../{HOME}/task.yaml" if "=" in str(session.box.root) else f"{{sandbox}}/{HOME}/task.yaml"
+        args = ["--yolo", "--agent-class=default", f"--model={model}", "-c", "mini.yaml", "-c", task]
+        return Launch(
+            [*args, f"--output={{sandbox}}/{reader.trajectory}"],
+            env=_ENV,
+            files={"task.yaml": yaml.safe_dump({"run": {"task": earlier + turn.prompt}})},
+            sends_prompt=False,
+        )

@@ -1,0 +1,174 @@
+"""Runs an agent CLI for a round, with its keys, in a home of its own."""
+
+import asyncio
+import contextlib
+import os
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from agentgauge.connectors.presets.reader import LONGEST_OUTAGE_SEC, Reader
+from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
+from agentgauge.model.base import Text
+from agentgauge.model.connector import Connector, Play, Session, Turn
+from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Access, Box, Command, Finished
+from agentgauge.model.redaction import secrets_in
+from agentgauge.model.settings import Agent
+from agentgauge.support.untrusted_files import write_inside
+
+HOME = "home"  # within the trial's folder
+_POLL_SEC = 0.25
+
+
+class PresetParams(Program):
+    command: Text = ""
+    """The CLI's program, where it is not on PATH under its usual name."""
+    cwd: Text = "{workspace}"
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """How to start a CLI for one round. The entry's own `args` come between `args` and `last_args`."""
+
+    args: list[str]
+    last_args: list[str] = field(default_factory=list)
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)  # by path within the CLI's home
+    sends_prompt: bool = True  # on standard input, where its length and first character do not matter
+
+
+def option(flag: str, value: str | None) -> list[str]:
+    return [flag, value] if value else []
+
+
+class Preset(Connector):
+    Params = PresetParams
+    program: ClassVar[str]
+    reader: ClassVar[type[Reader]]
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        params: PresetParams = agent.params
+        self._params = params.model_copy(update={"command": params.command or self.program})
+        self.variables = {name: value for name, value in (os.environ | params.env).items() if value.strip()}
+        self.passed = self.credentials()
+
+    @abstractmethod
+    def credentials(self) -> dict[str, str]:
+        """The key and endpoint variables that reach the CLI. Raises `UsageError` without a key."""
+
+    @abstractmethod
+    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch: ...
+
+    def pick(self, *names: str) -> dict[str, str]:
+        return {name: self.variables[name] for name in names if name in self.variables}
+
+    def require_key(self, *names: str) -> None:
+        # An entry that brings a secret of its own may reach its model in a way that is not known here.
+        if not self.pick(*names) and not any(secrets_in(self._params.env)):
+            raise UsageError(
+                f"agent {self.agent.name!r} needs a key: set {' or '.join(names)}. "
+                "A login that is stored in your home folder does not reach a trial."
+            )
+
+    def require_maker(self, endpoint_variable: str, *makers: str) -> None:
+        provider = self.agent.provider
+        if provider and provider.lower() not in makers and endpoint_variable not in self.variables:
+            raise UsageError(f"to use {self.agent.name!r} with {provider}, set {endpoint_variable}")
+
+    def access(self) -> Access:
+        return self._params.access(self.agent.project_root)
+
+    def secrets(self) -> Iterable[str]:
+        return secrets_in(self.passed | self._params.env)
+
+    def identity(self) -> str:
+        secrets = set(self.secrets())
+        return " ".join(f"{name}={value}" for name, value in self.passed.items() if value not in secrets)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, session: Session) -> AsyncIterator[Play]:
+        reader: Reader | None = None
+
+        async def play(turn: Turn) -> None:
+            nonlocal reader
+            reader = self.reader(session, reader)
+            finished = await _follow(self._command(session, turn, reader), reader)
+            session.recorder.process_ended(replace(finished, stdout=reader.answer, stdout_cut=False))
+            self._judge(finished, reader, session.box)
+
+        yield play
+
+    def _command(self, session: Session, turn: Turn, reader: Reader) -> Command:
+        launch, params = self.launch(session, turn, reader), self._params
+        try:
+            for path, text in launch.files.items():
+                write_inside(session.box.root, f"{HOME}/{path}", text.encode(errors="replace"))
+        except OSError as error:
+            blame = Failure.AGENT_ERROR if turn.round > 1 else Failure.INFRA_ERROR
+            raise TrialError(blame, f"cannot write the settings of {self.program}: {error}") from None
+        whole = {
+            "args": [*launch.args, *params.args, *launch.last_args],
+            "env": {"HOME": f"{{sandbox}}/{HOME}", **self.passed, **launch.env, **params.env},
+        }
+        return replace(
+            params.model_copy(update=whole).command_for(session, turn),
+            stdin=turn.prompt.encode(errors="replace") if launch.sends_prompt else None,
+            on_stdout=reader.feed,
+            on_stderr=reader.feed_log,
+        )
+
+    def _judge(self, finished: Finished, reader: Reader, box: Box) -> None:
+        if not finished.exceeded:
+            if reader.fault:
+                raise reader.fault
+            if not reader.has_events:
+                message = f"{self._params.command} {ending(finished.exit_code)} before it began to work"
+                output = reader.stray.text() + finished.stderr
+                raise TrialError(Failure.INFRA_ERROR, with_stderr(message, output, box))
+            if reader.outage_began and not reader.done:
+                raise reader.outage()
+        require_success(finished, box)
+        if not reader.done:
+            message = f"{self._params.command} ended without finishing its turn"
+            raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))
+
+
+async def _follow(command: Command, reader: Reader) -> Finished:
+    running = asyncio.create_task(reader.session.box.run(command))
+    try:
+        while not running.done():
+            await _watch(running, reader)
+        finished = running.result()
+        await reader.poll()
+        reader.feed(b"")
+        reader.end(finished.exit_code)
+        if reader.fatal:
+            raise reader.fatal
+    except BaseException:
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+        with contextlib.suppress(TrialError):
+            await reader.poll()
+            reader.end(None)
+        raise
+    finally:
+        reader.settle()
+    return finished
+
+
+async def _watch(running: asyncio.Task[Finished], reader: Reader) -> None:
+    """Wait a moment. While the endpoint is failing, the round's clock stands still."""
+    began = time.monotonic()
+    await asyncio.wait([running], timeout=_POLL_SEC)
+    await reader.poll()
+    if reader.fatal:
+        raise reader.fatal
+    if reader.outage_began:
+        reader.session.recorder.excuse(time.monotonic() - began)
+        if began - reader.outage_began > LONGEST_OUTAGE_SEC:
+            raise reader.outage()

@@ -1,0 +1,85 @@
+"""Qwen Code, whose events have the shape of Claude Code's."""
+
+import contextlib
+import json
+import os
+import re
+from functools import cached_property
+from typing import Any
+
+from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
+from agentgauge.connectors.presets.claude_code import ClaudeReader
+from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
+from agentgauge.connectors.presets.reader import Reader
+from agentgauge.connectors.traces.usage import count
+from agentgauge.model.connector import Session, Turn
+from agentgauge.model.trace import Usage
+from agentgauge.support.untrusted_files import open_inside
+
+_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False},
+}
+_LOG_BYTES_A_POLL = 1 << 20
+
+
+class QwenReader(ClaudeReader):
+    retry_line = re.compile(r"\[OPENAI_ERROR\] OpenAI (?P<cause>API Error: .*?)(?: \{)?$")
+
+    def __init__(self, session: Session, earlier: Reader | None) -> None:
+        super().__init__(session, earlier)
+        self._log_read: int = earlier._log_read if isinstance(earlier, QwenReader) else 0
+
+    def feed(self, chunk: bytes) -> None:
+        self._read_log()  # first, or a fault that it has got over would seem to come after this
+        super().feed(chunk)
+
+    async def poll(self) -> None:
+        self._read_log()
+
+    def _read_log(self) -> None:
+        """Only its debug log tells of retries."""
+        path = f"{HOME}/.qwen/debug/{self.conversation}.txt"
+        with contextlib.suppress(OSError), open_inside(self.session.box.root, path) as log:
+            if chunk := os.pread(log.fileno(), _LOG_BYTES_A_POLL, self._log_read):
+                self._log_read += len(chunk)
+                self.feed_log(chunk)
+
+    def usage(self, counts: Any) -> Usage:
+        """In Anthropic's names, but with the cached tokens within the input."""
+        return Usage(
+            input_tokens=count(counts, "input_tokens"),
+            cached_tokens=count(counts, "cache_read_input_tokens"),
+            output_tokens=count(counts, "output_tokens"),
+        )
+
+
+class QwenCode(Preset):
+    program = "qwen"
+    reader = QwenReader
+
+    @cached_property
+    def _account(self) -> Account:
+        return choose_account(self.agent, self.variables, ("dashscope", "openai"))
+
+    def credentials(self) -> dict[str, str]:
+        account = self._account
+        if account.provider.key_variables:
+            self.require_key(*account.provider.key_variables)
+        # Always with its endpoint: without one, Qwen Code would send any provider's key to DashScope.
+        base_url = account.base_url or account.provider.base_url
+        return {"OPENAI_API_KEY": account.key or "none", "OPENAI_BASE_URL": base_url}
+
+    @property
+    def model(self) -> str | None:
+        account = self._account
+        default = None if account.base_url else DEFAULT_MODELS.get(account.provider.name)
+        return account.model or self.variables.get("OPENAI_MODEL") or default
+
+    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+        return Launch(
+            ["--auth-type=openai", "--output-format=stream-json", "--yolo", *option("--model", self.model)],
+            option("--resume", reader.conversation),
+            env={"QWEN_DEBUG_LOG_FILE": "1", "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"},
+            files={".qwen/settings.json": json.dumps(_SETTINGS)},
+        )
