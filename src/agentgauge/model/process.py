@@ -63,6 +63,7 @@ class Box(ABC):
     root: Path
     workspace: Path
     python: str  # the interpreter of checks and hooks
+    has_workspace: bool = True  # otherwise the task's files can be reached only by running commands
     confined: bool = True  # false under `--sandbox none`
 
     @abstractmethod

@@ -86,6 +86,26 @@ class Prompt(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Machine:
+    """The container of a task that is about a whole system, and so has no workspace."""
+
+    workdir: str | None = None  # the image's by default
+    env: Mapping[str, str] = field(default_factory=dict)
+    agent_user: str | None = None
+    check_user: str | None = None
+    cpus: float | None = None
+    memory_mb: int | None = None
+    network: bool = True
+    build_timeout_sec: float = 600
+    files: Path | None = None  # copied into the working directory at the start
+    open_folders: tuple[str, ...] = ()  # made at the start, for every user to write
+    ready: str | None = None  # a shell command that succeeds once the agent may start
+    ready_timeout_sec: float = 0
+    places: Mapping[Path, str] = field(default_factory=dict)  # where a folder in `Command.read` appears
+    solution_env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     id: str
     folder: Path
@@ -103,6 +123,7 @@ class Task:
     rubric: Mapping[str, str] = field(default_factory=dict)  # criterion: what the judge should look for
     image: str | None = None
     dockerfile: Path | None = None
+    machine: Machine | None = None
     hooks: tuple[str, ...] = ()  # plug-in names
     evaluators: tuple[str, ...] = ()  # plug-in names
     solution: Path | None = None
