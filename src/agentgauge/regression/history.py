@@ -45,6 +45,7 @@ def append_history(path: Path, run: RunFile) -> None:
 def _line_of(run: RunFile) -> dict[str, Any]:
     manifest, summary = run.manifest, run.summary
     tallies = {tally.task: tally for tally in run.tallies()}
+    skipped = set(manifest.options.get(SKIPPED_OPTION, ())) - tallies.keys()
     finished = manifest.status is RunStatus.FINISHED
     ran_at = datetime.fromtimestamp(manifest.ended_at or time.time(), UTC)
     return {
@@ -56,6 +57,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "results": [
             _result(tallies.get(task) or TaskTally(task=task), info.digest, manifest.repeat)
             for task, info in run.tasks.items()
+            if task not in skipped
         ],
         "dryRun": bool(manifest.options.get("dry_run")),
         "runId": manifest.id,
@@ -66,7 +68,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "status": manifest.status.value if not finished or not summary.errors else "spoiled",
         "spoiled": not finished or summary.errors > 0,
         "errors": summary.errors,
-        "skipped": manifest.options.get(SKIPPED_OPTION, []),
+        "skipped": sorted(skipped),
         "gate": manifest.options.get(DECISION_OPTION),
     }
 

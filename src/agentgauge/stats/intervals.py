@@ -3,8 +3,8 @@
 Repeats of one task are not independent evidence about the agent, so each task gives one value. The bounds
 are Gaffke's: the mean under uniformly random weights, after adding one imagined task at the worst value
 (for the lower bound) or at the best (for the upper). That task stands for what a small suite may have
-missed. The weighted mean is approximated by the Beta distribution with its mean and variance, which for
-values of 0 and 1 gives the Clopper-Pearson interval exactly.
+missed. The weighted mean is approximated by the Beta distribution with its range, mean and variance, which
+for values of 0 and 1 gives the Clopper-Pearson interval exactly.
 """
 
 import math
@@ -34,10 +34,10 @@ def difference_interval(differences: Sequence[float]) -> Interval:
 
 
 def _lower_bound(values: Sequence[float]) -> float:
-    padded = [*values, 0.0]
-    mean = fmean(padded)
-    if mean < 1e-12:
+    if (top := max(values)) < 1e-12:
         return 0.0
+    padded = [*(value / top for value in values), 0.0]
+    mean = fmean(padded)
     variance = math.fsum((value - mean) ** 2 for value in padded) / len(padded) / (len(padded) + 1)
     weight = mean * (1 - mean) / variance - 1
-    return beta_quantile(_TAIL, mean * weight, (1 - mean) * weight)
+    return top * beta_quantile(_TAIL, mean * weight, (1 - mean) * weight)
