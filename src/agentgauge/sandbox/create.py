@@ -9,7 +9,9 @@ from agentgauge.sandbox.protections import UNCONFINED, kernel_support
 def create_sandbox(settings: SandboxSettings) -> Sandbox:
     """Raises `UsageError` where this machine cannot provide it."""
     if settings.kind == "container":
-        raise UsageError("the container sandbox is not available")
+        from agentgauge.sandbox.container.sandbox import ContainerSandbox  # most runs never need it
+
+        return ContainerSandbox(settings)
     if settings.kind == "none":
         return LocalSandbox(settings, UNCONFINED)
     kernel = kernel_support()

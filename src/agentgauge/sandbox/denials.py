@@ -20,7 +20,7 @@ def explain_path(path: str, grants: Grants, root: str) -> str | None:
             f"The sandbox hides {path}: tasks, results, config, other trials, .env files and their git "
             "history cannot be granted. Keep the agent's files elsewhere, and pass keys with `env`."
         )
-    if is_under(real, set(grants.read)) or not os.path.exists(real):
+    if grants.allows(real) or not os.path.exists(real):
         return f"The sandbox lets a trial write only in its own folder, not to {path}. {_how('write')}"
     return f"The sandbox denied {path}. {_how('read')}"
 

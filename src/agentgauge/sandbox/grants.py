@@ -5,6 +5,7 @@ Landlock and mounts can only grant, so a folder that holds something hidden is s
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ _MORE_SYSTEM = (
 )
 # root owns these, so it needs no capability to read them.
 _SYSTEM_SECRETS = ("/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private", "/etc/sudoers*", "/etc/krb5.keytab")
+_SYSTEM_PROGRAMS = re.compile(r"(/usr(/local)?)?/s?bin|/etc")
 _HISTORIES = (".git", ".hg", ".jj", ".svn")
 _PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", *_HISTORIES})
 _VERSION_FILES = (".python-version", ".tool-versions", ".node-version", ".ruby-version")
@@ -103,6 +105,9 @@ class Grants:
     listed: list[str]  # names show, since an import needs them; contents do not
     write: list[str]
     hidden: set[str]
+
+    def allows(self, path: str) -> bool:
+        return is_under(path, set(self.read))
 
 
 class _Planner:
@@ -194,9 +199,7 @@ def host_grants(settings: SandboxSettings, python: str) -> Grants:
 
 
 def agent_file_grants(settings: SandboxSettings) -> Grants:
-    """The agent's own files alone, for a container, whose programs come from its image."""
+    """The agent's own files alone, for a container, whose system folders come from its image."""
     planner = _Planner(settings)
-    for program in filter(os.path.isabs, settings.access.programs):
-        if is_under(os.path.realpath(program), {planner.project}):
-            planner.add_source(os.path.dirname(program))
+    planner.sources -= {folder for folder in planner.sources if _SYSTEM_PROGRAMS.fullmatch(folder)}
     return planner.plan()

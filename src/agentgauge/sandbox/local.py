@@ -91,6 +91,8 @@ class LocalSandbox(Sandbox):
             )
 
     async def open(self, root: Path, task: Task) -> Box:
+        if task.machine:
+            raise TrialError(Failure.TASK_ERROR, "this task needs its container; use --sandbox container")
         return LocalBox(self, root)
 
     async def close(self) -> None:

@@ -4,4 +4,5 @@
 BUILT_IN = {
     "harness-bench": "agentgauge.tasks.harness_bench:HarnessBenchFormat",
     "agentgauge": "agentgauge.tasks.native:NativeFormat",
+    "harbor": "agentgauge.tasks.harbor:HarborFormat",
 }

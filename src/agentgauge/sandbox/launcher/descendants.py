@@ -74,7 +74,7 @@ def end_all(reap: Callable[[], object], spared: Collection[int] = ()) -> None:
 
 def use_more_than(pids: Collection[int], limit: int) -> bool:
     """Counts memory in use: runtimes such as Node, Go and the JVM reserve far more than they touch."""
-    resident = {pid: int((_read(f"/proc/{pid}/statm").split() or [0, 0])[1]) * _PAGE for pid in pids}
+    resident = {pid: int((_read(f"/proc/{pid}/statm").split() or [b"0", b"0"])[1]) * _PAGE for pid in pids}
     if sum(resident.values()) <= limit:
         return False
     # The quick sum counts mapped files, and shared pages once for each process.

@@ -28,12 +28,12 @@ class _Warden:
 
     def serve(self) -> None:
         while True:
-            ready, _, _ = select.select([self._channel, self._wake], [], [])
+            ready, _, _ = select.select([self._channel.fileno(), self._wake], [], [])
             if self._wake in ready:
                 os.read(self._wake, 4096)
                 self._reap()
                 descendants.end_all(self._reap, spared=self._launchers)
-            if self._channel in ready:
+            if self._channel.fileno() in ready:
                 if (messages := self._inbox.receive()) is None:
                     return descendants.end_all(self._reap)
                 for limits, flexible in messages:

@@ -1,0 +1,167 @@
+"""One running container, and the processes started in it."""
+
+import asyncio
+import contextlib
+import csv
+import errno
+import io
+import re
+import secrets
+import shlex
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Process
+from agentgauge.sandbox.commands import Output, cannot_start
+from agentgauge.sandbox.container.engine import Engine, Reply
+from agentgauge.sandbox.streams import LONGEST_LINE
+
+# Runs on the host, and removes the container when its input closes, which agentgauge's death does too.
+_KEEPER = """\
+trap '' HUP PIPE
+engine=$1 name=$2
+shift 2
+"$engine" run --detach --name "$name" "$@" >/dev/null </dev/null && echo ready && read -r _
+exec >/dev/null 2>&1
+for _ in 1 2 3 4 5 6 7 8 9 10 11 12; do
+    "$engine" rm --force --volumes "$name" && break
+    "$engine" container inspect "$name" || break
+    sleep 1
+done
+"""
+# The first process of a container cannot be killed from within, and must collect orphans.
+IDLE = "while :; do sleep 3600 & wait; done"
+# The command arrives on standard input, so that its keys show in no list of processes.
+_RECEIVER = "nl='\n'; IFS= read -r line; eval \"$line\""
+_LONGEST_ARGUMENT = 128 * 1024 - 1
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def mount(source: str, target: str, *, writable: bool = False) -> str:
+    fields = io.StringIO()
+    options = ["type=bind", f"source={source}", f"target={target}", *([] if writable else ["readonly"])]
+    csv.writer(fields).writerow(options)
+    return f"--mount={fields.getvalue().rstrip()}"
+
+
+def _quote(text: str) -> str:
+    return shlex.quote(text).replace("\n", "'\"$nl\"'")
+
+
+def _script(argv: Sequence[str], env: Mapping[str, str], cwd: str, folders: Sequence[str]) -> bytes:
+    """Its first line of output is the process id, or what stood in the way."""
+    exports = [f"export {name}={_quote(value)}" for name, value in env.items() if _NAME.fullmatch(name)]
+    odd = [_quote(f"{name}={value}") for name, value in env.items() if not _NAME.fullmatch(name)]
+    steps = [
+        f"mkdir -p {' '.join(map(_quote, folders))} 2>/dev/null" if folders else ":",
+        f"cd {_quote(cwd)} || {{ echo cwd; exit; }}",
+        f"set -- {' '.join(map(_quote, argv))}",
+        *exports,
+        'if [ "$1" = python ] && ! command -v python >/dev/null; then shift; set -- python3 "$@"; fi',
+        'command -v "$1" >/dev/null || { echo missing; exit; }',
+        'case $1 in */*) [ -x "$1" ] || { echo denied; exit; };; esac',
+        "echo $$",
+        f'exec {" ".join(["env", *odd]) if odd else ""} "$@"',
+    ]
+    return ("; ".join(steps) + "\n").encode(errors="surrogateescape")
+
+
+class Container:
+    def __init__(self, engine: Engine) -> None:
+        self.name = f"agentgauge-{secrets.token_hex(8)}"
+        self._engine = engine
+        self._keeper: asyncio.subprocess.Process | None = None
+
+    async def start(self, arguments: Sequence[str]) -> None:
+        """With the options, image and command of `run`. Call `remove` even where this fails."""
+        pipe = subprocess.PIPE
+        self._keeper = keeper = await asyncio.create_subprocess_exec(
+            *("sh", "-c", _KEEPER, "sh", self._engine.program, self.name, *arguments),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        )
+        assert keeper.stdout and keeper.stderr
+        if not await keeper.stdout.readline():
+            cause = (await keeper.stderr.read()).decode(errors="replace").strip()[-2000:]
+            raise TrialError(Failure.INFRA_ERROR, f"the container does not start: {cause}")
+
+    async def remove(self) -> None:
+        if self._keeper and self._keeper.stdin:
+            self._keeper.stdin.close()
+            await self._keeper.wait()
+
+    async def shell(self, script: str, *arguments: str, user: str | None = None) -> Reply:
+        as_user = [f"--user={user}"] if user else []
+        return await self._engine.call("exec", *as_user, self.name, "sh", "-c", script, "sh", *arguments)
+
+    async def ran_out_of_memory(self) -> bool:
+        reply = await self.shell("cd /sys/fs/cgroup; cat memory.events memory/memory.oom_control")
+        return bool(re.search(r"(?m)^oom_kill [1-9]", reply.text))
+
+    async def execute(
+        self, command: Command, output: Output, folders: Sequence[str], user: str | None
+    ) -> "ContainerProcess":
+        """The command's environment and working directory are taken as complete."""
+        texts = [*command.argv, *command.env.values()]
+        if max(len(text.encode(errors="replace")) for text in texts) > _LONGEST_ARGUMENT:
+            raise cannot_start(command, errno.E2BIG)
+        options = ["--interactive", *([f"--user={user}"] if user else [])]
+        client = await self._engine.spawn(
+            "exec", *options, self.name, "sh", "-c", _RECEIVER, stdin=subprocess.PIPE, limit=LONGEST_LINE
+        )
+        process = ContainerProcess(self, client, output, user)
+        process.stdin.write(_script(command.argv, command.env, str(command.cwd), folders))
+        return process
+
+
+class ContainerProcess(Process):
+    def __init__(
+        self, container: Container, client: asyncio.subprocess.Process, output: Output, user: str | None
+    ) -> None:
+        assert client.stdin and client.stdout and client.stderr
+        self.stdin, self.stdout = client.stdin, client.stdout
+        self.container = container
+        self._client, self._output, self._user = client, output, user
+        self._killed = False
+        self._greeting = asyncio.ensure_future(self.stdout.readline())
+        self.ended = asyncio.ensure_future(self._follow(client.stderr))
+
+    async def _follow(self, stderr: asyncio.StreamReader) -> int:
+        while chunk := await stderr.read(1 << 16):
+            self._output.feed(2, chunk)
+        code = await self._client.wait()
+        self.stdin.close()
+        return -signal.SIGKILL if self._killed else code
+
+    async def require_started(self, command: Command) -> None:
+        greeting = (await asyncio.shield(self._greeting)).strip()
+        if greeting.isdigit():
+            return
+        await self.wait()
+        if number := {b"missing": errno.ENOENT, b"denied": errno.EACCES}.get(greeting):
+            raise cannot_start(command, number, "In a container, programs come from the image.")
+        failure = Failure.TASK_ERROR if greeting == b"cwd" else Failure.INFRA_ERROR
+        raise TrialError(failure, f"cannot start a process in the container: {self.stderr().strip()[-1000:]}")
+
+    def stderr(self) -> str:
+        return self._output.stderr.text()
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self.ended)
+
+    async def kill(self) -> None:
+        pid = (await asyncio.shield(self._greeting)).strip()
+        if not self.ended.done():
+            self._killed = True
+            if pid.isdigit():  # it leads its own group
+                await self.container.shell('kill -9 "-$1" "$1"', pid.decode(), user=self._user)
+            with contextlib.suppress(ProcessLookupError):
+                self._client.kill()
+            # Unread output would keep the pipe, and so the wait, open.
+            self._client._transport.close()  # type: ignore[attr-defined]
+        await self.wait()

@@ -1,0 +1,62 @@
+"""The check of a Harbor task: its own `tests/test.sh`, which writes a reward."""
+
+import json
+
+from agentgauge.model.base import Seconds
+from agentgauge.model.errors import TrialError
+from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Command, Role
+from agentgauge.model.task import Check, Finding
+from agentgauge.support.output import one_line
+
+_IN_LOGS = "cd /logs/verifier 2>/dev/null"
+# The agent may have written a reward itself, or removed the folder.
+_CLEAR = f"mkdir -p /logs/verifier && {_IN_LOGS} && rm -rf reward.json reward.txt"
+_RUN = 'command -v bash >/dev/null && exec bash -c "$1" 2>&1; exec sh -c "$1" 2>&1'
+_READ = (
+    f"{_IN_LOGS} && for name in reward.json reward.txt; do [ -f $name ] && echo $name && exec cat $name; done"
+)
+
+
+def parse_reward(name: str, text: str) -> float:
+    """Raises `ValueError` unless the file gives one number from 0 to 1."""
+    value = json.loads(text) if name == "reward.json" else float(text)
+    if isinstance(value, dict):
+        if "reward" not in value and len(value) != 1:
+            raise ValueError(f"it has the keys {list(value)}, and none is `reward`")
+        value = value["reward"] if "reward" in value else next(iter(value.values()))
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise ValueError(f"{value!r} is not a number from 0 to 1")
+    return float(value)
+
+
+class HarborVerifier(Check):
+    timeout_sec: Seconds = 600
+    env: dict[str, str] = {}
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        box = evidence.box
+        if (cleared := await box.run(Command(["sh", "-c", _CLEAR], Role.CHECK, box.root))).exit_code:
+            return Finding(False, "the agent left /logs/verifier unusable", actual=cleared.stderr)
+        tests = await box.run(
+            Command(
+                ["sh", "-c", _RUN, "sh", "/tests/test.sh"],
+                Role.CHECK,
+                env=self.env,
+                timeout_sec=self.timeout_sec,
+                read=[evidence.task.folder / "tests"],
+            )
+        )
+        if tests.timed_out:
+            return Finding(False, f"tests/test.sh took over {self.timeout_sec:g} s", actual=tests.stdout)
+        written = await box.run(Command(["sh", "-c", _READ], Role.CHECK, box.root))
+        name, _, text = written.stdout.partition("\n")
+        if not name:
+            cause = f"it exited with code {tests.exit_code}: {one_line(tests.stdout[-300:], 300)}"
+            raise TrialError(Failure.TASK_ERROR, f"tests/test.sh wrote no reward in /logs/verifier; {cause}")
+        try:
+            reward = parse_reward(name, text)
+        except ValueError as error:
+            raise TrialError(Failure.TASK_ERROR, f"{name} cannot be used: {one_line(str(error))}") from None
+        return Finding(reward == 1, f"the reward is {reward:g}", actual=tests.stdout, credit=reward)
