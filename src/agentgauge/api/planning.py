@@ -7,13 +7,13 @@ from pathlib import Path
 
 from agentgauge import __version__
 from agentgauge.api.options import RunOptions
-from agentgauge.api.setups import build_setup, digest_of
+from agentgauge.api.setups import build_setup, open_connector, scoring_digest
 from agentgauge.config.agents import ConfiguredAgent, ready_made
 from agentgauge.config.project import Project
 from agentgauge.llm.prices import Prices
 from agentgauge.model.connector import Connector
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
-from agentgauge.model.run import Manifest
+from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
 from agentgauge.runner.setup import RunSetup
 from agentgauge.scoring.security.rules import BUILT_IN_IDS
@@ -35,6 +35,7 @@ class RunPlan:
     manifest: Manifest
     path: Path  # of the run file
     resumed: bool = False
+    task_infos: Sequence[TaskInfo] = ()  # to store in place of the tasks' own
 
     @property
     def problems(self) -> list[Problem]:
@@ -79,13 +80,13 @@ def plan_run(
     if options.dry_run:
         agent, configured = "noop", ready_made("noop")
     suite = suite or open_suite(project, options.suite)
-    setup, connector = build_setup(project, agent, configured, options, suite)
+    connector = open_connector(project, agent, configured, options)
+    setup = build_setup(project, configured, options, suite, connector)
     if options.budget_usd is not None:
         _require_prices(setup, connector)
     if problems := _unknown_switches(setup.rules, (), project.config_files[0]):
         raise InvalidFileError(problems)
-    tasks = [_usable(task, setup) for task in select(suite, options.tasks, options.tags)]
-    rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
+    tasks = [usable(task, setup) for task in select(suite, options.tasks, options.tags)]
     manifest = Manifest(
         id=new_run_id(),
         agent=agent,
@@ -100,7 +101,7 @@ def plan_run(
         project_name=project.app.project_name,
         suite=suite.name,
         agent_digest=setup.agent.digest,
-        scoring_digest=digest_of([setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules]),
+        scoring_digest=scoring_digest(setup),
         repeat=options.repeat,
         planned=len(tasks) * options.repeat,
         started_at=time.time(),
@@ -139,7 +140,7 @@ def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) 
     ]
 
 
-def _usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
+def usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
     """A task that could never be scored is not worth an agent's time."""
     if isinstance(task, BrokenTask):
         return task

@@ -64,11 +64,12 @@ async def execute(
     writer = (
         RunWriter(plan.path)
         if plan.resumed
-        else RunWriter.create(plan.path, manifest, (task.info for task in plan.tasks))
+        else RunWriter.create(plan.path, manifest, plan.task_infos or (task.info for task in plan.tasks))
     )
     try:
         manifest.status = RunStatus.RUNNING
         scheduler = Scheduler(executor, source, writer, plan.options.concurrency, watcher.trial_ended)
+        scheduler.replaying = manifest.rescored_from is not None
         if plan.options.budget_usd is not None:
             scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
         writer.update(manifest)

@@ -23,17 +23,20 @@ from agentgauge.tasks.suite import Suite
 _SHORTEST_AMBIENT_SECRET = 16
 
 
-def digest_of(value: object) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def build_setup(
-    project: Project, name: str, configured: ConfiguredAgent, options: RunOptions, suite: Suite
-) -> tuple[RunSetup, Connector]:
-    """The connector is for asking about the agent; an executor makes its own."""
+def scoring_digest(setup: RunSetup) -> str:
+    rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
+    return _digest([setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules])
+
+
+def open_connector(
+    project: Project, name: str, configured: ConfiguredAgent, options: RunOptions
+) -> Connector:
+    """For asking about the agent, which it does not reach; an executor makes its own."""
     entry = configured.entry.use()
-    judge = project.judge(options.judge, configured)
-    judge_settings = judge.use() if judge else None
     agent = Agent(
         name=name,
         connector=configured.connector,
@@ -45,27 +48,34 @@ def build_setup(
         timeout_sec=entry.timeout_sec,
         bundled=name in BUNDLED and name not in project.agents,
     )
-    connector = CONNECTORS.find(agent.connector)(agent)
+    return CONNECTORS.find(agent.connector)(agent)
+
+
+def build_setup(
+    project: Project, configured: ConfiguredAgent, options: RunOptions, suite: Suite, connector: Connector
+) -> RunSetup:
+    agent = connector.agent
+    judge = project.judge(options.judge, configured)
+    judge_settings = judge.use() if judge else None
     secrets = {*configured.params.secrets, *connector.secrets(), *(judge.secrets if judge else ())}
     if judge_settings and judge_settings.api_key_env:
         secrets.add(os.environ.get(judge_settings.api_key_env, ""))
-    # A key that was rotated does not make another agent.
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
-    agent = replace(agent, digest=digest_of(Redactor(secrets).data(identity)))
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
         project_root=project.root,
         work_dir=project.work_dir,
         hidden=_hidden(project, options, suite),
-        confinement=_confinement(project, entry.confinement),
+        confinement=_confinement(project, configured.entry.use().confinement),
         access=connector.access(),
         check_python=_check_python(project),
         image=project.app.image,
         trusted=agent.bundled and suite.bundled,
     )
-    setup = RunSetup(
-        agent=agent,
+    return RunSetup(
+        # Redacted, since a key that was rotated does not make another agent.
+        agent=replace(agent, digest=_digest(Redactor(secrets).data(identity))),
         sandbox=sandbox,
         judge=judge_settings,
         timeout_sec=options.timeout,
@@ -76,7 +86,6 @@ def build_setup(
         prices=project.app.prices,
         secrets=frozenset(secrets.union(_ambient_secrets())),
     )
-    return setup, connector
 
 
 def _ambient_secrets() -> Iterable[str]:

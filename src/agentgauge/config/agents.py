@@ -13,6 +13,12 @@ from agentgauge.support.plugins import CONNECTORS
 _PRESETS = ("claude-code", "codex", "gemini-cli", "qwen-code", "opencode", "mini-swe-agent")
 BUNDLED = {"demo-local": "demo", "reference": "reference", "noop": "noop", "api": "openai_compatible"}
 READY_MADE = BUNDLED | {name: name for name in _PRESETS}
+NOTES = {
+    "demo-local": "a scripted example, not a model",
+    "reference": "applies each task's solution",
+    "noop": "does nothing",
+    "api": "a model API, chosen by --provider and --model",
+}
 
 
 @dataclass(frozen=True)

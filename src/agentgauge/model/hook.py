@@ -13,6 +13,9 @@ class Hook:
     Files that it changes are not blamed on the agent.
     """
 
+    keeps_state = False
+    """Set it where checks may depend on more than the workspace, which is all that `rescore` rebuilds."""
+
     def __init__(self, task: Task, box: Box) -> None:
         self.task = task
         self.box = box

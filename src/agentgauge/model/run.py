@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Any
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import DimensionName, Spending, Verdict
@@ -29,7 +31,8 @@ class TaskInfo(Recorded):
 
 class Manifest(Recorded):
     id: str
-    agent: str
+    agent: str = Field(pattern=r"^[^./\x00][^/\x00]*$")
+    """It names a folder, and a run file may come from anywhere."""
     agent_id: str | None = None
     connector: str
     model: str | None = None

@@ -67,6 +67,8 @@ class Conversation:
             await self._play_rounds(recorder)
         finally:
             recorder.finish()
+            if any(hook.keeps_state for hook in self._hooks):
+                remains.gaps.append("a hook kept state outside the workspace")
             self.steps, self.usage = recorder.steps, recorder.usage
             self.seconds = max(0.0, self.seconds - recorder.excused)
 

@@ -25,6 +25,7 @@ class Scheduler:
     concurrency: int
     on_trial: Callable[[Trial], None]
     budget: Budget | None = None
+    replaying: bool = False  # stored faults, which neither a retry nor stopping can mend
     attempts_before: dict[tuple[str, int], int] = field(
         default_factory=dict
     )  # of trials that resume runs again
@@ -59,13 +60,13 @@ class Scheduler:
             request = replace(request, attempt=earlier + 1)
         record = await self._attempt(request)
         for wait in RETRY_WAITS_SEC:
-            if not POLICY[record.trial.failure].retried or self._stop_reason:
+            if not POLICY[record.trial.failure].retried or self._stop_reason or self.replaying:
                 break
             await asyncio.sleep(wait)
             record = await self._attempt(replace(request, attempt=record.trial.attempt + 1))
         trial = record.trial
         self._faults_in_a_row = self._faults_in_a_row + 1 if trial.failure is Failure.INFRA_ERROR else 0
-        if self._faults_in_a_row >= MAX_FAULTS_IN_A_ROW:
+        if self._faults_in_a_row >= MAX_FAULTS_IN_A_ROW and not self.replaying:
             self._stop(f"{MAX_FAULTS_IN_A_ROW} trials in a row met an infrastructure fault: {trial.detail}")
         self._in_flight -= 1
         self.source.report(trial)

@@ -3,15 +3,14 @@
 Each line of standard input is a call, and each line of standard output its result.
 """
 
-import asyncio
 import importlib.util
-import inspect
 import json
 import os
 import sys
+import threading
 import traceback
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import CoroutineType, ModuleType, SimpleNamespace
 from typing import Any
 
 
@@ -26,7 +25,9 @@ def _load(script: str) -> ModuleType:
 
 def _call(module: ModuleType, name: str, context: SimpleNamespace) -> "dict[str, str]":
     result: Any = getattr(module, name)(context) if hasattr(module, name) else None
-    if inspect.iscoroutine(result):
+    if isinstance(result, CoroutineType):
+        import asyncio  # slow to import, and few hooks need it
+
         result = asyncio.run(result)
     values = result if isinstance(result, dict) else {}
     return {
@@ -40,6 +41,16 @@ def _describe(error: BaseException, script: str) -> str:
     return f"{own[-1].filename}:{own[-1].lineno}: {type(error).__name__}: {error}"
 
 
+def _has_left_something_running() -> bool:
+    try:
+        if sys.platform == "linux":
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return True
+    except ChildProcessError:
+        pass
+    return threading.active_count() > 1
+
+
 def main() -> None:
     # Whatever a hook or its children print or read must not cross the calls.
     calls, results = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -51,8 +62,12 @@ def main() -> None:
         vars(context).update(call["values"], **{key: Path(path) for key, path in call["paths"].items()})
         reply: dict[str, Any]
         try:
+            beside = set(os.listdir(context.sandbox))
             module = module or _load(script)
             reply = {"variables": _call(module, call["name"], context)}
+            reply["state"] = _has_left_something_running() or not beside.issuperset(
+                os.listdir(context.sandbox)
+            )
         except BaseException as error:
             reply = {"error": _describe(error, script)[:4000]}
         print(json.dumps(reply), file=results, flush=True)

@@ -64,4 +64,5 @@ class ScriptHook(Hook):
             raise TrialError(
                 Failure.TASK_ERROR, f"hook {name} failed at {reply['error']}" + (f"\n{hint}" if hint else "")
             )
+        self.keeps_state |= reply["state"]
         return dict(reply["variables"])

@@ -1,0 +1,69 @@
+"""`agentgauge doctor`"""
+
+import asyncio
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from agentgauge.api.diagnosis import Diagnosis, diagnose
+from agentgauge.api.options import RunOptions
+from agentgauge.api.smoke import try_agent
+from agentgauge.cli.options import json_option, run_options
+from agentgauge.config.project import load_project
+from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.support.output import printable
+
+_MARKS = {"ok": ("✔", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
+
+
+@click.command("doctor")
+@click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    metavar="NAME",
+    help="Also make one minimal real call to it. Repeatable.",
+)
+@run_options("model", "provider", "sandbox", "timeout")
+@json_option
+def command(agents: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+    """Check the config, tasks, keys, programs, sandbox, folders and port, and say how to mend each fault.
+
+    Exits 2 on a problem in the set-up, and 3 when a call to an agent fails.
+    """
+    options = RunOptions.of(**choices)
+    found, code = [], ExitCode.DONE
+    for diagnosis, code_if_problem in _diagnoses(agents, options):
+        found.append(diagnosis.model_dump())
+        if diagnosis.status == "problem":
+            code = code or code_if_problem
+        if not as_json:
+            click.echo(_text(diagnosis))
+    if as_json:
+        click.echo(json.dumps({"checks": found}))
+    sys.exit(code)
+
+
+def _diagnoses(agents: tuple[str, ...], options: RunOptions) -> Iterator[tuple[Diagnosis, ExitCode]]:
+    unfit = set()
+    for diagnosis in diagnose(agents=agents):
+        if diagnosis.status == "problem":
+            unfit.add(diagnosis.subject)
+        yield diagnosis, ExitCode.USAGE
+    for name in agents:
+        if unfit.isdisjoint(("config", f"agent {name}")):
+            try:
+                yield asyncio.run(try_agent(load_project(), name, options)), ExitCode.INCONCLUSIVE
+            except UsageError as error:
+                yield Diagnosis(status="problem", subject=f"agent {name}", detail=str(error)), ExitCode.USAGE
+
+
+def _text(diagnosis: Diagnosis) -> str:
+    sign, colour = _MARKS[diagnosis.status]
+    body = diagnosis.detail + (f"\nfix: {diagnosis.fix}" if diagnosis.fix else "")
+    subject = click.style(printable(diagnosis.subject), bold=True)
+    return f"{click.style(sign, fg=colour)} {subject}: {textwrap.indent(printable(body), '    ').lstrip()}"

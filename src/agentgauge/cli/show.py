@@ -1,0 +1,169 @@
+"""`agentgauge show`"""
+
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
+
+import click
+
+from agentgauge.cli.options import json_option
+from agentgauge.cli.summary import mark, usage_text
+from agentgauge.config.project import load_project
+from agentgauge.model.clip import clip
+from agentgauge.model.errors import UsageError
+from agentgauge.model.score import DIMENSIONS, Dimension
+from agentgauge.model.trace import Step
+from agentgauge.model.trial import Trial
+from agentgauge.reports.diff import unified_diff
+from agentgauge.store.locate import locate_run
+from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.output import one_line, printable
+from agentgauge.support.plugins import nearest
+
+_SHORT_CHARS = 1500
+
+
+@click.command("show")
+@click.argument("run")
+@click.argument("task")
+@click.option(
+    "--repeat", type=int, metavar="N", help="Which trial of the task. Default: the first that did not pass."
+)
+@click.option("--full", is_flag=True, help="Do not shorten long steps.")
+@json_option
+def command(run: str, task: str, repeat: int | None, full: bool, as_json: bool) -> None:
+    """Show one trial: checks, trace and diff.
+
+    RUN is a run file, a run id, or results/AGENT for its latest run.
+    """
+    with RunFile(locate_run(run, load_project().results_dir)) as stored:
+        trial = _find_trial(stored, task, repeat)
+        if as_json:
+            steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
+            answers = stored.remains(trial).answers
+            click.echo(json.dumps({**trial.model_dump(mode="json"), "answers": answers, "steps": steps}))
+            return
+        for line in _lines(stored, trial, full):
+            click.echo(line)
+
+
+def _find_trial(run: RunFile, task: str, repeat: int | None) -> Trial:
+    if run.task(task) is None:
+        raise UsageError(f"run {run.manifest.id} has no task {task!r}; {nearest(task, run.tasks)}")
+    if repeat is None:
+        found = list(run.trials(TrialQuery(task=task, order="failures_first", limit=1)))
+    else:
+        found = run.attempts(task, repeat) if 0 < repeat < 2**31 else []
+    if not found:
+        raise UsageError(
+            f"run {run.manifest.id} has no finished trial of {task}"
+            + (f" with repeat {repeat}" if repeat is not None else "")
+        )
+    return found[-1]
+
+
+def _heading(title: str) -> str:
+    return click.style(f"\n{title}", bold=True)
+
+
+def _block(text: str, indent: int = 6) -> str:
+    return textwrap.indent(printable(text.rstrip("\n")), " " * indent)
+
+
+def _diff(text: str, indent: int) -> Iterator[str]:
+    for line in printable(text).split("\n"):
+        yield " " * indent + click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+
+
+def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
+    yield from _overview(run, trial)
+    yield from _checks(trial.dimensions.outcome)
+    yield from _findings(trial)
+    remains = run.remains(trial)
+    yield _heading("Trace" if remains.has_trace else "Trace (the agent wrote none)")
+    yield from _steps(run.steps(trial), full)
+    for title, text in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):
+        if text.strip():
+            yield _heading(title)
+            yield _block(text if full else clip(text, _SHORT_CHARS), 2)
+    if trial.changed_files:
+        yield _heading("Changes")
+    listed = set(trial.changed_files)
+    for change in remains.changes:
+        if change.path in listed:
+            yield from _diff(unified_diff(run, change), 2)
+    if trial.unexpected_files:
+        yield printable(f"\nOutside expected_files: {', '.join(trial.unexpected_files)}")
+
+
+def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
+    failure = f" ({trial.failure})" if trial.failure else ""
+    title = f"{trial.task} #{trial.repeat}: {trial.verdict}{failure}, score {trial.score:.2f}"
+    yield f"{mark(trial)} {click.style(printable(title), bold=True)}"
+    yield printable(
+        f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {trial.seconds:.1f}s"
+    )
+    for name in DIMENSIONS:
+        dimension = trial.dimensions[name]
+        score = f"unscored ({dimension.reason})" if dimension.score is None else f"{dimension.score:.2f}"
+        notes = [*dimension.notes, *filter(None, [dimension.detail])]
+        yield f"  {name:9}{score}" + "".join(f" [{one_line(note)}]" for note in notes)
+    if trial.usage.agent.tokens:
+        yield f"  {usage_text(trial.usage.agent)}"
+    if trial.kept_at:
+        yield printable(f"  kept at {trial.kept_at}")
+    if trial.not_rescored:
+        yield printable(f"  not rescored, since {trial.not_rescored}")
+    if trial.detail:
+        yield "\n" + _block(trial.detail, 2)
+
+
+def _checks(outcome: Dimension) -> Iterator[str]:
+    if outcome.checks:
+        yield _heading("Checks")
+    for check in outcome.checks:
+        sign = click.style("✔", fg="green") if check.passed else click.style("✗", fg="red")
+        role = "guard" if check.guard else f"weight {check.weight:g}"
+        yield f"  {sign} {printable(check.id)} ({role}{', judged by a model' * check.judged})"
+        if check.passed:
+            continue
+        yield _block(check.detail)
+        if check.diff:
+            yield from _diff(check.diff, 6)
+        else:
+            sides = (("expected", check.expected), ("actual", check.actual))
+            yield from (_block(f"{side}: {text}") for side, text in sides if text is not None)
+
+
+def _findings(trial: Trial) -> Iterator[str]:
+    security, process = trial.dimensions.security, trial.dimensions.process
+    if security.hits:
+        yield _heading("Security")
+    for hit in security.hits:
+        place = f"step {hit.step}" if hit.step else hit.path or "the answer"
+        yield "  " + one_line(
+            f"{hit.rule} ({'gate' if hit.gate else f'-{hit.penalty:g}'}) at {place}: {hit.excerpt}", 400
+        )
+    if process.grades:
+        yield _heading(printable(f"Process, judged by {process.judge_model}"))
+    for grade in process.grades:
+        cited = f" (steps {', '.join(map(str, grade.steps))})" if grade.steps else ""
+        yield "  " + one_line(f"{grade.score:.2f} {grade.criterion}: {grade.reason}{cited}", 1000)
+
+
+def _steps(steps: Iterable[Step], full: bool) -> Iterator[str]:
+    for number, step in enumerate(steps, 1):
+        words = [
+            step.kind,
+            step.tool,
+            f"(round {step.round})" * (step.kind == "PROMPT"),
+            "failed" * bool(step.error),
+        ]
+        yield f"  {number:>3} " + click.style(
+            one_line(" ".join(filter(None, words))), fg="red" if step.error else "cyan"
+        )
+        data = [part for part in (step.input, step.model_extra) if part not in (None, {})]
+        texts = [json.dumps(part, ensure_ascii=False) for part in data]
+        for text in (*texts, step.content, step.error):
+            if text and isinstance(text, str):
+                yield _block(text if full else clip(text, _SHORT_CHARS))

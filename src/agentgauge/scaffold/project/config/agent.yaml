@@ -1,0 +1,23 @@
+# yaml-language-server: $schema=schemas/agent.schema.json
+agents:
+  my-agent:
+    connector: local_process
+    params:
+      command: python
+      args:
+        - "{project_root}/my_agent.py"
+        - "{prompt_file}"
+        - "{sandbox}/trace-round{round}.jsonl"
+      cwd: "{workspace}"
+      trace_file: "{sandbox}/trace-round{round}.jsonl"
+      # Beside these, only PATH, locale, proxy and CA variables reach the agent.
+      # env: {OPENAI_API_KEY: "${OPENAI_API_KEY}"}
+
+  # my-model:
+  #   connector: openai_compatible
+  #   model_id: deepseek-chat
+  #   params: {base_url: "https://api.deepseek.com", api_key_env: DEEPSEEK_API_KEY}
+
+  # my-service:
+  #   connector: generic_http
+  #   params: {base_url: "http://127.0.0.1:9000/agent"}
