@@ -24,6 +24,7 @@ CALLS = [
         "bash",
     ),
     ("read_file", {"path": "pipe"}, "not a regular file"),
+    ("read_file", {"path": "a/../link"}, "y y 你"),
     ("read_file", {"path": "link"}, "y y 你"),
     ("edit_file", {"path": "raw", "old_string": "b", "new_string": "c"}, "Replaced 1"),
     ("shell", {"command": "od -An -tx1 raw"}, "61 ff 0d 0a 63"),

@@ -71,7 +71,7 @@ def test_sends_the_key_headers_and_extra_fields():
         (Fault(400, "Unsupported parameter: 'seed'"), "infra_error", False),
         (Fault(400, "Too long.", "context_length_exceeded"), "limit", False),
         (Fault(400, "prompt is too long: 210000 tokens > 200000 maximum"), "limit", False),
-        (Fault(500, "the request exceeds the available context size"), "limit", False),
+        (Fault(400, "the request exceeds the available context size"), "limit", False),
         (Raw(sse({"error": {"message": "This model's maximum context length is 8 tokens"}})), "limit", False),
         (Raw([b":" + b" " * (1 << 20)] * 65, "application/json"), "limit", False),
         (Fault(400, "Failed to call a function.", "tool_use_failed"), "agent_error", False),
@@ -92,6 +92,8 @@ def test_a_fault_that_will_not_pass_is_not_retried(fault, failure, stops_run):
         Fault(429, "You exceeded your current quota, please check your plan. Please retry in 0.01s."),
         Fault(503, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
         Fault(503, "The model is loading; the weights were not found in the cache"),
+        Fault(500, "Context size has been exceeded."),  # llama.cpp, where parallel requests fill its cache
+        Fault(503, "The content filter is unavailable"),
         Fault(200, "overloaded"),
         Say("half", cut=True),
         Raw([b"{}"], "application/json"),

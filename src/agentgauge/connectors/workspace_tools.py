@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -26,6 +26,7 @@ _INLINE_BYTES = 256 << 10  # larger files are handled off the event loop
 _SHELL = ("sh", "-c", 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"', "sh")
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
+T = TypeVar("T")
 ToolName = Annotated[Literal["read_file", "write_file", "edit_file", "list_files", "shell"], AnyCase]
 
 
@@ -112,36 +113,44 @@ class WorkspaceTools:
                 raise  # the machine's fault, which the agent must not be blamed for
             return Result(clip(f"{arguments.get('path', '.')}: {error.strerror}", 1000), True)
 
+    def _following(self, operation: Callable[..., T], path: str, *args: Any) -> T:
+        """Follows links and `..` that stay in the workspace. Few paths have any, and resolving is slow."""
+        try:
+            return operation(self._workspace, path, *args)
+        except OSError as error:
+            if error.errno not in (errno.ELOOP, errno.ENOTDIR, errno.EACCES):
+                raise
+        return operation(self._workspace, resolve_inside(self._workspace, path), *args)
+
     async def _read(self, path: str) -> bytes:
         try:
-            return read_inside(self._workspace, path, _INLINE_BYTES)
+            return self._following(read_inside, path, _INLINE_BYTES)
         except OSError as error:
             if error.errno != errno.EFBIG:
                 raise
-        return await asyncio.to_thread(read_inside, self._workspace, path, MAX_FILE_BYTES)
+        return await asyncio.to_thread(self._following, read_inside, path, MAX_FILE_BYTES)
 
     async def _write(self, path: str, content: bytes) -> None:
         if len(content) > _INLINE_BYTES:
-            await asyncio.to_thread(write_inside, self._workspace, path, content)
+            await asyncio.to_thread(self._following, write_inside, path, content)
         else:
-            write_inside(self._workspace, path, content)
+            self._following(write_inside, path, content)
 
     async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> Result:
-        content = await self._read(resolve_inside(self._workspace, path))
+        content = await self._read(path)
         if len(content) > _INLINE_BYTES:
             return Result(await asyncio.to_thread(_page, content, offset, limit))
         return Result(_page(content, offset, limit))
 
     async def _write_file(self, path: str, content: str) -> Result:
         encoded = content.encode()
-        await self._write(resolve_inside(self._workspace, path), encoded)
+        await self._write(path, encoded)
         return Result(f"Wrote {len(encoded)} bytes to {path}.")
 
     async def _edit_file(
         self, path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> Result:
-        inside = resolve_inside(self._workspace, path)
-        content, old, new = await self._read(inside), old_string.encode(), new_string.encode()
+        content, old, new = await self._read(path), old_string.encode(), new_string.encode()
         count = content.count(old) if old else 0
         if not count:
             raise _Refused(f"`old_string` does not occur in {path}.")
@@ -149,11 +158,11 @@ class WorkspaceTools:
             raise _Refused(f"`old_string` occurs {count} times in {path}; add context, or set `replace_all`.")
         if len(content) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
             raise _Refused(f"{path} would grow past the limit of {MAX_FILE_BYTES >> 20} MB.")
-        await self._write(inside, content.replace(old, new))
+        await self._write(path, content.replace(old, new))
         return Result(f"Replaced {count} occurrence{'s' * (count > 1)} in {path}.")
 
     async def _list_files(self, path: str = ".") -> Result:
-        listing = await asyncio.to_thread(_listing, self._workspace, resolve_inside(self._workspace, path))
+        listing = await asyncio.to_thread(self._following, _listing, path)
         return Result(clip(listing, MAX_RESULT_CHARS))
 
     async def _shell(self, command: str) -> Result:

@@ -12,7 +12,7 @@ from yarl import URL
 from agentgauge.llm import http
 from agentgauge.llm.faults import Transient, WrongPath, asked_wait, classify
 from agentgauge.llm.reply import Draft, Message, Reply, StreamedReply
-from agentgauge.llm.retries import DEFAULT_RETRIES, Retries
+from agentgauge.llm.retries import DEFAULT_RETRIES, Excuse, Retries
 from agentgauge.model.errors import TrialError
 
 __all__ = ["ChatClient", "Message", "Reply"]
@@ -69,7 +69,7 @@ class ChatClient:
         self._retries = Retries(self.endpoint, retries, timeout_sec)
 
     async def complete(
-        self, messages: Sequence[Message], *, excuse: http.Excuse = _no_deadline, **fields: Any
+        self, messages: Sequence[Message], *, excuse: Excuse = _no_deadline, **fields: Any
     ) -> Reply:
         """`fields`, such as `tools`, join the request; `excuse` is told of time lost to faults.
 
@@ -85,7 +85,7 @@ class ChatClient:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _attempt(self, body: bytes, excuse: http.Excuse) -> Reply:
+    async def _attempt(self, body: bytes, excuse: Excuse) -> Reply:
         *likelier, last = self._urls
         for url in likelier:
             try:
@@ -98,7 +98,7 @@ class ChatClient:
         self._urls = [last]
         return reply
 
-    async def _exchange(self, url: URL, body: bytes, excuse: http.Excuse) -> Reply:
+    async def _exchange(self, url: URL, body: bytes, excuse: Excuse) -> Reply:
         try:
             async with await self._transport.send("POST", url, self._headers, body, excuse) as response:
                 return await _read(response)

@@ -14,11 +14,14 @@ LONGEST_WAIT = 300
 
 # Providers agree on neither status nor code for these, so the words decide.
 _OVERFLOW = (
-    r"context[ _](length|window|size)|maximum context|(prompt|input) (is )?too long|too many (input )?tokens"
-    r"|input token count.*exceeds|range of input length|exceeded model token limit|maximum prompt length"
+    r"context[ _](length|window)|available context size|maximum context"
+    r"|(prompt|input) (is )?too long|too many (input )?tokens|input token count.*exceeds"
+    r"|range of input length|exceeded model token limit|maximum prompt length"
     r"|prompt exceeds max length|maximum model length"
 )
-_RATE = r"rate[ _]limit|per min|allocated quota"
+_RATE = r"rate[ _]limit|per min"
+# Gemini and DashScope speak of a quota for limits that lift within a minute.
+_PASSING_QUOTA = r"retryDelay|retry in|allocated quota|token-limit"
 _NO_CREDIT = (
     r"insufficient[ _](quota|balance|credits)|exceeded[ _](your[ _])?current[ _]quota|credit balance"
     r"|arrearage|billing_hard_limit|余额不足"
@@ -28,9 +31,9 @@ _NO_MODEL = (
     r"(unknown|invalid|no such|not a valid)[ _]model|模型不存在"
     r"|\bmodels?\b.{0,120}(not found|not exist)|does not support tools"
 )
-_MODELS_OWN = (
-    r"content[ _](filter|policy|management policy|exists risk)|data_?inspection_?failed|was flagged"
-    r"|tool_use_failed|error parsing tool call|failed to parse (input at pos|tool call)"
+_FILTERED = r"content[ _](filter|policy|management policy|exists risk)|data_?inspection_?failed|was flagged"
+_BAD_TOOL_CALL = (
+    r"tool_use_failed|error parsing tool call|failed to parse (input at pos|tool call)"
     r"|model produced output that does not match"
 )
 
@@ -91,12 +94,13 @@ def classify(status: int | None, body: str, wait: float | None = None) -> Transi
     """`status` is None for an error that came inside a successful reply without a status of its own."""
     said = f"{f'HTTP {status}' if status else 'an error in the reply'}: {error_message(body)}".rstrip(": ")
     throttled = status == 429 or _says(_RATE, body)
-    out_of_credit = wait is None and _says(_NO_CREDIT, body) and not _says(_RATE, body)
-    if status == 402 or out_of_credit or (wait or 0) > LONGEST_WAIT:
+    if status == 402 or (_says(_NO_CREDIT, body) and not _says(_PASSING_QUOTA, body)):
         return _stopping(f"the quota is used up ({said})")
+    if wait and wait > LONGEST_WAIT:
+        return _stopping(f"it asks for a wait of {wait:,.0f} s ({said})")
     if not throttled and _says(_OVERFLOW, body):
         return TrialError(Failure.LIMIT, f"the model's context is full ({said})")
-    if _says(_MODELS_OWN, body):
+    if _says(_BAD_TOOL_CALL, body) or (status in (None, 400, 403) and _says(_FILTERED, body)):
         return TrialError(Failure.AGENT_ERROR, said)
     if status in (401, 403, 407) or _says(_BAD_KEY, body):
         return _stopping(f"the key was refused ({said})")

@@ -2,7 +2,9 @@
 
 import os
 import re
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator
 
 from agentgauge.model.errors import UsageError
 from agentgauge.support.plugins import nearest
@@ -70,6 +72,23 @@ def find_provider(name: str) -> Provider:
     if provider is None:
         raise UsageError(f"unknown provider {name!r}; {nearest(name, PROVIDERS)}")
     return provider
+
+
+def _valid_name(name: str) -> str:
+    try:
+        return find_provider(name).name
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+def _valid_address(address: str) -> str:
+    if not re.match(r"(?i)\s*https?://[^/\s]", address):
+        raise ValueError("should be an address that starts with http:// or https://")
+    return address.strip()
+
+
+ProviderName = Annotated[str, AfterValidator(_valid_name)]
+Address = Annotated[str, AfterValidator(_valid_address)]
 
 
 def infer_provider(model: str) -> str | None:

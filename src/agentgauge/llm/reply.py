@@ -1,6 +1,7 @@
 """A model's reply, put together from one JSON body or from the chunks of a stream."""
 
 import json
+import re
 import secrets
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,11 @@ def joined(pieces: list[str]) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def allowed_name(tool: str) -> str:
+    """In the letters and the length that chat APIs accept."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", tool[:64]) or "_"
+
+
 def parse_arguments(text: str) -> dict[str, Any] | None:
     """None where a tool call's arguments are not a JSON object."""
     try:
@@ -40,9 +46,10 @@ class ToolCall:
     arguments: dict[str, Any] | None
 
     def as_sent(self) -> Message:
-        # Some servers parse the history, and would refuse it with the broken arguments in it.
+        # Some servers check the history, and would refuse it with a broken name or arguments in it.
+        name = allowed_name(self.name)
         arguments = self.text if self.arguments else "{}"
-        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+        return {"id": self.id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,9 +190,10 @@ class Draft:
             raise Transient(f"the reply ended with the reason {self.finish_reason!r}")
         content, reasoning = joined(self._content), joined(self._reasoning)
         calls = [_finished(call) for call in self._calls]
-        message: Message = {"role": "assistant", "content": content}
+        # Some providers refuse a history that holds an empty message.
+        message: Message = {"role": "assistant", "content": content if content.strip() else "[No reply.]"}
         if calls:
-            message["content"] = content or None
+            message["content"] = content if content.strip() else None
             message["tool_calls"] = [
                 call.as_sent() | draft.extra for call, draft in zip(calls, self._calls, strict=True)
             ]

@@ -10,11 +10,12 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from agentgauge.llm.faults import Transient
-from agentgauge.llm.http import Excuse
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 
 T = TypeVar("T")
+# Moves the deadline of the round that is waiting. Negative seconds take back what was granted in advance.
+Excuse = Callable[[float], None]
 
 DEFAULT_RETRIES = 7
 _FIRST_PAUSE = 0.1

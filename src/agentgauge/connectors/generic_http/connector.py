@@ -1,40 +1,24 @@
-"""The connector, and the requests of one trial."""
+"""What the trials of a service share."""
 
 import contextlib
-import json
-from collections.abc import AsyncIterator, Iterable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import AsyncIterator, Iterable
 
-import aiohttp
-from yarl import URL
-
-from agentgauge.connectors.generic_http.ag_ui import AgUiReader, Thread
-from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import GenericHttpParams
-from agentgauge.connectors.generic_http.reading import Part, Reader, ReplyStream, blamed
-from agentgauge.connectors.generic_http.template import Template
-from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal
-from agentgauge.llm import http
-from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
-from agentgauge.llm.reply import parse_arguments
-from agentgauge.llm.retries import Retries
-from agentgauge.model.connector import Connector, Play, Session, Turn
-from agentgauge.model.errors import TrialError, UsageError
-from agentgauge.model.failure import Failure
+from agentgauge.model.connector import Connector, Play, Session
+from agentgauge.model.errors import UsageError
 from agentgauge.model.settings import Agent
-from agentgauge.model.trace import StepKind
-
-_ACCEPTED = "text/event-stream, application/x-ndjson, application/json, */*;q=0.1"
 
 
 class GenericHttp(Connector):
     Params = GenericHttpParams
 
     def __init__(self, agent: Agent) -> None:
+        # Reading a config must not cost aiohttp's import.
+        from agentgauge.connectors.generic_http.conversation import Service
+
         super().__init__(agent)
         try:
-            self._service = _Service(agent.params)
+            self._service = Service(agent.params)
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
 
@@ -46,144 +30,7 @@ class GenericHttp(Connector):
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        yield _Conversation(self._service, self.agent.params, session).play
+        yield self._service.conversation(session).play
 
     async def close(self) -> None:
         await self._service.transport.close()
-
-
-class _Service:
-    def __init__(self, params: GenericHttpParams) -> None:
-        url = http.web_address(params.base_url)
-        accepted = _ACCEPTED if params.events else "text/event-stream"
-        usual = {"accept": accepted} | (
-            {} if params.method == "get" else {"content-type": "application/json"}
-        )
-        self.headers = http.checked_headers(usual | params.headers, url)
-        self.endpoint = http.shown(url)
-        self.secrets = http.secrets_of(url, self.headers)
-        # An idle connection that the service has just closed would look like its crash.
-        self.transport = http.Transport(url, keep_alive=False)
-        self.retries = Retries(self.endpoint, params.max_retries)
-
-
-class _Conversation:
-    """Lasts through all the rounds of a trial."""
-
-    def __init__(self, service: _Service, params: GenericHttpParams, session: Session) -> None:
-        self._service = service
-        self._params = params
-        self._recorder = session.recorder
-        self._workspace = WorkspaceTools(session, params)
-        self._offered = params.tools if params.speaks_ag_ui and not params.events else []
-        self._thread = Thread(session.id, None)
-        self._dialogue: list[dict[str, str]] = []
-        self._conversation_id = ""
-        self._cookies: dict[str, str] = {}
-
-    async def play(self, turn: Turn) -> None:
-        self._dialogue.append({"role": "user", "content": turn.prompt})
-        template = Template(turn, self._dialogue, self._conversation_id)
-        if not self._thread.messages:
-            self._thread.state = template.json(self._params.state)
-        self._thread.add("user", turn.prompt)
-        if self._params.events:
-            reader = MappedReader(self._params.events)
-            await self._exchange(template, reader)
-            answer = reader.answer or ""
-            self._thread.add("assistant", answer)
-            self._conversation_id = reader.conversation_id or self._conversation_id
-        else:
-            answer = await self._run_until_done(template)
-        self._dialogue.append({"role": "assistant", "content": answer})
-
-    async def _run_until_done(self, template: Template) -> str:
-        """A run that calls a client-side tool ends there, and the next one is sent the result."""
-        answer = ""
-        for _ in range(self._params.max_turns):
-            reader = AgUiReader(self._thread)
-            await self._exchange(template, reader)
-            answer = reader.answer or answer
-            ours = [
-                call
-                for call in reader.unanswered_calls()
-                if call.tool in self._offered
-                or (self._params.speaks_ag_ui and call.id in reader.named_pending)
-            ]
-            if not ours:
-                return answer
-            for call in ours:
-                await self._answer(call)
-        raise TrialError(Failure.LIMIT, f"no answer within {self._params.max_turns} runs (`max_turns`)")
-
-    async def _answer(self, call: Part) -> None:
-        name, arguments = call.tool or "", parse_arguments(call.text)
-        text, failed = refusal(name, arguments, self._offered) or await self._workspace.call(
-            name, arguments or {}
-        )
-        self._recorder.emit(Part(StepKind.TOOL_RESULT, call.id, name, [text], failed).step())
-        self._thread.add("tool", text, toolCallId=call.id, **({"error": text} if failed else {}))
-
-    def _body(self, template: Template) -> Any:
-        if not self._params.speaks_ag_ui:
-            return template.json(self._params.request)
-        return self._thread.run_input(definitions(self._offered), template.json(self._params.forwarded_props))
-
-    async def _exchange(self, template: Template, reader: Reader) -> None:
-        service = self._service
-        url = URL(template.url(self._params.base_url.strip()))
-        headers = {name: template.header(value) for name, value in service.headers.items()}
-        if self._cookies:
-            headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), *self._cookies.values()]))
-        body = None if self._params.method == "get" else json.dumps(self._body(template)).encode()
-        try:
-            await service.retries.run(
-                partial(self._attempt, url, headers, body, reader), self._recorder.excuse
-            )
-        except TrialError as error:
-            raise http.reported(error, service.endpoint, service.secrets) from None
-        finally:
-            for step in reader.steps():
-                self._recorder.emit(step)
-            if reader.usage:
-                self._recorder.charge(reader.usage)
-
-    async def _attempt(
-        self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: Reader, excuse: http.Excuse
-    ) -> None:
-        send = self._service.transport.send
-        try:
-            async with await send(self._params.method, url, headers, body, excuse) as response:
-                self._cookies |= {
-                    name: f"{name}={kept.coded_value}" for name, kept in response.cookies.items()
-                }
-                await _read(response, reader)
-        except http.NO_CONNECTION as error:
-            raise Transient(http.describe(error), reached=False) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise blamed(http.describe(error)) from None
-
-
-async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
-    if response.status >= 300:
-        raise _fault(response, await http.error_text(response))
-    stream = ReplyStream(response.headers.get("Content-Type", ""), reader)
-    async for chunk in http.chunks(response):
-        stream.feed(chunk)
-        if reader.done:
-            break
-    stream.finish()
-
-
-def _fault(response: aiohttp.ClientResponse, body: str) -> Exception:
-    said = f"HTTP {response.status}: {error_message(body)}".rstrip(": ")
-    wait = asked_wait(response.headers)
-    if response.status == 429 and (wait or 0) <= LONGEST_WAIT:
-        return Transient(said, wait=wait, throttled=True)
-    if response.status in (401, 403, 407, 429):
-        return TrialError(Failure.INFRA_ERROR, f"access was refused ({said})", stops_run=True)
-    if response.status < 400:
-        return blamed(
-            f"HTTP {response.status}: a redirect, which is not followed; set base_url to its target"
-        )
-    return blamed(said)

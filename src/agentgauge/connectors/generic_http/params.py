@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from agentgauge.connectors.workspace_tools import ToolParams
+from agentgauge.llm.providers import Address
 from agentgauge.llm.retries import DEFAULT_RETRIES
 from agentgauge.model.base import AnyCase, Text, Written
 
@@ -93,7 +94,7 @@ class Events(Written):
 
 
 class GenericHttpParams(ToolParams):
-    base_url: str
+    base_url: Address
     """The full address. It may hold placeholders."""
     method: Annotated[Literal["post", "put", "get"], AnyCase] = "post"
     headers: dict[str, Text] = {}

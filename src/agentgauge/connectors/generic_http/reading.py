@@ -14,6 +14,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Step, StepKind, Usage
 
 _LINES_TYPES = ("ndjson", "jsonl", "json-lines", "stream+json")
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def blamed(message: str) -> TrialError:
@@ -102,7 +103,11 @@ class ReplyStream:
             self.feed(b"\n")
         if self._events and self._events.unfinished and not self._reader.done:
             raise blamed("the stream was cut in the middle of an event")
-        self._reader.finish("the reply is empty" if self._first is None else f"it starts: {self._first}")
+        start = "the reply is empty" if self._first is None else f"it starts: {self._first}"
+        try:
+            self._reader.finish(start)
+        except _MALFORMED:
+            raise blamed(f"a malformed reply; {start}") from None
 
     def _take_body(self, body: bytes) -> None:
         """Many services label every kind of stream as JSON or text."""
@@ -123,7 +128,7 @@ class ReplyStream:
             self._first = text[:2000]
         try:
             self._reader.take(name, DECODER.decode(text) if must_parse else _parsed(text))
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        except _MALFORMED:
             raise blamed(f"a malformed event: {text[:2000]}") from None
 
 

@@ -1,7 +1,6 @@
 """The tools of a trial's MCP servers, as a model is offered them."""
 
 import contextlib
-import re
 import time
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,10 +8,9 @@ from typing import Any
 from agentgauge.connectors.mcp_client.connection import McpConnection
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS, Result
+from agentgauge.llm.reply import allowed_name
 from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session, Turn
-
-_LONGEST_NAME = 64
 
 
 class McpTools:
@@ -62,7 +60,6 @@ class McpTools:
 
 
 def _free_name(tool: str, server: str, taken: set[str]) -> str:
-    """The tool's own name where it is free, in the letters that chat APIs allow."""
+    """The tool's own name where it is free."""
     names = [tool, f"{server}__{tool}", *(f"tool{number}__{tool}" for number in range(len(taken)))]
-    allowed = (re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] for name in names)
-    return next(name for name in allowed if name not in taken)
+    return next(name for name in map(allowed_name, names) if name not in taken)

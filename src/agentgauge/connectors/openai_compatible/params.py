@@ -4,6 +4,7 @@ from pydantic import Field, JsonValue
 
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.workspace_tools import ToolParams
+from agentgauge.llm.providers import Address, ProviderName
 from agentgauge.llm.retries import DEFAULT_RETRIES
 from agentgauge.model.base import Seconds, Text
 
@@ -15,9 +16,9 @@ SYSTEM_PROMPT = (
 
 
 class OpenAICompatibleParams(ToolParams):
-    base_url: str | None = None
+    base_url: Address | None = None
     """With or without /v1."""
-    provider: str | None = None
+    provider: ProviderName | None = None
     """Stands for its `base_url` and `api_key_env`."""
     api_key_env: str | None = None
     """The name of the variable that holds the key."""
