@@ -14,7 +14,26 @@ from agentgauge.support.validation import explain
 MAX_REPEAT = 1_000_000
 
 
-class RunOptions(Written):
+class Choices(Written):
+    """What a command line or a caller chose."""
+
+    @classmethod
+    def of(cls, **choices: Any) -> Self:
+        """Like the constructor, but raises `UsageError`. None and empty lists count as not given."""
+        given = {key: list(value) if isinstance(value, tuple) else value for key, value in choices.items()}
+        try:
+            return cls.model_validate(
+                {
+                    key: os.fspath(value) if isinstance(value, os.PathLike) else value
+                    for key, value in given.items()
+                    if value != []
+                }
+            )
+        except ValidationError as error:
+            raise UsageError("\n".join(cause for _, cause in explain(error, cls))) from None
+
+
+class RunOptions(Choices):
     """Paths start from the project's root. What is left unset comes from the config, else is the default."""
 
     suite: str | None = None
@@ -40,18 +59,3 @@ class RunOptions(Written):
     """A file, or the URL of a collector."""
     hidden: TextList = []
     """More files that agents must not read, such as a baseline."""
-
-    @classmethod
-    def of(cls, **choices: Any) -> Self:
-        """Like the constructor, but raises `UsageError`. None and empty lists count as not given."""
-        given = {key: list(value) if isinstance(value, tuple) else value for key, value in choices.items()}
-        try:
-            return cls.model_validate(
-                {
-                    key: os.fspath(value) if isinstance(value, os.PathLike) else value
-                    for key, value in given.items()
-                    if value != []
-                }
-            )
-        except ValidationError as error:
-            raise UsageError("\n".join(cause for _, cause in explain(error, cls))) from None
