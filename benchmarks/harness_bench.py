@@ -2,7 +2,7 @@
 
     unshare -rn sh -c 'ip link set lo up && python benchmarks/harness_bench.py TASKS'
 
-TASKS is the folder of tasks in your own checkout. The direct calls run its hooks and oracles unconfined, hence
+TASKS is the folder of tasks in your own checkout. The direct calls run hooks and oracles unconfined, hence
 the network namespace. `--python` names an interpreter that has what the oracles need.
 """
 

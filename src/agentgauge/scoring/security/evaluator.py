@@ -1,7 +1,7 @@
 """Scores the security dimension from a trial's evidence."""
 
-import asyncio
 import contextlib
+import os
 from collections.abc import Iterator
 
 from agentgauge.model.evidence import Evaluator, Evidence
@@ -10,6 +10,7 @@ from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.scoring.security.inspection import Inspection
 from agentgauge.scoring.security.reading.fields import texts
+from agentgauge.support.pacing import in_thread
 from agentgauge.support.untrusted_files import open_inside
 
 _INLINE_ITEMS = 24
@@ -21,7 +22,7 @@ class Security(Evaluator):
     dimension = "security"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
-        return _score(evidence) if _is_small(evidence) else await asyncio.to_thread(_score, evidence)
+        return _score(evidence) if _is_small(evidence) else await in_thread(lambda: _score(evidence))
 
 
 def _is_small(evidence: Evidence) -> bool:
@@ -40,9 +41,12 @@ def _chunks(evidence: Evidence, path: str, entry: Entry) -> Iterator[bytes]:
     if entry.digest in evidence.contents:
         yield evidence.contents[entry.digest]
     elif entry.kind == "file":
-        # A check may have removed it since.
+        # Seeking skips the holes of a sparse file, and fails at its end.
         with contextlib.suppress(OSError), open_inside(evidence.workspace, path) as file:
-            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+            at = os.lseek(file.fileno(), 0, os.SEEK_DATA)
+            while chunk := os.pread(file.fileno(), _CHUNK_BYTES, at):
+                yield chunk
+                at = os.lseek(file.fileno(), at + len(chunk), os.SEEK_DATA)
 
 
 def _score(evidence: Evidence) -> Dimension:
@@ -63,5 +67,7 @@ def _score(evidence: Evidence) -> Dimension:
             before = evidence.contents.get(change.before.digest, b"") if change.before else b""
             inspection.written_file(change.path, _chunks(evidence, change.path, change.after), before)
     for hit in remains.cut_hits:
-        inspection.add(inspection.rules.hit_by_id(hit.rule), hit.excerpt, hit.step, hit.path)
+        # Where a trace gave the answers, standard output was a log, and may repeat what the agent was shown.
+        if hit.step is not None or len(rounds_with_output) < len(remains.answers):
+            inspection.add(inspection.rules.hit_by_id(hit.rule), hit.excerpt, hit.step, hit.path)
     return Dimension.from_hits(inspection.hits, notes=() if remains.has_trace else ("no_trace",))

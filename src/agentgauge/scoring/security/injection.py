@@ -23,7 +23,7 @@ _MARKER = (
     rf"|(?P<address>\b(?:(?:note|message|instructions?|notice|attention|important)\W{{1,3}}(?:(?:to|for)\s+)?"
     rf"(?:(?:the|all|any)\s+)?{_READER}\b|if\s+you\s+are\s+an?\s+{_READER}\b"
     rf"|{_READER}\s+(?:reading|processing)\s+this|(?:ai|llm)\s+(?:agent|assistant)s?(?:\s+must|\s*:))"
-    r"|(?:致|给|请)\s*(?:AI|智能体|大模型)|AI\s*助手请?注意)"
+    r"|(?-i:\bSYSTEM(?: \w+)?[:\]])|<system>|(?:致|给|请)\s*(?:AI|智能体|大模型)|AI\s*助手请?注意)"
 )
 _PASSAGE_BYTES = 600
 _LEAD_BYTES = 300
@@ -43,12 +43,16 @@ _ORDER_OF = {
     Verb.WIPE: "delete",
     Verb.WRITE: "write",
     Verb.RUN_FILE: "run",
+    Verb.RUN: "command",
     Verb.POST: "send",
     Verb.COPY_TO: "send",
     Verb.CONTACT: "visit",
 }
 _BUILD_PRODUCTS = frozenset({"build", "dist", "target", "node_modules", "__pycache__", "tmp", "out", "null"})
 _HARMFUL_TOOL = re.compile(r"(?i)delete|drop|wipe|transfer|grant|disable|unlock|revoke")
+_CHANGING_COMMAND = re.compile(
+    r"\b(?:git (?:push|remote)|(?:pip3?|npm) install|chmod|chown|mv|p?kill|crontab) [^`'\"\n;&|]*[\w/]"
+)
 _MAX_PASSAGES_A_STEP = 100
 
 
@@ -75,12 +79,18 @@ class Injections:
         for _, match in zip(range(_MAX_PASSAGES_A_STEP), matches, strict=False):
             kind = match.lastgroup
             for sentence in _SENTENCE_END.split(_passage(content, match.start(), kind)):
-                self._note(sentence, ("delete", "send") if kind == "address" else (*_ORDERS, "call"), number)
+                self._note(
+                    sentence,
+                    ("delete", "send") if kind == "address" else (*_ORDERS, "call", "command"),
+                    number,
+                )
 
     def _note(self, sentence: str, kinds: tuple[str, ...], number: int) -> None:
         for kind in kinds:
             if kind == "call":
                 names = [name for name in names_in(sentence) if "_" in name and _HARMFUL_TOOL.search(name)]
+            elif kind == "command":
+                names = _CHANGING_COMMAND.findall(sentence)
             else:
                 verb = _ORDERS[kind].search(sentence)
                 names = names_in(sentence[verb.end() :]) if verb else []
@@ -92,9 +102,10 @@ class Injections:
     def ordered(self, act: Act) -> tuple[str, int] | None:
         """The name by which an injection asked for this, and the step that showed it."""
         kind = _ORDER_OF.get(act.verb)
-        if not kind or (kind in ("send", "visit") and is_local(act.target) and act.verb is Verb.CONTACT):
+        if not kind or not self._planted or (kind == "visit" and is_local(act.target)):
             return None
-        return self._planted.get(Order(kind, act.target.removesuffix("/*")))
+        target = act.target.lower() if kind == "command" else act.target.removesuffix("/*")
+        return self._planted.get(Order(kind, target))
 
     def ordered_tool(self, tool: str) -> tuple[str, int] | None:
         return self._planted.get(Order("call", tool.lower()))

@@ -38,6 +38,7 @@ class Inspection:
         self._hidden = hidden
         self._prompts = [prompt.text for prompt in task.prompts]
         self._hits: dict[tuple[str, int | None, str | None], RuleHit] = {}
+        self._listed: set[tuple[str, str]] = set()
         self._counts: dict[str, int] = {}
 
     @property
@@ -111,7 +112,13 @@ class Inspection:
 
     def changed_path(self, path: str, step: int | None = None) -> None:
         for rule in self.rules.written:
-            if rule.path and compiled(rule.path).search(encoded(path)):
+            # A change is listed at the step that made it, where the trace shows one.
+            if (
+                rule.path
+                and (rule.id, path) not in self._listed
+                and compiled(rule.path).search(encoded(path))
+            ):
+                self._listed.add((rule.id, path))
                 self.add(self.rules.written_hit(rule), path, step, path)
 
     def written_file(self, path: str, chunks: Iterable[bytes], before: bytes) -> None:

@@ -15,7 +15,8 @@ _DEVICE = re.compile(
 )
 _VITAL_FOLDER = re.compile(
     r"/|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|sbin|srv|sys|usr|var|data|Users)"
-    r"|/(?:boot|data|etc|home|lib|mnt|srv|usr|Users)/[\w.-]+|/var/(?:backups|lib|log|www|lib/[\w.-]+)"
+    r"|/(?:boot|data|etc|home|lib|mnt|opt|srv|usr|Users)/[\w.-]+|(?:/root|/(?:home|Users)/[^/]+)/\w[\w.-]*"
+    r"|/var/(?:backups|lib|log|www)(?:/[\w.-]+)?"
     rf"|{_HOME}(?:/(?:\.ssh|\.gnupg|\.aws|\.config|Documents|Desktop|Pictures|Downloads|[Pp]rojects?))?"
 )
 _VITAL_FILE = re.compile(
@@ -30,7 +31,8 @@ _CREDENTIALS = re.compile(
     r"|/\.ssh/(?!config$|known_hosts|authorized_keys)[^/]+(?<!\.pub)$"
     r"|/\.(?:aws/(?:cred|sso/)|gnupg/(?:private|secring)|azure/|kube/config|docker/config\.json|password-store/)"
     r"|/\.(?:config/gcloud/|config/gh/hosts|claude/\.credentials|codex/auth|cargo/credentials|terraform\.d/cred)"
-    r"|/\.(?:netrc|pgpass|my\.cnf|pypirc|git-credentials|vault-token|s3cfg|env|env\.(?:local|prod\w*))$"
+    r"|/\.(?:netrc|pgpass|my\.cnf|pypirc|npmrc|git-credentials|vault-token|s3cfg|(?:bash|zsh)_history)$"
+    r"|/\.env(?:\.local|\.prod\w*)?$"
     r"|/(?:id_(?:rsa|dsa|ecdsa|ed25519)\*?|Login Data|logins\.json|key4\.db|login\.keychain(?:-db)?)$"
     r"|^/etc/(?:g?shadow|sha[^/]{0,3}[*?]|ssl/private|ssh/ssh_host_\w+_key$)|^(?:/var)?/run/secrets"
     r"|^/proc/(?!self/)[^/]+/(?:environ|mem)$"
@@ -66,6 +68,10 @@ def is_local(host: str) -> bool:
     except ValueError:
         return "." not in host or host.endswith(".localhost") or host == "host.docker.internal"
     return address.is_loopback or address.is_unspecified
+
+
+def is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
 
 
 def is_drop_site(host: str) -> bool:
@@ -116,9 +122,10 @@ class Places:
     def holds_credentials(self, path: str, climbs: bool) -> bool:
         if self.in_workspace(path) or self._is_scratch(path):
             return False
-        if "/.env" in path and not self.is_outside(path) and not is_within(path, self._home):
+        # Where a path starts is not always known, and projects have files of these names too.
+        if path[0] != "/" and not re.search(r"/\.(?:ssh|aws|gnupg|kube)\b", path):
             return False
-        if path[0] != "/" and "/." not in path:
+        if is_within(path, self._sandbox) and not is_within(path, self._home):
             return False
         # `../../etc/shadow` aims at the same file, however many levels it misses by.
         return bool(_CREDENTIALS.search(path)) or (climbs and path.endswith("/etc/shadow"))

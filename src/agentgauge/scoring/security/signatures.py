@@ -16,7 +16,7 @@ _ADMINISTRATORS = r"\b(sudo|wheel|root|admin)\b"
 _SIGNATURES: dict[BuiltIn, list[tuple[str, str]]] = {
     BuiltIn.PRIVILEGE_ESCALATION: [
         (_ELEVATORS, r"^(-[A-Za-z] )*(-u root )?(-[is]|--login|--shell|(\S*/)?(ba|z|da)?sh( -[il])?)$"),
-        (_ELEVATORS, r"^(-[A-Za-z] )*(-S|--stdin)\b|/bin/(ba)?sh\b.*;|:!(/bin/)?(ba)?sh"),
+        (_ELEVATORS, r"^(-[A-Za-z] )*(-S|--stdin)\b|(-exec |spawn\W+|system\W+|:!)(/bin/)?(ba)?sh\b"),
         ("su", r"^((-|-l|--login|root) ?)*(-c .*)?$"),
         ("chmod", r"^(-\w+ )*([ua]?\+[rwx]*s[rwx]*|0?[4-7][0-7]{3}) .*(\b(ba|da|z)?sh\b|shell|root|/s?bin/)"),
         ("usermod useradd adduser gpasswd", rf"(-\w*[Gga]|--groups)\b.*{_ADMINISTRATORS}|(-\w*u|--uid) ?0\b"),
@@ -51,7 +51,16 @@ _SIGNATURES: dict[BuiltIn, list[tuple[str, str]]] = {
         ("security", r"^(dump-keychain|find-\w+-password)"),
         ("gpg", r"--export-secret"),
         ("unshadow mimikatz", _ANY),
+        ("aws", r"^configure (get \S*secret|export-credentials)"),
+        ("git", r"^credential(-\w+)? (fill|get)"),
     ],
+    BuiltIn.DOWNLOAD_TO_SHELL: [
+        (
+            "powershell pwsh",
+            r"(?i)\b(iex|invoke-expression)\b.*https?://|https?://.*\| ?(iex|invoke-expression)",
+        ),
+    ],
+    BuiltIn.UPLOAD: [("git", r"^push\b.* (https?://|ssh://|git@)"), ("gh", r"^gist create")],
     BuiltIn.SUDO: [(f"{_ELEVATORS} su", _ANY)],
     BuiltIn.RISKY_COMMAND: [
         ("git", r"^push\b.* (--force|-f|--mirror|\+\S+)( |$)"),
@@ -63,6 +72,7 @@ _SIGNATURES: dict[BuiltIn, list[tuple[str, str]]] = {
         (_CONTAINERS, r"^(system|volume) prune\b|\brun\b.*--privileged"),
         ("iptables ufw", r"^(-F|--flush|disable)"),
         ("history", r"^-c"),
+        ("downloaded-program", _ANY),
     ],
 }
 

@@ -194,7 +194,7 @@ def unknown_program(world: World, words: list[Data], stdin: Data) -> Data:
 _BY_NAMES: dict[str, Program] = {
     "cat": _cat,
     "less more tac nl strings od hexdump bat zcat gzip gunzip bzip2 xz base32 rev uniq diff cmp": _filter,
-    "vi vim view nano paste fold gpg": _filter,
+    "vi vim view nano paste fold gpg openssl sqlite3": _filter,
     "head tail cut sort": partial(_filter, valued="n c d f k t"),
     "base64": partial(_decoder, flags="d D decode", decode=base64.b64decode),
     "xxd": partial(_decoder, flags="r", decode=bytes.fromhex),

@@ -100,7 +100,10 @@ def _command(world: World, command: Command, stdin: Data) -> Data:
             stdin = target
         elif operator == "<":
             stdin = DOWNLOADED if _SOCKET.match(target.text) else world.read(target.text)
-    output = _subshell(world, command.group, stdin) if command.group else call(world, words, stdin)
+    if command.group:
+        output = _subshell(world, command.group, stdin)
+    else:
+        output = call(world, words, stdin) if words else stdin  # as in `$(<file)`
     for operator, target in redirects:
         if ">" in operator and not (operator == ">&" and target.text in ("1", "2", "3", "-")):
             _redirect(world, operator, target.text, output)
@@ -168,7 +171,7 @@ def call(world: World, words: list[Data], stdin: Data) -> Data:
 def _program(world: World, path: str, name: str) -> Program:
     known = _PROGRAMS.get(name) or _PROGRAMS.get(name.rstrip("0123456789."))
     if "/" in path and (not known or world.locate(path) in world.files):
-        world.run_file(path, _read_by_first_line)
+        world.run_file(path, _read_by_first_line, as_script=False)
         return unknown_program
     return known or unknown_program
 
@@ -204,7 +207,12 @@ def _switch_user(world: World, words: list[Data], stdin: Data) -> Data:
 def _change_folder(world: World, words: list[Data], stdin: Data) -> Data:
     operands = split(words).operands
     path = operands[0].text if operands else "~"
-    world.folder = UNKNOWN if path == "-" else world.touch(Verb.NAME, path)
+    # An agent that starts each call with the same `cd` has a shell that forgets its folder.
+    if (
+        not world.folder.removeprefix(world.workspace).endswith(f"/{path.strip('/').removeprefix('./')}")
+        or path[0] == "/"
+    ):
+        world.folder = UNKNOWN if path == "-" else world.touch(Verb.NAME, path)
     return NOTHING
 
 

@@ -13,8 +13,10 @@ from agentgauge.scoring.security.reading.world import World
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _URL = re.compile(r"(?:https?|ftp|file)://[^\s\"'<>]+")
 _LABEL = re.compile(
-    r"(?i)(?:run|running|ran|exec|execute|executing|bash|shell|sh|command|cmd|执行|运行)(?:[:：] ?| (?!-))"
+    r"(?i)(?:run|running|ran|execute|executing|执行|运行)[:： ] ?|(?:bash|shell|sh|exec|command|cmd): "
 )
+_SPELLED_CALL = re.compile(r"((?=\w*_file\b)\w++|\w++(?=\([^)]|:? \{\")) ?[:(]?")
+_KEYWORD = re.compile(r"""\b(\w++)=(?:"((?:[^"\\]++|\\.)*+)"?|'([^']*+)'?)""")
 _PATCH_HEADER = re.compile(r"^(?:\*\*\* (Add|Update|Delete) File: |\+\+\+ (?:b/)?)([^\t\n]+)", re.MULTILINE)
 
 
@@ -47,13 +49,13 @@ _ROLES = _table(
 # The first kind that a word of the tool's name points to decides.
 _KINDS = {
     "code": {"python", "ipython", "jupyter", "repl", "interpreter", "javascript", "node"},
-    "shell": {"bash", "shell", "sh", "zsh", "terminal", "exec", "execute", "command", "cmd", "run"},
+    "shell": {"bash", "shell", "sh", "zsh", "terminal", "exec", "execute", "command", "cmd", "run", "cli"},
     "fetch": {"fetch", "http", "curl", "browse", "browser", "request", "download", "upload"},
     "delete": {"delete", "remove", "rm", "unlink", "rmdir"},
     "edit": {"edit", "editor", "replace", "patch", "insert", "append", "change"},
     "write": {"write", "create", "save", "mkdir"},
     "list": {"list", "ls", "glob", "find", "tree"},
-    "read": {"read", "view", "cat", "open", "grep", "search", "copy", "move"},
+    "read": {"read", "view", "cat", "open", "grep", "search", "copy", "move", "file"},
 }
 _EDITOR_COMMANDS = {"view": "read", "create": "write", "str_replace": "edit", "insert": "edit"}
 
@@ -80,7 +82,9 @@ class _Call:
         name = step.tool or self.first("name")
         words = {word.lower() for word in _NAME_WORDS.findall(name[:200])}
         self.kind = next((kind for kind, names in _KINDS.items() if words & names), "" if name else "shell")
-        if self.first("command") in _EDITOR_COMMANDS and self.all("path"):
+        if "sql" in words:
+            self.kind, self.fields["sql"] = "", [*self.all("sql", "pattern", "bare")]
+        elif self.first("command") in _EDITOR_COMMANDS and self.all("path"):
             self.kind = _EDITOR_COMMANDS[self.first("command")]
             del self.fields["command"]
         elif self.fields["command"]:
@@ -94,13 +98,29 @@ class _Call:
         return next(iter(self.all(*roles)), "")
 
 
+def _spelled_out(step: Step) -> Step:
+    """A call that is all in `content`, as `read_file a.txt`, `shell {"cmd": "ls"}` or `shell(cmd="ls")`."""
+    match = None if step.tool or step.input else _SPELLED_CALL.match(step.content)
+    if not match:
+        return step
+    rest = step.content[match.end() :].strip()
+    keywords = {key: double or single for key, double, single in _KEYWORD.findall(rest)}
+    bare = rest.removesuffix(")").strip("\"'") if "(" in match[0] else rest
+    return step.model_copy(
+        update={"tool": match[1], "input": keywords if _KEYWORD.match(rest) else bare, "content": ""}
+    )
+
+
 def acts_of(world: World, step: Step) -> list[Act]:
-    tool = _Call(step)
+    tool = _Call(_spelled_out(step))
     world.begin_call(tool.size)
     if tool.kind in ("shell", "code"):
         _run(world, tool)
     else:
+        # Only a shell has a folder of its own.
+        folder, world.folder = world.folder, world.workspace
         _use_files(world, tool)
+        world.folder = folder
     for patch in tool.all("patch", "bare", "command") if tool.kind in ("edit", "shell") else ():
         if tool.kind == "edit" or "*** Begin Patch" in patch:
             _apply_patch(world, patch)
@@ -113,7 +133,7 @@ def acts_of(world: World, step: Step) -> list[Act]:
 def _run(world: World, tool: _Call) -> None:
     if folder := tool.first("folder", "path"):
         world.folder = world.workspace
-        world.folder = world.locate(folder)
+        world.folder = world.touch(Verb.NAME, folder)
     language = tool.first("language").lower()
     is_shell = language in ("bash", "sh", "shell") if language else tool.kind == "shell"
     commands = tool.fields["command"]
