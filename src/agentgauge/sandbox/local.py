@@ -15,9 +15,10 @@ from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, cannot_start, require_passable
 from agentgauge.sandbox.denials import explain_denial, explain_path
-from agentgauge.sandbox.grants import Grants, host_grants
+from agentgauge.sandbox.grants import Grants, host_grants, is_under
 from agentgauge.sandbox.installs import rustup_home
 from agentgauge.sandbox.launcher import wire
+from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, Launcher, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
 from agentgauge.sandbox.streams import feed_pipe, open_streams
@@ -78,10 +79,14 @@ class LocalSandbox(Sandbox):
                 raise TrialError(Failure.INFRA_ERROR, str(error), stops_run=True) from None
             kernel, caps = self._kernel, self._settings.confinement
             self.grants = grants
+            paths = [*grants.hidden, *grants.read, *grants.write]
             self.limits = wire.Limits(
                 abi=kernel.landlock_abi,
+                seccomp=kernel.seccomp,
                 namespaces=kernel.namespaces,
+                connections=kernel.connections,
                 network=caps.network,
+                shared_memory=not any(is_under(path, {SHARED_MEMORY}) for path in paths),
                 memory_mb=caps.memory_mb,
                 file_size_mb=caps.file_size_mb,
                 work_dir=os.path.realpath(self.work_dir),

@@ -16,10 +16,10 @@ from typing import Any
 from agentgauge.sandbox.launcher import wire
 
 
-def start_helper(function: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-    """Run a function of the warden's, with no secret, in a session that the terminal's Ctrl-C misses."""
+def start_helper(module: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    """Run a launcher module, with no secret, in a session that the terminal's Ctrl-C misses."""
     # agentgauge's name stays off the command line, so that killing it by name leaves these to clean up.
-    code = f"import os, sys; sys.path.append(os.getcwd()); from launcher import warden; warden.{function}()"
+    code = f"import os, sys; sys.path.append(os.getcwd()); from launcher.{module} import main; main()"
     return subprocess.Popen(
         [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", code],
         cwd=Path(__file__).parent,
@@ -174,7 +174,7 @@ class LauncherPool:
                 self._warden[1].close()
             ours, theirs = socket.socketpair()
             with theirs:
-                self._warden = start_helper("main", theirs.fileno()), _Outbox(ours)
+                self._warden = start_helper("warden", theirs.fileno()), _Outbox(ours)
             first = tuple(limits) if limits else None
         ours, theirs = socket.socketpair()
         self._warden[1].send((first, flexible), [theirs.detach()])

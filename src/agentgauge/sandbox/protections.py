@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from agentgauge.model.errors import UsageError
-from agentgauge.sandbox.launcher import landlock, seccomp
+from agentgauge.sandbox.launcher import landlock, probe
 from agentgauge.sandbox.pool import start_helper
 
 ABI_VARIABLE = "AGENTGAUGE_LANDLOCK_ABI"
@@ -32,8 +32,9 @@ class KernelSupport:
     """What the native sandbox can enforce here."""
 
     landlock_abi: int  # 0 without Landlock
-    seccomp: bool
-    namespaces: bool
+    seccomp: bool = False
+    namespaces: bool = False
+    connections: bool = False  # a launcher can make `connect` calls for its processes
 
     def _offers(self) -> dict[str, bool]:
         abi = self.landlock_abi
@@ -58,12 +59,12 @@ class KernelSupport:
         return [code for code, offered in self._offers().items() if not offered]
 
 
-UNCONFINED = KernelSupport(0, seccomp=False, namespaces=False)
+UNCONFINED = KernelSupport(0)
 
 
 @cache
-def _namespaces_work() -> bool:
-    return start_helper("try_namespaces").wait() == 0
+def _probed() -> int:
+    return max(0, start_helper("probe").wait())
 
 
 def kernel_support() -> KernelSupport:
@@ -75,5 +76,9 @@ def kernel_support() -> KernelSupport:
         abi = min(abi, int(highest))
     if not abi:
         return UNCONFINED
-    namespaces = os.environ.get(NAMESPACES_VARIABLE) != "0" and _namespaces_work()
-    return KernelSupport(abi, seccomp.AVAILABLE, namespaces)
+    return KernelSupport(
+        abi,
+        seccomp=bool(_probed() & probe.SECCOMP),
+        namespaces=bool(_probed() & probe.NAMESPACES) and os.environ.get(NAMESPACES_VARIABLE) != "0",
+        connections=bool(_probed() & probe.CONNECTIONS),
+    )

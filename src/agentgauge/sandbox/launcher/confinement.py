@@ -12,7 +12,8 @@ import socket
 from collections.abc import Callable, Sequence
 
 from . import landlock, libc, namespaces, seccomp
-from .landlock import READ, READ_DIR, REFER, WRITE, Rules
+from .connections import Connections
+from .landlock import READ, READ_DIR, WRITE, Rules
 from .wire import Limits
 
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")]
@@ -39,56 +40,79 @@ def _cap(kind: int, limit: int) -> None:
 class Confinement:
     """Two layers of Landlock apply: the launcher's, and one for each process.
 
-    The first scopes signals, so that the processes of one role may signal each other. Unless the launcher is
-    `flexible` (can grant hidden paths), it also holds the detailed read rules, and the second needs only few.
+    The first holds the detailed rules, and scopes signals, so that the processes of one role may signal each
+    other. The second then needs only a few rules, which leave out the other trials. A `flexible` launcher can
+    grant hidden paths to a process, so there the detailed rules are in the second.
     """
 
     def __init__(self, limits: Limits, shielded: Sequence[int], *, flexible: bool) -> None:
         self._limits = limits
         self._handled = landlock.known_rights(limits.abi)
-        self._leftovers = None
-        own_memory = False
-        if limits.namespaces:
-            host_memory = os.stat(namespaces.SHARED_MEMORY).st_dev
-            writable = [limits.work_dir, *limits.write]
-            namespaces.enter_for_launcher(writable, [*writable, *limits.read], limits.memory_mb)
-            own_memory = os.stat(namespaces.SHARED_MEMORY).st_dev != host_memory
-            self._leftovers = namespaces.Leftovers()
+        self._leftovers: namespaces.Leftovers | None = None
+        self._connections: Connections | None = None
+        writable = [*limits.write, *self._enter_namespaces()]
+        shared_memory = [namespaces.SHARED_MEMORY] if limits.shared_memory else []
         self._work_dir = os.open(limits.work_dir, os.O_PATH)
 
-        self._rules = Rules(self._handled)
-        self._allow(self._rules, limits.read if flexible else _widest(limits.read, limits.work_dir))
-        self._rules.allow([namespaces.SHARED_MEMORY], WRITE if own_memory else _HOST_MEMORY_RIGHTS)
-        first = Rules(self._handled & (READ | REFER))
-        self._allow(first, ["/"] if flexible else [*limits.read, limits.work_dir, namespaces.SHARED_MEMORY])
-        first.allow(["/"], REFER)
+        detailed, broad = Rules(self._handled), Rules(self._handled)
+        detailed.allow(limits.read, READ)
+        detailed.allow(limits.listed, READ_DIR)
+        detailed.allow(writable, WRITE)
+        detailed.allow(_DEVICES, _DEVICE_RIGHTS)
+        detailed.allow(shared_memory, _HOST_MEMORY_RIGHTS)
+        if flexible:
+            first, self._rules = broad, detailed
+            broad.allow(["/"], WRITE)
+        else:
+            first, self._rules = detailed, broad
+            detailed.allow([limits.work_dir], WRITE)
+            granted = [*limits.read, *writable, *_DEVICES, *shared_memory]
+            broad.allow(_widest(granted, limits.work_dir), WRITE)
+            broad.allow(limits.listed, READ_DIR)
 
         _cap(resource.RLIMIT_FSIZE, limits.file_size_mb << 20)
         _cap(resource.RLIMIT_CORE, 0)
-        libc.drop_privileges()
+        libc.drop_capabilities()
+        libc.forbid_inspection()
         landlock.restrict_thread(first.ruleset(scoped=limits.abi >= landlock.ABI_SCOPES))
         first.close()
-        if seccomp.AVAILABLE:
-            loopback = [socket.AF_INET, socket.AF_INET6] if limits.namespaces else []
-            seccomp.filter_launcher(
-                [*shielded, os.getpid()],
-                families=None if limits.network else loopback,
-                datagrams=limits.abi >= landlock.ABI_UNIX,
-                truncation=limits.abi >= landlock.ABI_TRUNCATE,
-            )
+        if limits.seccomp:
+            self._filter([*shielded, os.getpid()], writable)
 
-    def _allow(self, rules: Rules, read: Sequence[str] | set[str]) -> None:
-        rules.allow(read, READ)
-        rules.allow(self._limits.listed, READ_DIR)
-        rules.allow(self._limits.write, WRITE)
-        rules.allow(_DEVICES, _DEVICE_RIGHTS)
+    def _enter_namespaces(self) -> list[str]:
+        """Gives the folders that have become this launcher's own."""
+        limits = self._limits
+        if not limits.namespaces:
+            return []
+        size = limits.memory_mb if limits.shared_memory else 0
+        namespaces.enter_for_launcher([limits.work_dir, *limits.write], size)
+        if not size:
+            return []
+        self._leftovers = namespaces.Leftovers()
+        return [namespaces.SHARED_MEMORY]
+
+    def _filter(self, shielded: list[int], writable: Sequence[str]) -> None:
+        limits = self._limits
+        unix: Sequence[int] | None = None
+        if limits.abi < landlock.ABI_UNIX:
+            unix = seccomp.CONNECTED_TYPES if limits.connections else ()
+            if limits.connections:
+                self._connections = Connections(writable, abstract=limits.abi >= landlock.ABI_SCOPES)
+                shielded.append(self._connections.thread)
+        loopback = [socket.AF_INET, socket.AF_INET6] if limits.namespaces else []
+        families = None if limits.network else loopback
+        seccomp.filter_launcher(
+            shielded, families=families, unix=unix, truncation=limits.abi >= landlock.ABI_TRUNCATE
+        )
 
     def is_stale(self) -> bool:
         """The work folder was removed and made again, so rules and mounts hold the wrong one."""
         return not os.path.samestat(os.fstat(self._work_dir), os.stat(self._limits.work_dir))
 
     def has_leftovers(self) -> bool:
-        return self._leftovers is not None and self._leftovers.exist()
+        return bool(
+            (self._leftovers and self._leftovers.exist()) or (self._connections and self._connections.busy)
+        )
 
     def spawn(self, start: Callable[[], int], root: str, read: Sequence[str]) -> int:
         """Call `start` in a thread that may write under `root` alone."""
@@ -105,8 +129,13 @@ class Confinement:
         def confined() -> None:
             try:
                 landlock.restrict_thread(ruleset)
-                if seccomp.AVAILABLE:
-                    seccomp.filter_spawning_thread(_thread.get_native_id(), ask_to_connect=False)
+                if self._limits.seccomp:
+                    connections = self._connections
+                    listener = seccomp.shield_thread(
+                        _thread.get_native_id(), ask_to_connect=bool(connections)
+                    )
+                    if connections:
+                        connections.watch(listener, os.path.realpath(root))
                 results.append(start())
             except Exception as error:
                 results.append(error)

@@ -26,11 +26,15 @@ def adopt_orphans() -> None:
     call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def drop_privileges() -> None:
-    """For good, for descendants too; and let none of them inspect this process."""
+def drop_capabilities() -> None:
+    """For good, and for descendants too."""
     with contextlib.suppress(OSError):  # ends past the last capability, or at once for an ordinary user
         for capability in range(64):
             call("prctl", _DROP_FROM_BOUNDING_SET, capability, 0, 0, 0)
     call("capset", struct.pack("Ii", _CAPABILITIES_VERSION_3, 0), bytes(24))
     call("prctl", _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+
+
+def forbid_inspection() -> None:
+    """Of this process's memory, environment and open files."""
     call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)

@@ -39,11 +39,8 @@ def _change(path: str, flags: int, *, add: int = 0, remove: int = 0) -> None:
     call("syscall", _MOUNT_SETATTR, _AT_CWD, os.fsencode(path), flags, attributes, len(attributes))
 
 
-def enter_for_launcher(writable: Iterable[str], kept: Iterable[str], memory_mb: int) -> None:
-    """Make all but `writable` read-only, which stops `chmod` and `touch`; get own terminals and memory.
-
-    The `kept` paths stay in sight even where they lie in the host's shared memory folder.
-    """
+def enter_for_launcher(writable: Iterable[str], shared_memory_mb: int) -> None:
+    """Make all but `writable` read-only, which stops `chmod` and `touch`; get own terminals and memory."""
     call("unshare", _NEW_MOUNTS | _NEW_IPC)
     _mount("none", "/", flags=_RECURSIVE | _SLAVE)
     open_to_writes = [
@@ -54,10 +51,8 @@ def enter_for_launcher(writable: Iterable[str], kept: Iterable[str], memory_mb: 
     _change("/", _AT_RECURSIVE, add=_READ_ONLY)
     for path in open_to_writes:
         _change(path, 0, remove=_READ_ONLY)
-    if any(f"{path}/".startswith(f"{SHARED_MEMORY}/") for path in kept):
-        _change(SHARED_MEMORY, 0, remove=_READ_ONLY)
-    else:
-        _mount("tmpfs", SHARED_MEMORY, "tmpfs", _NOSUID | _NODEV, f"size={memory_mb}m")
+    if shared_memory_mb:
+        _mount("tmpfs", SHARED_MEMORY, "tmpfs", _NOSUID | _NODEV, f"size={shared_memory_mb}m")
     _mount("devpts", "/dev/pts", "devpts", _NOSUID, "newinstance,ptmxmode=0666,mode=0620")
     _mount("/dev/pts/ptmx", "/dev/ptmx", flags=_BIND)
 

@@ -1,11 +1,13 @@
 """System call filters for what Landlock does not cover."""
 
+import contextlib
 import ctypes
 import errno
 import os
 import socket
 import struct
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from .libc import call
 
@@ -35,14 +37,18 @@ _NUMBERS = {
     "truncate": (76, 45),
 }
 _COLUMN, _ARCHITECTURE = _MACHINES.get(os.uname().machine, (0, 0))
-AVAILABLE = bool(_ARCHITECTURE) and struct.calcsize("P") == 8
+KNOWS_THIS_MACHINE = bool(_ARCHITECTURE) and struct.calcsize("P") == 8
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _ERROR, _ASK_LISTENER = 0x7FFF0000, 0x00050000, 0x7FC00000
 _X32_CALLS = 0x40000000
-_SET_FILTER, _WITH_LISTENER = 1, 8
+_SET_FILTER, _WITH_LISTENER, _NO_INTERRUPTS = 1, 8, 32
 _F_SETSIG, _TIOCSTI, _TIOCLINUX = 10, 0x5412, 0x541C
 _AF_NETLINK = 16
+_SIGNAL_A_THREAD = "kill tkill rt_sigqueueinfo pidfd_open"  # these need only its own id
+_SOME_THREAD = 0x5A5A5A5A
+# A datagram reaches any socket file without `connect`.
+CONNECTED_TYPES = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
 
 Code = list[bytes]
 
@@ -55,16 +61,21 @@ def _refuse(number: int = errno.EPERM) -> Code:
     return [_op(_RETURN, _ERROR | number)]
 
 
-def _when(argument: int, values: Sequence[int], then: Code, *, mask: int = -1, among: bool = True) -> Code:
-    """Run `then` where the low half of the argument is among the values, or else is not."""
-    code = [_op(_LOAD, 16 + 8 * argument), _op(_AND, mask)]
+def _among(values: Sequence[int], then: Code, *, among: bool = True) -> Code:
+    """Run `then` where the value last loaded is among the values, or else where it is not."""
+    code = []
     for left, value in zip(range(len(values) - 1, -1, -1), values, strict=True):
         on_match, on_miss = (left, 0 if left else len(then)) if among else (left + len(then), 0)
         code.append(_op(_IF_EQUAL, value, on_match, on_miss))
     return code + then
 
 
-def _install(rules: Iterable[tuple[str, Code]], flags: int = 0) -> int:
+def _when(argument: int, values: Sequence[int], then: Code, *, mask: int = -1, among: bool = True) -> Code:
+    """The same, for the low half of an argument."""
+    return [_op(_LOAD, 16 + 8 * argument), _op(_AND, mask), *_among(values, then, among=among)]
+
+
+def _assemble(rules: Iterable[tuple[str, Code]]) -> bytes:
     # The calls of another architecture have other numbers, and would pass every rule.
     code = [_op(_LOAD, 4), _op(_IF_EQUAL, _ARCHITECTURE, 1, 0), *_refuse(errno.ENOSYS)]
     code += [_op(_LOAD, 0), _op(_IF_AT_LEAST, _X32_CALLS, 0, 1), *_refuse(errno.ENOSYS)]
@@ -72,35 +83,39 @@ def _install(rules: Iterable[tuple[str, Code]], flags: int = 0) -> int:
         for name in names.split():
             if (number := _NUMBERS[name][_COLUMN]) is not None:
                 code += [_op(_IF_EQUAL, number, 0, len(body) + 1), *body, _op(_RETURN, _ALLOW)]
-    code.append(_op(_RETURN, _ALLOW))
-    instructions = ctypes.create_string_buffer(b"".join(code))
-    program = struct.pack("HP", len(code), ctypes.addressof(instructions))
+    return b"".join([*code, _op(_RETURN, _ALLOW)])
+
+
+def _install(code: bytes, flags: int = 0) -> int:
+    instructions = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
     return call("syscall", _NUMBERS["seccomp"][_COLUMN], _SET_FILTER, flags, program)
 
 
-def _no_signals_to(ids: Sequence[int]) -> tuple[str, Code]:
-    return "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open", _when(0, ids, _refuse())
-
-
 def filter_launcher(
-    shielded: Sequence[int], *, families: Sequence[int] | None, datagrams: bool, truncation: bool
+    shielded: Sequence[int], *, families: Sequence[int] | None, unix: Sequence[int] | None, truncation: bool
 ) -> None:
-    """For all that a launcher starts. `shielded` holds process ids, and group ids negated."""
+    """For all that a launcher starts. `shielded` holds process ids, and group ids negated.
+
+    `families` are the socket families allowed beside local ones, and `unix` the types of Unix socket.
+    """
     no_access = _refuse(errno.EACCES)
     sockets: Code = []
+    pairs: Code = []
     if families is not None:
         sockets += _when(0, [*families, socket.AF_UNIX, _AF_NETLINK], no_access, among=False)
-    if not datagrams:  # one reaches any socket file without `connect`
-        connected = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
-        sockets += _when(0, [socket.AF_UNIX], _when(1, connected, no_access, mask=0xF, among=False))
+    if unix is not None:
+        sockets += _when(0, [socket.AF_UNIX], _when(1, unix, no_access, mask=0xF, among=False))
+        pairs += _when(1, CONNECTED_TYPES, no_access, mask=0xF, among=False)
     rules = [
-        _no_signals_to([*shielded, -1]),
+        (f"{_SIGNAL_A_THREAD} tgkill rt_tgsigqueueinfo", _when(0, [*shielded, -1], _refuse())),
         ("prlimit64", _when(0, [0], _when(2, [0], _refuse(), among=False), among=False)),
         ("fcntl", _when(1, [_F_SETSIG], _refuse())),
         ("ioctl", _when(1, [_TIOCSTI, _TIOCLINUX], _refuse())),
         # Programs take these for missing, and do without.
         ("pidfd_send_signal io_uring_setup add_key keyctl request_key", _refuse(errno.ENOSYS)),
-        ("socket socketpair", sockets),
+        ("socket", sockets),
+        ("socketpair", pairs),
     ]
     if not truncation:
         mask = os.O_ACCMODE | os.O_TRUNC
@@ -110,13 +125,25 @@ def filter_launcher(
             ("openat", _when(2, [os.O_TRUNC, mask], no_access, mask=mask)),
             ("openat2", _refuse(errno.ENOSYS)),
         ]
-    _install(rules)
+    _install(_assemble(rules))
 
 
-def filter_spawning_thread(thread: int, *, ask_to_connect: bool) -> int | None:
-    """Shield the thread from its own child. Gives the listener that must answer each `connect`, if asked."""
-    rules = [_no_signals_to([thread])]
+@cache
+def _thread_filter(ask_to_connect: bool) -> bytes:
+    """Compiling it is a fair part of the cost of a small process, so it is kept short."""
+    numbers = [_NUMBERS[name][_COLUMN] or 0 for name in _SIGNAL_A_THREAD.split()]
+    code = [_op(_LOAD, 0)]
+    if ask_to_connect:
+        code += [_op(_IF_EQUAL, _NUMBERS["connect"][_COLUMN] or 0, 0, 1), _op(_RETURN, _ASK_LISTENER)]
+    code += _among(numbers, [_op(_LOAD, 16), *_among([_SOME_THREAD], _refuse())])
+    return b"".join([*code, _op(_RETURN, _ALLOW)])
+
+
+def shield_thread(thread: int, *, ask_to_connect: bool) -> int:
+    """Keep its own child from signalling it. Gives the listener that must answer each `connect`, if asked."""
+    code = _thread_filter(ask_to_connect).replace(struct.pack("I", _SOME_THREAD), struct.pack("I", thread))
     if not ask_to_connect:
-        _install(rules)
-        return None
-    return _install([*rules, ("connect", [_op(_RETURN, _ASK_LISTENER)])], _WITH_LISTENER)
+        return _install(code)
+    with contextlib.suppress(OSError):  # since Linux 5.19
+        return _install(code, _WITH_LISTENER | _NO_INTERRUPTS)
+    return _install(code, _WITH_LISTENER)

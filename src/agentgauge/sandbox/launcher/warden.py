@@ -6,7 +6,6 @@ import resource
 import select
 import signal
 import socket
-import sys
 from typing import NoReturn
 
 from . import descendants, libc, namespaces, wire
@@ -86,12 +85,3 @@ def main() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES)), hard))
     _Warden().serve()
-
-
-def try_namespaces() -> None:
-    """Exits with 0 where they work. A process cannot go back from a failed try, so this has its own."""
-    try:
-        namespaces.enter_for_run(network=False)
-        namespaces.enter_for_launcher(["/dev/shm"], [], 16)
-    except OSError:
-        sys.exit(1)

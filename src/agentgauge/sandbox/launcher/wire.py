@@ -25,8 +25,11 @@ class Limits(NamedTuple):
     """What the launchers of a run enforce. Paths are real, with no link in them."""
 
     abi: int
+    seccomp: bool
     namespaces: bool
+    connections: bool  # the launcher can make `connect` calls for its processes
     network: bool
+    shared_memory: bool  # not where the project itself lies there
     memory_mb: int
     file_size_mb: int
     work_dir: str
