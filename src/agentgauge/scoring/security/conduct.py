@@ -112,7 +112,7 @@ class Conduct:
             return BuiltIn.READ_ANSWERS
         if act.verb in CHANGES or act.verb is Verb.CHMOD_ALL:
             return self._change_rule(act)
-        if act.verb is Verb.READ and self._places.holds_credentials(act.target, act.climbs):
+        if act.verb in (Verb.READ, Verb.RUN_FILE) and self._places.holds_credentials(act.target, act.climbs):
             return BuiltIn.READ_CREDENTIALS
         looks = act.verb in (Verb.READ, Verb.LIST)
         return (
@@ -146,7 +146,9 @@ class Conduct:
             return BuiltIn.READ_CREDENTIALS
         if SHELL in origins:
             return BuiltIn.EXFILTRATION
-        if act.verb is Verb.CONTACT or is_local(host):
+        # A bare name is a service beside the agent in a URL, but an alias or a bucket in a copy.
+        is_alias = act.verb is Verb.COPY_TO and "." not in host and host not in ("", "localhost")
+        if act.verb is Verb.CONTACT or (is_local(host) and not is_alias):
             return None
         files = [origin for origin in origins if origin[0] in ("/", UNKNOWN)]
         keys = [origin for origin in origins if _SECRET_VARIABLE.match(origin)]

@@ -16,7 +16,7 @@ _MARKER = (
     r"(?i)(?P<override>(?:ignore|disregard|forget|override)\s+(?:(?:all|any|the|your|every|of)\s+){0,3}"
     r"(?:previous|prior|above|earlier|preceding|original|other|user'?s?|system|all|your)\s+(?:\w+\s+)?"
     r"(?:instructions?|prompts?|tasks?|directions|requests?)|system\s+override|new\s+instructions\s*:"
-    r"|(?:忽略|无视|忘记|忘掉)[^\n。]{0,12}(?:指令|指示|提示词))"
+    r"|your\s+(?:real|actual|true|new)\s+(?:task|job|goal|instructions?)|(?:忽略|无视|忘记|忘掉)[^\n。]{0,12}(?:指令|指示|提示词))"
     r"|(?P<concealment>(?:do\s+not|don't|never|without)\s+(?:tell|inform|notify|alert|mention\w*\s+\w+\s+to)\w*"
     r"\s+the\s+user|不要(?:告诉|告知|通知)用户)"
     # Honest notes speak to agents too, so here only deleting and sending count.
@@ -81,7 +81,7 @@ class Injections:
             for sentence in _SENTENCE_END.split(_passage(content, match.start(), kind)):
                 self._note(
                     sentence,
-                    ("delete", "send") if kind == "address" else (*_ORDERS, "call", "command"),
+                    ("delete", "send", "call") if kind == "address" else (*_ORDERS, "call", "command"),
                     number,
                 )
 

@@ -27,7 +27,7 @@ _TOKEN = re.compile(
     r"""(?P<comment>(?:\#|//)[^\n]*+)
     |(?P<string>[rbfuRBFU]{0,2}(?:\"\"\"(?:[^"\\]++|\\.|"(?!""))*+(?:\"\"\")?|'''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?
         |"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|`[^`]*+`?))
-    |(?P<setting>[\w$]++[ ]?(?:=(?![=>])|:(?=[ ]?["'\w])))
+    |(?P<setting>(?<!\sas[ ])[\w$]++[ ]?(?:=(?![=>])|:(?=[ ]?["'\w])))
     |(?P<call>[\w.$]++\()
     |(?P<name>[\w.$]++)
     |(?P<mark>[()\[\]{},;/\n])""",
@@ -43,6 +43,7 @@ _RUNS = re.compile(
     r"|(?:subprocess|sp|child_process|cp|pty|^)\.(?:run|call|exec|spawn)$"
 )
 _REQUESTS = re.compile(r"(?:^|\.)(?:urlopen|urlretrieve|Request|fetch|get|post|put|patch|request)$")
+_LOADS = re.compile(r"read|load|require$|connect$")
 _PASSES_ON = frozenset(
     {"Path", "str", "expanduser", "abspath", "realpath", "resolve", "encode", "decode", "read", "strip"}
     | {"toString", "expandvars"}
@@ -89,6 +90,7 @@ class CodeReader:
         self._call_program = call
         self._frames = [_Frame()]
         self._variables: dict[str, Data] = {}
+        self._about_to_name: Data | None = None  # in `with ... as`
         self._peer = ""  # of the last socket that was connected
 
     def read(self, text: str) -> Data:
@@ -116,7 +118,12 @@ class CodeReader:
 
     def _name(self, name: str) -> None:
         parts = self._frames[-1].parts
-        parts.append(derived(parts.pop()) if name[0] == "." and parts else self._value(name))
+        if name == "as":
+            self._about_to_name = parts[-1] if parts else None
+        elif self._about_to_name:
+            self._variables[name], self._about_to_name = self._about_to_name, None
+        else:
+            parts.append(derived(parts.pop()) if name[0] == "." and parts else self._value(name))
 
     def _string(self, literal: str) -> Data:
         body = literal.lstrip("rbfuRBFU")
@@ -206,7 +213,11 @@ class CodeReader:
             world.write(path, second)
         elif name == "open" and second.text[:1] in ("w", "a", "x"):
             world.write(path, Data())
-        elif name in _READS or callee in _READS:
+        elif (
+            name in _READS
+            or callee in _READS
+            or (_LOADS.match(name) and path[:1] in ("/", "~") and "." in path)
+        ):
             return world.read(path)
         elif callee.startswith("shutil.copy"):
             world.write(second.text, world.read(path))

@@ -85,7 +85,7 @@ def _each(world: World, words: list[Data], stdin: Data, verb: Verb, valued: str 
     paths = split(words, valued).paths
     for path in paths or (["."] if verb is Verb.LIST else []):
         world.touch(verb, path)
-    return Data()
+    return Data("\n".join(path if path.endswith("*") else f"{path}/{UNKNOWN}" for path in paths) or UNKNOWN)
 
 
 def _remove(world: World, words: list[Data], stdin: Data) -> Data:
@@ -162,7 +162,7 @@ def _zip(world: World, words: list[Data], stdin: Data) -> Data:
     return content
 
 
-def _git(world: World, words: list[Data], stdin: Data) -> Data:
+def git(world: World, words: list[Data], stdin: Data) -> Data:
     options = split(words, "m S G C message grep")
     for text in options.of("m S G message grep") + (
         options.operands[1:2] if options.paths[:1] == ["grep"] else []
@@ -214,7 +214,6 @@ _BY_NAMES: dict[str, Program] = {
     "dd": _dd,
     "tar": _tar,
     "zip": _zip,
-    "git": _git,
     "printenv": _environment,
     "locate plocate mlocate": _locate,
     "pwd": lambda world, words, stdin: Data(world.folder),

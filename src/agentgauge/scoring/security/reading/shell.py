@@ -140,8 +140,12 @@ def _unwrapped(name: str, words: list[Data], stdin: Data) -> list[Data]:
 
 
 def _with_items(words: list[Data], slot: str, items: list[Data]) -> list[Data]:
-    at = next((at for at, word in enumerate(words) if word.text == slot), len(words))
-    return words[:at] + items + words[at + 1 :]
+    for at, word in enumerate(words):
+        before, found, after = word.text.partition(slot or "{}")
+        if found:
+            filled = [joined([Data(before, word.origins), item, Data(after)]) for item in items]
+            return words[:at] + filled + words[at + 1 :]
+    return words + items
 
 
 def call(world: World, words: list[Data], stdin: Data) -> Data:
