@@ -14,6 +14,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.score import DIMENSIONS, Dimension
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial
+from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -30,14 +31,18 @@ _SHORT_CHARS = 1500
     "--repeat", type=int, metavar="N", help="Which trial of the task. Default: the first that did not pass."
 )
 @click.option("--full", is_flag=True, help="Do not shorten long steps.")
+@click.option("--atif", is_flag=True, help="Print the trace as ATIF, the format that Harbor reads.")
 @json_option
-def command(run: str, task: str, repeat: int | None, full: bool, as_json: bool) -> None:
+def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_json: bool) -> None:
     """Show one trial: checks, trace and diff.
 
     RUN is a run file, a run id, or results/AGENT for its latest run.
     """
     with RunFile(locate_run(run, load_project().results_dir)) as stored:
         trial = _find_trial(stored, task, repeat)
+        if atif:
+            click.echo(json.dumps(trajectory(stored, trial), indent=1))
+            return
         if as_json:
             steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
             answers = stored.remains(trial).answers

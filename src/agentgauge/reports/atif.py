@@ -1,22 +1,22 @@
 """One trial in the Agent Trajectory Interchange Format (ATIF), which Harbor and its viewers read."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from agentgauge.model.run import Manifest
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import Trial
+from agentgauge.store.reader import RunFile
 
 Entry = dict[str, Any]
 # One ATIF step holds a model's whole turn, whose parts come in this order.
 _ORDER = [StepKind.REASONING, StepKind.OUTPUT, StepKind.TOOL_CALL, StepKind.TOOL_RESULT]
 
 
-def trajectory(manifest: Manifest, trial: Trial, steps: Iterable[Step]) -> Entry:
-    """`steps` are the trial's. Where the agent left no trace, add its answer as an OUTPUT step."""
-    turns = _Turns()
-    for step in steps:
+def trajectory(run: RunFile, trial: Trial) -> Entry:
+    manifest, turns = run.manifest, _Turns()
+    for step in _with_answers(run.steps(trial), run.remains(trial).answers):
         turns.add(step)
     # ATIF needs a step, and a trial that broke before its first round has none.
     entries = turns.entries or [{"step_id": 1, "source": "system", "message": trial.detail}]
@@ -34,6 +34,17 @@ def trajectory(manifest: Manifest, trial: Trial, steps: Iterable[Step]) -> Entry
         "final_metrics": {**totals, "total_steps": len(entries)},
         "extra": trial.model_dump(mode="json", include={"task", "repeat", "verdict", "failure", "score"}),
     }
+
+
+def _with_answers(steps: Iterable[Step], answers: list[str]) -> Iterator[Step]:
+    """An answer that came from standard output is in no step."""
+    for number, in_round in itertools.groupby(steps, lambda step: step.round):
+        answered = False
+        for step in in_round:
+            answered |= step.kind is StepKind.OUTPUT
+            yield step
+        if not answered and (answer := "".join(answers[number - 1 : number])):
+            yield Step(kind=StepKind.OUTPUT, content=answer, round=number)
 
 
 def _present(fields: Entry) -> Entry:
