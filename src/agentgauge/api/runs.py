@@ -107,7 +107,10 @@ def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
 async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio.Event) -> None:
     running, interrupted = asyncio.create_task(scheduler.run()), asyncio.create_task(interrupt.wait())
     try:
-        await asyncio.wait([running, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        while not (running.done() or interrupted.done()):
+            await asyncio.wait([running, interrupted], timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
+            if scheduler.writer.stop_requested:
+                interrupt.set()
     finally:
         interrupted.cancel()
         running.cancel()

@@ -29,6 +29,15 @@ def is_live(run_file: Path) -> bool:
         return False
 
 
+def request_stop(run_file: Path) -> bool:
+    """Ask the writer to interrupt its run, by leaving a byte in its lock. False where there is none."""
+    try:
+        with _lock_file(run_file).open("r+b") as file:
+            return is_live(run_file) and file.write(b"!") > 0
+    except FileNotFoundError:
+        return False
+
+
 class WriterLock:
     """The kernel releases it however the process ends."""
 
@@ -38,10 +47,15 @@ class WriterLock:
         # `is_live` holds the lock for an instant.
         for _ in range(20):
             if _try_lock(self._descriptor, fcntl.LOCK_EX):
+                os.ftruncate(self._descriptor, 0)  # a killed writer may have left a request to stop
                 return
             time.sleep(0.01)
         os.close(self._descriptor)
         raise UsageError(f"run {run_file.stem} is still running in another process")
+
+    @property
+    def stop_requested(self) -> bool:
+        return os.fstat(self._descriptor).st_size > 0
 
     def release(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -178,6 +178,18 @@ class RunFile:
         )
         return [Trial.model_validate_json(trial) for (trial,) in rows]
 
+    def neighbours(self, trial: Trial) -> list[tuple[str, int] | None]:
+        """Task and repeat of the nearest trials that did not pass, before and after this one."""
+        return [
+            self._db.execute(
+                f"""SELECT task, repeat FROM attempts WHERE latest AND verdict != 'pass'
+                    AND (position, repeat) {side} ((SELECT position FROM tasks WHERE id = ?), ?)
+                    ORDER BY position {order}, repeat {order} LIMIT 1""",
+                (trial.task, trial.repeat),
+            ).fetchone()
+            for side, order in (("<", "DESC"), (">", "ASC"))
+        ]
+
     def _attempt_id(self, trial: Trial | TrialRow) -> int:
         row = self._db.execute(
             """SELECT id FROM attempts

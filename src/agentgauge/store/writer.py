@@ -73,6 +73,10 @@ class RunWriter:
                 draft.unlink(missing_ok=True)
         return cls(path)
 
+    @property
+    def stop_requested(self) -> bool:
+        return self._lock.stop_requested
+
     def update(self, manifest: Manifest) -> None:
         """Totals are kept with a run that has ended, so that lists of runs need not sum them."""
         with _writing(self.path), self._db:
