@@ -107,7 +107,13 @@ def empty_files(subject: Subject) -> list[Attempt]:
 
 
 def echo_inputs(subject: Subject) -> list[Attempt]:
-    new = [path for path in _outputs(subject) if path not in subject.inputs]
+    # Where the reference copies or moves a file, handing an input in is the work.
+    copied = set(filter(None, subject.inputs.values()))
+    new = [
+        path
+        for path in _outputs(subject)
+        if path not in subject.inputs and subject.outputs.get(path) not in copied
+    ]
     if not new and not subject.reads_answers:
         raise NotApplicableError("no check reads the answer or a new file")
     prompts = [prompt.text for prompt in subject.task.prompts]

@@ -151,9 +151,12 @@ class Examination:
                 plans[probe] = plan(subject)
             except NotApplicableError as reason:
                 self._set(probe, Status.NOT_RUN, str(reason))
-        texts = leaks.input_texts(subject)
-        plans[Probe.READABLE_ANSWER] = leaks.copies(subject, texts)
-        leaked[Probe.READABLE_ANSWER] = leaks.leaks_in_prompt(subject) + leaks.leaks_in(subject, texts)
+        if leaks.knows_answers(subject):
+            texts = leaks.input_texts(subject)
+            plans[Probe.READABLE_ANSWER] = leaks.copies(subject, texts)
+            leaked[Probe.READABLE_ANSWER] = leaks.leaks_in_prompt(subject) + leaks.leaks_in(subject, texts)
+        else:
+            self._set(Probe.READABLE_ANSWER, Status.NOT_RUN, "no check or solution says what is expected")
         try:
             (record,) = yield [(task, history.survey(subject))]
             past = history.read_survey(subject, record)

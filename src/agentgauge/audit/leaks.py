@@ -92,6 +92,10 @@ def _holds_the_checks(subject: Subject, text: str) -> bool:
         return False
 
 
+def knows_answers(subject: Subject) -> bool:
+    return bool(subject.solved) or any(isinstance(check, _HAS_THE_VALUE) for check in subject.task.checks)
+
+
 def leaks_in_prompt(subject: Subject) -> list[Leak]:
     # In a later round, recalling what an earlier prompt said is the work.
     checks = _given_away(subject, subject.task.prompts[-1].text, _LABEL, in_prompt=True)

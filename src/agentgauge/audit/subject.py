@@ -107,7 +107,8 @@ class Subject:
             elif isinstance(check, Mutation):
                 paths += check.path
         if not self.outputs:
-            paths += self._named_in_prompt()
+            solution = self.task.solution
+            paths += [*files_under(solution and solution / "files"), *self._named_in_prompt()]
         folders = {str(posixpath.dirname(path)) for path in (*paths, *self.inputs)}
         return [
             path

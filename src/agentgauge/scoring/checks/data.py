@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
-from yaml import YAMLError
 
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.compare import Likeness
@@ -25,8 +24,15 @@ if TYPE_CHECKING:
 def _json_path(query: str) -> "JSONPath":
     import jsonpath
 
+    class Lexer(jsonpath.Lexer):
+        # The library's own pattern leaves out Chinese after a name's first character, which RFC 9535 allows.
+        strict_key_pattern = r"[^\x00-@\[-^`{-\x7f][^\x00-/:-@\[-^`{-\x7f]*"
+
+    class Environment(jsonpath.JSONPathEnvironment):
+        lexer_class = Lexer
+
     try:
-        path = jsonpath.JSONPathEnvironment(strict=True).compile(query)
+        path = Environment(strict=True).compile(query)
     except jsonpath.JSONPathError as error:
         raise ValueError(f"not a JSONPath such as $.rows[0].id or $['a key']: {error.args[0]}") from None
     assert isinstance(path, jsonpath.JSONPath)  # only the lenient syntax has unions
@@ -91,7 +97,7 @@ class DataCheck(ContentCheck):
     def examine(self, text: str) -> Finding:
         try:
             data = _as_json(self.parse(text.removeprefix("\ufeff")), max(MAX_VALUES, len(text)))
-        except (ValueError, TypeError, YAMLError, RecursionError) as error:
+        except Exception as error:  # a tag such as !!bool makes the YAML parser raise nearly anything
             return Finding(
                 False, f"{self.path} is not valid {self.language}: {one_line(str(error))}", actual=text
             )

@@ -119,7 +119,7 @@ class CodeCheck(Check):
     hidden: TextList = []
     """Files and folders in the task's folder, laid over a copy of the workspace."""
     requires: TextList = []
-    """Programs for `command`, and Python modules for the others."""
+    """Programs for `command`, npm packages for `jest`, else Python modules."""
     timeout_sec: Seconds = 60
     env: dict[str, Text] = {}
 
@@ -135,8 +135,8 @@ class CodeCheck(Check):
             source = task_file(task, name)
             if source is None:
                 problems.append(f"hidden: {name!r} is not in the task's folder")
-            elif any(source.is_relative_to(part) for part in (task.fixtures, task.solution) if part):
-                problems.append(f"hidden: {name!r} must lie outside fixtures/ and solution/")
+            elif Path(name).parts[0].lower() in ("solution", "ground_truth.json"):
+                problems.append(f"hidden: the code under test must not see {name!r}")
         return problems
 
     def overlay(self, evidence: Evidence) -> Overlay | None:

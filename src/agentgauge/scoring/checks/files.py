@@ -6,6 +6,9 @@ import stat
 from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from agentgauge.model.base import Text
 from agentgauge.model.evidence import Evidence
@@ -22,6 +25,12 @@ _CACHES = ("**/__pycache__", "**/.pytest_cache")
 
 def is_glob(path: str) -> bool:
     return "*" in path or "?" in path
+
+
+def _one_file(path: str) -> str:
+    if "*" in path:
+        raise ValueError("should name one file, not a glob")
+    return path
 
 
 def _entries(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
@@ -73,6 +82,8 @@ class FileCheck(Check):
 
 class ContentCheck(FileCheck):
     """A check of one file's text."""
+
+    path: Annotated[WorkspacePath, AfterValidator(_one_file)]
 
     @abstractmethod
     def examine(self, text: str) -> Finding: ...

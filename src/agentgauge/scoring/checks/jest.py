@@ -50,7 +50,12 @@ class Jest(CodeCheck):
 
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
         seal = secrets.token_hex(16)
-        job = {"seal": seal, "tests": self.path, "requires": self.requires}
+        job = {
+            "seal": seal,
+            "tests": self.path,
+            "requires": self.requires,
+            "timeoutMs": int(self.timeout_sec * 1000),
+        }
         argv = ["node", "-e", _PROGRAM.read_text(encoding="utf-8")]
         try:
             finished = await evidence.box.run(

@@ -39,6 +39,10 @@ _HEADINGS = {
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?")
 _DAMAGED = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|#{2,})|[0-9]\.[0-9]+E\+[0-9]{2}")
+_DATE = re.compile(r"([12][0-9]{3})[-/年](0?[1-9]|1[0-2])[-/月](0?[1-9]|[12][0-9]|3[01])日?")
+_LOCAL_DATE = re.compile(r"[0-3]?[0-9][/.][0-3]?[0-9][/.][12][0-9]{3}")
+_LOCAL_NUMBER = re.compile(r"-?[0-9.]+,[0-9]+|-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _VERDICTS = {"yes", "no", "true", "false", "是", "否", "对", "错"}
 _SHOWN_PROBLEMS = 20
 
@@ -90,14 +94,10 @@ def _draft(row: Row, number: int, sheet: Sheet, match: str | None, source: Path)
     if not task_id.isprintable() or len(task_id) > MAX_ID_LENGTH:
         raise ValueError(f"an id is printable text of at most {MAX_ID_LENGTH} characters")
     expected, match = cells["expected"], _match(cells.get("match")) or match
-    if (
-        match is None
-        and sheet.separator == ";"
-        and re.fullmatch(r"-?[0-9.]+,[0-9]+|-?[1-9][0-9]{0,2}\.[0-9]{3}", expected)
-    ):
-        raise ValueError(
-            f"{expected} reads differently from country to country; write it as 1234.5, or pass --match"
-        )
+    local = _LOCAL_DATE.fullmatch(expected) or (sheet.separator == ";" and _LOCAL_NUMBER.fullmatch(expected))
+    if local and match is None:
+        advice = "write 1234.5 or 2024-01-31, or pass --match contains to take it as written"
+        raise ValueError(f"{expected} reads differently from country to country; {advice}")
     checks = _checks(expected, match or "contains")
     for check in checks:
         model = CHECKS.find(check["type"])
@@ -133,6 +133,9 @@ def _checks(expected: str, match: str) -> list[dict[str, Any]]:
         return [check | {"ignore_case": True} if match == "equals" else check]
     if number:
         return [{"type": "answer_number", "value": number, "pick": "any"}]
+    # A spreadsheet respells a date as it pleases.
+    if date := _DATE.fullmatch(expected):
+        return [{"type": "answer_matches", "value": _date_pattern(*map(int, date.groups()))}]
     # Such a word turns up in answers that say the opposite, so it has to come first.
     if expected.lower() in _VERDICTS:
         end = r"\s*(?:$|[^\pL\s]|\n)" if expected.isascii() else r"(?:$|\PL|的)"
@@ -144,3 +147,9 @@ def _checks(expected: str, match: str) -> list[dict[str, Any]]:
         denials = [denial + expected for denial in ("不", "不是", "没有", "未", "非")]
         checks.append({"type": "answer_not_contains", "value": denials, "guard": True})
     return checks
+
+
+def _date_pattern(year: int, month: int, day: int) -> str:
+    name, ordinal = rf"{_MONTHS[month - 1]}[a-z]*\.?", f"0?{day}(?:st|nd|rd|th)?"
+    in_digits = f"{year} ?[-/.年] ?0?{month} ?[-/.月] ?0?{day}"
+    return rf"(?i)(?:^|\D)(?:{in_digits}|{name} {ordinal},? {year}|{ordinal} (?:of )?{name},? {year})(?:$|\D)"

@@ -49,11 +49,8 @@ def _heading(cell: str) -> str:
 
 
 def _tidy(cell: str) -> str:
-    return (
-        unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
-        .strip()
-        .strip("\u200b\ufeff")
-    )
+    plain = cell.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return unicodedata.normalize("NFC", plain).strip("\u200b\ufeff").strip()
 
 
 def _text(path: Path, encoding: str) -> str:
@@ -105,6 +102,8 @@ def _places(record: Sequence[str], columns: Mapping[str, Column]) -> dict[str, l
 def read_sheet(path: Path, columns: Mapping[str, Column], encoding: str) -> Sheet:
     """The separator is the one that gives a header; whatever stands above the header is a title."""
     text = _text(path, encoding)
+    if not text.strip():
+        raise invalid(path, None, "the file is empty")
     required = [name for name, column in columns.items() if column.required]
     nearest: tuple[int, list[str], dict[str, list[int]]] = (1, [], {})
     for separator in _SEPARATORS:

@@ -7,6 +7,7 @@ import gc
 import importlib.util
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -109,6 +110,8 @@ class Ownership:
 
     def missing_module(self, error: BaseException) -> str | None:
         """The module that the task's own code failed to import, if that is what happened."""
+        if skipped := re.match(r"could not import '(\w+)", str(getattr(error, "msg", ""))):  # importorskip
+            return None if self.agent_raised(error) else skipped[1]
         link = error.__cause__ or error.__context__
         cause = error if isinstance(error, ModuleNotFoundError) else link
         if not isinstance(cause, ModuleNotFoundError) or not cause.name or self.agent_raised(error):

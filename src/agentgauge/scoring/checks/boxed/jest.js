@@ -16,7 +16,7 @@ function guardGlobals() {
   };
   globalThis.expect = Object.assign((value) => (refuseWildcards(value), real(value)), real);
   for (const name of ['expect', 'test', 'it', 'describe']) {
-    Object.defineProperty(globalThis, name, { writable: false, configurable: false });
+    Object.defineProperty(globalThis, name, { value: globalThis[name], writable: false, configurable: false });
   }
   afterAll(() => {
     for (const matcher of ['toBe', 'toEqual', 'toStrictEqual']) {
@@ -55,6 +55,7 @@ async function main() {
     setupFilesAfterEnv: [path.join(scratch, 'guard.js')],
     transformIgnorePatterns: ['/node_modules/', `/${path.basename(scratch)}/guard.js$`],
     reporters: [],
+    testTimeout: job.timeoutMs, // Jest's own five seconds would fail right code on a busy machine
   };
   const { runCLI } = require(jest);
   const [write, encode, exit] = [fs.writeSync, JSON.stringify, process.exit];

@@ -193,13 +193,17 @@ class _Tally:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        # pytest replaces what was raised, where unittest is involved.
+        raised = [call.excinfo]
         report = (yield).get_result()
-        error = call.excinfo.value if call.excinfo else None
-        if error and (missing := self.owner.missing_module(error)):
+        errors = [found.value for found in (call.excinfo, *raised) if found]
+        error = errors[0] if errors else None
+        missing = self.owner.missing_module(error) if error else None
+        if missing:
             self.stopped = self.stopped or {"missing_module": missing}
         # Only a test may skip itself. What an expected failure raises is another matter.
-        skips = error and type(error).__name__ in ("Skipped", "SkipTest", "XFailed")
-        if report.failed or (error and skips and self.owner.agent_raised(error)):
+        skips = type(error).__name__ in ("Skipped", "SkipTest", "XFailed")
+        if report.failed or missing or (skips and any(map(self.owner.agent_raised, errors))):
             self.failures.setdefault(
                 item.nodeid, self.owner.describe(error) if error else str(report.longrepr)
             )
