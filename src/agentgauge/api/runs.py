@@ -1,6 +1,7 @@
 """Carries out planned runs: trials, then the run file, reports, history and exports."""
 
 import asyncio
+import importlib.util
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from agentgauge.api.exports import export
 from agentgauge.api.planning import RunPlan
 from agentgauge.api.results import RunResult
 from agentgauge.api.watching import Watcher
+from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
@@ -37,7 +39,13 @@ async def run_plans(plans: Sequence[RunPlan], watcher: Watcher | None = None) ->
 
 
 async def open_executor(plan: RunPlan) -> Executor:
-    return LocalExecutor(plan.setup, plan.manifest.id)
+    if not plan.options.ray:
+        return LocalExecutor(plan.setup, plan.manifest.id)
+    if importlib.util.find_spec("ray") is None:
+        raise UsageError("--ray needs the ray extra: pip install 'agentgauge[ray]' (in a checkout, '.[ray]')")
+    from agentgauge.runner.cluster.driver import RayExecutor
+
+    return await RayExecutor.open(plan.options.ray, plan.setup, plan.manifest.id)
 
 
 async def execute(

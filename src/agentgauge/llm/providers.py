@@ -112,3 +112,8 @@ def setting(name: str) -> str | None:
     """The variable `AGENTGAUGE_<name>`, or its `GCAGENTEVAL_` spelling."""
     values = (os.environ.get(f"{prefix}_{name}", "").strip() for prefix in ("AGENTGAUGE", "GCAGENTEVAL"))
     return next(filter(None, values), None)
+
+
+def endpoint_variables() -> list[str]:
+    """The names of those that are set and could choose an endpoint or a model."""
+    return [name for name in os.environ if name.endswith(("_BASE_URL", "_API_BASE", "_MODEL"))]

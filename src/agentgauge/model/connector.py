@@ -91,6 +91,10 @@ class Connector(ABC):
         """Keys to redact, beside those whose variable's name gives them away."""
         return ()
 
+    def variable_names(self) -> Iterable[str]:
+        """What it reads from the environment beside its keys, which a cluster's nodes are then given too."""
+        return ()
+
     @abstractmethod
     def connect(self, session: Session) -> AbstractAsyncContextManager[Play]:
         """Give the function that plays a round. It raises `TrialError`, and is cancelled on a timeout."""

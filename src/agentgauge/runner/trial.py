@@ -46,7 +46,7 @@ class LocalExecutor:
     """Runs trials in this process. Raises `UsageError` where the agent, judge or sandbox cannot be used."""
 
     def __init__(self, setup: RunSetup, run_id: str) -> None:
-        self._connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
+        self.connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
         self.rig = Rig(setup, run_id)
 
     @property
@@ -54,7 +54,7 @@ class LocalExecutor:
         return self.rig.sandbox.protections
 
     async def close(self) -> None:
-        await self._connector.close()
+        await self.connector.close()
         await self.rig.close()
 
     async def run(self, request: TrialRequest) -> TrialRecord:
@@ -71,7 +71,7 @@ class LocalExecutor:
     async def _play(
         self, request: TrialRequest, task: Task, workspace: Workspace, box: Box, started_at: float
     ) -> TrialRecord:
-        talk = Conversation(self.rig, self._connector, request, task, workspace, box)
+        talk = Conversation(self.rig, self.connector, request, task, workspace, box)
         remains = talk.remains
         try:
             fault = await _until_the_agent_has_ended(talk, workspace, box)

@@ -7,6 +7,7 @@ from agentgauge.connectors.openai_compatible.conversation import Conversation, a
 from agentgauge.connectors.openai_compatible.endpoint import endpoint_of
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.connectors.workspace_tools import definitions
+from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import UsageError
 from agentgauge.model.process import Access
@@ -56,6 +57,9 @@ class OpenAICompatible(Connector):
     @property
     def provider(self) -> str | None:
         return self._endpoint.provider.name if self._endpoint.provider else None
+
+    def variable_names(self) -> Iterable[str]:
+        return endpoint_variables()
 
     def identity(self) -> str:
         return f"{self._client.endpoint} {self.model}"

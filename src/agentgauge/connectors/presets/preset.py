@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from agentgauge.connectors.presets.reader import LONGEST_OUTAGE_SEC, Reader
+from agentgauge.connectors.presets.reader import Reader
 from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
-from agentgauge.model.base import Text
+from agentgauge.llm.providers import endpoint_variables
+from agentgauge.model.base import Seconds, Text
 from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -22,12 +23,15 @@ from agentgauge.support.untrusted_files import write_inside
 
 HOME = "home"  # within the trial's folder
 _POLL_SEC = 0.25
+_LONGEST_SILENCE_SEC = 300  # after a failed request; the reply to its retry may be a long one
 
 
 class PresetParams(Program):
     command: Text = ""
     """The CLI's program, where it is not on PATH under its usual name."""
     cwd: Text = "{workspace}"
+    outage_sec: Seconds = 45
+    """How long the CLI may go on retrying a model endpoint that fails."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,7 @@ class Preset(Connector):
         self._params = params.model_copy(update={"command": params.command or self.program})
         self.variables = {name: value for name, value in (os.environ | params.env).items() if value.strip()}
         self.passed = self.credentials()
+        self._endpoint_has_worked = False
 
     @abstractmethod
     def credentials(self) -> dict[str, str]:
@@ -86,6 +91,9 @@ class Preset(Connector):
     def secrets(self) -> Iterable[str]:
         return secrets_in(self.passed | self._params.env)
 
+    def variable_names(self) -> Iterable[str]:
+        return [*self.passed, *endpoint_variables()]
+
     def identity(self) -> str:
         secrets = set(self.secrets())
         return " ".join(f"{name}={value}" for name, value in self.passed.items() if value not in secrets)
@@ -97,7 +105,7 @@ class Preset(Connector):
         async def play(turn: Turn) -> None:
             nonlocal reader
             reader = self.reader(session, reader)
-            finished = await _follow(self._command(session, turn, reader), reader)
+            finished = await self._follow(self._command(session, turn, reader), reader)
             session.recorder.process_ended(replace(finished, stdout=reader.answer, stdout_cut=False))
             self._judge(finished, reader, session.box)
 
@@ -130,45 +138,47 @@ class Preset(Connector):
                 message = f"{self._params.command} {ending(finished.exit_code)} before it began to work"
                 output = reader.stray.text() + finished.stderr
                 raise TrialError(Failure.INFRA_ERROR, with_stderr(message, output, box))
-            if reader.outage_began and not reader.done:
-                raise reader.outage()
+            if reader.outage and not reader.done:
+                raise reader.outage.fault
         require_success(finished, box)
         if not reader.done:
             message = f"{self._params.command} ended without finishing its turn"
             raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))
 
+    async def _follow(self, command: Command, reader: Reader) -> Finished:
+        running = asyncio.create_task(reader.session.box.run(command))
+        try:
+            while not running.done():
+                await self._watch(running, reader)
+            finished = running.result()
+            await reader.poll()
+            reader.feed(b"")
+            reader.end(finished.exit_code)
+            if reader.fatal:
+                raise reader.fatal
+        except BaseException:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+            with contextlib.suppress(TrialError):
+                await reader.poll()
+                reader.end(None)
+            raise
+        finally:
+            reader.settle()
+        return finished
 
-async def _follow(command: Command, reader: Reader) -> Finished:
-    running = asyncio.create_task(reader.session.box.run(command))
-    try:
-        while not running.done():
-            await _watch(running, reader)
-        finished = running.result()
+    async def _watch(self, running: asyncio.Task[Finished], reader: Reader) -> None:
+        """Wait a moment. A CLI retries a failing endpoint for minutes, which must not end as its timeout."""
+        began = time.monotonic()
+        await asyncio.wait([running], timeout=_POLL_SEC)
         await reader.poll()
-        reader.feed(b"")
-        reader.end(finished.exit_code)
+        self._endpoint_has_worked |= reader.has_steps
         if reader.fatal:
             raise reader.fatal
-    except BaseException:
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
-        with contextlib.suppress(TrialError):
-            await reader.poll()
-            reader.end(None)
-        raise
-    finally:
-        reader.settle()
-    return finished
-
-
-async def _watch(running: asyncio.Task[Finished], reader: Reader) -> None:
-    """Wait a moment. While the endpoint is failing, the round's clock stands still."""
-    began = time.monotonic()
-    await asyncio.wait([running], timeout=_POLL_SEC)
-    await reader.poll()
-    if reader.fatal:
-        raise reader.fatal
-    if reader.outage_began:
+        if not (outage := reader.outage):
+            return
         reader.session.recorder.excuse(time.monotonic() - began)
-        if began - reader.outage_began > LONGEST_OUTAGE_SEC:
-            raise reader.outage()
+        lasted, silent = outage.last_seen - outage.began, began - outage.last_seen
+        if lasted > self._params.outage_sec or silent > _LONGEST_SILENCE_SEC:
+            outage.fault.stops_run |= not self._endpoint_has_worked
+            raise outage.fault

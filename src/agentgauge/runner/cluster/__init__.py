@@ -1,0 +1,1 @@
+"""Runs trials on the nodes of a Ray cluster, with no shared disk."""

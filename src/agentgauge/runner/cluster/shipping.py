@@ -1,0 +1,90 @@
+"""Packs files and objects for another machine, where they lie under other paths."""
+
+import io
+import os
+import pickle
+import tarfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from agentgauge.model.errors import UsageError
+from agentgauge.runner.setup import RunSetup
+
+MAX_PROJECT_BYTES = 1 << 30
+
+
+def pack(
+    root: Path, parts: Iterable[Path] = (), leave_out: Callable[[Path], bool] = lambda path: False
+) -> bytes:
+    """An archive of `root`, or of those parts of it."""
+
+    def keep(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        wanted = member.isfile() or member.isdir() or member.issym() or member.islnk()
+        return member if wanted and not leave_out(root / member.name) else None
+
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for part in parts or [root]:
+            archive.add(f"{part}/." if part.is_dir() else part, os.path.relpath(part, root), filter=keep)
+    return buffer.getvalue()
+
+
+def unpack(archive: bytes, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if archive:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="tar")
+
+
+def pack_project(setup: RunSetup) -> bytes:
+    """What the sandbox would let the agent read of the project, less what belongs to this machine."""
+    sandbox = setup.sandbox
+    root, access = sandbox.project_root, sandbox.access
+    named = [*(path.parent for path in access.files), *map(Path, sandbox.confinement.read)]
+    inside = {path for path in named if path.is_relative_to(root) and path.exists()}
+    parts = sorted(path for path in inside if inside.isdisjoint(path.parents))
+    withheld = {*sandbox.hidden, sandbox.work_dir, *map(Path, sandbox.confinement.deny)}
+    size = 0
+
+    def leave_out(path: Path) -> bool:
+        nonlocal size
+        if path in withheld or path.name in (".git", "__pycache__") or path.name.startswith(".env"):
+            return True
+        if (path / "pyvenv.cfg").exists():
+            return True
+        size += path.lstat().st_size
+        if size > MAX_PROJECT_BYTES:
+            raise UsageError(
+                f"the agent's files in {root} are over {MAX_PROJECT_BYTES >> 30} GB; give the agent a "
+                "folder of its own, or leave files out with `confinement.deny`"
+            )
+        return False
+
+    return pack(root, parts, leave_out) if parts else b""
+
+
+def freeze(value: object, places: Mapping[Path, str]) -> bytes:
+    """Pickle it, with each path under one of the places spelled by that place's name."""
+
+    class Freezer(pickle.Pickler):
+        def persistent_id(self, part: Any) -> tuple[str, str] | None:
+            if isinstance(part, Path):
+                for place, name in places.items():
+                    if part.is_relative_to(place):
+                        return name, str(part.relative_to(place))
+            return None
+
+    buffer = io.BytesIO()
+    Freezer(buffer).dump(value)
+    return buffer.getvalue()
+
+
+def thaw(frozen: bytes, root: Path) -> Any:
+    """Each place becomes the folder of its name under `root`."""
+
+    class Thawer(pickle.Unpickler):
+        def persistent_load(self, place: tuple[str, str]) -> Path:
+            return root.joinpath(*place)
+
+    return Thawer(io.BytesIO(frozen)).load()
