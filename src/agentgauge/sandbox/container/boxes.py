@@ -5,7 +5,7 @@ import os
 import signal
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentgauge.model.errors import TrialError
@@ -28,6 +28,7 @@ class Shared:
     mounts: Sequence[str]
     env: Mapping[str, str]
     interpreters: Mapping[str, str]  # the host's, each with the name of the image's
+    pythons: dict[str, str] = field(default_factory=dict)  # by image
 
 
 class ContainerBox(Box):
@@ -159,6 +160,13 @@ class WorkspaceBox(ContainerBox):
     async def open(self) -> None:
         environment.fence_pytest(str(self.root))
         await self._main.start(self._arguments())
+        # By its full path, since checks put scripts called `python3` before it on PATH.
+        if self._image not in (known := self._shared.pythons):
+            reply = await self._main.shell("command -v python3 || command -v python || echo /usr/bin/python3")
+            if reply.code:
+                raise TrialError(Failure.INFRA_ERROR, f"the container does not work: {reply.text}")
+            known[self._image] = reply.text.splitlines()[-1]
+        self.python = known[self._image]
 
     async def _container_for(self, command: Command) -> Container:
         read = tuple(path for path in command.read if not path.is_relative_to(self.root) and path.exists())

@@ -8,6 +8,7 @@ import resource
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -58,9 +59,13 @@ class Engine:
 
     def ulimits(self) -> list[str]:
         """podman asks for more than it has itself, and fails where it may not raise them."""
-        kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC} if self._is_podman else {}
-        hard = {name: resource.getrlimit(kind)[1] for name, kind in kinds.items()}
-        return [f"--ulimit={name}={n}:{n}" for name, n in hard.items() if n != resource.RLIM_INFINITY]
+        if not self._is_podman or sys.platform != "linux":
+            return []
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        # It lowers its own limit of processes to the number of ids.
+        ids = int(Path("/proc/sys/kernel/pid_max").read_text())
+        processes = min(n for n in (resource.getrlimit(resource.RLIMIT_NPROC)[1], ids) if n > 0)
+        return [f"--ulimit=nofile={files}:{files}", f"--ulimit=nproc={processes}:{processes}"]
 
     async def spawn(
         self, *arguments: str, stdin: int | IO[bytes], stderr: int = subprocess.PIPE, limit: int = 1 << 16
