@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY
 from agentgauge.model.run import Cluster, Mean, RunStatus, TaskTally, TrialRow
@@ -55,6 +55,12 @@ class Overview:
         )
         return [(task, path, trials) for (task, path), trials in found.most_common()]
 
+    def read_whole(self) -> Self:
+        """After this, the run may be closed."""
+        for part in ("statistics", "clusters", "unexpected_files"):
+            getattr(self, part)
+        return self
+
     @property
     def lists_every_unexpected_file(self) -> bool:
         return self.summary.caveats.unexpected_files <= _TRIALS_READ_FOR_FILES
@@ -82,12 +88,12 @@ class Overview:
     def denominator(self, mean: Mean, _: Words) -> str:
         return _("{scored} of {counted} scored", scored=mean.scored, counted=self.counted)
 
-    def notices(self, _: Words) -> list[Notice]:
-        """What a reader must know before trusting the totals."""
-        warnings = (Notice("warn", text) for text in self._warnings(_))
+    def notices(self, _: Words, *, live: bool = False) -> list[Notice]:
+        """What a reader must know before trusting the totals. A `live` page shows the progress itself."""
+        warnings = (Notice("warn", text) for text in self._warnings(_, live))
         return [*warnings, *(Notice("info", text) for text in self._remarks(_))]
 
-    def _warnings(self, _: Words) -> Iterator[str]:
+    def _warnings(self, _: Words, live: bool) -> Iterator[str]:
         manifest, summary = self.manifest, self.summary
         progress = {"done": summary.total, "planned": manifest.planned}
         if manifest.status is RunStatus.INTERRUPTED:
@@ -99,7 +105,7 @@ class Overview:
                 reason=reason,
                 **progress,
             )
-        elif summary.total < manifest.planned:
+        elif summary.total < manifest.planned and not live:
             yield _("Partial run: the totals cover {done} of {planned} trials.", **progress)
         if summary.errors:
             yield _.plural(

@@ -10,6 +10,7 @@ from agentgauge.model.clip import clip
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.reports import words
 from agentgauge.reports.overview import standing, unscored
+from agentgauge.reports.trial_view import named_texts
 from agentgauge.support.output import one_line, printable
 
 ASSETS = Path(__file__).with_name("assets")
@@ -62,6 +63,7 @@ def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
         moment=words.moment,
         line=one_line,
         folded=_folded,
+        fields=named_texts,
         standing=standing,
         unscored=lambda mean: unscored(mean, translate),
     )

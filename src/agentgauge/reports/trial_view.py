@@ -87,11 +87,11 @@ class TrialView:
 
 
 def _fields(step: Step) -> list[tuple[str, str]]:
-    fields = _named(step.input, "input") if step.input is not None else []
-    return fields + _named(step.model_extra or {}, "…")
+    fields = named_texts(step.input, "input") if step.input is not None else []
+    return fields + named_texts(step.model_extra or {})
 
 
-def _named(value: Any, whole: str) -> list[tuple[str, str]]:
+def named_texts(value: Any, whole: str = "…") -> list[tuple[str, str]]:
     """Text is shown as text rather than as JSON, so that code in a tool's input keeps its lines."""
     items = value.items() if isinstance(value, dict) and len(value) <= _MAX_FIELDS else [(whole, value)]
     return [(clip(str(name), 100), _as_text(item)) for name, item in items]

@@ -5,12 +5,10 @@ import io
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from agentgauge.model.trace import Usage
 from agentgauge.reports.codes import CODES
 
-Language = Literal["en", "zh"]
 LOCALES = Path(__file__).with_name("locales")
 UNKNOWN = "–"
 

@@ -23,10 +23,10 @@ function switchTheme() {
 }
 
 function localiseTimes(within) {
-  const format = new Intl.DateTimeFormat(root.lang, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
-  for (const time of all("time[data-at]", within)) {
-    time.title ||= time.textContent;
-    time.textContent = format.format(time.dataset.at * 1000);
+  const long = new Intl.DateTimeFormat(root.lang, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+  const short = new Intl.DateTimeFormat(root.lang, { month: "short", day: "numeric" });
+  for (const time of all("[data-at]", within)) {
+    time.textContent = ("short" in time.dataset ? short : long).format(time.dataset.at * 1000);
   }
 }
 

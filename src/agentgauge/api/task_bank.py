@@ -1,0 +1,124 @@
+"""The suites of a project, for a long-lived caller that must not reach any other file."""
+
+import itertools
+import os
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentgauge.api.planning import open_suite
+from agentgauge.api.refusals import NotFound, Refused
+from agentgauge.config.project import Project
+from agentgauge.model.base import Recorded
+from agentgauge.model.errors import UsageError
+from agentgauge.model.run import TaskInfo
+from agentgauge.model.task import BrokenTask, Task
+from agentgauge.support.untrusted_files import open_inside
+from agentgauge.tasks.suite import BUNDLED_SUITES, Suite
+
+MAX_LISTED_FIXTURES = 500
+MAX_FIXTURE_BYTES = 200_000
+_QUICK_LOAD_SEC = 0.05
+
+
+class BankEntry(TaskInfo):
+    number: int
+    problems: list[str] = []
+    """Why the task does not load."""
+
+
+class Fixture(Recorded):
+    path: str
+    size: int
+    text: str | None
+    """Its first 200 kB; None for a binary file."""
+
+
+def suite_names(project: Project) -> list[str]:
+    """The default comes first. A project's own suite has the name that its runs record."""
+    folder = project.tasks_dir
+    if not folder.exists() and project.app.tasks_dir == type(project.app)().tasks_dir:
+        return list(BUNDLED_SUITES)
+    name = str(folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder)
+    return [f"./{name}" if name in BUNDLED_SUITES else name, *BUNDLED_SUITES]
+
+
+def known_suite(project: Project, name: str | None) -> str:
+    names = suite_names(project)
+    if name is not None and name not in names:
+        raise NotFound("There is no suite {suite}.", suite=name[:200])
+    return name or names[0]
+
+
+class TaskBank:
+    """A small suite is read for each request. A big one is answered from memory, and read again behind."""
+
+    def __init__(self) -> None:
+        self._slow: dict[tuple[Path, str], tuple[Suite, float]] = {}  # with when it is next worth reading
+
+    def suite(self, project: Project, name: str | None = None) -> Suite:
+        name = known_suite(project, name)
+        key = (project.root, name)
+        if (kept := self._slow.get(key)) is None:
+            return self._read(project, name)
+        suite, due = kept
+        if time.monotonic() > due:
+            self._slow[key] = (suite, float("inf"))
+            threading.Thread(target=self.read_ahead, args=(project, name), daemon=True).start()
+        return suite
+
+    def read_ahead(self, project: Project, name: str) -> None:
+        try:
+            self._read(project, name)
+        except UsageError:  # the next request meets it too, and reports it
+            self._slow.pop((project.root, name), None)
+
+    def _read(self, project: Project, name: str) -> Suite:
+        started = time.thread_time()
+        suite = open_suite(project, name)
+        took = time.thread_time() - started
+        if took > _QUICK_LOAD_SEC and len(suite.tasks) > 50:
+            self._slow[project.root, name] = (suite, time.monotonic() + 5 * took)
+        else:
+            self._slow.pop((project.root, name), None)
+        return suite
+
+
+def entry(number: int, task: Task | BrokenTask) -> BankEntry:
+    problems = list(map(str, task.problems)) if isinstance(task, BrokenTask) else []
+    return BankEntry(number=number, problems=problems, **vars(task.info))
+
+
+def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:
+    for number, task in enumerate(suite.tasks, 1):
+        if task.id == task_id:
+            return number, task
+    raise NotFound("The suite {suite} has no task {task}.", suite=suite.name, task=task_id[:200])
+
+
+def fixture_paths(task: Task | BrokenTask) -> list[str]:
+    """One more than the limit means that there are more."""
+
+    def walk(root: Path) -> Iterator[str]:
+        for folder, folders, files in os.walk(root):
+            folders.sort()
+            for name in sorted(files):
+                yield os.fsencode(os.path.relpath(f"{folder}/{name}", root)).decode(errors="replace")
+
+    if isinstance(task, BrokenTask) or task.fixtures is None:
+        return []
+    return list(itertools.islice(walk(task.fixtures), MAX_LISTED_FIXTURES + 1))
+
+
+def read_fixture(task: Task | BrokenTask, path: str) -> Fixture:
+    """Links are not followed."""
+    if isinstance(task, BrokenTask) or task.fixtures is None:
+        raise NotFound("This task has no fixtures.")
+    try:
+        with open_inside(task.fixtures, path) as file:
+            size, content = os.fstat(file.fileno()).st_size, file.read(MAX_FIXTURE_BYTES)
+    except OSError as error:
+        raise Refused("{path} cannot be shown: {cause}", path=path[:200], cause=error.strerror) from None
+    text = None if b"\0" in content else content.decode("utf-8-sig", errors="replace")
+    return Fixture(path=path, size=size, text=text)

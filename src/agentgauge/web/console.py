@@ -1,0 +1,47 @@
+"""What the console's pages and its API share."""
+
+import gc
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from agentgauge.api.browsing import Results
+from agentgauge.api.judges import load_console
+from agentgauge.api.task_bank import TaskBank, known_suite
+from agentgauge.config.project import Project
+
+
+@dataclass(frozen=True)
+class Console:
+    started_with: Project
+    results: Results
+    bank: TaskBank = field(default_factory=TaskBank)
+
+    @property
+    def root(self) -> Path:
+        return self.started_with.root
+
+    def project(self) -> Project:
+        """Read each time, so that an edit of the config needs no restart."""
+        return load_console(self.root)[1]
+
+    def read_ahead(self) -> None:
+        self.bank.read_ahead(self.started_with, known_suite(self.started_with, None))
+        self.results.read_ahead()
+        # A full collection would walk all of that in the middle of some page.
+        gc.freeze()
+
+
+def _console(request: Request) -> Console:
+    console: Console = request.app.state.console
+    return console
+
+
+TheConsole = Annotated[Console, Depends(_console)]
+# SQLite takes no integer past 64 bits.
+Ordinal = Annotated[int, Query(ge=1, le=10**9)]
+OptionalOrdinal = Annotated[int | None, Query(ge=1, le=10**9)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=1000)]

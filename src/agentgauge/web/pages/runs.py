@@ -1,0 +1,109 @@
+"""The list of runs, one run, and one trial."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from agentgauge.api.browsing import Listing
+from agentgauge.reports.trial_view import Limits, TrialView
+from agentgauge.store.reader import TrialQuery
+from agentgauge.web.console import Offset, Ordinal, TheConsole
+from agentgauge.web.rendering import Paging, render
+from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
+
+router = APIRouter()
+LIMITS = Limits(text=30_000, files=100, diff_lines=3000)
+RunOrder = Literal["started", "agent", "pass_rate", "score", "cost"]
+_SORT_KEYS: dict[RunOrder, Callable[[Listing], Any]] = {
+    "started": lambda listing: listing.run.id,
+    "agent": lambda listing: listing.run.agent,
+    "pass_rate": lambda listing: listing.summary.pass_rate,
+    "score": lambda listing: listing.summary.score,
+    "cost": lambda listing: listing.summary.usage.agent.cost_usd,
+}
+
+
+def _searched_text(listing: Listing) -> str:
+    run = listing.run
+    return " ".join(filter(None, (run.id, run.agent, run.model, run.label, run.suite))).lower()
+
+
+@router.get("/")
+def runs_page(
+    request: Request,
+    console: TheConsole,
+    agent: str = "",
+    status: str = "",
+    search: str = "",
+    order: RunOrder | None = None,
+    descending: bool = False,
+    page: Ordinal = 1,
+) -> Response:
+    found = console.results.all()
+    runs = [
+        listing
+        for listing in found.runs
+        if agent in ("", listing.run.agent)
+        and status in ("", listing.run.status)
+        and search.strip().lower() in _searched_text(listing)
+    ]
+    order, descending = order or "started", descending or order is None
+    key = _SORT_KEYS[order]
+    known = sorted((listing for listing in runs if key(listing) is not None), key=key, reverse=descending)
+    runs = known + [listing for listing in runs if key(listing) is None]
+    paging = Paging.of(page, 50, len(runs))
+    return render(
+        request,
+        "runs.html",
+        found=found,
+        runs=runs[paging.start : paging.end],
+        paging=paging,
+        agents=sorted({listing.run.agent for listing in found.runs}),
+        going=any(listing.run.status == "running" for listing in found.runs),
+        query={"agent": agent, "status": status, "search": search, "order": order, "descending": descending},
+    )
+
+
+@router.get("/runs/{run_id}")
+def run_page(
+    request: Request, console: TheConsole, run_id: str, run: TheRun, query: TheQuery, page: Ordinal = 1
+) -> Response:
+    overview = console.results.overview(run_id)
+    paging = Paging.of(page, 100, run.count(query))
+    return render(
+        request,
+        "run.html",
+        run_id=run_id,
+        overview=overview,
+        listing=Listing(run=overview.manifest, summary=overview.summary),
+        previous=console.results.before(run_id),
+        rows=list(run.rows(replace(query, offset=paging.start, limit=paging.size))),
+        query=query,
+        paging=paging,
+    )
+
+
+@router.get("/runs/{run_id}/trial")
+def trial_page(request: Request, run_id: str, run: TheRun, trial: TheTrial) -> Response:
+    earlier, later = run.neighbours(trial)
+    return render(
+        request,
+        "trial.html",
+        run_id=run_id,
+        view=TrialView(run, trial, LIMITS),
+        task=run.task(trial.task),
+        attempts=run.attempts(trial.task, trial.repeat),
+        repeats=list(run.rows(TrialQuery(task=trial.task, limit=20, offset=max(0, trial.repeat - 10)))),
+        earlier=earlier,
+        later=later,
+    )
+
+
+@router.get("/runs/{run_id}/trial/steps")
+def steps_fragment(
+    request: Request, run: TheRun, trial: TheTrial, start: Offset, anchor: Literal["step-", "a-", "b-"]
+) -> Response:
+    """The rest of a long trace, which its page fetches piece by piece."""
+    return render(request, "steps.html", view=TrialView(run, trial, LIMITS), start=start, anchor=anchor)

@@ -1,0 +1,5 @@
+"""The JSON API, under /api."""
+
+from agentgauge.web.routes import project, runs
+
+ROUTERS = (runs.router, project.router)

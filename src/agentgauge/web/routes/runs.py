@@ -1,0 +1,185 @@
+"""Runs, their trials and their reports."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO, Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.responses import StreamingResponse
+
+from agentgauge.api.browsing import Listing, RunList, TrendPoint, find_trial
+from agentgauge.api.launching import RunRequest, cancel, launch
+from agentgauge.api.task_bank import known_suite
+from agentgauge.model.base import Recorded
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import Cluster, TrialRow
+from agentgauge.model.settings import Language
+from agentgauge.model.trace import Step
+from agentgauge.model.trial import Trial
+from agentgauge.regression.compare import Comparison
+from agentgauge.reports.diff import FileDiff, file_diff
+from agentgauge.reports.html_report import content_policy
+from agentgauge.reports.overview import Overview
+from agentgauge.reports.write import write_report
+from agentgauge.stats.reliability import Statistics
+from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
+from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
+
+router = APIRouter(tags=["runs"])
+_MEDIA_TYPES = {"report.html": "text/html", "report.md": "text/markdown", "report.json": "application/json"}
+
+
+class Started(Recorded):
+    runs: list[str]
+
+
+class RunDetail(Listing):
+    statistics: Statistics
+    clusters: list[Cluster]
+
+
+class TrialList(Recorded):
+    total: int
+    """Of those that match, before `offset` and `limit`."""
+    trials: list[TrialRow]
+
+
+def _trial_query(
+    task: str | None = None,
+    standing: Standing | None = None,
+    failure: Failure | None = None,
+    cause: str | None = None,
+    search: Annotated[str, Query(max_length=500)] = "",
+    order: Order = "failures_first",
+    descending: bool = False,
+) -> TrialQuery:
+    return TrialQuery(task, standing, failure, cause, search.strip(), order=order, descending=descending)
+
+
+def _open_run(console: TheConsole, run_id: str) -> Iterator[RunFile]:
+    with console.results.open(run_id) as run:
+        yield run
+
+
+TheRun = Annotated[RunFile, Depends(_open_run, scope="function")]
+
+
+def _trial(run: TheRun, task: str, repeat: Ordinal = 1, attempt: OptionalOrdinal = None) -> Trial:
+    return find_trial(run, task, repeat, attempt)
+
+
+TheTrial = Annotated[Trial, Depends(_trial)]
+TheQuery = Annotated[TrialQuery, Depends(_trial_query)]
+
+
+@router.get("/runs")
+def list_runs(
+    console: TheConsole, agent: str | None = None, offset: Offset = 0, limit: Limit = 100
+) -> RunList:
+    """Those of the console and of the command line alike."""
+    found = console.results.all()
+    runs = [listing for listing in found.runs if agent in (None, listing.run.agent)]
+    return RunList(runs=runs[offset : offset + limit], unreadable=found.unreadable)
+
+
+@router.post("/runs", status_code=201)
+def start_runs(console: TheConsole, request: RunRequest) -> Started:
+    """Start one run for each agent. The answer comes once the first has started."""
+    project = console.project()
+    # Refused here, where it costs no process.
+    known_suite(project, request.suite)
+    for agent in request.agents:
+        project.agent(agent)
+    return Started(runs=launch(project, request))
+
+
+@router.get("/runs/{run_id}")
+def get_run(console: TheConsole, run_id: str) -> RunDetail:
+    overview = console.results.overview(run_id)
+    return RunDetail(
+        run=overview.manifest,
+        summary=overview.summary,
+        statistics=overview.statistics,
+        clusters=overview.clusters,
+    )
+
+
+@router.post("/runs/{run_id}/cancel", status_code=204)
+def cancel_run(console: TheConsole, run_id: str) -> None:
+    """The run ends within moments, and keeps its finished trials."""
+    cancel(console.results, run_id)
+
+
+@router.post("/runs/{run_id}/resume")
+def resume_run(console: TheConsole, run_id: str) -> Started:
+    """Run the trials that are missing, or that met an infrastructure fault."""
+    return Started(runs=launch(console.project(), console.results.path(run_id).stem))
+
+
+@router.get("/runs/{run_id}/trials")
+def list_trials(run: TheRun, query: TheQuery, offset: Offset = 0, limit: Limit = 100) -> TrialList:
+    return TrialList(
+        total=run.count(query), trials=list(run.rows(replace(query, offset=offset, limit=limit)))
+    )
+
+
+@router.get("/runs/{run_id}/trial")
+def get_trial(trial: TheTrial) -> Trial:
+    return trial
+
+
+@router.get("/runs/{run_id}/trial/steps")
+def list_steps(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Limit = 1000) -> list[Step]:
+    return list(run.steps(trial, offset, limit))
+
+
+@router.get("/runs/{run_id}/trial/changes")
+def list_changes(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Limit = 100) -> list[FileDiff]:
+    """What the agent did to the workspace."""
+    changes = [change for change in run.remains(trial).changes if change.by_agent]
+    return [file_diff(run, change) for change in changes[offset : offset + limit]]
+
+
+@router.get(
+    "/runs/{run_id}/reports/{name}",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
+)
+def get_report(
+    run: TheRun,
+    name: Literal["report.html", "report.md", "report.json"],
+    lang: Language = "en",
+    download: bool = False,
+) -> StreamingResponse:
+    """Built from the run file, so every run has its reports and not only the latest."""
+    # Written out first: a slow reader must not hold the run file open.
+    out = io.TextIOWrapper(tempfile.TemporaryFile(), encoding="utf-8", errors="replace")  # noqa: SIM115
+    write_report(Overview(run), name, lang, out)
+    saved_as = quote(f"{run.path.stem}-{name}")
+    headers = {
+        "content-security-policy": f"{content_policy()}; frame-ancestors 'none'",
+        "content-disposition": f'{"attachment" if download else "inline"}; filename="{saved_as}"',
+    }
+    return StreamingResponse(_chunks(out.detach()), headers=headers, media_type=_MEDIA_TYPES[name])
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(1 << 18):
+            yield chunk
+
+
+@router.get("/compare")
+def compare_runs(console: TheConsole, run: Annotated[list[str], Query()]) -> Comparison:
+    """Each later run against the first, task by task."""
+    return console.results.compare(run)
+
+
+@router.get("/trend")
+def get_trend(console: TheConsole, agent: str, suite: str, limit: Limit = 50) -> list[TrendPoint]:
+    """The agent's last ended runs on the suite, oldest first."""
+    return console.results.trend(agent, suite, limit)

@@ -1,0 +1,196 @@
+// Keeps pages current, and sends changes to the JSON API. The server renders everything.
+"use strict";
+
+// The cookie only reads. Changes need the key, kept where no other port of this host can see it.
+{
+  const address = new URL(location);
+  if (address.searchParams.has("token") && document.currentScript.hasAttribute("data-holds-key")) {
+    remembered("key", address.searchParams.get("token"));
+  }
+  address.searchParams.delete("token");
+  address.searchParams.delete("lang");
+  history.replaceState(null, "", address);
+}
+
+const toast = () => document.querySelector(".toast");
+
+function complain(message) {
+  toast().hidden = !message;
+  toast().firstElementChild.textContent = message;
+}
+
+async function reach(address, options) {
+  try {
+    return await fetch(address, options);
+  } catch {
+    throw new Error(toast().dataset.offline);
+  }
+}
+
+async function api(method, address, body) {
+  const headers = { "content-type": "application/json", authorization: `Bearer ${remembered("key") ?? ""}` };
+  const response = await reach(address, { method, headers, body: body && JSON.stringify(body) });
+  const reply = await response.json().catch(() => null);
+  if (!response.ok) throw new Error(reply?.detail ?? response.statusText);
+  return reply;
+}
+
+async function whileBusy(button, work) {
+  button.disabled = true;
+  complain("");
+  try {
+    await work();
+  } catch (error) {
+    complain(error.message);
+  } finally {
+    button.disabled = false;
+  }
+}
+
+async function fetchPage(address) {
+  const response = await reach(address);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok) throw new Error((page.querySelector(".empty pre") ?? page.querySelector("title"))?.textContent);
+  localiseTimes(page);
+  return page;
+}
+
+// What each region last held as the server sent it, so that one which has not changed is left alone.
+const served = new Map();
+let latestRequest = 0;
+let nextRefresh;
+let pointerIsDown = false;
+
+function replaceRegion(region, fresh) {
+  const html = fresh.outerHTML;
+  if (served.get(region.id) === html) return;
+  served.set(region.id, html);
+  const focused = region.contains(document.activeElement) && document.activeElement;
+  const same = (old) => (old.id ? document.getElementById(old.id) : all("a", fresh).find((a) => a.href === old.href));
+  const kept = all("input[id]:checked, details[id][open]", region);
+  region.replaceWith(fresh);
+  for (const old of kept) same(old)?.toggleAttribute(old.open ? "open" : "checked", true);
+  if (focused) same(focused)?.focus({ preventScroll: true });
+}
+
+async function refresh({ asked = true } = {}) {
+  const request = ++latestRequest;
+  const started = performance.now();
+  clearTimeout(nextRefresh);
+  try {
+    const page = asked || !document.hidden ? await fetchPage(location) : null;
+    if (request !== latestRequest) return;
+    // Never pull text from under someone who is selecting or clicking it.
+    if (page && (asked || (!pointerIsDown && getSelection().isCollapsed))) {
+      for (const region of all("[data-region]")) {
+        const fresh = page.getElementById(region.id);
+        if (fresh && region.isConnected) replaceRegion(region, fresh);
+      }
+      countPicked();
+    }
+    if (toast().firstElementChild.textContent === toast().dataset.offline) complain("");
+  } catch (error) {
+    complain(error.message);
+  }
+  planRefresh(performance.now() - started);
+}
+
+function planRefresh(lastTook = 0) {
+  const seconds = document.querySelector("[data-refresh]")?.dataset.refresh;
+  clearTimeout(nextRefresh);
+  // A huge run is polled less often, which leaves the machine to the run itself.
+  if (seconds) nextRefresh = setTimeout(() => refresh({ asked: false }), Math.max(seconds * 1000, lastTook * 5));
+}
+
+let typing;
+function filter(form) {
+  const address = new URL(location);
+  address.searchParams.delete("page");
+  for (const [name, value] of new FormData(form)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  history.replaceState(null, "", address);
+  clearTimeout(typing);
+  typing = setTimeout(refresh, 120);
+}
+
+function countPicked() {
+  for (const button of all("[data-needs-two]")) button.disabled = all("#picked :checked").length < 2;
+}
+
+async function loadRest(placeholder) {
+  while (placeholder) {
+    const page = await fetchPage(placeholder.dataset.rest);
+    const next = page.querySelector("[data-rest]");
+    const wanted = location.hash && page.getElementById(location.hash.slice(1));
+    placeholder.replaceWith(...page.body.children);
+    // Arriving after the page has loaded, the step is not yet the address's target.
+    if (wanted) location.replace(location.hash);
+    placeholder = next;
+  }
+}
+
+async function act(button) {
+  const { post, confirm: question } = button.dataset;
+  if (question && !confirm(question)) return;
+  await whileBusy(button, async () => {
+    await api(post ? "POST" : "DELETE", post ?? button.dataset.delete);
+    await refresh();
+  });
+}
+
+addEventListener("click", async (event) => {
+  const on = (selector) => event.target.closest(selector);
+  for (const menu of all(".menu[open]")) if (!menu.firstElementChild.contains(event.target)) menu.open = false;
+  if (on("[data-dismiss]")) complain("");
+  if (on("[data-post], [data-delete]")) await act(on("button"));
+  if (on("[data-language]")) {
+    const address = new URL(location);
+    address.searchParams.set("lang", on("a").dataset.language);
+    on("a").href = address;
+  }
+  if (on("[data-swap]") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    const card = on("a").dataset.swap === "top" && on(".card");
+    history.replaceState(null, "", on("a").href);
+    await refresh();
+    if (card) card.scrollIntoView();
+  }
+});
+
+addEventListener("input", ({ target }) => {
+  if (target.form?.matches("[data-filter]")) filter(target.form);
+  if (target.dataset.kind) document.querySelector(".trace").classList.toggle(`no-${target.dataset.kind}`, !target.checked);
+  countPicked();
+});
+
+addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.matches("[data-filter], #judge")) event.preventDefault();
+  if (!form.matches("#judge")) return;
+  const { name, ...judge } = Object.fromEntries([...new FormData(form)].map(([key, text]) => [key, text.trim() || null]));
+  await whileBusy(form.querySelector("button"), async () => {
+    await api("PUT", `/api/judges/${encodeURIComponent(name ?? "")}`, judge);
+    location.assign("/judges");
+  });
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    complain("");
+    for (const menu of all(".menu[open]")) menu.open = false;
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), select")) return;
+  all("[data-key]").find((link) => link.dataset.key === event.key)?.click();
+});
+
+addEventListener("pointerdown", (event) => (pointerIsDown = event.button === 0 && !event.target.closest("select")));
+for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pointerIsDown = false));
+addEventListener("pageshow", countPicked);
+
+addEventListener("DOMContentLoaded", () => {
+  for (const region of all("[data-region]")) served.set(region.id, region.outerHTML);
+  for (const placeholder of all("[data-rest]")) loadRest(placeholder).catch((error) => complain(error.message));
+  planRefresh();
+});
