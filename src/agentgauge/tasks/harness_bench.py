@@ -42,12 +42,12 @@ def _mentions(folder: Path, name: str, word: str) -> bool:
 
 class HarnessBenchFormat(TaskFormat):
     def recognises(self, folder: Path, names: frozenset[str]) -> bool:
-        if "task.yaml" not in names:
+        if "task.yaml" not in names or not any(name.endswith(".py") for name in names):
             return False
         # A native task may use a script of that name, but then one of its checks names it.
         if _USUAL_ORACLE in names and not _mentions(folder, "ground_truth.json", f'"{_USUAL_ORACLE}"'):
             return True
-        return _mentions(folder, "task.yaml", "oracle_module:")
+        return _mentions(folder, "task.yaml", "oracle_module")
 
     def load(self, folder: Path) -> Task:
         document = read_yaml(find_file(folder, "task.yaml") or folder / "task.yaml")
@@ -64,7 +64,7 @@ class HarnessBenchFormat(TaskFormat):
         if has_hooks:
             _source(_named_file(document, "hooks_module", keys.hooks_module))
         fixtures = folder / keys.fixtures_dir
-        check = {"type": "oracle", "script": keys.oracle_module, "hooks": keys.hooks_module}
+        check = {"type": "oracle", "id": "oracle", "script": keys.oracle_module, "hooks": keys.hooks_module}
         return Task(
             id=keys.task_id or folder.name,
             folder=folder,

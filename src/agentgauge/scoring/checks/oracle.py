@@ -32,8 +32,10 @@ class Oracle(Check):
             report = await run_program(
                 evidence, "oracle", job, cwd=evidence.workspace, timeout_sec=TIMEOUT_SEC
             )
-        if gap := _beyond_the_run_file(evidence, job["source"]):
-            evidence.remains.gaps.append(gap)
+        if "mtime" in job["source"]:
+            evidence.remains.gaps.append(
+                "the oracle reads the times of files, which a run file does not keep"
+            )
         return Finding(False, report["failed"]) if "failed" in report else _finding(report)
 
     def _job(self, evidence: Evidence, copy: Path) -> dict[str, Any]:
@@ -65,19 +67,6 @@ def _requirements(task: Task) -> str:
     return " ".join(["pytest", *(file.read_text(errors="replace") for file in files)]).lower()
 
 
-def _beyond_the_run_file(evidence: Evidence, source: str) -> str | None:
-    """What the oracle may look at that a run file does not keep, so that `rescore` must leave it alone."""
-    if "mtime" in source:
-        return "the oracle reads the times of files"
-    root, workspace = f"{evidence.box.root}/", str(evidence.workspace)
-    if any(
-        path.startswith(root) and not path.startswith(workspace)
-        for path in evidence.remains.variables.values()
-    ):
-        return "the task keeps files beside the workspace"
-    return None
-
-
 def _finding(report: dict[str, Any]) -> Finding:
     result = report["result"] if isinstance(report["result"], dict) else {}
     given = result.get("outcome_score", result.get("score"))
@@ -96,6 +85,6 @@ def _finding(report: dict[str, Any]) -> Finding:
     return Finding(
         passed=score == 1,
         credit=score,
-        detail=f"the oracle gave {score:g}" + (f"; failed: {', '.join(causes)}" if causes else ""),
+        detail=f"it gave {score:g}" + (f"; failed: {', '.join(causes)}" if causes else ""),
         actual="\n".join(lines) or None,
     )

@@ -1,0 +1,27 @@
+import shutil
+import subprocess
+import sys
+
+from tests.project import REPOSITORY, Project
+
+
+def test_an_installed_package_adds_a_check_an_evaluator_a_hook_and_a_connector(tmp_path):
+    project = Project(shutil.copytree(REPOSITORY / "examples/extension", tmp_path / "project"))
+    assert "unknown connector 'parrot'" in project.cli("run", "--agent", "polly", code=2).stderr
+
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
+    install = [sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path / "site", project.root]
+    subprocess.run(install, check=True, capture_output=True)
+    project.env["PYTHONPATH"] = str(tmp_path / "site")
+
+    trial = project.trial(agent="polly")
+    assert (trial["verdict"], trial["score"]) == ("pass", 0.5)
+    assert trial["dimensions"]["process"]["detail"] == "1 of 2 calls were new"
+    assert [check["type"] for check in trial["dimensions"]["outcome"]["checks"]] == [
+        "word_count",
+        "answer_matches",
+    ]
+    assert project.trial(agent="noop")["verdict"] == "fail"
+
+    project.agent("polly", connector="parrot", params={"time": 2})
+    assert "the nearest valid key is 'times'" in project.cli("run", "--agent", "polly", code=2).stderr
