@@ -1,8 +1,10 @@
 """What the connectors that start a program share: its settings, what it may read, and how it failed."""
 
+import contextlib
 import os
 import re
 import signal
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from agentgauge.model.base import Text, TextList, Written
-from agentgauge.model.connector import Session, Turn
+from agentgauge.model.connector import Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.placeholders import fill
@@ -63,6 +65,17 @@ def filled(template: Any, turn: Turn) -> Any:
     if isinstance(template, list):
         return [filled(value, turn) for value in template]
     return turn.fill(template) if isinstance(template, str) else template
+
+
+@contextlib.contextmanager
+def starting_up(recorder: Recorder, at_most: float) -> Iterator[None]:
+    """Stops the round's clock, so that a server which never comes up is not taken for a slow agent."""
+    started, advance = time.monotonic(), 2 * at_most
+    recorder.excuse(advance)
+    try:
+        yield
+    finally:
+        recorder.excuse(time.monotonic() - started - advance)
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:

@@ -14,6 +14,7 @@ from acp.utils import serialize_params
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
+from agentgauge.connectors.programs import starting_up
 from agentgauge.connectors.traces.steps import text_of
 from agentgauge.connectors.traces.usage import at, objects
 from agentgauge.model.clip import clip
@@ -71,7 +72,9 @@ class Dialogue:
     async def play(self, turn: Turn) -> None:
         if not self._connection:
             await self._start(turn)
-        request = schema.PromptRequest(session_id=self._id, prompt=[acp.text_block(turn.prompt)])
+        request = schema.PromptRequest(
+            session_id=self._id, prompt=[schema.TextContentBlock(type="text", text=turn.prompt)]
+        )
         try:
             reply = await self._ask("session_prompt", request)
         except BaseException:
@@ -91,11 +94,12 @@ class Dialogue:
         requests = Requests(box.workspace, self._updates)
         self._connection = Connection(requests.answer, _Transport(self._peer, self._updates))
         try:
-            async with asyncio.timeout(seconds):
-                await self._open_session()
+            with starting_up(self._session.recorder, seconds):
+                async with asyncio.timeout(seconds):
+                    await self._open_session()
         except TimeoutError:
             message = f"the ACP agent did not start within {seconds:g} s (`start_timeout_sec`)"
-            raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message)) from None
+            raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message), stops_run=True) from None
 
     async def _open_session(self) -> None:
         files = schema.FileSystemCapabilities(read_text_file=True, write_text_file=True)

@@ -24,7 +24,9 @@ from mcp.shared.message import SessionMessage
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
 from agentgauge.connectors.mcp_client.settings import McpServer
+from agentgauge.connectors.programs import starting_up
 from agentgauge.connectors.traces.steps import storable
+from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -94,12 +96,16 @@ class McpConnection:
         # The SDK cancels the task that holds a client when its transport fails, so that task is a spare one.
         self._holder = asyncio.create_task(self._hold(transport))
         waits: list[asyncio.Future[Any]] = [self._holder, self._client]
-        await asyncio.wait(waits, timeout=settings.start_timeout_sec, return_when=asyncio.FIRST_COMPLETED)
+        seconds = settings.start_timeout_sec
+        with starting_up(self._session.recorder, seconds):
+            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if self._client.done():
             return
         if self._holder.done():
             raise self._error("did not start", self._holder.exception())
-        raise self._error(f"did not start within {settings.start_timeout_sec:g} s (`start_timeout_sec`)")
+        error = self._error(f"did not start within {seconds:g} s (`start_timeout_sec`)")
+        error.stops_run = True  # or every trial would wait as long
+        raise error
 
     async def call(
         self, tool: str, arguments: dict[str, Any], on_progress: Callable[[str], None] | None = None
@@ -148,8 +154,11 @@ class McpConnection:
             if response.request.method == "POST":
                 self._status = response.status_code
 
+        proxy = proxy_for(web_address(url))
         async with (
             httpx2.AsyncClient(
+                proxy=str(proxy) if proxy else None,
+                trust_env=False,
                 headers=headers,
                 verify=_tls(),
                 timeout=httpx2.Timeout(None, connect=self._settings.start_timeout_sec),

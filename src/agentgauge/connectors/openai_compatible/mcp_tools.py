@@ -1,7 +1,6 @@
 """The tools of a trial's MCP servers, as a model is offered them."""
 
 import contextlib
-import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -24,7 +23,8 @@ class McpTools:
         """Start the servers, and give the definitions of their tools."""
         definitions = []
         for server, settings in self._servers.items():
-            connection = await self._connect(settings, turn)
+            connection = await self._connections.enter_async_context(McpConnection(settings, self._session))
+            await connection.start(turn)
             for tool in connection.tools:
                 name = _free_name(tool.name, server, {*taken, *self._routes})
                 self._routes[name] = (connection, tool.name)
@@ -34,21 +34,6 @@ class McpTools:
                     {"name": name, "description": tool.description or "", "parameters": schema}
                 )
         return definitions
-
-    async def _connect(self, settings: McpServer, turn: Turn) -> McpConnection:
-        """The start of a server is none of the model's doing, so the round's clock waits for it."""
-        connection = await self._connections.enter_async_context(McpConnection(settings, self._session))
-        excuse, started, advance = (
-            self._session.recorder.excuse,
-            time.monotonic(),
-            2 * settings.start_timeout_sec,
-        )
-        excuse(advance)
-        try:
-            await connection.start(turn)
-        finally:
-            excuse(time.monotonic() - started - advance)
-        return connection
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Result:
         connection, own_name = self._routes[name]

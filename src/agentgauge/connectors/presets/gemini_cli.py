@@ -34,7 +34,7 @@ class GeminiReader(Reader):
     def take(self, event: Event) -> None:
         kind = event.get("type")
         if kind == "message" and event.get("role") == "assistant":
-            self.outage_began = None
+            self.outage = None
             self._deltas.append(text_of(event.get("content")))
             return
         self._end_message()

@@ -36,7 +36,7 @@ class OpencodeReader(Reader):
         self.conversation = text_of(event.get("sessionID")) or self.conversation
         kind, part = event.get("type"), event.get("part")
         if kind == "step_start":
-            self.outage_began, self.fault, self.done = None, None, False
+            self.outage, self.fault, self.done = None, None, False
         elif kind in ("text", "reasoning"):
             self.say(at(part, "text"), StepKind.OUTPUT if kind == "text" else StepKind.REASONING)
         elif kind == "tool_use":

@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from agentgauge.connectors.json_lines import LineSplitter
 from agentgauge.connectors.traces.steps import parse, step_of, text_of, unreadable
@@ -15,9 +15,6 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
 
-# A CLI retries a failing endpoint for minutes, which would end as the agent's timeout.
-PATIENCE_SEC = 45
-LONGEST_OUTAGE_SEC = 300
 _STATUS = re.compile(r'(?i)(?:status:?|API Error:|"code":)\s*([45]\d\d)\b')
 
 Event = dict[str, Any]
@@ -33,6 +30,14 @@ def endpoint_fault(message: str, status: int | None = None) -> TrialError:
     return TrialError(Failure.INFRA_ERROR, f"the model endpoint failed ({fault})")
 
 
+class Outage(NamedTuple):
+    """A row of failed model requests with no reply between them."""
+
+    began: float
+    last_seen: float
+    fault: TrialError
+
+
 class Reader(ABC):
     """Reads one round. `earlier` is the reader of the round before."""
 
@@ -44,12 +49,12 @@ class Reader(ABC):
         self.spent: Usage = earlier.spent if earlier else Usage()
         self.answer = ""
         self.has_events = False
+        self.has_steps = False
         self.done = False
         self.fault: TrialError | None = None  # how the CLI says that the round ended
         self.fatal: TrialError | None = None  # a reason not to wait for the CLI
-        self.outage_began: float | None = None
+        self.outage: Outage | None = None
         self.stray = ClippedStream()
-        self._outage = ""
         self._usage = Usage()
         self._stdout, self._log = LineSplitter(), LineSplitter()
         self._tools: dict[str, Any] = {}
@@ -107,7 +112,7 @@ class Reader(ABC):
         return text_of(call_id) in self._tools
 
     def _emit(self, **fields: Any) -> None:
-        self.outage_began = None
+        self.outage, self.has_steps = None, True
         self.session.recorder.emit(step_of(fields))
 
     def spend(self, usage: Usage | None) -> None:
@@ -125,11 +130,7 @@ class Reader(ABC):
 
     def retrying(self, cause: str, status: int | None = None) -> None:
         """The CLI is about to ask its endpoint again."""
-        self._outage = cause
         now = time.monotonic()
-        self.outage_began = self.outage_began or now
-        if status in (401, 403) or now - self.outage_began > PATIENCE_SEC:
-            self.fatal = self.fatal or endpoint_fault(cause, status)
-
-    def outage(self) -> TrialError:
-        return endpoint_fault(self._outage)
+        self.outage = Outage(self.outage.began if self.outage else now, now, endpoint_fault(cause, status))
+        if status in (401, 403):
+            self.fatal = self.fatal or self.outage.fault
