@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
-from agentgauge.model.run import RunStatus, TaskTally
+from agentgauge.model.run import Manifest, RunStatus, TaskTally
 from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
 from agentgauge.store.reader import RunFile
 from agentgauge.support.documents import invalid
@@ -25,6 +25,8 @@ _MAX_PROBLEMS_SHOWN = 20
 # Keys of `Manifest.options` that the gate sets.
 SKIPPED_OPTION = "gate_skipped"
 DECISION_OPTION = "gate_decision"
+
+AGENT_OPTIONS = ("model", "provider", "timeout")
 
 
 def append_history(path: Path, run: RunFile) -> None:
@@ -40,6 +42,11 @@ def append_history(path: Path, run: RunFile) -> None:
             file.write(line)
     except OSError as error:
         raise UsageError(f"{path}: cannot append to the history: {error.strerror}") from None
+
+
+def agent_choices(manifest: Manifest) -> dict[str, str]:
+    """The options of `run` that made the agent what it was."""
+    return {name: str(manifest.options[name]) for name in AGENT_OPTIONS if name in manifest.options}
 
 
 def _line_of(run: RunFile) -> dict[str, Any]:
@@ -65,6 +72,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "agentDigest": manifest.agent_digest,
         "model": manifest.model,
         "suite": manifest.suite,
+        "choices": agent_choices(manifest),
         "status": manifest.status.value if not finished or not summary.errors else "spoiled",
         "spoiled": not finished or summary.errors > 0,
         "errors": summary.errors,
@@ -102,6 +110,7 @@ class Entry(NamedTuple):
     agent_digest: str | None
     suite: str | None
     spoiled: bool
+    gate: str | None
 
 
 @dataclass(frozen=True)
@@ -150,6 +159,7 @@ def read_history(path: Path) -> History:
                 agent_digest=line.agent_digest,
                 suite=line.suite,
                 spoiled=line.spoiled,
+                gate=line.gate,
             )
     if corrupt and not readable:
         advice = Problem(path, None, "no line is a run; a history holds one JSON object a line, in UTF-8")

@@ -44,6 +44,7 @@ class HistoryLine(Recorded):
     agent_digest: str | None = None
     model: str | None = None
     suite: str | None = None
+    choices: dict[str, str] = Field(default_factory=dict)
     status: str | None = None
     spoiled: bool = False
     """Errors spoiled the run, or it did not finish."""

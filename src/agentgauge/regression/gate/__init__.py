@@ -1,0 +1,1 @@
+"""The sequential regression gate. docs/gate.md gives the method."""

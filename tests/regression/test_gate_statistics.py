@@ -1,0 +1,114 @@
+"""The gate's tests against independent calculations, and its benchmark in small."""
+
+import itertools
+import statistics
+from collections import defaultdict
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from agentgauge.regression.gate.drop_model import DropModel
+from agentgauge.regression.gate.record import TaskRecord, mostly_fails
+from agentgauge.regression.gate.suite_test import SuiteTest
+from agentgauge.regression.gate.task_test import task_standing
+from benchmarks.gate_simulation import Scenario, four_checks, graded, simulate_coverage, simulate_gate
+
+
+def credits(passed, trials):
+    return [1.0] * passed + [0.0] * (trials - passed)
+
+
+@given(st.integers(0, 10), st.integers(0, 6))
+def test_one_task_gives_fishers_exact_test(before, now):
+    fisher = stats.fisher_exact([[before, 10 - before], [now, 6 - now]], alternative="greater")
+    assert SuiteTest([(credits(before, 10), credits(now, 6), False)]).p_value == pytest.approx(fisher.pvalue)
+
+
+def test_many_tasks_give_the_binomial_tail():
+    # Each has one failure among six trials, which is today's with probability 1/6.
+    tasks = [(credits(5, 5), [0.0], False)] * 130 + [(credits(4, 5), [1.0], False)] * 470
+    assert SuiteTest(tasks).p_value == pytest.approx(stats.binom.sf(129, 600, 1 / 6))
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=5, max_size=5), min_size=2, max_size=3))
+def test_p_values_are_exact_over_the_assignments_in_which_the_tasks_would_be_chosen(pools):
+    def assignments(pool):
+        for now in itertools.combinations(range(5), 2):
+            baseline = [credit for index, credit in enumerate(pool) if index not in now]
+            if not mostly_fails(baseline):
+                yield baseline, [pool[index] for index in now], True
+
+    p_values = [SuiteTest(tasks).p_value for tasks in itertools.product(*map(assignments, pools))]
+    for level in set(p_values):
+        assert statistics.fmean(p <= level + 1e-9 for p in p_values) == pytest.approx(level)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 5, 10])
+def test_an_unchanged_task_is_proven_broken_within_its_budget_at_any_pass_rate(depth):
+    proven = {
+        (before, hits, trials): task_standing(
+            TaskRecord("t", credits(before, depth), [0.0, *credits(hits, trials)]), 50
+        ).proven
+        for before in range(depth + 1)
+        for trials in range(1, 41)
+        for hits in range(trials + 1)
+    }
+    worst = 0
+    for rate in (0.03, 0.06, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9):
+        going = {(before, 0): stats.binom.pmf(before, depth, rate) for before in range(depth + 1)}
+        for trials in range(1, 41):
+            then = defaultdict(float)
+            for (before, hits), chance in going.items():
+                then[before, hits] += chance * (1 - rate)
+                then[before, hits + 1] += chance * rate
+            going = {state: chance for state, chance in then.items() if not proven[(*state, trials)]}
+        worst = max(worst, 1 - sum(going.values()))
+    assert 1 / 200 < worst <= 1 / 50
+
+
+def test_more_passing_tasks_rule_out_smaller_drops():
+    def ruled_out(tasks):
+        return DropModel([TaskRecord("t", [1.0] * 5, [1.0])] * tasks, 1).smallest_ruled_out()
+
+    assert ruled_out(8) > ruled_out(30) > ruled_out(300)
+    assert (1 - ruled_out(8)) ** 8 < 0.05
+
+
+@pytest.mark.parametrize(("quick", "most_trials"), [(False, 100), (True, 60)])
+def test_real_agents(quick, most_trials):
+    same = simulate_gate(Scenario("real", 80, 5, quick=quick), 200, seed=2)
+    assert same.regressed <= 0.05 and same.inconclusive <= 0.05 and same.trials <= most_trials
+    assert simulate_gate(Scenario("real", 80, 5, quick=quick, broken=True), 100, seed=2).named >= 0.9
+    assert simulate_gate(Scenario("real", 80, 5, quick=quick, drop=0.2), 200, seed=2).regressed >= 0.95
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 10])
+@pytest.mark.parametrize("population", ["flat", "all 0.7", "all 0.9", "deterministic"])
+def test_false_alarms_on_small_suites(population, repeats):
+    same = simulate_gate(Scenario(population, 8, repeats), 120, seed=2)
+    assert same.regressed <= 0.05
+    assert repeats < 3 or same.inconclusive <= 0.1
+
+
+@pytest.mark.parametrize("credit", [four_checks, graded])
+def test_partial_credit_raises_no_false_alarms_and_shows_a_drop(credit):
+    assert simulate_gate(Scenario("flat", 8, 5, credit=credit), 100, seed=2).regressed <= 0.05
+    assert simulate_gate(Scenario("all 0.7", 30, 5, drop=0.3, credit=credit), 30, seed=2).regressed >= 0.9
+
+
+@pytest.mark.parametrize("tasks", [2, 8, 80])
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_deterministic_agents_broken_task_never_passes(tasks, quick):
+    once = simulate_gate(Scenario("deterministic", tasks, 1, broken=True, quick=quick), 20, seed=2)
+    assert once.named + once.inconclusive == pytest.approx(1)
+    for repeats in (2, 3, 5):
+        assert (
+            simulate_gate(Scenario("deterministic", tasks, repeats, broken=True, quick=quick), 20, 2).named
+            == 1
+        )
+
+
+def test_intervals_cover_on_eight_tasks():
+    assert min(simulate_coverage("real", 8, 3, 200, seed=2)) >= 0.94
