@@ -42,12 +42,14 @@ class Words:
         return self._codes.get(code, str(code))
 
     def cost(self, usage: Usage) -> str:
-        return self("unknown") if usage.cost_usd is None else dollars(usage.cost_usd)
+        _ = self
+        return _("unknown") if usage.cost_usd is None else dollars(usage.cost_usd)
 
     def tokens(self, usage: Usage) -> str:
+        _ = self
         if not usage.tokens:
-            return self("not reported")
-        return self("{input} in, {output} out", input=usage.input_tokens, output=usage.output_tokens)
+            return _("not reported")
+        return _("{input} in, {output} out", input=usage.input_tokens, output=usage.output_tokens)
 
 
 def _filled(message: str, values: dict[str, object]) -> str:
