@@ -87,6 +87,9 @@ def plan_run(
     if problems := _unknown_switches(setup.rules, (), project.config_files[0]):
         raise InvalidFileError(problems)
     tasks = [usable(task, setup) for task in select(suite, options.tasks, options.tags)]
+    whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
+    if whole and setup.sandbox.kind != "container":
+        raise UsageError(f"task {whole[0]!r} needs its own container; add --sandbox container")
     manifest = Manifest(
         id=new_run_id(),
         agent=agent,

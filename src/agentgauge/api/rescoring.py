@@ -106,6 +106,8 @@ def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
         return "the suite no longer has this task"
     if isinstance(now, BrokenTask):
         return None
+    if now.machine:
+        return "the task's work was in its container, which is not kept"
     if not then.digest:
         return "the task did not load in that run, so the agent never tried it"
     if then.fixtures_digest != now.fixtures_digest:

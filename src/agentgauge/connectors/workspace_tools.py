@@ -83,6 +83,11 @@ def definitions(names: Sequence[str]) -> list[dict[str, Any]]:
     return [definition(name, tool) for name, tool in _TOOLS.items() if name in names]
 
 
+def usable_tools(names: Sequence[str], session: Session) -> list[str]:
+    """Without a workspace, the file tools would work on a folder that no check looks at."""
+    return [name for name in names if session.box.has_workspace or name == "shell"]
+
+
 def refusal(name: str, arguments: dict[str, Any] | None, offered: Sequence[str]) -> Result | None:
     """What to tell an agent whose call cannot be made at all."""
     if name not in offered:

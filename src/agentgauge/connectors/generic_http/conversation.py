@@ -13,7 +13,7 @@ from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import GenericHttpParams
 from agentgauge.connectors.generic_http.reading import Part, Reader, ReplyStream, blamed
 from agentgauge.connectors.generic_http.template import Template
-from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal
+from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm import http
 from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
 from agentgauge.llm.reply import parse_arguments
@@ -53,7 +53,8 @@ class Conversation:
         self._params = params
         self._recorder = session.recorder
         self._workspace = WorkspaceTools(session, params)
-        self._offered = params.tools if params.speaks_ag_ui and not params.events else []
+        tools = params.tools if params.speaks_ag_ui and not params.events else []
+        self._offered = usable_tools(tools, session)
         self._thread = Thread(session.id, None)
         self._dialogue: list[dict[str, str]] = []
         self._conversation_id = ""

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
-from agentgauge.connectors.workspace_tools import Result, WorkspaceTools, refusal
+from agentgauge.connectors.workspace_tools import Result, WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm.reply import Message, Reply, ToolCall
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -38,7 +38,9 @@ class Conversation:
         self._recorder = session.recorder
         self._workspace = WorkspaceTools(session, params)
         self._mcp = mcp
-        self._offered: list[str] = list(params.tools)
+        self._offered = usable_tools(params.tools, session)
+        if self._offered != params.tools:
+            self._fields["tools"] = as_functions(definitions(self._offered))
         self._messages: list[Message] = []
         self._tokens = 0
 
