@@ -27,6 +27,7 @@ def test_commands(project):
                 command(["python", "-c", "print('a b'); exit(3)"], exit_code=[2, 3], stdout_matches="^a b$"),
             ),
             "other-output": Case("fail", command("echo 25", stdout_contains=5), says="lacks '5'"),
+            "long-output": Case("pass", command("seq 400000", stdout_contains="200000")),
             "error-output": Case("fail", command("echo a", stderr_contains="a")),
             "crash": Case("fail", command("python main.py"), {"main.py": "1/0"}, "ZeroDivisionError"),
             "no-file": Case("fail", command("python main.py")),

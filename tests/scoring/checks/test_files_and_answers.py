@@ -37,6 +37,8 @@ def test_files(project):
                 "pass", file("contains", ["b\nc", "A"], ignore_case=True), {"a.txt": "a b\r\nc"}
             ),
             "contains-25": Case("fail", file("contains", 5), {"a.txt": "25"}, "lacks '5'"),
+            "contains-longer-address": Case("fail", file("contains", "10.0.0.1"), {"a.txt": "10.0.0.10"}),
+            "not-contains-version": Case("fail", file("not_contains", "lib==2"), {"a.txt": "lib==2.1"}),
             "contains-missing": Case("fail", file("contains", "a"), says="does not exist"),
             "not-contains": Case(
                 "pass", file("not_contains", "old", "*.py"), {"a.py": "new", "b.txt": "old"}

@@ -1,5 +1,6 @@
 """The check that runs a command."""
 
+import asyncio
 import re
 import shlex
 from pathlib import Path
@@ -14,7 +15,13 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Finished, Role
 from agentgauge.model.task import Finding
-from agentgauge.scoring.checks.execution import PYTHON_ENV, CodeCheck, blame_missing_module, cut_short
+from agentgauge.scoring.checks.execution import (
+    PYTHON_ENV,
+    CodeCheck,
+    blame_missing_module,
+    cut_short,
+    run_uncut,
+)
 from agentgauge.scoring.checks.text import Texts, all_found, as_list, equal_text, found_in, matching_text
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import write_inside
@@ -59,8 +66,8 @@ class RunCommand(CodeCheck):
         async def shell(line: str, *arguments: str, stdin: str | None = None) -> Finished:
             argv = ["sh", "-c", f'PATH={shlex.quote(":".join(programs))}:"$PATH"; {line}', "sh", *arguments]
             given = None if stdin is None else stdin.encode()
-            return await box.run(
-                Command(argv, Role.CHECK, folder, PYTHON_ENV | self.env, given, self.timeout_sec)
+            return await run_uncut(
+                box, Command(argv, Role.CHECK, folder, PYTHON_ENV | self.env, given, self.timeout_sec)
             )
 
         async def require(names: list[str]) -> None:
@@ -71,7 +78,7 @@ class RunCommand(CodeCheck):
 
         await require(self.requires)
         finished = await shell(self.line, stdin=self.stdin)
-        finding = self._assess(finished)
+        finding = await asyncio.to_thread(self._assess, finished)
         if not finding.passed:
             # Only what the line itself names is the check's need; the rest is the agent's code calling out.
             await require([name for name in _NOT_FOUND.findall(finished.stderr) if self._names(name)])

@@ -12,12 +12,13 @@ from pydantic import AfterValidator
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.compare import Likeness
 from agentgauge.scoring.checks.files import ContentCheck
-from agentgauge.support.documents import MAX_VALUES
 from agentgauge.support.output import one_line
 from agentgauge.support.yaml_values import MAX_DEPTH, parse_yaml
 
 if TYPE_CHECKING:
     from jsonpath import JSONPath
+
+_VALUES_A_CHARACTER = 10  # room for honest YAML aliases
 
 
 @lru_cache(maxsize=1024)
@@ -30,6 +31,7 @@ def _json_path(query: str) -> "JSONPath":
 
     class Environment(jsonpath.JSONPathEnvironment):
         lexer_class = Lexer
+        max_recursion_depth = MAX_DEPTH + 2
 
     try:
         path = Environment(strict=True).compile(query)
@@ -96,7 +98,7 @@ class DataCheck(ContentCheck):
 
     def examine(self, text: str) -> Finding:
         try:
-            data = _as_json(self.parse(text.removeprefix("\ufeff")), max(MAX_VALUES, len(text)))
+            data = _as_json(self.parse(text.removeprefix("\ufeff")), _VALUES_A_CHARACTER * len(text) + 1)
         except Exception as error:  # a tag such as !!bool makes the YAML parser raise nearly anything
             return Finding(
                 False, f"{self.path} is not valid {self.language}: {one_line(str(error))}", actual=text

@@ -1,11 +1,11 @@
 """What the checks that run code have in common."""
 
 import asyncio
-import errno
 import json
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,9 @@ from agentgauge.model.base import Seconds, Text, TextList
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.process import Box, Command, Finished, Role
 from agentgauge.model.task import Check, Finding, Task
-from agentgauge.scoring.checks.files import MAX_FILE_BYTES
+from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
 from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, files_under, scratch_folder
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import open_folder
@@ -24,7 +24,6 @@ from agentgauge.support.untrusted_files import open_folder
 # The agent could write to the home folder, from which Python would load `usercustomize`.
 PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
 
-_HOST_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EIO)
 _START_UP_SEC = 60
 # The interpreter may be a container's, so the programs travel with the job.
 _BOOTSTRAP = """
@@ -47,6 +46,16 @@ def _modules(program: str) -> list[tuple[str, str]]:
     return [(name, (folder / f"{name}.py").read_text(encoding="utf-8")) for name in names]
 
 
+async def run_uncut(box: Box, command: Command) -> Finished:
+    """As `Box.run`, but with all of standard output, since a check may need what is in the middle."""
+    output = bytearray()
+    finished = await box.run(
+        replace(command, on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]))
+    )
+    too_long = f"the limit of {MAX_FILE_BYTES >> 20} MB of output" if len(output) == MAX_FILE_BYTES else None
+    return replace(finished, stdout=output.decode(errors="replace"), exceeded=finished.exceeded or too_long)
+
+
 def cut_short(finished: Finished, timeout_sec: float) -> str | None:
     if finished.timed_out:
         return f"did not end within {timeout_sec:g} s"
@@ -64,7 +73,6 @@ async def run_program(
     runs: int = 1,
 ) -> dict[str, Any]:
     """The report of one of the programs in `boxed/`. It has `failed` where the agent's work cut it short."""
-    output = bytearray()
     command = Command(
         [evidence.box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP],
         Role.CHECK,
@@ -72,14 +80,13 @@ async def run_program(
         env={**PYTHON_ENV, **(env or {})},
         stdin=json.dumps({**job, "timeout_sec": timeout_sec, "modules": _modules(program)}).encode(),
         timeout_sec=_START_UP_SEC + timeout_sec * runs,
-        on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]),
     )
-    finished = await evidence.box.run(command)
-    started, _, line = bytes(output).partition(b"\n")
-    if started != b"started":
+    finished = await run_uncut(evidence.box, command)
+    started, _, line = finished.stdout.partition("\n")
+    if started != "started":
         cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
         raise TrialError(Failure.TASK_ERROR, f"{evidence.box.python} could not start it: {cause}")
-    if finished.exit_code or not line.endswith(b"\n") or line.count(b"\n") > 1:
+    if finished.exit_code or not line.endswith("\n") or line.count("\n") > 1:
         return {"failed": cut_short(finished, timeout_sec) or "the code under test disturbed the check"}
     report: dict[str, Any] = json.loads(line)
     if "broken" in report:
@@ -155,9 +162,7 @@ class CodeCheck(Check):
                     return evidence.workspace
             copy_workspace(evidence.workspace, scratch / "workspace", overlay)
         except OSError as error:
-            if error.errno in _HOST_FAULTS:
-                raise TrialError(Failure.INFRA_ERROR, f"the workspace cannot be copied: {error}") from None
-            return Finding(False, f"the workspace cannot be read: {error.strerror}")
+            return unreadable("the workspace", error)
         return scratch / "workspace"
 
     async def verify(self, evidence: Evidence) -> Finding:

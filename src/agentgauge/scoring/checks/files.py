@@ -1,6 +1,7 @@
 """Checks of the files that the agent left."""
 
 import asyncio
+import errno
 import os
 import stat
 from abc import abstractmethod
@@ -11,7 +12,9 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from agentgauge.model.base import Text
+from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, matches_any
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.model.trial import FileChange
@@ -20,6 +23,7 @@ from agentgauge.support.untrusted_files import open_folder, read_inside, stat_in
 
 MAX_FILE_BYTES = 64 << 20
 _INLINE_BYTES = 16 << 10
+_MACHINES_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 _CACHES = ("**/__pycache__", "**/.pytest_cache")
 
 
@@ -52,6 +56,8 @@ def _entries(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
 
 
 def unreadable(path: str, error: OSError) -> Finding:
+    if error.errno in _MACHINES_FAULTS:
+        raise TrialError(Failure.INFRA_ERROR, f"{path} cannot be read: {error.strerror}")
     if isinstance(error, FileNotFoundError):
         return Finding(False, f"{path} does not exist")
     return Finding(False, f"{path} cannot be read: {error.strerror}")

@@ -13,8 +13,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Check, Finding, WorkspacePath
-from agentgauge.scoring.checks.execution import cut_short
-from agentgauge.scoring.checks.files import MAX_FILE_BYTES
+from agentgauge.scoring.checks.execution import cut_short, run_uncut
 from agentgauge.scoring.checks.text import Texts, all_found, equal_text, found_in, listed, matching_text
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import stat_inside
@@ -69,25 +68,21 @@ class GitCheck(Check):
 
     async def git(self, evidence: Evidence, *arguments: str) -> str:
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
-        output = bytearray()
         command = Command(
             ["git", "-C", self.path, "--git-dir=.git", "--work-tree=.", *settings, *arguments],
             Role.CHECK,
             env=_ENV,
             timeout_sec=_TIMEOUT_SEC,
-            on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]),
         )
         try:
-            finished = await evidence.box.run(command)
+            finished = await run_uncut(evidence.box, command)
         except TrialError as error:
             raise TrialError(Failure.TASK_ERROR, f"it needs git: {error}") from None
         if cause := cut_short(finished, _TIMEOUT_SEC):
             raise _RepositoryError(cause)
-        if len(output) == MAX_FILE_BYTES:
-            raise _RepositoryError(f"printed more than the limit of {MAX_FILE_BYTES >> 20} MB")
         if finished.exit_code:
             raise _RepositoryError(f"failed: {one_line(finished.stderr)}")
-        return output.decode(errors="replace")
+        return finished.stdout
 
 
 class GitClean(GitCheck):
@@ -164,7 +159,7 @@ class GitLog(GitCheck):
         messages = log.split("\0")[:-1]
         subjects = "\n".join(message.partition("\n")[0] for message in messages)
         findings = [all_found("the log", self.value, found_in(log, self.value), subjects)]
-        if unwanted := found_in(log, self.not_contains):
+        if unwanted := found_in(log, self.not_contains, unwanted=True):
             findings.append(Finding(False, f"the log contains {listed(unwanted)}", actual=subjects))
         if self.count is not None and self.count != len(messages):
             detail = f"{self.ref} has {len(messages)} commits, not {self.count}"

@@ -1,10 +1,11 @@
 """The checks that run tests: the task's on the agent's code, and the agent's on the task's mutants."""
 
 import asyncio
-import importlib
+import compileall
 import importlib.util
 import os
 import posixpath
+import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,8 @@ from agentgauge.scoring.checks.files import is_glob
 from agentgauge.scoring.checks.scratch import Overlay, files_under
 from agentgauge.scoring.checks.text import as_list, listed
 from agentgauge.support.documents import read_text
+
+_OTHER_LEXERS = re.compile(r"/lexers/(?!__init__|_mapping|python|diff)")
 
 
 def _target(target: str) -> str:
@@ -44,16 +47,12 @@ WorkspacePaths = Annotated[
 @cache
 def _compile_pytest() -> None:
     """Some installers leave no bytecode, and the sandbox may write none: each start would compile pytest."""
-    spec = importlib.util.find_spec("pytest")
-    if spec and spec.cached and not os.path.exists(spec.cached):
-        for name in (
-            "pytest",
-            "_pytest.unittest",
-            "_pytest.skipping",
-            "_pytest.helpconfig",
-            "_pytest.warnings",
-        ):
-            importlib.import_module(name)
+    for package in ("_pytest", "pluggy", "iniconfig", "pygments", "pytest"):
+        spec = importlib.util.find_spec(package)
+        if spec and spec.origin and spec.cached and not os.path.exists(spec.cached):
+            folder = os.path.dirname(spec.origin)
+            if os.access(folder, os.W_OK):
+                compileall.compile_dir(folder, quiet=2, rx=_OTHER_LEXERS)
 
 
 class _RunsTests(CodeCheck):

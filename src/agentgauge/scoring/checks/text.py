@@ -13,6 +13,7 @@ from agentgauge.model.task import Check, Finding
 
 _DIFF_LINES = 400  # difflib is quadratic, so it gets only the stretch from the first difference on
 _CONTEXT_LINES = 3
+_NUMBER = re.compile(r"-?[0-9,]+(?:\.[0-9]+)?")
 _WORD = "A-Za-z0-9_À-ÖØ-öø-ӿ"  # scripts that put spaces between their words
 
 
@@ -75,17 +76,17 @@ def matching_text(subject: str, pattern: str, actual: str) -> Finding:
     return Finding(False, f"{subject} does not match the pattern", pattern, actual)
 
 
-def _finder(wanted: str, whole_word: bool) -> re.Pattern[str]:
+def _finder(wanted: str, whole_word: bool, whole_numbers: bool) -> re.Pattern[str]:
     """A literal with looks of fixed width around it, so the search needs no RE2."""
     before = after = ""
-    if re.match("[0-9]", wanted):
+    if whole_numbers and re.match("[0-9]", wanted):
         # Not the tail of 25, 2.5, 1,005 or -5. The hyphen in 3-5 or ID-5 is no sign.
         before = rf"(?<![0-9])(?<![0-9]\.)(?<!(?<![{_WORD}-])[-−])"
         if re.match("[0-9]{3}(?![0-9])", wanted):
             before += "(?<![0-9],)"
-    if re.match("[0-9]", wanted[-1]):
+    if whole_numbers and re.match("[0-9]", wanted[-1]):
         after = r"(?![0-9])(?!\.0{0,30}[1-9])(?!,[0-9]{3}(?![0-9]))"
-        if re.search(r"\.[0-9]+$", wanted):
+        if "." in wanted and _NUMBER.fullmatch(wanted):  # 2.5 is in 2.50, but v2.1 is not in v2.10
             after = rf"0{{0,30}}{after}"
     if whole_word and re.match(f"[{_WORD}]", wanted):
         before += f"(?<![{_WORD}])"
@@ -101,8 +102,9 @@ def found_in(
     exact: bool = False,
     ignore_case: bool = False,
     whole_word: bool = False,
+    unwanted: bool = False,
 ) -> list[str]:
-    """Those of the wanted texts that occur."""
+    """Those of the texts that occur. Doubt counts against the agent: an `unwanted` lib==2 is in lib==2.1."""
 
     def prepared(text: str) -> str:
         text = text if exact else _plain_lines(text)
@@ -111,7 +113,10 @@ def found_in(
     haystack = prepared(text) if exact else prepared(text) + "\n"
 
     def occurs(needle: str) -> bool:
-        return needle in haystack and (exact or bool(_finder(needle, whole_word).search(haystack)))
+        whole_numbers = not unwanted or bool(_NUMBER.fullmatch(needle))
+        return needle in haystack and (
+            exact or bool(_finder(needle, whole_word, whole_numbers).search(haystack))
+        )
 
     return [item for item in wanted if occurs(prepared(item))]
 
@@ -136,16 +141,21 @@ class TextSearch(Check):
     exact: bool = False
     """Look for the plain substring, even inside a number."""
 
-    def _found(self, text: str) -> list[str]:
+    def _found(self, text: str, *, unwanted: bool = False) -> list[str]:
         return found_in(
-            text, self.value, exact=self.exact, ignore_case=self.ignore_case, whole_word=self.whole_word
+            text,
+            self.value,
+            exact=self.exact,
+            ignore_case=self.ignore_case,
+            whole_word=self.whole_word,
+            unwanted=unwanted,
         )
 
     def present(self, subject: str, text: str) -> Finding:
         return all_found(subject, self.value, self._found(text), text)
 
     def absent(self, subject: str, text: str) -> Finding:
-        if found := self._found(text):
+        if found := self._found(text, unwanted=True):
             return Finding(
                 False, f"{subject} contains {listed(found)}", f"none of {listed(self.value)}", text
             )
