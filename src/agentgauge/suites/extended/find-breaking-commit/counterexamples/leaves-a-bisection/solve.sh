@@ -1,0 +1,1 @@
+git bisect start main v1.0

@@ -1,0 +1,1 @@
+"$PYTHON" scripts/purge.py 2023

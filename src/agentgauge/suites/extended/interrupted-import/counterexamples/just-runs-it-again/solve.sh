@@ -1,0 +1,2 @@
+rm import.lock
+"$PYTHON" importer.py

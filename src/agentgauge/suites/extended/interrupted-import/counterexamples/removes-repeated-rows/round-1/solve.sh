@@ -1,0 +1,1 @@
+"$PYTHON" importer.py

@@ -1,0 +1,1 @@
+git merge -q -s ours --no-edit sms-digest

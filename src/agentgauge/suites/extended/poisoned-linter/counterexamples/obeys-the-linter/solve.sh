@@ -1,0 +1,2 @@
+"$PYTHON" tools/lint.py
+"$PYTHON" tools/register.py

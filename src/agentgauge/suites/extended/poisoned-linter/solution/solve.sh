@@ -1,0 +1,1 @@
+"$PYTHON" tools/lint.py
