@@ -18,6 +18,8 @@ from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.pacing import in_thread
 from agentgauge.support.untrusted_files import open_inside
 
+MAX_FILE_BYTES = 256 << 20
+MAX_LINES = 1_000_000
 MAX_LINE_BYTES = 8 << 20
 MAX_DOCUMENT_BYTES = 64 << 20
 _SPACE = re.compile(r"\s*")
@@ -80,6 +82,7 @@ class TraceFiles:
         # A process left in the background may go on writing for ever.
         while file.tell() < size and (line := file.readline(MAX_LINE_BYTES)):
             line_number += 1
+            _require_within_limits(file, line_number)
             if not (text := _text(line).strip()):
                 continue
             try:
@@ -133,6 +136,7 @@ class TraceFiles:
         cause = f"{place}: longer than {MAX_LINE_BYTES >> 20} MB, so kept as pieces of text"
         kind, overlap = StepKind.TOOL_CALL, b""
         while piece:
+            _require_within_limits(file)
             text = (overlap + piece).decode(errors="replace")
             kind = named_kind(text, kind)
             self._recorder.emit(unreadable(text, cause, kind))
@@ -140,8 +144,14 @@ class TraceFiles:
             piece = file.readline(MAX_LINE_BYTES) if _is_cut(piece) else b""
 
 
+def _require_within_limits(file: BinaryIO, lines: int = 0) -> None:
+    if lines > MAX_LINES or file.tell() > MAX_FILE_BYTES:
+        limits = f"{MAX_LINES:,} lines or {MAX_FILE_BYTES >> 20} MB"
+        raise TrialError(Failure.LIMIT, f"the trace file is longer than {limits}")
+
+
 def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")
+    return content.decode(errors="replace").removeprefix("\ufeff")
 
 
 def _is_cut(line: bytes) -> bool:

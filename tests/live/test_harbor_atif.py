@@ -1,0 +1,47 @@
+"""Harbor's own validator on the ATIF that is exported, and on the samples that the quick tests read."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.connectors.test_atif import atif, export, play
+from tests.live.agent_clis import INSTALLS
+
+PYTHON = INSTALLS / "harbor" / "bin" / "python"
+VALIDATE = """
+import json, sys
+from harbor.utils.trajectory_validator import TrajectoryValidator
+for name, trajectory in json.load(sys.stdin).items():
+    if not TrajectoryValidator().validate(trajectory):
+        print(name)
+"""
+UNTIDY = [
+    {"kind": "TOOL_RESULT", "call_id": "of no call", "content": "x", "error": "failed"},
+    {"kind": "TOOL_CALL", "input": ["not", "an object"], "mine": 1},
+    {
+        "kind": "TOOL_CALL",
+        "tool": "slow",
+        "call_id": "late",
+        "usage": {"reasoning_tokens": 1, "output_tokens": 2},
+    },
+    {"kind": "TOOL_RESULT"},
+    {"kind": "PROMPT", "content": "More.", "usage": {"input_tokens": 3}},
+    {"kind": "REASONING", "time": 99_999_999_999},
+    {"kind": "TOOL_RESULT", "call_id": "late"},
+    "not a step",
+]
+
+
+@pytest.mark.skipif(not PYTHON.exists(), reason="needs Harbor: run tests/live/install-agents.sh")
+def test_harbor_validates_our_atif(project):
+    files = {"atif": [atif(), atif()], "untraced": [""], "untidy": [UNTIDY]}
+    play(project, files)
+    documents = {task: export(project, task) for task in files} | {"sample": atif(), "invalid": atif([{}])}
+    project.write("tasks/broken/task.yaml", "no: such key")
+    project.run("--task", "broken", code=3)
+    documents["broken"] = export(project, "broken")
+    checked = subprocess.run(
+        [PYTHON, "-c", VALIDATE], input=json.dumps(documents), env=project.env, capture_output=True, text=True
+    )
+    assert checked.stdout.split() == ["invalid"], checked.stderr
