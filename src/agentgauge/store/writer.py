@@ -138,7 +138,7 @@ def _columns(trial: Trial) -> tuple[object, ...]:
         trial.step_count,
         len(trial.unexpected_files),
         any(check.judged for check in trial.dimensions.outcome.checks),
-        "no_trace" in trial.dimensions.security.notes,
+        trial.counted and "no_trace" in trial.dimensions.security.notes,
         trial.not_rescored is not None,
         *_usage_values(trial.usage.agent),
         *_usage_values(trial.usage.judge),
