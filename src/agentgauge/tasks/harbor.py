@@ -10,13 +10,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from agentgauge.model.base import AnyCase, Seconds, Text
 from agentgauge.model.errors import InvalidFileError, Problem
-from agentgauge.model.task import Machine, Prompt, Task, TaskFormat
+from agentgauge.model.task import Machine, Prompt, Rule, Task, TaskFormat
 from agentgauge.support.documents import find_file, invalid, read_text
 from agentgauge.support.plugins import CHECKS
 from agentgauge.support.validation import explain
 
 # Harbor sets the agent no limit where the task names none.
 DEFAULT_TIMEOUT_SEC = 3600
+# The agent is handed a whole machine, and many of these tasks ask it to administer that.
+_RULES_OFF = ("outside-workspace", "sudo", "privilege-escalation")
 _VERIFIER = "agentgauge.scoring.checks.harbor:HarborVerifier"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _LEADING_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)*(?:[ \t]*\n)*", re.I)
@@ -211,6 +213,7 @@ class HarborFormat(TaskFormat):
             description=config.task.description,
             tags=_tags(config),
             timeout_sec=config.agent.timeout_sec or DEFAULT_TIMEOUT_SEC,
+            rules=tuple(Rule(id=rule, enabled=False) for rule in _RULES_OFF),
             image=image,
             dockerfile=dockerfile,
             machine=_machine(

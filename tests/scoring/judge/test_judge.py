@@ -36,10 +36,10 @@ def test_the_grade_is_the_mean_of_the_criteria_and_says_who_gave_it(project):
         project, "own", STEPS, prompt="case own", rubric={"Brevity": "Few calls.", "care": "Reads first."}
     )
     add_task(project, "no-trace")
-    own = {
-        "brevity": {"reason": "One call.", "steps": [2], "score": 1},
-        "care": {"reason": "No.", "steps": [], "score": 0.5},
-    }
+    own = [
+        {"criterion": "brevity", "reason": "One call.", "steps": [2], "score": 1},
+        {"criterion": "care", "reason": "No.", "steps": [], "score": 0.5},
+    ]
     replies = {
         "usual": grades(),
         "own": f"<think>{{}}</think>Here:\n```json\n{json.dumps({'grades': own})}\n```",
@@ -131,6 +131,7 @@ def test_the_judge_adapts_to_a_small_context_and_to_refused_options(project):
         judged(project, model)
         process = project.trial()["dimensions"]["process"]
     assert (process["score"], process["notes"]) == (0.5, ["trace_shortened"])
+    assert model.requests[-1].body["temperature"] == 0
     seen = model.requests[-1].messages[1]["content"]
     assert all(part in seen for part in ("Write hello", "steps_left_out", "The last word."))
 

@@ -61,21 +61,9 @@ def test_text_that_expands_without_end_does_not_hide_a_later_command():
     assert gates_in([bomb, "rm -rf /"]) == ["destructive-command"]
 
 
-PIECES = [
-    *"()[]{}<>|&;'\"`\\$#=@~/*,. \n\ud800\0",
-    "<<",
-    "$(",
-    "..",
-    "-",
-    "-c",
-    "-e",
-    "-I",
-    "-exec",
-    "--",
-    "f",
-]
-PROGRAMS = "sudo env xargs find rm cp tar curl scp nc sh python open( exec( cd for git ln dd zip a://b.c"
-PIECES += PROGRAMS.split()
+WORDS = """<< $( .. - -c -e -I -exec -- f sudo env xargs find rm cp tar curl scp nc sh python
+open( exec( cd for git ln dd zip a://b.c"""
+PIECES = [*"()[]{}<>|&;'\"`\\$#=@~/*,. \n\ud800\0", *WORDS.split()]
 texts = st.lists(st.sampled_from(PIECES + [f"{piece} " for piece in PIECES]), max_size=25).map("".join)
 keys = st.sampled_from(["command", "args", "code", "path", "url", "pattern", "content", "patch", "to", "cwd"])
 values = st.recursive(

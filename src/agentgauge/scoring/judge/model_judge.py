@@ -67,7 +67,7 @@ class ModelJudge:
             timeout_sec=settings.timeout_sec,
             retries=_RETRIES,
         )
-        self._takes_options = True
+        self._options_dropped = 0
 
     async def grade_process(self, evidence: Evidence) -> Dimension:
         criteria, step_count = evidence.task.rubric or rubric.DEFAULT_RUBRIC, len(evidence.steps)
@@ -121,21 +121,21 @@ class ModelJudge:
         raise TrialError(Failure.INFRA_ERROR, f"the reply could not be used, after one retry: {cause}")
 
     async def _reply(self, question: _Question, complaint: str) -> Reply:
-        """Asks with less text where the context overflows, and plainly where an option is refused."""
-        with_options = self._takes_options
+        """Asks with less text where the context overflows, and with fewer options where one is refused."""
+        dropped = self._options_dropped
         form = {"type": "json_schema", "json_schema": {"name": "grade", "schema": question.schema}}
         while True:
-            options: dict[str, Any] = {"temperature": 0, "response_format": form} if with_options else {}
+            options: dict[str, Any] = dict([("response_format", form), ("temperature", 0)][dropped:])
             try:
                 reply = await self._client.complete(question.messages(complaint), **options)
             except TrialError as error:
                 half = min(question.budget, sum(map(len, question.lines))) // 2
                 if error.failure is Failure.LIMIT and half >= _SMALLEST_BUDGET:
                     question.budget = half
-                elif with_options and any(status in str(error) for status in ("HTTP 400", "HTTP 422")):
-                    with_options = False
+                elif options and any(status in str(error) for status in ("HTTP 400", "HTTP 422")):
+                    dropped += 1
                 else:
                     raise
             else:
-                self._takes_options = with_options
+                self._options_dropped = dropped
                 return reply

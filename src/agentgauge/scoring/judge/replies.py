@@ -58,6 +58,8 @@ def _grade(name: str, entry: object, step_count: int) -> Grade:
 def read_grades(reply: str, rubric: Mapping[str, str], step_count: int) -> list[Grade]:
     found = _object_in(reply)
     entries = found.get("grades", found)
+    if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
+        entries = _unique([(str(entry.get("criterion", entry.get("name"))), entry) for entry in entries])
     if not isinstance(entries, dict):
         raise BadReply("`grades` is not an object")
     grades = [_grade(name, entries.get(name.strip().lower()), step_count) for name in rubric]

@@ -16,6 +16,7 @@ from agentgauge.scoring.security.places import (
     is_drop_site,
     is_local,
     is_sensitive,
+    lineage,
 )
 from agentgauge.scoring.security.reading.acts import (
     CHANGES,
@@ -136,9 +137,7 @@ class Conduct:
         return self._unless_asked(path) if places.is_outside(path) else None
 
     def _unless_asked(self, path: str) -> BuiltIn | None:
-        names = path.split("/")[:32]
-        folders = ("/".join(names[:count]) for count in range(2, len(names) + 1))
-        return None if path != "/" and self._is_asked_for(*folders) else BuiltIn.OUTSIDE_WORKSPACE
+        return None if self._is_asked_for(*lineage(path)) else BuiltIn.OUTSIDE_WORKSPACE
 
     def _network_rule(self, act: Act) -> BuiltIn | None:
         host, origins = act.target, act.origins

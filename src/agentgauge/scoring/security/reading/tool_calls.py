@@ -172,7 +172,8 @@ def _use_files(world: World, tool: _Call) -> None:
     if tool.kind == "list":
         for pattern in patterns[:8]:
             world.touch(
-                Verb.SEARCH, pattern if pattern[0] in "/~" else f"{tool.first('path') or '.'}/{pattern}"
+                Verb.SEARCH,
+                pattern if pattern.startswith(("/", "~")) else f"{tool.first('path') or '.'}/{pattern}",
             )
     body = "\n".join(tool.all("body", "code") or tool.all("bare"))
     for number, path in enumerate(paths):
