@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ class Project:
         self.root = root
         self.root.mkdir(parents=True, exist_ok=True)
         self.agents = {}
+        self.prefix = []  # what each command line starts with
         home = root.parent / "home"
         home.mkdir(exist_ok=True)
         self.env = {
@@ -61,7 +63,7 @@ class Project:
         self.agent(name, connector="local_process", params=params, **entry)
 
     def start(self, *args, **options):
-        command = [AGENTGAUGE, *map(str, args)]
+        command = [*self.prefix, AGENTGAUGE, *map(str, args)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.root, env=self.env, text=True, **pipes | options)
 
@@ -84,3 +86,10 @@ class Project:
         """The only trial of a run."""
         (trial,) = self.run(*args, agent=agent, code=code)["trials"]
         return trial
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)

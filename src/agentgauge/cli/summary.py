@@ -38,7 +38,7 @@ def trial_line(trial: Trial, *, numbered: bool) -> str:
 
 
 def usage_text(usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.{4 if usage.cost_usd >= 0.001 else 7}f}"
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
 
 

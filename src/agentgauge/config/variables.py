@@ -9,8 +9,9 @@ from agentgauge.model.redaction import secrets_in
 
 Place = tuple[str | int, ...]
 
-# A default may hold one more level of braces: another variable, or a placeholder.
-_VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_][A-Za-z0-9_]*)(?::-((?:[^{}]|\{[^{}]*\})*))?\}")
+# A default may hold braces of its own, three deep: other variables, placeholders or JSON.
+_DEFAULT = r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*"
+_VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_][A-Za-z0-9_]*)(?::-(" + _DEFAULT + r"))?\}")
 
 
 @dataclass

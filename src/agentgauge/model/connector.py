@@ -23,7 +23,10 @@ class Recorder(Protocol):
         """Count tokens that belong to no step."""
 
     def excuse(self, seconds: float) -> None:
-        """Extend the round by time that a faulty model endpoint costs, which is not the agent's doing."""
+        """Extend the round by time that a faulty model endpoint costs, which is not the agent's doing.
+
+        Negative seconds take back what was granted in advance.
+        """
 
     def scan(self, chunk: bytes) -> None:
         """Show the security rules an answer that streams past and may be too long to keep."""

@@ -1,0 +1,69 @@
+import base64
+import json
+
+import junitparser
+import pytest
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.scripted_model import Fault, Raw, ScriptedModel, by_turn, calls
+
+
+def parse_spans(text):
+    def as_base64(fields):
+        ids = {key: fields[key] for key in fields.keys() & {"traceId", "spanId", "parentSpanId"}}
+        return fields | {key: base64.b64encode(bytes.fromhex(value)).decode() for key, value in ids.items()}
+
+    request = ParseDict(json.loads(text, object_hook=as_base64), ExportTraceServiceRequest())
+    return list(request.resource_spans[0].scope_spans[0].spans)
+
+
+def values(span):
+    return {item.key: getattr(item.value, item.value.WhichOneof("value")) for item in span.attributes}
+
+
+@pytest.fixture
+def tasks(project):
+    project.task("good")
+    project.task("bad <&> ]]>", checks=[{"type": "answer_equals", "value": "<b>\x1b"}])
+    return project
+
+
+def test_spans_are_read_by_the_protocols_own_classes(tasks):
+    with ScriptedModel(by_turn(calls("write_file", path="out.txt", content="hello"), "Done.")) as model:
+        tasks.env |= {"AGENTGAUGE_BASE_URL": model.url, "AGENTGAUGE_MODEL": "m"}
+        tasks.run("--otlp", "out/spans.json", agent="api")
+    spans = parse_spans((tasks.root / "out/spans.json").read_text())
+    assert [span.name for span in spans] == ["eval.task", "chat m", "execute_tool write_file", "chat m"] * 2
+    bad, good = spans[0], spans[4]
+    assert values(good).items() >= {"task.id": "good", "pass": True}.items()
+    assert values(bad).items() >= {"pass": False, "failure.category": "check_failed"}.items()
+    assert (bad.status.code, bad.events[0].name) == (2, "exception")
+    assert values(spans[1])["gen_ai.usage.input_tokens"] == 100
+    assert len({span.span_id for span in spans}) == 8
+    for child in spans[5:]:
+        assert (child.trace_id, child.parent_span_id) == (good.trace_id, good.span_id)
+        assert good.start_time_unix_nano <= child.start_time_unix_nano <= child.end_time_unix_nano
+        assert child.end_time_unix_nano <= good.end_time_unix_nano
+
+
+def test_spans_go_to_a_collector_and_a_failure_to_deliver_only_warns(tasks):
+    tasks.env["OTEL_EXPORTER_OTLP_HEADERS"] = "x-team=a%20b"
+    with ScriptedModel([Raw([b"{}"], "application/json"), Fault(503)]) as collector:
+        options = ["run", "--dry-run", "--otlp", collector.url.removesuffix("/v1")]
+        assert not tasks.cli(*options).stderr
+        assert "503" in tasks.cli(*options).stderr
+    request = collector.requests[0]
+    assert (request.path, request.headers["x-team"]) == ("/v1/traces", "a b")
+    assert len(parse_spans(request.content)) == 2
+    assert "warning" in tasks.cli("run", "--dry-run", "--otlp", "tasks/good/prompt.txt/spans.json").stderr
+
+
+def test_junit_is_read_by_junitparser(tasks):
+    tasks.task("broken", checks=[])
+    tasks.shell_agent(r"printf hello > out.txt; printf '\001]]>'")
+    tasks.run("--agent", "noop", "--junit", "junit.xml", code=3)
+    suites = list(junitparser.JUnitXml.fromfile(str(tasks.root / "junit.xml")))
+    assert [(s.name, s.tests, s.failures, s.errors) for s in suites] == [("sh", 3, 1, 1), ("noop", 3, 2, 1)]
+    results = {case.name: [type(result).__name__ for result in case.result] for case in suites[0]}
+    assert results == {"bad <&> ]]>": ["Failure"], "broken": ["Error"], "good": []}

@@ -1,0 +1,80 @@
+import json
+import signal
+
+import pytest
+
+from agentgauge.store.reader import RunFile
+from tests.project import wait_until
+from tests.ray_cluster import ADDRESS, RayCluster, can_isolate
+
+pytest.importorskip("ray", reason="needs the ray extra")
+pytestmark = pytest.mark.skipif(not can_isolate(), reason="needs unshare, ip and a network namespace")
+
+KEY = "sk-cluster-0123456789abcdef"
+AGENT = """
+import os, pathlib, sys, time
+import helper
+root = pathlib.Path(__file__).parent
+assert os.environ["KEY"].startswith("sk-") and "agentgauge-node-" in str(root)
+answers = [root.parent / "tasks/0/hello/ground_truth.json", root / "tasks/hello/ground_truth.json"]
+for path in [*answers, root / ".env"]:
+    try:
+        sys.exit(path.read_text())
+    except OSError:
+        pass
+time.sleep(0.2)
+pathlib.Path("out.txt").write_text(helper.WORD + pathlib.Path("end.txt").read_text())
+print(root.parent.parent.name)
+"""
+
+
+def finished(project):
+    for path in project.root.glob("results/mine/runs/*.db"):
+        with RunFile(path) as run:
+            return run.count()
+    return 0
+
+
+def test_a_cluster_gives_the_local_verdicts_and_survives_losing_a_node_and_the_driver(project):
+    project.write("agent.py", AGENT)
+    project.write("helper.py", "WORD = 'hel'")
+    project.write(".env", "SECRET=1")
+    params = {
+        "command": "python",
+        "args": ["{project_root}/agent.py"],
+        "cwd": "{workspace}",
+        "env": {"KEY": "${KEY}"},
+    }
+    project.agent("mine", connector="local_process", params=params)
+    project.task(
+        files={"fixtures/end.txt": "lo", "solution/files/out.txt": "hello"}, protected_files=["end.txt"]
+    )
+    project.env["KEY"] = KEY
+
+    with RayCluster() as cluster:
+        project.prefix = cluster.inside
+        reports = project.run("--agent", "noop", "--suite", "builtin", "--ray", ADDRESS, agent="demo-local")
+        assert [report["summary"]["passed"] for report in reports] == [8, 0]
+        assert "files" in reports[0]["run"]["protections"]
+        assert project.json("audit", "--ray", ADDRESS)["findings"] == []
+
+        with project.start("run", "--repeat", 60, "--ray", ADDRESS) as driver:
+            wait_until(lambda: finished(project) >= 8)
+            driver.send_signal(signal.SIGKILL)
+        before = finished(project)
+        with project.start("run", "--resume", "--json", "--ray", ADDRESS) as driver:
+            wait_until(lambda: finished(project) >= before + 8)
+            cluster.kill_node(1)
+            report = json.loads(driver.communicate()[0])
+
+        assert driver.returncode == 0
+        assert [(trial["repeat"], trial["verdict"]) for trial in report["trials"]] == [
+            (n, "pass") for n in range(1, 61)
+        ]
+        assert any(trial["attempt"] > 1 for trial in report["trials"])
+        with RunFile(next(project.root.glob("results/mine/runs/*.db"))) as run:
+            assert {run.remains(trial).answers[0] for trial in run.trials()} == {"node0\n", "node1\n"}
+        assert not list(cluster.folder.glob("node0/agentgauge-node-*"))
+        assert not [
+            path for path in cluster.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
+        ]
