@@ -46,7 +46,9 @@ class Listing(Recorded):
 
     @property
     def cost_per_trial(self) -> float | None:
-        cost, trials = self.summary.usage.agent.cost_usd, self.summary.total + self.summary.extra_trials
+        """Errors are left out of the count: they would make an agent look cheap."""
+        summary = self.summary
+        cost, trials = summary.usage.agent.cost_usd, summary.total - summary.errors + summary.extra_trials
         return cost / trials if cost is not None and trials else None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 from jinja2.bccache import Bucket
 
+from agentgauge import __version__
 from agentgauge.model.clip import clip
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.reports import words
@@ -43,7 +44,7 @@ def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
     """For one language. `folders` hold more templates."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
-        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
+        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__")), f"%s.{__version__}.jinja"),
         autoescape=True,
         finalize=_visible,
         undefined=jinja2.StrictUndefined,
@@ -53,7 +54,8 @@ def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
     )
     env.globals.update(_=translate, plural=translate.plural, lang=translate.lang, DIMENSIONS=DIMENSIONS)
     env.filters.update(
-        code=translate.code,
+        # Taking the context keeps Jinja from compiling one language's words into the cached template.
+        code=jinja2.pass_context(lambda _, code: translate.code(code)),
         number=words.count,
         percent=words.percent,
         points=words.points,

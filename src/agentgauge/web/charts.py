@@ -16,7 +16,7 @@ class Dot(NamedTuple):
 
 class CostChart(NamedTuple):
     dots: list[Dot]
-    ticks: list[tuple[float, float]]  # place and dollars; empty where no dot can be placed
+    ticks: list[tuple[float, str]]  # place and label; empty where no dot can be placed
 
 
 def cost_chart(listings: Sequence[Listing]) -> CostChart:
@@ -32,7 +32,8 @@ def cost_chart(listings: Sequence[Listing]) -> CostChart:
         )
         for number, (listing, cost) in enumerate(zip(listings, costs, strict=True), 1)
     ]
-    return CostChart(dots, [(place, end * place / 100) for place in (0, 50, 100)] if known else [])
+    ticks = [(float(x), f"${end * x / 100:,.9f}".rstrip("0").rstrip(".")) for x in (0, 50, 100)]
+    return CostChart(dots, ticks if known else [])
 
 
 def _round_up(value: float) -> float:

@@ -26,7 +26,8 @@ def _latest_of_each(listings: Iterable[Listing], suite: str) -> list[Listing]:
     for listing in listings:
         if listing.run.suite == suite:
             latest.setdefault((listing.run.agent, listing.run.model), listing)
-    return list(latest.values())
+    # Beside real agents, a bundled script is only noise.
+    return [listing for listing in latest.values() if not listing.run.scripted] or list(latest.values())
 
 
 def _worth_comparing(measured: list[Listing]) -> list[str]:
@@ -36,7 +37,8 @@ def _worth_comparing(measured: list[Listing]) -> list[str]:
     suite = measured[0].run.suite
     chosen = _latest_of_each(measured, suite)[:4]
     if len(chosen) < 2:
-        chosen = [listing for listing in measured if listing.run.suite == suite][:2]
+        on_suite = [listing for listing in measured if listing.run.suite == suite]
+        chosen = sorted(on_suite, key=lambda listing: listing.run.agent != chosen[0].run.agent)[:2]
     return [listing.run.id for listing in chosen]
 
 

@@ -12,10 +12,9 @@ let numbersPending = false;
 let tickedByHand = boxes.some((box) => !box.checked);
 
 function recount() {
-  const counts = { agents: ticked("agents").length, tasks: ticked("tasks").length, repeats: +form.repeat.value };
-  counts.trials = counts.agents * counts.tasks * counts.repeats;
-  total.textContent = total.dataset.pattern.replace(/\{(\w+)\}/g, (_, name) => counts[name].toLocaleString());
-  start.disabled = !counts.trials || numbersPending || !problem.hidden;
+  const trials = ticked("agents").length * ticked("tasks").length * form.repeat.value;
+  total.value = trials.toLocaleString();
+  start.disabled = !trials || numbersPending || !problem.hidden;
   const some = shown().some((box) => box.checked);
   everyShown.checked = some && shown().every((box) => box.checked);
   everyShown.indeterminate = some && !everyShown.checked;
