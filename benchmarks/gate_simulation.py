@@ -98,6 +98,8 @@ class Shares:
     named: float
     """Regressed, with the broken task among those named."""
     trials: float
+    overclaimed: float
+    """Passed, and said that it could have seen a drop of the size that there was."""
 
 
 def worlds(
@@ -119,7 +121,7 @@ def worlds(
 
 
 def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
-    regressed = inconclusive = named = trials = 0
+    regressed = inconclusive = named = trials = overclaimed = 0
     for rng, baseline, rates, broken in worlds(scenario, runs, seed):
         procedure = Procedure(
             {str(task): credits for task, credits in enumerate(baseline)},
@@ -135,7 +137,9 @@ def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
             regressed += procedure.regressed
             inconclusive += bool(procedure.doubts) and not procedure.regressed
             named += str(broken) in procedure.named
-    return Shares(regressed / runs, inconclusive / runs, named / runs, trials / runs)
+            if scenario.drop and not procedure.regressed and not procedure.doubts:
+                overclaimed += procedure.drop_model().rules_out(scenario.drop)
+    return Shares(*(count / runs for count in (regressed, inconclusive, named, trials, overclaimed)))
 
 
 def simulate_flip_rule(scenario: Scenario, runs: int, seed: int) -> float:
@@ -269,6 +273,17 @@ class Tables:
             )
             self.require(found[-1].named >= 0.9, population)
 
+    def drops(self) -> None:
+        print(
+            "A general drop, baseline of 5: caught / inconclusive / passed while claiming to see such a drop"
+        )
+        header("Pass probabilities", "Tasks", "20% drop", "50% drop")
+        for population, tasks in (("all 0.95", 8), ("all 0.7", 8), ("flat", 30), ("real", 80)):
+            found = [self.gate(Scenario(population, tasks, 5, drop=drop)) for drop in (0.2, 0.5)]
+            cells = (f"{it.regressed:.1%} / {it.inconclusive:.1%} / {it.overclaimed:.1%}" for it in found)
+            row(population, tasks, *cells)
+            self.require(all(it.overclaimed <= 0.05 for it in found), f"claims: {population}")
+
     def coverage(self) -> None:
         print("The lowest coverage over 1, 3 and 10 repeats: pass rate / paired difference")
         header("Pass probabilities", "8 tasks", "30 tasks", "80 tasks")
@@ -292,7 +307,7 @@ def header(*titles: str) -> None:
 
 
 def main() -> None:
-    names = ["headline", "unchanged", "broken", "awkward", "coverage"]
+    names = ["headline", "unchanged", "broken", "drops", "awkward", "coverage"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -92,6 +92,7 @@ def test_a_thin_baseline_is_inconclusive_and_its_command_settles_it(project):
     assert quick["regressions"] == ["breaks"]
     assert len(quick["skipped"]) == len(history(project)[0]["skipped"]) == 14
     assert quick["summary"]["total"] == 2
+    assert "skipped 14 tasks" in (project.root / "results/sh/report.md").read_text()
 
 
 def test_changed_new_and_dropped_tasks_are_listed_and_not_compared(suite):

@@ -10,8 +10,9 @@ from agentgauge.api.planning import RunPlan
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
+from agentgauge.model.run import DECISION_OPTION
 from agentgauge.regression.gate.baseline import Baseline, Lineup, baseline_of_history, baseline_of_run
-from agentgauge.regression.history import AGENT_OPTIONS, DECISION_OPTION, agent_choices, read_history
+from agentgauge.regression.history import AGENT_OPTIONS, agent_choices, read_history
 from agentgauge.store.locate import locate_run, runs_of
 from agentgauge.store.reader import RunFile
 from agentgauge.support.trees import content_digest

@@ -21,12 +21,11 @@ from agentgauge.api.runs import execute
 from agentgauge.api.watching import Watcher
 from agentgauge.config.project import Project
 from agentgauge.model.errors import ExitCode, UsageError
-from agentgauge.model.run import Manifest, RunStatus
+from agentgauge.model.run import DECISION_OPTION, SKIPPED_OPTION, Manifest, RunStatus
 from agentgauge.regression.gate.baseline import Baseline, line_up
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.result import BaselineInfo, GateResult, conclude
 from agentgauge.regression.gate.source import GateSource
-from agentgauge.regression.history import DECISION_OPTION, SKIPPED_OPTION
 from agentgauge.reports.gate_summary import write_gate_summary
 from agentgauge.store.locate import all_runs, locate_run
 from agentgauge.store.reader import RunFile

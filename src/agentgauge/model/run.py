@@ -9,6 +9,10 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import DimensionName, Spending, Verdict
 
+# Keys of `Manifest.options` that the gate sets.
+SKIPPED_OPTION = "gate_skipped"
+DECISION_OPTION = "gate_decision"
+
 
 class RunStatus(StrEnum):
     RUNNING = "running"

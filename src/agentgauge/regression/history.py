@@ -14,17 +14,13 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
-from agentgauge.model.run import Manifest, RunStatus, TaskTally
+from agentgauge.model.run import DECISION_OPTION, SKIPPED_OPTION, Manifest, RunStatus, TaskTally
 from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
 from agentgauge.store.reader import RunFile
 from agentgauge.support.documents import invalid
 
 MAX_LINE_BYTES = 64 << 20
 _MAX_PROBLEMS_SHOWN = 20
-
-# Keys of `Manifest.options` that the gate sets.
-SKIPPED_OPTION = "gate_skipped"
-DECISION_OPTION = "gate_decision"
 
 AGENT_OPTIONS = ("model", "provider", "timeout")
 

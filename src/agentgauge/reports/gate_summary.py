@@ -6,8 +6,7 @@ from typing import TextIO
 
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.result import Finding, GateResult, Showing, TaskEvidence
-from agentgauge.reports.markdown_report import _table as markdown_table
-from agentgauge.reports.markdown_report import _text as markdown_text
+from agentgauge.reports.markdown_report import markdown_table, markdown_text
 from agentgauge.support.output import one_line
 
 MOST_LISTED = 50

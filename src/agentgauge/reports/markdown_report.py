@@ -21,14 +21,14 @@ def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
         out.writelines(f"{line}\n" for line in section(overview, _))
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return _MARKS.sub(r"\\\g<0>", one_line(text, 400))
 
 
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+def markdown_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     yield f"| {' | '.join(head)} |"
     yield "|" + " --- |" * len(head)
-    yield from (f"| {' | '.join(map(_text, row))} |" for row in rows)
+    yield from (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
     yield ""
 
 
@@ -39,12 +39,12 @@ def _left_out(total: int, _: Words) -> Iterator[str]:
 
 def _verdict(overview: Overview, _: Words) -> Iterator[str]:
     manifest, summary = overview.manifest, overview.summary
-    yield f"# {_text(manifest.project_name)}: {_text(manifest.agent)}\n"
+    yield f"# {markdown_text(manifest.project_name)}: {markdown_text(manifest.agent)}\n"
     rate = f" · {percent(summary.pass_rate)} · {overview.interval(_)}" if overview.counted else ""
-    yield f"**{overview.headline(_)}**{_text(rate) and ' ' + _text(rate)}\n"
-    yield from (f"> {_text(notice.text)}\n" for notice in overview.notices(_))
+    yield f"**{overview.headline(_)}**{markdown_text(rate) and ' ' + markdown_text(rate)}\n"
+    yield from (f"> {markdown_text(notice.text)}\n" for notice in overview.notices(_))
     counts = [summary.total, summary.passed, summary.partial, summary.failed, summary.errors]
-    yield from _table(
+    yield from markdown_table(
         [_("Trials"), *map(_.code, ("pass", "partial", "fail", "error")), _("Pass rate"), _("Score")],
         [[*map(count, counts), percent(summary.pass_rate), score(summary.score)]],
     )
@@ -52,7 +52,7 @@ def _verdict(overview: Overview, _: Words) -> Iterator[str]:
 
 def _scores(overview: Overview, _: Words) -> Iterator[str]:
     yield f"## {_('Dimensions')}\n"
-    yield from _table(
+    yield from markdown_table(
         [_("Dimension"), _("Mean"), _("Based on"), _("Unscored")],
         (
             [_.code(name), score(mean.score), overview.denominator(mean, _), unscored(mean, _) or UNKNOWN]
@@ -61,7 +61,7 @@ def _scores(overview: Overview, _: Words) -> Iterator[str]:
     )
     if len(overview.statistics.pass_k) > 1:
         yield f"## {_('Reliability')}\n"
-        yield from _table(
+        yield from markdown_table(
             ["k", _("At least one of k passes (pass@k)"), _("All k pass (pass^k)"), _("Tasks")],
             (
                 [str(row.k), percent(row.pass_at_k), percent(row.pass_hat_k), count(row.tasks)]
@@ -74,7 +74,7 @@ def _failures(overview: Overview, _: Words) -> Iterator[str]:
     if not overview.clusters:
         return
     yield f"## {_('Failures by cause')}\n"
-    yield from _table(
+    yield from markdown_table(
         [_("Trials"), _("Failure"), _("Cause"), _("Tasks")],
         (
             [count(cluster.trials), _.code(cluster.failure), cluster.cause, ", ".join(cluster.tasks[:200])]
@@ -84,7 +84,7 @@ def _failures(overview: Overview, _: Words) -> Iterator[str]:
     yield from _left_out(len(overview.clusters), _)
     yield f"## {_('Trials that did not pass')}\n"
     query = TrialQuery(standing="not_passed", with_extra=False, order="failures_first", limit=MAX_ROWS)
-    yield from _table(
+    yield from markdown_table(
         [_("Task"), _("Repeat"), _("Verdict"), _("Score"), *map(_.code, DIMENSIONS), _("Why")],
         (_failure_row(trial, _) for trial in overview.run.trials(query)),
     )
@@ -108,7 +108,7 @@ def _tasks(overview: Overview, _: Words) -> Iterator[str]:
     if not overview.tallies:
         return
     yield f"## {_('Tasks')}\n"
-    yield from _table(
+    yield from markdown_table(
         [_("Task"), _("Title"), _("Passed"), _.code("error"), _("Score"), _("Mean time")],
         (
             [
@@ -130,7 +130,7 @@ def _unexpected_files(overview: Overview, _: Words) -> Iterator[str]:
         return
     yield f"## {_('Files changed outside expected_files')}\n"
     rows = ([task, path, count(trials)] for task, path, trials in files[:MAX_ROWS])
-    yield from _table([_("Task"), _("File"), _("Trials")], rows)
+    yield from markdown_table([_("Task"), _("File"), _("Trials")], rows)
     if len(files) > MAX_ROWS or not overview.lists_every_unexpected_file:
         yield _("There are more. report.json has them all.") + "\n"
 
@@ -138,5 +138,6 @@ def _unexpected_files(overview: Overview, _: Words) -> Iterator[str]:
 def _about(overview: Overview, _: Words) -> Iterator[str]:
     yield f"## {_('About this run')}\n"
     yield from (
-        f"- {_('{name}: {value}', name=name, value=_text(value))}" for name, value in overview.facts(_)
+        f"- {_('{name}: {value}', name=name, value=markdown_text(value))}"
+        for name, value in overview.facts(_)
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY
-from agentgauge.model.run import Cluster, Mean, RunStatus, TaskTally, TrialRow
+from agentgauge.model.run import SKIPPED_OPTION, Cluster, Mean, RunStatus, TaskTally, TrialRow
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words, duration, moment, percent
 from agentgauge.stats.reliability import Statistics, run_statistics
@@ -137,6 +137,12 @@ class Overview:
                 "{n} trial has a judged check, which a model decided and which may vary.",
                 "{n} trials have judged checks, which a model decided and which may vary.",
                 judged,
+            )
+        if skipped := len(self.manifest.options.get(SKIPPED_OPTION, ())):
+            yield _.plural(
+                "gate --quick skipped {n} task that mostly fails, so the pass rate is not the suite's.",
+                "gate --quick skipped {n} tasks that mostly fail, so the pass rate is not the suite's.",
+                skipped,
             )
         if summary.extra_trials:
             yield _.plural(
