@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentgauge.model.task import Task
@@ -49,6 +49,17 @@ def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
             answer.encode(errors="replace"),
         )
     return folder
+
+
+def with_solution(task: Task, folder: Path) -> Task:
+    """The task with a changed copy of its solution, which a container must hold in the original's place."""
+    machine = task.machine and replace(
+        task.machine,
+        places={
+            folder if path == task.solution else path: place for path, place in task.machine.places.items()
+        },
+    )
+    return replace(task, solution=folder, machine=machine)
 
 
 def _base_script(folder: Path) -> list[str]:

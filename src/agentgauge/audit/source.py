@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentgauge.audit.attempts import write_attempt
+from agentgauge.audit.attempts import with_solution, write_attempt
 from agentgauge.audit.examination import Examination, Play, Steps
 from agentgauge.audit.results import AuditReport, AuditSummary, Probe, ProbeResult, Status
 from agentgauge.model.schedule import TrialRequest
@@ -95,7 +95,8 @@ class AuditSource:
             number = next(waiting.numbers)
             waiting.records[number] = None
             solution = write_attempt(attempt, task, waiting.folder / str(number))
-            self._requests.append(TrialRequest(task, number, solution=solution))
+            played = with_solution(task, solution) if attempt.base and attempt.base == task.solution else task
+            self._requests.append(TrialRequest(played, number, solution=solution))
 
     def summarise(self, suite: str, stop_reason: str | None) -> AuditReport:
         results = [result for examination in self._examinations for result in examination.results]

@@ -119,7 +119,9 @@ def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
             "return None",
         )
 
-    return function.name not in ("__repr__", "__del__") and not all(map(is_filler, function.body))
+    # A method such as __repr__ is often there for the author's comfort alone.
+    is_optional = function.name.startswith("__") and function.name not in ("__init__", "__call__")
+    return not is_optional and not all(map(is_filler, function.body))
 
 
 def _in_turn(groups: list[Iterator[_T]]) -> Iterator[_T]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from agentgauge.model.patterns import matches_any
 from agentgauge.model.task import Check, Task
@@ -109,12 +110,13 @@ class Subject:
         if not self.outputs:
             solution = self.task.solution
             paths += [*files_under(solution and solution / "files"), *self._named_in_prompt()]
-        folders = {str(posixpath.dirname(path)) for path in (*paths, *self.inputs)}
+        folders = {str(parent) for path in (*paths, *self.inputs) for parent in PurePosixPath(path).parents}
+        folders |= {change.path for change in self.idle.remains.changes if not _is_file(change.before)}
         return [
             path
             for path in dict.fromkeys(paths)
             if not (is_glob(path) or path == "." or "::" in path or self.is_protected(path))
-            if not any(folder == path or folder.startswith(f"{path}/") for folder in folders)
+            if path not in folders and not matches_any(path, _INCIDENTAL)
             if path in self.outputs or path not in self.touched
         ]
 

@@ -51,7 +51,7 @@ class _AuditWatcher(TerminalWatcher):
     def task_ended(self, results: Sequence[ProbeResult]) -> None:
         statuses = [result.status for result in results]
         overall = next(status for status in _MARKS if status in statuses)
-        ran = len(results) - statuses.count(Status.NOT_RUN)
+        ran = len(results) - statuses.count(Status.NOT_RUN) - statuses.count(Status.ERROR)
         self.say(f"{_mark(overall)} {printable(results[0].task)}  ({ran} of {len(results)} probes ran)")
         for result in results:
             # A clean probe has a detail only where one of its attempts came to nothing.
