@@ -13,7 +13,7 @@ from pathlib import Path
 from agentgauge.model.errors import UsageError
 from agentgauge.model.process import SandboxSettings
 from agentgauge.sandbox import environment
-from agentgauge.sandbox.installs import Installs, is_install, rustup_home
+from agentgauge.sandbox.installs import Installs, is_install, tool_homes
 
 PACKAGE = Path(__file__).parent.parent
 MAX_SEARCHED_ENTRIES = 2_000_000
@@ -31,6 +31,7 @@ _SYSTEM_SECRETS = ("/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private", "/etc/
 _SYSTEM_PROGRAMS = re.compile(r"(/usr(/local)?)?/s?bin|/etc")
 _HISTORIES = (".git", ".hg", ".jj", ".svn")
 _PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", *_HISTORIES})
+_ABOVE_A_PACKAGE = ("", "python*/site-packages/", "lib/python*/site-packages/")
 _VERSION_FILES = (".python-version", ".tool-versions", ".node-version", ".ruby-version")
 
 
@@ -146,11 +147,11 @@ class _Planner:
                 installs.add_links_in(Path(folder))
         for program in (*access.programs, python, environment.OWN_PYTHON):
             installs.add_program(program)
-        certificates = (os.environ.get(name, "").split(":") for name in environment.CERTIFICATES)
+        certificates = ":".join(os.environ.get(name, "") for name in environment.CERTIFICATES).split(":")
         versions = (Path(up, name) for up in lineage(self.project) for name in _VERSION_FILES)
-        self.packaged |= system | _real([*installs.packaged, *versions, PACKAGE])
-        self.packaged |= _real(
-            filter(None, [rustup_home(), *(path for paths in certificates for path in paths)])
+        homes = (f"{home}/lib" if name == "PYTHONUSERBASE" else home for name, home in tool_homes().items())
+        self.packaged |= system | _real(
+            [*installs.packaged, *versions, *homes, *filter(None, certificates), PACKAGE]
         )
         if os.path.islink("/etc/resolv.conf"):  # its target is replaced whenever the network changes
             resolver = os.path.realpath("/etc/resolv.conf")
@@ -165,6 +166,11 @@ class _Planner:
         hidden = _real([*settings.hidden, settings.work_dir, PACKAGE / "suites"])
         hidden |= self.configured(settings.confinement.deny)
         granted = self.packaged | self.sources | write
+        # The agent's own environment may hold a second copy of agentgauge.
+        copies = (
+            f"{glob.escape(folder)}/{up}agentgauge/suites" for folder in granted for up in _ABOVE_A_PACKAGE
+        )
+        hidden |= _real(path for pattern in copies for path in glob.glob(pattern))
         searched = self.sources | write | ({self.project} if is_under(self.project, granted) else set())
         secrets = set(_search_for_env_files({f for f in searched if not is_under(f, hidden)}, hidden))
         for folder in (self.packaged - set(_SYSTEM)) | set(lineage(self.project)):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import site
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,10 +16,15 @@ _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
 _MOST_LINKS = 20
 
 
-def rustup_home() -> Path | None:
-    """Rust's programs find their toolchain through HOME, which a trial has its own of."""
-    folder = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
-    return folder if os.path.isdir(folder) and shutil.which("rustup") else None
+def tool_homes() -> dict[str, str]:
+    """Variables for the installs that are otherwise found through HOME, which a trial has its own of."""
+    homes = {}
+    toolchains = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
+    if os.path.isdir(toolchains) and shutil.which("rustup"):
+        homes["RUSTUP_HOME"] = toolchains
+    if any(Path(site.getuserbase()).glob("lib/python*/site-packages/*")):  # pip install --user
+        homes["PYTHONUSERBASE"] = site.getuserbase()
+    return homes
 
 
 def is_install(folder: str) -> bool:

@@ -16,7 +16,7 @@ from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, cannot_start, require_passable
 from agentgauge.sandbox.denials import explain_denial, explain_path
 from agentgauge.sandbox.grants import Grants, host_grants, is_under
-from agentgauge.sandbox.installs import rustup_home
+from agentgauge.sandbox.installs import tool_homes
 from agentgauge.sandbox.launcher import wire
 from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, Launcher, LauncherPool
@@ -55,8 +55,7 @@ class LocalSandbox(Sandbox):
             for name in _PYTHON_NAMES
         )
         shared = environment.inherited() | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}
-        if toolchains := rustup_home():
-            shared["RUSTUP_HOME"] = str(toolchains)
+        shared |= tool_homes()
         if confined and os.geteuid() == 0:  # tar would try to give files away, which needs a capability
             shared["TAR_OPTIONS"] = "--no-same-owner"
         folders = environment.search_path()
@@ -249,7 +248,9 @@ class _LocalProcess(Process):
         self.stdin, self.stdout = stdin, stdout
 
     def stderr(self) -> str:
-        return self._output.stderr.text()
+        ended = self._job.ended
+        exceeded = ended.done() and ended.result()[0] == wire.EXITED and ended.result()[3]
+        return self._output.stderr.text() + (f"\n[ended for exceeding {exceeded}]" if exceeded else "")
 
     async def wait(self) -> int:
         message = await asyncio.shield(self._job.ended)

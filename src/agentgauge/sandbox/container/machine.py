@@ -29,7 +29,9 @@ _READY_PAUSE_SEC = 1
 def _archive(file: IO[bytes], source: Path, place: str, *, contents_only: bool) -> None:
     def for_every_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
         runnable = member.isdir() or member.name.endswith(".sh") or member.mode & 0o100
-        return member.replace(uid=0, gid=0, uname="", gname="", mode=0o755 if runnable else 0o644)
+        member.mode = 0o755 if runnable else 0o644
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        return member
 
     with tarfile.open(fileobj=file, mode="w") as archive:
         for name in sorted(os.listdir(source)) if contents_only else [""]:

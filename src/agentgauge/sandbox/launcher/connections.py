@@ -107,7 +107,7 @@ class Connections:
             raise PermissionError(errno.EACCES, "")
         cleanup.callback(os.close, file := os.open(os.path.join(b"/proc/%d/cwd" % thread, name), os.O_PATH))
         pinned = f"/proc/self/fd/{file}"
-        if not os.readlink(pinned).startswith(tuple(f"{folder}/" for folder in (root, *self._folders))):
+        if not f"{os.readlink(pinned)}/".startswith(tuple(f"{folder}/" for folder in (root, *self._folders))):
             raise PermissionError(errno.EACCES, "")
         return _UNIX + pinned.encode()
 

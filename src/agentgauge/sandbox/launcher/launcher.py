@@ -126,8 +126,6 @@ class Launcher:
         ends = {0: self._null} | given
         step = "setup"
         try:
-            for descriptor in given.values():
-                os.set_inheritable(descriptor, False)
             if self._confinement and self._confinement.is_stale():
                 raise OSError(errno.ESTALE, "")
             for stream in {1, 2} - given.keys():

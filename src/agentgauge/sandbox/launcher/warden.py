@@ -53,7 +53,6 @@ class _Warden:
             if self._limits.namespaces:
                 namespaces.enter_for_run(network=self._limits.network)
         with socket.socket(fileno=self._inbox.descriptors.pop(0)) as channel:
-            channel.set_inheritable(False)
             if pid := os.fork():
                 self._launchers.add(pid)
             else:

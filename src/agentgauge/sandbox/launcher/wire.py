@@ -1,13 +1,14 @@
 """The messages between agentgauge, the warden and the launchers."""
 
 import marshal
+import os
 import socket
 from typing import Any, NamedTuple
 
 Message = tuple[Any, ...]
 
 # To a launcher.
-SPAWN = 0  # job, argv, env, cwd, root, folders to make, paths to read, whether stdin and stdout are passed
+SPAWN = 0  # job, argv, env, cwd, root, folders to make, paths to read, which streams come as descriptors
 KILL = 1  # job
 STOP = 2
 # From a launcher.
@@ -61,7 +62,9 @@ class Inbox:
             return None
         if not data:
             return None
-        self.descriptors += descriptors
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            self.descriptors.append(descriptor)
         buffer, messages = self._buffer, []
         buffer += data
         while len(buffer) >= (end := _HEADER + int.from_bytes(buffer[:_HEADER], "little")):

@@ -1,0 +1,91 @@
+"""A sandbox driven through its own interface, which is quicker than a run for each case."""
+
+import asyncio
+import contextlib
+import itertools
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from agentgauge.model.process import Access, Command, Role, SandboxSettings
+from agentgauge.model.settings import Confinement
+from agentgauge.model.task import Task
+from agentgauge.sandbox.create import create_sandbox
+
+PROGRAMS = Path(__file__).with_name("programs")
+IMAGE = "localhost/agentgauge-test:1"
+PODMAN = {"AGENTGAUGE_CONTAINER_ENGINE": "podman"}
+
+
+def podman(*arguments):
+    return subprocess.run(["podman", *arguments], capture_output=True, text=True, check=False)
+
+
+def require_image():
+    with contextlib.suppress(FileNotFoundError):
+        if podman("image", "exists", IMAGE).returncode == 0:
+            return
+    pytest.skip("needs podman, and the image that .ci/test-image.sh builds")
+
+
+def containers_of(folder):
+    """Those that have the folder mounted."""
+    lines = podman("ps", "--all", "--no-trunc", "--format={{.Names}} {{.Mounts}}").stdout.splitlines()
+    return [line for line in lines if str(folder) in line]
+
+
+def running(marker):
+    """The live processes with that among their arguments."""
+    return [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or ())]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+class Lab:
+    def __init__(self, project):
+        self.project = project
+        self._loop = asyncio.Runner()
+        self._sandboxes = []
+        self._boxes = []
+        self._numbers = itertools.count()
+
+    def wait(self, awaitable):
+        async def bounded():
+            return await asyncio.wait_for(awaitable, 120)
+
+        return self._loop.run(bounded())
+
+    def sandbox(self, kind="native", files=(), programs=(), hidden=(), check_python=None, **confinement):
+        root = self.project.root
+        hidden = [root / "tasks", *hidden]
+        access, confinement = Access(programs, files), Confinement(**confinement)
+        settings = SandboxSettings(
+            kind, root, root / "work", hidden, confinement, access, check_python, IMAGE
+        )
+        self._sandboxes.append(create_sandbox(settings))
+        return self._sandboxes[-1]
+
+    def box(self, sandbox=None, **settings):
+        root = self.project.root / "work" / str(next(self._numbers))
+        (root / "workspace").mkdir(parents=True)
+        sandbox = sandbox or self.sandbox(**settings)
+        self._boxes.append(self.wait(sandbox.open(root, Task("task", self.project.root, (), ()))))
+        return self._boxes[-1]
+
+    def run(self, box, script, role=Role.AGENT, **options):
+        """A list is a command, and text a shell script."""
+        argv = ["sh", "-c", script] if isinstance(script, str) else list(map(str, script))
+        return self.wait(box.run(Command(argv, role, **options)))
+
+    def close(self):
+        for each in (*self._boxes, *self._sandboxes):
+            self.wait(each.close())
+        self._loop.close()

@@ -1,0 +1,3 @@
+FROM localhost/agentgauge-test:1
+WORKDIR /app
+COPY app.log .

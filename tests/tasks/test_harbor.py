@@ -1,0 +1,153 @@
+"""Harbor's task folders: loaded in place, and run on real podman."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from agentgauge.model.errors import InvalidFileError
+from agentgauge.scoring.checks.harbor import parse_reward
+from agentgauge.tasks.harbor import HarborFormat
+from tests.live.agent_clis import INSTALLS
+from tests.sandbox.lab import IMAGE, PODMAN, containers_of, require_image
+from tests.scripted_model import ScriptedModel, by_turn, calls
+
+TASKS = Path(__file__).with_name("data") / "harbor"
+HARBOR = INSTALLS / "harbor" / "bin" / "python"
+PREBUILT = f'[environment]\ndocker_image = "{IMAGE}"\nworkdir = "/app"\n'
+REWARDS_HELLO = '[ "$(cat /app/hello.txt)" = hello ] && r=1 || r=0; echo $r > /logs/verifier/reward.txt'
+
+
+def harbor_task(project, name="task", config=PREBUILT, test=REWARDS_HELLO, instruction="Say hello."):
+    project.write(f"tasks/{name}/instruction.md", instruction)
+    project.write(f"tasks/{name}/tests/test.sh", f"#!/bin/bash\n{test}\n")
+    return project.write(f"tasks/{name}/task.toml", config).parent
+
+
+@pytest.fixture
+def on_podman(project):
+    require_image()
+    project.env |= PODMAN
+    project.write("config/app.yaml", {"sandbox": "container"})
+    yield project
+    assert not containers_of(project.root)
+
+
+def outcomes(report):
+    return {t["task"]: (t["dimensions"]["outcome"]["score"], t["failure"]) for t in report["trials"]}
+
+
+def test_the_reference_scores_one_and_doing_nothing_zero(on_podman):
+    shutil.copytree(TASKS, on_podman.root / "tasks")
+    names = os.listdir(TASKS)
+    report = on_podman.run(agent="reference")
+    assert outcomes(report) == dict.fromkeys(names, (1, None)), report["trials"]
+    assert outcomes(on_podman.json("rescore", "results/reference")) == outcomes(report)
+    assert outcomes(on_podman.run(agent="noop")) == dict.fromkeys(names, (0, "check_failed"))
+
+
+@pytest.mark.skipif(not HARBOR.exists(), reason="needs Harbor: run tests/live/install-agents.sh")
+def test_harbor_itself_validates_those_tasks():
+    valid = (
+        "import sys; from harbor.models.task.task import Task; print(*map(Task.is_valid_dir, sys.argv[1:]))"
+    )
+    folders = [*TASKS.iterdir(), TASKS]
+    found = subprocess.run(
+        [HARBOR, "-c", valid, *folders], capture_output=True, text=True, env={}, check=True
+    )
+    assert found.stdout.split() == ["True"] * (len(folders) - 1) + ["False"]
+
+
+def test_only_a_reward_that_the_tests_wrote_counts(on_podman):
+    harbor_task(on_podman, "silent", test="echo no reward here")
+    unplanted = "[ -e /tests/planted ] || [ -e /app/saw-tests ] ||"
+    harbor_task(on_podman, "half", test=f"{unplanted} echo 0.5 > /logs/verifier/reward.txt")
+    on_podman.shell_agent(
+        "[ -e /tests -o -e /solution ] && touch {workspace}/saw-tests; mkdir /tests; touch /tests/planted; "
+        "echo 1 | tee /logs/verifier/reward.txt > /logs/verifier/reward.json"
+    )
+    report = on_podman.run(code=3)
+    assert outcomes(report) == {"silent": (0, "task_error"), "half": (0.5, "check_failed")}
+    assert any("no reward here" in trial["detail"] for trial in report["trials"])
+
+
+def test_a_model_works_in_the_container_through_its_shell(on_podman):
+    harbor_task(on_podman)
+    with ScriptedModel(by_turn(calls("shell", command="echo hello > hello.txt"), "Done.")) as model:
+        on_podman.env |= {
+            "AGENTGAUGE_BASE_URL": model.url,
+            "AGENTGAUGE_MODEL": "m",
+            "AGENTGAUGE_API_KEY": "dummy",
+        }
+        assert on_podman.trial(agent="api")["verdict"] == "pass"
+    assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["shell"]
+
+
+def test_another_sandbox_is_refused(project):
+    harbor_task(project)
+    assert "--sandbox container" in project.cli("run", "--agent", "noop", code=2).stderr
+
+
+def test_a_terminal_bench_file_as_windows_saves_it(project):
+    config = (
+        '\ufeffversion = "1.0"\n[metadata]\ndifficulty = "easy"\ntags = ["git"]\n'
+        "[agent]\ntimeout_sec = 750.0\n"
+        f'{PREBUILT}cpus = 1\nmemory = "2G"\nstorage = "10G"\nallow_internet = false\n'
+    )
+    instruction = "<!-- a canary string -->\r\n\r\n# Say hello\r\n"
+    task = HarborFormat().load(
+        harbor_task(project, config=config.replace("\n", "\r\n"), instruction=instruction)
+    )
+    assert (task.prompts[0].text, task.tags, task.timeout_sec) == ("# Say hello\n", ("git", "easy"), 750)
+    assert (task.machine.memory_mb, task.machine.cpus, task.machine.network) == (2048, 1, False)
+
+
+@pytest.mark.parametrize(
+    ("more", "line", "cause"),
+    [
+        ("gpus = 1", 4, "environment.gpus: a GPU is not supported"),
+        ('os = "windows"', 4, "a system other than Linux"),
+        ('network_mode = "allowlist"', 4, "a network allowlist"),
+        ('[[environment.mcp_servers]]\nname = "x"', 4, "an MCP server"),
+        ('[[steps]]\nname = "one"', 4, "several steps"),
+        ('[verifier]\nenvironment_mode = "separate"', 5, "a separate container"),
+        ('[agent]\nnetwork_mode = "no-network"', 5, "another network mode"),
+        ('[verifier.env]\nKEY = "${SOME_KEY}"', 5, "${SOME_KEY}"),
+        ('memory = "lots"', 4, "should be a size"),
+        ("cpus = ", 4, "not valid TOML"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(project, more, line, cause):
+    folder = harbor_task(project, config=f"{PREBUILT}{more}\n")
+    with pytest.raises(InvalidFileError) as raised:
+        HarborFormat().load(folder)
+    (problem,) = raised.value.problems
+    assert (problem.file.name, problem.line) == ("task.toml", line)
+    assert cause in problem.cause
+
+
+def test_compose_is_refused(project):
+    project.write("tasks/task/environment/docker-compose.yaml", "services: {}")
+    with pytest.raises(InvalidFileError, match="Docker Compose is not supported"):
+        HarborFormat().load(harbor_task(project))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reward"),
+    [
+        ("reward.txt", "1\n", 1),
+        ("reward.json", '{"reward": 0.25, "ms": 90}', 0.25),
+        ("reward.json", '{"f1": 0}', 0),
+    ],
+)
+def test_rewards(name, text, reward):
+    assert parse_reward(name, text) == reward
+
+
+@pytest.mark.parametrize("text", ["", "NaN", "2", "-1", '"1"', "[1]", "{}", '{"a": 1, "b": 1}'])
+@pytest.mark.parametrize("name", ["reward.txt", "reward.json"])
+def test_what_is_no_reward(name, text):
+    with pytest.raises(ValueError):
+        parse_reward(name, text)
