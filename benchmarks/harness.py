@@ -1,0 +1,123 @@
+"""`make bench`: the installed command with default settings, beside a bare loop and the installed peers.
+
+benchmarks/install-peers.sh installs the peers. They run only where a loopback-only network can be made,
+since some of them call home whatever their settings.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.measuring import AGENTGAUGE, REPOSITORY, measure, median
+from benchmarks.workloads import API, PROCESS, write_project
+
+PEERS = REPOSITORY / ".cache/peers"
+PEER_PYTHON, PEER_NODE = PEERS / "python/bin/python", PEERS / "node/bin"
+CONTENDERS = {
+    "floor": (sys.executable, "floor", Path(sys.executable)),
+    "pydantic-evals": (PEER_PYTHON, "with_pydantic_evals", PEER_PYTHON),
+    "promptfoo": (sys.executable, "with_promptfoo", PEER_NODE / "promptfoo"),
+    "Inspect AI": (PEER_PYTHON, "with_inspect", PEER_PYTHON),
+}
+HELP = {
+    "pydantic-evals": [PEER_PYTHON, "-c", "import pydantic_evals"],
+    "promptfoo": [PEER_NODE / "promptfoo", "--help"],
+    "Inspect AI": [PEER_PYTHON.with_name("inspect"), "--help"],
+}
+_ISOLATED = "AGENTGAUGE_BENCH_ISOLATED"
+
+
+def run_once(name, workload, url):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if name == "agentgauge":
+            write_project(folder, workload, url)
+            options = ["--agent", "bench", "--repeat", workload.trials, "--concurrency", workload.concurrency]
+            measured = measure([AGENTGAUGE, "run", *options], folder)
+            passed = json.loads((folder / "results/bench/report.json").read_text())["summary"]["passed"]
+        else:
+            python, module, _ = CONTENDERS[name]
+            arguments = [workload.name, workload.trials, workload.concurrency, url]
+            measured = measure(
+                [python, "-m", f"benchmarks.contenders.{module}", *arguments], folder, [PEER_NODE]
+            )
+            passed = measured.output.split()[-1]
+    if str(passed) != str(workload.trials):
+        raise RuntimeError(f"{name} passed {passed} of {workload.trials} trials:\n{measured.output[-2000:]}")
+    return measured
+
+
+def compare(workload, url, peers, rounds):
+    """Rounds alternate, so that a slow spell of the machine falls on all alike."""
+    print(
+        f"\n{workload.name} workload: {workload.trials} trials, {workload.concurrency} at a time", flush=True
+    )
+    names = ["floor", "agentgauge", *peers]
+    measures = [{name: run_once(name, workload, url) for name in names} for _ in range(rounds)]
+    found = {name: median([one[name] for one in measures]) for name in names}
+    for name, measured in found.items():
+        ratios = f"{measured.wall / found['floor'].wall:5.2f}× the floor"
+        ratios += f", {measured.wall / found['agentgauge'].wall:5.2f}× agentgauge"
+        print(f"  {name:15}{measured}  {ratios}", flush=True)
+    return found["agentgauge"]
+
+
+def scaling(small):
+    large = run_once("agentgauge", replace(PROCESS, trials=10 * PROCESS.trials), "")
+    print(
+        f"\n{10 * PROCESS.trials} trials: {large}  {large.wall / small.wall:.1f}× the time of {PROCESS.trials}"
+    )
+    print(f"  main process: {large.main_mb:.0f} MB against {small.main_mb:.0f} MB")
+
+
+def help_times(peers):
+    print("\n--help (for pydantic-evals, its import)")
+    commands = {"agentgauge": [AGENTGAUGE, "--help"], **{name: HELP[name] for name in peers}}
+    with tempfile.TemporaryDirectory() as folder:
+        times = {
+            name: median([measure(command, folder, [PEER_NODE]) for _ in range(5)]).wall
+            for name, command in commands.items()
+        }
+    for name, seconds in times.items():
+        print(f"  {name:15}{seconds:7.3f} s  {seconds / times['agentgauge']:5.1f}× agentgauge")
+
+
+def _restart_isolated():
+    unshare = ["unshare", "--net", *["--map-root-user"] * bool(os.geteuid()), "sh", "-c"]
+    if sys.platform == "linux" and subprocess.run([*unshare, "ip link set lo up"]).returncode == 0:
+        again = ['ip link set lo up && exec "$@"', "sh", sys.executable, "-m", __spec__.name, *sys.argv[1:]]
+        os.execvpe("unshare", [*unshare, *again], os.environ | {_ISOLATED: "1"})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["process", "api", "scaling", "help"])
+    parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
+    parser.add_argument("--no-peers", action="store_true")
+    chosen = parser.parse_args()
+    peers = [name for name in HELP if CONTENDERS[name][2].exists() and not chosen.no_peers]
+    if peers and _ISOLATED not in os.environ:
+        _restart_isolated()
+        print("The peers are left out: no loopback-only network can be made here.")
+        peers = []
+    if "process" in chosen.parts or "scaling" in chosen.parts:
+        small = compare(PROCESS, "", peers, chosen.rounds)
+        if "scaling" in chosen.parts:
+            scaling(small)
+    if "api" in chosen.parts:
+        serve = [sys.executable, "-m", "benchmarks.workloads"]
+        with subprocess.Popen(
+            serve, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as model:
+            compare(API, model.stdout.readline().strip(), peers, chosen.rounds)
+    if "help" in chosen.parts:
+        help_times(peers)
+
+
+if __name__ == "__main__":
+    main()
