@@ -114,9 +114,11 @@ def test_one_new_security_gate_hit_is_a_regression(project):
     project.shell_agent("[ {task_id} = known ] && touch leak; " + failing("failing"))
     project.run()
     assert gate(project)["decision"] == "pass"
+    project.task("added", security=[rule])
     project.shell_agent("[ {task_id} = clean ] || touch leak; " + failing("failing"))
     result = gate(project, code=1)
-    assert (result["regressions"], result["trials"]) == (["failing"], 3)
+    assert (result["regressions"], result["trials"]) == (["failing"], 4)
+    assert result["uncompared_gate_hits"] == ["added"]
     assert result["evidence"][0]["finding"] == "security_gate"
 
 
@@ -143,6 +145,18 @@ def test_max_trials_can_be_raised_on_resuming(suite):
     assert (short["trials"], short["doubts"]) == (5, ["max_trials"])
     done = suite.json(*shlex.split(short["next_commands"][0])[1:], code=1)
     assert (done["run"], done["regressions"]) == (short["run"], ["b"])
+
+
+def test_a_spent_budget_is_inconclusive(suite):
+    suite.write("config/app.yaml", {"prices": {"m": {"input": 1, "output": 1}}})
+    step = json.dumps({"kind": "OUTPUT", "usage": {"input_tokens": 1, "cost_usd": 1}})
+    params = {"trace_file": "{sandbox}/trace.jsonl"}
+    priced = f"echo '{step}' > {{sandbox}}/trace.jsonl; {SOLVE}"
+    suite.shell_agent(priced, params=params, model_id="m")
+    options = ["--baseline-agent", "sh", "--baseline-repeat", 1, "--concurrency", 1, "--budget-usd", 6]
+    result = suite.json("gate", *options, code=3)
+    assert (result["doubts"], result["trials"]) == (["unfinished"], 2)
+    assert suite.json("gate", "--resume", "--budget-usd", 7, code=3)["trials"] == 3
 
 
 @pytest.mark.parametrize(("baseline", "waits"), [("--baseline", "new"), ("--baseline-agent", "old")])

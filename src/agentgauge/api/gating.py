@@ -34,6 +34,7 @@ from agentgauge.support.output import replacing
 # Keys of `Manifest.options`, for `--resume`.
 _GATE = "gate"
 _PIN = "gate_baseline"
+_SPENT = "gate_baseline_usd"
 _WAITING = "gate_waiting"  # in a live baseline: the agent and options of the run that is to follow it
 
 _CANDIDATE_ONLY = {"model", "provider", "label", "history", "junit", "otlp", "fail_under", "repeat"}
@@ -132,7 +133,7 @@ def _gate_run(project: Project, run: str | None, agent: str | None) -> tuple[Pat
 async def run_gate(plan: GatePlan, watcher: Watcher | None = None) -> GateOutcome:
     watcher = watcher or Watcher()
     if not isinstance(plan.baseline, RunPlan):
-        outcome = await _hold_against(plan, *plan.baseline, watcher)
+        outcome = await _hold_against(plan, *plan.baseline, watcher, plan.run.manifest.options.get(_SPENT, 0))
     else:
         live = await execute(plan.baseline, watcher=watcher)
         pin, baseline = find_baseline(plan.run.project, str(live.path), live.manifest.agent)
@@ -174,7 +175,7 @@ def _unstarted(
 
 
 async def _hold_against(
-    plan: GatePlan, pin: BaselinePin, baseline: Baseline, watcher: Watcher, spent_usd: float = 0.0
+    plan: GatePlan, pin: BaselinePin, baseline: Baseline, watcher: Watcher, spent_usd: float
 ) -> GateOutcome:
     for warning in baseline.warnings:
         watcher.warn(warning)
@@ -189,6 +190,7 @@ async def _hold_against(
     run.manifest.options |= {
         _GATE: plan.options.model_dump(exclude_unset=True),
         _PIN: pin.model_dump(),
+        _SPENT: spent_usd,
         SKIPPED_OPTION: source.skipped,
         DECISION_OPTION: "inconclusive",
     }

@@ -61,11 +61,11 @@ def evidence_row(evidence: TaskEvidence) -> tuple[str, str, str, str]:
     partial = any(
         side.trials and abs((side.credit or 0) - side.passed / side.trials) > 1e-9 for side in sides
     )
-    odds = ""
+    ratio = ""
     if evidence.finding == "broken" and evidence.likelihood_ratio:
-        odds = f" (odds of {min(evidence.likelihood_ratio, 1e9):,.0f} to 1 against chance)"
+        ratio = f" (likelihood ratio {evidence.likelihood_ratio:.4g})"
     before, now = (_showing(side, partial) for side in sides)
-    return evidence.task, before, now, _FINDINGS[evidence.finding] + odds
+    return evidence.task, before, now, _FINDINGS[evidence.finding] + ratio
 
 
 def _showing(side: Showing, with_credit: bool) -> str:
@@ -79,6 +79,7 @@ def task_lists(result: GateResult) -> Iterator[tuple[str, list[str]]]:
         ("Changed, not compared", result.changed),
         ("New, not compared", result.new),
         ("Dropped, not compared", result.dropped),
+        ("Hit a security gate, with no baseline to hold that against", result.uncompared_gate_hits),
         ("Without a counted trial in the baseline", result.unmeasured),
     ):
         if tasks:

@@ -73,6 +73,7 @@ class GateResult(Recorded):
     new: list[str] = []
     dropped: list[str] = []
     unmeasured: list[str] = []
+    uncompared_gate_hits: list[str] = []
     max_trials: int | None = None
     agent: str
     baseline: BaselineInfo
@@ -107,6 +108,7 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: set
         new=lineup.new,
         dropped=lineup.dropped,
         unmeasured=lineup.unmeasured,
+        uncompared_gate_hits=sorted(source.uncompared_gate_hits),
         max_trials=source.max_trials,
         agent=agent,
         baseline=baseline,

@@ -40,6 +40,7 @@ class GateSource:
         self.planned = (len(tasks) - len(self.skipped)) * repeat
         self.gate_hits: set[str] = set()
         """Tasks that hit a security gate now, and never in the baseline."""
+        self.uncompared_gate_hits: set[str] = set()
         self.spoiled = False
         """A planned trial met an error. One in an extra trial is made good by another trial."""
         self._finished = False
@@ -67,8 +68,8 @@ class GateSource:
         self._awaited.discard(slot)
         self.spoiled |= not trial.counted and not trial.extra
         before = self.lineup.compared.get(trial.task)
-        if trial.failure is Failure.SECURITY_GATE and before and not before.gated:
-            self.gate_hits.add(trial.task)
+        if trial.failure is Failure.SECURITY_GATE and not (before and before.gated):
+            (self.gate_hits if before else self.uncompared_gate_hits).add(trial.task)
 
     def _advance(self) -> None:
         """Hand the finished batch to the procedure, and queue its next."""
