@@ -23,6 +23,7 @@ shift 2
 while [ $((count -= 1)) -ge 0 ]; do mkdir -p "$1" && chmod 777 "$1" || exit; shift; done
 for place; do [ ! -e "$place" ] || echo "$place"; done
 """
+_READY = 'cd "$1" && exec sh -c "$2"'
 _READY_PAUSE_SEC = 1
 
 
@@ -78,7 +79,7 @@ class MachineBox(ContainerBox):
     async def _wait_until(self, ready: str, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
-                while (await self._main.shell(ready)).code:
+                while (await self._main.shell(_READY, self._workdir, ready)).code:
                     await asyncio.sleep(_READY_PAUSE_SEC)
         except TimeoutError:
             raise TrialError(Failure.TASK_ERROR, f"the healthcheck did not pass in {seconds:g} s") from None
