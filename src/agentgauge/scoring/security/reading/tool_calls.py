@@ -140,7 +140,8 @@ def _run(world: World, tool: _Call) -> None:
     if commands and tool.fields["arguments"] and " " not in tool.first("command"):
         commands = [tool.all("command", "arguments")]
     elif tool.kind == "shell":
-        commands = commands + tool.fields["arguments"] + tool.fields["bare"] + tool.fields["other"]
+        # Beside a command, `content` is the agent's commentary on it.
+        commands = (commands or tool.fields["bare"]) + tool.fields["arguments"] + tool.fields["other"]
         commands += [] if tool.fields["path"] else tool.fields["body"]
     for command in commands:
         _run_command(world, command)
