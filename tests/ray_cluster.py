@@ -5,6 +5,7 @@ Ray asks cloud metadata addresses even with its usage statistics off, so it is g
 
 import contextlib
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,11 @@ import psutil
 
 ADDRESS = "127.0.0.1:6379"
 _AS_ROOT = ["--map-root-user"] if os.geteuid() else []
-_ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_ENV = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
 
 
 def can_isolate():

@@ -1,6 +1,7 @@
 """Shows a run as it goes: a bar in a terminal, plain lines elsewhere."""
 
 import asyncio
+import contextlib
 import signal
 import sys
 from collections.abc import Coroutine
@@ -49,7 +50,9 @@ class TerminalWatcher(Watcher):
             return await work
 
         try:
-            return asyncio.run(watched())
+            # Ray and extensions print too, which would spoil the JSON.
+            with contextlib.redirect_stdout(sys.stderr if self._quiet else sys.stdout):
+                return asyncio.run(watched())
         finally:
             self._hide_bar()
 
