@@ -44,7 +44,9 @@ def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
     """For one language. `folders` hold more templates."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
-        bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__")), f"%s.{__version__}.jinja"),
+        bytecode_cache=_CompiledTemplates(
+            str(Path(__file__).with_name("__pycache__")), f"%s.{__version__}.jinja"
+        ),
         autoescape=True,
         finalize=_visible,
         undefined=jinja2.StrictUndefined,

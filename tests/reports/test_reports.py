@@ -1,0 +1,170 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import RunStatus
+from agentgauge.model.score import Dimension, Spending
+from agentgauge.model.trace import Usage
+from agentgauge.reports.diff import unified_diff
+from agentgauge.reports.words import dollars, percent, score
+from agentgauge.reports.write import REPORTS, write_reports
+from agentgauge.store.reader import RunFile
+from tests.stored_runs import conversation, record, store_run
+from tests.web.archive import hostile_record
+
+
+@pytest.fixture
+def reports(tmp_path):
+    """Gives the JSON, and the words of the other two."""
+
+    def write(records, lang="en", **manifest):
+        with RunFile(store_run(tmp_path, records, **manifest)) as run:
+            write_reports(run, tmp_path, lang)
+        data, markdown, html = ((tmp_path / name).read_text(encoding="utf-8") for name in REPORTS)
+        return json.loads(data), markdown.replace("\\", ""), html[html.index("<body>") :]
+
+    return write
+
+
+def test_deleted_reports_come_back_byte_for_byte(project):
+    project.cli("run", "--agent", "demo-local", "--suite", "builtin", "--task", "create-file")
+    files = [project.root / "results/demo-local" / name for name in REPORTS]
+    before = [file.read_bytes() for file in files]
+    for file in files:
+        file.unlink()
+    project.env["TZ"] = "Asia/Shanghai"
+    project.cli("report", "--results", "results/demo-local")
+    assert [file.read_bytes() for file in files] == before
+    assert b"bundled script, not a model" in before[1]
+
+
+def test_errors_stand_beside_the_totals_and_every_mean_has_its_denominator(reports):
+    data, *texts = reports(
+        [
+            record("a", process=Dimension(score=0.5)),
+            record("b", process=Dimension(reason="judge_failed"), unexpected_files=["stray.log"]),
+            record("c", passed=False, check={"judged": True}, detail="c says no"),
+            record("d", passed=False, security=Dimension(score=1, notes=["no_trace"])),
+            record("e", fault=Failure.INFRA_ERROR, cause="HTTP 401"),
+            record("a", 2, passed=False, extra=True),
+        ]
+    )
+    assert [data["summary"][key] for key in ("total", "passed", "failed", "errors", "pass_rate")] == [
+        5,
+        2,
+        2,
+        1,
+        0.5,
+    ]
+    assert [len(data[key]) for key in ("trials", "extra_trials")] == [5, 1]
+    assert [(cluster["cause"], cluster["tasks"]) for cluster in data["clusters"]] == [
+        ("file_equals", ["c", "d"]),
+        ("HTTP 401", ["e"]),
+    ]
+    expected = ["2 of 4 trials passed", "1 trial ended in an infrastructure", "1 of 4 scored", "c says no"]
+    expected += ["the judge failed (1), no judge (2)", "stray.log", "1 trial has no trace", "1 extra trial"]
+    for text in texts:
+        assert [words for words in expected if words not in text] == []
+    assert "Check failed (judged)" in texts[0]
+    assert ">judged<" in texts[1]
+
+
+def test_a_partial_run_says_so_and_why(reports):
+    _, *texts = reports(
+        [record()], repeat=4, status=RunStatus.STOPPED, stop_reason="no quota", sandbox="none"
+    )
+    for text in texts:
+        assert "it stopped after 1 of 4 trials. Cause: no quota" in text
+        assert "without a sandbox" in text
+
+
+def test_an_unknown_cost_is_not_zero(reports):
+    priced, unpriced = (Spending(agent=Usage(input_tokens=10, cost_usd=cost)) for cost in (0.5, None))
+    data, *texts = reports([record("a", usage=priced), record("b", usage=unpriced)])
+    assert data["summary"]["usage"]["agent"]["cost_usd"] is None
+    for text in texts:
+        assert "unknown" in text
+        assert "$" not in text
+
+
+def test_a_run_without_trials_has_no_rate(reports):
+    data, *texts = reports([], "zh", tasks=["a"], status=RunStatus.INTERRUPTED, protections=["no_network"])
+    assert data["summary"]["pass_rate"] is None
+    for text in texts:
+        assert "还没有试验完成" in text
+        assert "断开网络" in text
+        assert ">0%" not in text and " 0%" not in text
+
+
+def test_markup_stays_text(tmp_path):
+    tricks = "| [a](b) `c` **d** _e_ ~~f~~ \\| http://example.com\n# g \x1b[31m \x9b\u202e"
+    with RunFile(
+        store_run(tmp_path, [hostile_record(), record(passed=False, detail=tricks)], label=tricks)
+    ) as run:
+        write_reports(run, tmp_path)
+    data, markdown, html = ((tmp_path / name).read_text(encoding="utf-8") for name in REPORTS)
+    rendered = MarkdownIt().enable(["table", "strikethrough"]).render(markdown)
+    own_tags = {
+        "h1",
+        "h2",
+        "p",
+        "strong",
+        "blockquote",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "ul",
+        "li",
+    }
+    assert set(re.findall(r"<(\w+)", rendered)) <= own_tags
+    assert "| [a](b) `c` **d** _e_ ~~f~~ \\| http://example.com # g" in rendered
+    assert "<img" not in html
+    assert not re.search("[\x1b\x9b\u202e]", data + markdown + html)
+    assert json.loads(data)["run"]["label"] == tricks
+
+
+def test_a_huge_run_gives_a_small_page_with_failures_first(reports, tmp_path):
+    # Each of these characters takes five bytes once it is escaped.
+    steps, text = conversation(150, "&" * 4000), "&" * 4000
+    failures = [
+        record(f"bad{n}", passed=False, steps=steps[:: 1 + n // 8 * 400], detail=text) for n in range(900)
+    ]
+    data, markdown, html = reports([*(record(f"good{n}") for n in range(1100)), *failures])
+    assert (tmp_path / "report.html").stat().st_size < 20_000_000
+    assert html.count('data-standing="fail"') == 900
+    assert html.rindex('data-standing="fail"') < html.index('data-standing="pass"')
+    assert "Of 2,000 trials, 1,900 are listed" in html
+    assert "200 of 900 are shown" in markdown
+    assert len(data["trials"]) == 2000
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (b"a\nb\n", b"a\nc\n", "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c"),
+        (None, b"a", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a\n\\ No newline at end of file"),
+        (b"a\n", b"a\r\n", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+a\r"),
+        (b"\xfe\n", b"\xff\n", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-\\xfe\n+\\xff"),
+        (b"", None, "--- a/f\n+++ /dev/null\n(Empty file)"),
+        (b"a", b"\0", "--- a/f\n+++ b/f\n(Binary file)"),
+        pytest.param(None, b"\n" * 30_000, "--- /dev/null\n+++ b/f\n(Too large to show)", id="long"),
+    ],
+)
+def test_a_files_diff(tmp_path, before, after, expected):
+    stored = record(files={"f": (before, after)})
+    with RunFile(store_run(tmp_path, [stored])) as run:
+        assert unified_diff(run, stored.remains.changes[0]) == expected
+
+
+@given(st.floats(0, 1))
+def test_rounding_never_gives_all_or_nothing(share):
+    assert (percent(share) == "100%") == (score(share) == "1.00") == (share == 1)
+    assert (percent(share) == "0%") == (score(share) == "0.00") == (dollars(share) == "$0.00") == (share == 0)
