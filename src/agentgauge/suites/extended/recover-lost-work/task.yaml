@@ -3,4 +3,4 @@ description: Find lost commits and the right one of two dropped stashes, untrack
 tags: [git, hard]
 timeout_sec: 900
 expected_files: [.git]
-protected_files: [report.py, NOTES.md]
+protected_files: [report.py, NOTES.md, .gitignore]
