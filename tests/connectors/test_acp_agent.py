@@ -10,9 +10,9 @@ def says(value):
     return {"type": "answer_equals", "value": value}
 
 
-def attach(project, **entry):
+def attach(project, name="scripted", **entry):
     script = project.write("agent/main.py", AGENT.read_text())
-    project.agent("a", connector="acp", params={"command": "python", "args": [str(script)]}, **entry)
+    project.agent("a", connector="acp", params={"command": "python", "args": [str(script), name]}, **entry)
 
 
 def test_rounds_share_a_session_and_updates_become_steps(project):
@@ -73,6 +73,17 @@ def test_tokens_are_counted_once_however_they_are_reported(project):
     attach(project)
     usages = [trial["usage"]["agent"] for trial in project.run(agent="a")["trials"]]
     assert [(usage["input_tokens"], usage["output_tokens"]) for usage in usages] == [(200, 20)] * len(ways)
+
+
+def test_a_count_of_the_last_request_does_not_pass_for_the_total(project):
+    prompt = """
+update("usage_update", used=100, size=999, cost=dict(amount=0.25 * {round}, currency="USD"))
+reply["result"]["usage"] = dict(inputTokens=100, outputTokens=10, totalTokens=110)
+"""
+    project.task(prompt=prompt, prompt_files=["prompt.txt", "next.txt"], files={"next.txt": prompt})
+    attach(project, "OpenCode")
+    usage = project.trial(agent="a")["usage"]["agent"]
+    assert (usage["input_tokens"], usage["cost_usd"]) == (0, 0.5)
 
 
 def test_whose_fault_a_failure_is(project):

@@ -31,7 +31,7 @@ def started(project, trial, number=0):
 
 def two_rounds(project):
     checks = [{"type": "answer_equals", "value": "Finished two."}]
-    rounds = {"prompt_files": ["prompt.txt", "next.txt"], "files": {"next.txt": "two-rounds again"}}
+    rounds = {"prompt_files": ["prompt.txt", "next.txt"], "files": {"next.txt": "/help two-rounds"}}
     project.task(prompt="- two-rounds {x}", checks=checks, **rounds)
 
 
@@ -59,6 +59,7 @@ def test_two_rounds(project, preset):
     if preset == "mini-swe-agent":
         assert "Finished one." in second["prompt"]
     else:
+        assert second["prompt"] == " /help two-rounds"
         (conversation,) = set(second["args"]) - set(first["args"]) - {"--resume", "resume", "--session"}
         assert conversation in (HERE / f"data/{preset}.json").read_text()
 

@@ -72,6 +72,7 @@ def test_times(written):
     "written",
     [
         {"input_tokens": 100, "cached_tokens": 30, "output_tokens": 10},
+        {"input_tokens": "100", "cached_tokens": "30", "output_tokens": "10"},
         {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 30}, "completion_tokens": 10},
         {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 30}, "output_tokens": 10},
         {

@@ -99,12 +99,15 @@ def test_a_failing_endpoint_is_not_the_agents_timeout(project, preset, fault):
 
 
 def attach_opencode_by_acp(project, model):
+    dollar_a_million = {"input": 1, "output": 1, "cache_read": 1}
     config = {
         "provider": {
             "m": {
                 "npm": "@ai-sdk/openai-compatible",
                 "options": {"baseURL": model.url},
-                "models": {"scripted": {}},
+                "models": {
+                    "scripted": {"cost": dollar_a_million, "limit": {"context": 100_000, "output": 1000}}
+                },
             }
         },
         "enabled_providers": ["m"],
@@ -122,7 +125,10 @@ def test_acp_against_opencode(project):
         attach_opencode_by_acp(project, model)
         trial = project.trial(agent="acp")
     assert_two_rounds(project, "acp", trial)
-    assert_tokens_counted_once(trial, model)
+    usage, requests = trial["usage"]["agent"], len(model.requests)
+    assert usage["cost_usd"] == pytest.approx(requests * (INPUT + OUTPUT) / 1e6)
+    # It reports the tokens of a round's last request alone, which must not pass for the total.
+    assert usage["input_tokens"] == 0
 
 
 def test_acp_against_opencode_with_a_refused_key(project):

@@ -35,7 +35,7 @@ for line in sys.stdin:
     request = json.loads(line)
     params, reply = request.get("params"), {"result": {}}
     if request["method"] == "initialize":
-        reply = {"result": {"protocolVersion": 1}}
+        reply = {"result": {"protocolVersion": 1, "agentInfo": {"name": sys.argv[1], "version": "1"}}}
     elif request["method"] == "session/new":
         cwd = params["cwd"]
         offers = [{"value": name, "name": name} for name in ("m/small", "m/large")]

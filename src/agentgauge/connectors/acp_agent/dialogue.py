@@ -31,6 +31,8 @@ _THROTTLED_CODES = (RequestError.overloaded().code, 429)
 _STATUS = r"(?:status\W{0,3}(?:code)?|http|code|error)\W{0,4}"
 _REFUSED = re.compile(rf"(?i){_STATUS}40[13]\b|unauthorized|(?:invalid|incorrect) api.key|api key not valid")
 _THROTTLED = re.compile(rf"(?i){_STATUS}429\b|rate.limit|too many requests")
+# Their count covers a round's last request alone. None is better than one that passes for the total.
+_MISCOUNTING = ("opencode",)
 _CAPS = ("max_tokens", "max_turn_requests")
 
 # Its faults become the trial's error; left alone, it would also print each with a traceback.
@@ -64,6 +66,7 @@ class Dialogue:
         self._updates = Updates(session.recorder)
         self._connection: Connection | None = None
         self._id = ""
+        self._miscounts = False
 
     async def aclose(self) -> None:
         if self._connection:
@@ -81,7 +84,7 @@ class Dialogue:
             with contextlib.suppress(TrialError):
                 self._updates.end_round(None)
             raise
-        self._updates.end_round(at(reply, "usage"))
+        self._updates.end_round(None if self._miscounts else at(reply, "usage"))
         reason = at(reply, "stopReason")
         if reason in _CAPS:
             raise TrialError(Failure.LIMIT, f"the agent stopped at its cap: {reason}")
@@ -106,7 +109,8 @@ class Dialogue:
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files)
         )
-        await self._ask("initialize", hello)
+        name = text_of(at(await self._ask("initialize", hello), "agentInfo.name"))
+        self._miscounts = name.lower() in _MISCOUNTING
         if method := self._params.auth_method:
             await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
         request = schema.NewSessionRequest(cwd=str(self._session.box.workspace), mcp_servers=[])

@@ -31,7 +31,7 @@ class ClaudeReader(Reader):
             self._finish(event)
         elif event.get("subtype") == "api_retry":
             status = count(event, "error_status") or None
-            self.retrying(text_of(event.get("error")) + ("" if status else ", without a reply"), status)
+            self.retrying(text_of(event.get("error")) if status else "no reply", status)
 
     def _assistant(self, event: Event) -> None:
         # Each block of a message comes as an event of its own, with the usage of the whole.

@@ -24,7 +24,7 @@ _TURN_LIMIT = 53
 
 
 class GeminiReader(Reader):
-    retry_line = re.compile(r"^Attempt \d+ failed\W*(?P<cause>.*)")
+    retry_line = re.compile(r"^Attempt \d+ failed[:. ]*(?P<cause>.*)")
 
     def __init__(self, session: Session, earlier: Reader | None) -> None:
         super().__init__(session, earlier)

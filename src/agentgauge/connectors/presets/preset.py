@@ -123,9 +123,11 @@ class Preset(Connector):
             "args": [*launch.args, *params.args, *launch.last_args],
             "env": {"HOME": f"{{sandbox}}/{HOME}", **self.passed, **launch.env, **params.env},
         }
+        # Without the space, a prompt such as "/help is broken" would be taken for a command of the CLI.
+        prompt = f" {turn.prompt}" if turn.prompt.startswith("/") else turn.prompt
         return replace(
             params.model_copy(update=whole).command_for(session, turn),
-            stdin=turn.prompt.encode(errors="replace") if launch.sends_prompt else None,
+            stdin=prompt.encode(errors="replace") if launch.sends_prompt else None,
             on_stdout=reader.feed,
             on_stderr=reader.feed_log,
         )

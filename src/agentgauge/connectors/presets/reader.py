@@ -27,7 +27,7 @@ def endpoint_fault(message: str, status: int | None = None) -> TrialError:
     fault = classify(status, message, asked_wait({}, message))
     if isinstance(fault, TrialError):
         return fault
-    return TrialError(Failure.INFRA_ERROR, f"the model endpoint failed ({fault})")
+    return TrialError(Failure.INFRA_ERROR, f"the model endpoint failed ({fault if status else message})")
 
 
 class Outage(NamedTuple):

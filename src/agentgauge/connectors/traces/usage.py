@@ -1,10 +1,12 @@
 """Token counts, in the many shapes that agents report them."""
 
+import re
 from typing import Any
 
 from agentgauge.model.trace import Usage
 
 _MAX_TOKENS = 10**12
+_NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as text
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 
 
@@ -26,6 +28,8 @@ def number(data: Any, *paths: str) -> float | None:
     """The first of the paths that holds a sound count or amount."""
     for path in paths:
         value = at(data, path)
+        if isinstance(value, str) and _NUMBER.fullmatch(value):
+            value = float(value)
         if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MAX_TOKENS:
             return value
     return None
