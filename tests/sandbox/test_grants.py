@@ -116,7 +116,7 @@ def test_a_script_in_the_home_folder_does_not_open_it(lab, project, monkeypatch)
     assert readable(lab, box, private) == []
 
 
-def test_a_virtual_environment_brings_its_editable_packages_but_no_suite(lab, project):
+def test_a_virtual_environment_brings_its_editable_packages_but_no_suite(lab, project, any_kernel):
     venv.create(folder := project.root.parent / "env", symlinks=True)
     source = project.write("../source/library.py", "print('imported')").parent
     (next(folder.glob("lib/*/site-packages")) / "library.pth").write_text(f"{source}\n")
@@ -126,6 +126,7 @@ def test_a_virtual_environment_brings_its_editable_packages_but_no_suite(lab, pr
     box = lab.box(programs=[str(command)])
     assert lab.run(box, [command]).stdout == "imported\n"
     assert readable(lab, box, [keys, suite]) == []
+    assert readable(lab, box, [keys, suite], read=[command]) == []
 
 
 def test_checks_find_their_interpreter_under_both_names(lab, project):

@@ -106,6 +106,10 @@ class Grants:
     listed: list[str]  # names show, since an import needs them; contents do not
     write: list[str]
     hidden: set[str]
+    # Splitting /etc or site-packages takes hundreds of rules, and each slows the start of every process.
+    # Where mounts can mask what is hidden in them, the shorter list will do.
+    masks: list[str]
+    read_if_masked: list[str]
 
     def allows(self, path: str) -> bool:
         return is_under(path, set(self.read))
@@ -163,31 +167,44 @@ class _Planner:
     def plan(self) -> Grants:
         settings = self.settings
         write = self.configured(settings.confinement.write)
-        hidden = _real([*settings.hidden, settings.work_dir, PACKAGE / "suites"])
-        hidden |= self.configured(settings.confinement.deny)
         granted = self.packaged | self.sources | write
-        # The agent's own environment may hold a second copy of agentgauge.
-        copies = (
-            f"{glob.escape(folder)}/{up}agentgauge/suites" for folder in granted for up in _ABOVE_A_PACKAGE
+        masks = _installed_secrets(granted)
+        hidden = (
+            masks | _real([*settings.hidden, settings.work_dir]) | self.configured(settings.confinement.deny)
         )
-        hidden |= _real(path for pattern in copies for path in glob.glob(pattern))
         searched = self.sources | write | ({self.project} if is_under(self.project, granted) else set())
         secrets = set(_search_for_env_files({f for f in searched if not is_under(f, hidden)}, hidden))
         for folder in (self.packaged - set(_SYSTEM)) | set(lineage(self.project)):
             secrets.update(glob.glob(f"{glob.escape(folder)}/.env*"))
         secrets = {path for path in secrets if not is_install(path)}
-        holders = {folder for path in hidden | secrets for folder in lineage(os.path.dirname(path))}
-        hidden |= _real([*secrets, *(path for folder in holders for path in _histories(folder))])
-        if os.geteuid() == 0:
-            hidden |= _real(path for pattern in _SYSTEM_SECRETS for path in glob.glob(pattern))
+        hidden |= _real([*secrets, *(path for up in _holders(hidden | secrets) for path in _histories(up))])
+        listed = self.listed | {
+            folder for folder in granted & _holders(hidden) if not is_under(folder, hidden)
+        }
+        return Grants(
+            read=_carve(granted, hidden),
+            listed=sorted(_outermost(listed)),
+            write=_carve(write, hidden),
+            hidden=hidden,
+            masks=sorted(_outermost(masks)),
+            read_if_masked=_carve(granted, {path for path in hidden if not is_under(path, masks)}),
+        )
 
-        split = {folder for path in hidden for folder in lineage(os.path.dirname(path))}
-        listed = self.listed | {folder for folder in granted & split if not is_under(folder, hidden)}
-        read = _carve(granted, hidden, split)
-        return Grants(read, sorted(_outermost(listed)), _carve(write, hidden, split), hidden)
+
+def _installed_secrets(granted: set[str]) -> set[str]:
+    """The bundled suites, of which the agent's own environment may hold a second copy; and root's files."""
+    above = [f"{glob.escape(folder)}/{up}" for folder in granted for up in _ABOVE_A_PACKAGE]
+    patterns = [f"{glob.escape(str(PACKAGE))}/suites", *(f"{folder}agentgauge/suites" for folder in above)]
+    patterns += _SYSTEM_SECRETS if os.geteuid() == 0 else ()
+    return _real(path for pattern in patterns for path in glob.glob(pattern))
 
 
-def _carve(granted: set[str], hidden: set[str], split: set[str]) -> list[str]:
+def _holders(paths: set[str]) -> set[str]:
+    return {folder for path in paths for folder in lineage(os.path.dirname(path))}
+
+
+def _carve(granted: set[str], hidden: set[str]) -> list[str]:
+    split = _holders(hidden)
     waiting = [path for path in _outermost(granted) if os.path.exists(path) and not is_under(path, hidden)]
     whole = []
     while waiting:

@@ -92,6 +92,8 @@ class LocalSandbox(Sandbox):
                 read=grants.read,
                 listed=grants.listed,
                 write=grants.write,
+                masks=grants.masks,
+                read_if_masked=grants.read_if_masked,
             )
 
     async def open(self, root: Path, task: Task) -> Box:

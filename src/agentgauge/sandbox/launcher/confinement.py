@@ -51,11 +51,15 @@ class Confinement:
         self._leftovers: namespaces.Leftovers | None = None
         self._connections: Connections | None = None
         writable = [*limits.write, *self._enter_namespaces()]
+        read = limits.read
+        if limits.namespaces and not flexible:
+            namespaces.mask(limits.masks)
+            read = limits.read_if_masked
         shared_memory = [namespaces.SHARED_MEMORY] if limits.shared_memory else []
         self._work_dir = os.open(limits.work_dir, os.O_PATH)
 
         detailed, broad = Rules(self._handled), Rules(self._handled)
-        detailed.allow(limits.read, READ)
+        detailed.allow(read, READ)
         detailed.allow(limits.listed, READ_DIR)
         detailed.allow(writable, WRITE)
         detailed.allow(_DEVICES, _DEVICE_RIGHTS)
@@ -66,7 +70,7 @@ class Confinement:
         else:
             first, self._rules = detailed, broad
             detailed.allow([limits.work_dir], WRITE)
-            granted = [*limits.read, *writable, *_DEVICES, *shared_memory]
+            granted = [*read, *writable, *_DEVICES, *shared_memory]
             broad.allow(_widest(granted, limits.work_dir), WRITE)
             broad.allow(limits.listed, READ_DIR)
 

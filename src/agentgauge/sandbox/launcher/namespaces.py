@@ -57,6 +57,16 @@ def enter_for_launcher(writable: Iterable[str], shared_memory_mb: int) -> None:
     _mount("/dev/pts/ptmx", "/dev/ptmx", flags=_BIND)
 
 
+def mask(paths: Iterable[str]) -> None:
+    """Cover each with something that cannot be opened."""
+    for path in paths:
+        if os.path.isdir(path):
+            _mount("tmpfs", path, "tmpfs", _READ_ONLY, "mode=0")
+        elif os.path.exists(path):
+            _mount(os.devnull, path, flags=_BIND)
+            _change(path, 0, add=_NODEV)
+
+
 class Leftovers:
     """Tells whether a trial has left anything in shared memory, where the next would see it."""
 

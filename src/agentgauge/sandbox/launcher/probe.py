@@ -14,6 +14,7 @@ NAMESPACES, SECCOMP, CONNECTIONS = 2, 4, 8  # bits of the exit code, which is 1 
 def _try_namespaces() -> None:
     namespaces.enter_for_run(network=False)
     namespaces.enter_for_launcher([namespaces.SHARED_MEMORY], 16)
+    namespaces.mask([namespaces.SHARED_MEMORY, "/dev/zero"])
 
 
 def _try_seccomp() -> None:

@@ -37,6 +37,8 @@ class Limits(NamedTuple):
     read: list[str]
     listed: list[str]  # names show, contents do not
     write: list[str]
+    masks: list[str]
+    read_if_masked: list[str]
 
 
 def pack(message: Message) -> bytes:
