@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from agentgauge.model.process import Command, Role
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import write_inside
 
 _INLINE_BYTES = 1 << 20
@@ -70,11 +70,9 @@ class _Solver:
             raise TrialError(Failure.TASK_ERROR, f"the solution cannot be read: {error}") from None
 
     async def _lay_over(self, files: Path) -> None:
-        for parent, folders, names in os.walk(files):
-            # An installer compiles every Python file of a package, those of its suites included.
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for source in (Path(parent, name) for name in sorted(names)):
-                await self._copy(source, source.relative_to(files).as_posix())
+        for path, entry in walk(files) if files.is_dir() else ():
+            if not entry.is_dir(follow_symlinks=False):
+                await self._copy(files / path, path)
 
     async def _copy(self, source: Path, path: str) -> None:
         workspace = self._session.box.workspace

@@ -63,6 +63,7 @@ def release(tmp_path_factory):
         (["--format", "brief"], "x\ny\n", 0, "<p>2 distinct</p>\n"),
         (["--version"], "", 0, "tally 9.8.7\n"),
         ([], "", 3, ""),
+        (["--format", "xml"], "x\n", 2, ""),
         (["--format", "no-such"], "x\n", 2, ""),
     ],
 )
