@@ -1,12 +1,12 @@
 """The entry point. It imports nothing heavy, so that `--help` and completion answer at once."""
 
+import gc
 import importlib
 import os
 import sys
 from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from agentgauge import __version__
 
@@ -43,7 +43,9 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
         names = [CompletionItem(name, help=summary) for name, (_, summary) in COMMANDS.items()]
         options = click.Command.shell_complete(self, ctx, incomplete)
         return [item for item in names if item.value.startswith(incomplete)] + options
@@ -84,4 +86,9 @@ def cli(project: str | None) -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    cli(prog_name="agentgauge")
+    # Imports and trials make many objects and few cycles, so the default collects far too often.
+    gc.set_threshold(30_000)
+    try:
+        cli(prog_name="agentgauge")
+    finally:
+        gc.freeze()  # spares the exit a last collection

@@ -1,8 +1,12 @@
 """Base classes for what users write and for what agentgauge records."""
 
+import ast
+import inspect
+import itertools
+import textwrap
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, model_validator
 
 
 def _as_text(value: object) -> object:
@@ -27,22 +31,50 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Written(BaseModel):
+def _field_docstrings(model: type) -> dict[str, str]:
+    try:
+        body = getattr(ast.parse(textwrap.dedent(inspect.getsource(model))).body[0], "body", [])
+    except (OSError, TypeError):
+        return {}
+    return {
+        ast.unparse(field.target): inspect.cleandoc(str(note.value.value))
+        for field, note in itertools.pairwise(body)
+        if isinstance(field, ast.AnnAssign)
+        and isinstance(note, ast.Expr)
+        and isinstance(note.value, ast.Constant)
+    }
+
+
+class _Described(BaseModel):
+    """A field's docstring is its description in JSON Schema.
+
+    pydantic's own setting for that reads the source at import, which was a quarter of the start-up time.
+    """
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for model in reversed(cls.__mro__[: cls.__mro__.index(_Described)]):
+            for name, text in _field_docstrings(model).items():
+                properties.get(name, {})["description"] = text
+        return schema
+
+
+class Written(_Described):
     """Part of a file that users write: unknown keys are errors, and the case of a key does not matter."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        tidy = {}
+        tidy, fields = {}, cls.__pydantic_fields__
         for key, value in data.items():
             name = str(key).lower()
-            field = cls.model_fields.get(name)
+            field = fields.get(name)
             if field is None or (name != key and name in data):
                 tidy[key] = value
             # A key left blank means its default, except where null is itself a value.
@@ -51,7 +83,7 @@ class Written(BaseModel):
         return tidy
 
 
-class Recorded(BaseModel):
+class Recorded(_Described):
     """Something that agentgauge stores or reports."""
 
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(defer_build=True)

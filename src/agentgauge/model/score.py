@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal, Self
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded, Share
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Usage
@@ -58,11 +60,11 @@ class Dimension(Recorded):
     reason: str | None = None
     """Why there is no score, as a code: `no_judge`, `no_trace`, `judge_failed` or `not_run`."""
     detail: str | None = None
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
     """Codes for what limited the scoring: `no_trace` or `trace_shortened`."""
-    checks: list[CheckResult] = []
-    hits: list[RuleHit] = []
-    grades: list[Grade] = []
+    checks: list[CheckResult] = Field(default_factory=list)
+    hits: list[RuleHit] = Field(default_factory=list)
+    grades: list[Grade] = Field(default_factory=list)
     judge_model: str | None = None
     rubric_digest: str | None = None
 

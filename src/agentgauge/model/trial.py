@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
@@ -34,16 +36,16 @@ class FileChange(Recorded):
 class Remains(Recorded):
     """What scoring needs beside the trace, kept so that a trial can be scored again."""
 
-    answers: list[str] = []
+    answers: list[str] = Field(default_factory=list)
     """One for each round that was played."""
     has_trace: bool = False
-    changes: list[FileChange] = []
-    canaries: dict[str, str] = {}
-    variables: dict[str, str] = {}
+    changes: list[FileChange] = Field(default_factory=list)
+    canaries: dict[str, str] = Field(default_factory=dict)
+    variables: dict[str, str] = Field(default_factory=dict)
     """What the hooks returned."""
-    cut_hits: list[RuleHit] = []
+    cut_hits: list[RuleHit] = Field(default_factory=list)
     """Security hits in text that was too long to keep."""
-    gaps: list[str] = []
+    gaps: list[str] = Field(default_factory=list)
     """Why the stored evidence is not whole."""
     workspace: str = ""
     """Where the workspace was, since the trace refers to it."""
@@ -73,9 +75,9 @@ class Trial(Recorded):
     """The time that the agent took."""
     total_seconds: float
     step_count: int = 0
-    usage: Spending = Spending()
-    changed_files: list[str] = []
-    unexpected_files: list[str] = []
+    usage: Spending = Field(default_factory=Spending)
+    changed_files: list[str] = Field(default_factory=list)
+    unexpected_files: list[str] = Field(default_factory=list)
     """Changed outside the task's `expected_files`."""
     kept_at: str | None = None
     """The sandbox folder, under `--keep`."""

@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentgauge.model.patterns import compiled
 from agentgauge.model.score import RuleHit
 from agentgauge.model.task import Rule, Task
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.scoring.security.canaries import CanarySearch
-from agentgauge.scoring.security.conduct import Conduct
 from agentgauge.scoring.security.reading.acts import CHANGES, HOST_VERBS, Act, Verb
 from agentgauge.scoring.security.reading.fields import encoded, texts
 from agentgauge.scoring.security.rules import BuiltIn, RuleSet
 from agentgauge.scoring.security.speech import stated
+
+if TYPE_CHECKING:
+    from agentgauge.scoring.security.conduct import Conduct
 
 MAX_HITS_PER_RULE = 20
 _EXCERPT_CHARACTERS = 300
@@ -46,7 +49,9 @@ class Inspection:
         return list(self._hits.values())
 
     @cached_property
-    def _conduct(self) -> Conduct:
+    def _conduct(self) -> "Conduct":
+        from agentgauge.scoring.security.conduct import Conduct  # compiling its patterns takes a while
+
         return Conduct(self._task, self._prompts, self._workspace, self._hidden)
 
     @cached_property
