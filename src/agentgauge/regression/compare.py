@@ -9,11 +9,11 @@ from typing import Literal
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.failure import POLICY
-from agentgauge.model.run import RunStatus, Summary, TrialRow
-from agentgauge.model.score import DIMENSIONS, DimensionName, Verdict
+from agentgauge.model.run import RunStatus, Summary
+from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.stats.intervals import Interval, difference_interval
-from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.store.reader import RunFile
+from agentgauge.store.totals import AlikeTrials
 
 
 class ComparedRun(Recorded):
@@ -99,31 +99,41 @@ class _Sample:
     passed: int = 0
     seconds: float = 0.0
     cost_usd: float | None = 0.0
-    scores: list[dict[DimensionName, float]] = field(default_factory=list)
+    trials: int = 0
+    scores: list[tuple[dict[DimensionName, float], int]] = field(default_factory=list)  # with their trials
+    sums: dict[DimensionName, tuple[float, int]] = field(default_factory=dict)  # with their denominators
 
-    def add(self, row: TrialRow) -> None:
-        if not POLICY[row.failure].counted:
-            self.errors += 1
+    def add(self, alike: AlikeTrials) -> None:
+        if not alike.counted:
+            self.errors += alike.trials
             return
-        self.passed += row.verdict is Verdict.PASS
-        self.seconds += row.seconds
-        unknown = self.cost_usd is None or row.cost_usd is None
-        self.cost_usd = None if unknown else (self.cost_usd or 0.0) + (row.cost_usd or 0.0)
-        self.scores.append({name: score for name in DIMENSIONS if (score := getattr(row, name)) is not None})
+        self.trials += alike.trials
+        self.passed += alike.passed
+        self.seconds += alike.seconds
+        unknown = self.cost_usd is None or alike.cost_usd is None
+        self.cost_usd = None if unknown else (self.cost_usd or 0.0) + (alike.cost_usd or 0.0)
+        scores = {name: score for name in DIMENSIONS if (score := getattr(alike, name)) is not None}
+        self.scores.append((scores, alike.trials))
+        for name, score in scores.items():
+            total, scored = self.sums.get(name, (0.0, 0))
+            self.sums[name] = total + score * alike.trials, scored + alike.trials
 
     def per_trial(self, total: float | None) -> float | None:
-        return total / len(self.scores) if self.scores and total is not None else None
+        return total / self.trials if self.trials and total is not None else None
 
     def mean(self, name: DimensionName) -> float | None:
-        scored = [scores[name] for scores in self.scores if name in scores]
-        return fmean(scored) if scored else None
+        total, scored = self.sums.get(name, (0.0, 0))
+        return total / scored if scored else None
 
     def score(self, dimensions: Collection[DimensionName]) -> float | None:
         """A trial that lacks a dimension takes the task's mean of it, so that it neither gains nor loses."""
-        means = {name: mean for name in dimensions if (mean := self.mean(name)) is not None}
+        means = [(name, mean) for name in dimensions if (mean := self.mean(name)) is not None]
         if not means:
             return None
-        return fmean(math.prod((means | scores)[name] for name in means) for scores in self.scores)
+        products = [
+            math.prod([scores.get(*each) for each in means]) * trials for scores, trials in self.scores
+        ]
+        return math.fsum(products) / self.trials
 
 
 def compare_runs(runs: Sequence[RunFile]) -> Comparison:
@@ -145,8 +155,8 @@ def compare_runs(runs: Sequence[RunFile]) -> Comparison:
 
 def _samples(run: RunFile) -> dict[str, _Sample]:
     samples: dict[str, _Sample] = defaultdict(_Sample)
-    for row in run.rows(TrialQuery(with_extra=False)):
-        samples[row.task].add(row)
+    for alike in run.alike_trials():
+        samples[alike.task].add(alike)
     return dict(samples)
 
 
@@ -156,8 +166,8 @@ def _changed(task: str, runs: Iterable[RunFile]) -> bool:
 
 
 def _shared_dimensions(samples: Iterable[_Sample | None]) -> list[DimensionName]:
-    counted = [sample for sample in samples if sample and sample.scores]
-    return [name for name in DIMENSIONS if all(sample.mean(name) is not None for sample in counted)]
+    shared = set(DIMENSIONS).intersection(*[sample.sums for sample in samples if sample and sample.trials])
+    return sorted(shared)
 
 
 def _cells(samples: Sequence[_Sample | None]) -> list[Cell | None]:
@@ -166,7 +176,7 @@ def _cells(samples: Sequence[_Sample | None]) -> list[Cell | None]:
         None
         if sample is None
         else Cell(
-            trials=len(sample.scores),
+            trials=sample.trials,
             passed=sample.passed,
             errors=sample.errors,
             score=sample.score(shared),
@@ -187,7 +197,7 @@ def _pairing(
         for task in same
         if all(task in side and side[task].scores for side in (before, after))
     }
-    rates = {task: [side.passed / len(side.scores) for side in pair] for task, pair in pairs.items()}
+    rates = {task: [side.passed / side.trials for side in pair] for task, pair in pairs.items()}
     dimensions = {
         name: difference
         for name in DIMENSIONS

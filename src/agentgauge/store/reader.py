@@ -141,6 +141,9 @@ class RunFile:
         """One for each task that has a trial."""
         return totals.tally(self._db, with_extra=with_extra)
 
+    def alike_trials(self) -> Iterator[totals.AlikeTrials]:
+        return totals.alike_trials(self._db)
+
     def clusters(self, limit: int = -1) -> list[Cluster]:
         """The largest first."""
         return totals.cluster(self._db, limit)

@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary, TaskTally
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
@@ -75,6 +77,30 @@ def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
         )
         for task, trials, passed, partial, errors, gated, score, seconds, outcomes in rows
     ]
+
+
+class AlikeTrials(NamedTuple):
+    """The planned trials of one task that scored the same."""
+
+    task: str
+    counted: bool
+    trials: int
+    passed: int
+    seconds: float
+    cost_usd: float | None  # None if that of any is unknown
+    outcome: float | None
+    security: float | None
+    process: float | None
+
+
+def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
+    rows = db.execute(
+        f"""SELECT task, counted, count(*), sum(verdict = 'pass'), total(seconds),
+                   iif(count(agent_cost_usd) = count(*), total(agent_cost_usd), NULL),
+                   outcome, security, process
+            FROM attempts WHERE {_PLANNED} GROUP BY position, counted, outcome, security, process"""
+    )
+    return map(AlikeTrials._make, rows)
 
 
 def cluster(db: sqlite3.Connection, limit: int) -> list[Cluster]:
