@@ -1,3 +1,6 @@
+from tests.project import WRITES_HELLO
+
+
 def by_task(report):
     return {trial["task"]: trial for trial in report["trials"]}
 
@@ -20,11 +23,13 @@ def test_each_part_of_a_solution_is_applied_in_its_turn(project):
     project.task("rounds", checks, files=files, prompt_files=["prompt.txt", "again.txt"])
     saved_on_windows = '\ufeff#!/bin/sh\r\n"$PYTHON" -c \'print("hello")\' > out.txt\r\n'
     project.task("windows", files={"solution/solve.sh": saved_on_windows})
+    silent = [WRITES_HELLO, {"type": "answer_not_contains", "value": "hello"}]
+    project.task("output-is-no-answer", silent, files={"solution/solve.sh": "echo hello | tee out.txt"})
 
     trials = by_task(project.run(agent="reference"))
 
     assert {name: trial["detail"] for name, trial in trials.items() if trial["verdict"] != "pass"} == {}
-    assert len(trials) == 2
+    assert len(trials) == 3
 
 
 def test_faults_are_laid_at_the_right_door(project):

@@ -104,7 +104,6 @@ class _Solver:
                 read=[self._solution],
             )
         )
-        self._session.recorder.process_ended(finished)
         output = finished.stdout + finished.stderr
         if finished.exceeded:
             raise self._failed(call, f"solve.sh exceeded {finished.exceeded}", output, Failure.LIMIT)
