@@ -12,7 +12,7 @@ from agentgauge.api.refusals import NotFound, Refused
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
-from agentgauge.model.run import Manifest, RunStatus, Summary
+from agentgauge.model.run import DECISION_OPTION, Manifest, RunStatus, Summary
 from agentgauge.model.trial import Trial
 from agentgauge.regression.compare import Comparison, compare_runs
 from agentgauge.reports.overview import Overview
@@ -40,7 +40,12 @@ class Listing(Recorded):
 
     @property
     def resumable(self) -> bool:
-        if self.run.status is RunStatus.RUNNING or self.run.rescored_from:
+        # A gate's run is for `gate --resume`, which chooses its trials.
+        if (
+            self.run.status is RunStatus.RUNNING
+            or self.run.rescored_from
+            or DECISION_OPTION in self.run.options
+        ):
             return False
         return self.run.status is not RunStatus.FINISHED or Failure.INFRA_ERROR in self.summary.failures
 

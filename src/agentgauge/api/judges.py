@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from agentgauge.api.refusals import NotFound, Refused
 from agentgauge.config.project import Project, load_project, load_server
@@ -28,6 +28,8 @@ _saving = threading.Lock()
 
 
 class ConsoleJudge(Written):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
+
     base_url: str = Field(min_length=1, max_length=2000, examples=["http://127.0.0.1:11434/v1"])
     model: str = Field(min_length=1, max_length=200)
     api_key_env: str | None = Field(default=None, max_length=200)

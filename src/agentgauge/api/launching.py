@@ -3,8 +3,9 @@
 import subprocess
 import sys
 import threading
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from agentgauge.api.browsing import Results
 from agentgauge.api.judges import console_folder
@@ -18,17 +19,20 @@ from agentgauge.store.liveness import request_stop
 
 MAX_LAUNCHES = 16
 _slots = threading.BoundedSemaphore(MAX_LAUNCHES)
+_Word = Annotated[str, Field(max_length=5000)]
 
 
 class RunRequest(Written):
     """It only chooses among what the project defines: it can name no command, file or address."""
 
-    agents: list[str] = Field(min_length=1, max_length=50, examples=[["demo-local"]])
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
+
+    agents: list[_Word] = Field(min_length=1, max_length=50, examples=[["demo-local"]])
     """They run one after another."""
-    suite: str | None = None
-    tasks: list[str] = Field(default=[], max_length=100_000)
+    suite: _Word | None = None
+    tasks: list[_Word] = Field(default=[], max_length=100_000)
     """Ids, globs, or list numbers such as `1,3-5`. Empty means all."""
-    judge: str | None = None
+    judge: _Word | None = None
     """A judge's name, or `none`. By default the agent's, else the environment's."""
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY)

@@ -17,7 +17,7 @@ from agentgauge.store.reader import TrialQuery
 
 # Failures come first. A trial gets the most detail that fits under these marks, in bytes of trials so far.
 _TRACES_END, _CHECKS_END, _ROWS_END = 11_000_000, 15_000_000, 17_000_000
-_TRACED_FAILURES, _TRACED_PASSES, _LISTED_PASSES = 300, 30, 1000
+_TRACED_FAILURES, _TRACED_PASSES, _LISTED_PASSES = 300, 10, 1000
 _LIMITS = Limits(text=4000, files=20, diff_lines=600)
 
 

@@ -113,7 +113,10 @@ def _explain(request: Request, error: Exception) -> Response:
         status, headers = error.status_code, error.headers
         detail = _("There is no such page.") if status == 404 else error.detail
     elif isinstance(error, RequestValidationError):
-        causes = (f"{'.'.join(map(str, found['loc'][1:]))}: {found['msg']}" for found in error.errors()[:10])
+        causes = (
+            f"{'.'.join(map(str, found['loc'][1:] or found['loc']))}: {found['msg']}"
+            for found in error.errors()[:10]
+        )
         status, detail = 422, "\n".join(causes)
     elif isinstance(error, sqlite3.Error):
         status, detail = 409, _("The run file cannot be read: {cause}", cause=error)

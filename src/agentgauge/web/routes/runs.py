@@ -132,7 +132,7 @@ def get_trial(trial: TheTrial) -> Trial:
 
 
 @router.get("/runs/{run_id}/trial/steps")
-def list_steps(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Limit = 1000) -> list[Step]:
+def list_steps(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: OptionalOrdinal = None) -> list[Step]:
     return list(run.steps(trial, offset, limit))
 
 

@@ -72,7 +72,7 @@ form.addEventListener("submit", (event) => {
     const { runs } = await api("POST", "/api/runs", {
       agents: ticked("agents"),
       suite: form.suite.value,
-      tasks: ticked("tasks"),
+      tasks: boxes.every((box) => box.checked) ? [] : ticked("tasks"),
       judge: text("judge"),
       label: text("label"),
       repeat: +form.repeat.value,
