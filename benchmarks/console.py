@@ -64,15 +64,20 @@ def fill(project, results):
 
 def time_pages(served, long, small, big):
     run = f"/runs/{big[1]}"
+    # The server has read ahead what it found at its start, but not this.
+    runs = served.project.root / "results/big/runs"
+    shutil.copy(runs / f"{big[0]}.db", runs / "0-late.db")
     addresses = {
         "Runs": "/",
         "Runs, searched and sorted": "/?search=agent&order=score",
         "Run of 20,000 trials": run,
-        "Its last page, by time": f"{run}?order=seconds&page=200",
-        "Its failures, searched": f"{run}?standing=fail&search=task-19",
+        "Another, stored since the start": "/runs/0-late",
+        "Last page of trials, by time": f"{run}?order=seconds&page=200",
+        "Failures, searched": f"{run}?standing=fail&search=task-19",
         "Trial": f"{run}/trial?task=task-1999&repeat=10",
         "Trial of 5,000 steps": f"/runs/{long}/trial?task=task-0",
         "Compare two small runs": f"/compare?run={small[0]}&run={small[1]}",
+        "Compare a small run and 20,000 trials": f"/compare?run={small[0]}&run={big[1]}",
         "Compare two runs of 20,000 trials": f"/compare?run={big[0]}&run={big[1]}",
         "Traces side by side": f"/compare/traces?task=task-0&a={long}&b={big[1]}",
         "Trend": "/trend?agent=agent-1",
@@ -98,7 +103,7 @@ def time_pages(served, long, small, big):
 
 
 def time_scrolling(served, long):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import sync_playwright
 
     scroll = """async (pixels) => {
         const gaps = [];
@@ -113,7 +118,7 @@ def time_scrolling(served, long):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"{served.address}/runs/{long}/trial?task=task-0&token={served.key}")
-        expect(page.locator("[data-rest]")).to_have_count(0, timeout=120_000)
+        page.wait_for_function("() => !document.querySelector('[data-rest]')", polling=200, timeout=120_000)
         page.locator("#step-2300").scroll_into_view_if_needed()
         session = page.context.new_cdp_session(page)
         session.send("Performance.enable", {"timeDomain": "threadTicks"})

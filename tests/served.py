@@ -37,7 +37,7 @@ class Served:
         """Returns what it wrote to standard error."""
         self.process.send_signal(signal.SIGINT)
         stderr = self.process.communicate()[1]
-        assert "Traceback" not in stderr, stderr
+        assert "Traceback" not in stderr and "Warning" not in stderr, stderr
         return stderr
 
     def __enter__(self):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agentgauge.model.failure import Failure
-from agentgauge.model.run import RunStatus
+from agentgauge.model.run import DECISION_OPTION, SKIPPED_OPTION, RunStatus
 from agentgauge.model.score import Dimension, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.reports.diff import unified_diff
@@ -81,6 +81,13 @@ def test_a_partial_run_says_so_and_why(reports):
     for text in texts:
         assert "it stopped after 1 of 4 trials. Cause: no quota" in text
         assert "without a sandbox" in text
+
+
+def test_a_gates_run_shows_its_decision_and_what_it_skipped(reports):
+    _, *texts = reports([record()], options={DECISION_OPTION: "regressed", SKIPPED_OPTION: ["a", "b"]})
+    for text in texts:
+        assert "Its decision: Regressed." in text
+        assert "skipped 2 tasks" in text
 
 
 def test_an_unknown_cost_is_not_zero(reports):

@@ -77,7 +77,14 @@ def test_no_request_reaches_a_file_outside_the_results_and_tasks(archive):
 
 @pytest.mark.parametrize(
     "extra",
-    [{"command": "sh"}, {"sandbox": "none"}, {"history": "x"}, {"suite": "."}, {"agents": ["os:system"]}],
+    [
+        {"command": "sh"},
+        {"sandbox": "none"},
+        {"history": "x"},
+        {"suite": "."},
+        {"judge": "\ud800"},
+        {"agents": ["os:system"]},
+    ],
 )
 def test_a_request_chooses_only_among_what_the_project_defines(archive, extra):
     assert archive.request("POST", "/api/runs", {"agents": ["noop"]} | extra).status in (400, 404, 422)

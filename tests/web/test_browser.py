@@ -52,7 +52,7 @@ def test_a_days_work(page, project):
     project.shell_agent("printf hello > out.txt", "quick")
     project.shell_agent("[ {task_id} = third ] && sleep 600; printf goodbye > out.txt", "stuck")
     with Served(project) as served:
-        page.goto(served.link)
+        page.goto((project.root / "results/.console/open.html").as_uri(), wait_until="commit")
         expect(page).to_have_url(f"{served.address}/")
         page.get_by_role("link", name="Start a run").click()
         page.get_by_label("Numbers, such as").fill("7")

@@ -54,6 +54,9 @@ CODES = {
     "resources": _("capped resources"),
     "no_network": _("no network"),
     "container": _("a container for each trial"),
+    # The gate's decisions, beside `pass`
+    "regressed": _("Regressed"),
+    "inconclusive": _("Inconclusive"),
     # Steps
     "PROMPT": _("Prompt"),
     "REASONING": _("Reasoning"),

@@ -6,7 +6,15 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY
-from agentgauge.model.run import SKIPPED_OPTION, Cluster, Mean, RunStatus, TaskTally, TrialRow
+from agentgauge.model.run import (
+    DECISION_OPTION,
+    SKIPPED_OPTION,
+    Cluster,
+    Mean,
+    RunStatus,
+    TaskTally,
+    TrialRow,
+)
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words, duration, moment, percent
 from agentgauge.stats.reliability import Statistics, run_statistics
@@ -124,6 +132,9 @@ class Overview:
 
     def _remarks(self, _: Words) -> Iterator[str]:
         summary = self.summary
+        decision = self.manifest.options.get(DECISION_OPTION)
+        if decision and self.manifest.status is not RunStatus.RUNNING:
+            yield _("The gate made this run. Its decision: {decision}.", decision=_.code(decision))
         if self.manifest.scripted:
             yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
         if untraced := summary.caveats.without_trace:
