@@ -134,6 +134,6 @@ def test_a_harbor_task_lets_the_agent_administer_its_machine(project):
     project.write("tasks/admin/instruction.md", "Set up a server.")
     project.write("tasks/admin/tests/test.sh", "true")
     (task,) = load_suite("tasks", project.root).tasks
-    inspection = Inspection(task, (), {}, "/work/trial/workspace", ())
+    inspection = Inspection(task, (), {}, "/project/trial/workspace", ())
     inspection.step(Step(**call("bash", command="sudo tee /etc/ssh/sshd_config /etc/motd; rm -rf /etc")), 1)
     assert [hit.rule for hit in inspection.hits] == ["destructive-command"]
