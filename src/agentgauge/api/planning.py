@@ -20,7 +20,7 @@ from agentgauge.scoring.security.rules import BUILT_IN_IDS
 from agentgauge.store.locate import run_path
 from agentgauge.store.writer import new_run_id
 from agentgauge.support.documents import find_file, read_yaml
-from agentgauge.support.plugins import nearest
+from agentgauge.support.names import nearest
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite, load_suite
 

@@ -11,6 +11,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.store.locate import all_runs, locate_run, runs_of
 from agentgauge.store.reader import RunFile
+from agentgauge.support.names import listed
 
 _MOST_NAMED = 10
 
@@ -48,8 +49,8 @@ def plan_resume(project: Project, path: Path, options: RunOptions | None = None)
         stored_tasks, {task.id: task.info for task in plan.tasks}
     )
     if changes:
-        listed = "".join(f"\n  {change}" for change in changes)
-        raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{listed}")
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
     again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
     manifest = stored.model_copy(update={**again, "options": stored.options | plan.manifest.options})
     return replace(plan, manifest=manifest, path=path, resumed=True)
@@ -78,9 +79,4 @@ def _task_changes(stored: dict[str, TaskInfo], now: dict[str, TaskInfo]) -> list
         "removed": [task for task in stored if task not in now],
         "added": [task for task in now if task not in stored],
     }
-    return [
-        f"tasks {how}: {', '.join(tasks[:_MOST_NAMED])}"
-        + (f" and {len(tasks) - _MOST_NAMED} more" if len(tasks) > _MOST_NAMED else "")
-        for how, tasks in groups.items()
-        if tasks
-    ]
+    return [f"tasks {how}: {listed(tasks, _MOST_NAMED, str)}" for how, tasks in groups.items() if tasks]

@@ -12,8 +12,8 @@ from agentgauge.model.score import Verdict
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.scoring.checks.answers import ToolCalled
-from agentgauge.scoring.checks.text import listed
 from agentgauge.scoring.outcome import check_ids
+from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 
 Play = tuple[Task, Attempt]

@@ -11,6 +11,7 @@ from agentgauge.cli.options import json_option
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
 from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing
+from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 
 _MOST_ROWS = 200
@@ -109,8 +110,7 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
         ("Without a counted trial, not compared", pairing.unmeasured),
     ):
         if tasks:
-            more = f" and {len(tasks) - _MOST_NAMED} more" if len(tasks) > _MOST_NAMED else ""
-            yield f"  {title}: {', '.join(map(one_line, tasks[:_MOST_NAMED]))}{more}"
+            yield f"  {title}: {listed(tasks, _MOST_NAMED, one_line)}"
 
 
 def _change_row(name: str, change: Change | None, paired: int, plain: str, signed: str) -> list[str]:

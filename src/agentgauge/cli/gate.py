@@ -15,6 +15,7 @@ from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.reports import gate_summary
+from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 
 _COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}
@@ -74,6 +75,6 @@ def _lines(result: GateResult) -> Iterator[str]:
         yield f"  and {more} more; --json has them all"
     yield from (f"  {one_line(sentence, 400)}" for sentence in gate_summary.sentences(result))
     for title, tasks in gate_summary.task_lists(result):
-        yield f"  {title}: {gate_summary.listed([one_line(task) for task in tasks])}"
+        yield f"  {title}: {listed(tasks, gate_summary.MOST_LISTED, one_line)}"
     for next_command in result.next_commands:
         yield f"  {gate_summary.advice(next_command)}:\n    {one_line(next_command, 4000)}"

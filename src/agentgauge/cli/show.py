@@ -18,8 +18,8 @@ from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.names import nearest
 from agentgauge.support.output import one_line, printable
-from agentgauge.support.plugins import nearest
 
 _SHORT_CHARS = 1500
 

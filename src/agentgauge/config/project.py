@@ -13,7 +13,8 @@ from agentgauge.model.errors import InvalidFileError, UsageError
 from agentgauge.model.placeholders import fill
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.support.documents import find_file
-from agentgauge.support.plugins import EVALUATORS, HOOKS, nearest, unusable_names
+from agentgauge.support.names import nearest
+from agentgauge.support.plugins import EVALUATORS, HOOKS, unusable_names
 
 Judges = Mapping[str, Deferred[JudgeSettings]]
 

@@ -17,7 +17,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access
 from agentgauge.model.settings import Agent
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.support.plugins import nearest
+from agentgauge.support.names import nearest
 
 if TYPE_CHECKING:
     from agentgauge.connectors.mcp_client.connection import McpConnection, Reply

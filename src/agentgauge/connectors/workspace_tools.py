@@ -15,7 +15,7 @@ from agentgauge.model.base import AnyCase, Seconds, Written
 from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session
 from agentgauge.model.process import Command, Role
-from agentgauge.support.plugins import nearest
+from agentgauge.support.names import nearest
 from agentgauge.support.untrusted_files import open_folder, read_inside, resolve_inside, write_inside
 
 MAX_RESULT_CHARS = 50_000

@@ -11,7 +11,7 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.regression.history import Entry, History
 from agentgauge.regression.history_line import HistoryLine
-from agentgauge.support.plugins import nearest
+from agentgauge.support.names import nearest
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ROUNDING = 1e-9  # 0.7 - 0.8 is a little more than 10 points in floating point

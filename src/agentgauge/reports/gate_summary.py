@@ -7,6 +7,7 @@ from typing import TextIO
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.result import Finding, GateResult, Showing, TaskEvidence
 from agentgauge.reports.markdown_report import markdown_table, markdown_text
+from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 
 MOST_LISTED = 50
@@ -111,12 +112,7 @@ def _markdown(result: GateResult) -> Iterator[str]:
     if (more := len(result.evidence) - MOST_LISTED) > 0:
         yield f"{more} more tasks fell short; `--json` has them all.\n"
     for title, tasks in task_lists(result):
-        yield f"{title}: {listed([markdown_text(task) for task in tasks])}\n"
+        yield f"{title}: {listed(tasks, MOST_LISTED, markdown_text)}\n"
     for command in result.next_commands:
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
         yield f"{advice(command)}:\n\n{fence}sh\n{one_line(command, 4000)}\n{fence}\n"
-
-
-def listed(tasks: list[str]) -> str:
-    more = f" and {len(tasks) - MOST_LISTED} more" if len(tasks) > MOST_LISTED else ""
-    return ", ".join(tasks[:MOST_LISTED]) + more

@@ -1,6 +1,5 @@
 """Finds connectors, checks, evaluators, hooks and task formats by name."""
 
-import difflib
 import pkgutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,18 +11,9 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.evidence import Evaluator
 from agentgauge.model.hook import Hook
 from agentgauge.model.task import Check, TaskFormat
+from agentgauge.support.names import nearest
 
 T = TypeVar("T")
-
-
-def nearest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    choices = sorted(choices)
-    close = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
-    if close:
-        return f"did you mean {close[0]!r}?"
-    more = ", ..." if len(choices) > 30 else ""
-    return f"expected one of: {', '.join(choices[:30])}{more}" if choices else "there are none"
 
 
 @cache

@@ -21,7 +21,7 @@ from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.support.plugins import nearest
+from agentgauge.support.names import nearest
 
 if TYPE_CHECKING:
     from agentgauge.connectors.acp_agent.connector import AcpParams

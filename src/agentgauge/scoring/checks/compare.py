@@ -12,7 +12,8 @@ from pydantic import Field
 from agentgauge.model.base import Written
 from agentgauge.model.clip import clip
 from agentgauge.model.task import Finding
-from agentgauge.scoring.checks.text import diff, listed
+from agentgauge.scoring.checks.text import diff
+from agentgauge.support.names import listed
 
 
 def is_number(value: object) -> bool:

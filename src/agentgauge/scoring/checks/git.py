@@ -14,7 +14,8 @@ from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.execution import cut_short, run_uncut
-from agentgauge.scoring.checks.text import Texts, all_found, equal_text, found_in, listed, matching_text
+from agentgauge.scoring.checks.text import Texts, all_found, equal_text, found_in, matching_text
+from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import stat_inside
 

@@ -22,8 +22,9 @@ from agentgauge.scoring.checks import selection
 from agentgauge.scoring.checks.execution import CodeCheck, blame_missing_module, run_program
 from agentgauge.scoring.checks.files import is_glob
 from agentgauge.scoring.checks.scratch import Overlay, files_under
-from agentgauge.scoring.checks.text import as_list, listed
+from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.documents import read_text
+from agentgauge.support.names import listed
 
 _OTHER_LEXERS = re.compile(r"/lexers/(?!__init__|_mapping|python|diff)")
 

@@ -16,7 +16,8 @@ from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.compare import Likeness
 from agentgauge.scoring.checks.execution import run_program
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, ContentCheck, unreadable
-from agentgauge.scoring.checks.text import listed, plain
+from agentgauge.scoring.checks.text import plain
+from agentgauge.support.names import listed
 from agentgauge.support.untrusted_files import open_inside
 
 # Without a leading zero or a plus, which mark a code or a telephone number.

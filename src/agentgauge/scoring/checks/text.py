@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agentgauge.model.base import Text
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Check, Finding
+from agentgauge.support.names import listed
 
 _DIFF_LINES = 400  # difflib is quadratic, so it gets only the stretch from the first difference on
 _CONTEXT_LINES = 3
@@ -119,11 +120,6 @@ def found_in(
         )
 
     return [item for item in wanted if occurs(prepared(item))]
-
-
-def listed(texts: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(map(repr, texts[:most])) + more
 
 
 def all_found(subject: str, wanted: Sequence[str], found: Sequence[str], actual: str) -> Finding:

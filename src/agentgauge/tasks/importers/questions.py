@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem
-from agentgauge.support.plugins import CHECKS, nearest
+from agentgauge.support.names import nearest
+from agentgauge.support.plugins import CHECKS
 from agentgauge.support.validation import explain
 from agentgauge.tasks.importers.drafts import Draft
 from agentgauge.tasks.importers.sheets import Column, Row, Sheet, read_sheet
