@@ -6,8 +6,8 @@ import json
 from collections import deque
 from typing import Any
 
+from agentgauge.connectors.loose_json import parse
 from agentgauge.connectors.programs import ending, with_stderr
-from agentgauge.connectors.traces.steps import parse
 from agentgauge.model.clip import ClippedStream
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure

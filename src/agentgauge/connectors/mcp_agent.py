@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from agentgauge.connectors.loose_json import at, parse, storable, text_of
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.programs import filled
-from agentgauge.connectors.traces.steps import kind_of, parse, step_of, storable, text_of
-from agentgauge.connectors.traces.usage import at, usage_of
+from agentgauge.connectors.traces.steps import kind_of, step_of
+from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.base import Text
 from agentgauge.model.clip import clip
 from agentgauge.model.connector import Connector, Play, Recorder, Session, Turn

@@ -14,9 +14,8 @@ from acp.utils import serialize_params
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
+from agentgauge.connectors.loose_json import at, objects, text_of
 from agentgauge.connectors.programs import starting_up
-from agentgauge.connectors.traces.steps import text_of
-from agentgauge.connectors.traces.usage import at, objects
 from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError

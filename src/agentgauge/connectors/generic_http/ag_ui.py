@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentgauge.connectors.generic_http.reading import Part, Reader, blamed
-from agentgauge.connectors.traces.steps import text_of
-from agentgauge.connectors.traces.usage import count
+from agentgauge.connectors.loose_json import count, text_of
 from agentgauge.model.trace import StepKind, Usage
 
 Event = dict[str, Any]

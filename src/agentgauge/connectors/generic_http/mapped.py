@@ -4,7 +4,7 @@ from typing import Any
 
 from agentgauge.connectors.generic_http.params import CallRule, Events, Rule, compiled_path
 from agentgauge.connectors.generic_http.reading import Part, Reader, blamed
-from agentgauge.connectors.traces.steps import text_of
+from agentgauge.connectors.loose_json import text_of
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.trace import StepKind
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentgauge.connectors.traces.steps import DECODER, storable
+from agentgauge.connectors.loose_json import DECODER, storable
 from agentgauge.llm.reply import joined, parse_arguments
 from agentgauge.llm.sse import EventParser, Lines
 from agentgauge.model.errors import TrialError

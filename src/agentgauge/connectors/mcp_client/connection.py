@@ -23,9 +23,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
+from agentgauge.connectors.loose_json import storable
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.programs import starting_up
-from agentgauge.connectors.traces.steps import storable
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError

@@ -3,10 +3,9 @@
 import json
 import re
 
+from agentgauge.connectors.loose_json import at, count, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
-from agentgauge.connectors.traces.steps import text_of
-from agentgauge.connectors.traces.usage import at, count
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure

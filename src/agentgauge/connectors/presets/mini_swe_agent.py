@@ -5,12 +5,12 @@ from functools import cached_property
 
 import yaml
 
+from agentgauge.connectors.loose_json import at, number, objects, parse, text_of
 from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
 from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
-from agentgauge.connectors.traces.steps import parse, text_of
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
-from agentgauge.connectors.traces.usage import at, number, objects, usage_of
+from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure

@@ -5,11 +5,10 @@ import re
 from functools import cached_property
 from typing import Any
 
+from agentgauge.connectors.loose_json import at, count, number, text_of
 from agentgauge.connectors.presets.account import Account, choose_account
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
-from agentgauge.connectors.traces.steps import text_of
-from agentgauge.connectors.traces.usage import at, count, number
 from agentgauge.llm.providers import infer_provider
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError

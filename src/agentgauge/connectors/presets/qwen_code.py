@@ -7,11 +7,11 @@ import re
 from functools import cached_property
 from typing import Any
 
+from agentgauge.connectors.loose_json import count
 from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
 from agentgauge.connectors.presets.reader import Reader
-from agentgauge.connectors.traces.usage import count
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import Usage
 from agentgauge.support.untrusted_files import open_inside

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from agentgauge.connectors.json_lines import LineSplitter
-from agentgauge.connectors.traces.steps import parse, step_of, text_of, unreadable
+from agentgauge.connectors.loose_json import parse, text_of
+from agentgauge.connectors.traces.steps import step_of, unreadable
 from agentgauge.connectors.traces.usage import since
 from agentgauge.llm.faults import asked_wait, classify
 from agentgauge.model.clip import ClippedStream, clip

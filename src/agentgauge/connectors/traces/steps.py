@@ -1,65 +1,19 @@
 """Makes steps of the JSON that agents write, which is often not quite what was asked for."""
 
-import json
 import math
 import re
 from datetime import UTC, datetime
 from typing import Any
 
+from agentgauge.connectors.loose_json import parse, text_of
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.trace import Step, StepKind
-
-MAX_DEPTH = 100
 
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)
 _FIELDS = ("kind", "content", "tool", "input", "call_id", "error", "time", "usage")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_VALUE = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"\s*(:)?|\\?$)', re.DOTALL)
 _LAST_SECOND = 10**11
-DECODER = json.JSONDecoder(strict=False)
-
-
-def storable(value: Any, depth: int = 0) -> Any:
-    """Without what JSON text can hold and a run file cannot. Raises `ValueError` where it is too deep."""
-    if depth > MAX_DEPTH:
-        raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {storable(key): storable(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [storable(item, depth + 1) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return value
-
-
-def parse(text: str) -> Any:
-    """Raises `ValueError`, whose message is the cause."""
-    try:
-        return storable(DECODER.decode(text))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON: {error.msg}") from None
-    except RecursionError:
-        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
-
-
-def text_of(value: Any) -> str:
-    """Text blocks, as model APIs write them, become their text. Any other structure stays JSON."""
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, list) and value and all(map(_is_text_block, value)):
-        return "\n".join(block["text"] for block in value)
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _is_text_block(block: Any) -> bool:
-    return (
-        isinstance(block, dict)
-        and isinstance(block.get("text"), str)
-        and block.keys() <= {"type", "text", "cache_control"}
-    )
 
 
 def seconds_of(value: Any) -> float | None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from agentgauge.connectors.loose_json import DECODER, parse, storable
 from agentgauge.connectors.traces import atif
-from agentgauge.connectors.traces.steps import DECODER, named_kind, parse, step_of, storable, unreadable
+from agentgauge.connectors.traces.steps import named_kind, step_of, unreadable
 from agentgauge.connectors.traces.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError

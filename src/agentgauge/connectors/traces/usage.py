@@ -1,42 +1,11 @@
 """Token counts, in the many shapes that agents report them."""
 
-import re
 from typing import Any
 
+from agentgauge.connectors.loose_json import count, number
 from agentgauge.model.trace import Usage
 
-_MAX_TOKENS = 10**12
-_NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as text
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
-
-
-def at(data: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
-    for name in path.split("."):
-        data = data.get(name) if isinstance(data, dict) else None
-    return data
-
-
-def objects(data: Any, path: str) -> list[dict[str, Any]]:
-    """The objects that a list or mapping at the path holds."""
-    found = at(data, path)
-    items = found.values() if isinstance(found, dict) else found if isinstance(found, list) else ()
-    return [item for item in items if isinstance(item, dict)]
-
-
-def number(data: Any, *paths: str) -> float | None:
-    """The first of the paths that holds a sound count or amount."""
-    for path in paths:
-        value = at(data, path)
-        if isinstance(value, str) and _NUMBER.fullmatch(value):
-            value = float(value)
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MAX_TOKENS:
-            return value
-    return None
-
-
-def count(data: Any, *paths: str) -> int:
-    return int(number(data, *paths) or 0)
 
 
 def usage_of(data: Any) -> Usage | None:

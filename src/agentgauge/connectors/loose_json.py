@@ -1,0 +1,84 @@
+"""Reads the JSON that agents write, in which any value may be missing or of another type."""
+
+import json
+import math
+import re
+from typing import Any
+
+MAX_DEPTH = 100
+DECODER = json.JSONDecoder(strict=False)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LARGEST_NUMBER = 10**12
+_NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as text
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """Without what JSON text can hold and a run file cannot. Raises `ValueError` where it is too deep."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+def parse(text: str) -> Any:
+    """Raises `ValueError`, whose message is the cause."""
+    try:
+        return storable(DECODER.decode(text))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+
+
+def text_of(value: Any) -> str:
+    """Text blocks, as model APIs write them, become their text. Any other structure stays JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list) and value and all(map(_is_text_block, value)):
+        return "\n".join(block["text"] for block in value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _is_text_block(block: Any) -> bool:
+    return (
+        isinstance(block, dict)
+        and isinstance(block.get("text"), str)
+        and block.keys() <= {"type", "text", "cache_control"}
+    )
+
+
+def at(data: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for name in path.split("."):
+        data = data.get(name) if isinstance(data, dict) else None
+    return data
+
+
+def objects(data: Any, path: str) -> list[dict[str, Any]]:
+    """The objects that a list or mapping at the path holds."""
+    found = at(data, path)
+    items = found.values() if isinstance(found, dict) else found if isinstance(found, list) else ()
+    return [item for item in items if isinstance(item, dict)]
+
+
+def number(data: Any, *paths: str) -> float | None:
+    """The first of the paths that holds a sound count or amount."""
+    for path in paths:
+        value = at(data, path)
+        if isinstance(value, str) and _NUMBER.fullmatch(value):
+            value = float(value)
+        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _LARGEST_NUMBER:
+            return value
+    return None
+
+
+def count(data: Any, *paths: str) -> int:
+    return int(number(data, *paths) or 0)
