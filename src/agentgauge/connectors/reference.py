@@ -1,6 +1,5 @@
 """The two agents that test a task: one does nothing, the other applies a solution."""
 
-import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncIterator
@@ -13,6 +12,7 @@ from agentgauge.model.process import Command, Role
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
+from agentgauge.support.pacing import inline_if
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import write_inside
 
@@ -80,10 +80,10 @@ class _Solver:
         executable = bool(source.stat().st_mode & 0o100) or None
         call = self._call("write_file", path=path, content=content.decode(errors="replace"))
         try:
-            if len(content) > _INLINE_BYTES:
-                await asyncio.to_thread(write_inside, workspace, path, content, executable=executable)
-            else:
-                write_inside(workspace, path, content, executable=executable)
+            await inline_if(
+                len(content) <= _INLINE_BYTES,
+                lambda: write_inside(workspace, path, content, executable=executable),
+            )
         except OSError as error:
             raise self._failed(call, f"{path} cannot be written: {error.strerror}") from None
         self._result(call, f"wrote {len(content):,} bytes")

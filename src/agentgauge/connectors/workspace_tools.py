@@ -16,6 +16,7 @@ from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session
 from agentgauge.model.process import Command, Role
 from agentgauge.support.names import nearest
+from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_folder, read_inside, resolve_inside, write_inside
 
 MAX_RESULT_CHARS = 50_000
@@ -136,16 +137,11 @@ class WorkspaceTools:
         return await asyncio.to_thread(self._following, read_inside, path, MAX_FILE_BYTES)
 
     async def _write(self, path: str, content: bytes) -> None:
-        if len(content) > _INLINE_BYTES:
-            await asyncio.to_thread(self._following, write_inside, path, content)
-        else:
-            self._following(write_inside, path, content)
+        await inline_if(len(content) <= _INLINE_BYTES, lambda: self._following(write_inside, path, content))
 
     async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> Result:
         content = await self._read(path)
-        if len(content) > _INLINE_BYTES:
-            return Result(await asyncio.to_thread(_page, content, offset, limit))
-        return Result(_page(content, offset, limit))
+        return Result(await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit)))
 
     async def _write_file(self, path: str, content: str) -> Result:
         encoded = content.encode()

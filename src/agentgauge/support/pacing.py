@@ -25,6 +25,11 @@ async def paced(work: Iterator[int]) -> None:
     await in_thread(lambda: any(abandoned.is_set() for _ in work), on_cancel=abandoned.set)
 
 
+async def inline_if(is_small: bool, work: Callable[[], T]) -> T:
+    """For work whose size is known beforehand. A thread costs more than a small piece of it."""
+    return work() if is_small else await in_thread(work)
+
+
 async def in_thread(work: Callable[[], T], on_cancel: Callable[[], None] | None = None) -> T:
     """Unlike `asyncio.to_thread`, a cancelled caller waits, so that its clean-up does not race the thread."""
     future = asyncio.get_running_loop().run_in_executor(None, work)

@@ -16,7 +16,7 @@ from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
-from agentgauge.support.pacing import in_thread
+from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_inside
 
 MAX_FILE_BYTES = 256 << 20
@@ -50,10 +50,7 @@ class TraceFiles:
         try:
             with open_inside(self._root, path) as file:
                 size = os.fstat(file.fileno()).st_size
-                if size <= _INLINE_BYTES:
-                    self._read(file, path, size, again)
-                else:
-                    await in_thread(lambda: self._read(file, path, size, again))
+                await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
         except FileNotFoundError:
             return
         except OSError as error:

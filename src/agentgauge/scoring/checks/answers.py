@@ -1,6 +1,5 @@
 """Checks of what the agent said, and of the tools that it called."""
 
-import asyncio
 import contextlib
 import json
 import re
@@ -20,6 +19,7 @@ from agentgauge.model.task import Check, Finding, Task
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.scoring.checks.compare import Likeness, near
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
+from agentgauge.support.pacing import inline_if
 
 _SUBJECT = "the answer"
 _INLINE_CHARACTERS = 16 << 10
@@ -56,9 +56,7 @@ class AnswerCheck(RoundCheck):
 
     async def verify(self, evidence: Evidence) -> Finding:
         answer = evidence.answer(self.round)
-        if len(answer) <= _INLINE_CHARACTERS:
-            return self.examine(answer)
-        return await asyncio.to_thread(self.examine, answer)
+        return await inline_if(len(answer) <= _INLINE_CHARACTERS, lambda: self.examine(answer))
 
 
 class AnswerEquals(AnswerCheck):

@@ -1,6 +1,5 @@
 """Checks of the files that the agent left."""
 
-import asyncio
 import errno
 import os
 import stat
@@ -20,6 +19,7 @@ from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.model.trial import FileChange
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.names import listed
+from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_folder, read_inside, stat_inside
 
 MAX_FILE_BYTES = 64 << 20
@@ -74,9 +74,9 @@ class FileCheck(Check):
 
     async def verify(self, evidence: Evidence) -> Finding:
         try:
-            if self._is_small(evidence.workspace):
-                return self.inspect(evidence.workspace)
-            return await asyncio.to_thread(self.inspect, evidence.workspace)
+            return await inline_if(
+                self._is_small(evidence.workspace), lambda: self.inspect(evidence.workspace)
+            )
         except OSError as error:
             return unreadable(self.path, error)
 

@@ -10,7 +10,7 @@ from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.scoring.security.inspection import Inspection
 from agentgauge.scoring.security.reading.fields import texts
-from agentgauge.support.pacing import in_thread
+from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_inside
 
 _INLINE_ITEMS = 24
@@ -22,7 +22,7 @@ class Security(Evaluator):
     dimension = "security"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
-        return _score(evidence) if _is_small(evidence) else await in_thread(lambda: _score(evidence))
+        return await inline_if(_is_small(evidence), lambda: _score(evidence))
 
 
 def _is_small(evidence: Evidence) -> bool:
