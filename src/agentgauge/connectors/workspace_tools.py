@@ -14,6 +14,7 @@ from agentgauge.connectors.programs import MAX_ARGUMENT_BYTES, ending
 from agentgauge.model.base import AnyCase, Seconds, Written
 from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session
+from agentgauge.model.errors import EXHAUSTED
 from agentgauge.model.process import Command, Role
 from agentgauge.support.names import nearest
 from agentgauge.support.pacing import inline_if
@@ -115,7 +116,7 @@ class WorkspaceTools:
         except _Refused as error:
             return Result(str(error), True)
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE):
+            if error.errno in EXHAUSTED:
                 raise  # the machine's fault, which the agent must not be blamed for
             return Result(clip(f"{arguments.get('path', '.')}: {error.strerror}", 1000), True)
 

@@ -1,11 +1,15 @@
 """The errors that agentgauge expects, and the exit codes that they lead to."""
 
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
 from agentgauge.model.failure import Failure
+
+# The machine has run out of something, which says nothing of the task or the agent.
+EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class ExitCode(IntEnum):

@@ -6,11 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentgauge.model.errors import AgentgaugeError, TrialError
+from agentgauge.model.errors import EXHAUSTED, AgentgaugeError, TrialError
 from agentgauge.model.failure import Failure
 
-# The machine has run out of something, which says nothing of the task or the agent.
-_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _FULL_BYTES = 1 << 20
 _NEARLY_FULL_BYTES = 256 << 20
 
@@ -20,7 +18,7 @@ def as_fault(error: BaseException, otherwise: Failure, culprit: str) -> TrialErr
         error = (error.subgroup(TrialError) or error).exceptions[0]
     if isinstance(error, TrialError):
         return error
-    if isinstance(error, OSError) and error.errno in _EXHAUSTED:
+    if isinstance(error, OSError) and error.errno in EXHAUSTED:
         return TrialError(Failure.INFRA_ERROR, f"{culprit}: {error}", stops_run=True)
     cause = error if isinstance(error, AgentgaugeError) else f"{type(error).__name__}: {error}"
     return TrialError(otherwise, f"{culprit}: {cause}")

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from agentgauge.model.base import Text
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import EXHAUSTED, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, matches_any
@@ -24,7 +24,7 @@ from agentgauge.support.untrusted_files import open_folder, read_inside, stat_in
 
 MAX_FILE_BYTES = 64 << 20
 _INLINE_BYTES = 16 << 10
-_MACHINES_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+_MACHINES_FAULTS = (*EXHAUSTED, errno.EIO)
 _CACHES = ("**/__pycache__", "**/.pytest_cache")
 
 
