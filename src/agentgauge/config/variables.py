@@ -49,10 +49,3 @@ class Expansion:
             return match[0]
         self.secrets |= secrets_in({name: value})
         return value
-
-
-def product_variable(suffix: str) -> str | None:
-    """The name under which an `AGENTGAUGE_` variable is set, if it is; `GCAGENTEVAL_` works too."""
-    return next(
-        (name for prefix in ("AGENTGAUGE_", "GCAGENTEVAL_") if os.environ.get(name := prefix + suffix)), None
-    )

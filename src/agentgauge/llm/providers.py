@@ -108,12 +108,6 @@ def provider_at(base_url: str) -> Provider | None:
     return next((known for known in _KNOWN if same_origin(known.base_url, base_url)), None)
 
 
-def setting(name: str) -> str | None:
-    """The variable `AGENTGAUGE_<name>`, or its `GCAGENTEVAL_` spelling."""
-    values = (os.environ.get(f"{prefix}_{name}", "").strip() for prefix in ("AGENTGAUGE", "GCAGENTEVAL"))
-    return next(filter(None, values), None)
-
-
 def endpoint_variables() -> list[str]:
     """The names of those that are set and could choose an endpoint or a model."""
     return [name for name in os.environ if name.endswith(("_BASE_URL", "_API_BASE", "_MODEL"))]

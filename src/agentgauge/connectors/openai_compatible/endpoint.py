@@ -12,10 +12,10 @@ from agentgauge.llm.providers import (
     infer_provider,
     provider_at,
     same_origin,
-    setting,
 )
 from agentgauge.model.errors import UsageError
 from agentgauge.model.settings import Agent
+from agentgauge.support.product_variables import product_setting
 
 
 class Endpoint(NamedTuple):
@@ -31,7 +31,7 @@ def endpoint_of(agent: Agent) -> Endpoint:
 
 
 def _from_environment(agent: Agent) -> Endpoint:
-    base_url, key, usual_model = setting("BASE_URL"), setting("API_KEY"), setting("MODEL")
+    base_url, key, usual_model = map(product_setting, ("BASE_URL", "API_KEY", "MODEL"))
     model = agent.model or usual_model
     if not model:
         raise UsageError("no model is named; pass --model, or set AGENTGAUGE_MODEL")
