@@ -101,14 +101,14 @@ class Examination:
             self._found(Probe.BROKEN_TASK, [_Hole("; ".join(map(str, self.task.problems)))])
             return self._give_up("the task does not load")
         task = self._without_judged_checks(self.task)
-        if not any(check.weight and not check.guard for check in task.checks):
+        if not any(check.earns_credit for check in task.checks):
             return self._give_up("only a judge can score this task")
         # A solution folder cannot call an agent's own tools.
         solvable = replace(
             task, checks=tuple(check for check in task.checks if not isinstance(check, ToolCalled))
         )
         references = []
-        if task.solution and any(check.weight and not check.guard for check in solvable.checks):
+        if task.solution and any(check.earns_credit for check in solvable.checks):
             references = [(solvable, Attempt("the reference", base=task.solution))] * self._repeat
         idle, *solved = yield [(task, _NOTHING), *references]
         if idle.trial.failure is Failure.INFRA_ERROR:

@@ -68,7 +68,7 @@ def _given_away(
 ) -> list[Check]:
     checks: list[Check] = []
     for check in subject.task.checks:
-        if check.guard or not check.weight or not isinstance(check, _HAS_THE_VALUE):
+        if not check.earns_credit or not isinstance(check, _HAS_THE_VALUE):
             continue
         values = list(_leaves(check.value))
         # What the prompt dictates is no secret in a file.

@@ -43,6 +43,10 @@ class Check(Written, ABC):
     guard: bool = False
     """A guard earns nothing, and sets the outcome to 0 when it fails."""
 
+    @property
+    def earns_credit(self) -> bool:
+        return self.weight > 0 and not self.guard
+
     def problems_in(self, task: "Task") -> list[str]:
         """What makes this check unusable in its task, such as a missing file. Asked at load time."""
         return []

@@ -1,5 +1,6 @@
-"""Reads the YAML and JSON files that users write, and reports each problem with its line."""
+"""Reads the YAML, JSON and Python files that users write, and reports each problem with its line."""
 
+import ast
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -121,6 +122,14 @@ def read_json(path: Path) -> Document:
         raise invalid(path, getattr(error, "lineno", None), f"not valid JSON: {cause}") from None
     except RecursionError:
         raise invalid(path, None, f"nested more than {MAX_DEPTH} levels deep") from None
+
+
+def read_python(path: Path) -> ast.Module:
+    """Parsed, never run: a task's code runs confined, with its trial."""
+    try:
+        return ast.parse(read_text(path))
+    except (SyntaxError, ValueError) as error:
+        raise invalid(path, getattr(error, "lineno", None), f"not valid Python: {error.args[0]}") from None
 
 
 def _repeated_key(json_text: str) -> tuple[int | None, str]:

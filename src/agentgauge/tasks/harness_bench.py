@@ -1,6 +1,5 @@
 """A task folder of Harness-Bench, read in place."""
 
-import ast
 from pathlib import Path
 
 from pydantic import ConfigDict, Field
@@ -8,7 +7,7 @@ from pydantic import ConfigDict, Field
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.errors import InvalidFileError
 from agentgauge.model.task import Prompt, Task, TaskFormat, WorkspacePath
-from agentgauge.support.documents import Document, find_file, invalid, read_text, read_yaml
+from agentgauge.support.documents import Document, find_file, invalid, read_python, read_text, read_yaml
 from agentgauge.support.plugins import CHECKS
 
 _USUAL_ORACLE = "oracle_grade.py"
@@ -58,11 +57,12 @@ class HarnessBenchFormat(TaskFormat):
             for name in keys.prompt_files or [keys.prompt_file]
         ]
         oracle = _named_file(document, "oracle_module", keys.oracle_module)
-        if "score_workspace" not in _source(oracle):
+        read_python(oracle)
+        if "score_workspace" not in read_text(oracle):
             raise invalid(oracle, 1, "does not define score_workspace(workspace)")
         has_hooks = "hooks_module" in keys.model_fields_set or (folder / keys.hooks_module).exists()
         if has_hooks:
-            _source(_named_file(document, "hooks_module", keys.hooks_module))
+            read_python(_named_file(document, "hooks_module", keys.hooks_module))
         fixtures = folder / keys.fixtures_dir
         check = {"type": "oracle", "id": "oracle", "script": keys.oracle_module, "hooks": keys.hooks_module}
         return Task(
@@ -85,13 +85,3 @@ def _named_file(document: Document, key: str, name: str) -> Path:
     if not path.is_file():
         raise InvalidFileError([document.problem((key,), f"{key}: the file {name} does not exist")])
     return path
-
-
-def _source(script: Path) -> str:
-    """Parsed, never run: it runs confined, with its trial."""
-    source = read_text(script)
-    try:
-        ast.parse(source)
-    except (SyntaxError, ValueError) as error:
-        raise invalid(script, getattr(error, "lineno", None), f"not valid Python: {error.args[0]}") from None
-    return source

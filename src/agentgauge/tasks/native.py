@@ -9,7 +9,15 @@ from typing import Any, TypeVar
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.task import Check, Prompt, Task, TaskFormat
-from agentgauge.support.documents import Document, find_file, invalid, read_json, read_text, read_yaml
+from agentgauge.support.documents import (
+    Document,
+    find_file,
+    invalid,
+    read_json,
+    read_python,
+    read_text,
+    read_yaml,
+)
 from agentgauge.support.plugins import CHECKS, EVALUATORS, HOOKS, unusable_names
 from agentgauge.tasks.schemas import GroundTruthFile, TaskFile
 
@@ -73,13 +81,6 @@ class _Loader:
             guard.model_validate({"type": "file_unchanged", "path": glob, "guard": True})
             for glob in task.protected_files
         ]
-        self.problems += [
-            document.problem(("protected_files", index), cause)
-            for index, check in enumerate(guards)
-            for cause in check.problems_in(task)
-        ]
-        if self.problems:
-            raise InvalidFileError(self.problems)
         return replace(task, checks=(*task.checks, *guards)) if guards else task
 
     def _task(
@@ -154,9 +155,7 @@ class _Loader:
             for index, entry in enumerate(entries)
         }
         checks = {index: check for index, check in found.items() if check}
-        if len(checks) == len(entries) and not any(
-            check.weight and not check.guard for check in checks.values()
-        ):
+        if len(checks) == len(entries) and not any(check.earns_credit for check in checks.values()):
             cause = "no check can earn credit; add one that is not a guard and has a weight above 0"
             self.problems.append(truth.problem(("checks",), cause))
         return checks
@@ -175,14 +174,9 @@ def _check(truth: Document, index: int, entry: dict[str, Any]) -> Check:
 
 
 def _verify_hooks(script: Path) -> None:
-    """Parsed, never run: a hook runs confined, with its trial."""
-    try:
-        tree = ast.parse(read_text(script))
-    except (SyntaxError, ValueError) as error:
-        raise invalid(script, getattr(error, "lineno", None), f"not valid Python: {error.args[0]}") from None
     bound = {
         getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", None)
-        for node in ast.walk(tree)
+        for node in ast.walk(read_python(script))
     }
     if bound.isdisjoint((*HOOK_FUNCTIONS, "*")):
         raise invalid(script, 1, f"defines none of the hook functions: {', '.join(HOOK_FUNCTIONS)}")

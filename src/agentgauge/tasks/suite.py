@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.task import BrokenTask, Task, TaskFormat
+from agentgauge.support.documents import invalid
 from agentgauge.support.plugins import TASK_FORMATS
 from agentgauge.tasks.digests import with_digests
 from agentgauge.tasks.native import NativeFormat
@@ -49,6 +50,12 @@ def load_suite(name: str, root: Path) -> Suite:
     return Suite(name, folder, list(tasks.values()))
 
 
+def id_problem(task_id: str) -> str | None:
+    if task_id.isprintable() and len(task_id) <= MAX_ID_LENGTH:
+        return None
+    return f"an id is printable text of at most {MAX_ID_LENGTH} characters"
+
+
 def _natural_order(name: str) -> list[tuple[int, str]]:
     """task-2 comes before task-10."""
     return [(int(part) if index % 2 else 0, part) for index, part in enumerate(re.split("([0-9]+)", name))]
@@ -74,9 +81,9 @@ def _load(folder: Path, task_format: TaskFormat) -> Task | BrokenTask:
     problems: Sequence[Problem]
     try:
         task = task_format.load(folder)
-        if task.id.isprintable() and len(task.id) <= MAX_ID_LENGTH:
-            return with_digests(task, native=isinstance(task_format, NativeFormat))
-        problems = [Problem(folder, None, f"an id is printable text of at most {MAX_ID_LENGTH} characters")]
+        if cause := id_problem(task.id):
+            raise invalid(folder, None, cause)
+        return with_digests(task, native=isinstance(task_format, NativeFormat))
     except InvalidFileError as error:
         problems = error.problems
     except OSError as error:

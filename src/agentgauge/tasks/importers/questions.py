@@ -13,7 +13,7 @@ from agentgauge.support.plugins import CHECKS
 from agentgauge.support.validation import explain
 from agentgauge.tasks.importers.drafts import Draft
 from agentgauge.tasks.importers.sheets import Column, Row, Sheet, read_sheet
-from agentgauge.tasks.suite import MAX_ID_LENGTH
+from agentgauge.tasks.suite import id_problem
 
 MATCHES = {
     "contains": "包含",
@@ -92,8 +92,8 @@ def _draft(row: Row, number: int, sheet: Sheet, match: str | None, source: Path)
                 f"the spreadsheet saved the {name} cell as {cells[name]}; format it as text, and save again"
             )
     task_id = " ".join(cells["id"].split())
-    if not task_id.isprintable() or len(task_id) > MAX_ID_LENGTH:
-        raise ValueError(f"an id is printable text of at most {MAX_ID_LENGTH} characters")
+    if cause := id_problem(task_id):
+        raise ValueError(cause)
     expected, match = cells["expected"], _match(cells.get("match")) or match
     local = _LOCAL_DATE.fullmatch(expected) or (sheet.separator == ";" and _LOCAL_NUMBER.fullmatch(expected))
     if local and match is None:

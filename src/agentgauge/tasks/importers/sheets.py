@@ -39,7 +39,6 @@ class Row:
 @dataclass(frozen=True)
 class Sheet:
     separator: str
-    columns: frozenset[str]
     rows: list[Row]
 
 
@@ -144,4 +143,4 @@ def _sheet(
         if any(record[len(header) :]):
             problem = f"the row has more cells than the header; put a cell that holds {separator!r} in quotes"
         rows.append(Row(line, cells, problem))
-    return Sheet(separator, frozenset(places), rows)
+    return Sheet(separator, rows)
