@@ -7,7 +7,7 @@ from agentgauge.config.agents import NOTES, READY_MADE
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.run import TaskInfo
-from agentgauge.model.task import BrokenTask
+from agentgauge.model.task import BrokenTask, Task
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.selection import select
 
@@ -15,6 +15,7 @@ from agentgauge.tasks.selection import select
 class ListedTask(TaskInfo):
     number: int
     problems: list[str] = []
+    """Why the task does not load."""
 
 
 class ListedAgent(Recorded):
@@ -36,17 +37,14 @@ def catalogue(
 ) -> Catalogue:
     found = open_suite(project, suite)
     chosen = {task.id for task in (select(found, wanted, tags) if wanted or tags else found.tasks)}
-    tasks = [
-        ListedTask(
-            **dict(task.info),
-            number=number,
-            problems=list(map(str, task.problems)) if isinstance(task, BrokenTask) else [],
-        )
-        for number, task in enumerate(found.tasks, 1)
-        if task.id in chosen
-    ]
+    tasks = [listed_task(number, task) for number, task in enumerate(found.tasks, 1) if task.id in chosen]
     agents = [_agent(project, name) for name in project.agent_names]
     return Catalogue(suite=found.name, tasks=tasks, agents=agents, connectors=CONNECTORS.names())
+
+
+def listed_task(number: int, task: Task | BrokenTask) -> ListedTask:
+    problems = list(map(str, task.problems)) if isinstance(task, BrokenTask) else []
+    return ListedTask(number=number, problems=problems, **vars(task.info))
 
 
 def _agent(project: Project, name: str) -> ListedAgent:

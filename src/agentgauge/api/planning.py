@@ -46,9 +46,7 @@ class RunPlan:
 def open_suite(project: Project, name: str | None = None) -> Suite:
     """The suite of that name, else the project's tasks if it has the folder, else `builtin`."""
     if name is None:
-        # A folder that the config names and that is missing is a mistake, not a wish for other tasks.
-        named = project.app.tasks_dir != type(project.app)().tasks_dir
-        name = str(project.tasks_dir) if named or project.tasks_dir.exists() else "builtin"
+        name = str(project.tasks_dir) if project.has_own_tasks else "builtin"
     return load_suite(name, project.root)
 
 

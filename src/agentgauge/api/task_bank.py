@@ -12,20 +12,13 @@ from agentgauge.api.refusals import NotFound, Refused
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import TaskInfo
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.support.untrusted_files import open_inside
-from agentgauge.tasks.suite import BUNDLED_SUITES, Suite
+from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, suite_name
 
 MAX_LISTED_FIXTURES = 500
 MAX_FIXTURE_BYTES = 200_000
 _QUICK_LOAD_SEC = 0.05
-
-
-class BankEntry(TaskInfo):
-    number: int
-    problems: list[str] = []
-    """Why the task does not load."""
 
 
 class Fixture(Recorded):
@@ -37,11 +30,8 @@ class Fixture(Recorded):
 
 def suite_names(project: Project) -> list[str]:
     """The default comes first. A project's own suite has the name that its runs record."""
-    folder = project.tasks_dir
-    if not folder.exists() and project.app.tasks_dir == type(project.app)().tasks_dir:
-        return list(BUNDLED_SUITES)
-    name = str(folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder)
-    return [f"./{name}" if name in BUNDLED_SUITES else name, *BUNDLED_SUITES]
+    own = [suite_name(project.tasks_dir, project.root)] if project.has_own_tasks else []
+    return [*own, *BUNDLED_SUITES]
 
 
 def known_suite(project: Project, name: str | None) -> str:
@@ -83,11 +73,6 @@ class TaskBank:
         else:
             self._slow.pop((project.root, name), None)
         return suite
-
-
-def entry(number: int, task: Task | BrokenTask) -> BankEntry:
-    problems = list(map(str, task.problems)) if isinstance(task, BrokenTask) else []
-    return BankEntry(number=number, problems=problems, **vars(task.info))
 
 
 def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:

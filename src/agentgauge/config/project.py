@@ -37,6 +37,11 @@ class Project:
         return self.path(self.app.tasks_dir)
 
     @property
+    def has_own_tasks(self) -> bool:
+        """A folder that the config names and that is missing is a mistake, not a wish for other tasks."""
+        return self.app.tasks_dir != AppFile().tasks_dir or self.tasks_dir.exists()
+
+    @property
     def work_dir(self) -> Path:
         return self.path(self.app.work_dir)
 

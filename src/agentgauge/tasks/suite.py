@@ -44,10 +44,13 @@ def load_suite(name: str, root: Path) -> Suite:
             problem = Problem(task_folder, None, f"the id {task.id!r} is also that of {twin.folder}")
             task = BrokenTask(f"{task.id} ({task_folder.relative_to(folder)})", task_folder, (problem,))
         tasks[task.id] = task
-    if name not in BUNDLED_SUITES:
-        name = str(folder.relative_to(root) if folder.is_relative_to(root) else folder)
-        name = f"./{name}" if name in BUNDLED_SUITES else name
-    return Suite(name, folder, list(tasks.values()))
+    return Suite(name if name in BUNDLED_SUITES else suite_name(folder, root), folder, list(tasks.values()))
+
+
+def suite_name(folder: Path, root: Path) -> str:
+    """What runs record for a folder of tasks, which is never a bundled suite's name."""
+    name = str(folder.relative_to(root) if folder.is_relative_to(root) else folder)
+    return f"./{name}" if name in BUNDLED_SUITES else name
 
 
 def id_problem(task_id: str) -> str | None:

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from agentgauge.api.catalogue import listed_task
 from agentgauge.api.judges import list_judges, load_console, usable_pairings
-from agentgauge.api.task_bank import MAX_FIXTURE_BYTES, MAX_LISTED_FIXTURES, entry, known_suite, suite_names
+from agentgauge.api.task_bank import MAX_FIXTURE_BYTES, MAX_LISTED_FIXTURES, known_suite, suite_names
 from agentgauge.config.agents import BUNDLED
 from agentgauge.model.run import TaskInfo
 from agentgauge.web.console import Ordinal, TheConsole
@@ -56,7 +57,7 @@ def tasks_page(
     return render(
         request,
         "tasks.html",
-        tasks=[entry(number, task) for number, task in found[paging.start : paging.end]],
+        tasks=[listed_task(number, task) for number, task in found[paging.start : paging.end]],
         paging=paging,
         suite=known_suite(project, suite),
         suites=suite_names(project),

@@ -5,16 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 
 from agentgauge.api.browsing import TaskResult
+from agentgauge.api.catalogue import ListedTask, listed_task
 from agentgauge.api.judges import ConsoleJudge, JudgeListing, list_judges, remove_judge, save_judge
-from agentgauge.api.task_bank import (
-    BankEntry,
-    Fixture,
-    entry,
-    find_task,
-    fixture_paths,
-    read_fixture,
-    suite_names,
-)
+from agentgauge.api.task_bank import Fixture, find_task, fixture_paths, read_fixture, suite_names
 from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
@@ -39,7 +32,7 @@ class Selection(Recorded):
     problem: str | None = None
 
 
-class TaskDetail(BankEntry):
+class TaskDetail(ListedTask):
     prompts: list[str]
     """One for each round."""
     checks: list[dict[str, Any]]
@@ -55,9 +48,9 @@ def get_project(console: TheConsole) -> ProjectInfo:
 
 
 @router.get("/tasks")
-def list_tasks(console: TheConsole, suite: str | None = None) -> list[BankEntry]:
+def list_tasks(console: TheConsole, suite: str | None = None) -> list[ListedTask]:
     found = console.bank.suite(console.project(), suite)
-    return [entry(number, task) for number, task in enumerate(found.tasks, 1)]
+    return [listed_task(number, task) for number, task in enumerate(found.tasks, 1)]
 
 
 @router.get("/selection")
@@ -79,7 +72,7 @@ def get_task(console: TheConsole, task: str, suite: str | None = None) -> TaskDe
     number, found = find_task(console.bank.suite(console.project(), suite), task)
     prompts, checks = (found.prompts, found.checks) if isinstance(found, Task) else ((), ())
     return TaskDetail(
-        **vars(entry(number, found)),
+        **vars(listed_task(number, found)),
         prompts=[prompt.text for prompt in prompts],
         checks=[check.model_dump(mode="json", by_alias=True, exclude_defaults=True) for check in checks],
         fixtures=fixture_paths(found),
