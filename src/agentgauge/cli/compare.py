@@ -1,13 +1,13 @@
 """`agentgauge compare`"""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import click
-from rich.cells import cell_len
 
 from agentgauge.api.comparison import compare
 from agentgauge.cli.options import json_option
+from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
 from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing
@@ -31,21 +31,13 @@ def command(runs: tuple[str, ...], as_json: bool) -> None:
         click.echo(json.dumps(comparison.model_dump(mode="json"), indent=1))
         return
     lines = [
-        *_table([_run_row(n, run) for n, run in enumerate(comparison.runs, 1)]),
+        *table([_run_row(n, run) for n, run in enumerate(comparison.runs, 1)]),
         "",
         *_matrix(comparison),
     ]
     for number, pairing in enumerate(comparison.pairings, 2):
         lines += ["", *_pairing_lines(number, pairing)]
     click.echo("\n".join(lines))
-
-
-def _table(rows: Sequence[Sequence[str]], indent: str = "") -> Iterator[str]:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield indent + "  ".join(padded).rstrip()
 
 
 def _run_row(number: int, run: ComparedRun) -> list[str]:
@@ -71,7 +63,7 @@ def _matrix(comparison: Comparison) -> Iterator[str]:
         rows = [row for row in rows if row.changed or len(set(map(_cell, row.cells))) > 1][:_MOST_ROWS]
     head = ["Task (passed, score)", *(f"#{n} {run.agent}" for n, run in enumerate(comparison.runs, 1)), ""]
     body = [[row.task, *map(_cell, row.cells), "changed, not compared" * row.changed] for row in rows]
-    yield from _table([head, *body])
+    yield from table([head, *body])
     if len(rows) < len(comparison.matrix):
         yield f"{len(rows)} of {len(comparison.matrix)} tasks, of those that differ; --json has them all"
 
@@ -96,7 +88,7 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
         ]
         rows.append(_change_row("time a trial", pairing.seconds, rate.tasks, "{:.2f}s", "{:+.2f}s"))
         rows.append(_change_row("cost a trial", pairing.cost_usd, rate.tasks, "${:.4f}", "{:+.4f}"))
-        yield from _table(rows, "  ")
+        yield from table(rows, "  ")
     else:
         yield f"#{number} and #1 have no task that is the same in both and has counted trials in both"
     if pairing.judges_differ:

@@ -15,6 +15,10 @@ def warn(message: str) -> None:
     click.echo(f"{click.style('warning:', fg='yellow')} {printable(message)}", err=True)
 
 
+def report_task_error(problem: str) -> None:
+    click.echo(f"{click.style('task error:', fg='red')} {printable(problem)}", err=True)
+
+
 def explain_and_exit(error: Exception) -> NoReturn:
     if os.environ.get("AGENTGAUGE_DEBUG"):
         raise error

@@ -10,7 +10,7 @@ from agentgauge.api.options import RunOptions
 from agentgauge.api.planning import RunPlan, plan_runs
 from agentgauge.api.results import RunResult
 from agentgauge.api.runs import run_plans
-from agentgauge.cli.options import json_option, run_options
+from agentgauge.cli.options import json_option, run_options, threshold_option
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.cli.summary import durations_line, mark, shown_path, unfinished_lines
 from agentgauge.cli.trend import show_trend
@@ -50,14 +50,7 @@ class _EvalWatcher(TerminalWatcher):
 @click.option("--suite", default="builtin", metavar="NAME|DIR", help="Default: builtin.")
 @run_options("model", "provider", "keep", "otlp", "dry_run", "history", "label", "sandbox")
 @click.option("--trend", is_flag=True, help="Report the trend in --history instead of running.")
-@click.option(
-    "--regression-threshold",
-    "threshold",
-    type=float,
-    default=0,
-    metavar="PTS",
-    help="With --trend: how many points the pass rate may fall. Default: 0.",
-)
+@threshold_option
 @json_option
 @click.pass_context
 def command(

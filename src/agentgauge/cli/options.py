@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from agentgauge.llm.providers import PROVIDERS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -42,11 +44,7 @@ OPTIONS = {
         help="For each round. Default: the task's, else the agent's, else 120.",
     ),
     "model": _option("--model", metavar="NAME", help="The model, in place of the agent's model_id."),
-    "provider": _option(
-        "--provider",
-        metavar="NAME",
-        help="openai, anthropic, gemini, deepseek, dashscope, moonshot, openrouter or ollama.",
-    ),
+    "provider": _option("--provider", metavar="NAME", help=f"One of: {', '.join(PROVIDERS)}."),
     "judge": _option(
         "--judge",
         metavar="NAME",
@@ -84,6 +82,14 @@ resume_option = click.option(
     flag_value="",
     metavar="[RUN]",
     help="Finish a run that was cut short; by default the latest.",
+)
+threshold_option = click.option(
+    "--regression-threshold",
+    "threshold",
+    type=float,
+    default=0,
+    metavar="PTS",
+    help="How many points a trend's pass rate may fall while no task flips. Default: 0.",
 )
 
 

@@ -12,7 +12,7 @@ import click
 from agentgauge.api.planning import RunPlan
 from agentgauge.api.results import RunResult
 from agentgauge.api.watching import Watcher
-from agentgauge.cli.errors import warn
+from agentgauge.cli.errors import report_task_error, warn
 from agentgauge.cli.summary import summary_lines, trial_line
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
@@ -71,7 +71,7 @@ class TerminalWatcher(Watcher):
         for problem in map(str, plan.problems):
             if problem not in self._reported:
                 self._reported.add(problem)
-                click.echo(f"{click.style('task error:', fg='red')} {printable(problem)}", err=True)
+                report_task_error(problem)
         self._done, self._passed, self._planned = done, 0, plan.manifest.planned
         self._repeated = plan.manifest.repeat > 1
         self.announce(plan)

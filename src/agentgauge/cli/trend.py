@@ -9,7 +9,7 @@ import click
 
 from agentgauge.api.history import trend
 from agentgauge.cli.errors import warn
-from agentgauge.cli.options import json_option
+from agentgauge.cli.options import json_option, threshold_option
 from agentgauge.model.errors import ExitCode
 from agentgauge.regression.trend import Trend, sparkline
 from agentgauge.support.output import printable
@@ -20,14 +20,7 @@ _ARROWS = {"up": "▲", "down": "▼", "flat": "▬"}
 
 @click.command("trend")
 @click.option("--history", required=True, metavar="FILE", help="The history file that runs appended to.")
-@click.option(
-    "--regression-threshold",
-    "threshold",
-    type=float,
-    default=0,
-    metavar="PTS",
-    help="How many points the pass rate may fall while no task flips. Default: 0.",
-)
+@threshold_option
 @click.option("--agent", metavar="NAME", help="Whose lines to follow. Default: the latest line's agent.")
 @json_option
 def command(history: str, threshold: float, agent: str | None, as_json: bool) -> None:
