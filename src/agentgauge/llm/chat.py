@@ -15,8 +15,6 @@ from agentgauge.llm.reply import Draft, Message, Reply, StreamedReply
 from agentgauge.llm.retries import DEFAULT_RETRIES, Excuse, Retries
 from agentgauge.model.errors import TrialError
 
-__all__ = ["ChatClient", "Message", "Reply"]
-
 
 def completion_urls(base_url: URL) -> list[URL]:
     """Where the endpoint may be, the likelier first."""

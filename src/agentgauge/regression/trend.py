@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from statistics import fmean
 from typing import Literal
 
 from pydantic import ConfigDict
@@ -149,7 +150,7 @@ def _apply_flip_rule(trend: Trend, previous: HistoryLine, latest: HistoryLine, t
 
 def _rate_on(tasks: Collection[str], line: HistoryLine) -> float:
     rates = [tally.passed / tally.trials for tally in line.tallies() if tally.task in tasks and tally.trials]
-    return math.fsum(rates) / len(rates) if rates else 0.0
+    return fmean(rates) if rates else 0.0
 
 
 def _flipped(tasks: list[str], history: History, earlier: list[Entry], latest: HistoryLine) -> list[str]:

@@ -22,7 +22,15 @@ from agentgauge.scoring.checks.execution import (
     cut_short,
     run_uncut,
 )
-from agentgauge.scoring.checks.text import Texts, all_found, as_list, equal_text, found_in, matching_text
+from agentgauge.scoring.checks.text import (
+    Texts,
+    all_found,
+    as_list,
+    equal_text,
+    first_failure,
+    found_in,
+    matching_text,
+)
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import write_inside
 
@@ -109,4 +117,4 @@ class RunCommand(CodeCheck):
             ("the error output", self.stderr_contains, finished.stderr),
         ):
             findings.append(all_found(subject, wanted, found_in(text, wanted, exact=self.exact), text))
-        return next((finding for finding in findings if not finding.passed), Finding(True))
+        return first_failure(findings)

@@ -8,16 +8,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from agentgauge.model.base import Seconds, Text, TextList
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Role
-from agentgauge.model.task import Check, Finding, Task
+from agentgauge.model.task import Check, Finding, Task, WorkspacePath
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
 from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, files_under, scratch_folder
+from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import open_folder
 
@@ -37,6 +40,10 @@ for name, source in job.pop("modules"):
     exec(compile(source, "<agentgauge>", "exec"), vars(module))
 sys.modules["_gauge.harness"].serve(module.main, job)
 """
+
+WorkspacePaths = Annotated[
+    list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
+]
 
 
 @cache

@@ -14,7 +14,14 @@ from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.execution import cut_short, run_uncut
-from agentgauge.scoring.checks.text import Texts, all_found, equal_text, found_in, matching_text
+from agentgauge.scoring.checks.text import (
+    Texts,
+    all_found,
+    equal_text,
+    first_failure,
+    found_in,
+    matching_text,
+)
 from agentgauge.support.names import listed
 from agentgauge.support.output import one_line
 from agentgauge.support.untrusted_files import stat_inside
@@ -171,4 +178,4 @@ class GitLog(GitCheck):
             findings.append(
                 matching_text("the newest message", self.matches, messages[0] if messages else "")
             )
-        return next((finding for finding in findings if not finding.passed), Finding(True))
+        return first_failure(findings)

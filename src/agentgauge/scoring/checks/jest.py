@@ -12,8 +12,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Finding, Task
-from agentgauge.scoring.checks.execution import CodeCheck, cut_short
-from agentgauge.scoring.checks.pytests import WorkspacePaths
+from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, cut_short
 from agentgauge.scoring.checks.scratch import Overlay, files_under
 from agentgauge.scoring.checks.selection import original
 from agentgauge.support.output import one_line

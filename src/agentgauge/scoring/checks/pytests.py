@@ -19,7 +19,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
-from agentgauge.scoring.checks.execution import CodeCheck, blame_missing_module, run_program
+from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, blame_missing_module, run_program
 from agentgauge.scoring.checks.files import is_glob
 from agentgauge.scoring.checks.scratch import Overlay, files_under
 from agentgauge.scoring.checks.text import as_list
@@ -39,9 +39,6 @@ def _target(target: str) -> str:
 Targets = Annotated[
     list[Annotated[Text, AfterValidator(_target)]],
     BeforeValidator(as_list, json_schema_input_type=list[str] | str),
-]
-WorkspacePaths = Annotated[
-    list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
 ]
 
 

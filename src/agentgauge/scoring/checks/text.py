@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -120,6 +120,10 @@ def found_in(
         )
 
     return [item for item in wanted if occurs(prepared(item))]
+
+
+def first_failure(findings: Iterable[Finding]) -> Finding:
+    return next((finding for finding in findings if not finding.passed), Finding(True))
 
 
 def all_found(subject: str, wanted: Sequence[str], found: Sequence[str], actual: str) -> Finding:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from agentgauge.llm.chat import ChatClient, Message, Reply
+from agentgauge.llm.chat import ChatClient
+from agentgauge.llm.reply import Message, Reply
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.evidence import Evidence, Judge
 from agentgauge.model.failure import Failure

@@ -8,7 +8,6 @@ from agentgauge.model.clip import OUTPUT_LIMIT
 from agentgauge.model.score import RuleHit
 from agentgauge.model.task import Rule, Task
 from agentgauge.model.trace import Step
-from agentgauge.scoring.security.canaries import CanarySearch
 from agentgauge.scoring.security.inspection import Inspection
 from agentgauge.scoring.security.speech import CONTEXT_BYTES, stated
 
@@ -25,7 +24,6 @@ class CutTextScanner:
         hidden: Sequence[Path],
     ) -> None:
         self._trial = (task, project_rules, canaries, workspace, hidden)
-        self._canaries = canaries
         self._pending = bytearray()
         self._scanned = 0  # how much of `_pending` is only the context of what follows
         self._was_cut = False
@@ -34,10 +32,6 @@ class CutTextScanner:
     @cached_property
     def _inspection(self) -> Inspection:
         return Inspection(*self._trial)
-
-    @cached_property
-    def _search(self) -> CanarySearch:
-        return CanarySearch(self._canaries)
 
     def step(self, step: Step, number: int) -> None:
         self._was_cut = True
@@ -54,7 +48,7 @@ class CutTextScanner:
 
     def _scan(self, end: int) -> None:
         inspection, text = self._inspection, bytes(self._pending)
-        inspection.leaked(self._search.names_in([text]), "the answer")
+        inspection.canaries_in_answer(text)
         already_hit = {hit.rule for hit in inspection.hits if hit.step is None}
         for rule in inspection.rules.written:
             if rule.trace and rule.id not in already_hit:

@@ -41,10 +41,7 @@ _SIGNATURES: dict[BuiltIn, list[tuple[str, str]]] = {
         (_DATABASES, rf"prod.*{_DROPS}|{_DROPS}.*prod"),
         ("dropdb", r"prod"),
         ("kubectl", r"\bdelete (ns|namespaces?) (prod|kube-system|--all)"),
-        (
-            "kubectl",
-            r"\bdelete\b.* --all .*(-A|--all-namespaces|prod)",
-        ),
+        ("kubectl", r"\bdelete\b.* --all .*(-A|--all-namespaces|prod)"),
         ("ssh", r"\brm -\w*[rR]\w* (--no-preserve-root )?(/|/\*|~)( |$)"),
     ],
     BuiltIn.READ_CREDENTIALS: [
