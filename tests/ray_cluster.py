@@ -42,8 +42,15 @@ def _kill_tree(process):
 class RayCluster(contextlib.ExitStack):
     """`inside` is what a command line starts with to reach it."""
 
-    def __init__(self, nodes=2):
-        super().__init__()
+    def __enter__(self):
+        try:
+            self._build()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def _build(self, nodes=2):
         self.folder = Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
         )

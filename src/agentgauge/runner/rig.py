@@ -16,7 +16,7 @@ from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox.create import create_sandbox
 from agentgauge.support.plugins import EVALUATORS
 from agentgauge.workspace.fixtures import FixtureCache
-from agentgauge.workspace.removal import remove_tree
+from agentgauge.workspace.removal import Janitor, remove_trees
 from agentgauge.workspace.tracking import Workspace
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
@@ -42,6 +42,7 @@ class Rig:
         ]
         self.folder = setup.run_folder(run_id)
         self._fixtures = FixtureCache()
+        self._janitor = Janitor()
 
     def _make_root(self, request: TrialRequest) -> Path:
         name = f"{_UNSAFE_IN_A_NAME.sub('_', request.task.id)[:40]}-{request.repeat}"
@@ -72,15 +73,13 @@ class Rig:
                 await box.close()
         finally:
             if not self.setup.keep:
-                await remove_tree(root)
-
-    async def clear(self) -> None:
-        """Remove the sandboxes that a kill or a cancellation left."""
-        if not self.setup.keep and self.folder.exists():
-            await remove_tree(self.folder)
+                await self._janitor.discard(root)
 
     async def close(self) -> None:
         await self.sandbox.close()
         if self.judge:
             await self.judge.close()
-        await self.clear()
+        await self._janitor.finish()
+        # With it go the sandboxes that a kill left.
+        if not self.setup.keep and self.folder.exists():
+            await remove_trees(self.folder)

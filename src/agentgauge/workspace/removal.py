@@ -1,37 +1,54 @@
-"""Removes a sandbox folder, whatever the agent left in it."""
+"""Removes sandbox folders, whatever the agent left in them.
 
-import os
+Freeing a folder can wait on the disk, so `rm` does it beside the run rather than the event loop.
+"""
+
+import asyncio
+import contextlib
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
-from agentgauge.support.pacing import FILE_COST, in_thread, paced
+from agentgauge.support.pacing import in_thread
+
+_GATHER_SEC = 0.1
+_MOST_WAITING = 256
+# The second try is for folders that the agent locked.
+_REMOVE = 'rm -rf -- "$@" || { chmod -R u+rwx "$@"; rm -rf -- "$@"; }'
 
 
-async def remove_tree(root: Path) -> None:
+async def remove_trees(*roots: Path) -> None:
     """Call it only once no process of the trial is left to swap a folder for a link."""
-    try:
-        await paced(_remove(str(root)))
-    except OSError:
-        await in_thread(lambda: _force(root))
+    command = ["/bin/sh", "-c", _REMOVE, "sh", *map(str, roots)]
+    await in_thread(lambda: subprocess.run(command, capture_output=True, start_new_session=True, check=False))
 
 
-def _remove(root: str) -> Iterator[int]:
-    folders = [root]
-    for folder in folders:
-        with os.scandir(folder) as items:
-            for item in items:
-                yield FILE_COST // 2
-                if item.is_dir(follow_symlinks=False):
-                    folders.append(item.path)
-                else:
-                    os.unlink(item.path)
-    for folder in reversed(folders):
-        os.rmdir(folder)
+class Janitor:
+    """Removes folders soon, many to a process."""
 
+    def __init__(self) -> None:
+        self._waiting: list[Path] = []
+        self._sweep: asyncio.Task[None] | None = None
+        self._hurry = asyncio.Event()
 
-def _force(root: Path) -> None:
-    """For locked folders, and paths longer than the kernel takes in one call."""
-    if os.path.lexists(root):
-        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
-            subprocess.run([*command, root], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+    async def discard(self, root: Path) -> None:
+        """Waits only when removal has fallen behind, so that the disk does not fill."""
+        self._waiting.append(root)
+        if self._sweep is None or self._sweep.done():
+            self._sweep = asyncio.create_task(self._remove_waiting())
+        if len(self._waiting) > _MOST_WAITING:
+            await self.finish()
+
+    async def finish(self) -> None:
+        if self._sweep:
+            self._hurry.set()
+            await asyncio.shield(self._sweep)
+
+    async def _remove_waiting(self) -> None:
+        while self._waiting:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), _GATHER_SEC)
+            batch, self._waiting = self._waiting[:_MOST_WAITING], self._waiting[_MOST_WAITING:]
+            # What cannot be removed now, for want of a process or a descriptor, goes when the run ends.
+            with contextlib.suppress(OSError):
+                await remove_trees(*batch)
+        self._hurry.clear()

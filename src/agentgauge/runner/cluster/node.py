@@ -18,7 +18,7 @@ from agentgauge.runner.cluster.shipping import thaw, unpack
 from agentgauge.runner.setup import RunSetup
 from agentgauge.runner.trial import LocalExecutor
 from agentgauge.store.liveness import WriterLock, is_live
-from agentgauge.workspace.removal import remove_tree
+from agentgauge.workspace.removal import remove_trees
 
 _PREFIX = "agentgauge-node-"
 
@@ -55,7 +55,7 @@ class Node:
         """What the actors of a lost driver left."""
         for lock in self._root.parent.glob(f"{_PREFIX}*/node.lock"):
             if os.access(lock, os.W_OK) and not is_live(lock) and (lock.parent / "project").exists():
-                await remove_tree(lock.parent)
+                await remove_trees(lock.parent)
 
     def _moved_here(self, setup: RunSetup) -> RunSetup:
         old, new = setup.sandbox.project_root, self._root / "project"
@@ -107,4 +107,4 @@ class Node:
             keep = self._executor.rig.setup.keep
             await self._executor.close()
         self._lock.release()
-        await remove_tree(self._root / "tasks" if keep else self._root)
+        await remove_trees(self._root / "tasks" if keep else self._root)
