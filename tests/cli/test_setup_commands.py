@@ -64,6 +64,16 @@ def test_doctor_names_each_fault_with_its_fix(project):
     assert all(check["fix"] for check in found.values() if check["status"] != "ok")
 
 
+@pytest.mark.parametrize(("engine", "status", "code"), [("true", "ok", 0), ("no-such-engine", "problem", 2)])
+def test_doctor_looks_for_the_container_engine_that_a_run_would_use(project, engine, status, code):
+    project.write("config/app.yaml", {"sandbox": "container"})
+    project.write("config/server.yaml", {"port": 0})
+    project.env["AGENTGAUGE_CONTAINER_ENGINE"] = engine
+    found = {check["subject"]: check for check in project.json("doctor", code=code)["checks"]}
+    assert found["sandbox"]["status"] == status
+    assert engine in found["sandbox"]["detail"]
+
+
 @pytest.mark.parametrize(
     ("reply", "code", "said"), [("ready", 0, "answered 'ready'"), (Fault(401), 3, "401")]
 )

@@ -17,6 +17,8 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.task import BrokenTask
+from agentgauge.sandbox.container.engine import find_engine
+from agentgauge.sandbox.environment import find_program
 from agentgauge.sandbox.protections import DESCRIPTIONS, kernel_support
 
 
@@ -141,12 +143,12 @@ def _programs(project: Project) -> Iterator[Diagnosis]:
     else:
         yield _warning("git", "not found, and tasks that use git need it", "install git")
     named = project.app.check_python
-    if (
-        named
-        and project.app.sandbox != "container"
-        and not shutil.which(project.root / os.path.expanduser(named) if "/" in named else named)
-    ):
+    if named and project.app.sandbox != "container" and not find_program(named, project.root):
         yield _problem("check_python", f"{named} was not found", "correct it in config/app.yaml")
+
+
+def _engine() -> Iterator[Diagnosis]:
+    yield _ok("sandbox", f"container, through {find_engine()}")
 
 
 def _sandbox(project: Project) -> Iterator[Diagnosis]:
@@ -158,12 +160,7 @@ def _sandbox(project: Project) -> Iterator[Diagnosis]:
             "remove `sandbox` from config/app.yaml",
         )
     elif kind == "container":
-        engine = shutil.which("podman") or shutil.which("docker")
-        yield (
-            _ok("sandbox", f"container, through {engine}")
-            if engine
-            else _problem("sandbox", "neither podman nor docker was found", "install one")
-        )
+        yield from _guarded("sandbox", "install it", _engine)
     elif not (kernel := kernel_support()).landlock_abi:
         detail = (
             "this system has no Landlock, so only bundled agents run, unconfined, and only on bundled suites"

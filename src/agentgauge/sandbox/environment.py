@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -46,6 +47,13 @@ def search_path() -> list[str]:
     """The user's PATH. A relative entry is made absolute, or it would lead into the agent's own folder."""
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
     return list(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
+
+
+def find_program(named: str, project_root: Path) -> str | None:
+    """Of a name on PATH, or a path from the project's root."""
+    name = os.path.expanduser(named)
+    found = shutil.which(os.path.join(project_root, name) if "/" in name else name)
+    return found and os.path.abspath(found)
 
 
 def own_folders(root: str, role: Role) -> dict[str, str]:

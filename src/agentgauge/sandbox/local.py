@@ -4,7 +4,6 @@ import asyncio
 import errno
 import os
 import shlex
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,9 +29,8 @@ _PYTHON_NAMES = ("python", "python3")
 def _check_python(settings: SandboxSettings) -> str:
     if not settings.check_python:
         return environment.OWN_PYTHON
-    name = os.path.expanduser(settings.check_python)
-    if found := shutil.which(os.path.join(settings.project_root, name) if "/" in name else name):
-        return os.path.abspath(found)
+    if found := environment.find_program(settings.check_python, settings.project_root):
+        return found
     raise UsageError(f"check_python: the program {settings.check_python!r} was not found")
 
 

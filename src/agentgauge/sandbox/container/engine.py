@@ -36,15 +36,19 @@ class Reply(NamedTuple):
     text: str  # both output streams
 
 
+def find_engine() -> str:
+    chosen = os.environ.get(ENGINE_VARIABLE)
+    program = next(filter(None, map(shutil.which, [chosen] if chosen else ["podman", "docker"])), None)
+    if program is None:
+        raise UsageError(f"the container sandbox needs {chosen or 'podman or docker'} on PATH")
+    return program
+
+
 class Engine:
     """Raises `UsageError` where there is none that works."""
 
     def __init__(self) -> None:
-        chosen = os.environ.get(ENGINE_VARIABLE)
-        program = next(filter(None, map(shutil.which, [chosen] if chosen else ["podman", "docker"])), None)
-        if program is None:
-            raise UsageError(f"the container sandbox needs {chosen or 'podman or docker'} on PATH")
-        self.program = program
+        self.program = program = find_engine()
         try:
             self.options = shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
             info = subprocess.run([program, "info"], capture_output=True, text=True, timeout=60, check=False)
