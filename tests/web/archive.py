@@ -41,6 +41,7 @@ def fill(project):
     project.task("hello", title="Say hello", files={"fixtures/in/data.txt": "fixture text"})
     project.task("odd", id=MARKUP, title=MARKUP, description=MARKUP, tags=[MARKUP], prompt=MARKUP)
     project.write(f"tasks/odd/fixtures/{MARKUP}", MARKUP)
+    project.write("tasks/hello/fixtures/in/__pycache__/left.pyc", "by an installer")
     project.write("tasks/broken/task.yaml", "titel: x")
     results = project.root / "results"
     paid = Spending(agent=Usage(input_tokens=900, output_tokens=100, cost_usd=0.02))

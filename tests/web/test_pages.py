@@ -66,6 +66,10 @@ def test_a_task_shows_its_past_results_and_why_it_does_not_load(archive):
     assert "task.yaml:1" in archive.page("/task?task=broken")
 
 
+def test_a_task_lists_only_the_fixtures_that_an_agent_gets(archive):
+    assert archive.api("GET", "/task?task=hello")["fixtures"] == ["in/data.txt"]
+
+
 def test_the_trend_has_intervals_and_an_unknown_cost_is_not_drawn(archive):
     points = archive.api("GET", "/trend?agent=sh&suite=tasks")
     assert [point["summary"]["pass_rate"] for point in points] == [1, 0.5]

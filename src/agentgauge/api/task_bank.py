@@ -4,7 +4,6 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from agentgauge.api.planning import open_suite
@@ -13,6 +12,7 @@ from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.task import BrokenTask, Task
+from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import open_inside
 from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, suite_name
 
@@ -84,16 +84,11 @@ def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:
 
 def fixture_paths(task: Task | BrokenTask) -> list[str]:
     """One more than the limit means that there are more."""
-
-    def walk(root: Path) -> Iterator[str]:
-        for folder, folders, files in os.walk(root):
-            folders.sort()
-            for name in sorted(files):
-                yield os.fsencode(os.path.relpath(f"{folder}/{name}", root)).decode(errors="replace")
-
     if isinstance(task, BrokenTask) or task.fixtures is None:
         return []
-    return list(itertools.islice(walk(task.fixtures), MAX_LISTED_FIXTURES + 1))
+    files = (path for path, entry in walk(task.fixtures) if not entry.is_dir())
+    shown = (os.fsencode(path).decode(errors="replace") for path in files)
+    return sorted(itertools.islice(shown, MAX_LISTED_FIXTURES + 1))
 
 
 def read_fixture(task: Task | BrokenTask, path: str) -> Fixture:
