@@ -72,3 +72,12 @@ def test_a_clear_difference_with_its_cost_and_time(project):
     assert found.pass_rate.direction == "better"
     assert (found.cost_usd.difference, found.seconds.difference) == pytest.approx((0.02, -1))
     assert pairing(project, trials(1, 0.01, 1), trials(1, None, 1)).cost_usd is None
+
+
+def test_a_small_cost_is_not_shown_as_none(project):
+    for agent, cost in (("old", 0.00002), ("new", 0.00004)):
+        usage = Spending(agent=Usage(input_tokens=1, cost_usd=cost))
+        store_run(project.root / "results", [record(usage=usage)], agent)
+    shown = project.cli("compare", "results/old", "results/new").stdout
+    assert "$0.0000200 → $0.0000400" in shown
+    assert "$0.0000 " not in shown.replace("\n", " ")

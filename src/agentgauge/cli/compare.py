@@ -7,6 +7,7 @@ import click
 
 from agentgauge.api.comparison import compare
 from agentgauge.cli.options import json_option
+from agentgauge.cli.summary import cost_decimals, cost_text
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
@@ -41,7 +42,7 @@ def command(runs: tuple[str, ...], as_json: bool) -> None:
 
 
 def _run_row(number: int, run: ComparedRun) -> list[str]:
-    summary, cost = run.summary, run.summary.usage.agent.cost_usd
+    summary = run.summary
     notes = [
         run.model,
         run.label and f"[{run.label}]",
@@ -52,7 +53,7 @@ def _run_row(number: int, run: ComparedRun) -> list[str]:
         run.id,
         f"{summary.passed}/{summary.total - summary.errors} passed",
         f"{summary.seconds:.1f}s",
-        "cost unknown" if cost is None else f"${cost:.4f}",
+        cost_text(summary.usage.agent.cost_usd),
         " ".join(filter(None, [*notes, None if run.status is RunStatus.FINISHED else f"({run.status})"])),
     ]
 
@@ -87,7 +88,7 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
             _difference_row(name, it, rate.tasks, "{:.2f}", "{:+.2f}") for name, it in scores.items() if it
         ]
         rows.append(_change_row("time a trial", pairing.seconds, rate.tasks, "{:.2f}s", "{:+.2f}s"))
-        rows.append(_change_row("cost a trial", pairing.cost_usd, rate.tasks, "${:.4f}", "{:+.4f}"))
+        rows.append(_cost_row(pairing.cost_usd, rate.tasks))
         yield from table(rows, "  ")
     else:
         yield f"#{number} and #1 have no task that is the same in both and has counted trials in both"
@@ -115,6 +116,11 @@ def _change_row(name: str, change: Change | None, paired: int, plain: str, signe
         "",
         "",
     ]
+
+
+def _cost_row(cost: Change | None, paired: int) -> list[str]:
+    decimals = cost_decimals(min(cost.before, cost.after) if cost else 0)
+    return _change_row("cost a trial", cost, paired, f"${{:.{decimals}f}}", f"{{:+.{decimals}f}}")
 
 
 def _difference_row(name: str, difference: Difference, paired: int, plain: str, signed: str) -> list[str]:

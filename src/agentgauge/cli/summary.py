@@ -37,9 +37,17 @@ def trial_line(trial: Trial, *, numbered: bool) -> str:
     return f"{line} — {kind}{one_line(trial.cause if len(trial.detail) > 200 and kind else trial.detail)}"
 
 
+def cost_decimals(usd: float) -> int:
+    """Enough that a small cost does not look like none."""
+    return 4 if usd >= 0.001 else 7
+
+
+def cost_text(usd: float | None) -> str:
+    return "cost unknown" if usd is None else f"${usd:.{cost_decimals(usd)}f}"
+
+
 def usage_text(usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.{4 if usage.cost_usd >= 0.001 else 7}f}"
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost_text(usage.cost_usd)}"
 
 
 def durations_line(durations: Durations, summary: Summary) -> str:
