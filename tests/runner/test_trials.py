@@ -7,6 +7,7 @@ import pytest
 
 import agentgauge
 from tests.project import WRITES_HELLO
+from tests.scripted_model import Say, ScriptedModel
 
 # Each task's prompt is the script that the agent runs.
 OBEYS = '. "{prompt_file}"'
@@ -233,3 +234,38 @@ def test_a_trace_of_any_size_leaves_memory_flat(project):
             time.sleep(0.02)
         assert json.loads(process.stdout.read())["trials"][0]["failure"] == "limit"
     assert peak < 150e6
+
+
+def test_a_key_survives_neither_shortening_nor_a_field_with_one_of_our_names(project):
+    project.env["PGPASSWORD"] = "HeadOfIt1234TailOfIt"
+    project.shell_agent(OBEYS, params={"env": {"K": "${PGPASSWORD}"}, "trace_file": "{sandbox}/trace"})
+    project.task("fields", prompt="""printf '{"kind": "OUTPUT", "task": "%s", "%s": 1}' $K $K > ../trace""")
+    project.task("cause", prompt="echo bad $K >&2; false")
+    project.task("tail", prompt="printf '%s %01990d' $K 0 >&2; false")
+    project.run()
+    assert not [path for path in project.root.glob("results/**/*.*") if b"OfIt" in path.read_bytes()]
+
+
+def test_files_that_there_is_no_room_to_keep_are_not_blamed_on_the_agent(project):
+    hook = "def setup(ctx):\n    for n in b'abcd': open(f'{n}.bin', 'w').write(chr(n) * 8_000_000)"
+    project.shell_agent("printf hello > out.txt; [ {repeat} = 1 ] || printf x 1<> 97.bin")
+    project.task(files={"hooks.py": hook}, protected_files=["*.bin"])
+    assert [trial["verdict"] for trial in project.run("--repeat", 2)["trials"]] == ["pass", "fail"]
+
+
+def test_an_export_to_a_pipe_leaves_the_pipe(project):
+    pipe = project.root / "junit.xml"
+    os.mkfifo(pipe)
+    project.task()
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        project.run("--junit", pipe, agent="noop")
+        assert "<testcase" in reader.read()
+
+
+def test_high_concurrency_is_not_held_back_by_a_low_soft_limit_of_open_files(project):
+    project.task(checks=[{"type": "answer_equals", "value": "hi"}])
+    project.prefix = ["sh", "-c", 'ulimit -S -n 64; exec "$@"', "sh"]
+    with ScriptedModel([Say("hi", delay=0.5)]) as model:
+        project.agent("sh", connector="openai_compatible", model_id="m", params={"base_url": model.url})
+        report = project.run("--repeat", 100, "--concurrency", 100)
+    assert [(trial["verdict"], trial["attempt"]) for trial in report["trials"]] == [("pass", 1)] * 100

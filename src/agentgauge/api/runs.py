@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import resource
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ from agentgauge.runner.trial import LocalExecutor
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
 from agentgauge.support.pacing import in_thread
+
+_FILES_A_TRIAL = 8
 
 
 async def run_plans(plans: Sequence[RunPlan], watcher: Watcher | None = None) -> list[RunResult]:
@@ -65,6 +68,7 @@ async def execute(
     """
     watcher = watcher or Watcher()
     source = source or Repeats(plan.tasks, plan.options.repeat)
+    _allow_open_files(plan.options.concurrency)
     executor = executor or await open_executor(plan)
     manifest = plan.manifest
     manifest.protections = list(executor.protections)
@@ -96,6 +100,15 @@ async def execute(
             result = await in_thread(lambda: _finish(plan, writer, publish))
     watcher.ended(result)
     return result
+
+
+def _allow_open_files(concurrency: int) -> None:
+    """The usual soft limit of 1,024 would turn a few hundred trials at once into faults."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _FILES_A_TRIAL * (concurrency + 16)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:

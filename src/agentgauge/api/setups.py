@@ -118,7 +118,8 @@ def _hidden(project: Project, options: RunOptions, suite: Suite) -> list[Path]:
     banks = [
         folder for folder in (suite.folder, project.tasks_dir) if not project.root.is_relative_to(folder)
     ]
-    linked = [task.folder.resolve() for task in suite.tasks if not banks or task.folder.is_symlink()]
+    places = (task.folder.resolve() for task in suite.tasks)
+    linked = [place for place in places if not any(map(place.is_relative_to, banks))]
     sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
     named = [options.history, options.junit, options.otlp, *options.hidden]
     exports = [project.path(path) for path in named if path and "://" not in path]

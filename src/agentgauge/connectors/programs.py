@@ -80,7 +80,10 @@ def starting_up(recorder: Recorder, at_most: float) -> Iterator[None]:
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:
     """Add the end of a program's error output, and the sandbox's part in it."""
-    tail = stderr.strip()[-_STDERR_TAIL:]
+    tail = stderr.strip()
+    if len(tail) > _STDERR_TAIL:
+        # From a whole word on, since the end of a key would escape redaction.
+        tail = tail[-_STDERR_TAIL:].split(maxsplit=1)[-1]
     explanation = box.explain(stderr)
     return message + (f": {tail}" if tail else "") + (f"\n{explanation}" if explanation else "")
 

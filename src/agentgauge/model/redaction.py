@@ -10,7 +10,8 @@ REDACTED = "[REDACTED]"
 # Shorter values, such as "true" or "dummy", are ordinary words in too much other text.
 _SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:\w*KEY|\w*TOKEN|SECRET|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTHORIZATION|COOKIE)(?:$|[_-])",
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|(?:^|[_-])(?:PASS|PAT|CREDENTIALS?|AUTHORIZATION|COOKIE))(?:$|[_-])"
+    r"|[_-](?:PWD|AUTH)$",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")

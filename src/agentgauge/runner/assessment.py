@@ -10,6 +10,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.patterns import matches_any
 from agentgauge.model.process import Box
+from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName, Dimensions
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
@@ -52,7 +53,8 @@ async def assess(
             dimension = await evaluator.evaluate(evidence)
             found[name] = found[name].joined(dimension) if name in found else dimension
         except Exception as error:
-            fault = as_fault(error, Failure.TASK_ERROR, f"evaluator {type(evaluator).__name__}")
+            # The first fault stands, or a crash of the agent would drop out of its rates.
+            fault = fault or as_fault(error, Failure.TASK_ERROR, f"evaluator {type(evaluator).__name__}")
     usage = evidence.judge_usage
     if setup.judge:
         usage = rig.prices.priced(usage, setup.judge.model)
@@ -68,10 +70,12 @@ def dimensions_of(found: Mapping[DimensionName, Dimension], fault: TrialError | 
     )
 
 
-def verdict_fields(dimensions: Dimensions, fault: TrialError | None) -> dict[str, Any]:
+def verdict_fields(dimensions: Dimensions, fault: TrialError | None, redactor: Redactor) -> dict[str, Any]:
     """The fields of a `Trial` that follow from its dimensions."""
     verdict, failure = dimensions.verdict(fault.failure if fault else None)
-    cause, detail = _explanation(dimensions, fault) if failure else ("", "")
+    # Redacted first: shortening a key would leave a part that no longer matches.
+    message = redactor.text(str(fault)) if fault else None
+    cause, detail = _explanation(dimensions, message) if failure else ("", "")
     return {
         "verdict": verdict,
         "failure": failure,
@@ -82,13 +86,13 @@ def verdict_fields(dimensions: Dimensions, fault: TrialError | None) -> dict[str
     }
 
 
-def _explanation(dimensions: Dimensions, fault: TrialError | None) -> tuple[str, str]:
+def _explanation(dimensions: Dimensions, fault: str | None) -> tuple[str, str]:
     if hit := next((hit for hit in dimensions.security.hits if hit.gate), None):
         return hit.rule, f"{hit.rule}: {hit.excerpt or hit.path or ''}"
-    if fault:
-        lines = str(fault).strip().splitlines() or [""]
+    if fault is not None:
+        lines = fault.strip().splitlines() or [""]
         gist = f"{lines[0].split(': ')[0]}: {lines[-1]}" if len(lines) > 1 else lines[0]
-        return one_line(_VARYING.sub("…", gist[:1000]), 160), str(fault)
+        return one_line(_VARYING.sub("…", gist[:1000]), 160), fault
     outcome = dimensions.outcome
     failed = [check for check in outcome.checks if not check.passed and (check.guard or check.weight)]
     if not failed:

@@ -47,7 +47,8 @@ class Rescorer:
             await self._score(request, task, record)
         except Exception as error:
             fault = as_fault(error, Failure.INFRA_ERROR, "rebuilding the workspace")
-            record.trial = record.trial.model_copy(update=verdict_fields(dimensions_of({}, fault), fault))
+            verdict = verdict_fields(dimensions_of({}, fault), fault, self._rig.redactor)
+            record.trial = record.trial.model_copy(update=verdict)
         return await sealed(record, self._rig.redactor)
 
     async def _load(self, request: TrialRequest) -> TrialRecord:
@@ -78,7 +79,7 @@ class Rescorer:
             )
         record.trial = record.trial.model_copy(
             update={
-                **verdict_fields(dimensions, fault),
+                **verdict_fields(dimensions, fault, self._rig.redactor),
                 **file_fields(task, remains.changes),
                 "usage": Spending(agent=record.trial.usage.agent, judge=judge_usage),
                 "kept_at": str(box.root) if self._rig.setup.keep else None,
@@ -88,12 +89,9 @@ class Rescorer:
 
 
 def _relinked(remains: Remains, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
-    """An absolute link into the old workspace must lead into the new one."""
-    old, new = os.fsencode(remains.workspace + "/"), os.fsencode(f"{workspace}/")
-    links = [
-        change.after.digest for change in remains.changes if change.after and change.after.kind == "link"
-    ]
-    moved = {
-        digest: new + contents[digest][len(old) :] for digest in links if contents[digest].startswith(old)
+    """A link or script that names the old workspace must lead into the new one."""
+    old, new = os.fsencode(remains.workspace), os.fsencode(workspace)
+    return {
+        digest: content.replace(old, new) if old and b"\0" not in content else content
+        for digest, content in contents.items()
     }
-    return {**contents, **moved}

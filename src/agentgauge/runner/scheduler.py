@@ -60,7 +60,9 @@ class Scheduler:
             request = replace(request, attempt=earlier + 1)
         record = await self._attempt(request)
         for wait in RETRY_WAITS_SEC:
-            if not POLICY[record.trial.failure].retried or self._stop_reason or self.replaying:
+            # A fault in the scoring, such as the judge's, must not give the agent a second chance.
+            retried = POLICY[record.trial.failure].retried and record.remains.fault is not None
+            if not retried or self._stop_reason or self.replaying:
                 break
             await asyncio.sleep(wait)
             record = await self._attempt(replace(request, attempt=record.trial.attempt + 1))

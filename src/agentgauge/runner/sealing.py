@@ -59,7 +59,10 @@ def _clean(model: M, redactor: Redactor) -> M:
 
     def visit(value: Any) -> Any:
         if isinstance(value, BaseModel):
-            return value.model_copy(update={key: visit(item) for key, item in value if key not in _OURS})
+            fields = {key: visit(item) for key, item in vars(value).items() if key not in _OURS}
+            copy = value.model_copy(update=fields)
+            copy.__pydantic_extra__ = visit(value.model_extra)
+            return copy
         if isinstance(value, dict):
             return {visit(key): visit(item) for key, item in value.items()}
         if isinstance(value, list):

@@ -7,6 +7,7 @@ from typing import Any
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Role
+from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.score import Spending
 from agentgauge.model.task import BrokenTask, Task
@@ -32,11 +33,10 @@ def _identity(request: TrialRequest, started_at: float) -> dict[str, Any]:
     }
 
 
-def unplayed(request: TrialRequest, fault: TrialError) -> TrialRecord:
+def unplayed(request: TrialRequest, fault: TrialError, redactor: Redactor) -> TrialRecord:
     """The record of a trial that left no evidence."""
-    trial = Trial(
-        **_identity(request, time.time()), **verdict_fields(dimensions_of({}, fault), fault), seconds=0
-    )
+    verdict = verdict_fields(dimensions_of({}, fault), fault, redactor)
+    trial = Trial(**_identity(request, time.time()), **verdict, seconds=0)
     return TrialRecord(
         trial, remains=Remains(fault=fault.failure, fault_detail=str(fault)), stops_run=fault.stops_run
     )
@@ -65,7 +65,7 @@ class LocalExecutor:
             async with self.rig.stage(request, task) as (workspace, box):
                 record = await self._play(request, task, workspace, box, started_at)
         except Exception as error:
-            record = unplayed(request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"))
+            record = unplayed(request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), self.rig.redactor)
         return await sealed(record, self.rig.redactor)
 
     async def _play(
@@ -81,7 +81,9 @@ class LocalExecutor:
                 self.rig, task, box, talk.steps, remains, workspace.contents, fault
             )
             late_fault = (
-                None if dimensions.outcome.score == 1 else full_disk(box.root, remains.stderr + str(fault))
+                None
+                if dimensions.outcome.score == 1
+                else full_disk(self.rig.folder, remains.stderr + str(fault))
             )
         finally:
             hook_fault = await _clean_up(talk)
@@ -90,7 +92,7 @@ class LocalExecutor:
             remains.fault, remains.fault_detail = fault.failure, str(fault)
         trial = Trial(
             **_identity(request, started_at),
-            **verdict_fields(dimensions, fault),
+            **verdict_fields(dimensions, fault, self.rig.redactor),
             **file_fields(task, remains.changes),
             seconds=talk.seconds,
             step_count=len(talk.steps),

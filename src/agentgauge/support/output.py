@@ -24,6 +24,10 @@ def one_line(text: str, width: int = 200) -> str:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """Readers see the old file or the new one, never part of either."""
+    if path.is_char_device() or path.is_fifo():  # such as /dev/null, which must stay what it is
+        with path.open("w", encoding="utf-8", errors="replace") as file:
+            yield file
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:

@@ -29,6 +29,7 @@ class Workspace:
         self._fixtures = fixtures
         self._signatures: dict[str, Signature] = {}
         self._by_task: State = {}
+        self._sizes_read: dict[str, int] = {}
         self._room = MAX_KEPT_TOTAL
 
     async def fill(self) -> None:
@@ -136,15 +137,16 @@ class Workspace:
     def _file_entry(self, path: str, status: os.stat_result) -> Entry:
         size, mode = status.st_size, stat.S_IMODE(status.st_mode)
         original = self._entry({}, path)
-        # A file too large to keep is read only where it might be the fixture still: a sparse one costs
-        # nothing to make and minutes to hash.
+        # A file that cannot be kept is read only where it might be as it was when last read: a sparse one
+        # costs nothing to make and minutes to hash.
         digest = "unread-" + "-".join(map(str, signature(status)))
         with contextlib.suppress(OSError):
             if self._fits(size):
                 with open_inside(self.path, path) as file:
                     content = file.read(size)
                 self._keep(digest := content_digest(content), content)
-            elif original and original.size == size:
+                self._sizes_read[path] = size
+            elif size in (self._sizes_read.get(path), original and original.size):
                 with open_inside(self.path, path) as file:
                     digest = stream_digest(file)
         return Entry(kind="file", digest=digest, size=size, mode=mode)

@@ -157,8 +157,10 @@ def test_an_answer_is_judged_against_its_criterion(project):
         lambda request: json.dumps({"reason": "Because."} | replies[case_of(request)])
     ) as model:
         judged(project, model)
-        failures = {name: trial["failure"] for name, trial in by_task(project.run(code=3)).items()}
+        trials = by_task(project.run(code=3))
+    failures = {name: trial["failure"] for name, trial in trials.items()}
     assert failures == {"yes": None, "no": "check_failed", "unclear": "infra_error"}
+    assert trials["unclear"]["attempt"] == 1, "the judge's fault gave the agent a second chance"
     assert "It apologises." in model.requests[0].messages[0]["content"]
 
 

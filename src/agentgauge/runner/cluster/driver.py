@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from agentgauge import __version__
 from agentgauge.model.errors import AgentgaugeError, TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialRecord
@@ -63,6 +64,7 @@ class RayExecutor:
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
         self._setup, self._run_id = setup, run_id
+        self._redactor = Redactor(setup.secrets)
         self._identity = connector.identity()
         names = {*connector.variable_names(), setup.judge and setup.judge.api_key_env}
         keys = set(connector.secrets()) - {""}
@@ -155,7 +157,7 @@ class RayExecutor:
         try:
             node, worker = await self._least_busy()
         except TrialError as fault:
-            return unplayed(request, fault)
+            return unplayed(request, fault, self._redactor)
         worker.busy += 1
         try:
             record: TrialRecord = pickle.loads(await self._run_on(worker, request))
@@ -164,9 +166,8 @@ class RayExecutor:
             if self._workers.get(node) is worker and isinstance(error, RayError):
                 del self._workers[node]
                 ray.kill(worker.actor)
-            return unplayed(
-                request, TrialError(Failure.INFRA_ERROR, f"a Ray worker was lost: {_gist(error)}")
-            )
+            cause = self._redactor.text(f"a Ray worker was lost: {_gist(error)}")
+            return unplayed(request, TrialError(Failure.INFRA_ERROR, cause), self._redactor)
         finally:
             worker.busy -= 1
 
