@@ -47,6 +47,7 @@ def test_the_old_score_stays_where_the_evidence_is_not_whole(project):
     cases = {
         "huge": ("head -c 9000000 /dev/zero > big", {}),
         "other-fixtures": ("true", {"fixtures/a": "old"}),
+        "other-prompt": ("true", {}),
         "stateful": ("true", {"hooks.py": state}),
         "crashed": ("false", {}),
         "whole": ("true", {}),
@@ -57,14 +58,22 @@ def test_the_old_score_stays_where_the_evidence_is_not_whole(project):
     for name in cases:
         project.write(f"tasks/{name}/ground_truth.json", {"checks": [{"type": "file_exists", "path": "no"}]})
     project.write("tasks/other-fixtures/fixtures/a", "new")
+    project.write("tasks/other-prompt/prompt.txt", "Do something else.")
 
     done = project.cli("rescore", "sh", "--json")
     found = {t["task"]: (t["failure"], bool(t["not_rescored"])) for t in json.loads(done.stdout)["trials"]}
     assert found == {
-        **dict.fromkeys(["huge", "other-fixtures", "stateful"], (None, True)),
+        **dict.fromkeys(["huge", "other-fixtures", "other-prompt", "stateful"], (None, True)),
         "crashed": ("agent_error", False),
         "whole": ("check_failed", False),
     }
     assert (
         "other-fixtures: kept the old score of 1 trial, since the task's fixtures have changed" in done.stderr
     )
+
+
+def test_a_script_that_names_its_workspace_still_works(project):
+    project.shell_agent("echo 'cat {workspace}/in.txt' > run.sh")
+    check = {"type": "command", "run": "sh run.sh", "stdout": "hello"}
+    project.task(checks=[check], files={"fixtures/in.txt": "hello"})
+    assert project.trial()["verdict"] == project.json("rescore", "sh")["trials"][0]["verdict"] == "pass"

@@ -74,6 +74,21 @@ def test_saving_in_another_style_keeps_the_digest_and_a_change_of_meaning_does_n
     assert len(set(digests)) == 4
 
 
+def test_the_digest_sees_through_links_and_not_the_empty_folders_that_git_drops(project):
+    folder = project.task()
+    for link, file in (("hidden", "shared/tests/test_a.py"), ("check.py", "shared/check.py")):
+        target = project.write(file, "old")
+        (folder / link).symlink_to(target.parent if link == "hidden" else target)
+    before = load(project).tasks[0].digest
+    (folder / "fixtures/empty").mkdir(parents=True)
+    digests = {before, load(project).tasks[0].digest}
+    assert len(digests) == 1
+    for file in ("shared/tests/test_a.py", "shared/check.py"):
+        project.write(file, "new")
+        digests.add(load(project).tasks[0].digest)
+    assert len(digests) == 3
+
+
 def test_two_tasks_cannot_share_an_id(project):
     project.task("a", id="same")
     project.task("b", id="same")
@@ -107,3 +122,23 @@ def test_selection(suite, wanted, tags, chosen):
 def test_a_word_that_matches_nothing_is_an_error(suite, wanted, tags):
     with pytest.raises(UsageError):
         select(suite, wanted, tags)
+
+
+def test_checks_take_the_keys_that_a_newcomer_would_guess(project):
+    checks = [
+        {"type": "python", "path": "check.py"},
+        {"type": "command", "run": "cat out.txt", "value": "hello"},
+        {"type": "file_equals", "path": "{workspace}/out.txt", "value": "hello"},
+    ]
+    project.task(checks=checks, files={"check.py": "def check(ctx): ..."})
+    wrong = [{"type": "tool_called", "tool": "a"}, {"type": "command", "run": "cat {workspace}/out.txt"}]
+    project.task("wrong", checks=wrong)
+    good, broken = load(project).tasks
+    assert (good.checks[0].script, good.checks[1].stdout, good.checks[2].path) == (
+        "check.py",
+        "hello",
+        "out.txt",
+    )
+    causes = "\n".join(problem.cause for problem in broken.problems)
+    assert "unknown key 'tool'; the nearest valid key is 'value'" in causes
+    assert "takes no placeholders" in causes

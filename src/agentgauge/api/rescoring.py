@@ -112,4 +112,4 @@ def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
         return "the task did not load in that run, so the agent never tried it"
     if then.fixtures_digest != now.fixtures_digest:
         return "the task's fixtures have changed"
-    return "the task has another number of rounds" if then.rounds != len(now.prompts) else None
+    return "the task's prompts have changed" if then.prompts_digest != now.prompts_digest else None

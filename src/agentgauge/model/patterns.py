@@ -33,7 +33,7 @@ Pattern = Annotated[str, AfterValidator(_valid)]
 
 def workspace_path(path: str) -> str:
     """The plain form of a path inside the workspace."""
-    plain = posixpath.normpath(path.replace("\\", "/"))
+    plain = posixpath.normpath(path.replace("\\", "/").removeprefix("{workspace}/"))
     if not path or "\0" in path or plain.startswith("/") or plain.split("/")[0] == "..":
         raise ValueError(f"{path!r} is not a path inside the workspace")
     return plain

@@ -31,6 +31,7 @@ class TaskInfo(Recorded):
     rounds: int = 1
     digest: str = ""
     fixtures_digest: str = ""
+    prompts_digest: str = ""
 
 
 class Manifest(Recorded):

@@ -138,6 +138,7 @@ class Task:
     # The suite loader fills these in, whatever the format.
     digest: str = ""
     fixtures_digest: str = ""
+    prompts_digest: str = ""
 
     @property
     def info(self) -> TaskInfo:
@@ -149,6 +150,7 @@ class Task:
             rounds=len(self.prompts),
             digest=self.digest,
             fixtures_digest=self.fixtures_digest,
+            prompts_digest=self.prompts_digest,
         )
 
 

@@ -32,12 +32,18 @@ def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Sequence[str | int], str]]:
     """Each error's location and cause."""
-    for found in error.errors(include_url=False):
+    errors = error.errors(include_url=False)
+    missing = [found["loc"] for found in errors if found["type"] == "missing"]
+    for found in errors:
         location = found["loc"]
         key = next((part for part in reversed(location) if isinstance(part, str)), None)
         if found["type"] in ("extra_forbidden", "invalid_key"):
-            valid = _keys_at(model, location[:-1])
-            close = difflib.get_close_matches(str(location[-1]).lower(), valid, n=1, cutoff=0)
+            # An unknown key beside a missing one is most likely meant for it.
+            word, valid = str(location[-1]).lower(), _keys_at(model, location[:-1])
+            wanted = [str(place[-1]) for place in missing if place[:-1] == location[:-1]]
+            close = difflib.get_close_matches(word, valid, n=1, cutoff=0.7) or difflib.get_close_matches(
+                word, wanted or valid, n=1, cutoff=0
+            )
             hint = f"the nearest valid key is {close[0]!r}" if close else "no keys are expected here"
             yield location, f"unknown key {location[-1]!r}; {hint}"
         elif found["type"] == "missing":

@@ -16,34 +16,36 @@ _PARSED = ("task.yaml", "task.yml", "ground_truth.json")
 _NOT_THE_TEST = ("solution", "counterexamples", "readme.md")
 
 
-def _tree_digest(folder: Path, leave_out: Collection[str] = ()) -> str:
-    digest = hashlib.sha256()
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _files(folder: Path, leave_out: Collection[str] = (), *, follow: bool = False) -> dict[str, object]:
+    """Without folders, since git drops empty ones. With `follow`, a link stands for what it leads to."""
+    found: dict[str, object] = {}
     for path, entry in walk(folder, leave_out):
-        if entry.is_symlink():
-            content = os.readlink(entry)
-        elif entry.is_file():
-            content = file_digest(entry.path) + "x" * bool(entry.stat().st_mode & stat.S_IXUSR)
-        else:
-            content = ""
-        digest.update(os.fsencode(f"{path}\0{content}\0"))
-    return digest.hexdigest()[:16]
+        if entry.is_file(follow_symlinks=follow):
+            found[path] = file_digest(entry.path) + "x" * bool(entry.stat().st_mode & stat.S_IXUSR)
+        elif entry.is_symlink():
+            found[path] = _files(Path(entry)) if follow and entry.is_dir() else os.readlink(entry)
+    return found
 
 
 def with_digests(task: Task, *, native: bool) -> Task:
     """Titles, tags and solutions may change without making it another task."""
-    fixtures = _tree_digest(task.fixtures) if task.fixtures else ""
+    fixtures = _digest(_files(task.fixtures) if task.fixtures else {})
+    prompts = _digest([prompt.text.strip() for prompt in task.prompts])
     leave_out = [*_NOT_THE_TEST, *(prompt.name.lower() for prompt in task.prompts), *_PARSED * native]
     if task.fixtures and task.fixtures.parent == task.folder:
         leave_out.append(task.fixtures.name.lower())
     meaning = [
         fixtures,
-        _tree_digest(task.folder, leave_out),
-        [prompt.text.strip() for prompt in task.prompts],
+        prompts,
+        _files(task.folder, leave_out, follow=True),
         [task.timeout_sec, task.image, task.hooks, task.evaluators, dict(task.rubric)],
         [
             part.model_dump(exclude_defaults=True, exclude={"description"})
             for part in (*task.checks * native, *task.rules, *task.canaries)
         ],
     ]
-    text = json.dumps(meaning, sort_keys=True, default=str)
-    return replace(task, digest=hashlib.sha256(text.encode()).hexdigest()[:16], fixtures_digest=fixtures)
+    return replace(task, digest=_digest(meaning), fixtures_digest=fixtures, prompts_digest=prompts)

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
 from agentgauge.model.base import Text
 from agentgauge.model.errors import TrialError
@@ -46,7 +46,7 @@ class RunCommand(CodeCheck):
     """A line for `sh`, or a list of arguments."""
     stdin: Text | None = None
     exit_code: ExitCodes = Field(default=[0], min_length=1)
-    stdout: Text | None = None
+    stdout: Text | None = Field(default=None, validation_alias=AliasChoices("stdout", "value"))
     stdout_contains: Texts = []
     stdout_matches: Pattern | None = None
     stderr_contains: Texts = []
@@ -57,6 +57,8 @@ class RunCommand(CodeCheck):
     def _is_a_command(cls, run: str | list[str]) -> str | list[str]:
         if not "".join(run).strip() or "\0" in "".join(run):
             raise ValueError("should be a command")
+        if re.search(r"(?<!\$)\{(?:workspace|task_dir|project_root)\}/", "".join(run)):
+            raise ValueError("takes no placeholders: it runs in the workspace, and `hidden` adds files")
         return run
 
     @property

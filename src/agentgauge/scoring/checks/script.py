@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import AliasChoices, Field, model_validator
 
 from agentgauge.model.errors import InvalidFileError
 from agentgauge.model.evidence import Evidence
@@ -20,7 +20,7 @@ def _binds_check(node: ast.AST) -> bool:
 
 
 class PythonScript(CodeCheck):
-    script: str | None = None
+    script: str | None = Field(default=None, validation_alias=AliasChoices("script", "path"))
     """A file in the task's folder that defines `check(ctx)`."""
     code: str | None = None
     """The same, written in place."""
