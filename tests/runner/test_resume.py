@@ -110,6 +110,23 @@ def test_resume_is_refused_naming_what_changed(project):
         assert change in refusal
 
 
+def test_resume_starts_the_agents_whose_turn_had_not_come(project):
+    project.write("config/app.yaml", {"confinement": {"read": ["flags"]}})
+    go = project.write("flags/none", "").with_name("go")
+    project.shell_agent(f"until [ -e {go} ]; do sleep 0.05; done; printf hello > out.txt")
+    project.task()
+    stale = project.run(agent="noop")["run"]["id"]
+    with project.start("run", "--agent", "sh", "--agent", "noop", "--repeat", 2) as process:
+        wait_until(lambda: run_files(project))
+        process.kill()
+    go.touch()
+    reports = project.json("run", "--resume")
+    assert [(r["run"]["agent"], r["summary"]["total"]) for r in reports] == [("sh", 2), ("noop", 2)]
+    ids = [report["run"]["id"] for report in reports]
+    assert stale not in ids
+    assert [report["run"]["id"] for report in project.run("--agent", "noop", "--resume", ids[0])] == ids
+
+
 def test_two_runs_of_one_agent_at_once_do_not_collide(project):
     project.shell_agent("sleep 0.1; printf hello >> out.txt")
     project.task()

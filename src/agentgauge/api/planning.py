@@ -24,6 +24,8 @@ from agentgauge.support.names import nearest
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite, load_suite
 
+TOGETHER_OPTION = "together"  # in `Manifest.options`: the run id of each agent of one command
+
 
 @dataclass(frozen=True)
 class RunPlan:
@@ -63,7 +65,11 @@ def plan_runs(project: Project, agents: Sequence[str], options: RunOptions) -> l
     suite = open_suite(project, options.suite)
     names = list(dict.fromkeys(agents)) or ["noop" if options.dry_run else default_agent(project, options)]
     plans = [plan_run(project, name, options, suite) for name in names]
-    return plans[:1] if options.dry_run else plans
+    if options.dry_run:
+        return plans[:1]
+    for plan in plans if len(plans) > 1 else ():
+        plan.manifest.options[TOGETHER_OPTION] = {each.manifest.agent: each.manifest.id for each in plans}
+    return plans
 
 
 def plan_run(

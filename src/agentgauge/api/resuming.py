@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.api.options import RunOptions
-from agentgauge.api.planning import RunPlan, plan_run
+from agentgauge.api.planning import TOGETHER_OPTION, RunPlan, plan_run
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
-from agentgauge.store.locate import all_runs, locate_run, runs_of
+from agentgauge.store.locate import all_runs, locate_run, run_with_id
 from agentgauge.store.reader import RunFile
 from agentgauge.support.names import listed
 
@@ -19,21 +19,41 @@ _MOST_NAMED = 10
 def plan_resumes(
     project: Project, run: str | None, agents: Sequence[str], options: RunOptions
 ) -> list[RunPlan]:
-    """The given run, else the latest of each agent, else the latest of all."""
-    if run:
-        plan = plan_resume(project, locate_run(run, project.results_dir), options)
-        if agents and list(agents) != [plan.manifest.agent]:
-            raise UsageError(f"run {plan.manifest.id} is of {plan.manifest.agent}, not {', '.join(agents)}")
-        return [plan]
+    """The given run, else the latest, and those that one command started with it."""
+    names = ["noop"] if options.dry_run and not run else list(dict.fromkeys(agents))
+    first = plan_resume(
+        project, locate_run(run, project.results_dir) if run else _latest(project, names), options
+    )
+    own = first.manifest.agent
+    together = first.manifest.options.get(TOGETHER_OPTION, {own: first.manifest.id})
     plans = []
-    for agent in ["noop"] if options.dry_run else list(dict.fromkeys(agents)) or [""]:
-        runs = runs_of(project.results_dir / agent) if agent else all_runs(project.results_dir)
-        if not runs:
-            raise UsageError(
-                f"there is no run{f' of {agent}' if agent else ''} to resume in {project.results_dir}"
-            )
-        plans.append(plan_resume(project, runs[0], options))
+    for agent in names or ([own] if run else together):
+        if agent == own:
+            plans.append(first)
+        elif agent in together:
+            path = run_with_id(project.results_dir, together[agent])
+            plans.append(plan_resume(project, path, options) if path else _unstarted(first, agent))
+        elif run:
+            raise UsageError(f"run {first.manifest.id} is of {own}, not {agent}")
+        else:
+            plans.append(plan_resume(project, _latest(project, [agent]), options))
     return plans
+
+
+def _latest(project: Project, agents: Sequence[str]) -> Path:
+    for path in all_runs(project.results_dir):
+        if not agents or path.parent.parent.name in agents:
+            return path
+    whose = f" of {' or '.join(agents)}" if agents else ""
+    raise UsageError(f"there is no run{whose} to resume in {project.results_dir}")
+
+
+def _unstarted(earlier: RunPlan, agent: str) -> RunPlan:
+    """The run of an agent whose turn never came."""
+    plan = plan_run(earlier.project, agent, earlier.options, earlier.suite)
+    together = plan.manifest.options[TOGETHER_OPTION] = earlier.manifest.options[TOGETHER_OPTION]
+    path = plan.path.with_stem(Path(together[agent]).name)
+    return replace(plan, manifest=plan.manifest.model_copy(update={"id": path.stem}), path=path)
 
 
 def plan_resume(project: Project, path: Path, options: RunOptions | None = None) -> RunPlan:
