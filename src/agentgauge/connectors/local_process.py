@@ -2,21 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from pydantic import model_validator
 
-from agentgauge.connectors.programs import Program, require_success
+from agentgauge.connectors.programs import Program, ProgramConnector, require_success
 from agentgauge.connectors.traces.trace_file import TraceFiles
 from agentgauge.model.base import Text
-from agentgauge.model.connector import Connector, Play, Session, Turn
+from agentgauge.model.connector import Play, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.placeholders import fill
-from agentgauge.model.process import Access
-from agentgauge.model.redaction import secrets_in
 from agentgauge.model.settings import Agent
 
 
@@ -36,18 +34,12 @@ class LocalProcessParams(Program):
         return self
 
 
-class LocalProcess(Connector):
+class LocalProcess(ProgramConnector):
     Params = LocalProcessParams
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self._params: LocalProcessParams = agent.params
-
-    def access(self) -> Access:
-        return self._params.access(self.agent.project_root)
-
-    def secrets(self) -> Iterable[str]:
-        return secrets_in(self._params.env)
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:

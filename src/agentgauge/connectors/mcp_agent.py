@@ -1,21 +1,20 @@
 """An agent that is served as a tool of an MCP server."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.connectors.loose_json import at, parse, storable, text_of
 from agentgauge.connectors.mcp_client.settings import McpServer
-from agentgauge.connectors.programs import filled
+from agentgauge.connectors.programs import ProgramConnector
 from agentgauge.connectors.traces.steps import kind_of, step_of
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.base import Text
 from agentgauge.model.clip import clip
-from agentgauge.model.connector import Connector, Play, Recorder, Session, Turn
+from agentgauge.model.connector import Play, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Access
 from agentgauge.model.settings import Agent
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.names import nearest
@@ -39,7 +38,7 @@ class McpAgentParams(McpServer):
     """The tool's arguments, with placeholders. By default they are worked out from their names."""
 
 
-class McpAgent(Connector):
+class McpAgent(ProgramConnector):
     Params = McpAgentParams
 
     def __init__(self, agent: Agent) -> None:
@@ -49,12 +48,6 @@ class McpAgent(Connector):
         from agentgauge.connectors.mcp_client.connection import McpConnection
 
         self._connection = partial(McpConnection, self._params, blame=Failure.AGENT_ERROR)
-
-    def access(self) -> Access:
-        return self._params.access(self.agent.project_root)
-
-    def secrets(self) -> Iterable[str]:
-        return self._params.secrets()
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
@@ -71,7 +64,7 @@ class McpAgent(Connector):
             template = _arguments_for(tool, schemas[tool], turn)
         if missing := [name for name in schemas[tool].get("required", ()) if name not in template]:
             raise _misconfigured(f"the tool {tool!r} needs {', '.join(missing)}; set it under `arguments`")
-        tracer.finish(await server.call(tool, filled(template, turn), tracer.progress))
+        tracer.finish(await server.call(tool, _filled(template, turn), tracer.progress))
 
     def _choose(self, tools: list[str]) -> str:
         wanted = self._params.tool
@@ -84,6 +77,15 @@ class McpAgent(Connector):
 
 def _misconfigured(message: str) -> TrialError:
     return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+
+
+def _filled(template: Any, turn: Turn) -> Any:
+    """Replace the placeholders in each text of JSON-like data."""
+    if isinstance(template, dict):
+        return {key: _filled(value, turn) for key, value in template.items()}
+    if isinstance(template, list):
+        return [_filled(value, turn) for value in template]
+    return turn.fill(template) if isinstance(template, str) else template
 
 
 def _arguments_for(tool: str, schema: dict[str, Any], turn: Turn) -> dict[str, Any]:

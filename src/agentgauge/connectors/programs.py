@@ -5,20 +5,19 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
 from agentgauge.model.base import Text, TextList, Written
-from agentgauge.model.connector import Recorder, Session, Turn
+from agentgauge.model.connector import Connector, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.placeholders import fill
 from agentgauge.model.process import Access, Box, Command, Finished, Role
+from agentgauge.model.redaction import secrets_in
 
-MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable
 _STDERR_TAIL = 2000
 _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
@@ -44,6 +43,9 @@ class Program(Written):
             search_path=search_path and fill(search_path, known),
         )
 
+    def secrets(self) -> set[str]:
+        return secrets_in(self.env)
+
     def _paths(self) -> Iterator[str]:
         for text in (self.command, *self.args, *self.env.values()):
             yield text
@@ -58,13 +60,16 @@ class Program(Written):
         return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
 
 
-def filled(template: Any, turn: Turn) -> Any:
-    """Replace the placeholders in each text of JSON-like data."""
-    if isinstance(template, dict):
-        return {key: filled(value, turn) for key, value in template.items()}
-    if isinstance(template, list):
-        return [filled(value, turn) for value in template]
-    return turn.fill(template) if isinstance(template, str) else template
+class ProgramConnector(Connector):
+    """For a connector whose `Params` are a `Program`."""
+
+    def access(self) -> Access:
+        program: Program = self.agent.params
+        return program.access(self.agent.project_root)
+
+    def secrets(self) -> Iterable[str]:
+        program: Program = self.agent.params
+        return program.secrets()
 
 
 @contextlib.contextmanager

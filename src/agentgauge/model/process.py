@@ -10,6 +10,8 @@ from pathlib import Path
 from agentgauge.model.settings import Confinement
 from agentgauge.model.task import Task
 
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument or variable
+
 
 class Role(StrEnum):
     AGENT = "agent"

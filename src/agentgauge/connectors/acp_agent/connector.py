@@ -1,13 +1,11 @@
 """The `acp` connector: one process and one session a trial."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 
-from agentgauge.connectors.programs import Program
+from agentgauge.connectors.programs import Program, ProgramConnector
 from agentgauge.model.base import Seconds, Text
-from agentgauge.model.connector import Connector, Play, Session
-from agentgauge.model.process import Access
-from agentgauge.model.redaction import secrets_in
+from agentgauge.model.connector import Play, Session
 from agentgauge.model.settings import Agent
 
 
@@ -18,7 +16,7 @@ class AcpParams(Program):
     start_timeout_sec: Seconds = 60
 
 
-class AcpAgent(Connector):
+class AcpAgent(ProgramConnector):
     Params = AcpParams
 
     def __init__(self, agent: Agent) -> None:
@@ -27,12 +25,6 @@ class AcpAgent(Connector):
         from agentgauge.connectors.acp_agent.dialogue import Dialogue  # the SDK is slow to load
 
         self._dialogue = Dialogue
-
-    def access(self) -> Access:
-        return self._params.access(self.agent.project_root)
-
-    def secrets(self) -> Iterable[str]:
-        return secrets_in(self._params.env)
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:

@@ -33,4 +33,4 @@ class McpServer(Program):
         return super().access(project_root) if self.command else Access()
 
     def secrets(self) -> set[str]:
-        return secrets_in(self.env) | secrets_in(self.headers) | secrets_in({"url": self.url or ""})
+        return super().secrets() | secrets_in(self.headers) | secrets_in({"url": self.url or ""})

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Command, Process
+from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Process
 from agentgauge.sandbox.commands import Output, cannot_start
 from agentgauge.sandbox.container.engine import Engine, Reply
 from agentgauge.sandbox.streams import LONGEST_LINE
@@ -36,7 +36,6 @@ done
 IDLE = "while :; do sleep 3600 & wait; done"
 # The command arrives on standard input, so that its keys show in no list of processes.
 _RECEIVER = "nl='\n'; IFS= read -r line; eval \"$line\""
-_LONGEST_ARGUMENT = 128 * 1024 - 1
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -108,7 +107,7 @@ class Container:
     ) -> "ContainerProcess":
         """The command's environment and working directory are taken as complete."""
         texts = [*command.argv, *command.env.values()]
-        if max(len(text.encode(errors="replace")) for text in texts) > _LONGEST_ARGUMENT:
+        if max(len(text.encode(errors="replace")) for text in texts) > MAX_ARGUMENT_BYTES:
             raise cannot_start(command, errno.E2BIG)
         options = ["--interactive", *([f"--user={user}"] if user else [])]
         client = await self._engine.spawn(
