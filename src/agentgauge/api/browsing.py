@@ -53,7 +53,7 @@ class Listing(Recorded):
     def cost_per_trial(self) -> float | None:
         """Errors are left out of the count: they would make an agent look cheap."""
         summary = self.summary
-        cost, trials = summary.usage.agent.cost_usd, summary.total - summary.errors + summary.extra_trials
+        cost, trials = summary.usage.agent.cost_usd, summary.counted + summary.extra_trials
         return cost / trials if cost is not None and trials else None
 
 

@@ -51,7 +51,7 @@ def _run_row(number: int, run: ComparedRun) -> list[str]:
     return [
         f"#{number} {run.agent}",
         run.id,
-        f"{summary.passed}/{summary.total - summary.errors} passed",
+        f"{summary.passed}/{summary.counted} passed",
         f"{summary.seconds:.1f}s",
         cost_text(summary.usage.agent.cost_usd),
         " ".join(filter(None, [*notes, None if run.status is RunStatus.FINISHED else f"({run.status})"])),

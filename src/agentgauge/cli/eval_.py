@@ -33,7 +33,7 @@ class _EvalWatcher(TerminalWatcher):
     def conclude(self, result: RunResult) -> None:
         summary = result.summary
         errors = f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
-        rate = f"{summary.passed}/{summary.total - summary.errors} passed ({summary.pass_rate or 0:.1%})"
+        rate = f"{summary.passed}/{summary.counted} passed ({summary.pass_rate or 0:.1%})"
         self.say(f"Eval: {rate} in {wall_ms(result.manifest)}ms{errors}")
         with result.open() as run:
             self.say(durations_line(trial_durations(run), summary))

@@ -65,7 +65,7 @@ def _mean_text(name: str, mean: Mean, counted: int) -> str:
 
 def summary_lines(result: RunResult) -> Iterator[str]:
     summary = result.summary
-    counted = summary.total - summary.errors
+    counted = summary.counted
     with result.open() as run:
         interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
     headline = f"{summary.passed}/{counted} passed"

@@ -105,6 +105,11 @@ class Summary(Recorded):
     usage: Spending = Spending()
     """All that was spent, on retried attempts and extra trials too."""
 
+    @property
+    def counted(self) -> int:
+        """The denominator of rates and means."""
+        return self.total - self.errors
+
 
 class TaskTally(Recorded):
     """The trials of one task. All but `errors` is about the counted ones."""

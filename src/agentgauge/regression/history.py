@@ -55,7 +55,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "ranAt": ran_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         "label": manifest.label,
         "passed": summary.passed,
-        "total": summary.total - summary.errors,
+        "total": summary.counted,
         "passRate": summary.pass_rate or 0,
         "results": [
             _result(tallies.get(task) or TaskTally(task=task), info.digest, manifest.repeat)

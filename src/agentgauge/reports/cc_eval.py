@@ -23,7 +23,7 @@ def cc_summary(run: RunFile) -> dict[str, Any]:
     """As everywhere, `total` and the rates leave out the errors that are not the agent's doing."""
     summary, times = run.summary, trial_durations(run)
     trials = list(run.trials())
-    total, failures = summary.total - summary.errors, sum(summary.failures.values())
+    total, failures = summary.counted, sum(summary.failures.values())
     strayed = sum(bool(trial.unexpected_files) for trial in trials if trial.counted)
     return {
         "results": [_result(run, trial) for trial in trials],

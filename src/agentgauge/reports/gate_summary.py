@@ -103,7 +103,7 @@ def _markdown(result: GateResult) -> Iterator[str]:
     mark = {"pass": "✅", "regressed": "❌", "inconclusive": "⚠️"}[result.decision]
     yield f"## {mark} {markdown_text(result.agent)}: {headline(result)}\n"
     if (summary := result.summary) and summary.pass_rate is not None:
-        counted = summary.total - summary.errors
+        counted = summary.counted
         yield f"**{summary.passed}/{counted} passed ({summary.pass_rate:.1%})**, extra trials aside.\n"
     yield from (f"{markdown_text(sentence)}\n" for sentence in sentences(result))
     if result.evidence:

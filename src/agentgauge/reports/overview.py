@@ -40,7 +40,7 @@ class Overview:
         self.run = run
         self.manifest = run.manifest
         self.summary = run.summary
-        self.counted = self.summary.total - self.summary.errors
+        self.counted = self.summary.counted
 
     @cached_property
     def tallies(self) -> list[TaskTally]:
