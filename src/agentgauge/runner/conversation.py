@@ -14,6 +14,7 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
 from agentgauge.model.trial import Remains
+from agentgauge.runner.clock import RoundClock
 from agentgauge.runner.faults import as_fault, blaming
 from agentgauge.runner.recorder import TraceRecorder
 from agentgauge.runner.rig import Rig
@@ -46,7 +47,7 @@ class Conversation:
         self._hooks: list[Hook] = []
         self._env: dict[str, str] = {}
         setup = rig.setup
-        self._timeout = (
+        self._clock = RoundClock(
             setup.timeout_sec or task.timeout_sec or setup.agent.timeout_sec or DEFAULT_TIMEOUT_SEC
         )
 
@@ -59,6 +60,7 @@ class Conversation:
         )
         recorder = TraceRecorder(
             remains,
+            self._clock,
             scanner,
             rig.redactor,
             lambda usage: rig.prices.priced(usage, connector.model, connector.provider),
@@ -70,7 +72,7 @@ class Conversation:
             if any(hook.keeps_state for hook in self._hooks):
                 remains.gaps.append("a hook kept state outside the workspace")
             self.steps, self.usage = recorder.steps, recorder.usage
-            self.seconds = max(0.0, self.seconds - recorder.excused)
+            self.seconds = max(0.0, self.seconds - self._clock.excused)
 
     async def clean_up(self) -> None:
         """Every hook gets its turn, and the first fault is raised."""
@@ -121,26 +123,27 @@ class Conversation:
             env=self._env,
             solution=(self._request.solution or task.solution) if connector.applies_solutions else None,
         )
-        deadline = recorder.deadline = asyncio.timeout(self._timeout)
-        played = False
+        clock, played = self._clock, False
         try:
-            async with deadline, connector.connect(session) as play:
-                await self._play(play, session, recorder, deadline)
-                played = True
-                deadline.reschedule(asyncio.get_running_loop().time() + self._timeout)
+            async with clock.timeout:
+                clock.restart()
+                async with connector.connect(session) as play:
+                    await self._play(play, session, recorder)
+                    played = True
+                    clock.restart()
         except Exception as error:
             # An agent that is slow or clumsy in hanging up has still done the work.
             if played:
                 return
-            if deadline.expired():
+            if clock.timeout.expired():
                 number = max(1, len(self.remains.answers))
-                raise TrialError(Failure.TIMEOUT, f"round {number} took over {self._timeout:g} s") from None
+                raise TrialError(Failure.TIMEOUT, f"round {number} took over {clock.seconds:g} s") from None
             raise as_fault(error, Failure.INFRA_ERROR, f"the {connector.agent.connector} connector") from None
+        finally:
+            clock.stop()
 
-    async def _play(
-        self, play: Play, session: Session, recorder: TraceRecorder, deadline: asyncio.Timeout
-    ) -> None:
-        box, loop = self._box, asyncio.get_running_loop()
+    async def _play(self, play: Play, session: Session, recorder: TraceRecorder) -> None:
+        box = self._box
         view = TaskView(box.root, self._task.fixtures)
         placeholders = {
             "project_root": str(self._connector.agent.project_root),
@@ -154,12 +157,12 @@ class Conversation:
         for prompt in self._task.prompts:
             turn = Round(prompt, placeholders, self.remains.variables, view)
             recorder.begin_round(turn.prompt)
-            deadline.reschedule(loop.time() + self._timeout)
+            self._clock.restart()
             started = time.monotonic()
             try:
                 await play(turn)
             finally:
                 self.seconds += time.monotonic() - started
             if self._hooks:
-                deadline.reschedule(None)
+                self._clock.stop()
                 await self._after_round(turn.round)

@@ -1,6 +1,5 @@
 """Collects the trace, answers and usage of a trial as they arrive."""
 
-import asyncio
 import json
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from agentgauge.model.process import Finished
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import Remains
+from agentgauge.runner.clock import RoundClock
 from agentgauge.scoring.security.cut_text import CutTextScanner
 
 MAX_STEPS = 200_000
@@ -23,12 +23,16 @@ _LOG_CHARS = 64_000
 
 class TraceRecorder:
     def __init__(
-        self, remains: Remains, scanner: CutTextScanner, redactor: Redactor, price: Callable[[Usage], Usage]
+        self,
+        remains: Remains,
+        clock: RoundClock,
+        scanner: CutTextScanner,
+        redactor: Redactor,
+        price: Callable[[Usage], Usage],
     ) -> None:
         self.steps: list[Step] = []
         self.usage = Usage()
-        self.deadline: asyncio.Timeout | None = None
-        self.excused = 0.0
+        self._clock = clock
         self._remains = remains
         self._scanner = scanner
         self._redactor = redactor
@@ -89,9 +93,7 @@ class TraceRecorder:
         self.usage += self._price(usage)
 
     def excuse(self, seconds: float) -> None:
-        if self.deadline and not self.deadline.expired() and (when := self.deadline.when()):
-            self.deadline.reschedule(when + seconds)
-            self.excused += seconds
+        self._clock.excuse(seconds)
 
     def scan(self, chunk: bytes) -> None:
         self._scanner.output(chunk)
