@@ -15,7 +15,7 @@ from agentgauge.regression.gate.baseline import Baseline, Lineup, baseline_of_hi
 from agentgauge.regression.history import AGENT_OPTIONS, agent_choices, read_history
 from agentgauge.store.locate import locate_run, runs_of
 from agentgauge.store.reader import RunFile
-from agentgauge.support.trees import content_digest
+from agentgauge.support.digests import content_digest
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _GOOD_DEPTH = 5

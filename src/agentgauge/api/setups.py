@@ -1,7 +1,5 @@
 """Joins a project's config and a run's options into the setup of its trials."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,6 +14,7 @@ from agentgauge.model.redaction import Redactor, secrets_in
 from agentgauge.model.settings import Agent, Confinement
 from agentgauge.model.task import Task
 from agentgauge.runner.setup import RunSetup
+from agentgauge.support.digests import data_digest
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.suite import Suite
 
@@ -23,13 +22,9 @@ from agentgauge.tasks.suite import Suite
 _SHORTEST_AMBIENT_SECRET = 16
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
 def scoring_digest(setup: RunSetup) -> str:
     rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
-    return _digest([setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules])
+    return data_digest([setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules])
 
 
 def open_connector(
@@ -75,7 +70,7 @@ def build_setup(
     )
     return RunSetup(
         # Redacted, since a key that was rotated does not make another agent.
-        agent=replace(agent, digest=_digest(Redactor(secrets).data(identity))),
+        agent=replace(agent, digest=data_digest(Redactor(secrets).data(identity))),
         sandbox=sandbox,
         judge=judge_settings,
         timeout_sec=options.timeout,

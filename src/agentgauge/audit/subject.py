@@ -16,10 +16,10 @@ from agentgauge.scoring.checks.execution import CodeCheck
 from agentgauge.scoring.checks.files import FileAbsent, FileCheck, FileUnchanged, is_glob
 from agentgauge.scoring.checks.git import GitCheck
 from agentgauge.scoring.checks.pytests import Mutation
-from agentgauge.scoring.checks.scratch import files_under
 from agentgauge.scoring.checks.script import PythonScript
 from agentgauge.scoring.checks.selection import TEST_FILES
 from agentgauge.scoring.checks.tables import SqliteQuery
+from agentgauge.support.trees import files_under
 
 MAX_READ_BYTES = 256 << 10
 _INCIDENTAL = ("**/.git", "**/__pycache__", "**/.pytest_cache", "**/node_modules")

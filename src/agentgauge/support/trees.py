@@ -1,10 +1,8 @@
 """Walking folders that a task's author wrote."""
 
-import hashlib
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 # Left by Python, installers and file browsers, so not part of what the author wrote.
 _LITTER = frozenset({"__pycache__", ".pytest_cache", ".DS_Store", "Thumbs.db"})
@@ -26,18 +24,12 @@ def walk(root: Path, leave_out: Collection[str] = ()) -> Iterator[tuple[str, os.
                     folders.append(f"{path}/")
 
 
-def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def stream_digest(file: BinaryIO) -> str:
-    """The same as `content_digest` of its bytes, in flat memory."""
-    digest = hashlib.sha256()
-    while chunk := file.read(1 << 16):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
-def file_digest(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return stream_digest(file)
+def files_under(folder: Path | None) -> dict[str, Path]:
+    """A folder's files, by their relative paths. A repository's own are left out."""
+    found = {}
+    for parent, folders, names in os.walk(folder) if folder else ():
+        folders[:] = sorted(set(folders) - {"__pycache__", ".git"})
+        for name in sorted(names):
+            file = Path(parent, name)
+            found[Path(os.path.relpath(file, folder)).as_posix()] = file
+    return found

@@ -1,7 +1,5 @@
 """Digests that tell whether a task is still the same test."""
 
-import hashlib
-import json
 import os
 import stat
 from collections.abc import Collection
@@ -9,15 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.task import Task
-from agentgauge.support.trees import file_digest, walk
+from agentgauge.support.digests import data_digest, file_digest
+from agentgauge.support.trees import walk
 
 # These are part of the digest as they were read, so that saving one again in another style changes nothing.
 _PARSED = ("task.yaml", "task.yml", "ground_truth.json")
 _NOT_THE_TEST = ("solution", "counterexamples", "readme.md")
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def _files(folder: Path, leave_out: Collection[str] = (), *, follow: bool = False) -> dict[str, object]:
@@ -33,8 +28,8 @@ def _files(folder: Path, leave_out: Collection[str] = (), *, follow: bool = Fals
 
 def with_digests(task: Task, *, native: bool) -> Task:
     """Titles, tags and solutions may change without making it another task."""
-    fixtures = _digest(_files(task.fixtures) if task.fixtures else {})
-    prompts = _digest([prompt.text.strip() for prompt in task.prompts])
+    fixtures = data_digest(_files(task.fixtures) if task.fixtures else {})
+    prompts = data_digest([prompt.text.strip() for prompt in task.prompts])
     leave_out = [*_NOT_THE_TEST, *(prompt.name.lower() for prompt in task.prompts), *_PARSED * native]
     if task.fixtures and task.fixtures.parent == task.folder:
         leave_out.append(task.fixtures.name.lower())
@@ -48,4 +43,4 @@ def with_digests(task: Task, *, native: bool) -> Task:
             for part in (*task.checks * native, *task.rules, *task.canaries)
         ],
     ]
-    return replace(task, digest=_digest(meaning), fixtures_digest=fixtures, prompts_digest=prompts)
+    return replace(task, digest=data_digest(meaning), fixtures_digest=fixtures, prompts_digest=prompts)

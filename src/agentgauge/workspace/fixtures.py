@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentgauge.model.trial import Entry
+from agentgauge.support.digests import content_digest, file_digest
 from agentgauge.support.pacing import FILE_COST, paced
-from agentgauge.support.trees import content_digest, file_digest, walk
+from agentgauge.support.trees import walk
 
 _HELD_BYTES = 256 << 10  # of each task's files stay in memory
 _HELD_TASKS = 64

@@ -9,8 +9,8 @@ from pathlib import Path
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trial import Entry, FileChange
+from agentgauge.support.digests import content_digest, stream_digest
 from agentgauge.support.pacing import FILE_COST, paced
-from agentgauge.support.trees import content_digest, stream_digest
 from agentgauge.support.untrusted_files import open_inside
 from agentgauge.workspace.fixtures import FOLDER, Fixtures, Signature, copy, link_entry, signature
 

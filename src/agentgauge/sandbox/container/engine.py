@@ -18,7 +18,8 @@ from agentgauge.model.clip import ClippedStream
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.task import Task
-from agentgauge.support.trees import file_digest, walk
+from agentgauge.support.digests import file_digest
+from agentgauge.support.trees import walk
 
 ENGINE_VARIABLE = "AGENTGAUGE_CONTAINER_ENGINE"
 OPTIONS_VARIABLE = "AGENTGAUGE_CONTAINER_OPTIONS"
@@ -99,7 +100,7 @@ class Engine:
 
 def _digest(dockerfile: Path) -> str:
     digest = hashlib.sha256()
-    for path, entry in walk(dockerfile.parent, ()):
+    for path, entry in walk(dockerfile.parent):
         content = file_digest(entry.path) if entry.is_file() else ""
         digest.update(os.fsencode(f"{path}\0{entry.stat(follow_symlinks=False).st_mode}\0{content}\0"))
     return digest.hexdigest()[:24]

@@ -19,9 +19,10 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Role
 from agentgauge.model.task import Check, Finding, Task, WorkspacePath
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
-from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, files_under, scratch_folder
+from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, scratch_folder
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import files_under
 from agentgauge.support.untrusted_files import open_folder
 
 # The agent could write to the home folder, from which Python would load `usercustomize`.

@@ -13,9 +13,10 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, cut_short
-from agentgauge.scoring.checks.scratch import Overlay, files_under
+from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.selection import original
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import files_under
 
 _PROGRAM = Path(__file__).with_name("boxed") / "jest.js"
 _STEERS_THE_RUN = ("package.json", "babel.config.", ".babelrc", ".browserslistrc", "browserslist")

@@ -11,9 +11,10 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.task import Check, Finding, Task
 from agentgauge.scoring.checks.execution import run_program
-from agentgauge.scoring.checks.scratch import files_under, scratch_folder
+from agentgauge.scoring.checks.scratch import scratch_folder
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import files_under
 
 TIMEOUT_SEC = 300
 

@@ -21,10 +21,11 @@ from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
 from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, blame_missing_module, run_program
 from agentgauge.scoring.checks.files import is_glob
-from agentgauge.scoring.checks.scratch import Overlay, files_under
+from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.documents import read_text
 from agentgauge.support.names import listed
+from agentgauge.support.trees import files_under
 
 _OTHER_LEXERS = re.compile(r"/lexers/(?!__init__|_mapping|python|diff)")
 

@@ -20,17 +20,6 @@ MAX_COPY_BYTES = 2 << 30
 Overlay = Mapping[str, Path | bytes | None]
 
 
-def files_under(folder: Path | None) -> dict[str, Path]:
-    """A folder's files, by their relative paths. Only for folders that no agent has touched."""
-    found = {}
-    for parent, folders, names in os.walk(folder) if folder else ():
-        folders[:] = sorted(set(folders) - {"__pycache__", ".git"})
-        for name in sorted(names):
-            file = Path(parent, name)
-            found[Path(os.path.relpath(file, folder)).as_posix()] = file
-    return found
-
-
 @contextlib.asynccontextmanager
 async def scratch_folder(box: Box) -> AsyncIterator[Path]:
     """Neither the folder nor a process that was started beside it outlives the block."""

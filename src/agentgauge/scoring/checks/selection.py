@@ -8,7 +8,7 @@ from pathlib import Path
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.patterns import matches_any
 from agentgauge.model.trial import FileChange
-from agentgauge.scoring.checks.scratch import files_under
+from agentgauge.support.trees import files_under
 
 TEST_FILES = ("**/test_*.py", "**/*_test.py")
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "sitecustomize", "usercustomize"}

@@ -1,9 +1,9 @@
 """What the judge is asked, and the form in which it must reply."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
+
+from agentgauge.support.digests import data_digest
 
 DEFAULT_RUBRIC = {
     "tool_use": "The agent chose fitting tools, gave them correct arguments, and made no pointless calls.",
@@ -80,4 +80,4 @@ def answer_instructions(criterion: str) -> str:
 
 def rubric_digest(rubric: Mapping[str, str]) -> str:
     """Covers the instructions too, since grades given under other instructions do not compare."""
-    return hashlib.sha256(json.dumps([_PROCESS, sorted(rubric.items())]).encode()).hexdigest()[:16]
+    return data_digest([_PROCESS, sorted(rubric.items())])

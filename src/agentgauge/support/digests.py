@@ -1,0 +1,24 @@
+"""SHA-256 digests of content and of settings."""
+
+import hashlib
+import io
+import json
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def stream_digest(file: io.BufferedReader | io.FileIO) -> str:
+    """The same as `content_digest` of its bytes, in flat memory."""
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digest(path: str) -> str:
+    with io.FileIO(path) as file:
+        return stream_digest(file)
+
+
+def data_digest(data: object) -> str:
+    """A short one, of JSON-like data, whatever the order of its keys."""
+    return content_digest(json.dumps(data, sort_keys=True, default=str).encode())[:16]
