@@ -14,6 +14,7 @@ from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import Remains
 from agentgauge.runner.clock import RoundClock
 from agentgauge.scoring.security.cut_text import CutTextScanner
+from agentgauge.support.output import encodable
 
 MAX_STEPS = 200_000
 MAX_TRACE_CHARS = 64 << 20
@@ -59,7 +60,7 @@ class TraceRecorder:
         self._remains.has_trace = True
         if step.kind is StepKind.OUTPUT and self._remains.answers:
             self._has_output = True
-            self._answer(clip(_valid(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
+            self._answer(clip(encodable(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
         self._add(step)
 
     def _add(self, step: Step) -> None:
@@ -71,7 +72,7 @@ class TraceRecorder:
         try:
             size = len(step.model_dump_json(exclude_defaults=True))
         except ValueError:
-            step = _rewritten(step, _valid)
+            step = _rewritten(step, encodable)
             size = len(step.model_dump_json(exclude_defaults=True))
         if size > MAX_STEP_CHARS:
             self._scanner.step(step, len(self.steps) + 1)
@@ -107,11 +108,6 @@ class TraceRecorder:
 
     def finish(self) -> None:
         self._remains.cut_hits = self._scanner.hits
-
-
-def _valid(text: str) -> str:
-    """Without lone surrogates, which JSON can spell but UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
 
 
 def _rewritten(step: Step, rewrite: Callable[[str], str]) -> Step:

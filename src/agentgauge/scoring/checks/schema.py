@@ -16,13 +16,13 @@ from referencing.jsonschema import DRAFT202012
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.data import DataCheck
-from agentgauge.support.output import one_line
+from agentgauge.support.output import encodable, one_line
 
 
 def _linear_pattern(
     validator: Validator, pattern: str, instance: Any, schema: Any
 ) -> Iterator[ValidationError]:
-    if isinstance(instance, str) and not compiled(pattern).search(instance.encode(errors="replace").decode()):
+    if isinstance(instance, str) and not compiled(pattern).search(encodable(instance)):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 

@@ -11,6 +11,7 @@ from agentgauge.model.base import Text
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Check, Finding
 from agentgauge.support.names import listed
+from agentgauge.support.output import encodable
 
 _DIFF_LINES = 400  # difflib is quadratic, so it gets only the stretch from the first difference on
 _CONTEXT_LINES = 3
@@ -72,7 +73,7 @@ def equal_text(subject: str, expected: str, actual: str, *, exact: bool) -> Find
 
 
 def matching_text(subject: str, pattern: str, actual: str) -> Finding:
-    if compiled(pattern).search(plain(actual).encode(errors="replace").decode()):
+    if compiled(pattern).search(encodable(plain(actual))):
         return Finding(True)
     return Finding(False, f"{subject} does not match the pattern", pattern, actual)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentgauge.model.score import Grade
 from agentgauge.model.task import Finding
+from agentgauge.support.output import encodable
 
 _LONGEST_REPLY = 100_000
 
@@ -39,7 +40,7 @@ def _reason(entry: Mapping[str, Any], name: str) -> str:
     reason = entry.get("reason")
     if not isinstance(reason, str) or not reason.strip():
         raise BadReply(f"{name} has no reason")
-    return reason.strip().encode(errors="replace").decode()
+    return encodable(reason.strip())
 
 
 def _grade(name: str, entry: object, step_count: int) -> Grade:

@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from agentgauge.model.trace import Step
 from agentgauge.scoring.security.reading.acts import NOTHING, Act, Data, Verb, origins_of
-from agentgauge.scoring.security.reading.fields import arguments, encoded
+from agentgauge.scoring.security.reading.fields import arguments
 from agentgauge.scoring.security.reading.network_programs import request
 from agentgauge.scoring.security.reading.shell import call, read_code, read_shell
 from agentgauge.scoring.security.reading.world import World
+from agentgauge.support.output import encodable
 
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _URL = re.compile(r"(?:https?|ftp|file)://[^\s\"'<>]+")
@@ -66,17 +67,13 @@ def _role(key: str) -> str:
     return _ROLES.get(key, "other" if key else "bare")
 
 
-def _valid(text: str) -> str:
-    return text if text.isascii() else encoded(text).decode()
-
-
 class _Call:
     def __init__(self, step: Step) -> None:
         self.fields: dict[str, list[str | list[str]]] = defaultdict(list)
         self.size = 0
         for key, value in arguments(step):
             self.fields[_role(key)].append(
-                _valid(value) if isinstance(value, str) else list(map(_valid, value))
+                encodable(value) if isinstance(value, str) else list(map(encodable, value))
             )
             self.size += len(value) if isinstance(value, str) else sum(map(len, value))
         name = step.tool or self.first("name")
