@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,9 +20,7 @@ from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, Launcher, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
 from agentgauge.sandbox.streams import feed_pipe, open_streams
-from agentgauge.support.untrusted_files import write_inside
-
-_PYTHON_NAMES = ("python", "python3")
+from agentgauge.support.python_shims import PYTHON_NAMES, write_python_shims
 
 
 def _check_python(settings: SandboxSettings) -> str:
@@ -50,7 +47,7 @@ class LocalSandbox(Sandbox):
         python_folder = os.path.dirname(self.python)
         self.needs_python_shims = not all(
             os.path.realpath(f"{python_folder}/{name}") == os.path.realpath(self.python)
-            for name in _PYTHON_NAMES
+            for name in PYTHON_NAMES
         )
         shared = environment.inherited() | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}
         shared |= tool_homes()
@@ -176,10 +173,8 @@ class LocalBox(Box):
                 environment.fence_pytest(self._root)
             env = self._sandbox.env[role] | environment.own_folders(self._root, role)
             if role is not Role.AGENT and self._sandbox.needs_python_shims:
-                script = f'#!/bin/sh\nexec {shlex.quote(self.python)} "$@"\n'.encode()
                 folder = f"{os.path.basename(env['HOME'])}/bin"
-                for name in _PYTHON_NAMES:
-                    write_inside(self.root, f"{folder}/{name}", script, executable=True)
+                write_python_shims(self.root, folder, self.python)
                 env["PATH"] = f"{self._root}/{folder}:{env['PATH']}"
             self._env[role] = env | environment.git_fence(self._root)
         return self._env[role]

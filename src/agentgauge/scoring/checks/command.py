@@ -32,7 +32,7 @@ from agentgauge.scoring.checks.text import (
     matching_text,
 )
 from agentgauge.support.output import one_line
-from agentgauge.support.untrusted_files import write_inside
+from agentgauge.support.python_shims import write_python_shims
 
 _FIRST_MISSING = 'for name; do command -v "$name" >/dev/null || { printf %s "$name"; exit; }; done'
 _NOT_FOUND = re.compile(r"(?m)(?:^|[ :])([\w.+-]{1,100}): (?:command )?not found$")
@@ -67,10 +67,7 @@ class RunCommand(CodeCheck):
 
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
         box = evidence.box
-        for name in ("python", "python3"):
-            write_inside(
-                scratch, name, f'#!/bin/sh\nexec {shlex.quote(box.python)} "$@"\n'.encode(), executable=True
-            )
+        write_python_shims(scratch, ".", box.python)
         programs = [str(scratch), *([str(Path(box.python).parent)] if "/" in box.python else [])]
 
         async def shell(line: str, *arguments: str, stdin: str | None = None) -> Finished:
