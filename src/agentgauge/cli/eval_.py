@@ -12,7 +12,7 @@ from agentgauge.api.results import RunResult
 from agentgauge.api.runs import run_plans
 from agentgauge.cli.options import json_option, run_options, threshold_option
 from agentgauge.cli.progress import TerminalWatcher
-from agentgauge.cli.summary import durations_line, mark, shown_path, unfinished_lines
+from agentgauge.cli.summary import durations_line, errors_text, mark, shown_path, unfinished_lines
 from agentgauge.cli.trend import show_trend
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
@@ -32,9 +32,8 @@ class _EvalWatcher(TerminalWatcher):
 
     def conclude(self, result: RunResult) -> None:
         summary = result.summary
-        errors = f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
         rate = f"{summary.passed}/{summary.counted} passed ({summary.pass_rate or 0:.1%})"
-        self.say(f"Eval: {rate} in {wall_ms(result.manifest)}ms{errors}")
+        self.say(f"Eval: {rate} in {wall_ms(result.manifest)}ms{errors_text(summary)}")
         with result.open() as run:
             self.say(durations_line(trial_durations(run), summary))
         for line in unfinished_lines(result):

@@ -50,6 +50,10 @@ def usage_text(usage: Usage) -> str:
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost_text(usage.cost_usd)}"
 
 
+def errors_text(summary: Summary) -> str:
+    return f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
+
+
 def durations_line(durations: Durations, summary: Summary) -> str:
     times = f"avg={durations.avg_ms:.0f}ms p95={durations.p95_ms:.0f}ms"
     kinds = ", ".join(f"{failure}={count}" for failure, count in summary.failures.items())
@@ -73,8 +77,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         headline += f" ({summary.pass_rate:.1%}; 95% interval {interval.low:.0%} to {interval.high:.0%})"
     if summary.score is not None:
         headline += f", score {summary.score:.2f}"
-    errors = f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
-    yield click.style(f"\n{headline}", bold=True) + click.style(errors, fg="magenta")
+    yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
     yield f"  {durations_line(durations, summary)}"
     for spender, usage in (("agent", summary.usage.agent), ("judge", summary.usage.judge)):
