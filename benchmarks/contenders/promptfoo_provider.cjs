@@ -1,4 +1,4 @@
-// The API workload's tool loop, written by hand on kept-alive connections.
+// The API workload's tool loop, with no framework, on kept-alive connections.
 const fs = require("node:fs");
 const http = require("node:http");
 const os = require("node:os");

@@ -1,4 +1,4 @@
-"""pydantic-evals at its fastest: a sync task for processes, and a hand-written tool loop for the API."""
+"""pydantic-evals at its fastest: a sync task for processes, and a plain tool loop for the API."""
 
 import asyncio
 import sys

@@ -26,9 +26,7 @@ class Scheduler:
     on_trial: Callable[[Trial], None]
     budget: Budget | None = None
     replaying: bool = False  # stored faults, which neither a retry nor stopping can mend
-    attempts_before: dict[tuple[str, int], int] = field(
-        default_factory=dict
-    )  # of trials that resume runs again
+    attempts_before: dict[tuple[str, int], int] = field(default_factory=dict)  # of resumed trials
 
     def __post_init__(self) -> None:
         self._stop_reason: str | None = None
