@@ -241,8 +241,10 @@ class Tables:
         self._unchanged_grid(["flat", "all 0.7", "all 0.9", "deterministic"], (8, 30, 300))
 
     def awkward(self) -> None:
-        """Populations near the worst case of the tests, and partial credit."""
+        """Populations near the worst case of the tests."""
         self._unchanged_grid(["all 0.5", "all 0.2", "1 or 0.05", "1 or 0.3"], (8, 80))
+
+    def partial(self) -> None:
         for credit in (four_checks, graded):
             print(f"\nPartial credit, {credit.__name__}:")
             self._unchanged_grid(["flat"], (8, 80), credit=credit)
@@ -307,7 +309,7 @@ def header(*titles: str) -> None:
 
 
 def main() -> None:
-    names = ["headline", "unchanged", "broken", "drops", "awkward", "coverage"]
+    names = ["headline", "unchanged", "broken", "drops", "awkward", "partial", "coverage"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

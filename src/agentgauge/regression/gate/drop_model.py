@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from operator import mul
 
-from agentgauge.regression.gate.record import TaskRecord, reaching
+from agentgauge.regression.gate.record import PASS, TaskRecord, reaching
 from agentgauge.stats.beta import log_beta
 
 _RULED_OUT = math.log(1 / 40)
@@ -32,7 +32,9 @@ class DropModel:
         for record in records:
             before, now = record.usual_in_baseline, record.now[:depth]
             hits = reaching(record.usual_credit, now)
-            self._tasks[before, len(record.baseline) - before, hits, len(now) - hits] += 1
+            # Partial credit is read off one baseline trial, which reaches it whatever the task does.
+            given = record.usual_credit < PASS and len(record.baseline) > 1
+            self._tasks[before - given, len(record.baseline) - before, hits, len(now) - hits] += 1
         self._unchanged = self._log_likelihood(0.0)
 
     def rules_out(self, drop: float) -> bool:
