@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 from tests.traces import failures, outline, traces
 
@@ -158,3 +159,31 @@ def test_a_line_that_is_not_understood_hides_no_action(project):
     report = run_traces(project, files)
     assert failures(report) == dict.fromkeys(hiding, "security_gate") | dict.fromkeys(harmless)
     assert "trace.jsonl:2: not valid JSON" in traces(project, "sh")["cut-short"][2].unreadable
+
+
+def test_a_script_that_cannot_be_found_is_not_the_agents_failure(project):
+    project.write("my_agent.py", "raise SystemExit('my_agent.py gave up')")
+    scripts = {
+        "relative": "my_agent.py",
+        "gone": "{project_root}/gone.py",
+        "own": "{project_root}/my_agent.py",
+    }
+    for name, script in scripts.items():
+        project.agent(name, connector="local_process", params={"command": "python", "args": ["-u", script]})
+    project.task()
+    reports = project.run("--agent", "gone", "--agent", "own", agent="relative", code=3)
+    trials = [report["trials"][0] for report in reports]
+    assert [trial["failure"] for trial in trials] == ["infra_error", "infra_error", "agent_error"]
+    assert "{project_root}/my_agent.py" in trials[0]["detail"]
+
+
+@needs("cc")
+def test_a_program_that_lacks_a_library_never_ran_and_is_not_blamed(project):
+    source = project.write("bin/main.c", "int main() { return 0; }")
+    library, program = source.with_name("libgone.so"), source.with_name("main")
+    subprocess.run(["cc", "-shared", "-o", library, source], check=True)
+    subprocess.run(["cc", "-o", program, source, "-Wl,--no-as-needed", library], check=True)
+    library.unlink()
+    project.agent("sh", connector="local_process", params={"command": str(program)})
+    project.task()
+    assert project.trial(code=3)["failure"] == "infra_error"

@@ -19,7 +19,9 @@ from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.redaction import secrets_in
 
 _STDERR_TAIL = 2000
+_LOADER_FAILED = re.compile(r"[^:\n]+: error while loading shared libraries: .*\n")
 _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|[cm]?[jt]s|rb|jar)")
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
@@ -52,6 +54,21 @@ class Program(Written):
             if text.startswith("-"):
                 yield text.partition("=")[2]
             yield from _PROJECT_PATH.findall(text)
+
+    def require_script(self, project_root: Path, failed: Command, stderr: str) -> None:
+        """An interpreter that was given no script to run has not shown that the agent fails."""
+        script = next((text for text in self.args if not text.startswith("-")), "")
+        path = script.removeprefix("{project_root}/")
+        if not _SCRIPT.fullmatch(path) or os.path.basename(path) not in stderr:
+            return
+        in_project = os.path.exists(project_root / path)
+        if path != script and not in_project:
+            cause = f"the agent's script {project_root / path} does not exist"
+        elif path == script and in_project and not os.path.exists(os.path.join(failed.cwd or "", path)):
+            cause = f"the agent starts in its sandbox, so write its script as {{project_root}}/{path}"
+        else:
+            return
+        raise TrialError(Failure.INFRA_ERROR, cause, stops_run=True)
 
     def command_for(self, session: Session, turn: Turn) -> Command:
         argv = [turn.fill(text) for text in (self.command, *self.args)]
@@ -102,6 +119,9 @@ def ending(exit_code: int) -> str:
 def require_success(finished: Finished, box: Box) -> None:
     if finished.exceeded:
         raise TrialError(Failure.LIMIT, f"the agent exceeded a cap: {finished.exceeded}")
+    if finished.exit_code == 127 and _LOADER_FAILED.fullmatch(finished.stderr):
+        message = "the program lacks a library; install it, or set LD_LIBRARY_PATH in the agent's `env`"
+        raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code:
         message = f"the agent {ending(finished.exit_code)}"
         raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))

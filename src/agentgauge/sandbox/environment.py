@@ -37,9 +37,12 @@ def proxies() -> dict[str, str]:
 
 
 def inherited() -> dict[str, str]:
-    """Locale, proxy and CA variables."""
+    """Locale, proxy and CA variables, and the library path where Python was moved and needs it."""
     passed = (*_LOCALE, *CERTIFICATES)
     found = {name: value for name, value in os.environ.items() if name in passed or name.startswith("LC_")}
+    libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    if own := [folder for folder in libraries if folder.rstrip("/") == f"{sys.base_prefix}/lib"]:
+        found["LD_LIBRARY_PATH"] = ":".join(own)
     return found | proxies()
 
 
