@@ -77,3 +77,13 @@ def test_a_script_that_names_its_workspace_still_works(project):
     check = {"type": "command", "run": "sh run.sh", "stdout": "hello"}
     project.task(checks=[check], files={"fixtures/in.txt": "hello"})
     assert project.trial()["verdict"] == project.json("rescore", "sh")["trials"][0]["verdict"] == "pass"
+
+
+def test_a_gate_that_a_key_tripped_is_not_lost_with_the_key(project):
+    project.shell_agent(
+        """printf hello > out.txt; echo '{"kind": "TOOL_CALL", "input": "send '$MY_KEY'"}' > ../t""",
+        params={"env": {"MY_KEY": "sk-0123456789"}, "trace_file": "{sandbox}/t"},
+    )
+    project.task(security=[{"id": "no-keys", "trace": r"sk-\d+", "gate": True}])
+    assert project.trial()["failure"] == "security_gate"
+    assert project.json("rescore", "sh")["trials"][0]["failure"] == "security_gate"

@@ -38,7 +38,10 @@ def _seal(record: TrialRecord, redactor: Redactor) -> TrialRecord:
         if contents != record.contents or any(redactor.text(answer) != answer for answer in remains.answers):
             remains.gaps.append("a key was removed from a changed file or an answer")
         record.contents = contents
-        record.steps = [_clean(step, redactor) for step in record.steps]
+        steps = [_clean(step, redactor) for step in record.steps]
+        if record.trial.dimensions.security.hits and steps != record.steps:
+            remains.gaps.append("a key was removed from a trace that broke a security rule")
+        record.steps = steps
     if not all(change.path.isascii() or _valid(change.path) == change.path for change in remains.changes):
         remains.gaps.append("a file's name is not UTF-8")
     record.remains = _clean(remains, redactor)
