@@ -58,6 +58,8 @@ class LocalProcess(ProgramConnector):
         try:
             finished = await box.run(command)
             recorder.process_ended(finished)
+            if finished.exit_code and turn.round == 1:
+                params.require_script(self.agent.project_root, command, finished.stderr)
             require_success(finished, box)
         except BaseException:
             # What the agent did before it failed still counts, and the first fault is the one to report.
