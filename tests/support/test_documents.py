@@ -56,3 +56,22 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, read, content, 
     (problem,) = error.value.problems
     assert problem.line in (line if isinstance(line, tuple) else (line,))
     assert cause in problem.cause
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "advice"),
+    [
+        (read_yaml, "```yaml\na: 1\n```", "remove the ```"),
+        (read_yaml, "a:\xa01\nb: 2", "no-break"),
+        (read_yaml, "a：1\nb: 2", "full-width colon"),
+        (read_yaml, "args:\n  - {project_root}/a.py", "put quotes"),
+        (read_yaml, "judge: {base_url: ${URL}}", "put quotes"),
+        (read_json, '{"a": 1,\n}', "remove the comma"),
+        (read_json, "// note\n{}", "no comments"),
+        (read_json, "", "empty"),
+    ],
+)
+def test_a_usual_slip_is_named(tmp_path, read, text, advice):
+    (tmp_path / "file").write_text(text, encoding="utf-8")
+    with pytest.raises(InvalidFileError, match=advice):
+        read(tmp_path / "file")

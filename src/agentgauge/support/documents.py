@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,21 @@ MAX_VALUES = 2_000_000
 
 M = TypeVar("M", bound=BaseModel)
 Location = Sequence[str | int]
+
+_SLIPS = {
+    "^```": "remove the ``` lines",
+    r"^[\w \"-]*:?[\xa0\u3000]": "replace the no-break or full-width space with a plain one",
+    r'^[\w "-]*：': "replace the full-width colon with a plain one",
+}
+_YAML_SLIPS = _SLIPS | {
+    "^ *\t": "indent with spaces, not tabs",
+    r"[:\-\[,] *\$?\{\w+(?::-|\})": "put quotes around a value with a {placeholder} or ${VARIABLE}",
+}
+_JSON_SLIPS = _SLIPS | {
+    r"^[ \t]*(?://|/\*|#)": "JSON has no comments",
+    r",\s*[\]}]": "remove the comma before the closing bracket",
+    r"\A\s*\Z": "the file is empty or ends too early",
+}
 
 
 def invalid(path: Path, line: int | None, cause: str) -> InvalidFileError:
@@ -91,6 +107,12 @@ class Document:
             ) from None
 
 
+def _hint(slips: dict[str, str], text: str, line: int | None) -> str:
+    """A parser often stops on the line after the slip."""
+    near = "\n".join(text.split("\n")[max(0, line - 2) : line]) if line else ""
+    return next((f"; {advice}" for slip, advice in slips.items() if re.search(slip, near, re.MULTILINE)), "")
+
+
 def read_yaml(path: Path) -> Document:
     text = read_text(path)
     try:
@@ -99,9 +121,7 @@ def read_yaml(path: Path) -> Document:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         line = mark.line + 1 if mark else None
-        if mark and "\t" in "".join(text.splitlines()[mark.line : mark.line + 1]):
-            cause += "; indent with spaces, not tabs"
-        raise invalid(path, line, f"not valid YAML: {cause}") from None
+        raise invalid(path, line, f"not valid YAML: {cause}{_hint(_YAML_SLIPS, text, line)}") from None
     except (ValueError, TypeError) as error:
         raise invalid(path, None, f"not valid YAML: {error}") from None
 
@@ -118,8 +138,8 @@ def read_json(path: Path) -> Document:
     try:
         return _within_limits(Document(path, text, json.loads(text, object_pairs_hook=unique)))
     except ValueError as error:
-        cause = getattr(error, "msg", error)
-        raise invalid(path, getattr(error, "lineno", None), f"not valid JSON: {cause}") from None
+        cause, line = getattr(error, "msg", error), getattr(error, "lineno", None)
+        raise invalid(path, line, f"not valid JSON: {cause}{_hint(_JSON_SLIPS, text, line)}") from None
     except RecursionError:
         raise invalid(path, None, f"nested more than {MAX_DEPTH} levels deep") from None
 

@@ -1,6 +1,7 @@
 """Puts pydantic's errors into words for the person who wrote the file."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentgauge.model.clip import clip
 
+_BRANCH = re.compile(r"str|int|float|bool|[\w-]+\[.*\]")  # how pydantic names one type of a union
 _PLAINER = {
     "model_type": "should be a mapping of keys to values",
     "dict_type": "should be a mapping of keys to values",
@@ -36,7 +38,10 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Se
     missing = [found["loc"] for found in errors if found["type"] == "missing"]
     for found in errors:
         location = found["loc"]
-        key = next((part for part in reversed(location) if isinstance(part, str)), None)
+        key = next(
+            (part for part in reversed(location) if isinstance(part, str) and not _BRANCH.fullmatch(part)),
+            None,
+        )
         if found["type"] in ("extra_forbidden", "invalid_key"):
             # An unknown key beside a missing one is most likely meant for it.
             word, valid = str(location[-1]).lower(), _keys_at(model, location[:-1])
@@ -53,5 +58,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[Se
                 "Input "
             )
             if found["type"] != "value_error" and not isinstance(found["input"], dict | list):
-                cause += f", not {clip(repr(found['input']), 80)}"
+                cause += ", not " + ("empty" if found["input"] is None else clip(repr(found["input"]), 80))
+            elif found["type"] == "string_type" and isinstance(found["input"], dict):
+                cause += "; put quotes around a value that starts with { or holds a colon and a space"
             yield location, f"{key}: {cause}" if key else cause
