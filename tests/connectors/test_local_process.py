@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+from tests.project import needs
 from tests.traces import failures, outline, traces
 
 TWO_ROUNDS = {"prompt_files": ["prompt.txt", "next.txt"]}
