@@ -48,6 +48,7 @@ def test_the_old_score_stays_where_the_evidence_is_not_whole(project):
         "huge": ("head -c 9000000 /dev/zero > big", {}),
         "other-fixtures": ("true", {"fixtures/a": "old"}),
         "other-prompt": ("true", {}),
+        "committed": ("pwd > where; git init -q; git add -A", {}),
         "stateful": ("true", {"hooks.py": state}),
         "crashed": ("false", {}),
         "whole": ("true", {}),
@@ -63,7 +64,7 @@ def test_the_old_score_stays_where_the_evidence_is_not_whole(project):
     done = project.cli("rescore", "sh", "--json")
     found = {t["task"]: (t["failure"], bool(t["not_rescored"])) for t in json.loads(done.stdout)["trials"]}
     assert found == {
-        **dict.fromkeys(["huge", "other-fixtures", "other-prompt", "stateful"], (None, True)),
+        **dict.fromkeys(["huge", "other-fixtures", "other-prompt", "committed", "stateful"], (None, True)),
         "crashed": ("agent_error", False),
         "whole": ("check_failed", False),
     }

@@ -38,7 +38,7 @@ class Rescorer:
         record, task = await self._load(request), request.task
         remains = record.remains
         missing = [f"{path} was not kept" for path in missing_content(remains.changes, record.contents)]
-        if gap := self._unlike.get(task.id) or next(iter(remains.gaps + missing), None):
+        if gap := self._unlike.get(task.id) or next(iter(remains.gaps + missing), None) or _pinned(record):
             record.trial.not_rescored = gap
             return record
         try:
@@ -86,6 +86,20 @@ class Rescorer:
                 "not_rescored": None,
             }
         )
+
+
+def _pinned(record: TrialRecord) -> str | None:
+    """Moving a file that the agent committed to the new workspace would make it differ from its commit."""
+    changes = [change for change in record.remains.changes if change.by_agent]
+    if not any(".git/objects/" in change.path for change in changes):
+        return None
+    old = os.fsencode(record.remains.workspace)
+    for change in changes:
+        if change.after and change.after.kind == "file" and ".git" not in change.path.split("/"):
+            content = record.contents[change.after.digest]
+            if old in content and b"\0" not in content:
+                return f"{change.path} names the old workspace, and may have been committed"
+    return None
 
 
 def _relinked(remains: Remains, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
