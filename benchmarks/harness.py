@@ -69,9 +69,7 @@ def compare(workload, url, peers, rounds):
 
 def scaling(small):
     large = run_once("agentgauge", replace(PROCESS, trials=10 * PROCESS.trials), "")
-    print(
-        f"\n{10 * PROCESS.trials} trials: {large}  {large.wall / small.wall:.1f}× the time of {PROCESS.trials}"
-    )
+    print(f"\nTen times the trials: {large}  {large.wall / small.wall:.1f}× the time")
     print(f"  main process: {large.main_mb:.0f} MB against {small.main_mb:.0f} MB")
 
 

@@ -143,6 +143,7 @@ def test_max_trials_can_be_raised_on_resuming(suite):
     assert gate(suite, "--max-trials", 3, code=3)["trials"] == 0
     short = gate(suite, "--max-trials", 5, code=3)
     assert (short["trials"], short["doubts"]) == (5, ["max_trials"])
+    assert "gate --resume" in suite.cli("run", "--resume", code=2).stderr
     done = suite.json(*shlex.split(short["next_commands"][0])[1:], code=1)
     assert (done["run"], done["regressions"]) == (short["run"], ["b"])
 

@@ -8,7 +8,7 @@ from agentgauge.api.options import RunOptions
 from agentgauge.api.planning import TOGETHER_OPTION, RunPlan, plan_run
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import Manifest, RunStatus, TaskInfo
+from agentgauge.model.run import DECISION_OPTION, Manifest, RunStatus, TaskInfo
 from agentgauge.store.locate import all_runs, locate_run, run_with_id
 from agentgauge.store.reader import RunFile
 from agentgauge.support.names import listed
@@ -24,6 +24,8 @@ def plan_resumes(
     first = plan_resume(
         project, locate_run(run, project.results_dir) if run else _latest(project, names), options
     )
+    if DECISION_OPTION in first.manifest.options:
+        raise UsageError(f"run {first.manifest.id} is a gate's; use `agentgauge gate --resume`")
     own = first.manifest.agent
     together = first.manifest.options.get(TOGETHER_OPTION, {own: first.manifest.id})
     plans = []

@@ -63,6 +63,7 @@ class ChatClient:
         if stream:
             self._fields |= {"stream": True, "stream_options": {"include_usage": True}}
         self._extra_body = dict(extra_body or {})
+        self._encoded: tuple[dict[str, Any] | None, str] = None, ""
         self._transport = http.Transport(url, silence_sec=timeout_sec)
         self._retries = Retries(self.endpoint, retries, timeout_sec)
 
@@ -73,12 +74,23 @@ class ChatClient:
 
         Raises `TrialError`. A reply that the token cap cut off is returned, with its `finish_reason`.
         """
-        request = {**self._fields, "messages": messages, **fields, **self._extra_body}
-        body = json.dumps({name: value for name, value in request.items() if value is not None}).encode()
+        body = f'{{"messages": {json.dumps(messages)}{self._other_fields(fields)}'.encode()
         try:
             return await self._retries.run(partial(self._attempt, body), excuse)
         except TrialError as error:
             raise http.reported(error, self.endpoint, self.secrets) from None
+
+    def _other_fields(self, fields: dict[str, Any]) -> str:
+        """The rest of a request's JSON. It is mostly the tools, which are the same each time."""
+        if fields != self._encoded[0]:
+            request = self._fields | fields | self._extra_body
+            pairs = (
+                f", {json.dumps(key)}: {json.dumps(value)}"
+                for key, value in request.items()
+                if value is not None
+            )
+            self._encoded = fields, "".join(pairs) + "}"
+        return self._encoded[1]
 
     async def close(self) -> None:
         await self._transport.close()

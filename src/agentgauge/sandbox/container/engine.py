@@ -82,6 +82,7 @@ class Engine:
             stdout=subprocess.PIPE,
             stderr=stderr,
             limit=limit,
+            cwd=tempfile.gettempdir(),  # podman leaves a file named oom where it was started
             start_new_session=True,
         )
 

@@ -10,6 +10,7 @@ import secrets
 import shlex
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 
 from agentgauge.model.errors import TrialError
@@ -82,6 +83,7 @@ class Container:
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
+            cwd=tempfile.gettempdir(),
             start_new_session=True,
         )
         assert keeper.stdout and keeper.stderr
