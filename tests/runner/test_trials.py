@@ -207,6 +207,7 @@ def test_exit_codes(project):
     project.run("--repeat", 4, "--fail-under", 80, code=3)
     project.run("--repeat", 4, "--fail-under", 90, code=1)
     assert "did you mean 'hello'" in project.cli("run", "--task", "helo", code=2).stderr
+    assert "not a folder" in project.cli("run", "--history", "config/agent.yaml/h.jsonl", code=2).stderr
     assert "repeat" in project.cli("run", "--repeat", 0, code=2).stderr
 
 
@@ -269,3 +270,12 @@ def test_high_concurrency_is_not_held_back_by_a_low_soft_limit_of_open_files(pro
         project.agent("sh", connector="openai_compatible", model_id="m", params={"base_url": model.url})
         report = project.run("--repeat", 100, "--concurrency", 100)
     assert [(trial["verdict"], trial["attempt"]) for trial in report["trials"]] == [("pass", 1)] * 100
+
+
+def test_a_run_whose_reader_has_gone_still_finishes(project):
+    project.shell_agent("printf hello > out.txt")
+    project.task()
+    with project.start("run", "--repeat", 20) as process:
+        process.stdout.close()
+        assert process.wait() == 0, process.stderr.read()
+    assert json.loads((project.root / "results/sh/report.json").read_text())["summary"]["passed"] == 20

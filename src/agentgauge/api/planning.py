@@ -21,6 +21,7 @@ from agentgauge.store.locate import run_path
 from agentgauge.store.writer import new_run_id
 from agentgauge.support.documents import find_file, read_yaml
 from agentgauge.support.names import nearest
+from agentgauge.support.output import unwritable
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite, load_suite
 
@@ -86,6 +87,9 @@ def plan_run(
     suite = suite or open_suite(project, options.suite)
     connector = open_connector(project, agent, configured, options)
     setup = build_setup(project, configured, options, suite, connector)
+    for path in (project.path(name) for name in (options.history, options.junit) if name):
+        if obstacle := unwritable(path):
+            raise UsageError(f"cannot write {path}: {obstacle} is read-only or not a folder")
     if options.budget_usd is not None:
         _require_prices(setup, connector)
     if problems := _unknown_switches(setup.rules, (), project.config_files[0]):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Coroutine
@@ -62,7 +63,10 @@ class TerminalWatcher(Watcher):
 
             self._bar.console.print(Text.from_ansi(line), soft_wrap=True)
         else:
-            click.echo(line, err=self._quiet)
+            try:
+                click.echo(line, err=self._quiet)
+            except BrokenPipeError:  # as after `| head`; the run is worth finishing unwatched
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def warn(self, message: str) -> None:
         warn(message)

@@ -34,6 +34,7 @@ class Scheduler:
         self._in_flight = 0
         self._faults_in_a_row = 0
         self._writing = asyncio.Lock()
+        self._starting = asyncio.Lock()
 
     async def run(self) -> str | None:
         """Why trials were left unstarted, if any were."""
@@ -56,6 +57,9 @@ class Scheduler:
     async def _see_through(self, request: TrialRequest) -> None:
         if earlier := self.attempts_before.pop((request.task.id, request.repeat), 0):
             request = replace(request, attempt=earlier + 1)
+        # One at a time: trials that start together move in step, and each waits for all the others' work.
+        async with self._starting:
+            await asyncio.sleep(0)
         record = await self._attempt(request)
         for wait in RETRY_WAITS_SEC:
             # A fault in the scoring, such as the judge's, must not give the agent a second chance.

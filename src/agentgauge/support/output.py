@@ -26,6 +26,13 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def unwritable(path: Path) -> Path | None:
+    """What stands in the way of writing there: the path itself, or the nearest one above it that exists."""
+    existing = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    fits = existing == path or existing.is_dir()
+    return None if fits and os.access(existing, os.W_OK) else existing
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """Readers see the old file or the new one, never part of either."""
