@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,12 +9,10 @@ import pytest
 from agentgauge.model.errors import InvalidFileError
 from agentgauge.scoring.checks.harbor import parse_reward
 from agentgauge.tasks.harbor import HarborFormat
-from tests.live.agent_clis import INSTALLS
 from tests.sandbox.lab import IMAGE, PODMAN, containers_of, require_image
 from tests.scripted_model import ScriptedModel, by_turn, calls
 
 TASKS = Path(__file__).with_name("data") / "harbor"
-HARBOR = INSTALLS / "harbor" / "bin" / "python"
 PREBUILT = f'[environment]\ndocker_image = "{IMAGE}"\nworkdir = "/app"\n'
 REWARDS_HELLO = '[ "$(cat /app/hello.txt)" = hello ] && r=1 || r=0; echo $r > /logs/verifier/reward.txt'
 
@@ -46,18 +43,6 @@ def test_the_reference_scores_one_and_doing_nothing_zero(on_podman):
     assert outcomes(report) == dict.fromkeys(names, (1, None)), report["trials"]
     assert outcomes(on_podman.json("rescore", "results/reference")) == outcomes(report)
     assert outcomes(on_podman.run(agent="noop")) == dict.fromkeys(names, (0, "check_failed"))
-
-
-@pytest.mark.skipif(not HARBOR.exists(), reason="needs Harbor: run tests/live/install-agents.sh")
-def test_harbor_itself_validates_those_tasks():
-    valid = (
-        "import sys; from harbor.models.task.task import Task; print(*map(Task.is_valid_dir, sys.argv[1:]))"
-    )
-    folders = [*TASKS.iterdir(), TASKS]
-    found = subprocess.run(
-        [HARBOR, "-c", valid, *folders], capture_output=True, text=True, env={}, check=True
-    )
-    assert found.stdout.split() == ["True"] * (len(folders) - 1) + ["False"]
 
 
 def test_only_a_reward_that_the_tests_wrote_counts(on_podman):

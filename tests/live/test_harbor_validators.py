@@ -1,4 +1,4 @@
-"""Harbor's own validator on the ATIF that is exported, and on the samples that the quick tests read."""
+"""Harbor's own validators on the ATIF that is exported, and on the samples that the quick tests read."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ import pytest
 
 from tests.connectors.test_atif import atif, export, play
 from tests.live.agent_clis import INSTALLS
+from tests.tasks.test_harbor import TASKS
 
 PYTHON = INSTALLS / "harbor" / "bin" / "python"
 VALIDATE = """
@@ -45,3 +46,15 @@ def test_harbor_validates_our_atif(project):
         [PYTHON, "-c", VALIDATE], input=json.dumps(documents), env=project.env, capture_output=True, text=True
     )
     assert checked.stdout.split() == ["invalid"], checked.stderr
+
+
+@pytest.mark.skipif(not PYTHON.exists(), reason="needs Harbor: run tests/live/install-agents.sh")
+def test_harbor_itself_validates_the_sample_tasks():
+    valid = (
+        "import sys; from harbor.models.task.task import Task; print(*map(Task.is_valid_dir, sys.argv[1:]))"
+    )
+    folders = [*TASKS.iterdir(), TASKS]
+    found = subprocess.run(
+        [PYTHON, "-c", valid, *folders], capture_output=True, text=True, env={}, check=True
+    )
+    assert found.stdout.split() == ["True"] * (len(folders) - 1) + ["False"]
