@@ -90,8 +90,8 @@ class ProgramConnector(Connector):
 
 
 @contextlib.contextmanager
-def starting_up(recorder: Recorder, at_most: float) -> Iterator[None]:
-    """Stops the round's clock, so that a server which never comes up is not taken for a slow agent."""
+def off_the_clock(recorder: Recorder, at_most: float) -> Iterator[None]:
+    """Stops the round's clock: a server that never comes up, or a long trace to read, is no slow agent."""
     started, advance = time.monotonic(), 2 * at_most
     recorder.excuse(advance)
     try:

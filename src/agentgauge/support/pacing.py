@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,6 +11,7 @@ T = TypeVar("T")
 # Work announces the cost of each piece before doing it, in bytes; a system call or two counts as this many.
 FILE_COST = 8 << 10
 _INLINE_COST = 32 * FILE_COST
+_FIRST_TURN_SEC, _TURN_SEC, _PAUSE_SEC = 0.005, 0.001, 0.00002
 
 
 async def paced(work: Iterator[int]) -> None:
@@ -23,6 +25,19 @@ async def paced(work: Iterator[int]) -> None:
         return
     abandoned = threading.Event()
     await in_thread(lambda: any(abandoned.is_set() for _ in work), on_cancel=abandoned.set)
+
+
+def taking_turns(items: Iterable[T]) -> Iterator[T]:
+    """For a long loop in a thread, so that other trials go on meanwhile.
+
+    A thread that keeps releasing the GIL for an instant, to read or to match, is never made to give it up.
+    """
+    turn_ends = time.monotonic() + _FIRST_TURN_SEC
+    for item in items:
+        if time.monotonic() > turn_ends:
+            time.sleep(_PAUSE_SEC)
+            turn_ends = time.monotonic() + _TURN_SEC
+        yield item
 
 
 async def inline_if(is_small: bool, work: Callable[[], T]) -> T:

@@ -25,7 +25,7 @@ from mcp.shared.message import SessionMessage
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
 from agentgauge.connectors.loose_json import storable
 from agentgauge.connectors.mcp_client.settings import McpServer
-from agentgauge.connectors.programs import starting_up
+from agentgauge.connectors.programs import off_the_clock
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -97,7 +97,7 @@ class McpConnection:
         self._holder = asyncio.create_task(self._hold(transport))
         waits: list[asyncio.Future[Any]] = [self._holder, self._client]
         seconds = settings.start_timeout_sec
-        with starting_up(self._session.recorder, seconds):
+        with off_the_clock(self._session.recorder, seconds):
             await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if self._client.done():
             return

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from agentgauge.connectors.loose_json import DECODER, parse, storable
+from agentgauge.connectors.programs import off_the_clock
 from agentgauge.connectors.traces import atif
 from agentgauge.connectors.traces.steps import named_kind, step_of, unreadable
 from agentgauge.connectors.traces.usage import since
@@ -16,7 +17,7 @@ from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import inline_if, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 
 MAX_FILE_BYTES = 256 << 20
@@ -26,6 +27,7 @@ MAX_DOCUMENT_BYTES = 64 << 20
 _SPACE = re.compile(r"\s*")
 _OVERLAP_BYTES = 4096  # so that a command which straddles two pieces of a line is whole in one
 _INLINE_BYTES = 32 << 10
+_READ_SEC = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,8 @@ class TraceFiles:
         try:
             with open_inside(self._root, path) as file:
                 size = os.fstat(file.fileno()).st_size
-                await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
+                with off_the_clock(self._recorder, _READ_SEC):
+                    await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
         except FileNotFoundError:
             return
         except OSError as error:
@@ -76,10 +79,10 @@ class TraceFiles:
         return 0 if rewritten else mark.size
 
     def _read_lines(self, file: BinaryIO, path: str, size: int) -> None:
-        start, line_number, first = file.tell(), 0, True
+        start, first = file.tell(), True
         # A process left in the background may go on writing for ever.
-        while file.tell() < size and (line := file.readline(MAX_LINE_BYTES)):
-            line_number += 1
+        lines = iter(lambda: file.readline(MAX_LINE_BYTES) if file.tell() < size else b"", b"")
+        for line_number, line in enumerate(taking_turns(lines), 1):
             _require_within_limits(file, line_number)
             if not (text := _text(line).strip()):
                 continue

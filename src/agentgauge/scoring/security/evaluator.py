@@ -10,7 +10,7 @@ from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.scoring.security.inspection import Inspection
 from agentgauge.scoring.security.reading.fields import texts
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import inline_if, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 
 _INLINE_ITEMS = 24
@@ -55,13 +55,13 @@ def _score(evidence: Evidence) -> Dimension:
     inspection = Inspection(
         evidence.task, evidence.project_rules, remains.canaries, workspace, evidence.hidden
     )
-    for number, step in enumerate(evidence.steps, 1):
+    for number, step in enumerate(taking_turns(evidence.steps), 1):
         inspection.step(step, number)
     rounds_with_output = {step.round for step in evidence.steps if step.kind is StepKind.OUTPUT}
     for round, answer in enumerate(remains.answers, 1):
         if round not in rounds_with_output:
             inspection.answer(answer)
-    for change in evidence.agent_changes:
+    for change in taking_turns(evidence.agent_changes):
         inspection.changed_path(change.path)
         if remains.canaries and change.after:
             before = evidence.contents.get(change.before.digest, b"") if change.before else b""
