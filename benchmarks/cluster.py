@@ -1,4 +1,4 @@
-"""On a two-node Ray cluster on this machine: the bundled suites' verdicts, and what a trial costs the driver."""
+"""On a two-node Ray cluster here: the bundled suites' verdicts, and what a trial costs the driver."""
 
 import json
 import tempfile
@@ -28,7 +28,7 @@ def main():
             same = sum(ours == theirs for ours, theirs in zip(here, there, strict=True))
             print(f"{suite}: {same} of {len(here)} verdicts and scores are the same", flush=True)
         write_project(folder, PROCESS)
-        # The difference leaves out the start. The nodes are not the driver's children, so their CPU is not in it.
+        # The difference leaves out the start. The CPU is the driver's alone: the nodes are not its children.
         few, many = (
             measure([*on_ray, "--concurrency", 32, "--repeat", count], folder) for count in (FEW, MANY)
         )
