@@ -192,7 +192,7 @@ def test_sound_tasks_give_no_finding(project):
 
     output = project.cli("audit", "--task", "dictated", "--verbose").stdout
     assert re.search(r"not run +git_history +the workspace holds no git repository", output)
-    assert "No findings in 1 tasks" in output
+    assert "No findings in 1 task (" in output
 
 
 @pytest.mark.parametrize("arguments", [["--task", "none"], ["--repeat", "0"]])

@@ -16,6 +16,7 @@ from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.trial import Trial
+from agentgauge.support.names import quantity
 from agentgauge.support.output import one_line, printable
 
 _MARKS = {
@@ -39,7 +40,8 @@ class _AuditWatcher(TerminalWatcher):
 
     def started(self, plan: RunPlan, done: int) -> None:
         self.say(
-            printable(f"Auditing {plan.suite.name}: {len(plan.tasks)} tasks, sandbox {plan.manifest.sandbox}")
+            printable(f"Auditing {plan.suite.name}: {quantity(len(plan.tasks), 'task')}, ")
+            + f"sandbox {plan.manifest.sandbox}"
         )
 
     def trial_ended(self, trial: Trial) -> None:
@@ -82,7 +84,7 @@ def _summary_lines(report: AuditReport) -> Iterator[str]:
         else "No findings in"
     )
     errors = f", but {summary.errors} probes could not be run" if summary.errors else ""
-    yield f"{found} {summary.tasks} tasks ({summary.trials} trials){errors}."
+    yield f"{found} {quantity(summary.tasks, 'task')} ({quantity(summary.trials, 'trial')}){errors}."
 
 
 @click.command("audit")

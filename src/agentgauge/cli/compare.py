@@ -12,7 +12,7 @@ from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
 from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing
-from agentgauge.support.names import listed
+from agentgauge.support.names import listed, quantity
 from agentgauge.support.output import one_line
 
 _MOST_ROWS = 200
@@ -46,7 +46,7 @@ def _run_row(number: int, run: ComparedRun) -> list[str]:
     notes = [
         run.model,
         run.label and f"[{run.label}]",
-        f"{summary.errors} errors" if summary.errors else None,
+        quantity(summary.errors, "error") if summary.errors else None,
     ]
     return [
         f"#{number} {run.agent}",
@@ -76,12 +76,14 @@ def _cell(cell: Cell | None) -> str:
         return "! error"
     mark = "✔" if cell.passed == cell.trials else "◐" if cell.passed or cell.score else "✗"
     score = "" if cell.score is None else f", {cell.score:.2f}"
-    return f"{mark} {cell.passed}/{cell.trials}{score}" + (f" ({cell.errors} errors)" if cell.errors else "")
+    return f"{mark} {cell.passed}/{cell.trials}{score}" + (
+        f" ({quantity(cell.errors, 'error')})" if cell.errors else ""
+    )
 
 
 def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
     if rate := pairing.pass_rate:
-        yield click.style(f"#{number} against #1, on {rate.tasks} paired tasks", bold=True)
+        yield click.style(f"#{number} against #1, on {quantity(rate.tasks, 'paired task')}", bold=True)
         scores = {"score": pairing.score, **{str(name): it for name, it in pairing.dimensions.items()}}
         rows = [_difference_row("pass rate", rate, rate.tasks, "{:.1%}", "{:+.1%}")]
         rows += [
@@ -110,7 +112,7 @@ def _change_row(name: str, change: Change | None, paired: int, plain: str, signe
     if change is None:
         return [name, "unknown", "", "", ""]
     return [
-        name + (f" ({change.tasks} tasks)" if change.tasks != paired else ""),
+        name + (f" ({quantity(change.tasks, 'task')})" if change.tasks != paired else ""),
         f"{plain.format(change.before)} → {plain.format(change.after)}",
         signed.format(change.difference),
         "",

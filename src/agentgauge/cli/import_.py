@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from agentgauge.support.names import quantity
 from agentgauge.support.output import printable
 from agentgauge.tasks.importers.drafts import Draft, write_tasks
 from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
@@ -37,7 +38,7 @@ def _importer(function: Callable[..., None]) -> click.Command:
 def _write(drafts: Sequence[Draft], out: Path, force: bool) -> None:
     imported = write_tasks(drafts, out, replace=force)
     unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
-    click.echo(printable(f"Imported {imported.written} tasks into {out}{unchanged}."))
+    click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}{unchanged}."))
     click.echo(printable(f"To try them: agentgauge run --agent reference --suite {shlex.quote(str(out))}"))
 
 

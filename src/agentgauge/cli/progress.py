@@ -17,6 +17,7 @@ from agentgauge.cli.errors import report_task_error, warn
 from agentgauge.cli.summary import summary_lines, trial_line
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
+from agentgauge.support.names import quantity
 from agentgauge.support.output import printable
 
 if TYPE_CHECKING:
@@ -85,8 +86,8 @@ class TerminalWatcher(Watcher):
     def announce(self, plan: RunPlan) -> None:
         manifest = plan.manifest
         agent = manifest.agent + (" (a script, not a model)" if manifest.scripted else "")
-        trials = f"{len(plan.tasks)} tasks" + (f" × {manifest.repeat}" if self._repeated else "")
-        state = f", {self._done} trials done before" if plan.resumed else ""
+        trials = quantity(len(plan.tasks), "task") + (f" × {manifest.repeat}" if self._repeated else "")
+        state = f", {quantity(self._done, 'trial')} done before" if plan.resumed else ""
         self.say(printable(f"{agent} on {manifest.suite}: {trials}, sandbox {manifest.sandbox}{state}"))
 
     def trial_ended(self, trial: Trial) -> None:

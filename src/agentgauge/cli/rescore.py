@@ -15,6 +15,7 @@ from agentgauge.cli.run import print_reports
 from agentgauge.config.project import load_project
 from agentgauge.model.trial import Trial
 from agentgauge.store.locate import locate_run
+from agentgauge.support.names import quantity
 
 
 class _RescoreWatcher(TerminalWatcher):
@@ -44,7 +45,7 @@ def command(run: str, as_json: bool, **choices: Any) -> None:
     watcher = _RescoreWatcher(quiet=as_json)
     result = watcher.run(rescore_run(project, locate_run(run, project.results_dir), options, watcher))
     for (task, reason), count in watcher.kept.items():
-        watcher.warn(f"{task}: kept the old score of {count} trial{'s' * (count > 1)}, since {reason}")
+        watcher.warn(f"{task}: kept the old score of {quantity(count, 'trial')}, since {reason}")
     if as_json:
         print_reports([result])
     sys.exit(result.exit_code())

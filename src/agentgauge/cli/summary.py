@@ -14,6 +14,7 @@ from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.stats.reliability import run_statistics
+from agentgauge.support.names import quantity
 from agentgauge.support.output import one_line, printable
 
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
@@ -51,7 +52,7 @@ def usage_text(usage: Usage) -> str:
 
 
 def errors_text(summary: Summary) -> str:
-    return f", and {summary.errors} errors that are not the agent's doing" if summary.errors else ""
+    return f", and {quantity(summary.errors, 'error')} outside the agent's control" if summary.errors else ""
 
 
 def durations_line(durations: Durations, summary: Summary) -> str:

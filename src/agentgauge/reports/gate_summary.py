@@ -7,7 +7,7 @@ from typing import TextIO
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.result import Finding, GateResult, Showing, TaskEvidence
 from agentgauge.reports.markdown_report import markdown_table, markdown_text
-from agentgauge.support.names import listed
+from agentgauge.support.names import listed, quantity
 from agentgauge.support.output import one_line
 
 MOST_LISTED = 50
@@ -31,14 +31,15 @@ def headline(result: GateResult) -> str:
     extra = (
         f" ({result.summary.extra_trials} extra)" if result.summary and result.summary.extra_trials else ""
     )
-    return f"{result.decision.upper()} after {result.trials} trials{extra}"
+    return f"{result.decision.upper()} after {quantity(result.trials, 'trial')}{extra}"
 
 
 def sentences(result: GateResult) -> Iterator[str]:
     baseline = result.baseline
     runs = f"{len(baseline.runs)} runs" if len(baseline.runs) > 1 else f"run {baseline.runs[0]}"
     whose = f" of {baseline.agent}" if baseline.agent else ""
-    yield f"Baseline: {runs}{whose}, with {baseline.trials} trials of the {result.compared} tasks compared."
+    depth = f"{quantity(baseline.trials, 'trial')} of the {quantity(result.compared, 'task')} compared"
+    yield f"Baseline: {runs}{whose}, with {depth}."
     for doubt in result.doubts:
         yield _DOUBTS[doubt].format(max_trials=result.max_trials)
     if result.general_drop and result.general_drop.proven:
@@ -53,7 +54,7 @@ def sentences(result: GateResult) -> Iterator[str]:
     if result.decision == "pass":
         watched = result.compared - len(result.unwatched)
         rest = "; the rest fail too often in the baseline" if result.unwatched else ""
-        yield f"It could have seen any one of {watched} tasks break{rest}."
+        yield f"It could have seen {'any one of ' * (watched != 1)}{quantity(watched, 'task')} break{rest}."
 
 
 def evidence_row(evidence: TaskEvidence) -> tuple[str, str, str, str]:

@@ -99,7 +99,9 @@ def _explanation(dimensions: Dimensions, fault: str | None) -> tuple[str, str]:
         return "outcome", outcome.detail or f"the outcome is {outcome.score}"
     first = min(failed, key=lambda check: not check.guard)
     more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-    return first.id, f"{first.id}: {first.detail}{more}" if first.detail else first.id + more
+    subject, _, rest = first.detail.partition(": ")
+    detail = rest if rest and subject in first.id.split() else first.detail  # the id names the file already
+    return first.id, f"{first.id}: {detail}{more}" if detail else first.id + more
 
 
 def file_fields(task: Task, changes: Sequence[FileChange]) -> dict[str, Any]:

@@ -4,6 +4,10 @@ import difflib
 from collections.abc import Callable, Iterable, Sequence
 
 
+def quantity(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def listed(names: Sequence[str], most: int = 5, spelled: Callable[[str], str] = repr) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(spelled, names[:most])) + more
