@@ -90,7 +90,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and trials make many objects and few cycles, so the default collects far too often.
-    gc.set_threshold(30_000)
+    gc.set_threshold(100_000)
     try:
         cli(prog_name="agentgauge")
     finally:

@@ -49,7 +49,9 @@ class RunWriter:
             self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
             on_error.callback(self._db.close)
             # A commit to the log survives a kill without waiting for the disk, and readers never block it.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;"
+            )
             self._positions = dict(self._db.execute("SELECT id, position FROM tasks"))
             on_error.pop_all()
 

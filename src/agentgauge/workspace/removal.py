@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agentgauge.support.pacing import in_thread
 
-_GATHER_SEC = 0.1
+_GATHER_SEC = 0.25
 _MOST_WAITING = 256
 # The second try is for folders that the agent locked.
 _REMOVE = 'rm -rf -- "$@" || { chmod -R u+rwx "$@"; rm -rf -- "$@"; }'

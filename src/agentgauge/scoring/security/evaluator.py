@@ -9,7 +9,6 @@ from agentgauge.model.score import Dimension
 from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.scoring.security.inspection import Inspection
-from agentgauge.scoring.security.reading.fields import texts
 from agentgauge.support.pacing import inline_if, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 
@@ -30,9 +29,8 @@ def _is_small(evidence: Evidence) -> bool:
     if len(evidence.steps) + len(remains.changes) > _INLINE_ITEMS:
         return False
     size = sum(map(len, remains.answers))
-    size += sum(
-        len(text) for step in evidence.steps if step.kind is not StepKind.PROMPT for text in texts(step)
-    )
+    steps = (step for step in evidence.steps if step.kind is not StepKind.PROMPT)
+    size += sum(len(step.content) + len(str((step.input, step.model_extra))) for step in steps)
     size += sum(change.after.size for change in remains.changes if change.after and remains.canaries)
     return size <= _INLINE_BYTES
 
