@@ -9,11 +9,10 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from io import BufferedReader
+from io import BufferedReader, FileIO
 from pathlib import Path
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_BUFFER_BYTES = 8 << 10  # stated, which spares asking whether the file is a terminal
 
 
 def _names(path: str) -> list[str]:
@@ -63,7 +62,7 @@ def _open(root: Path, path: str, flags: int) -> int:
 
 
 def open_inside(root: Path, path: str) -> BufferedReader:
-    return open(_open(root, path, os.O_RDONLY), "rb", _BUFFER_BYTES)
+    return BufferedReader(FileIO(_open(root, path, os.O_RDONLY)))
 
 
 def read_inside(root: Path, path: str, limit: int) -> bytes:
@@ -76,7 +75,7 @@ def read_inside(root: Path, path: str, limit: int) -> bytes:
 
 def write_inside(root: Path, path: str, content: bytes, *, executable: bool | None = None) -> None:
     """Make or replace a file, and the folders that lead to it."""
-    with open(_open(root, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb", _BUFFER_BYTES) as file:
+    with open(_open(root, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
         file.write(content)
         if executable is not None:
             os.fchmod(file.fileno(), 0o755 if executable else 0o644)
