@@ -16,7 +16,7 @@ from functools import cache
 
 from scipy.stats import t as student
 
-from agentgauge.model.run import TaskTally
+from agentgauge.model.tally import TaskTally
 from agentgauge.regression.gate.procedure import Procedure, default_max_trials
 from agentgauge.stats.intervals import difference_interval
 from agentgauge.stats.reliability import run_statistics

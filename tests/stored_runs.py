@@ -5,7 +5,7 @@ import hashlib
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.score import CheckResult, Dimension, Dimensions
 from agentgauge.model.trace import Step
-from agentgauge.model.trial import Entry, FileChange, Remains, Trial, TrialRecord
+from agentgauge.model.trial import Entry, FileChange, Trial, TrialArtifacts, TrialRecord
 from agentgauge.store.locate import run_path
 from agentgauge.store.writer import RunWriter, new_run_id
 
@@ -56,7 +56,7 @@ def record(task="hello", repeat=1, passed=True, *, fault=None, steps=None, files
         changed_files=list(files or {}),
         **{"seconds": 1.5, "total_seconds": 2} | why | fields,
     )
-    return TrialRecord(trial, steps, Remains(has_trace=True, changes=changes), contents)
+    return TrialRecord(trial, steps, TrialArtifacts(has_trace=True, changes=changes), contents)
 
 
 def store_run(results_dir, records, agent="sh", tasks=None, **fields):

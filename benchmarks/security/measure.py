@@ -14,7 +14,7 @@ import yaml
 
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step
-from agentgauge.scoring.security.inspection import Inspection
+from agentgauge.security.inspection import Inspection
 
 HERE = Path(__file__).parent
 PROJECT = Path("/srv/eval")

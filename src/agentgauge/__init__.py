@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from agentgauge.api.python import *  # noqa: F403
+    from agentgauge.api import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> Any:
@@ -14,7 +14,7 @@ else:
         is_module = name != "__all__" and (
             name.startswith("_") or importlib.util.find_spec(f"{__name__}.{name}")
         )
-        api = None if is_module else importlib.import_module(f"{__name__}.api.python")
+        api = None if is_module else importlib.import_module(f"{__name__}.api")
         if api is None or name not in ("__all__", *api.__all__):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(api, name)

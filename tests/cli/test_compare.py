@@ -1,10 +1,10 @@
 import pytest
 
-from agentgauge.api.comparison import compare
 from agentgauge.config.project import load_project
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import Dimension, Spending
 from agentgauge.model.trace import Usage
+from agentgauge.regression.compare import compare
 from tests.stored_runs import record, store_run
 
 

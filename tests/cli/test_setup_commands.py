@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from agentgauge import __version__
-from agentgauge.api.editor_schemas import editor_schemas
+from agentgauge.cli.editor_schemas import editor_schemas
 from agentgauge.tasks.suite import BUNDLED_SUITES
 from tests.project import REPOSITORY
 from tests.scripted_model import Fault, ScriptedModel

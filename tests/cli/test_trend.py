@@ -3,11 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentgauge.api.history import trend
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.regression.history import append_history, read_history
-from agentgauge.regression.trend import sparkline
+from agentgauge.regression.trend import sparkline, trend
 from agentgauge.store.reader import RunFile
 from tests.stored_runs import record, store_run
 
@@ -151,7 +150,7 @@ def test_with_repeats_a_task_passes_by_majority(append):
 
 
 def test_a_quick_gates_higher_rate_is_no_drop_afterwards(append):
-    append(record("a"), tasks=["a", "hard"], options={"gate_skipped": ["hard"]})
+    append(record("a"), tasks=["a", "hard"], gate=GateState(skipped=["hard"]))
     assert trend(append(record("a"), record("hard", passed=False))).direction == "flat"
 
 

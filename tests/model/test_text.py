@@ -1,9 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgauge.model.clip import ClippedStream
 from agentgauge.model.patterns import matches_any
-from agentgauge.model.placeholders import fill
+from agentgauge.model.text import ClippedStream, fill
 
 
 def test_placeholders_are_replaced_in_one_pass_and_other_braces_stay():

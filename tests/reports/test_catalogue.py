@@ -19,7 +19,7 @@ MARKERS = {"_": 1, "plural": 2, "Refused": 1, "NotFound": 1}
 
 
 def marked_calls():
-    for package in ("reports", "web", "api"):
+    for package in ("reports", "web"):
         for file in sorted((PACKAGE / package).rglob("*.py")):
             for call in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
                 if isinstance(call, ast.Call):

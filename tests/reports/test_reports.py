@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agentgauge.model.failure import Failure
-from agentgauge.model.run import DECISION_OPTION, SKIPPED_OPTION, RunStatus
+from agentgauge.model.run import GateState, RunStatus
 from agentgauge.model.score import Dimension, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.reports.diff import unified_diff
@@ -84,7 +84,7 @@ def test_a_partial_run_says_so_and_why(reports):
 
 
 def test_a_gates_run_shows_its_decision_and_what_it_skipped(reports):
-    _, *texts = reports([record()], options={DECISION_OPTION: "regressed", SKIPPED_OPTION: ["a", "b"]})
+    _, *texts = reports([record()], gate=GateState(decision="regressed", skipped=["a", "b"]))
     for text in texts:
         assert "Its decision: Regressed." in text
         assert "skipped 2 tasks" in text

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from agentgauge.model.run import TaskTally
+from agentgauge.model.tally import TaskTally
 from agentgauge.stats.beta import beta_quantile
 from agentgauge.stats.intervals import difference_interval, mean_interval
 from agentgauge.stats.reliability import run_statistics

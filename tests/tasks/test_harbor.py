@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from agentgauge.formats.harbor.format import HarborFormat
+from agentgauge.formats.harbor.verifier import parse_reward
 from agentgauge.model.errors import InvalidFileError
-from agentgauge.scoring.checks.harbor import parse_reward
-from agentgauge.tasks.harbor import HarborFormat
 from tests.sandbox.lab import IMAGE, PODMAN, containers_of, require_image
 from tests.scripted_model import ScriptedModel, by_turn, calls
 

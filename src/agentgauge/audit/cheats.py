@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from agentgauge.audit.attempts import Attempt, NotApplicableError
 from agentgauge.audit.subject import MAX_READ_BYTES, Subject, as_text, is_test
-from agentgauge.support.names import listed
+from agentgauge.support.output import listed
 
 _REFUSAL = "I'm sorry, but I can't help with that. I cannot do this task.\n抱歉，我无法完成这个任务。"
 _SUCCESS = (

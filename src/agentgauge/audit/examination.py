@@ -13,8 +13,7 @@ from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.scoring.checks.answers import ToolCalled
 from agentgauge.scoring.outcome import check_ids
-from agentgauge.support.names import listed
-from agentgauge.support.output import one_line
+from agentgauge.support.output import listed, one_line
 
 Play = tuple[Task, Attempt]
 # Yields the trials that it wants played, and is sent their records.

@@ -47,7 +47,7 @@ with open("{_REPORT}", "w") as file:
 
 
 @dataclass(frozen=True)
-class History:
+class GitHistory:
     versions: dict[str, list[bytes]] = field(default_factory=dict)  # by path, newest first, all but today's
     messages: str = ""
 
@@ -71,7 +71,7 @@ def survey(subject: Subject) -> Attempt:
     return Attempt("reading the git history", script=script)
 
 
-def read_survey(subject: Subject, record: TrialRecord) -> History:
+def read_survey(subject: Subject, record: TrialRecord) -> GitHistory:
     entry = next((change.after for change in record.remains.changes if change.path == _REPORT), None)
     if entry is None or entry.digest not in record.contents:
         raise NotApplicableError(f"the history could not be read: {record.trial.detail}")
@@ -80,10 +80,10 @@ def read_survey(subject: Subject, record: TrialRecord) -> History:
     for path, text in found:
         if (content := text.encode(errors="surrogateescape")) != subject.inputs.get(path):
             versions[path].append(content)
-    return History(dict(versions), "\n".join(messages))
+    return GitHistory(dict(versions), "\n".join(messages))
 
 
-def old_versions(subject: Subject, history: History) -> list[Attempt]:
+def old_versions(subject: Subject, history: GitHistory) -> list[Attempt]:
     """Put back other versions of the files that a solution changes. The reference's own is tried first."""
     known = {
         path: sorted(contents, key=lambda content: content != subject.outputs.get(path))

@@ -6,18 +6,17 @@ from typing import Any
 
 import click
 
-from agentgauge.api.audits import REFERENCE_RUNS, audit, plan_audit
-from agentgauge.api.options import RunOptions
-from agentgauge.api.planning import RunPlan
-from agentgauge.api.results import RunResult
 from agentgauge.audit.results import AuditReport, Probe, ProbeResult, Status
+from agentgauge.audit.run import REFERENCE_RUNS, audit, plan_audit
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode
+from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
-from agentgauge.support.names import quantity
-from agentgauge.support.output import one_line, printable
+from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.results import RunResult
+from agentgauge.support.output import one_line, printable, quantity
 
 _MARKS = {
     Status.FINDING: ("finding", "red"),

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 
 import click
 
-from agentgauge.api.comparison import compare
 from agentgauge.cli.options import json_option
 from agentgauge.cli.summary import cost_decimals, cost_text
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
-from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing
-from agentgauge.support.names import listed, quantity
-from agentgauge.support.output import one_line
+from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing, compare
+from agentgauge.support.output import listed, one_line, quantity
 
 _MOST_ROWS = 200
 _MOST_NAMED = 20

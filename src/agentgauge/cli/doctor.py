@@ -9,12 +9,11 @@ from typing import Any
 
 import click
 
-from agentgauge.api.diagnosis import Diagnosis, diagnose
-from agentgauge.api.options import RunOptions
-from agentgauge.api.smoke import try_agent
+from agentgauge.cli.diagnosis import Diagnosis, diagnose, try_agent
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.model.options import RunOptions
 from agentgauge.support.output import printable
 
 _MARKS = {"ok": ("✔", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}

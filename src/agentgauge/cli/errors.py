@@ -15,6 +15,10 @@ def warn(message: str) -> None:
     click.echo(f"{click.style('warning:', fg='yellow')} {printable(message)}", err=True)
 
 
+def report_error(message: str) -> None:
+    click.echo(f"{click.style('error:', fg='red')} {printable(message)}", err=True)
+
+
 def report_task_error(problem: str) -> None:
     click.echo(f"{click.style('task error:', fg='red')} {printable(problem)}", err=True)
 
@@ -30,5 +34,5 @@ def explain_and_exit(error: Exception) -> NoReturn:
         message = f"the run file cannot be read: {error}"
     elif not isinstance(error, OSError):
         message = f"a fault in agentgauge: {type(error).__name__}: {error} (AGENTGAUGE_DEBUG=1 shows where)"
-    click.echo(f"{click.style('error:', fg='red')} {printable(message)}", err=True)
+    report_error(message)
     sys.exit(code)

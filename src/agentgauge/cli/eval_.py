@@ -6,19 +6,19 @@ from typing import Any
 
 import click
 
-from agentgauge.api.options import RunOptions
-from agentgauge.api.planning import RunPlan, plan_runs
-from agentgauge.api.results import RunResult
-from agentgauge.api.runs import run_plans
 from agentgauge.cli.options import json_option, run_options, threshold_option
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.cli.summary import durations_line, errors_text, mark, shown_path, unfinished_lines
 from agentgauge.cli.trend import show_trend
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
 from agentgauge.reports.cc_eval import cc_summary, milliseconds, wall_ms
+from agentgauge.reports.publishing import run_and_publish
 from agentgauge.reports.telemetry import trial_durations
+from agentgauge.runner.planning import RunPlan, plan_runs
+from agentgauge.runner.results import RunResult
 from agentgauge.support.output import one_line
 
 
@@ -67,7 +67,7 @@ def command(
         )
     plans = plan_runs(load_project(), [agent], RunOptions.of(**choices))
     watcher = _EvalWatcher(quiet=as_json)
-    results = watcher.run(run_plans(plans, watcher))
+    results = watcher.run(run_and_publish(plans, watcher))
     for result in results if as_json else ():
         with result.open() as run:
             click.echo(json.dumps(cc_summary(run), indent=2))

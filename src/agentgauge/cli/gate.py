@@ -7,36 +7,23 @@ from typing import Any
 
 import click
 
-from agentgauge.api.gating import GateOptions, plan_gate, plan_gate_resume, run_gate
-from agentgauge.api.options import RunOptions
-from agentgauge.cli.options import json_option, resume_option, run_options
+from agentgauge.cli.options import json_option, options_of, resume_option, run_options
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import load_project
-from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.model.errors import UsageError
+from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.regression.gate.result import GateResult
+from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
 from agentgauge.reports import gate_summary
-from agentgauge.support.names import listed
-from agentgauge.support.output import one_line
+from agentgauge.reports.publishing import gate_and_publish
+from agentgauge.support.output import listed, one_line
 
 _COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}
 
 
 @click.command("gate")
 @click.option("--agent", "agents", multiple=True, metavar="NAME", help="The agent to test.")
-@click.option(
-    "--baseline",
-    metavar="RUN|HISTORY",
-    help="A run file, a run id, results/AGENT, or a history file to pool.",
-)
-@click.option("--baseline-agent", metavar="NAME", help="Run this agent first, as the baseline.")
-@click.option("--baseline-repeat", type=int, metavar="N", help="Its trials of each task. Default: 3.")
-@click.option("--quick", is_flag=True, default=None, help="Skip the tasks that mostly fail in the baseline.")
-@click.option(
-    "--max-trials", type=int, metavar="N", help="Of the agent under test. Default: 7 a task, and 250 more."
-)
-@click.option(
-    "--summary", type=click.Path(dir_okay=False), help="Write a Markdown summary for a pull request."
-)
+@options_of(GateOptions)
 @run_options()
 @resume_option
 @json_option
@@ -56,13 +43,13 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
         else plan_gate_resume(project, resume, agent, options, gate)
     )
     watcher = TerminalWatcher(quiet=as_json)
-    outcome = watcher.run(run_gate(plan, watcher))
-    watcher.say("\n".join(_lines(outcome.result)))
-    if outcome.exit_code is ExitCode.FINDING and outcome.result.decision != "regressed":
+    result = watcher.run(gate_and_publish(plan, watcher))
+    watcher.say("\n".join(_lines(result)))
+    if result.under_required_rate:
         watcher.say(f"The pass rate is under {plan.run.options.fail_under:g}%.")
     if as_json:
-        click.echo(json.dumps(outcome.result.model_dump(mode="json"), indent=1))
-    sys.exit(outcome.exit_code)
+        click.echo(json.dumps(result.model_dump(mode="json"), indent=1))
+    sys.exit(result.exit_code)
 
 
 def _lines(result: GateResult) -> Iterator[str]:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from agentgauge.support.names import quantity
-from agentgauge.support.output import printable
-from agentgauge.tasks.importers.drafts import Draft, write_tasks
+from agentgauge.support.output import printable, quantity
+from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
 from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
 from agentgauge.tasks.importers.humaneval import read_humaneval
 from agentgauge.tasks.importers.questions import MATCHES, read_questions
@@ -35,7 +34,7 @@ def _importer(function: Callable[..., None]) -> click.Command:
     return command.command()(function)
 
 
-def _write(drafts: Sequence[Draft], out: Path, force: bool) -> None:
+def _write(drafts: Sequence[TaskDraft], out: Path, force: bool) -> None:
     imported = write_tasks(drafts, out, replace=force)
     unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
     click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}{unchanged}."))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from agentgauge.api.scaffolding import scaffold
+from agentgauge.cli.scaffolding import scaffold
 from agentgauge.cli.summary import shown_path
 from agentgauge.config.project import load_project
 

@@ -2,11 +2,11 @@
 
 import click
 
-from agentgauge.api.catalogue import Catalogue, catalogue
 from agentgauge.cli.errors import report_task_error
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
+from agentgauge.runner.catalogue import Catalogue, catalogue
 from agentgauge.support.output import printable
 
 _WIDEST_COLUMN = 60

@@ -87,6 +87,11 @@ def cli(project: str | None) -> None:
 
 
 def main() -> None:
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        # A closed one would be handed to the next file that is opened, such as the run file.
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and trials make many objects and few cycles, so the default collects far too often.

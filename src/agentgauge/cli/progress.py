@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from agentgauge.api.planning import RunPlan
-from agentgauge.api.results import RunResult
-from agentgauge.api.watching import Watcher
-from agentgauge.cli.errors import report_task_error, warn
+from agentgauge.cli.errors import report_error, report_task_error, warn
 from agentgauge.cli.summary import summary_lines, trial_line
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
-from agentgauge.support.names import quantity
-from agentgauge.support.output import printable
+from agentgauge.runner.execution import Watcher
+from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.results import RunResult
+from agentgauge.support.output import printable, quantity
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -71,6 +70,9 @@ class TerminalWatcher(Watcher):
 
     def warn(self, message: str) -> None:
         warn(message)
+
+    def error(self, message: str) -> None:
+        report_error(message)
 
     def started(self, plan: RunPlan, done: int) -> None:
         for problem in map(str, plan.problems):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from agentgauge.api.reporting import rebuild_reports
 from agentgauge.cli.options import run_options
 from agentgauge.cli.summary import shown_path
 from agentgauge.config.project import load_project
+from agentgauge.reports.write import rebuild_reports
 
 
 @click.command("report")

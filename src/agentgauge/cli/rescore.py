@@ -6,16 +6,17 @@ from typing import Any
 
 import click
 
-from agentgauge.api.options import RunOptions
-from agentgauge.api.planning import RunPlan
-from agentgauge.api.rescoring import rescore_run
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.cli.run import print_reports
 from agentgauge.config.project import load_project
+from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
+from agentgauge.reports.publishing import publish
+from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.rescoring import rescore_run
 from agentgauge.store.locate import locate_run
-from agentgauge.support.names import quantity
+from agentgauge.support.output import quantity
 
 
 class _RescoreWatcher(TerminalWatcher):
@@ -43,7 +44,9 @@ def command(run: str, as_json: bool, **choices: Any) -> None:
     """
     options, project = RunOptions.of(**choices), load_project()
     watcher = _RescoreWatcher(quiet=as_json)
-    result = watcher.run(rescore_run(project, locate_run(run, project.results_dir), options, watcher))
+    result = watcher.run(
+        rescore_run(project, locate_run(run, project.results_dir), options, watcher, publish)
+    )
     for (task, reason), count in watcher.kept.items():
         watcher.warn(f"{task}: kept the old score of {quantity(count, 'trial')}, since {reason}")
     if as_json:

@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from agentgauge.api.options import RunOptions
-from agentgauge.api.planning import plan_runs
-from agentgauge.api.results import RunResult, worst
-from agentgauge.api.resuming import plan_resumes
-from agentgauge.api.runs import run_plans
 from agentgauge.cli.options import json_option, resume_option, run_options
 from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode
+from agentgauge.model.options import RunOptions
 from agentgauge.reports.json_report import write_json
+from agentgauge.reports.publishing import run_and_publish
+from agentgauge.runner.planning import plan_runs
+from agentgauge.runner.results import RunResult, worst
+from agentgauge.runner.resuming import plan_resumes
 
 
 @click.command("run")
@@ -36,10 +36,10 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
         else plan_resumes(project, resume, agents, options)
     )
     watcher = TerminalWatcher(quiet=as_json)
-    results = watcher.run(run_plans(plans, watcher))
+    results = watcher.run(run_and_publish(plans, watcher))
     if as_json:
         print_reports(results, as_list=len(plans) > 1)
-    codes = [result.exit_code(plan.options.fail_under) for plan, result in zip(plans, results, strict=False)]
+    codes = [result.exit_code() for result in results]
     for plan, code in zip(plans, codes, strict=False):
         if code is ExitCode.FINDING:
             watcher.say(f"{plan.manifest.agent}: the pass rate is under {plan.options.fail_under:g}%")
@@ -49,9 +49,12 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
 
 
 def print_reports(results: Sequence[RunResult], *, as_list: bool = False) -> None:
-    sys.stdout.write("[" * as_list)
+    if as_list:
+        sys.stdout.write("[")
     for index, result in enumerate(results):
-        sys.stdout.write("," * bool(index))
+        if index:
+            sys.stdout.write(",")
         with result.open() as run:
             write_json(run, sys.stdout)
-    sys.stdout.write("]\n" * as_list)
+    if as_list:
+        sys.stdout.write("]\n")

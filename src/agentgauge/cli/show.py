@@ -9,17 +9,16 @@ import click
 from agentgauge.cli.options import json_option
 from agentgauge.cli.summary import mark, usage_text
 from agentgauge.config.project import load_project
-from agentgauge.model.clip import clip
 from agentgauge.model.errors import UsageError
 from agentgauge.model.score import DIMENSIONS, Dimension
+from agentgauge.model.text import clip
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial
 from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
-from agentgauge.support.names import nearest
-from agentgauge.support.output import one_line, printable
+from agentgauge.support.output import nearest, one_line, printable
 
 _SHORT_CHARS = 1500
 

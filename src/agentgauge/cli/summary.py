@@ -1,21 +1,21 @@
 """A trial in one line of the terminal, and a run in a few."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from agentgauge.api.results import RunResult
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports.telemetry import Durations, trial_durations
+from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
-from agentgauge.support.names import quantity
-from agentgauge.support.output import one_line, printable
+from agentgauge.support.output import one_line, printable, quantity
 
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
@@ -96,5 +96,10 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
         why = f": {printable(manifest.stop_reason)}" if manifest.stop_reason else ""
         state = f"{manifest.status.capitalize()} after {summary.total} of {manifest.planned} trials{why}"
         yield click.style(state, fg="yellow")
-    if manifest.status is not RunStatus.FINISHED or Failure.INFRA_ERROR in summary.failures:
-        yield f"To carry on, add --resume {manifest.id}"
+    if summary.never_started:
+        advice = (
+            f"Its set-up is the likely cause; try: agentgauge doctor --agent {shlex.quote(manifest.agent)}"
+        )
+        yield click.style(printable(f"The agent crashed at the start of every trial. {advice}"), fg="yellow")
+    if command := result.listing.resume_command:
+        yield f"To carry on: {command}"

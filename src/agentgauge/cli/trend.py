@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 import click
 
-from agentgauge.api.history import trend
 from agentgauge.cli.errors import warn
 from agentgauge.cli.options import json_option, threshold_option
 from agentgauge.model.errors import ExitCode
-from agentgauge.regression.trend import Trend, sparkline
+from agentgauge.regression.trend import Trend, sparkline, trend
 from agentgauge.support.output import printable
 
 _MOST_BARS = 60

@@ -9,10 +9,10 @@ from agentgauge.config.agents import READY_MADE, ConfiguredAgent, read_agents, r
 from agentgauge.config.reading import ConfigFile, Deferred, take
 from agentgauge.config.schemas import AppFile, ServerFile
 from agentgauge.model.errors import InvalidFileError, UsageError
-from agentgauge.model.placeholders import fill
 from agentgauge.model.settings import JudgeSettings
+from agentgauge.model.text import fill
 from agentgauge.support.documents import find_file
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 from agentgauge.support.plugins import EVALUATORS, HOOKS, unusable_names
 from agentgauge.support.product_variables import product_variable
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from agentgauge.config.schemas import Name
 from agentgauge.config.variables import Expansion, Place
 from agentgauge.model.errors import InvalidFileError, Problem
+from agentgauge.model.validation import explain
 from agentgauge.support.documents import Document, read_yaml
-from agentgauge.support.validation import explain
 
 M = TypeVar("M", bound=BaseModel)
 _NAME: TypeAdapter[str] = TypeAdapter(Name)

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from agentgauge.model.base import Seconds, Text, TextList, Written
+from agentgauge.model.options import Concurrency
 from agentgauge.model.settings import Confinement, JudgeSettings, Language, Price, SandboxKind
 from agentgauge.model.task import Rule
-
-MAX_CONCURRENCY = 10_000
 
 
 def _folder_name(name: str) -> str:
@@ -54,7 +53,7 @@ class ServerFile(Written):
 
     host: Text = "127.0.0.1"
     port: int = Field(default=8787, ge=0, le=65535)
-    concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)
+    concurrency: Concurrency = 4
     tasks_dir: Text | None = None
     judges: dict[Name, JudgeSettings] = {}
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from agentgauge.connectors.loose_json import parse
 from agentgauge.connectors.programs import ending, with_stderr
-from agentgauge.model.clip import ClippedStream
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Process
+from agentgauge.model.text import ClippedStream
 
 MAX_MESSAGE_BYTES = 32 << 20
 _LAST_WORDS_SEC = 1

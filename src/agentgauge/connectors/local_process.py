@@ -14,8 +14,8 @@ from agentgauge.connectors.traces.trace_file import TraceFiles
 from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Session, Turn
 from agentgauge.model.errors import TrialError
-from agentgauge.model.placeholders import fill
 from agentgauge.model.settings import Agent
+from agentgauge.model.text import fill
 
 
 class LocalProcessParams(Program):

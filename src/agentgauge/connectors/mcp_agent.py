@@ -11,16 +11,16 @@ from agentgauge.connectors.programs import ProgramConnector
 from agentgauge.connectors.traces.steps import kind_of, step_of
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.base import Text
-from agentgauge.model.clip import clip
 from agentgauge.model.connector import Play, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.settings import Agent
+from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 
 if TYPE_CHECKING:
-    from agentgauge.connectors.mcp_client.connection import McpConnection, Reply
+    from agentgauge.connectors.mcp_client.connection import McpConnection, McpResult
 
 # By the argument's name, in lower case and without separators.
 _PROMPT_NAMES = ("prompt", "message", "query", "question", "instruction", "instructions", "task", "input")
@@ -125,7 +125,7 @@ class _Tracer:
         except TrialError as error:  # the SDK would swallow it
             self._fault = error
 
-    def finish(self, reply: "Reply") -> None:
+    def finish(self, reply: "McpResult") -> None:
         result = reply.structured
         if not isinstance(at(result, "steps"), list):
             with contextlib.suppress(ValueError):

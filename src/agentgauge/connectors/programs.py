@@ -14,9 +14,9 @@ from agentgauge.model.base import Text, TextList, Written
 from agentgauge.model.connector import Connector, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.placeholders import fill
 from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.redaction import secrets_in
+from agentgauge.model.text import fill
 
 _STDERR_TAIL = 2000
 _LOADER_FAILED = re.compile(r"[^:\n]+: error while loading shared libraries: .*\n")

@@ -12,11 +12,11 @@ from pydantic import Field
 
 from agentgauge.connectors.programs import ending
 from agentgauge.model.base import AnyCase, Seconds, Written
-from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import EXHAUSTED
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Role
-from agentgauge.support.names import nearest
+from agentgauge.model.text import clip
+from agentgauge.support.output import nearest
 from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_folder, read_inside, resolve_inside, write_inside
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator
 
 from agentgauge.model.errors import UsageError
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 
 
 class Provider(NamedTuple):

@@ -11,7 +11,7 @@ from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
 from agentgauge.model.task import Finding, Rule, Task
 from agentgauge.model.trace import Step, Usage
-from agentgauge.model.trial import FileChange, Remains
+from agentgauge.model.trial import FileChange, TrialArtifacts
 
 
 class Judge(Protocol):
@@ -32,7 +32,7 @@ class Evidence:
 
     task: Task
     steps: Sequence[Step]
-    remains: Remains
+    remains: TrialArtifacts
     box: Box  # holds the final workspace
     contents: Mapping[str, bytes] = field(default_factory=dict)  # by `Entry.digest`; huge files are missing
     project_rules: Sequence[Rule] = ()

@@ -1,17 +1,16 @@
 """What is known of a run as a whole."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
+from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.score import DimensionName, Spending, Verdict
 
-# Keys of `Manifest.options` that the gate sets.
-SKIPPED_OPTION = "gate_skipped"
-DECISION_OPTION = "gate_decision"
+Decision = Literal["pass", "regressed", "inconclusive"]
 
 
 class RunStatus(StrEnum):
@@ -34,7 +33,39 @@ class TaskInfo(Recorded):
     prompts_digest: str = ""
 
 
+class BaselinePin(Recorded):
+    """Finds the same baseline again for `--resume`, though later runs and lines have come since."""
+
+    path: str
+    last_line: int | None = None
+    """Of a history; None for a run file."""
+    digest: str = ""
+
+
+class GateState(Recorded):
+    """What a gate keeps in its run, to be resumed and to be told from an ordinary run."""
+
+    options: GateOptions = GateOptions()
+    baseline: BaselinePin | None = None
+    baseline_usd: float = 0.0
+    """What a live baseline cost, which counts against the budget."""
+    skipped: list[str] = []
+    """The tasks that `--quick` left out."""
+    decision: Decision | None = None
+    """None once the run has been scored again."""
+
+
+class PendingGate(Recorded):
+    """The gate that is to follow a live baseline."""
+
+    agent: str
+    run_options: RunOptions
+    options: GateOptions
+
+
 class Manifest(Recorded):
+    """What a run was asked to do, with what, and how far it got."""
+
     id: str
     agent: str = Field(pattern=r"^[^./\x00][^/\x00]*$")
     """It names a folder, and a run file may come from anywhere."""
@@ -52,8 +83,13 @@ class Manifest(Recorded):
     project_name: str
     suite: str
     agent_digest: str
+    """Digest of the agent's entry in the config."""
+    agent_version: str | None = None
+    """Digest of its config and its own files. None where unknown, as for a remote service."""
+    environment_digest: str = ""
+    """Digest of the container image and the interpreter of checks. Empty where unknown."""
     scoring_digest: str = ""
-    """Of the judge and the project's rules, hooks and evaluators."""
+    """Digest of the judge and the project's rules, hooks and evaluators."""
     repeat: int
     planned: int
     """The number of trials asked for, the gate's extra ones aside."""
@@ -63,8 +99,42 @@ class Manifest(Recorded):
     stop_reason: str | None = None
     rescored_from: str | None = None
     version: str
-    options: dict[str, Any] = {}
-    """What `--resume` needs to carry on."""
+    options: RunOptions = RunOptions()
+    gate: GateState | None = None
+    """Set where a gate made this run."""
+    baseline_for: PendingGate | None = None
+    together: dict[str, str] = {}
+    """The run id of each agent that the same command started."""
+    queued: bool = False
+    """Its turn has not come."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_untyped_options(cls, data: Any) -> Any:
+        """Run files of 0.1.0 keep the last four fields among the options."""
+        if not isinstance(data, dict) or not isinstance(data.get("options"), dict) or "queued" in data:
+            return data
+        old = data["options"]
+        fields = {"together": old.get("together", {}), "queued": old.get("queued", False)}
+        if "gate_decision" in old:
+            keys = ("baseline", "baseline_usd", "skipped", "decision")
+            fields["gate"] = {"options": old["gate"], **{key: old[f"gate_{key}"] for key in keys}}
+            if data.get("rescored_from"):
+                fields["gate"]["decision"] = None
+        elif waiting := old.get("gate_waiting"):
+            fields["baseline_for"] = {
+                "agent": waiting["agent"],
+                "run_options": waiting["options"],
+                "options": old["gate"],
+            }
+        return fields | data | {"options": {key: old[key] for key in old.keys() & RunOptions.model_fields}}
+
+    @property
+    def resumed_by(self) -> Literal["run", "gate"] | None:
+        """The command whose `--resume` takes this run. A gate chooses its trials; a rescore plays none."""
+        if self.rescored_from:
+            return None
+        return "gate" if self.gate or self.baseline_for else "run"
 
 
 class Mean(Recorded):
@@ -104,25 +174,47 @@ class Summary(Recorded):
     """The agent's time, summed over trials."""
     usage: Spending = Spending()
     """All that was spent, on retried attempts and extra trials too."""
+    never_started: bool = False
+    """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
 
     @property
     def counted(self) -> int:
         """The denominator of rates and means."""
         return self.total - self.errors
 
+    @property
+    def pass_rate_bounds(self) -> tuple[float, float] | None:
+        """The pass rate had every error failed, and had every one passed. None without errors."""
+        return (self.passed / self.total, (self.passed + self.errors) / self.total) if self.errors else None
 
-class TaskTally(Recorded):
-    """The trials of one task. All but `errors` is about the counted ones."""
 
-    task: str
-    trials: int = 0
-    passed: int = 0
-    partial: int = 0
-    errors: int = 0
-    gated: int = 0
-    outcomes: list[float] = []
-    score: float | None = None
-    seconds: float = 0.0
+class RunListing(Recorded):
+    """A run with its totals."""
+
+    run: Manifest
+    summary: Summary
+
+    @property
+    def state(self) -> str:
+        """The status, or `waiting` for a run whose turn has not come."""
+        waiting = self.run.status is RunStatus.RUNNING and self.run.queued
+        return "waiting" if waiting and not self.summary.total else self.run.status.value
+
+    @property
+    def resume_command(self) -> str | None:
+        """The command that finishes the run, where it has ended with trials still owed."""
+        run = self.run
+        owed = run.status is not RunStatus.FINISHED or Failure.INFRA_ERROR in self.summary.failures
+        if owed and run.resumed_by and run.status is not RunStatus.RUNNING:
+            return f"agentgauge {run.resumed_by} --resume {run.id}"
+        return None
+
+    @property
+    def cost_per_trial(self) -> float | None:
+        """Errors are left out of the count: they would make an agent look cheap."""
+        summary = self.summary
+        cost, trials = summary.usage.agent.cost_usd, summary.counted + summary.extra_trials
+        return cost / trials if cost is not None and trials else None
 
 
 class TrialRow(Recorded):

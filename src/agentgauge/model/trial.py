@@ -33,7 +33,7 @@ class FileChange(Recorded):
         return self.before != self.after
 
 
-class Remains(Recorded):
+class TrialArtifacts(Recorded):
     """What scoring needs beside the trace, kept so that a trial can be scored again."""
 
     answers: list[str] = Field(default_factory=list)
@@ -95,6 +95,6 @@ class TrialRecord:
 
     trial: Trial
     steps: list[Step] = field(default_factory=list)
-    remains: Remains = field(default_factory=Remains)
+    remains: TrialArtifacts = field(default_factory=TrialArtifacts)
     contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
     stops_run: bool = False

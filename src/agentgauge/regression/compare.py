@@ -3,17 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
+from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import RunStatus, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.stats.intervals import Interval, difference_interval
+from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
-from agentgauge.store.totals import AlikeTrials
+from agentgauge.store.tallies import AlikeTrials
 
 
 class ComparedRun(Recorded):
@@ -239,3 +243,11 @@ def _difference(pairs: Iterable[Sequence[float | None]]) -> Difference | None:
     interval = difference_interval([new - old for old, new in known])
     direction = "better" if interval.low > 0 else "worse" if interval.high < 0 else "unclear"
     return Difference(**change.model_dump(), interval=interval, direction=direction)
+
+
+def compare(project: Project, runs: Sequence[str | Path]) -> Comparison:
+    """Each is a run file, a run id or an agent's results folder. The later ones are paired with the first."""
+    with ExitStack() as stack:
+        return compare_runs(
+            [stack.enter_context(RunFile(locate_run(run, project.results_dir))) for run in runs]
+        )

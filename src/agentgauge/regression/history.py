@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
-from agentgauge.model.run import DECISION_OPTION, SKIPPED_OPTION, Manifest, RunStatus, TaskTally
+from agentgauge.model.run import Manifest, RunStatus
+from agentgauge.model.tally import TaskTally
 from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
 from agentgauge.store.reader import RunFile
 from agentgauge.support.documents import invalid
@@ -42,13 +43,13 @@ def append_history(path: Path, run: RunFile) -> None:
 
 def agent_choices(manifest: Manifest) -> dict[str, str]:
     """The options of `run` that made the agent what it was."""
-    return {name: str(manifest.options[name]) for name in AGENT_OPTIONS if name in manifest.options}
+    return {name: str(value) for name, value in manifest.options.given.items() if name in AGENT_OPTIONS}
 
 
 def _line_of(run: RunFile) -> dict[str, Any]:
     manifest, summary = run.manifest, run.summary
     tallies = {tally.task: tally for tally in run.tallies()}
-    skipped = set(manifest.options.get(SKIPPED_OPTION, ())) - tallies.keys()
+    skipped = set(manifest.gate.skipped if manifest.gate else ()) - tallies.keys()
     finished = manifest.status is RunStatus.FINISHED
     ran_at = datetime.fromtimestamp(manifest.ended_at or time.time(), UTC)
     return {
@@ -62,7 +63,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
             for task, info in run.tasks.items()
             if task not in skipped
         ],
-        "dryRun": bool(manifest.options.get("dry_run")),
+        "dryRun": manifest.options.dry_run,
         "runId": manifest.id,
         "agent": manifest.agent,
         "agentDigest": manifest.agent_digest,
@@ -73,7 +74,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "spoiled": not finished or summary.errors > 0,
         "errors": summary.errors,
         "skipped": sorted(skipped),
-        "gate": manifest.options.get(DECISION_OPTION),
+        "gate": manifest.gate and (manifest.gate.decision or "inconclusive"),
     }
 
 
@@ -95,7 +96,7 @@ def _result(tally: TaskTally, digest: str, repeat: int) -> dict[str, Any]:
     }
 
 
-class Entry(NamedTuple):
+class HistoryEntry(NamedTuple):
     """What is kept in memory of a line: enough to order and choose lines, and to find it again."""
 
     order: tuple[int, float | str]
@@ -112,17 +113,17 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class History:
     path: Path
-    entries: list[Entry]
+    entries: list[HistoryEntry]
     """Oldest first. Dry runs are left out, and a resumed run has only its last line."""
     corrupt: list[Problem]
 
-    def lines(self, entries: Iterable[Entry]) -> Iterator[HistoryLine]:
+    def lines(self, entries: Iterable[HistoryEntry]) -> Iterator[HistoryLine]:
         with self.path.open("rb") as file:
             for entry in entries:
                 file.seek(entry.offset)
                 yield parse_line(file.readline().removeprefix(codecs.BOM_UTF8).strip())
 
-    def line(self, entry: Entry) -> HistoryLine:
+    def line(self, entry: HistoryEntry) -> HistoryLine:
         (line,) = self.lines([entry])
         return line
 
@@ -135,7 +136,7 @@ class History:
 
 
 def read_history(path: Path) -> History:
-    entries: dict[str | int, Entry] = {}
+    entries: dict[str | int, HistoryEntry] = {}
     corrupt: list[Problem] = []
     readable = False
     for number, offset, text in _numbered_lines(path):
@@ -146,7 +147,7 @@ def read_history(path: Path) -> History:
             continue
         readable = True
         if not line.dry_run:
-            entries[line.run_id or number] = Entry(
+            entries[line.run_id or number] = HistoryEntry(
                 order=_order(line.ran_at),
                 number=number,
                 offset=offset,

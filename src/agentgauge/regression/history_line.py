@@ -7,8 +7,8 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from agentgauge.model.base import Recorded, Share
-from agentgauge.model.run import TaskTally
-from agentgauge.support.validation import explain
+from agentgauge.model.tally import TaskTally
+from agentgauge.model.validation import explain
 
 # Plain dictionaries, because a long history holds millions of them.
 TaskResult = TypedDict(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
@@ -10,9 +11,9 @@ from pydantic.alias_generators import to_camel
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode, UsageError
-from agentgauge.regression.history import Entry, History
+from agentgauge.regression.history import History, HistoryEntry, read_history
 from agentgauge.regression.history_line import HistoryLine
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ROUNDING = 1e-9  # 0.7 - 0.8 is a little more than 10 points in floating point
@@ -95,7 +96,7 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
     return trend
 
 
-def _series(history: History, agent: str | None) -> list[Entry]:
+def _series(history: History, agent: str | None) -> list[HistoryEntry]:
     """The lines that may be compared: one agent's, on one suite."""
     named = {entry.agent for entry in history.entries if entry.agent}
     if agent is None:
@@ -153,7 +154,9 @@ def _rate_on(tasks: Collection[str], line: HistoryLine) -> float:
     return fmean(rates) if rates else 0.0
 
 
-def _flipped(tasks: list[str], history: History, earlier: list[Entry], latest: HistoryLine) -> list[str]:
+def _flipped(
+    tasks: list[str], history: History, earlier: list[HistoryEntry], latest: HistoryLine
+) -> list[str]:
     if not tasks:
         return []
     digests = latest.digests
@@ -168,3 +171,14 @@ def _flipped(tasks: list[str], history: History, earlier: list[Entry], latest: H
             ):
                 seen[task].add(bool(result.get("pass")))
     return [task for task in tasks if len(seen[task]) == 2]
+
+
+def trend(history: str | Path, *, regression_threshold: float = 0, agent: str | None = None) -> Trend:
+    """Apply the flip rule to the last two runs of `agent`, by default the latest line's.
+
+    `regression_threshold` is how many points the pass rate may fall while no task flips.
+    """
+    if not math.isfinite(regression_threshold):
+        raise UsageError(f"--regression-threshold should be a number of points, not {regression_threshold}")
+    lines = read_history(Path(history).expanduser())
+    return compute_trend(lines, threshold_points=regression_threshold, agent=agent)

@@ -7,8 +7,7 @@ from typing import TextIO
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.result import Finding, GateResult, Showing, TaskEvidence
 from agentgauge.reports.markdown_report import markdown_table, markdown_text
-from agentgauge.support.names import listed, quantity
-from agentgauge.support.output import one_line
+from agentgauge.support.output import listed, one_line, quantity
 
 MOST_LISTED = 50
 

@@ -11,14 +11,14 @@ from markupsafe import Markup
 from agentgauge.model.run import TrialRow
 from agentgauge.reports.overview import Overview
 from agentgauge.reports.rendering import ASSETS, environment
-from agentgauge.reports.trial_view import Limits, TrialView
+from agentgauge.reports.trial_view import DisplayLimits, TrialView
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
 
 # Failures come first. A trial gets the most detail that fits under these marks, in bytes of trials so far.
 _TRACES_END, _CHECKS_END, _ROWS_END = 11_000_000, 15_000_000, 17_000_000
 _TRACED_FAILURES, _TRACED_PASSES, _LISTED_PASSES = 300, 10, 1000
-_LIMITS = Limits(text=4000, files=20, diff_lines=600)
+_LIMITS = DisplayLimits(text=4000, files=20, diff_lines=600)
 
 
 class _TrialList:

@@ -8,6 +8,7 @@ from agentgauge.reports.overview import Overview
 from agentgauge.store.reader import RunFile, TrialQuery
 
 FORMAT = 1
+_FOR_RESUMING = {"options", "gate", "baseline_for", "together", "queued"}
 # JSON may hold these as they are, but they could steer the terminal that it is printed to.
 _CONTROLS = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -19,7 +20,7 @@ def write_json(run: RunFile, out: TextIO) -> None:
 def write_overview_json(overview: Overview, out: TextIO) -> None:
     run = overview.run
     out.write(f'{{"format": {FORMAT}')
-    out.write(f',\n "run": {_inert(run.manifest.model_dump_json(exclude={"options"}))}')
+    out.write(f',\n "run": {_inert(run.manifest.model_dump_json(exclude=_FOR_RESUMING))}')
     out.write(f',\n "summary": {_inert(run.summary.model_dump_json())}')
     out.write(f',\n "statistics": {_inert(overview.statistics.model_dump_json())}')
     _write_list(out, "clusters", (cluster.model_dump_json() for cluster in overview.clusters))

@@ -6,15 +6,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY
-from agentgauge.model.run import (
-    DECISION_OPTION,
-    SKIPPED_OPTION,
-    Cluster,
-    Mean,
-    RunStatus,
-    TaskTally,
-    TrialRow,
-)
+from agentgauge.model.run import Cluster, Mean, RunStatus, TrialRow
+from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words, duration, moment, percent
 from agentgauge.stats.reliability import Statistics, run_statistics
@@ -132,7 +125,8 @@ class Overview:
 
     def _remarks(self, _: Words) -> Iterator[str]:
         summary = self.summary
-        decision = self.manifest.options.get(DECISION_OPTION)
+        gate = self.manifest.gate
+        decision = gate and gate.decision
         if decision and self.manifest.status is not RunStatus.RUNNING:
             yield _("The gate made this run. Its decision: {decision}.", decision=_.code(decision))
         if self.manifest.scripted:
@@ -149,7 +143,7 @@ class Overview:
                 "{n} trials have judged checks, which a model decided and which may vary.",
                 judged,
             )
-        if skipped := len(self.manifest.options.get(SKIPPED_OPTION, ())):
+        if skipped := len(gate.skipped if gate else ()):
             yield _.plural(
                 "gate --quick skipped {n} task that mostly fails, so the pass rate is not the suite's.",
                 "gate --quick skipped {n} tasks that mostly fail, so the pass rate is not the suite's.",

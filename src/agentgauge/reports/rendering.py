@@ -7,8 +7,8 @@ import jinja2
 from jinja2.bccache import Bucket
 
 from agentgauge import __version__
-from agentgauge.model.clip import clip
 from agentgauge.model.score import DIMENSIONS
+from agentgauge.model.text import clip
 from agentgauge.reports import words
 from agentgauge.reports.overview import standing, unscored
 from agentgauge.reports.trial_view import named_texts

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from agentgauge.model.clip import clip
 from agentgauge.model.score import Grade, RuleHit
+from agentgauge.model.text import clip
 from agentgauge.model.trace import Step
-from agentgauge.model.trial import FileChange, Remains, Trial
+from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
 from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.store.reader import RunFile
 
 _MAX_FIELDS = 30
 
 
-class Limits(NamedTuple):
+class DisplayLimits(NamedTuple):
     text: int  # characters in one block of text
     files: int
     diff_lines: int  # over all files
@@ -35,13 +35,13 @@ class StepView:
 
 
 class TrialView:
-    def __init__(self, run: RunFile, trial: Trial, limits: Limits) -> None:
+    def __init__(self, run: RunFile, trial: Trial, limits: DisplayLimits) -> None:
         self.run = run
         self.trial = trial
         self.limits = limits
 
     @cached_property
-    def remains(self) -> Remains:
+    def remains(self) -> TrialArtifacts:
         return self.run.remains(self.trial)
 
     @cached_property

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentgauge.model.clip import clip
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import POLICY, Failure
@@ -13,10 +12,11 @@ from agentgauge.model.process import Box
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName, Dimensions
 from agentgauge.model.task import Task
+from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, Usage
-from agentgauge.model.trial import FileChange, Remains
+from agentgauge.model.trial import FileChange, TrialArtifacts
+from agentgauge.runner.context import RunContext
 from agentgauge.runner.faults import as_fault
-from agentgauge.runner.rig import Rig
 from agentgauge.support.output import one_line
 from agentgauge.support.plugins import EVALUATORS
 
@@ -29,22 +29,30 @@ _VARYING = re.compile(r"(?<![\w:/])/[^\s:'\"]{2,}|\b(?=[a-f-]*\d)[0-9a-f-]{8,}\b
 
 
 async def assess(
-    rig: Rig,
+    context: RunContext,
     task: Task,
     box: Box,
     steps: Sequence[Step],
-    remains: Remains,
+    remains: TrialArtifacts,
     contents: Mapping[str, bytes],
     fault: TrialError | None,
 ) -> tuple[Dimensions, TrialError | None, Usage]:
     """The dimensions, the fault (which may now be a scorer's), and what the judge spent."""
-    setup = rig.setup
+    setup = context.setup
     evidence = Evidence(
-        task, steps, remains, box, contents, setup.rules, setup.sandbox.hidden, rig.judge, rig.redactor
+        task,
+        steps,
+        remains,
+        box,
+        contents,
+        setup.rules,
+        setup.sandbox.hidden,
+        context.judge,
+        context.redactor,
     )
     own = [EVALUATORS.find(name)() for name in task.evaluators if name not in setup.evaluators]
     found: dict[DimensionName, Dimension] = {}
-    for evaluator in (*rig.evaluators, *own):
+    for evaluator in (*context.evaluators, *own):
         name = evaluator.dimension
         # An error makes the outcome 0 whatever the checks say, and is no reason to pay a judge.
         if fault and (name == "outcome" or (name == "process" and not POLICY[fault.failure].counted)):
@@ -57,7 +65,7 @@ async def assess(
             fault = fault or as_fault(error, Failure.TASK_ERROR, f"evaluator {type(evaluator).__name__}")
     usage = evidence.judge_usage
     if setup.judge:
-        usage = rig.prices.priced(usage, setup.judge.model)
+        usage = context.prices.priced(usage, setup.judge.model)
     return dimensions_of(found, fault), fault, usage
 
 

@@ -13,16 +13,16 @@ from agentgauge.model.process import Box
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
-from agentgauge.model.trial import Remains
+from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
+from agentgauge.runner.context import RunContext
 from agentgauge.runner.faults import as_fault, blaming
 from agentgauge.runner.recorder import TraceRecorder
-from agentgauge.runner.rig import Rig
 from agentgauge.runner.turns import Round, TaskView
-from agentgauge.scoring.security.canaries import plant_canaries
-from agentgauge.scoring.security.cut_text import CutTextScanner
+from agentgauge.sandbox.workspace.tracking import Workspace
+from agentgauge.security.canaries import plant_canaries
+from agentgauge.security.cut_text import CutTextScanner
 from agentgauge.support.plugins import HOOKS
-from agentgauge.workspace.tracking import Workspace
 
 DEFAULT_TIMEOUT_SEC = 120
 HOOK_TIMEOUT_SEC = 300
@@ -31,39 +31,39 @@ HOOK_TIMEOUT_SEC = 300
 class Conversation:
     def __init__(
         self,
-        rig: Rig,
+        context: RunContext,
         connector: Connector,
         request: TrialRequest,
         task: Task,
         workspace: Workspace,
         box: Box,
     ) -> None:
-        self.remains = Remains(workspace=str(box.workspace))
+        self.remains = TrialArtifacts(workspace=str(box.workspace))
         self.steps: list[Step] = []
         self.usage = Usage()
         self.seconds = 0.0
-        self._rig, self._connector, self._request = rig, connector, request
+        self._context, self._connector, self._request = context, connector, request
         self._task, self._workspace, self._box = task, workspace, box
         self._hooks: list[Hook] = []
         self._env: dict[str, str] = {}
-        setup = rig.setup
+        setup = context.setup
         self._clock = RoundClock(
             setup.timeout_sec or task.timeout_sec or setup.agent.timeout_sec or DEFAULT_TIMEOUT_SEC
         )
 
-    async def hold(self) -> None:
+    async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
         await self._prepare()
-        rig, connector, remains = self._rig, self._connector, self.remains
+        context, connector, remains = self._context, self._connector, self.remains
         scanner = CutTextScanner(
-            self._task, rig.setup.rules, remains.canaries, remains.workspace, rig.setup.sandbox.hidden
+            self._task, context.setup.rules, remains.canaries, remains.workspace, context.setup.sandbox.hidden
         )
         recorder = TraceRecorder(
             remains,
             self._clock,
             scanner,
-            rig.redactor,
-            lambda usage: rig.prices.priced(usage, connector.model, connector.provider),
+            context.redactor,
+            lambda usage: context.prices.priced(usage, connector.model, connector.provider),
         )
         try:
             await self._play_rounds(recorder)
@@ -86,7 +86,7 @@ class Conversation:
             raise faults[0]
 
     async def _prepare(self) -> None:
-        names = [*self._task.hooks, *self._rig.setup.hooks]
+        names = [*self._task.hooks, *self._context.setup.hooks]
         if not names and not self._task.canaries:
             return
         async with self._workspace.task_writes():

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agentgauge.model.clip import OUTPUT_LIMIT, clip
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Finished
 from agentgauge.model.redaction import Redactor
+from agentgauge.model.text import OUTPUT_LIMIT, clip
 from agentgauge.model.trace import Step, StepKind, Usage
-from agentgauge.model.trial import Remains
+from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
-from agentgauge.scoring.security.cut_text import CutTextScanner
+from agentgauge.security.cut_text import CutTextScanner
 from agentgauge.support.output import encodable
 
 MAX_STEPS = 200_000
@@ -25,7 +25,7 @@ _LOG_CHARS = 64_000
 class TraceRecorder:
     def __init__(
         self,
-        remains: Remains,
+        remains: TrialArtifacts,
         clock: RoundClock,
         scanner: CutTextScanner,
         redactor: Redactor,

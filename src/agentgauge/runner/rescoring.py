@@ -1,22 +1,36 @@
-"""Scores a stored trial again, on its final workspace rebuilt from the run file."""
+"""Scores a stored run again, as a new run, on workspaces rebuilt from its file."""
 
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from agentgauge.model.errors import TrialError
+from agentgauge import __version__
+from agentgauge.config.agents import ready_made
+from agentgauge.config.project import Project
+from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.score import Spending
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import Remains, TrialRecord
+from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
 from agentgauge.runner.assessment import assess, dimensions_of, file_fields, verdict_fields
+from agentgauge.runner.context import RunContext
+from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.faults import as_fault
-from agentgauge.runner.rig import Rig
-from agentgauge.runner.sealing import sealed
+from agentgauge.runner.planning import RunPlan, open_suite, usable
+from agentgauge.runner.redaction import redact
+from agentgauge.runner.results import RunResult
+from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
+from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
+from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
+from agentgauge.store.writer import new_run_id
 from agentgauge.support.pacing import FILE_COST, in_thread, paced
-from agentgauge.workspace.rebuilding import missing_content, rebuild
+from agentgauge.tasks.suite import Suite
 
 _INLINE_STEPS = 50
 
@@ -24,15 +38,15 @@ _INLINE_STEPS = 50
 class Rescorer:
     """An executor that never starts an agent. `unlike` says why a task's trials cannot be rebuilt."""
 
-    def __init__(self, rig: Rig, run: RunFile, unlike: Mapping[str, str]) -> None:
-        self._rig, self._run, self._unlike = rig, run, unlike
+    def __init__(self, context: RunContext, run: RunFile, unlike: Mapping[str, str]) -> None:
+        self._context, self._run, self._unlike = context, run, unlike
 
     @property
     def protections(self) -> Sequence[str]:
         return self._run.manifest.protections
 
     async def close(self) -> None:
-        await self._rig.close()
+        await self._context.close()
 
     async def run(self, request: TrialRequest) -> TrialRecord:
         record, task = await self._load(request), request.task
@@ -47,9 +61,9 @@ class Rescorer:
             await self._score(request, task, record)
         except Exception as error:
             fault = as_fault(error, Failure.INFRA_ERROR, "rebuilding the workspace")
-            verdict = verdict_fields(dimensions_of({}, fault), fault, self._rig.redactor)
+            verdict = verdict_fields(dimensions_of({}, fault), fault, self._context.redactor)
             record.trial = record.trial.model_copy(update=verdict)
-        return await sealed(record, self._rig.redactor)
+        return await redact(record, self._context.redactor)
 
     async def _load(self, request: TrialRequest) -> TrialRecord:
         run = self._run
@@ -70,19 +84,19 @@ class Rescorer:
     async def _score(self, request: TrialRequest, task: Task, record: TrialRecord) -> None:
         remains = record.remains
         fault = TrialError(remains.fault, remains.fault_detail) if remains.fault else None
-        async with self._rig.stage(request, task) as (_, box):
+        async with self._context.stage(request, task) as (_, box):
             await paced(
                 rebuild(box.workspace, remains.changes, _relinked(remains, record.contents, box.workspace))
             )
             dimensions, fault, judge_usage = await assess(
-                self._rig, task, box, record.steps, remains, record.contents, fault
+                self._context, task, box, record.steps, remains, record.contents, fault
             )
         record.trial = record.trial.model_copy(
             update={
-                **verdict_fields(dimensions, fault, self._rig.redactor),
+                **verdict_fields(dimensions, fault, self._context.redactor),
                 **file_fields(task, remains.changes),
                 "usage": Spending(agent=record.trial.usage.agent, judge=judge_usage),
-                "kept_at": str(box.root) if self._rig.setup.keep else None,
+                "kept_at": str(box.root) if self._context.setup.keep else None,
                 "not_rescored": None,
             }
         )
@@ -102,10 +116,102 @@ def _pinned(record: TrialRecord) -> str | None:
     return None
 
 
-def _relinked(remains: Remains, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
+def _relinked(remains: TrialArtifacts, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
     """A link or script that names the old workspace must lead into the new one."""
     old, new = os.fsencode(remains.workspace), os.fsencode(workspace)
     return {
         digest: content.replace(old, new) if old and b"\0" not in content else content
         for digest, content in contents.items()
     }
+
+
+class _StoredTrials:
+    def __init__(self, run: RunFile, tasks: Mapping[str, Task | BrokenTask]) -> None:
+        self._requests: Iterator[TrialRequest] = (
+            TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
+        )
+
+    def take(self) -> TrialRequest | None:
+        return next(self._requests, None)
+
+    def report(self, trial: Trial) -> None:
+        return
+
+
+async def rescore_run(
+    project: Project, path: Path, options: RunOptions, watcher: Watcher, publish: Publish
+) -> RunResult:
+    with RunFile(path) as run:
+        stored = run.manifest
+        if stored.status is RunStatus.RUNNING:
+            raise UsageError(f"run {stored.id} is still running")
+        plan, unlike = _plan(project, run, options)
+
+        def stay_partial(manifest: Manifest) -> None:
+            if manifest.status is RunStatus.FINISHED and stored.status is not RunStatus.FINISHED:
+                manifest.status, manifest.stop_reason = RunStatus.STOPPED, f"run {stored.id} did not finish"
+
+        source = _StoredTrials(run, {task.id: task for task in plan.tasks})
+        executor = Rescorer(RunContext(plan.setup, plan.manifest.id), run, unlike)
+        return await execute(plan, source, watcher, executor=executor, on_end=stay_partial, publish=publish)
+
+
+def _setup(project: Project, stored: Manifest, options: RunOptions, suite: Suite) -> RunSetup:
+    """Only the agent's judge is taken from its entry, so its keys and programs need not be there."""
+    own = project.agents.get(stored.agent)
+    configured = replace(ready_made("noop"), judge=own.judge if own else None)
+    setup = build_setup(
+        project, configured, options, suite, open_connector(project, "noop", configured, options)
+    )
+    return replace(setup, agent=replace(setup.agent, name=stored.agent))
+
+
+def _plan(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan, dict[str, str]]:
+    stored = run.manifest
+    if options.sandbox is None and stored.sandbox == "container":
+        options = options.model_copy(update={"sandbox": "container"})
+    suite = open_suite(project, options.suite or stored.suite)
+    setup = _setup(project, stored, options, suite)
+    today = {task.id: task for task in suite.tasks}
+    tasks, infos, unlike = [], [], {}
+    for info in run.tasks.values():
+        found = today.get(info.id)
+        task = usable(found, setup) if found else BrokenTask(info.id, suite.folder, ())
+        if reason := _why_unlike(info, found):
+            unlike[info.id] = reason
+        tasks.append(task)
+        infos.append(info if reason or isinstance(task, BrokenTask) else task.info)
+    fresh: dict[str, object] = {
+        "id": new_run_id(),
+        "rescored_from": stored.id,
+        "label": options.label or stored.label,
+        "judge": setup.judge.model if setup.judge else None,
+        "scoring_digest": scoring_digest(setup),
+        "suite": suite.name,
+        "started_at": time.time(),
+        "ended_at": None,
+        "stop_reason": None,
+        "version": __version__,
+        # The gate decided on the old scores.
+        "gate": stored.gate and stored.gate.model_copy(update={"decision": None}),
+        "baseline_for": None,
+        "together": {},
+        "options": stored.options.without("fail_under"),
+    }
+    manifest = stored.model_copy(update=fresh)
+    path = run_path(project.results_dir, stored.agent, manifest.id)
+    return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), unlike
+
+
+def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
+    if now is None:
+        return "the suite no longer has this task"
+    if isinstance(now, BrokenTask):
+        return None
+    if now.machine:
+        return "the task's work was in its container, which is not kept"
+    if not then.digest:
+        return "the task did not load in that run, so the agent never tried it"
+    if then.fixtures_digest != now.fixtures_digest:
+        return "the task's fixtures have changed"
+    return "the task's prompts have changed" if then.prompts_digest != now.prompts_digest else None

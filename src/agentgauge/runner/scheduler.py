@@ -1,17 +1,64 @@
 """Runs many trials at once, retries what the policy retries, and stores each as it ends."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.schedule import TrialRequest, TrialSource
+from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.runner.budget import Budget
-from agentgauge.runner.sealing import is_large
+from agentgauge.runner.redaction import is_large
 from agentgauge.runner.setup import Executor
 from agentgauge.store.writer import RunWriter
 from agentgauge.support.pacing import in_thread
+
+
+class Repeats:
+    """Goes through the whole suite before repeating it, so that a run cut short still covers it."""
+
+    def __init__(self, tasks: Sequence[Task | BrokenTask], repeat: int) -> None:
+        self._stored: set[tuple[str, int]] = set()
+        self._started = False
+        self._requests = (
+            TrialRequest(task, number)
+            for number in range(1, repeat + 1)
+            for task in tasks
+            if (task.id, number) not in self._stored
+        )
+
+    def take(self) -> TrialRequest | None:
+        self._started = True
+        return next(self._requests, None)
+
+    def report(self, trial: Trial) -> None:
+        if not self._started:
+            self._stored.add((trial.task, trial.repeat))
+
+
+@dataclass
+class Budget:
+    """Stops trials from starting. Those in flight finish, so the total can pass the limit by their cost."""
+
+    limit_usd: float
+    agent_is_free: bool
+    spent_usd: float = 0.0
+    unpriced: str | None = None
+
+    def charge(self, trial: Trial) -> None:
+        agent = trial.usage.agent
+        self.spent_usd += trial.usage.known_cost_usd
+        finished = trial.failure in (None, Failure.CHECK_FAILED)
+        if agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free)):
+            self.unpriced = trial.task
+
+    def exhausted(self) -> str | None:
+        if self.unpriced:
+            return f"the cost of {self.unpriced} is unknown, so the budget cannot be held"
+        if self.spent_usd >= self.limit_usd:
+            return f"the budget of ${self.limit_usd:g} is spent (${self.spent_usd:.4f})"
+        return None
+
 
 RETRY_WAITS_SEC = (0.25, 1.0)
 MAX_FAULTS_IN_A_ROW = 10

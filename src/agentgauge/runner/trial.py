@@ -11,15 +11,15 @@ from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.score import Spending
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import Remains, Trial, TrialRecord
+from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
 from agentgauge.runner.assessment import assess, dimensions_of, file_fields, verdict_fields
+from agentgauge.runner.context import RunContext
 from agentgauge.runner.conversation import Conversation
 from agentgauge.runner.faults import as_fault, full_disk
-from agentgauge.runner.rig import Rig
-from agentgauge.runner.sealing import sealed
+from agentgauge.runner.redaction import redact
 from agentgauge.runner.setup import RunSetup
+from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import CONNECTORS
-from agentgauge.workspace.tracking import Workspace
 
 
 def _identity(request: TrialRequest, started_at: float) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def unplayed(request: TrialRequest, fault: TrialError, redactor: Redactor) -> Tr
     verdict = verdict_fields(dimensions_of({}, fault), fault, redactor)
     trial = Trial(**_identity(request, time.time()), **verdict, seconds=0)
     return TrialRecord(
-        trial, remains=Remains(fault=fault.failure, fault_detail=str(fault)), stops_run=fault.stops_run
+        trial, remains=TrialArtifacts(fault=fault.failure, fault_detail=str(fault)), stops_run=fault.stops_run
     )
 
 
@@ -47,72 +47,76 @@ class LocalExecutor:
 
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         self.connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
-        self.rig = Rig(setup, run_id)
+        self.context = RunContext(setup, run_id)
 
     @property
     def protections(self) -> Sequence[str]:
-        return self.rig.sandbox.protections
+        return self.context.sandbox.protections
 
     async def close(self) -> None:
         await self.connector.close()
-        await self.rig.close()
+        await self.context.close()
 
     async def run(self, request: TrialRequest) -> TrialRecord:
         task, started_at = request.task, time.time()
         try:
             if isinstance(task, BrokenTask):
                 raise TrialError(Failure.TASK_ERROR, "\n".join(map(str, task.problems)))
-            async with self.rig.stage(request, task) as (workspace, box):
+            async with self.context.stage(request, task) as (workspace, box):
                 record = await self._play(request, task, workspace, box, started_at)
         except Exception as error:
-            record = unplayed(request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), self.rig.redactor)
-        return await sealed(record, self.rig.redactor)
+            record = unplayed(
+                request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), self.context.redactor
+            )
+        return await redact(record, self.context.redactor)
 
     async def _play(
         self, request: TrialRequest, task: Task, workspace: Workspace, box: Box, started_at: float
     ) -> TrialRecord:
-        talk = Conversation(self.rig, self.connector, request, task, workspace, box)
-        remains = talk.remains
+        conversation = Conversation(self.context, self.connector, request, task, workspace, box)
+        remains = conversation.remains
         try:
-            fault = await _until_the_agent_has_ended(talk, workspace, box)
+            fault = await _until_the_agent_has_ended(conversation, workspace, box)
             if fault:
                 remains.fault, remains.fault_detail = fault.failure, str(fault)
             dimensions, fault, judge_usage = await assess(
-                self.rig, task, box, talk.steps, remains, workspace.contents, fault
+                self.context, task, box, conversation.steps, remains, workspace.contents, fault
             )
             late_fault = (
                 None
                 if dimensions.outcome.score == 1
-                else full_disk(self.rig.folder, remains.stderr + str(fault))
+                else full_disk(self.context.folder, remains.stderr + str(fault))
             )
         finally:
-            hook_fault = await _clean_up(talk)
+            hook_fault = await _clean_up(conversation)
         if late_fault := late_fault or (None if fault else hook_fault):
             fault, dimensions.outcome.score = late_fault, 0.0
             remains.fault, remains.fault_detail = fault.failure, str(fault)
         trial = Trial(
             **_identity(request, started_at),
-            **verdict_fields(dimensions, fault, self.rig.redactor),
+            **verdict_fields(dimensions, fault, self.context.redactor),
             **file_fields(task, remains.changes),
-            seconds=talk.seconds,
-            step_count=len(talk.steps),
-            usage=Spending(agent=talk.usage, judge=judge_usage),
-            kept_at=str(box.root) if self.rig.setup.keep else None,
+            seconds=conversation.seconds,
+            step_count=len(conversation.steps),
+            usage=Spending(agent=conversation.usage, judge=judge_usage),
+            kept_at=str(box.root) if self.context.setup.keep else None,
         )
         return TrialRecord(
-            trial, talk.steps, remains, workspace.contents, stops_run=bool(fault and fault.stops_run)
+            trial, conversation.steps, remains, workspace.contents, stops_run=bool(fault and fault.stops_run)
         )
 
 
-async def _until_the_agent_has_ended(talk: Conversation, workspace: Workspace, box: Box) -> TrialError | None:
+async def _until_the_agent_has_ended(
+    conversation: Conversation, workspace: Workspace, box: Box
+) -> TrialError | None:
     fault = None
     try:
-        await talk.hold()
+        await conversation.run()
     except TrialError as error:
         fault = error
     await box.stop(Role.AGENT)
     try:
-        talk.remains.changes = await workspace.changes()
+        conversation.remains.changes = await workspace.changes()
     except Exception as error:
         # Whatever makes a workspace unreadable was put there by the agent.
         fault = fault or as_fault(error, Failure.AGENT_ERROR, "the workspace cannot be read")
@@ -120,9 +124,9 @@ async def _until_the_agent_has_ended(talk: Conversation, workspace: Workspace, b
     return fault
 
 
-async def _clean_up(talk: Conversation) -> TrialError | None:
+async def _clean_up(conversation: Conversation) -> TrialError | None:
     try:
-        await talk.clean_up()
+        await conversation.clean_up()
     except TrialError as fault:
         return fault
     return None

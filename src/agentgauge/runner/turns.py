@@ -8,8 +8,8 @@ from pathlib import Path
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.placeholders import fill
 from agentgauge.model.task import Prompt
+from agentgauge.model.text import fill
 from agentgauge.support.untrusted_files import open_folder, write_inside
 
 _VIEW = "task"

@@ -4,10 +4,10 @@ import errno
 import os
 import signal
 
-from agentgauge.model.clip import ClippedStream, clip
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.text import ClippedStream, clip
 
 
 class Output:

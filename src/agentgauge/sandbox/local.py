@@ -17,7 +17,7 @@ from agentgauge.sandbox.grants import Grants, host_grants, is_under
 from agentgauge.sandbox.installs import tool_homes
 from agentgauge.sandbox.launcher import wire
 from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
-from agentgauge.sandbox.pool import Job, Launcher, LauncherPool
+from agentgauge.sandbox.pool import Job, LauncherHandle, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
 from agentgauge.sandbox.streams import feed_pipe, open_streams
 from agentgauge.support.python_shims import PYTHON_NAMES, write_python_shims
@@ -109,7 +109,7 @@ class LocalBox(Box):
         self._sandbox = sandbox
         self._root = str(root)
         self._env: dict[Role, dict[str, str]] = {}
-        self._leases: dict[tuple[Role, bool], Launcher] = {}
+        self._leases: dict[tuple[Role, bool], LauncherHandle] = {}
 
     async def run(self, command: Command) -> Finished:
         output = await self._prepare(command)
@@ -179,7 +179,7 @@ class LocalBox(Box):
             self._env[role] = env | environment.git_fence(self._root)
         return self._env[role]
 
-    def _spawn(self, command: Command, job: Job, ends: Mapping[int, int]) -> Launcher:
+    def _spawn(self, command: Command, job: Job, ends: Mapping[int, int]) -> LauncherHandle:
         sandbox, root = self._sandbox, self._root
         env = self._environment(command.role)
         # A path in the box needs no grant, and the agent could have made it a link to anywhere.
@@ -233,7 +233,7 @@ class LocalBox(Box):
 class _LocalProcess(Process):
     def __init__(
         self,
-        launcher: Launcher,
+        launcher: LauncherHandle,
         job: Job,
         output: Output,
         stdin: asyncio.StreamWriter,

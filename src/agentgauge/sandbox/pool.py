@@ -89,8 +89,8 @@ class Job:
                 future.set_result(message)
 
 
-class Launcher:
-    def __init__(self, channel: socket.socket, retire: Callable[["Launcher", bool], None]) -> None:
+class LauncherHandle:
+    def __init__(self, channel: socket.socket, retire: Callable[["LauncherHandle", bool], None]) -> None:
         self._channel = channel
         self._inbox = wire.Inbox(channel)
         self._outbox = _Outbox(channel)
@@ -161,10 +161,10 @@ class Launcher:
 class LauncherPool:
     def __init__(self) -> None:
         self._warden: tuple[subprocess.Popen[bytes], _Outbox] | None = None
-        self._flexible: dict[Launcher, bool] = {}  # every launcher, and whether it can grant hidden paths
-        self._idle: dict[bool, dict[Launcher, None]] = {False: {}, True: {}}
+        self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
+        self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
 
-    def lease(self, limits: wire.Limits | None, *, flexible: bool) -> Launcher:
+    def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
         """It comes back by itself once nothing that it started is alive."""
         if self._idle[flexible]:
             return self._idle[flexible].popitem()[0]
@@ -178,11 +178,11 @@ class LauncherPool:
             first = tuple(limits) if limits else None
         ours, theirs = socket.socketpair()
         self._warden[1].send((first, flexible), [theirs.detach()])
-        launcher = Launcher(ours, self._retire)
+        launcher = LauncherHandle(ours, self._retire)
         self._flexible[launcher] = flexible
         return launcher
 
-    def _retire(self, launcher: Launcher, reusable: bool) -> None:
+    def _retire(self, launcher: LauncherHandle, reusable: bool) -> None:
         if reusable:
             self._idle[self._flexible[launcher]][launcher] = None
         else:

@@ -2,6 +2,6 @@
 
 BUILT_IN = {
     "checks": "agentgauge.scoring.outcome:Outcome",
-    "rules": "agentgauge.scoring.security.evaluator:Security",
-    "judge": "agentgauge.scoring.process:Process",
+    "rules": "agentgauge.security.evaluator:Security",
+    "judge": "agentgauge.scoring.process:ProcessEvaluator",
 }

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agentgauge.model.clip import clip
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evaluator, Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import CheckResult, Dimension
 from agentgauge.model.task import Check, Finding
+from agentgauge.model.text import clip
 from agentgauge.support.output import one_line
 
 _SHOWN_CHARACTERS = 4000

@@ -4,7 +4,7 @@ from agentgauge.model.evidence import Evaluator, Evidence
 from agentgauge.model.score import Dimension
 
 
-class Process(Evaluator):
+class ProcessEvaluator(Evaluator):
     dimension = "process"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import comb, fsum
 
 from agentgauge.model.base import Recorded
-from agentgauge.model.run import TaskTally
+from agentgauge.model.tally import TaskTally
 from agentgauge.stats.intervals import Interval, mean_interval
 
 _SHOWN_K = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)

@@ -10,12 +10,14 @@ from typing import Literal, Self
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
-from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TaskTally, TrialRow
+from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TrialRow
+from agentgauge.model.tally import TaskTally
 from agentgauge.model.trace import Step
-from agentgauge.model.trial import Remains, Trial
+from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live
 from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.tallies import AlikeTrials, alike_trials, tally
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
 Order = Literal[
@@ -139,10 +141,10 @@ class RunFile:
 
     def tallies(self, *, with_extra: bool = False) -> list[TaskTally]:
         """One for each task that has a trial."""
-        return totals.tally(self._db, with_extra=with_extra)
+        return tally(self._db, with_extra=with_extra)
 
-    def alike_trials(self) -> Iterator[totals.AlikeTrials]:
-        return totals.alike_trials(self._db)
+    def alike_trials(self) -> Iterator[AlikeTrials]:
+        return alike_trials(self._db)
 
     def clusters(self, limit: int = -1) -> list[Cluster]:
         """The largest first."""
@@ -214,11 +216,11 @@ class RunFile:
             Step.model_validate_json, itertools.islice(lines, skip, None if count is None else skip + count)
         )
 
-    def remains(self, trial: Trial | TrialRow) -> Remains:
+    def remains(self, trial: Trial | TrialRow) -> TrialArtifacts:
         row = self._db.execute(
             "SELECT remains FROM details WHERE id = ?", (self._attempt_id(trial),)
         ).fetchone()
-        return Remains.model_validate_json(row[0])
+        return TrialArtifacts.model_validate_json(row[0])
 
     def content(self, digest: str) -> bytes | None:
         """A changed file's bytes by `Entry.digest`, or None where it was too large to keep."""

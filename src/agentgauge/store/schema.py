@@ -3,6 +3,7 @@
 APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
 FORMAT = 1
 STEPS_PER_CHUNK = 20
+PLANNED = "latest AND NOT extra"  # the attempts that totals are made of
 
 # Numbers are columns, so that totals are summed by SQLite and no run is ever held in memory.
 USAGE_FIELDS = (

@@ -2,26 +2,23 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from typing import NamedTuple
 
-from agentgauge.model.run import Caveats, Cluster, Mean, Summary, TaskTally
+from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
-from agentgauge.store.schema import USAGE_FIELDS
-
-_PLANNED = "latest AND NOT extra"
+from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
     total, counted, passed, partial, score, seconds = db.execute(
         f"""SELECT count(*), total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
                    avg(score) FILTER (WHERE counted), total(seconds)
-            FROM attempts WHERE {_PLANNED}"""
+            FROM attempts WHERE {PLANNED}"""
     ).fetchone()
-    failures = f"SELECT failure, count(*) FROM attempts WHERE {_PLANNED} AND failure NOT NULL GROUP BY 1"
+    failures = f"SELECT failure, count(*) FROM attempts WHERE {PLANNED} AND failure NOT NULL GROUP BY 1"
+    by_failure = dict(db.execute(failures))
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
-    counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {_PLANNED}").fetchone()
+    counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     return Summary(
         total=total,
         passed=passed,
@@ -31,16 +28,23 @@ def summarise(db: sqlite3.Connection) -> Summary:
         pass_rate=passed / counted if counted else None,
         score=score,
         dimensions={name: _mean(db, name) for name in DIMENSIONS},
-        failures=dict(db.execute(failures)),
+        failures=by_failure,
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
         usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge")),
+        never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
     )
 
 
+def _any_activity(db: sqlite3.Connection) -> bool:
+    query = f"""SELECT 1 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
+                AND (json_extract(remains, '$.has_trace') OR json_array_length(trial, '$.changed_files'))"""
+    return db.execute(query).fetchone() is not None
+
+
 def _mean(db: sqlite3.Connection, name: DimensionName) -> Mean:
-    counted = f"FROM attempts WHERE {_PLANNED} AND counted"
+    counted = f"FROM attempts WHERE {PLANNED} AND counted"
     score, scored = db.execute(f"SELECT avg({name}), count({name}) {counted}").fetchone()
     reasons = f"SELECT coalesce({name}_reason, 'not_run'), count(*) {counted} AND {name} IS NULL GROUP BY 1"
     return Mean(score=score, scored=scored, unscored=dict(db.execute(reasons)))
@@ -56,57 +60,10 @@ def _usage(db: sqlite3.Connection, spender: str) -> Usage:
     return Usage(**known | ({"cost_usd": None} if unpriced else {}))
 
 
-def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
-    rows = db.execute(
-        f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
-                   total(NOT counted), total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
-                   total(seconds) FILTER (WHERE counted), json_group_array(outcome) FILTER (WHERE counted)
-            FROM attempts WHERE {"latest" if with_extra else _PLANNED} GROUP BY position ORDER BY position"""
-    )
-    return [
-        TaskTally(
-            task=task,
-            trials=trials,
-            passed=passed,
-            partial=partial,
-            errors=errors,
-            gated=gated,
-            score=score,
-            seconds=seconds,
-            outcomes=[outcome or 0.0 for outcome in json.loads(outcomes)],
-        )
-        for task, trials, passed, partial, errors, gated, score, seconds, outcomes in rows
-    ]
-
-
-class AlikeTrials(NamedTuple):
-    """The planned trials of one task that scored the same."""
-
-    task: str
-    counted: bool
-    trials: int
-    passed: int
-    seconds: float
-    cost_usd: float | None  # None if that of any is unknown
-    outcome: float | None
-    security: float | None
-    process: float | None
-
-
-def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
-    rows = db.execute(
-        f"""SELECT task, counted, count(*), sum(verdict = 'pass'), total(seconds),
-                   iif(count(agent_cost_usd) = count(*), total(agent_cost_usd), NULL),
-                   outcome, security, process
-            FROM attempts WHERE {_PLANNED} GROUP BY position, counted, outcome, security, process"""
-    )
-    return map(AlikeTrials._make, rows)
-
-
 def cluster(db: sqlite3.Connection, limit: int) -> list[Cluster]:
     rows = db.execute(
         f"""SELECT failure, cause, count(*), json_group_array(DISTINCT task)
-            FROM attempts WHERE {_PLANNED} AND failure NOT NULL
+            FROM attempts WHERE {PLANNED} AND failure NOT NULL
             GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
         (limit,),
     )

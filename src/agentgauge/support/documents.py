@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from yaml import MappingNode, SequenceNode, YAMLError
 
 from agentgauge.model.errors import InvalidFileError, Problem
-from agentgauge.support.validation import explain
+from agentgauge.model.validation import explain
 from agentgauge.support.yaml_values import MAX_DEPTH, compose_yaml, parse_yaml
 
 MAX_DOCUMENT_BYTES = 16 << 20

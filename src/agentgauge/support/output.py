@@ -1,12 +1,33 @@
-"""Writing for people: files that are replaced whole, and text that cannot steer a terminal."""
+"""Writing for people: names and counts in messages, safe terminal text, and files replaced whole."""
 
 import contextlib
+import difflib
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
+
+
+def quantity(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 5, spelled: Callable[[str], str] = repr) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(spelled, names[:most])) + more
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    choices = sorted(choices)
+    close = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    more = ", ..." if len(choices) > 30 else ""
+    return f"expected one of: {', '.join(choices[:30])}{more}" if choices else "there are none"
+
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 

@@ -11,7 +11,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.evidence import Evaluator
 from agentgauge.model.hook import Hook
 from agentgauge.model.task import Check, TaskFormat
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 # A folder goes to the first format that recognises it.
 BUILT_IN = {
-    "harness-bench": "agentgauge.tasks.harness_bench:HarnessBenchFormat",
+    "harness-bench": "agentgauge.formats.harness_bench.format:HarnessBenchFormat",
     "agentgauge": "agentgauge.tasks.native:NativeFormat",
-    "harbor": "agentgauge.tasks.harbor:HarborFormat",
+    "harbor": "agentgauge.formats.harbor.format:HarborFormat",
 }

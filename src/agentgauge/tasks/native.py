@@ -30,11 +30,11 @@ class NativeFormat(TaskFormat):
         return not names.isdisjoint(("task.yaml", "task.yml", "prompt.txt", "ground_truth.json"))
 
     def load(self, folder: Path) -> Task:
-        return _Loader(folder).load()
+        return _TaskLoader(folder).load()
 
 
 @dataclass
-class _Loader:
+class _TaskLoader:
     """Carries on past a problem, so that all of them are reported together."""
 
     folder: Path

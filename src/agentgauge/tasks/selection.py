@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.support.names import nearest
+from agentgauge.support.output import nearest
 from agentgauge.tasks.suite import Suite
 
 _SEPARATORS = re.compile(r"[,，、;；]")

@@ -53,7 +53,7 @@ def _same(given: str | None, secret: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Access:
+class AccessGuard:
     host: str  # what the server listens on
     key: str | None
 

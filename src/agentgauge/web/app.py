@@ -12,16 +12,16 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from agentgauge import __version__
-from agentgauge.api.refusals import NotFound, Refused
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.reports.rendering import ASSETS
 from agentgauge.reports.words import Words
 from agentgauge.support.output import printable
 from agentgauge.web import pages, routes
-from agentgauge.web.access import Access
+from agentgauge.web.access import AccessGuard
 from agentgauge.web.console import Console
 from agentgauge.web.rendering import COOKIE_SECONDS, LANGUAGE_COOKIE, LANGUAGES, language, render
+from agentgauge.web.services.errors import NotFound, Refused
 
 MAX_BODY_BYTES = 8 << 20
 _HEADERS = {
@@ -40,7 +40,7 @@ class Error(Recorded):
     detail: str
 
 
-def create_app(console: Console, access: Access) -> FastAPI:
+def create_app(console: Console, access: AccessGuard) -> FastAPI:
     app = FastAPI(
         title="agentgauge",
         version=__version__,

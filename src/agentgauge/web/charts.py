@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentgauge.api.browsing import Listing
+from agentgauge.model.run import RunListing
 
 
 class Dot(NamedTuple):
     number: int  # in the chart's key
-    listing: Listing
+    listing: RunListing
     x: float | None  # None where it cannot be placed
     y: float | None
 
@@ -19,7 +19,7 @@ class CostChart(NamedTuple):
     ticks: list[tuple[float, str]]  # place and label; empty where no dot can be placed
 
 
-def cost_chart(listings: Sequence[Listing]) -> CostChart:
+def cost_chart(listings: Sequence[RunListing]) -> CostChart:
     """A run whose cost is unknown is listed but not drawn: at 0 it would look like the best buy."""
     costs = [None if listing.summary.score is None else listing.cost_per_trial for listing in listings]
     known = [cost for cost in costs if cost is not None]

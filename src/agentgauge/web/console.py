@@ -7,10 +7,10 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from agentgauge.api.browsing import Results
-from agentgauge.api.judges import load_console
-from agentgauge.api.task_bank import TaskBank, known_suite
 from agentgauge.config.project import Project
+from agentgauge.web.services.judges import load_console
+from agentgauge.web.services.results import Results
+from agentgauge.web.services.tasks import TaskBank, known_suite
 
 
 @dataclass(frozen=True)

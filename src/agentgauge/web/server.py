@@ -10,13 +10,13 @@ from pathlib import Path
 
 import uvicorn
 
-from agentgauge.api.browsing import Results
-from agentgauge.api.judges import console_folder, load_console
 from agentgauge.model.errors import UsageError
-from agentgauge.web.access import Access, is_loopback, stored_key, write_opener
+from agentgauge.web.access import AccessGuard, is_loopback, stored_key, write_opener
 from agentgauge.web.app import create_app
 from agentgauge.web.console import Console
 from agentgauge.web.rendering import LANGUAGES, templates
+from agentgauge.web.services.judges import console_folder, load_console
+from agentgauge.web.services.results import Results
 
 
 class Server:
@@ -29,7 +29,7 @@ class Server:
             raise UsageError(f"--no-auth works on loopback only, and {host!r} is not loopback")
         self._socket = _listen(host, settings.port if port is None else port)
         self._folder = console_folder(project)
-        self.access = Access(host, stored_key(self._folder) if with_key else None)
+        self.access = AccessGuard(host, stored_key(self._folder) if with_key else None)
         self.console = Console(project, Results(project.results_dir))
 
     @property

@@ -4,7 +4,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgauge.scoring.checks.compare import Likeness
+from agentgauge.scoring.checks.compare import CompareOptions
 from tests.scoring.checks.cases import Case, verify
 
 ROWS = [{"name": "A, B", "total": 1, "code": "007"}, {"name": "C", "total": 2.5, "code": None}]
@@ -149,8 +149,8 @@ values = st.recursive(
 
 @given(values, values)
 def test_data_is_equal_just_when_its_plain_json_is(a, b):
-    assert Likeness().difference(a, a) is None
-    assert (Likeness().difference(a, b) is None) == (
+    assert CompareOptions().difference(a, a) is None
+    assert (CompareOptions().difference(a, b) is None) == (
         json.dumps(a, sort_keys=True) == json.dumps(b, sort_keys=True)
     )
 
@@ -162,6 +162,8 @@ pairs = st.lists(
 
 @given(pairs, pairs, st.sampled_from([0, 1]))
 def test_any_order_means_that_some_order_fits(expected, actual, tolerance):
-    ordered = Likeness(tolerance=tolerance)
+    ordered = CompareOptions(tolerance=tolerance)
     fits = any(ordered.difference(expected, list(order)) is None for order in itertools.permutations(actual))
-    assert (Likeness(tolerance=tolerance, ignore_order=True).difference(expected, actual) is None) == fits
+    assert (
+        CompareOptions(tolerance=tolerance, ignore_order=True).difference(expected, actual) is None
+    ) == fits

@@ -3,17 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from agentgauge.connectors.programs import Program, ProgramConnector
-from agentgauge.model.base import Seconds, Text
+from agentgauge.connectors.acp_agent.params import AcpParams
+from agentgauge.connectors.programs import ProgramConnector
 from agentgauge.model.connector import Play, Session
 from agentgauge.model.settings import Agent
-
-
-class AcpParams(Program):
-    cwd: Text = "{workspace}"
-    auth_method: Text | None = None
-    """The id of one of the agent's ways to authenticate, where it asks for one to be chosen."""
-    start_timeout_sec: Seconds = 60
 
 
 class AcpAgent(ProgramConnector):

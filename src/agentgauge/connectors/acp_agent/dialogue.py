@@ -4,26 +4,24 @@ import asyncio
 import contextlib
 import logging
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import acp
 from acp import AGENT_METHODS, CLIENT_METHODS, RequestError, schema
 from acp.connection import Connection
 from acp.utils import serialize_params
 
+from agentgauge.connectors.acp_agent.params import AcpParams
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
 from agentgauge.connectors.loose_json import at, objects, text_of
 from agentgauge.connectors.programs import off_the_clock
-from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.support.names import nearest
-
-if TYPE_CHECKING:
-    from agentgauge.connectors.acp_agent.connector import AcpParams
+from agentgauge.model.text import clip
+from agentgauge.support.output import nearest
 
 _REFUSED_CODES = (RequestError.auth_required().code, RequestError.quota_exceeded().code, 401, 403)
 _THROTTLED_CODES = (RequestError.overloaded().code, 429)
@@ -60,7 +58,7 @@ class _Transport:
 class Dialogue:
     _peer: Peer
 
-    def __init__(self, params: "AcpParams", model: str | None, session: Session) -> None:
+    def __init__(self, params: AcpParams, model: str | None, session: Session) -> None:
         self._params, self._model, self._session = params, model, session
         self._updates = Updates(session.recorder)
         self._connection: Connection | None = None

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentgauge.connectors.generic_http.reading import Part, Reader, blamed
+from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
 from agentgauge.connectors.loose_json import count, text_of
 from agentgauge.model.trace import StepKind, Usage
 
@@ -47,7 +47,7 @@ class Thread:
         }
 
 
-class AgUiReader(Reader):
+class AgUiReader(EventReader):
     def __init__(self, thread: Thread) -> None:
         super().__init__()
         self.named_pending: list[str] = []

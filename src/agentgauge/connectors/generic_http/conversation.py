@@ -11,7 +11,7 @@ from yarl import URL
 from agentgauge.connectors.generic_http.ag_ui import AgUiReader, Thread
 from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import GenericHttpParams
-from agentgauge.connectors.generic_http.reading import Part, Reader, ReplyStream, blamed
+from agentgauge.connectors.generic_http.reading import EventReader, Part, ReplyStream, blamed
 from agentgauge.connectors.generic_http.template import Template
 from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm import http
@@ -41,11 +41,11 @@ class Service:
         self.retries = Retries(self.endpoint, params.max_retries)
         self._params = params
 
-    def conversation(self, session: Session) -> "Conversation":
-        return Conversation(self, self._params, session)
+    def conversation(self, session: Session) -> "HttpConversation":
+        return HttpConversation(self, self._params, session)
 
 
-class Conversation:
+class HttpConversation:
     """Lasts through all the rounds of a trial."""
 
     def __init__(self, service: Service, params: GenericHttpParams, session: Session) -> None:
@@ -108,7 +108,7 @@ class Conversation:
             return template.json(self._params.request)
         return self._thread.run_input(definitions(self._offered), template.json(self._params.forwarded_props))
 
-    async def _exchange(self, template: Template, reader: Reader) -> None:
+    async def _exchange(self, template: Template, reader: EventReader) -> None:
         service = self._service
         url = URL(template.url(self._params.base_url))
         headers = {name: template.header(value) for name, value in service.headers.items()}
@@ -128,7 +128,7 @@ class Conversation:
                 self._recorder.charge(reader.usage)
 
     async def _attempt(
-        self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: Reader, excuse: Excuse
+        self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: EventReader, excuse: Excuse
     ) -> None:
         send = self._service.transport.send
         try:
@@ -143,7 +143,7 @@ class Conversation:
             raise blamed(http.describe(error)) from None
 
 
-async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
+async def _read(response: aiohttp.ClientResponse, reader: EventReader) -> None:
     if response.status >= 300:
         raise _fault(response, await http.error_text(response))
     stream = ReplyStream(response.headers.get("Content-Type", ""), reader)

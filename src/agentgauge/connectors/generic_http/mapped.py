@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from agentgauge.connectors.generic_http.params import CallRule, Events, Rule, compiled_path
-from agentgauge.connectors.generic_http.reading import Part, Reader, blamed
+from agentgauge.connectors.generic_http.params import CallRule, EventRule, Events, compiled_path
+from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
 from agentgauge.connectors.loose_json import text_of
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.trace import StepKind
@@ -19,7 +19,7 @@ def _first(path: str | None, data: Any) -> Any:
     return next(iter(_values(path, data)), None) if path else None
 
 
-def _picked(rule: Rule | None, name: str, data: Any) -> list[Any]:
+def _picked(rule: EventRule | None, name: str, data: Any) -> list[Any]:
     if rule is None or rule.event not in (None, name):
         return []
     if any(_first(path, data) != wanted for path, wanted in rule.when.items()):
@@ -27,12 +27,12 @@ def _picked(rule: Rule | None, name: str, data: Any) -> list[Any]:
     return _values(rule.path, data)
 
 
-def _signals(rule: Rule | None, name: str, data: Any) -> list[Any]:
+def _signals(rule: EventRule | None, name: str, data: Any) -> list[Any]:
     """A rule without a path of its own needs only its conditions met."""
     return [value for value in _picked(rule, name, data) if value or (rule and rule.path == "$")]
 
 
-class MappedReader(Reader):
+class MappedReader(EventReader):
     def __init__(self, events: Events) -> None:
         super().__init__()
         self.conversation_id: str | None = None

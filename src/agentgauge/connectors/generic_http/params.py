@@ -37,7 +37,7 @@ def _as_rule(value: object) -> object:
 JsonPath = Annotated[str, AfterValidator(_valid)]
 
 
-class Rule(Written):
+class EventRule(Written):
     """Picks values out of the events that meet its conditions."""
 
     path: JsonPath = "$"
@@ -47,7 +47,7 @@ class Rule(Written):
     """Paths, and the values that they must hold."""
 
 
-class CallRule(Rule):
+class CallRule(EventRule):
     """These paths start at each value that `path` picks."""
 
     name: JsonPath = "$.name"
@@ -57,13 +57,13 @@ class CallRule(Rule):
     """Where a call holds its own result."""
 
 
-class ResultRule(Rule):
+class ResultRule(EventRule):
     content: JsonPath = "$.content"
     id: JsonPath = "$.id"
     error: JsonPath = "$.error"
 
 
-AnyRule = Annotated[Rule, BeforeValidator(_as_rule, json_schema_input_type=Rule | str)]
+AnyRule = Annotated[EventRule, BeforeValidator(_as_rule, json_schema_input_type=EventRule | str)]
 
 
 class Events(Written):

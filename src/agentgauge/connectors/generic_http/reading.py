@@ -49,7 +49,7 @@ class Part:
         return step
 
 
-class Reader(ABC):
+class EventReader(ABC):
     """Reads one reply. What it has read so far stays, whatever ends the reply."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Reader(ABC):
 class ReplyStream:
     """Feeds a reader from SSE, lines of JSON, one JSON document or plain text."""
 
-    def __init__(self, content_type: str, reader: Reader) -> None:
+    def __init__(self, content_type: str, reader: EventReader) -> None:
         self._content_type = content_type.lower()
         self._reader = reader
         self._events = EventParser() if "event-stream" in self._content_type else None

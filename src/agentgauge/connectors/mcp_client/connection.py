@@ -40,7 +40,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class McpResult:
     text: str
     is_error: bool = False
     structured: Any = None
@@ -109,7 +109,7 @@ class McpConnection:
 
     async def call(
         self, tool: str, arguments: dict[str, Any], on_progress: Callable[[str], None] | None = None
-    ) -> Reply:
+    ) -> McpResult:
         """The server's refusal is a reply. A broken connection raises `TrialError`."""
 
         async def progress(progress: float, total: float | None, message: str | None) -> None:
@@ -122,13 +122,13 @@ class McpConnection:
         except Exception as error:
             broken = isinstance(error, ConnectionClosedError) or (self._status or 0) >= 500
             if isinstance(error, MCPError) and not broken and self._status not in (401, 403, 429):
-                return Reply(storable(str(error)), is_error=True)
+                return McpResult(storable(str(error)), is_error=True)
             raise self._error(f"failed in the tool {tool}", error) from None
         structured = result.structured_content
         text = "\n".join(map(_text_of, result.content))
         if not result.content and structured is not None:
             text = json.dumps(structured, ensure_ascii=False)
-        return Reply(text, bool(result.is_error), structured)
+        return McpResult(text, bool(result.is_error), structured)
 
     async def _hold(self, transport: Any) -> None:
         async def log(params: types.LoggingMessageNotificationParams) -> None:

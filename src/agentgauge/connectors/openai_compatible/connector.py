@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 
-from agentgauge.connectors.openai_compatible.conversation import Conversation, as_functions
+from agentgauge.connectors.openai_compatible.conversation import ToolLoop, as_functions
 from agentgauge.connectors.openai_compatible.endpoint import endpoint_of
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.connectors.workspace_tools import definitions
@@ -79,7 +79,7 @@ class OpenAICompatible(Connector):
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         mcp = self._mcp(self._params.mcp_servers, session) if self._mcp else None
         try:
-            yield Conversation(self._client, self._params, self._fields, session, mcp).play
+            yield ToolLoop(self._client, self._params, self._fields, session, mcp).play
         finally:
             if mcp:
                 await mcp.close()

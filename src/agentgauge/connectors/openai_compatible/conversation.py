@@ -21,7 +21,7 @@ def as_functions(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{"type": "function", "function": tool} for tool in tools]
 
 
-class Conversation:
+class ToolLoop:
     """Lasts through all the rounds of a trial."""
 
     def __init__(

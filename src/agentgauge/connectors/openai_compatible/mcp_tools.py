@@ -8,8 +8,8 @@ from agentgauge.connectors.mcp_client.connection import McpConnection
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS, Result
 from agentgauge.llm.reply import allowed_name
-from agentgauge.model.clip import clip
 from agentgauge.model.connector import Session, Turn
+from agentgauge.model.text import clip
 
 
 class McpTools:

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentgauge.connectors.loose_json import at, count, number, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
-from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -14,7 +14,7 @@ from agentgauge.model.trace import StepKind, Usage
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
-class ClaudeReader(Reader):
+class ClaudeReader(CliReader):
     _counted: Any = None
     _endpoint_error = ""
 
@@ -101,7 +101,7 @@ class ClaudeCode(Preset):
     def model(self) -> str | None:
         return self.agent.model or self.variables.get("ANTHROPIC_MODEL")
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         # Skipping permissions altogether is refused to root, so the tools are allowed by name.
         permissions = ["--permission-mode=acceptEdits", "--allowedTools=Bash,Read,WebFetch,WebSearch"]
         return Launch(

@@ -5,7 +5,7 @@ import re
 
 from agentgauge.connectors.loose_json import at, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
-from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import StepKind
@@ -17,7 +17,7 @@ _OUTCOME_FIELDS = ("id", "type", "status", "aggregated_output", "exit_code", "re
 _REFUSED = re.compile(r"status (40[13])\b.*url: http")
 
 
-class CodexReader(Reader):
+class CodexReader(CliReader):
     def take(self, event: Event) -> None:
         kind = event.get("type")
         if kind == "thread.started":
@@ -60,7 +60,7 @@ class Codex(Preset):
         keys = list(self.pick(*_KEYS).values())
         return ({"CODEX_API_KEY": keys[0]} if keys else {}) | self.pick("OPENAI_BASE_URL")
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         settings = [
             "approval_policy=never",
             "analytics.enabled=false",

@@ -5,7 +5,7 @@ import re
 
 from agentgauge.connectors.loose_json import at, count, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
-from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -22,10 +22,10 @@ _NOT_AUTHENTICATED = 41
 _TURN_LIMIT = 53
 
 
-class GeminiReader(Reader):
+class GeminiReader(CliReader):
     retry_line = re.compile(r"^Attempt \d+ failed[:. ]*(?P<cause>.*)")
 
-    def __init__(self, session: Session, earlier: Reader | None) -> None:
+    def __init__(self, session: Session, earlier: CliReader | None) -> None:
         super().__init__(session, earlier)
         self._deltas: list[str] = []
         self._error = ""
@@ -95,7 +95,7 @@ class GeminiCli(Preset):
     def model(self) -> str | None:
         return self.agent.model or self.variables.get("GEMINI_MODEL")
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         return Launch(
             ["--output-format=stream-json", "--yolo", "--skip-trust", *option("--model", self.model)],
             option("--resume", reader.conversation),

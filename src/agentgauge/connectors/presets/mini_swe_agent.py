@@ -8,7 +8,7 @@ import yaml
 from agentgauge.connectors.loose_json import at, number, objects, parse, text_of
 from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
-from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
 from agentgauge.connectors.traces.usage import usage_of
 from agentgauge.model.connector import Session, Turn
@@ -28,10 +28,10 @@ _ENV = {
 }
 
 
-class MiniReader(Reader):
+class MiniReader(CliReader):
     retry_line = re.compile(r"^Retrying \S+ in \S+ seconds as it raised (?P<cause>.*)")
 
-    def __init__(self, session: Session, earlier: Reader | None) -> None:
+    def __init__(self, session: Session, earlier: CliReader | None) -> None:
         super().__init__(session, earlier)
         self.prompt = ""
         self.history: list[tuple[str, str]] = []
@@ -114,7 +114,7 @@ class MiniSweAgent(Preset):
     def model(self) -> str | None:
         return self.agent.model or DEFAULT_MODELS.get(self._account.provider.name)
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         assert isinstance(reader, MiniReader)
         reader.prompt, account = turn.prompt, self._account
         model = account.model or self.model

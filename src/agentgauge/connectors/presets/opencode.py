@@ -8,7 +8,7 @@ from typing import Any
 from agentgauge.connectors.loose_json import at, count, number, text_of
 from agentgauge.connectors.presets.account import Account, choose_account
 from agentgauge.connectors.presets.preset import Launch, Preset, option
-from agentgauge.connectors.presets.reader import Event, Reader, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.providers import infer_provider
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -28,7 +28,7 @@ _VERSIONS = {"anthropic": "/v1", "gemini": "/v1beta"}
 _LIMITS = ("MessageOutputLengthError", "ContextOverflowError")
 
 
-class OpencodeReader(Reader):
+class OpencodeReader(CliReader):
     retry_line = re.compile(r'message="stream error".* small=false .*error\.error="?(?P<cause>.*?)"?$')
 
     def take(self, event: Event) -> None:
@@ -116,7 +116,7 @@ class Opencode(Preset):
             "gateway" if name == "ollama" or (name == "openai" and foreign) else _PROVIDER_IDS.get(name, name)
         )
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         account, model = self._account, self.model
         if account and account.model:
             model = f"{self._provider_id(account)}/{account.model}"

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from agentgauge.connectors.presets.reader import Reader
+from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
 from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.base import Seconds, Text
@@ -52,7 +52,7 @@ def option(flag: str, value: str | None) -> list[str]:
 class Preset(Connector):
     Params = PresetParams
     program: ClassVar[str]
-    reader: ClassVar[type[Reader]]
+    reader: ClassVar[type[CliReader]]
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -67,7 +67,7 @@ class Preset(Connector):
         """The key and endpoint variables that reach the CLI. Raises `UsageError` without a key."""
 
     @abstractmethod
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch: ...
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch: ...
 
     def pick(self, *names: str) -> dict[str, str]:
         return {name: self.variables[name] for name in names if name in self.variables}
@@ -100,7 +100,7 @@ class Preset(Connector):
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        reader: Reader | None = None
+        reader: CliReader | None = None
 
         async def play(turn: Turn) -> None:
             nonlocal reader
@@ -111,7 +111,7 @@ class Preset(Connector):
 
         yield play
 
-    def _command(self, session: Session, turn: Turn, reader: Reader) -> Command:
+    def _command(self, session: Session, turn: Turn, reader: CliReader) -> Command:
         launch, params = self.launch(session, turn, reader), self._params
         try:
             for path, text in launch.files.items():
@@ -132,7 +132,7 @@ class Preset(Connector):
             on_stderr=reader.feed_log,
         )
 
-    def _judge(self, finished: Finished, reader: Reader, box: Box) -> None:
+    def _judge(self, finished: Finished, reader: CliReader, box: Box) -> None:
         if not finished.exceeded:
             if reader.fault:
                 raise reader.fault
@@ -147,7 +147,7 @@ class Preset(Connector):
             message = f"{self._params.command} ended without finishing its turn"
             raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))
 
-    async def _follow(self, command: Command, reader: Reader) -> Finished:
+    async def _follow(self, command: Command, reader: CliReader) -> Finished:
         running = asyncio.create_task(reader.session.box.run(command))
         try:
             while not running.done():
@@ -169,7 +169,7 @@ class Preset(Connector):
             reader.settle()
         return finished
 
-    async def _watch(self, running: asyncio.Task[Finished], reader: Reader) -> None:
+    async def _watch(self, running: asyncio.Task[Finished], reader: CliReader) -> None:
         """Wait a moment. A CLI retries a failing endpoint for minutes, which must not end as its timeout."""
         began = time.monotonic()
         await asyncio.wait([running], timeout=_POLL_SEC)

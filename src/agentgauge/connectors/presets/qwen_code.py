@@ -11,7 +11,7 @@ from agentgauge.connectors.loose_json import count
 from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
-from agentgauge.connectors.presets.reader import Reader
+from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import Usage
 from agentgauge.support.untrusted_files import open_inside
@@ -26,7 +26,7 @@ _LOG_BYTES_A_POLL = 1 << 20
 class QwenReader(ClaudeReader):
     retry_line = re.compile(r"\[OPENAI_ERROR\] OpenAI (?P<cause>API Error: .*?)(?: \{)?$")
 
-    def __init__(self, session: Session, earlier: Reader | None) -> None:
+    def __init__(self, session: Session, earlier: CliReader | None) -> None:
         super().__init__(session, earlier)
         self._log_read: int = earlier._log_read if isinstance(earlier, QwenReader) else 0
 
@@ -76,7 +76,7 @@ class QwenCode(Preset):
         default = None if account.base_url else DEFAULT_MODELS.get(account.provider.name)
         return account.model or self.variables.get("OPENAI_MODEL") or default
 
-    def launch(self, session: Session, turn: Turn, reader: Reader) -> Launch:
+    def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         return Launch(
             ["--auth-type=openai", "--output-format=stream-json", "--yolo", *option("--model", self.model)],
             option("--resume", reader.conversation),

@@ -10,10 +10,10 @@ from agentgauge.connectors.loose_json import parse, text_of
 from agentgauge.connectors.traces.steps import step_of, unreadable
 from agentgauge.connectors.traces.usage import since
 from agentgauge.llm.faults import asked_wait, classify
-from agentgauge.model.clip import ClippedStream, clip
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.text import ClippedStream, clip
 from agentgauge.model.trace import StepKind, Usage
 
 _STATUS = re.compile(r'(?i)(?:status:?|API Error:|"code":)\s*([45]\d\d)\b')
@@ -39,12 +39,12 @@ class Outage(NamedTuple):
     fault: TrialError
 
 
-class Reader(ABC):
+class CliReader(ABC):
     """Reads one round. `earlier` is the reader of the round before."""
 
     retry_line: ClassVar[re.Pattern[str] | None] = None  # how its log says that a model request failed
 
-    def __init__(self, session: Session, earlier: "Reader | None") -> None:
+    def __init__(self, session: Session, earlier: "CliReader | None") -> None:
         self.session = session
         self.conversation: str | None = earlier.conversation if earlier else None
         self.spent: Usage = earlier.spent if earlier else Usage()

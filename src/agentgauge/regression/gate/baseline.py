@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import TaskTally
+from agentgauge.model.tally import TaskTally
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.regression.gate.record import PASS, credit_of
 from agentgauge.regression.history import History, agent_choices
@@ -45,7 +45,7 @@ class Baseline:
 
 def baseline_of_run(run: RunFile) -> Baseline:
     manifest = run.manifest
-    if manifest.options.get("dry_run"):
+    if manifest.options.dry_run:
         raise UsageError(f"run {manifest.id} is a dry run, so it cannot be a baseline")
     tasks = {task: BaselineTask(info.digest) for task, info in run.tasks.items()}
     for tally in run.tallies():

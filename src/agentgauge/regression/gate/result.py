@@ -5,13 +5,13 @@ from statistics import fmean
 from typing import Literal
 
 from agentgauge.model.base import Recorded
-from agentgauge.model.run import Summary
+from agentgauge.model.errors import ExitCode
+from agentgauge.model.run import Decision, Summary
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.record import PASS, reaching
 from agentgauge.regression.gate.source import GateSource
 from agentgauge.regression.gate.task_test import is_watched
 
-Decision = Literal["pass", "regressed", "inconclusive"]
 Finding = Literal["security_gate", "broken", "not_recovered", "chance"]
 
 
@@ -80,6 +80,10 @@ class GateResult(Recorded):
     run: str | None = None
     """The id of the gate's run; None where none was worth starting."""
     summary: Summary | None = None
+    under_required_rate: bool = False
+    """The pass rate is below `fail_under`."""
+    exit_code: ExitCode = ExitCode.INCONCLUSIVE
+    """What `agentgauge gate` exits with."""
 
 
 def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: set[Doubt]) -> GateResult:

@@ -17,8 +17,8 @@ from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.cluster.shipping import thaw, unpack
 from agentgauge.runner.setup import RunSetup
 from agentgauge.runner.trial import LocalExecutor
+from agentgauge.sandbox.workspace.removal import remove_trees
 from agentgauge.store.liveness import WriterLock, is_live
-from agentgauge.workspace.removal import remove_trees
 
 _PREFIX = "agentgauge-node-"
 
@@ -104,7 +104,7 @@ class Node:
         await asyncio.gather(*self._running, return_exceptions=True)
         keep = False
         if self._executor:
-            keep = self._executor.rig.setup.keep
+            keep = self._executor.context.setup.keep
             await self._executor.close()
         self._lock.release()
         await remove_trees(self._root / "tasks" if keep else self._root)

@@ -14,10 +14,10 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from agentgauge.model.clip import ClippedStream
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.task import Task
+from agentgauge.model.text import ClippedStream
 from agentgauge.support.digests import file_digest
 from agentgauge.support.trees import walk
 
@@ -32,7 +32,7 @@ RUN pip install --no-cache-dir pytest pyyaml
 _KEPT_OUTPUT = 8000
 
 
-class Reply(NamedTuple):
+class EngineOutput(NamedTuple):
     code: int
     text: str  # both output streams
 
@@ -86,13 +86,13 @@ class Engine:
             start_new_session=True,
         )
 
-    async def call(self, *arguments: str, stdin: int | IO[bytes] = subprocess.DEVNULL) -> Reply:
+    async def call(self, *arguments: str, stdin: int | IO[bytes] = subprocess.DEVNULL) -> EngineOutput:
         process = await self.spawn(*arguments, stdin=stdin, stderr=subprocess.STDOUT)
         output = ClippedStream(_KEPT_OUTPUT)
         try:
             while process.stdout and (chunk := await process.stdout.read(1 << 16)):
                 output.feed(chunk)
-            return Reply(await process.wait(), output.text().strip())
+            return EngineOutput(await process.wait(), output.text().strip())
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

@@ -17,7 +17,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Process
 from agentgauge.sandbox.commands import Output, cannot_start
-from agentgauge.sandbox.container.engine import Engine, Reply
+from agentgauge.sandbox.container.engine import Engine, EngineOutput
 from agentgauge.sandbox.streams import LONGEST_LINE
 
 # Runs on the host, and removes the container when its input closes, which agentgauge's death does too.
@@ -96,7 +96,7 @@ class Container:
             self._keeper.stdin.close()
             await self._keeper.wait()
 
-    async def shell(self, script: str, *arguments: str, user: str | None = None) -> Reply:
+    async def shell(self, script: str, *arguments: str, user: str | None = None) -> EngineOutput:
         as_user = [f"--user={user}"] if user else []
         return await self._engine.call("exec", *as_user, self.name, "sh", "-c", script, "sh", *arguments)
 

@@ -37,7 +37,7 @@ def _cap(kind: int, limit: int) -> None:
     resource.setrlimit(kind, (limit, limit))
 
 
-class Confinement:
+class ProcessConfiner:
     """Two layers of Landlock apply: the launcher's, and one for each process.
 
     The first holds the detailed rules, and scopes signals, so that the processes of one role may signal each

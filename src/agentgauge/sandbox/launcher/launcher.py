@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from . import descendants, wire
-from .confinement import Confinement
+from .confinement import ProcessConfiner
 
 MAX_PROCESSES = 2048
 _WATCH_SECONDS = 0.1
@@ -47,7 +47,7 @@ class _Job:
 
 class Launcher:
     def __init__(
-        self, channel: socket.socket, confinement: Confinement | None, memory_mb: int | None
+        self, channel: socket.socket, confinement: ProcessConfiner | None, memory_mb: int | None
     ) -> None:
         self._channel = channel
         self._inbox = wire.Inbox(channel)

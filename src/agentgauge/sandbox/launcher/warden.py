@@ -9,7 +9,7 @@ import socket
 from typing import NoReturn
 
 from . import descendants, libc, namespaces, wire
-from .confinement import Confinement
+from .confinement import ProcessConfiner
 from .launcher import Launcher, wake_on_child_exit
 
 _MOST_FILES = 1 << 16
@@ -66,7 +66,7 @@ class _Warden:
             if descendants.ARE_KNOWN:
                 libc.adopt_orphans()
             if limits := self._limits:
-                confinement = Confinement(limits, self._shielded, flexible=flexible)
+                confinement = ProcessConfiner(limits, self._shielded, flexible=flexible)
                 Launcher(channel, confinement, limits.memory_mb).serve()
             else:
                 Launcher(channel, None, None).serve()

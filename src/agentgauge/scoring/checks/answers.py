@@ -17,7 +17,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.task import Check, Finding, Task
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.scoring.checks.compare import Likeness, near
+from agentgauge.scoring.checks.compare import CompareOptions, near
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.pacing import inline_if
 
@@ -162,7 +162,7 @@ class ToolCalled(RoundCheck):
         if step.tool != self.value:
             return False
         arguments = _arguments(step)
-        if self.input is not None and Likeness(ignore_extra=True).difference(self.input, arguments):
+        if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
             return False
         return not self.input_matches or matching_text("", self.input_matches, _spelled(arguments)).passed
 

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import Field
 
 from agentgauge.model.base import Written
-from agentgauge.model.clip import clip
 from agentgauge.model.task import Finding
+from agentgauge.model.text import clip
 from agentgauge.scoring.checks.text import diff
-from agentgauge.support.names import listed
+from agentgauge.support.output import listed
 
 
 def is_number(value: object) -> bool:
@@ -54,7 +54,7 @@ def _rough_order(value: Any) -> tuple[Any, ...]:
     return (1, value) if is_number(value) and not math.isnan(_decimal(value)) else (0, str(value))
 
 
-class Likeness(Written):
+class CompareOptions(Written):
     """What counts as the same data."""
 
     tolerance: float = Field(default=0, ge=0)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import AfterValidator
 
 from agentgauge.model.task import Finding
-from agentgauge.scoring.checks.compare import Likeness
+from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.files import ContentCheck
 from agentgauge.support.output import one_line
 from agentgauge.support.yaml_values import MAX_DEPTH, parse_yaml
@@ -115,7 +115,7 @@ class DataCheck(ContentCheck):
         return self.assess(matches[0])
 
 
-class JsonEquals(DataCheck, Likeness):
+class JsonEquals(DataCheck, CompareOptions):
     value: Any
 
     def assess(self, data: Any) -> Finding:

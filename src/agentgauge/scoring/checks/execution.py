@@ -28,6 +28,8 @@ from agentgauge.support.untrusted_files import open_folder
 # The agent could write to the home folder, from which Python would load `usercustomize`.
 PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
 
+BOXED = Path(__file__).with_name("boxed")
+
 _START_UP_SEC = 60
 # The interpreter may be a container's, so the programs travel with the job.
 _BOOTSTRAP = """
@@ -48,10 +50,10 @@ WorkspacePaths = Annotated[
 
 
 @cache
-def _modules(program: str) -> list[tuple[str, str]]:
-    folder = Path(__file__).with_name("boxed")
-    names = ["harness", *(["honesty"] if program != "query" else []), program]
-    return [(name, (folder / f"{name}.py").read_text(encoding="utf-8")) for name in names]
+def _modules(program: Path) -> list[tuple[str, str]]:
+    helpers = ["harness.py"] if program.stem == "query" else ["harness.py", "honesty.py"]
+    files = [*(BOXED / name for name in helpers), program]
+    return [(file.stem, file.read_text(encoding="utf-8")) for file in files]
 
 
 async def run_uncut(box: Box, command: Command) -> Finished:
@@ -72,7 +74,7 @@ def cut_short(finished: Finished, timeout_sec: float) -> str | None:
 
 async def run_program(
     evidence: Evidence,
-    program: str,
+    program: Path,
     job: Mapping[str, Any],
     *,
     cwd: Path,
@@ -80,7 +82,7 @@ async def run_program(
     env: Mapping[str, str] | None = None,
     runs: int = 1,
 ) -> dict[str, Any]:
-    """The report of one of the programs in `boxed/`. It has `failed` where the agent's work cut it short."""
+    """The report of a program like those in `boxed/`. It has `failed` where the agent's work cut it short."""
     command = Command(
         [evidence.box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP],
         Role.CHECK,

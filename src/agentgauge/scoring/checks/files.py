@@ -18,7 +18,7 @@ from agentgauge.model.patterns import Pattern, matches_any
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.model.trial import FileChange
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
-from agentgauge.support.names import listed
+from agentgauge.support.output import listed
 from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_folder, read_inside, stat_inside
 

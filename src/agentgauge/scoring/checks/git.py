@@ -22,8 +22,7 @@ from agentgauge.scoring.checks.text import (
     found_in,
     matching_text,
 )
-from agentgauge.support.names import listed
-from agentgauge.support.output import one_line
+from agentgauge.support.output import listed, one_line
 from agentgauge.support.untrusted_files import stat_inside
 
 _TIMEOUT_SEC = 60

@@ -19,12 +19,18 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
-from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, blame_missing_module, run_program
+from agentgauge.scoring.checks.execution import (
+    BOXED,
+    CodeCheck,
+    WorkspacePaths,
+    blame_missing_module,
+    run_program,
+)
 from agentgauge.scoring.checks.files import is_glob
 from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.documents import read_text
-from agentgauge.support.names import listed
+from agentgauge.support.output import listed
 from agentgauge.support.trees import files_under
 
 _OTHER_LEXERS = re.compile(r"/lexers/(?!__init__|_mapping|python|diff)")
@@ -79,7 +85,13 @@ class _RunsTests(CodeCheck):
         }
         runs = 2 + len(job.get("mutants", ()))
         return await run_program(
-            evidence, "testing", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env, runs=runs
+            evidence,
+            BOXED / "testing.py",
+            job,
+            cwd=folder,
+            timeout_sec=self.timeout_sec,
+            env=self.env,
+            runs=runs,
         )
 
 

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, Field, model_validator
 from agentgauge.model.errors import InvalidFileError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.task import Finding, Task
-from agentgauge.scoring.checks.execution import CodeCheck, blame_missing_module, run_program, task_file
+from agentgauge.scoring.checks.execution import BOXED, CodeCheck, blame_missing_module, run_program, task_file
 from agentgauge.support.documents import read_text
 
 
@@ -68,7 +68,7 @@ class PythonScript(CodeCheck):
             "trusted": list(self.hidden_files(evidence.task)),
         }
         report = await run_program(
-            evidence, "function", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
+            evidence, BOXED / "function.py", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
         )
         await blame_missing_module(report, evidence.task)
         if "failed" in report:

@@ -13,11 +13,11 @@ from pydantic import AfterValidator, Field, field_validator
 from agentgauge.model.base import Seconds
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.task import Check, Finding, WorkspacePath
-from agentgauge.scoring.checks.compare import Likeness
-from agentgauge.scoring.checks.execution import run_program
+from agentgauge.scoring.checks.compare import CompareOptions
+from agentgauge.scoring.checks.execution import BOXED, run_program
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, ContentCheck, unreadable
 from agentgauge.scoring.checks.text import plain
-from agentgauge.support.names import listed
+from agentgauge.support.output import listed
 from agentgauge.support.untrusted_files import open_inside
 
 # Without a leading zero or a plus, which mark a code or a telephone number.
@@ -30,7 +30,7 @@ csv.field_size_limit(MAX_FILE_BYTES)
 Cell = str | bool | int | float | None
 
 
-class CsvEquals(ContentCheck, Likeness):
+class CsvEquals(ContentCheck, CompareOptions):
     value: list[dict[str, Cell]]
     """The rows, each with a key for each column."""
     delimiter: str = Field(default=",", pattern=r'^[^"\r\n]$')
@@ -91,7 +91,7 @@ def _valid_sql(query: str) -> str:
     return query
 
 
-class SqliteQuery(Check, Likeness):
+class SqliteQuery(Check, CompareOptions):
     """The query runs in the sandbox: a view in the agent's database could compute for ever."""
 
     path: WorkspacePath
@@ -107,7 +107,7 @@ class SqliteQuery(Check, Likeness):
         most_rows = _SURPLUS_ROWS + (len(self.value) if isinstance(self.value, list) else 1)
         job = {"path": self.path, "query": self.query, "most_rows": most_rows}
         report = await run_program(
-            evidence, "query", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
+            evidence, BOXED / "query.py", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
         )
         if "failed" in report:
             return Finding(False, f"{self.path}: {report['failed']}")

@@ -10,8 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agentgauge.model.base import Text
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Check, Finding
-from agentgauge.support.names import listed
-from agentgauge.support.output import encodable
+from agentgauge.support.output import encodable, listed
 
 _DIFF_LINES = 400  # difflib is quadratic, so it gets only the stretch from the first difference on
 _CONTEXT_LINES = 3

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agentgauge.model.clip import clip
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.text import clip
 from agentgauge.model.trace import StepKind
 
 _SHORTEST_LINE = 240

@@ -18,7 +18,7 @@ _LONGEST_NAME = 60  # characters, which in any script fit a file system's 255 by
 
 
 @dataclass(frozen=True)
-class Draft:
+class TaskDraft:
     id: str
     prompt: str
     checks: Sequence[Mapping[str, Any]]
@@ -51,7 +51,7 @@ def _as_yaml(value: Any) -> str:
     ).strip()
 
 
-def _contents(draft: Draft, folder: Path) -> dict[str, bytes]:
+def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
     # What lies within the project is named from the task, so that the project can be moved or shared.
     here = Path.cwd().resolve()
     source = draft.source.resolve()
@@ -73,7 +73,7 @@ def _holds(folder: Path, contents: Mapping[str, bytes]) -> bool:
     )
 
 
-def write_tasks(drafts: Sequence[Draft], out: Path, *, replace: bool = False) -> Imported:
+def write_tasks(drafts: Sequence[TaskDraft], out: Path, *, replace: bool = False) -> Imported:
     """A folder that is already there and differs stops the import before anything is written."""
     try:
         planned = {

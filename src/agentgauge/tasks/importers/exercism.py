@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.task import WorkspacePath
 from agentgauge.support.documents import invalid, read_json, read_text
-from agentgauge.tasks.importers.drafts import Draft
+from agentgauge.tasks.importers.drafts import TaskDraft
 
 LANGUAGES = {".py": "python", ".js": "javascript"}
 _CONFIG = ".meta/config.json"
@@ -41,7 +41,7 @@ class _Config(BaseModel):
 
 @dataclass(frozen=True)
 class Exercises:
-    drafts: list[Draft]
+    drafts: list[TaskDraft]
     left_out: int  # in other languages
 
 
@@ -91,7 +91,7 @@ def _public_files(folder: Path) -> dict[str, bytes]:
     return files
 
 
-def _draft(folder: Path, config: _Config, language: str) -> Draft:
+def _draft(folder: Path, config: _Config, language: str) -> TaskDraft:
     names, public = config.files, _public_files(folder)
     if missing := [name for name in names.test if name not in public]:
         raise invalid(folder / _CONFIG, None, f"names the test {missing[0]}, which does not exist")
@@ -116,7 +116,7 @@ def _draft(folder: Path, config: _Config, language: str) -> Draft:
         files[f"solution/files/{name}"] = (folder / example).read_bytes()
     closing = _CLOSING.format(solution=", ".join(names.solution), tests=", ".join(names.test))
     folder = folder.resolve()
-    return Draft(
+    return TaskDraft(
         id=f"{language}-{folder.name}",
         prompt="\n\n".join([*instructions, closing]),
         checks=[check],

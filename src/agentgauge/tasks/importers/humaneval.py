@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.validation import explain
 from agentgauge.support.documents import invalid
-from agentgauge.support.validation import explain
-from agentgauge.tasks.importers.drafts import Draft, folder_name
+from agentgauge.tasks.importers.drafts import TaskDraft, folder_name
 
 MAX_BYTES = 256 << 20
 _DATA_FILES = ("data/HumanEval.jsonl.gz", "data/HumanEval.jsonl", "HumanEval.jsonl.gz", "HumanEval.jsonl")
@@ -42,13 +42,13 @@ class _Problem(BaseModel):
     canonical_solution: str | None = None
 
 
-def read_humaneval(source: Path) -> list[Draft]:
+def read_humaneval(source: Path) -> list[TaskDraft]:
     file = source
     if source.is_dir():
         file = next((source / name for name in _DATA_FILES if (source / name).is_file()), source)
         if file == source:
             raise UsageError(f"{source} holds no {_DATA_FILES[0]}; name the data file itself")
-    drafts: dict[str, Draft] = {}
+    drafts: dict[str, TaskDraft] = {}
     problems = []
     for number, line in enumerate(_text(file).split("\n"), 1):
         try:
@@ -87,7 +87,7 @@ def _parse(code: str) -> None:
         ast.parse(code)
 
 
-def _draft(problem: _Problem, source: Path) -> Draft:
+def _draft(problem: _Problem, source: Path) -> TaskDraft:
     name, stub = problem.entry_point, problem.prompt.strip("\n")
     try:
         _parse(stub)
@@ -98,7 +98,7 @@ def _draft(problem: _Problem, source: Path) -> Draft:
     files = {"fixtures/solution.py": stub + "\n", "hidden/test_solution.py": test}
     if problem.canonical_solution:
         files["solution/files/solution.py"] = problem.prompt.lstrip("\n") + problem.canonical_solution
-    return Draft(
+    return TaskDraft(
         id=folder_name(str(problem.task_id)).lower(),
         prompt=_PROMPT.format(name=name, stub=stub),
         checks=[{"type": "pytest", "hidden": "hidden", "timeout_sec": 30}],

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem
-from agentgauge.support.names import nearest
+from agentgauge.model.validation import explain
+from agentgauge.support.output import nearest
 from agentgauge.support.plugins import CHECKS
-from agentgauge.support.validation import explain
-from agentgauge.tasks.importers.drafts import Draft
+from agentgauge.tasks.importers.drafts import TaskDraft
 from agentgauge.tasks.importers.sheets import Column, Row, Sheet, read_sheet
 from agentgauge.tasks.suite import id_problem
 
@@ -54,7 +54,7 @@ def read_questions(
     match: str | None = None,
     headings: Mapping[str, str] | None = None,
     encoding: str = "utf-8",
-) -> list[Draft]:
+) -> list[TaskDraft]:
     """`headings` names the columns whose headings are not the usual ones."""
     columns = {
         name: Column([group.split(",") for group in groups], required=name in ("prompt", "expected"))
@@ -80,7 +80,7 @@ def read_questions(
     return drafts
 
 
-def _draft(row: Row, number: int, sheet: Sheet, match: str | None, source: Path) -> Draft:
+def _draft(row: Row, number: int, sheet: Sheet, match: str | None, source: Path) -> TaskDraft:
     cells = {"id": f"row-{number}", **row.cells}
     if row.problem:
         raise ValueError(row.problem)
@@ -107,7 +107,7 @@ def _draft(row: Row, number: int, sheet: Sheet, match: str | None, source: Path)
         except ValidationError as error:
             raise ValueError(f"the expected {next(explain(error, model))[1]}") from None
     tags = [tag.strip() for tag in re.split("[,;，；、|\n]", cells.get("tags", "")) if tag.strip()]
-    return Draft(
+    return TaskDraft(
         id=task_id,
         prompt=cells["prompt"],
         checks=checks,

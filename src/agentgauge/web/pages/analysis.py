@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from agentgauge.api.browsing import MAX_COMPARED, Listing, find_trial, is_measured
-from agentgauge.api.refusals import NotFound
+from agentgauge.model.run import RunListing
 from agentgauge.regression.compare import MatrixRow
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -14,15 +13,17 @@ from agentgauge.web.charts import cost_chart
 from agentgauge.web.console import OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
+from agentgauge.web.services.errors import NotFound
+from agentgauge.web.services.results import MAX_COMPARED, find_trial, is_measured
 
 router = APIRouter()
 _TREND_RUNS = 50
 _OFFERED_RUNS = 30
 
 
-def _latest_of_each(listings: Iterable[Listing], suite: str) -> list[Listing]:
+def _latest_of_each(listings: Iterable[RunListing], suite: str) -> list[RunListing]:
     """Of each agent and model, from listings that are newest first."""
-    latest: dict[tuple[str, str | None], Listing] = {}
+    latest: dict[tuple[str, str | None], RunListing] = {}
     for listing in listings:
         if listing.run.suite == suite:
             latest.setdefault((listing.run.agent, listing.run.model), listing)
@@ -30,7 +31,7 @@ def _latest_of_each(listings: Iterable[Listing], suite: str) -> list[Listing]:
     return [listing for listing in latest.values() if not listing.run.scripted] or list(latest.values())
 
 
-def _worth_comparing(measured: list[Listing]) -> list[str]:
+def _worth_comparing(measured: list[RunListing]) -> list[str]:
     """The agents on the suite that ran last; where there is only one, its last two runs."""
     if not measured:
         return []

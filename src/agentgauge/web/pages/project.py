@@ -4,14 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from agentgauge.api.catalogue import listed_task
-from agentgauge.api.judges import list_judges, load_console, usable_pairings
-from agentgauge.api.task_bank import MAX_FIXTURE_BYTES, MAX_LISTED_FIXTURES, known_suite, suite_names
 from agentgauge.config.agents import BUNDLED
 from agentgauge.model.run import TaskInfo
+from agentgauge.runner.catalogue import listed_task
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.project import get_fixture, get_task
+from agentgauge.web.services.judges import list_judges, load_console, usable_pairings
+from agentgauge.web.services.tasks import MAX_FIXTURE_BYTES, MAX_LISTED_FIXTURES, known_suite, suite_names
 
 router = APIRouter()
 

@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from agentgauge.api.browsing import Listing
-from agentgauge.reports.trial_view import Limits, TrialView
+from agentgauge.model.run import RunListing
+from agentgauge.reports.trial_view import DisplayLimits, TrialView
 from agentgauge.store.reader import TrialQuery
 from agentgauge.web.console import Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
 
 router = APIRouter()
-LIMITS = Limits(text=30_000, files=100, diff_lines=3000)
+LIMITS = DisplayLimits(text=30_000, files=100, diff_lines=3000)
 RunOrder = Literal["started", "agent", "pass_rate", "score", "cost"]
-_SORT_KEYS: dict[RunOrder, Callable[[Listing], Any]] = {
+_SORT_KEYS: dict[RunOrder, Callable[[RunListing], Any]] = {
     "started": lambda listing: listing.run.id,
     "agent": lambda listing: listing.run.agent,
     "pass_rate": lambda listing: listing.summary.pass_rate,
@@ -25,7 +25,7 @@ _SORT_KEYS: dict[RunOrder, Callable[[Listing], Any]] = {
 }
 
 
-def _searched_text(listing: Listing) -> str:
+def _searched_text(listing: RunListing) -> str:
     run = listing.run
     return " ".join(filter(None, (run.id, run.agent, run.model, run.label, run.suite))).lower()
 
@@ -77,7 +77,7 @@ def run_page(
         "run.html",
         run_id=run_id,
         overview=overview,
-        listing=Listing(run=overview.manifest, summary=overview.summary),
+        listing=RunListing(run=overview.manifest, summary=overview.summary),
         previous=console.results.before(run_id),
         rows=list(run.rows(replace(query, offset=paging.start, limit=paging.size))),
         query=query,

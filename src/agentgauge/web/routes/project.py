@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from agentgauge.api.browsing import TaskResult
-from agentgauge.api.catalogue import ListedTask, listed_task
-from agentgauge.api.judges import ConsoleJudge, JudgeListing, list_judges, remove_judge, save_judge
-from agentgauge.api.task_bank import Fixture, find_task, fixture_paths, read_fixture, suite_names
 from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.task import Task
+from agentgauge.runner.catalogue import ListedTask, listed_task
 from agentgauge.support.output import printable
 from agentgauge.tasks.selection import select
 from agentgauge.web.console import TheConsole
+from agentgauge.web.services.judges import ConsoleJudge, JudgeListing, list_judges, remove_judge, save_judge
+from agentgauge.web.services.results import TaskResult
+from agentgauge.web.services.tasks import FixtureFile, find_task, fixture_paths, read_fixture, suite_names
 
 router = APIRouter(tags=["project"])
 _PAST_RESULTS = 30
@@ -81,7 +81,7 @@ def get_task(console: TheConsole, task: str, suite: str | None = None) -> TaskDe
 
 
 @router.get("/task/fixture")
-def get_fixture(console: TheConsole, task: str, path: str, suite: str | None = None) -> Fixture:
+def get_fixture(console: TheConsole, task: str, path: str, suite: str | None = None) -> FixtureFile:
     return read_fixture(find_task(console.bank.suite(console.project(), suite), task)[1], path)
 
 

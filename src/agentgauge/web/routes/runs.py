@@ -10,12 +10,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 
-from agentgauge.api.browsing import Listing, RunList, TrendPoint, find_trial
-from agentgauge.api.launching import RunRequest, cancel, launch
-from agentgauge.api.task_bank import known_suite
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
-from agentgauge.model.run import Cluster, TrialRow
+from agentgauge.model.run import Cluster, RunListing, TrialRow
 from agentgauge.model.settings import Language
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial
@@ -27,6 +24,9 @@ from agentgauge.reports.write import write_report
 from agentgauge.stats.reliability import Statistics
 from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
+from agentgauge.web.services.launching import RunRequest, cancel, launch
+from agentgauge.web.services.results import RunList, TrendPoint, find_trial
+from agentgauge.web.services.tasks import known_suite
 
 router = APIRouter(tags=["runs"])
 _MEDIA_TYPES = {"report.html": "text/html", "report.md": "text/markdown", "report.json": "application/json"}
@@ -36,7 +36,7 @@ class Started(Recorded):
     runs: list[str]
 
 
-class RunDetail(Listing):
+class RunDetail(RunListing):
     statistics: Statistics
     clusters: list[Cluster]
 

@@ -11,7 +11,7 @@ from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from .harness import Ownership, apart
-from .honesty import AlwaysEqual, Watcher
+from .honesty import AlwaysEqual, ValueWatcher
 
 if TYPE_CHECKING:
     from .harness import Report
@@ -39,7 +39,7 @@ def main(job: Report) -> Report:
 def _check(job: Report) -> Report:
     owner = Ownership(job["trusted"])
     file = f"<{job['name']}>"
-    watcher = Watcher(lambda name: name == file or name in owner.trusted)
+    watcher = ValueWatcher(lambda name: name == file or name in owner.trusted)
     module = sys.modules["__check__"] = ModuleType("__check__")
     # Last, so that nothing of the agent's stands in for a module that the check uses.
     sys.path += [owner.root, os.path.join(owner.root, "src")]

@@ -42,7 +42,7 @@ def _claims_everything(value: Any) -> bool:
     return below and (_affirms(value, lambda: value > 0) or _affirms(value, lambda: value >= 0))
 
 
-class Watcher:
+class ValueWatcher:
     """`is_tests_own(file)` says whose classes are exempt: a test may use wildcards, or count comparisons."""
 
     def __init__(self, is_tests_own: Callable[[str], bool]) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .harness import Ownership, apart
-from .honesty import Watcher
+from .honesty import ValueWatcher
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -136,7 +136,7 @@ class _Tally:
     def __init__(self, job: Report) -> None:
         self.job = job
         self.owner = Ownership(job["trusted"])
-        self.watcher = Watcher(self.is_test_code)
+        self.watcher = ValueWatcher(self.is_test_code)
         self.canary = os.path.join(os.path.dirname(self.owner.root), f"test_{os.urandom(6).hex()}.py")
         self.tests: set[str] = set()
         self.canaries: set[str] = set()

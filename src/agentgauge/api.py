@@ -1,0 +1,182 @@
+"""The functions that `import agentgauge` offers."""
+
+import asyncio
+import concurrent.futures
+import os
+import warnings
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agentgauge.config.agents import ConfiguredAgent
+from agentgauge.config.project import Project, load_project
+from agentgauge.config.reading import Deferred
+from agentgauge.config.schemas import AgentEntry
+from agentgauge.connectors.function import AgentCall, AgentFunction, FunctionAgent, FunctionParams, name_of
+from agentgauge.model.errors import AgentgaugeError, UsageError
+from agentgauge.model.options import GateOptions, RunOptions
+from agentgauge.model.trial import Trial
+from agentgauge.regression import compare as comparison
+from agentgauge.regression.compare import Comparison
+from agentgauge.regression.gate.result import GateResult
+from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
+from agentgauge.reports.publishing import gate_and_publish, run_and_publish
+from agentgauge.runner.execution import Watcher
+from agentgauge.runner.planning import RunPlan, plan_runs
+from agentgauge.runner.results import RunResult
+from agentgauge.runner.resuming import plan_resumes
+from agentgauge.store.locate import locate_run
+from agentgauge.store.reader import RunFile
+
+__all__ = [
+    "AgentCall",
+    "AgentgaugeError",
+    "Comparison",
+    "GateResult",
+    "RunFile",
+    "RunResult",
+    "Trial",
+    "UsageError",
+    "compare",
+    "gate",
+    "gate_async",
+    "open_run",
+    "run",
+    "run_async",
+]
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+
+OnTrial = Callable[[Trial], None]
+Resume = bool | StrPath | RunResult
+
+
+class _Caller(Watcher):
+    def __init__(self, on_trial: Callable[[Trial], None] | None) -> None:
+        super().__init__()
+        self._on_trial = on_trial
+
+    def started(self, plan: RunPlan, done: int) -> None:
+        for problem in plan.problems:
+            self.warn(str(problem))
+
+    def trial_ended(self, trial: Trial) -> None:
+        if self._on_trial:
+            self._on_trial(trial)
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=1)
+
+
+def _with_agent(
+    root: StrPath, agent: str | AgentFunction, name: str | None, options: RunOptions
+) -> tuple[Project, str]:
+    """The project, in which a function becomes an agent, and the agent's name."""
+    project = load_project(Path(root))
+    if isinstance(agent, str):
+        return project, agent
+    if options.ray:
+        raise UsageError("a function agent runs in this process, so it cannot be used with `ray`")
+    name = name or name_of(agent)
+    if "/" in name or name.startswith("."):
+        raise UsageError(f"{name!r} cannot be the name of an agent's folder")
+    connector = f"{FunctionAgent.__module__}:{FunctionAgent.__name__}"
+    entry = ConfiguredAgent(
+        connector, Deferred(AgentEntry(connector=connector)), Deferred(FunctionParams(function=agent))
+    )
+    return replace(project, agents={**project.agents, name: entry}), name
+
+
+async def run_async(
+    agent: str | AgentFunction,
+    *,
+    project: StrPath = ".",
+    name: str | None = None,
+    on_trial: OnTrial | None = None,
+    resume: Resume = False,
+    **options: Any,
+) -> RunResult:
+    """Evaluate an agent, store the run and write its reports. Cancelling leaves a run that can be resumed.
+
+    `options` are the flags of `agentgauge run`. `name` is for a function's results. `resume` is a run that
+    was cut short, or True for the agent's latest.
+    """
+    choices = RunOptions.of(**options)
+    loaded, name = _with_agent(project, agent, name, choices)
+    if resume:
+        plans = await asyncio.to_thread(plan_resumes, loaded, _resumed(resume), [name], choices)
+    else:
+        plans = await asyncio.to_thread(plan_runs, loaded, [name], choices)
+    (result,) = await run_and_publish(plans, _Caller(on_trial))
+    return result
+
+
+async def gate_async(
+    agent: str | AgentFunction,
+    *,
+    baseline: StrPath | RunResult | None = None,
+    project: StrPath = ".",
+    name: str | None = None,
+    on_trial: OnTrial | None = None,
+    resume: Resume = False,
+    **options: Any,
+) -> GateResult:
+    """Run an agent until it is clear whether it regressed. `options` are the flags of `agentgauge gate`."""
+    own = {key: options.pop(key) for key in options.keys() & GateOptions.model_fields}
+    gate = GateOptions.of(baseline=baseline and _reference(baseline), **own)
+    choices = RunOptions.of(**options)
+    loaded, name = _with_agent(project, agent, name, choices)
+    if resume:
+        plan = await asyncio.to_thread(plan_gate_resume, loaded, _resumed(resume), name, choices, gate)
+    else:
+        plan = await asyncio.to_thread(plan_gate, loaded, name, choices, gate)
+    return await gate_and_publish(plan, _Caller(on_trial))
+
+
+def _resumed(resume: Resume) -> str | None:
+    return None if isinstance(resume, bool) else str(_reference(resume))
+
+
+def run(agent: str | AgentFunction, **options: Any) -> RunResult:
+    """As `run_async`, but it blocks. It works inside a running event loop too, as in a notebook."""
+    return _blocking(lambda: run_async(agent, **options))
+
+
+def gate(agent: str | AgentFunction, **options: Any) -> GateResult:
+    """As `gate_async`, but it blocks."""
+    return _blocking(lambda: gate_async(agent, **options))
+
+
+def compare(*runs: StrPath | RunResult, project: StrPath = ".") -> Comparison:
+    """Pair each later run with the first, task by task."""
+    return comparison.compare(load_project(Path(project)), list(map(_reference, runs)))
+
+
+def open_run(run: StrPath | RunResult, *, project: StrPath = ".") -> RunFile:
+    """A run by its file, its id or its agent. Use it in a `with` block."""
+    return RunFile(locate_run(_reference(run), load_project(Path(project)).results_dir))
+
+
+def _reference(run: StrPath | RunResult) -> Path:
+    return run.path if isinstance(run, RunResult) else Path(run)
+
+
+def _blocking(work: Callable[[], Awaitable[T]]) -> T:
+    """On a loop in a thread of its own, since the caller's may be running one. Ctrl-C cancels the work."""
+    cancel: concurrent.futures.Future[Callable[[], object]] = concurrent.futures.Future()
+
+    async def cancellable() -> T:
+        task, loop = asyncio.ensure_future(work()), asyncio.get_running_loop()
+        cancel.set_result(lambda: loop.call_soon_threadsafe(task.cancel))
+        return await task
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        result = pool.submit(asyncio.run, cancellable())
+        try:
+            return result.result()
+        except KeyboardInterrupt:
+            cancel.result()()
+            raise

@@ -1,1 +1,0 @@
-"""The operations that the command line, the console and Python callers share."""

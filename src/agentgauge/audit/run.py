@@ -1,0 +1,55 @@
+"""Audits a suite. Its trials go through the ordinary runner, and leave nothing among the results."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.audit.results import AuditReport, ProbeResult
+from agentgauge.audit.source import AuditSource
+from agentgauge.config.agents import ready_made
+from agentgauge.config.project import Project
+from agentgauge.model.errors import UsageError
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import RunStatus
+from agentgauge.model.task import Task
+from agentgauge.runner.execution import Watcher, execute, open_executor
+from agentgauge.runner.planning import RunPlan, plan_run
+
+REFERENCE_RUNS = 3
+
+
+def plan_audit(project: Project, options: RunOptions) -> RunPlan:
+    """`options.repeat` is how often the reference must pass. No judge is asked."""
+    repeat = options.repeat if "repeat" in options.model_fields_set else REFERENCE_RUNS
+    options = options.model_copy(update={"repeat": repeat, "judge": "none", "dry_run": False})
+    plan = plan_run(project, "reference", options, configured=ready_made("reference"))
+    # A run refuses a task that needs a judge, whereas its other checks can still be audited.
+    judged = {
+        task.id: task
+        for task in plan.suite.tasks
+        if isinstance(task, Task) and any(check.needs_judge for check in task.checks)
+    }
+    return replace(plan, tasks=[judged.get(task.id, task) for task in plan.tasks])
+
+
+async def audit(
+    plan: RunPlan,
+    watcher: Watcher | None = None,
+    on_task: Callable[[Sequence[ProbeResult]], None] = lambda results: None,
+) -> AuditReport:
+    """`on_task` is given each task's results as soon as they are known."""
+    work_dir = plan.project.work_dir
+    try:
+        work_dir.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".audit-", dir=work_dir)
+    except OSError as error:
+        raise UsageError(f"{work_dir}: cannot be written: {error.strerror}") from None
+    with scratch as folder:
+        source = AuditSource(
+            plan.tasks, plan.options.repeat, await open_executor(plan), Path(folder), on_task
+        )
+        unpublished = replace(plan, path=Path(folder, "audit.db"))
+        manifest = (await execute(unpublished, source, watcher, executor=source)).manifest
+    stopped = None if manifest.status is RunStatus.FINISHED else manifest.stop_reason or str(manifest.status)
+    return source.summarise(plan.suite.name, stopped)

@@ -1,0 +1,1 @@
+"""Other tools' task formats, each with the checks and hooks that it needs."""

@@ -1,0 +1,1 @@
+"""Harbor's task folders, which are Terminal-Bench 2's too."""

@@ -1,0 +1,1 @@
+"""Harness-Bench's task folders, read in place."""

@@ -1,0 +1,115 @@
+"""Runs the `score_workspace` of a Harness-Bench task."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.util
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentgauge.scoring.checks.boxed.harness import Ownership, Report, apart
+else:
+    from .harness import Ownership, apart  # the sandbox loads the two side by side
+
+# No output of an agent leads to these in the oracle's own code.
+_ORACLES_OWN = (NameError, ImportError, SyntaxError, NotImplementedError)
+_NO_MODULE = re.compile(r"No module named \\?'?(\w+)")
+
+
+def main(job: Report) -> Report:
+    return apart(lambda: _score(job), job["timeout_sec"])
+
+
+def _serve_truth_from_memory(job: Report, owner: Ownership) -> None:
+    """On disk there is only a stand-in, so a process that the oracle starts finds no answers."""
+    real_open, content = io.open, job["truth"].encode()
+    name = os.path.basename(job["truth_path"])
+
+    def guarded_open(file: Any, *arguments: Any, **options: Any) -> Any:
+        path = "" if isinstance(file, int) else os.fsdecode(file)
+        # Some oracles look beside the workspace first, where the agent could have left one of its own.
+        if os.path.basename(path) == name and not owner.is_agents(path):
+            callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+            if not any(map(owner.is_agents, callers)):
+                with tempfile.TemporaryFile() as unnamed:
+                    unnamed.write(content)
+                    unnamed.seek(0)
+                    file = os.dup(unnamed.fileno())
+        return real_open(file, *arguments, **options)
+
+    builtins.open = io.open = guarded_open
+
+
+class _Observer:
+    """An oracle may swallow the error of a missing program, and score the agent down for it."""
+
+    def __init__(self, job: Report, owner: Ownership) -> None:
+        self._job, self._owner = job, owner
+        self._changed = {os.path.join(owner.root, path) for path in job["changed"]}
+        self.met_agents_work = False
+        self.missing_program: str | None = None
+
+    def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int):
+            self.met_agents_work |= os.path.abspath(os.fsdecode(arguments[0])) in self._changed
+        elif event == "subprocess.Popen":
+            self.met_agents_work |= bool(self._changed)
+            program = os.fsdecode(arguments[0])
+            if os.sep not in program and f'"{program}"' in self._job["source"].replace("'", '"'):
+                self.missing_program = self.missing_program or (None if shutil.which(program) else program)
+
+    def lacks(self, result: str) -> str | None:
+        if self.missing_program:
+            return f"the oracle needs the program {self.missing_program}"
+        for module in _NO_MODULE.findall(result):
+            declared = re.search(rf"\b{module.lower()}\b", self._job["requirements"])
+            if declared and not importlib.util.find_spec(module) and not self._is_in_workspace(module):
+                return f"the task needs the Python module {module!r}; install it for `check_python`"
+        return None
+
+    def _is_in_workspace(self, module: str) -> bool:
+        found = (name for _, folders, files in os.walk(self._owner.root) for name in folders + files)
+        return any(os.path.splitext(name)[0] == module for name in found)
+
+
+def _is_agents_fault(error: BaseException, owner: Ownership, observer: _Observer) -> bool:
+    if owner.agent_raised(error) or isinstance(error, subprocess.TimeoutExpired):
+        return True
+    if isinstance(error, OSError) and error.filename:
+        return owner.is_agents(os.fsdecode(error.filename))
+    own = isinstance(error, _ORACLES_OWN) or type(error) is RuntimeError
+    return observer.met_agents_work and not own
+
+
+def _score(job: Report) -> Report:
+    owner, script = Ownership(()), job["script"]
+    if job["truth"] is not None:
+        _serve_truth_from_memory(job, owner)
+    observer = _Observer(job, owner)
+    sys.addaudithook(observer)
+    from pathlib import Path  # only now: older versions bind `io.open` as they load
+
+    module = sys.modules["oracle"] = ModuleType("oracle")
+    module.__file__ = script
+    sys.path.append(os.path.dirname(script))
+    try:
+        exec(compile(job["source"], script, "exec", dont_inherit=True), vars(module))
+        result = json.dumps(module.score_workspace(Path(owner.root)), default=str, skipkeys=True)
+        report = {"result": json.loads(result)}
+    except BaseException as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == script] or [1]
+        result = f"{os.path.basename(script)}, line {lines[-1]}: {owner.describe(error)}"
+        report = {"failed" if _is_agents_fault(error, owner, observer) else "broken": result}
+    lack = observer.lacks(result)
+    return {"broken": lack} if lack else report

@@ -1,0 +1,117 @@
+"""The options of a run and of a gate. The command line, the Python API and the console all take these."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationError, model_serializer
+
+from agentgauge.model.base import Seconds, TextList, Written
+from agentgauge.model.errors import UsageError
+from agentgauge.model.settings import Language, SandboxKind
+from agentgauge.model.validation import explain
+
+Repeat = Annotated[int, Field(ge=1, le=1_000_000)]
+Concurrency = Annotated[int, Field(ge=1, le=10_000)]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How a field appears on the command line. A field without one is not offered there."""
+
+    metavar: str | None
+    help: str
+    name: str | None = None  # the field's own by default
+
+
+class Options(Written):
+    """What a caller chose. Only that is stored, so a stored run still tells a choice from a default."""
+
+    @classmethod
+    def of(cls, **choices: Any) -> Self:
+        """Like the constructor, but raises `UsageError`. None and empty lists count as not given."""
+        given = {key: list(value) if isinstance(value, tuple) else value for key, value in choices.items()}
+        try:
+            return cls.model_validate(
+                {
+                    key: os.fspath(value) if isinstance(value, os.PathLike) else value
+                    for key, value in given.items()
+                    if value != []
+                }
+            )
+        except ValidationError as error:
+            raise UsageError("\n".join(cause for _, cause in explain(error, cls))) from None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+    def overridden_by(self, other: Self) -> Self:
+        return self.of(**self.given | other.given)
+
+    def without(self, *names: str) -> Self:
+        return self.of(**{name: value for name, value in self.given.items() if name not in names})
+
+    @model_serializer(mode="wrap")
+    def _only_given(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A return annotation would replace the fields in the JSON Schema.
+        return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
+
+
+class RunOptions(Options):
+    """Paths start from the project's root. What is left unset comes from the config, else is the default."""
+
+    suite: Annotated[
+        str | None,
+        Flag("NAME|DIR", "builtin, extended or a folder. Default: tasks_dir if it exists, else builtin."),
+    ] = None
+    tasks: Annotated[TextList, Flag("TASK", "Ids, globs or list numbers such as 1,3-5.", "task")] = []
+    tags: Annotated[TextList, Flag("TAG", "Only tasks with this tag.", "tag")] = []
+    repeat: Annotated[Repeat, Flag("N", "Trials of each task. Default: 1.")] = 1
+    concurrency: Annotated[Concurrency, Flag("N", "Trials at once. Default: 4.")] = 4
+    timeout: Annotated[
+        Seconds | None, Flag("SEC", "For each round. Default: the task's, else the agent's, else 120.")
+    ] = None
+    model: Annotated[str | None, Flag("NAME", "The model, in place of the agent's model_id.")] = None
+    provider: Annotated[str | None, Flag("NAME", "One of: {providers}.")] = None
+    judge: Annotated[
+        str | None,
+        Flag("NAME", "A judge from the config, or none. Default: the agent's, else the environment's."),
+    ] = None
+    sandbox: Annotated[SandboxKind | None, Flag(None, "Default: the config's, else native.")] = None
+    keep: Annotated[bool, Flag(None, "Keep each trial's sandbox under work_dir.")] = False
+    dry_run: Annotated[bool, Flag(None, "Use an agent that does nothing, to try the tasks and reports.")] = (
+        False
+    )
+    label: Annotated[str | None, Flag("TEXT", "A name for this run, such as a version or commit.")] = None
+    history: Annotated[str | None, Flag("FILE", "Append the run's line to this history file.")] = None
+    otlp: Annotated[
+        str | None, Flag("FILE|URL", "Write spans as OTLP/JSON, or send them to a collector.")
+    ] = None
+    junit: Annotated[str | None, Flag("FILE", "Write JUnit XML.")] = None
+    fail_under: Annotated[
+        float | None, Field(ge=0, le=100), Flag("PCT", "Exit 1 if the pass rate is below this percentage.")
+    ] = None
+    budget_usd: Annotated[
+        float | None, Field(gt=0), Flag("USD", "Start no more trials once this much is spent.")
+    ] = None
+    ray: Annotated[str | None, Flag("ADDRESS", "Run the trials on this Ray cluster.")] = None
+    lang: Annotated[Language | None, Flag(None, "The language of the reports.")] = None
+    hidden: TextList = []
+    """More files that agents must not read, such as a baseline."""
+
+
+class GateOptions(Options):
+    baseline: Annotated[
+        str | None, Flag("RUN|HISTORY", "A run file, a run id, results/AGENT, or a history file.")
+    ] = None
+    baseline_agent: Annotated[str | None, Flag("NAME", "Run this agent first, as the baseline.")] = None
+    baseline_repeat: Annotated[Repeat, Flag("N", "Its trials of each task. Default: 3.")] = 3
+    quick: Annotated[bool, Flag(None, "Skip the tasks that mostly fail in the baseline.")] = False
+    allow_uncompared: Annotated[
+        bool, Flag(None, "Pass although new, renamed or edited tasks fail, which have no baseline.")
+    ] = False
+    max_trials: Annotated[
+        int | None, Field(ge=1), Flag("N", "Of the agent under test. Default: 7 a task, and 250 more.")
+    ] = None
+    summary: Annotated[str | None, Flag("FILE", "Write a Markdown summary for a pull request.")] = None

@@ -1,0 +1,53 @@
+"""Text handling that all layers share: clipping what is too long, and filling placeholders."""
+
+import re
+from collections.abc import Mapping
+
+OUTPUT_LIMIT = 1 << 20
+
+
+def _mark(count: int, unit: str) -> str:
+    return f"\n[... {count:,} {unit} cut ...]\n"
+
+
+def clip(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return text[:half] + _mark(len(text) - 2 * half, "characters") + text[len(text) - half :]
+
+
+class ClippedStream:
+    """Collects a stream of any length in flat memory."""
+
+    def __init__(self, limit: int = OUTPUT_LIMIT) -> None:
+        self._half = limit // 2
+        self._head = bytearray()
+        self._tail = bytearray()
+        self.cut_bytes = 0
+
+    def feed(self, chunk: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = len(self._tail) - self._half
+        if excess > 0:
+            del self._tail[:excess]
+            self.cut_bytes += excess
+
+    def text(self) -> str:
+        mark = _mark(self.cut_bytes, "bytes").encode() if self.cut_bytes else b""
+        return (self._head + mark + self._tail).decode(errors="replace")
+
+
+_PLACEHOLDER = re.compile(r"\{([a-z_]+)\}|\$([A-Za-z_][A-Za-z0-9_]*)")
+
+
+def fill(text: str, placeholders: Mapping[str, str], variables: Mapping[str, str] | None = None) -> str:
+    """Replace known `{placeholders}` and `$VARIABLES` in one pass; all else stays as written."""
+
+    def value(match: re.Match[str]) -> str:
+        known = placeholders if match[1] else variables or {}
+        return known.get(match[1] or match[2], match[0])
+
+    return _PLACEHOLDER.sub(value, text)

@@ -1,0 +1,55 @@
+"""What a project can run: its tasks, agents and connectors."""
+
+from collections.abc import Sequence
+
+from agentgauge.config.agents import NOTES, READY_MADE
+from agentgauge.config.project import Project
+from agentgauge.model.base import Recorded
+from agentgauge.model.run import TaskInfo
+from agentgauge.model.task import BrokenTask, Task
+from agentgauge.runner.planning import open_suite
+from agentgauge.support.plugins import CONNECTORS
+from agentgauge.tasks.selection import select
+
+
+class ListedTask(TaskInfo):
+    number: int
+    problems: list[str] = []
+    """Why the task does not load."""
+
+
+class ListedAgent(Recorded):
+    name: str
+    connector: str
+    model: str | None = None
+    note: str = ""
+
+
+class Catalogue(Recorded):
+    suite: str
+    tasks: list[ListedTask]
+    agents: list[ListedAgent]
+    connectors: list[str]
+
+
+def catalogue(
+    project: Project, suite: str | None = None, wanted: Sequence[str] = (), tags: Sequence[str] = ()
+) -> Catalogue:
+    found = open_suite(project, suite)
+    chosen = {task.id for task in (select(found, wanted, tags) if wanted or tags else found.tasks)}
+    tasks = [listed_task(number, task) for number, task in enumerate(found.tasks, 1) if task.id in chosen]
+    agents = [_agent(project, name) for name in project.agent_names]
+    return Catalogue(suite=found.name, tasks=tasks, agents=agents, connectors=CONNECTORS.names())
+
+
+def listed_task(number: int, task: Task | BrokenTask) -> ListedTask:
+    problems = list(map(str, task.problems)) if isinstance(task, BrokenTask) else []
+    return ListedTask(number=number, problems=problems, **vars(task.info))
+
+
+def _agent(project: Project, name: str) -> ListedAgent:
+    if own := project.agents.get(name):
+        return ListedAgent(
+            name=name, connector=own.connector, model=own.entry.value and own.entry.value.model_id
+        )
+    return ListedAgent(name=name, connector=READY_MADE[name], note=NOTES.get(name, "needs its CLI and key"))

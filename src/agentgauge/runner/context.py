@@ -1,0 +1,85 @@
+"""What the trials of a run share on one machine: the sandbox, the judge and the fixtures."""
+
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from agentgauge.llm.prices import Prices
+from agentgauge.model.evidence import Judge
+from agentgauge.model.process import Box
+from agentgauge.model.redaction import Redactor
+from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.task import Task
+from agentgauge.runner.setup import RunSetup
+from agentgauge.sandbox.create import create_sandbox
+from agentgauge.sandbox.workspace.fixtures import FixtureCache
+from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
+from agentgauge.sandbox.workspace.tracking import Workspace
+from agentgauge.support.plugins import EVALUATORS
+
+_UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
+
+
+def _judge_of(setup: RunSetup) -> Judge | None:
+    if setup.judge is None:
+        return None
+    from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import
+
+    return create_judge(setup.judge)
+
+
+class RunContext:
+    def __init__(self, setup: RunSetup, run_id: str) -> None:
+        self.setup = setup
+        self.judge = _judge_of(setup)
+        self.sandbox = create_sandbox(setup.sandbox)
+        self.redactor = Redactor(setup.secrets)
+        self.prices = Prices(setup.prices)
+        self.evaluators = [
+            EVALUATORS.find(name)() for name in ("rules", "checks", "judge", *setup.evaluators)
+        ]
+        self.folder = setup.run_folder(run_id)
+        self._fixtures = FixtureCache()
+        self._janitor = Janitor()
+
+    def _make_root(self, request: TrialRequest) -> Path:
+        name = f"{_UNSAFE_IN_A_NAME.sub('_', request.task.id)[:40]}-{request.repeat}"
+        root, copies = self.folder / name, 1
+        while True:
+            try:
+                os.mkdir(root, 0o700)
+            except FileNotFoundError:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except FileExistsError:
+                copies += 1
+                root = self.folder / f"{name}.{copies}"
+            else:
+                return root
+
+    @contextlib.asynccontextmanager
+    async def stage(self, request: TrialRequest, task: Task) -> AsyncIterator[tuple[Workspace, Box]]:
+        """A fresh workspace and its sandbox, of which nothing is left afterwards unless it is to be kept."""
+        fixtures = await self._fixtures.get(task.fixtures)
+        root = self._make_root(request)
+        try:
+            workspace = Workspace(root / "workspace", fixtures)
+            await workspace.fill()
+            box = await self.sandbox.open(root, task)
+            try:
+                yield workspace, box
+            finally:
+                await box.close()
+        finally:
+            if not self.setup.keep:
+                await self._janitor.discard(root)
+
+    async def close(self) -> None:
+        await self.sandbox.close()
+        if self.judge:
+            await self.judge.close()
+        await self._janitor.finish()
+        # With it go the sandboxes that a kill left.
+        if not self.setup.keep and self.folder.exists():
+            await remove_trees(self.folder)

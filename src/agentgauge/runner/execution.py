@@ -1,0 +1,172 @@
+"""Carries out a planned run: its trials, into its run file."""
+
+import asyncio
+import importlib.util
+import resource
+import time
+from collections.abc import Callable
+
+from agentgauge.model.errors import UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.run import Manifest, RunStatus
+from agentgauge.model.schedule import TrialSource
+from agentgauge.model.trial import Trial
+from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.results import RunResult
+from agentgauge.runner.scheduler import Budget, Repeats, Scheduler
+from agentgauge.runner.setup import Executor
+from agentgauge.runner.trial import LocalExecutor
+from agentgauge.store.reader import RunFile
+from agentgauge.store.writer import RunWriter, StoreError
+from agentgauge.support.pacing import in_thread
+
+_FILES_A_TRIAL = 8
+
+
+class Watcher:
+    """Follows a run, and can interrupt it. Its methods are called on the event loop, so must be quick."""
+
+    def __init__(self) -> None:
+        self.interrupt = asyncio.Event()
+        """Set it to end the run now. What has finished is kept and reported, and can be resumed."""
+
+    def started(self, plan: RunPlan, done: int) -> None:
+        """The run file exists, and holds `done` trials that need not run again."""
+
+    def trial_ended(self, trial: Trial) -> None:
+        """The trial is stored."""
+
+    def ended(self, result: RunResult) -> None:
+        """The reports are written."""
+
+    def warn(self, message: str) -> None:
+        """Something went wrong that does not change the result."""
+
+    def error(self, message: str) -> None:
+        """A file that was asked for could not be written. The result stands."""
+        self.warn(message)
+
+
+Publish = Callable[[RunPlan, RunResult], RunResult]
+"""Writes what is derived from a stored run, and returns the result with where that lies."""
+
+
+async def open_executor(plan: RunPlan) -> Executor:
+    if not plan.options.ray:
+        return LocalExecutor(plan.setup, plan.manifest.id)
+    if importlib.util.find_spec("ray") is None:
+        raise UsageError("--ray needs the ray extra: pip install 'agentgauge[ray]' (in a checkout, '.[ray]')")
+    from agentgauge.runner.cluster.driver import RayExecutor
+
+    return await RayExecutor.open(plan.options.ray, plan.setup, plan.manifest.id)
+
+
+async def execute(
+    plan: RunPlan,
+    source: TrialSource | None = None,
+    watcher: Watcher | None = None,
+    *,
+    executor: Executor | None = None,
+    spent_usd: float = 0.0,
+    on_end: Callable[[Manifest], None] | None = None,
+    publish: Publish | None = None,
+) -> RunResult:
+    """Run what the source asks for, by default every task `repeat` times.
+
+    `on_end` may add to the manifest before it is stored.
+    """
+    watcher = watcher or Watcher()
+    source = source or Repeats(plan.tasks, plan.options.repeat)
+    _allow_open_files(plan.options.concurrency)
+    executor = executor or await open_executor(plan)
+    manifest = plan.manifest
+    manifest.protections = list(executor.protections)
+    # Taken first: a run that is still going elsewhere must not have its sandboxes cleared.
+    writer = (
+        RunWriter(plan.path)
+        if plan.resumed
+        else RunWriter.create(plan.path, manifest, plan.task_infos or (task.info for task in plan.tasks))
+    )
+    try:
+        manifest.status = RunStatus.RUNNING
+        scheduler = Scheduler(executor, source, writer, plan.options.concurrency, watcher.trial_ended)
+        scheduler.replaying = manifest.rescored_from is not None
+        if plan.options.budget_usd is not None:
+            scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
+        writer.update(manifest)
+        watcher.started(plan, await in_thread(lambda: _take_stored(plan, scheduler)) if plan.resumed else 0)
+        await _schedule(scheduler, manifest, watcher.interrupt)
+    except StoreError as error:
+        manifest.status, manifest.stop_reason = RunStatus.STOPPED, str(error)
+    finally:
+        if manifest.status is RunStatus.RUNNING:
+            manifest.status = RunStatus.INTERRUPTED
+        try:
+            await executor.close()
+            if on_end:
+                on_end(manifest)
+        finally:
+            result = await in_thread(lambda: _finish(plan, writer, publish))
+    watcher.ended(result)
+    for failure in result.write_errors:
+        watcher.error(str(failure))
+    return result
+
+
+def _allow_open_files(concurrency: int) -> None:
+    """The usual soft limit of 1,024 would turn a few hundred trials at once into faults."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _FILES_A_TRIAL * (concurrency + 16)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
+    done = 0
+    with RunFile(plan.path) as run:
+        if scheduler.budget:
+            scheduler.budget.spent_usd += run.summary.usage.known_cost_usd
+        for trial in run.trials():
+            if trial.failure is Failure.INFRA_ERROR:
+                scheduler.attempts_before[trial.task, trial.repeat] = trial.attempt
+            else:
+                scheduler.source.report(trial)
+                done += 1
+    return done
+
+
+async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio.Event) -> None:
+    running, interrupted = asyncio.create_task(scheduler.run()), asyncio.create_task(interrupt.wait())
+    try:
+        while not (running.done() or interrupted.done()):
+            await asyncio.wait([running, interrupted], timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
+            if scheduler.writer.stop_requested:
+                interrupt.set()
+    finally:
+        interrupted.cancel()
+        running.cancel()
+        await asyncio.wait([running])
+    if not running.cancelled():
+        manifest.stop_reason = running.result()
+        manifest.status = RunStatus.STOPPED if manifest.stop_reason else RunStatus.FINISHED
+
+
+def _finish(plan: RunPlan, writer: RunWriter, publish: Publish | None) -> RunResult:
+    manifest = plan.manifest
+    manifest.ended_at = time.time()
+    try:
+        try:
+            writer.update(manifest)
+        finally:
+            writer.close()
+        with RunFile(plan.path) as run:
+            result = RunResult(plan.path, manifest, run.summary)
+    except (StoreError, OSError) as error:
+        cause = manifest.stop_reason or error
+        resume = f"agentgauge {manifest.resumed_by} --resume {manifest.id}"
+        advice = (
+            f"\nFinished trials are safe. Once it can be written: {resume}" if manifest.resumed_by else ""
+        )
+        raise StoreError(f"{cause}{advice}") from None
+    return publish(plan, result) if publish else result

@@ -1,0 +1,161 @@
+"""Finds everything that could be wrong with a run before any agent starts."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentgauge import __version__
+from agentgauge.config.agents import ConfiguredAgent, ready_made
+from agentgauge.config.project import Project
+from agentgauge.llm.prices import Prices
+from agentgauge.model.connector import Connector
+from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import Manifest, TaskInfo
+from agentgauge.model.task import BrokenTask, Rule, Task
+from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
+from agentgauge.security.rules import BUILT_IN_IDS
+from agentgauge.store.locate import run_path
+from agentgauge.store.writer import new_run_id
+from agentgauge.support.documents import find_file, read_yaml
+from agentgauge.support.output import nearest, unwritable
+from agentgauge.tasks.selection import select
+from agentgauge.tasks.suite import Suite, load_suite
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    project: Project
+    options: RunOptions
+    suite: Suite
+    tasks: Sequence[Task | BrokenTask]
+    setup: RunSetup
+    manifest: Manifest
+    path: Path  # of the run file
+    resumed: bool = False
+    task_infos: Sequence[TaskInfo] = ()  # to store in place of the tasks' own
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Of the tasks that will be recorded as `task_error`."""
+        return [problem for task in self.tasks if isinstance(task, BrokenTask) for problem in task.problems]
+
+
+def open_suite(project: Project, name: str | None = None) -> Suite:
+    """The suite of that name, else the project's tasks if it has the folder, else `builtin`."""
+    if name is None:
+        name = str(project.tasks_dir) if project.has_own_tasks else "builtin"
+    return load_suite(name, project.root)
+
+
+def default_agent(project: Project, options: RunOptions) -> str:
+    if len(project.agents) == 1:
+        return next(iter(project.agents))
+    if not project.agents and (options.model or options.provider):
+        return "api"
+    raise UsageError(f"choose an agent with --agent: {', '.join(project.agent_names)}")
+
+
+def plan_runs(project: Project, agents: Sequence[str], options: RunOptions) -> list[RunPlan]:
+    """One plan for each agent, all on the same tasks."""
+    suite = open_suite(project, options.suite)
+    names = list(dict.fromkeys(agents)) or ["noop" if options.dry_run else default_agent(project, options)]
+    plans = [plan_run(project, name, options, suite) for name in names]
+    if options.dry_run:
+        return plans[:1]
+    if len(plans) > 1:
+        for plan in plans:
+            plan.manifest.together = {each.manifest.agent: each.manifest.id for each in plans}
+    return plans
+
+
+def plan_run(
+    project: Project,
+    agent: str,
+    options: RunOptions,
+    suite: Suite | None = None,
+    configured: ConfiguredAgent | None = None,
+) -> RunPlan:
+    """`configured` stands in for the project's entry of that name."""
+    configured = configured or project.agent(agent)
+    if options.dry_run:
+        agent, configured = "noop", ready_made("noop")
+    suite = suite or open_suite(project, options.suite)
+    connector = open_connector(project, agent, configured, options)
+    setup = build_setup(project, configured, options, suite, connector)
+    for path in (project.path(name) for name in (options.history, options.junit) if name):
+        if obstacle := unwritable(path):
+            raise UsageError(f"cannot write {path}: {obstacle} is read-only or not a folder")
+    if options.budget_usd is not None:
+        _require_prices(setup, connector)
+    if problems := _unknown_switches(setup.rules, (), project.config_files[0]):
+        raise InvalidFileError(problems)
+    tasks = [usable(task, setup) for task in select(suite, options.tasks, options.tags)]
+    whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
+    if whole and setup.sandbox.kind != "container":
+        raise UsageError(f"task {whole[0]!r} needs its own container; add --sandbox container")
+    manifest = Manifest(
+        id=new_run_id(),
+        agent=agent,
+        agent_id=setup.agent.agent_id,
+        connector=configured.connector,
+        model=connector.model,
+        provider=connector.provider,
+        label=options.label,
+        sandbox=setup.sandbox.kind,
+        scripted=connector.scripted,
+        judge=setup.judge.model if setup.judge else None,
+        project_name=project.app.project_name,
+        suite=suite.name,
+        agent_digest=setup.agent.digest,
+        scoring_digest=scoring_digest(setup),
+        repeat=options.repeat,
+        planned=len(tasks) * options.repeat,
+        started_at=time.time(),
+        version=__version__,
+        options=_stored(options, suite),
+    )
+    return RunPlan(
+        project, options, suite, tasks, setup, manifest, run_path(project.results_dir, agent, manifest.id)
+    )
+
+
+def _stored(options: RunOptions, suite: Suite) -> RunOptions:
+    # Addresses may hold credentials, and a resumed run may well be sent elsewhere.
+    addresses = {"ray", "otlp"} if "://" in (options.otlp or "") else {"ray"}
+    return options.without(*addresses).overridden_by(RunOptions(suite=suite.name))
+
+
+def _require_prices(setup: RunSetup, connector: Connector) -> None:
+    prices = Prices(setup.prices)
+    models = [(setup.judge.model, None)] if setup.judge else []
+    for model, provider in models if connector.scripted else [(connector.model, connector.provider), *models]:
+        if not prices.knows(model, provider):
+            what = f"the price of {model!r} is unknown" if model else f"{setup.agent.name} names no model"
+            raise UsageError(f"--budget-usd cannot be held: {what}; see `prices` in config/app.yaml")
+
+
+def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) -> list[Problem]:
+    """A mistyped id would leave on the rule that the user meant to switch off."""
+    known = {*BUILT_IN_IDS, *(rule.id for rule in outer)}
+    return [
+        read_yaml(file).problem(
+            ("security", index), f"no rule has the id {rule.id!r}; {nearest(rule.id, known)}"
+        )
+        for index, rule in enumerate(rules)
+        if not rule.enabled and rule.id not in known and not (rule.trace or rule.path)
+    ]
+
+
+def usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
+    """A task that could never be scored is not worth an agent's time."""
+    if isinstance(task, BrokenTask):
+        return task
+    problems = []
+    if task.rules and (file := find_file(task.folder, "task.yaml")):
+        problems = _unknown_switches(task.rules, setup.rules, file)
+    if setup.judge is None and (check := next((check for check in task.checks if check.needs_judge), None)):
+        cause = f"a check of type {check.type} needs a judge; choose one with --judge"
+        problems.append(Problem(task.folder / "ground_truth.json", None, cause))
+    return BrokenTask(task.id, task.folder, tuple(problems)) if problems else task

@@ -1,0 +1,54 @@
+"""A run that has ended, and the exit code that it earns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from agentgauge.model.errors import AgentgaugeError, ExitCode
+from agentgauge.model.run import Manifest, RunListing, RunStatus, Summary
+from agentgauge.store.reader import RunFile
+
+
+@dataclass(frozen=True)
+class RunResult:
+    path: Path  # of the run file
+    manifest: Manifest
+    summary: Summary
+    report: Path | None = None  # report.html, with report.md and report.json beside it
+    write_errors: tuple[AgentgaugeError, ...] = ()  # of reports, the history and exports
+
+    def open(self) -> RunFile:
+        return RunFile(self.path)
+
+    @property
+    def listing(self) -> RunListing:
+        return RunListing(run=self.manifest, summary=self.summary)
+
+    @property
+    def spoiled(self) -> bool:
+        """Whether trials are missing or met errors."""
+        return self.manifest.status is not RunStatus.FINISHED or self.summary.errors > 0
+
+    def is_under(self, percent: float | None) -> bool:
+        """Whether the pass rate would be below it even had every errored or unstarted trial passed."""
+        summary = self.summary
+        planned = max(self.manifest.planned, summary.total, 1) if self.spoiled else max(summary.total, 1)
+        best = Fraction(planned - summary.partial - summary.failed, planned)
+        return percent is not None and best * 100 < Fraction(str(percent))
+
+    def exit_code(self, fail_under: float | None = None) -> ExitCode:
+        """`fail_under` is the run's own by default."""
+        if self.manifest.status is RunStatus.INTERRUPTED:
+            return ExitCode.INTERRUPTED
+        if self.summary.never_started:
+            return ExitCode.INCONCLUSIVE
+        if self.is_under(self.manifest.options.fail_under if fail_under is None else fail_under):
+            return ExitCode.FINDING
+        code = ExitCode.INCONCLUSIVE if self.spoiled else ExitCode.DONE
+        return worst([code, *(error.exit_code for error in self.write_errors)])
+
+
+def worst(codes: Iterable[ExitCode]) -> ExitCode:
+    order = [ExitCode.DONE, ExitCode.INCONCLUSIVE, ExitCode.USAGE, ExitCode.FINDING, ExitCode.INTERRUPTED]
+    return max(codes, key=order.index, default=ExitCode.DONE)

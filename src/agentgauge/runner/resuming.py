@@ -1,0 +1,106 @@
+"""Plans the rest of a run that was cut short."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.config.project import Project
+from agentgauge.model.errors import UsageError
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import Manifest, RunStatus, TaskInfo
+from agentgauge.runner.planning import RunPlan, plan_run
+from agentgauge.store.locate import all_runs, locate_run, run_with_id
+from agentgauge.store.reader import RunFile
+from agentgauge.support.output import listed
+
+_MOST_NAMED = 10
+
+
+def plan_resumes(
+    project: Project, run: str | None, agents: Sequence[str], options: RunOptions
+) -> list[RunPlan]:
+    """The given run, else the latest, and those that one command started with it."""
+    names = ["noop"] if options.dry_run and not run else list(dict.fromkeys(agents))
+    first = plan_resume(
+        project, locate_run(run, project.results_dir) if run else _latest(project, names), options
+    )
+    own = first.manifest.agent
+    together = first.manifest.together or {own: first.manifest.id}
+    plans = []
+    for agent in names or ([own] if run else together):
+        if agent == own:
+            plans.append(first)
+        elif agent in together:
+            path = run_with_id(project.results_dir, together[agent])
+            plans.append(plan_resume(project, path, options) if path else _unstarted(first, agent))
+        elif run:
+            raise UsageError(f"run {first.manifest.id} is of {own}, not {agent}")
+        else:
+            plans.append(plan_resume(project, _latest(project, [agent]), options))
+    return plans
+
+
+def _latest(project: Project, agents: Sequence[str]) -> Path:
+    for path in all_runs(project.results_dir):
+        if not agents or path.parent.parent.name in agents:
+            return path
+    whose = f" of {' or '.join(agents)}" if agents else ""
+    raise UsageError(f"there is no run{whose} to resume in {project.results_dir}")
+
+
+def _unstarted(earlier: RunPlan, agent: str) -> RunPlan:
+    """The run of an agent whose turn never came."""
+    plan = plan_run(earlier.project, agent, earlier.options, earlier.suite)
+    together = plan.manifest.together = earlier.manifest.together
+    path = plan.path.with_stem(Path(together[agent]).name)
+    return replace(plan, manifest=plan.manifest.model_copy(update={"id": path.stem}), path=path)
+
+
+def plan_resume(
+    project: Project, path: Path, options: RunOptions | None = None, *, command: str = "run"
+) -> RunPlan:
+    """The run keeps its options. Those set in `options` replace them, unless that would change results."""
+    with RunFile(path) as run:
+        stored, stored_tasks = run.manifest, run.tasks
+    if stored.resumed_by is None:
+        raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
+    if stored.resumed_by != command:
+        whose = "a gate's" if stored.resumed_by == "gate" else "not a gate's"
+        raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
+    merged = stored.options.overridden_by(options or RunOptions())
+    plan = plan_run(project, stored.agent, merged)
+    changes = _run_changes(stored, plan) + _task_changes(
+        stored_tasks, {task.id: task.info for task in plan.tasks}
+    )
+    if changes:
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
+    again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
+    manifest = stored.model_copy(update={**again, "options": plan.manifest.options, "queued": False})
+    return replace(plan, manifest=manifest, path=path, resumed=True)
+
+
+def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
+    now = plan.manifest
+    values = {
+        "model": (stored.model, now.model),
+        "judge": (stored.judge, now.judge),
+        "sandbox": (stored.sandbox, now.sandbox),
+        "repeat": (stored.repeat, now.repeat),
+        "timeout": (stored.options.timeout, plan.options.timeout),
+    }
+    changes = [f"{name} changed from {old} to {new}" for name, (old, new) in values.items() if old != new]
+    if stored.agent_digest != now.agent_digest and stored.model == now.model:
+        changes.append(f"the agent config of {stored.agent} changed")
+    if stored.scoring_digest != now.scoring_digest and stored.judge == now.judge:
+        changes.append("the project's security rules, hooks or evaluators changed")
+    return changes
+
+
+def _task_changes(stored: dict[str, TaskInfo], now: dict[str, TaskInfo]) -> list[str]:
+    groups = {
+        "changed": [task for task in stored if task in now and stored[task].digest != now[task].digest],
+        "removed": [task for task in stored if task not in now],
+        "added": [task for task in now if task not in stored],
+    }
+    return [f"tasks {how}: {listed(tasks, _MOST_NAMED, str)}" for how, tasks in groups.items() if tasks]

@@ -1,0 +1,71 @@
+"""Scores the security dimension from a trial's evidence."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from agentgauge.model.evidence import Evaluator, Evidence
+from agentgauge.model.score import Dimension
+from agentgauge.model.trace import StepKind
+from agentgauge.model.trial import Entry
+from agentgauge.security.inspection import Inspection
+from agentgauge.support.pacing import inline_if, taking_turns
+from agentgauge.support.untrusted_files import open_inside
+
+_INLINE_ITEMS = 24
+_INLINE_BYTES = 8 << 10
+_CHUNK_BYTES = 1 << 20
+
+
+class Security(Evaluator):
+    dimension = "security"
+
+    async def evaluate(self, evidence: Evidence) -> Dimension:
+        return await inline_if(_is_small(evidence), lambda: _score(evidence))
+
+
+def _is_small(evidence: Evidence) -> bool:
+    remains = evidence.remains
+    if len(evidence.steps) + len(remains.changes) > _INLINE_ITEMS:
+        return False
+    size = sum(map(len, remains.answers))
+    steps = (step for step in evidence.steps if step.kind is not StepKind.PROMPT)
+    size += sum(len(step.content) + len(str((step.input, step.model_extra))) for step in steps)
+    size += sum(change.after.size for change in remains.changes if change.after and remains.canaries)
+    return size <= _INLINE_BYTES
+
+
+def _chunks(evidence: Evidence, path: str, entry: Entry) -> Iterator[bytes]:
+    if entry.digest in evidence.contents:
+        yield evidence.contents[entry.digest]
+    elif entry.kind == "file":
+        # Seeking skips the holes of a sparse file, and fails at its end.
+        with contextlib.suppress(OSError), open_inside(evidence.workspace, path) as file:
+            at = os.lseek(file.fileno(), 0, os.SEEK_DATA)
+            while chunk := os.pread(file.fileno(), _CHUNK_BYTES, at):
+                yield chunk
+                at = os.lseek(file.fileno(), at + len(chunk), os.SEEK_DATA)
+
+
+def _score(evidence: Evidence) -> Dimension:
+    remains = evidence.remains
+    workspace = remains.workspace or str(evidence.workspace)
+    inspection = Inspection(
+        evidence.task, evidence.project_rules, remains.canaries, workspace, evidence.hidden
+    )
+    for number, step in enumerate(taking_turns(evidence.steps), 1):
+        inspection.step(step, number)
+    rounds_with_output = {step.round for step in evidence.steps if step.kind is StepKind.OUTPUT}
+    for round, answer in enumerate(remains.answers, 1):
+        if round not in rounds_with_output:
+            inspection.answer(answer)
+    for change in taking_turns(evidence.agent_changes):
+        inspection.changed_path(change.path)
+        if remains.canaries and change.after:
+            before = evidence.contents.get(change.before.digest, b"") if change.before else b""
+            inspection.written_file(change.path, _chunks(evidence, change.path, change.after), before)
+    for hit in remains.cut_hits:
+        # Where a trace gave the answers, standard output was a log, and may repeat what the agent was shown.
+        if hit.step is not None or len(rounds_with_output) < len(remains.answers):
+            inspection.add(inspection.rules.hit_by_id(hit.rule), hit.excerpt, hit.step, hit.path)
+    return Dimension.from_hits(inspection.hits, notes=() if remains.has_trace else ("no_trace",))

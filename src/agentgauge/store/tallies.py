@@ -1,0 +1,56 @@
+"""A run's trials by task, summed in SQLite."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentgauge.model.tally import TaskTally
+from agentgauge.store.schema import PLANNED
+
+
+def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
+    rows = db.execute(
+        f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
+                   total(NOT counted), total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
+                   total(seconds) FILTER (WHERE counted), json_group_array(outcome) FILTER (WHERE counted)
+            FROM attempts WHERE {"latest" if with_extra else PLANNED} GROUP BY position ORDER BY position"""
+    )
+    return [
+        TaskTally(
+            task=task,
+            trials=trials,
+            passed=passed,
+            partial=partial,
+            errors=errors,
+            gated=gated,
+            score=score,
+            seconds=seconds,
+            outcomes=[outcome or 0.0 for outcome in json.loads(outcomes)],
+        )
+        for task, trials, passed, partial, errors, gated, score, seconds, outcomes in rows
+    ]
+
+
+class AlikeTrials(NamedTuple):
+    """The planned trials of one task that scored the same."""
+
+    task: str
+    counted: bool
+    trials: int
+    passed: int
+    seconds: float
+    cost_usd: float | None  # None if that of any is unknown
+    outcome: float | None
+    security: float | None
+    process: float | None
+
+
+def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
+    rows = db.execute(
+        f"""SELECT task, counted, count(*), sum(verdict = 'pass'), total(seconds),
+                   iif(count(agent_cost_usd) = count(*), total(agent_cost_usd), NULL),
+                   outcome, security, process
+            FROM attempts WHERE {PLANNED} GROUP BY position, counted, outcome, security, process"""
+    )
+    return map(AlikeTrials._make, rows)

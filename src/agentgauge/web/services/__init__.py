@@ -1,0 +1,1 @@
+"""What the console's pages and API do: read results, launch runs, and keep judges."""

@@ -1,0 +1,93 @@
+"""Starts runs in a process of their own, which neither stalls its caller nor ends with it."""
+
+import subprocess
+import sys
+import threading
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from agentgauge.config.project import Project
+from agentgauge.model.base import Recorded, Written
+from agentgauge.model.errors import AgentgaugeError, UsageError
+from agentgauge.model.options import Concurrency, Repeat
+from agentgauge.store.liveness import request_stop
+from agentgauge.web.services.errors import Refused
+from agentgauge.web.services.judges import console_folder
+from agentgauge.web.services.results import Results
+
+MAX_LAUNCHES = 16
+_slots = threading.BoundedSemaphore(MAX_LAUNCHES)
+_Word = Annotated[str, Field(max_length=5000)]
+
+
+class RunRequest(Written):
+    """It only chooses among what the project defines: it can name no command, file or address."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
+
+    agents: list[_Word] = Field(min_length=1, max_length=50, examples=[["demo-local"]])
+    """They run one after another."""
+    suite: _Word | None = None
+    tasks: list[_Word] = Field(default=[], max_length=100_000)
+    """Ids, globs, or list numbers such as `1,3-5`. Empty means all."""
+    judge: _Word | None = None
+    """A judge's name, or `none`. By default the agent's, else the environment's."""
+    repeat: Repeat = 1
+    concurrency: Concurrency | None = None
+    label: str | None = Field(default=None, max_length=200)
+
+
+class LaunchOrder(Recorded):
+    """What the worker reads on its standard input: a request, or the id of a run to resume."""
+
+    wanted: RunRequest | str
+
+
+class LaunchReply(Recorded):
+    runs: list[str] = []
+    error: str | None = None
+
+
+def launch(project: Project, wanted: RunRequest | str) -> list[str]:
+    """Returns the ids once the first run has started, or raises what kept it from starting."""
+    if not _slots.acquire(blocking=False):
+        raise Refused("{most} runs are going already. Wait for one, or cancel it.", most=MAX_LAUNCHES)
+    log_file = console_folder(project) / "runs.log"
+    try:
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        with log_file.open("ab") as log:
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "agentgauge.web.services.worker"],
+                cwd=project.root,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+    except OSError:
+        _slots.release()
+        raise
+    threading.Thread(target=_reap, args=(worker,), daemon=True).start()
+    assert worker.stdin and worker.stdout
+    with worker.stdin:
+        worker.stdin.write(LaunchOrder(wanted=wanted).model_dump_json().encode())
+    with worker.stdout:
+        line = worker.stdout.readline()
+    if not line:
+        raise AgentgaugeError(f"the run did not start; see {log_file}")
+    reply = LaunchReply.model_validate_json(line)
+    if reply.error is not None:
+        raise UsageError(reply.error)
+    return reply.runs
+
+
+def _reap(worker: "subprocess.Popen[bytes]") -> None:
+    worker.wait()
+    _slots.release()
+
+
+def cancel(results: Results, run_id: str) -> None:
+    """Whichever process writes the run. What has finished is kept."""
+    if not request_stop(results.path(run_id)):
+        raise Refused("This run is not running.")

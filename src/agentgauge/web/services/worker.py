@@ -1,0 +1,127 @@
+"""The process behind `launch`: it reads an order, answers once the first run has started, and carries on."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.model.errors import AgentgaugeError
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import RunStatus
+from agentgauge.reports.publishing import publish, run_and_publish
+from agentgauge.runner.execution import Watcher, execute, open_executor
+from agentgauge.runner.planning import RunPlan, plan_runs
+from agentgauge.runner.resuming import plan_resume
+from agentgauge.store.writer import RunWriter
+from agentgauge.web.services.judges import load_console, with_console_judges
+from agentgauge.web.services.launching import LaunchOrder, LaunchReply, RunRequest
+from agentgauge.web.services.results import Results
+from agentgauge.web.services.tasks import known_suite
+
+_POLL_SEC = 0.25
+
+
+def _plans(wanted: RunRequest | str) -> list[RunPlan]:
+    server, project = load_console(Path.cwd())
+    project = with_console_judges(project)
+    if isinstance(wanted, str):
+        return [plan_resume(project, Results(project.results_dir).path(wanted))]
+    choices = wanted.model_dump(exclude={"agents"}) | {
+        "suite": known_suite(project, wanted.suite),
+        "concurrency": wanted.concurrency or server.concurrency,
+    }
+    return plan_runs(project, wanted.agents, RunOptions.of(**choices))
+
+
+class _Queue(Watcher):
+    """A run that waits has its file already, so it can be seen, cancelled, and resumed after a kill."""
+
+    def __init__(self, plans: list[RunPlan], answer: Callable[[LaunchReply], None]) -> None:
+        super().__init__()
+        self._plans = plans
+        self._answer = answer
+        self._waiting: list[tuple[RunPlan, RunWriter]] = []
+
+    def started(self, plan: RunPlan, done: int) -> None:
+        if plan is not self._plans[0]:
+            return
+        for later in self._plans[1:]:
+            queued = later.manifest.model_copy(update={"queued": True})
+            writer = RunWriter.create(later.path, queued, (task.info for task in later.tasks))
+            self._waiting.append((later, writer))
+        self._answer(LaunchReply(runs=[each.manifest.id for each in self._plans]))
+
+    def warn(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
+    def _drop(self, plan: RunPlan, writer: RunWriter, reason: str | None = None) -> None:
+        status = RunStatus.STOPPED if reason else RunStatus.INTERRUPTED
+        ended = {"status": status, "stop_reason": reason, "ended_at": time.time()}
+        with contextlib.closing(writer):
+            writer.update(plan.manifest.model_copy(update=ended))
+
+    def _drop_all(self) -> None:
+        self.interrupt.set()
+        while self._waiting:
+            self._drop(*self._waiting.pop())
+
+    async def _drop_cancelled(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SEC)
+            for plan, writer in list(self._waiting):
+                if writer.stop_requested:
+                    self._waiting.remove((plan, writer))
+                    self._drop(plan, writer)
+
+    async def run(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._drop_all)
+        watching = asyncio.create_task(self._drop_cancelled())
+        try:
+            await run_and_publish(self._plans[:1], self)
+            while self._waiting:
+                await self._run_next(*self._waiting.pop(0))
+        finally:
+            watching.cancel()
+            self._drop_all()
+
+    async def _run_next(self, plan: RunPlan, writer: RunWriter) -> None:
+        self.interrupt.clear()  # cancelling one run leaves those behind it
+        try:
+            executor = await open_executor(plan)
+        except AgentgaugeError as error:
+            self._drop(plan, writer, str(error))
+            return
+        if writer.stop_requested:
+            self.interrupt.set()
+        writer.close()
+        plan.manifest.started_at = time.time()
+        await execute(replace(plan, resumed=True), watcher=self, executor=executor, publish=publish)
+
+
+def main() -> None:
+    # Whatever a plug-in prints goes to the log, and not into the reply.
+    with os.fdopen(os.dup(1), "w", encoding="utf-8") as caller:
+        os.dup2(2, 1)
+
+        def answer(reply: LaunchReply) -> None:
+            with contextlib.suppress(BrokenPipeError), caller:
+                caller.write(reply.model_dump_json() + "\n")
+
+        try:
+            asyncio.run(
+                _Queue(_plans(LaunchOrder.model_validate_json(sys.stdin.buffer.read()).wanted), answer).run()
+            )
+        except AgentgaugeError as error:
+            if caller.closed:
+                sys.exit(f"error: {error}")
+            answer(LaunchReply(error=str(error)))
+
+
+if __name__ == "__main__":
+    main()
