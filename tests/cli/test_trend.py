@@ -5,6 +5,7 @@ import pytest
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.run import GateState
 from agentgauge.regression.history import append_history, read_history
 from agentgauge.regression.trend import sparkline, trend
 from agentgauge.store.reader import RunFile
