@@ -90,3 +90,51 @@ def test_cancelling_leaves_an_interrupted_run(project):
 def test_bad_options_are_usage_errors(project):
     with pytest.raises(agentgauge.UsageError, match="nearest valid key is 'repeat'"):
         agentgauge.run("noop", project=project.root, repeats=2)
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "cause"),
+    [
+        (agentgauge.run, {"max_trials": -5}, "unknown key 'max_trials'"),
+        (agentgauge.run, {"baseline": "b.jsonl"}, "unknown key 'baseline'"),
+        (agentgauge.run, {"repeat": 0}, "repeat: should be greater than or equal to 1"),
+        (agentgauge.gate, {"baseline": "b.jsonl", "max_trials": -5}, "max_trials: should be greater"),
+    ],
+)
+def test_options_are_checked_as_on_the_command_line(project, call, options, cause):
+    project.task()
+    with pytest.raises(agentgauge.UsageError, match=cause):
+        call(writer, project=project.root, **options)
+
+
+def test_fail_under_sets_the_exit_code_of_a_run_and_of_a_gate(project):
+    project.task()
+    project.task("never", checks=[{"type": "answer_equals", "value": "unsaid"}])
+    baseline = agentgauge.run(writer, project=project.root, repeat=3, fail_under=60)
+    assert (baseline.exit_code(), baseline.exit_code(50)) == (1, 0)
+
+    results = [
+        agentgauge.gate(writer, project=project.root, baseline=baseline, fail_under=n) for n in (50, 60)
+    ]
+    assert [(it.decision, it.under_required_rate, it.exit_code) for it in results] == [
+        ("pass", False, 0),
+        ("pass", True, 1),
+    ]
+
+
+def test_a_cancelled_run_is_resumed(project):
+    project.task()
+
+    async def cancel_after_one_trial():
+        options = {"project": project.root, "repeat": 3, "concurrency": 1}
+        work = asyncio.create_task(agentgauge.run_async(writer, on_trial=lambda _: work.cancel(), **options))
+        await asyncio.wait([work])
+
+    asyncio.run(cancel_after_one_trial())
+    with agentgauge.open_run("writer", project=project.root) as run:
+        cut_short, done = run.manifest, run.summary.total
+    seen = []
+    result = agentgauge.run(writer, project=project.root, resume=True, on_trial=seen.append)
+    assert (cut_short.status, result.manifest.status) == ("interrupted", "finished")
+    assert (result.manifest.id, result.summary.passed) == (cut_short.id, 3)
+    assert 0 < len(seen) == 3 - done

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import agentgauge
+
 DATA = Path(__file__).with_name("data")
 
 
@@ -23,3 +25,13 @@ def test_a_stored_run_opens_whole(project, stored):
 def test_a_stored_history_opens_whole(project, stored):
     latest = project.json("trend", "--history", stored)["latest"]
     assert (latest["label"], latest["passed"], latest["total"]) == ("v1", 1, 2)
+
+
+def test_a_stored_gate_run_is_still_a_gates(project):
+    shutil.copy(DATA / "gate/format-1.db", project.root / "run.db")
+    with agentgauge.open_run(project.root / "run.db") as run:
+        gate, options = run.manifest.gate, run.manifest.options
+    assert (gate.decision, gate.baseline.path, gate.baseline.last_line) == ("pass", "b.jsonl", 1)
+    assert gate.options.given == {"baseline": "b.jsonl", "quick": True, "max_trials": 40}
+    assert options.suite == "tasks"
+    assert "gate --resume" in project.cli("run", "--resume", "run.db", code=2).stderr
