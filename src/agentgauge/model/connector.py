@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -13,6 +13,13 @@ from agentgauge.model.settings import Agent
 from agentgauge.model.trace import Step, Usage
 
 
+@dataclass(slots=True)
+class Pause:
+    """A stop of the round's clock. Set `counts` before it ends if the time was the agent's after all."""
+
+    counts: bool = False
+
+
 class Recorder(Protocol):
     """Takes what a connector sees as it happens, so that a timeout keeps the trace."""
 
@@ -21,6 +28,12 @@ class Recorder(Protocol):
 
     def charge(self, usage: Usage) -> None:
         """Count tokens that belong to no step."""
+
+    def paused(self) -> AbstractContextManager[Pause]:
+        """Stop the round's clock for time that may not be the agent's doing, such as a provider's fault.
+
+        Pauses may overlap. The round cannot time out during one, so the caller must bound its length.
+        """
 
     def excuse(self, seconds: float) -> None:
         """Extend the round by time that a faulty model endpoint costs, which is not the agent's doing.

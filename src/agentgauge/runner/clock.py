@@ -1,49 +1,92 @@
 """The time limit of a round."""
 
 import asyncio
-import math
+import contextlib
+from collections.abc import Iterator
+
+from agentgauge.model.connector import Pause
 
 
 class RoundClock:
-    """Cancels the work inside `timeout` once it is due.
+    """Measures the agent's time in a round, and cancels the work inside `timeout` once that is used up.
 
-    The moment moves with every model request, so the timer is set anew only when it would ring too late, and
-    otherwise looks again when it rings.
+    A moment is the agent's unless it lies in a pause that is still open, or in one that ended uncounted. So
+    overlapping pauses free a moment once, and a chain of them that all count cannot put off the deadline.
     """
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.excused = 0.0
         self.timeout = asyncio.timeout(None)
+        self.expired = False
         self._loop = asyncio.get_running_loop()
-        self._due = math.inf
+        self._started: float | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._open: list[float] = []  # when each open pause began, earliest first
+        self._free: list[tuple[float, float]] = []  # uncounted stretches of this round, disjoint and in order
+        self._free_seconds = 0.0
 
     def restart(self) -> None:
-        self._move(self._loop.time() + self.seconds)
+        self.stop()
+        self._started, self._free, self._free_seconds = self._loop.time(), [], 0.0
+        self._check()
 
-    def excuse(self, seconds: float) -> None:
-        if self._due < math.inf:
-            self.excused += seconds
-            self._move(self._due + seconds)
-
-    def stop(self) -> None:
-        self._due = math.inf
+    def stop(self) -> float:
+        """Stop the clock, and return the agent's seconds since the last restart."""
+        used, self._started = self._used(), None
         if self._timer:
             self._timer.cancel()
             self._timer = None
+        return used
 
-    def _move(self, due: float) -> None:
-        if due <= self._loop.time():
-            self.stop()
-            if not self.timeout.expired():
-                self.timeout.reschedule(due)
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[Pause]:
+        pause, began = Pause(), self._loop.time()
+        self._open.append(began)
+        try:
+            yield pause
+        finally:
+            self._open.remove(began)
+            if self._started is not None and not pause.counts:
+                self._set_free(max(began, self._started), self._loop.time())
+            self._check()
+
+    def excuse(self, seconds: float) -> None:
+        self._free_seconds += seconds
+        if self._timer:
+            self._timer.cancel()
+        self._ring()
+
+    def _set_free(self, start: float, end: float) -> None:
+        while self._free and self._free[-1][1] >= start:
+            earlier, until = self._free.pop()
+            self._free_seconds -= until - earlier
+            start = min(start, earlier)
+        self._free.append((start, end))
+        self._free_seconds += end - start
+
+    def _used(self) -> float:
+        """The seconds that are the agent's however the open pauses end."""
+        if self._started is None:
+            return 0.0
+        settled = self._open[0] if self._open else self._loop.time()
+        free = self._free_seconds
+        for start, end in reversed(self._free):
+            if end <= settled:
+                break
+            free -= end - max(start, settled)
+        return max(0.0, settled - self._started - free)
+
+    def _check(self) -> None:
+        if self._started is None or self.expired:
             return
-        if self._timer is None or due < self._timer.when():
-            self.stop()
-            self._timer = self._loop.call_at(due, self._ring)
-        self._due = due
+        left = self.seconds - self._used()
+        if left <= 0:
+            self.expired = True
+            self.timeout.reschedule(self._loop.time())
+        elif self._timer is None and not self._open:
+            # Later pauses can only delay the deadline, so the timer stays and looks again when it rings.
+            self._timer = self._loop.call_later(left, self._ring)
 
     def _ring(self) -> None:
         self._timer = None
-        self._move(self._due)
+        self._check()

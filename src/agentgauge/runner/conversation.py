@@ -1,7 +1,6 @@
 """Plays a task's rounds with the agent, and runs the hooks around them."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -72,7 +71,6 @@ class Conversation:
             if any(hook.keeps_state for hook in self._hooks):
                 remains.gaps.append("a hook kept state outside the workspace")
             self.steps, self.usage = recorder.steps, recorder.usage
-            self.seconds = max(0.0, self.seconds - self._clock.excused)
 
     async def clean_up(self) -> None:
         """Every hook gets its turn, and the first fault is raised."""
@@ -135,7 +133,7 @@ class Conversation:
             # An agent that is slow or clumsy in hanging up has still done the work.
             if played:
                 return
-            if clock.timeout.expired():
+            if clock.expired:
                 number = max(1, len(self.remains.answers))
                 raise TrialError(Failure.TIMEOUT, f"round {number} took over {clock.seconds:g} s") from None
             raise as_fault(error, Failure.INFRA_ERROR, f"the {connector.agent.connector} connector") from None
@@ -158,11 +156,11 @@ class Conversation:
             turn = Round(prompt, placeholders, self.remains.variables, view)
             recorder.begin_round(turn.prompt)
             self._clock.restart()
-            started = time.monotonic()
             try:
                 await play(turn)
             finally:
-                self.seconds += time.monotonic() - started
+                self.seconds += self._clock.stop()
+            if self._clock.expired:  # as a pause ended, with no await left at which to cancel the round
+                raise TimeoutError
             if self._hooks:
-                self._clock.stop()
                 await self._after_round(turn.round)

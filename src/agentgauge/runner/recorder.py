@@ -3,8 +3,10 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
+from agentgauge.model.connector import Pause
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Finished
@@ -92,6 +94,9 @@ class TraceRecorder:
 
     def charge(self, usage: Usage) -> None:
         self.usage += self._price(usage)
+
+    def paused(self) -> AbstractContextManager[Pause]:
+        return self._clock.paused()
 
     def excuse(self, seconds: float) -> None:
         self._clock.excuse(seconds)
