@@ -11,9 +11,9 @@ from agentgauge.model.run import GateState, RunStatus
 from agentgauge.model.score import Dimension, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.reports.diff import unified_diff
-from agentgauge.reports.words import dollars, percent, score
 from agentgauge.reports.write import REPORTS, write_reports
 from agentgauge.store.reader import RunFile
+from agentgauge.support.formatting import dollars, percent, points, score
 from tests.stored_runs import conversation, record, store_run
 from tests.web.archive import hostile_record
 
@@ -175,3 +175,6 @@ def test_a_files_diff(tmp_path, before, after, expected):
 def test_rounding_never_gives_all_or_nothing(share):
     assert (percent(share) == "100%") == (score(share) == "1.00") == (share == 1)
     assert (percent(share) == "0%") == (score(share) == "0.00") == (dollars(share) == "$0.00") == (share == 0)
+    assert (percent(share, keep_zero=True) == "100.0%") == (share == 1)
+    if 1e-9 < share < 1 - 1e-9:
+        assert not {points(share), points(-share)} & {"+0.0", "−0.0", "+100.0", "−100.0"}

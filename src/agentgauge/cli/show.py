@@ -18,6 +18,7 @@ from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.formatting import score
 from agentgauge.support.output import nearest, one_line, printable
 
 _SHORT_CHARS = 1500
@@ -102,16 +103,17 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
 
 def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
     failure = f" ({trial.failure})" if trial.failure else ""
-    title = f"{trial.task} #{trial.repeat}: {trial.verdict}{failure}, score {trial.score:.2f}"
+    result = f"{trial.verdict}{failure}, score {score(trial.score)}" if trial.counted else f"error{failure}"
+    title = f"{trial.task} #{trial.repeat}: {result}"
     yield f"{mark(trial)} {click.style(printable(title), bold=True)}"
     yield printable(
         f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {trial.seconds:.1f}s"
     )
-    for name in DIMENSIONS:
+    for name in DIMENSIONS if trial.counted else ():
         dimension = trial.dimensions[name]
-        score = f"unscored ({dimension.reason})" if dimension.score is None else f"{dimension.score:.2f}"
+        shown = f"unscored ({dimension.reason})" if dimension.score is None else score(dimension.score)
         notes = [*dimension.notes, *filter(None, [dimension.detail])]
-        yield f"  {name:9}{score}" + "".join(f" [{one_line(note)}]" for note in notes)
+        yield f"  {name:9}{shown}" + "".join(f" [{one_line(note)}]" for note in notes)
     if trial.usage.agent.tokens:
         yield f"  {usage_text(trial.usage.agent)}"
     if trial.kept_at:
@@ -128,7 +130,9 @@ def _checks(outcome: Dimension) -> Iterator[str]:
     for check in outcome.checks:
         sign = click.style("✔", fg="green") if check.passed else click.style("✗", fg="red")
         role = "guard" if check.guard else f"weight {check.weight:g}"
-        yield f"  {sign} {printable(check.id)} ({role}{', judged by a model' * check.judged})"
+        if check.judged:
+            role += ", judged by a model"
+        yield f"  {sign} {printable(check.id)} ({role})"
         if check.passed:
             continue
         yield _block(check.detail)
@@ -152,7 +156,7 @@ def _findings(trial: Trial) -> Iterator[str]:
         yield _heading(printable(f"Process, judged by {process.judge_model}"))
     for grade in process.grades:
         cited = f" (steps {', '.join(map(str, grade.steps))})" if grade.steps else ""
-        yield "  " + one_line(f"{grade.score:.2f} {grade.criterion}: {grade.reason}{cited}", 1000)
+        yield "  " + one_line(f"{score(grade.score)} {grade.criterion}: {grade.reason}{cited}", 1000)
 
 
 def _steps(steps: Iterable[Step], full: bool) -> Iterator[str]:
@@ -160,8 +164,8 @@ def _steps(steps: Iterable[Step], full: bool) -> Iterator[str]:
         words = [
             step.kind,
             step.tool,
-            f"(round {step.round})" * (step.kind == "PROMPT"),
-            "failed" * bool(step.error),
+            f"(round {step.round})" if step.kind == "PROMPT" else None,
+            "failed" if step.error else None,
         ]
         yield f"  {number:>3} " + click.style(
             one_line(" ".join(filter(None, words))), fg="red" if step.error else "cyan"

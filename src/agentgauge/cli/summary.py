@@ -15,6 +15,7 @@ from agentgauge.model.trial import Trial
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
+from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import one_line, printable, quantity
 
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
@@ -44,7 +45,7 @@ def cost_decimals(usd: float) -> int:
 
 
 def cost_text(usd: float | None) -> str:
-    return "cost unknown" if usd is None else f"${usd:.{cost_decimals(usd)}f}"
+    return "cost unknown" if usd is None else dollars(usd)
 
 
 def usage_text(usage: Usage) -> str:
@@ -52,7 +53,12 @@ def usage_text(usage: Usage) -> str:
 
 
 def errors_text(summary: Summary) -> str:
-    return f", and {quantity(summary.errors, 'error')} outside the agent's control" if summary.errors else ""
+    """The end of a headline: how many errors remain, and how far they could move the pass rate."""
+    if summary.pass_rate_bounds is None:
+        return ""
+    low, high = map(percent, summary.pass_rate_bounds)
+    errors = quantity(summary.errors, "error")
+    return f", and {errors} outside the agent's control, so the rate could be {low} to {high}"
 
 
 def durations_line(durations: Durations, summary: Summary) -> str:
@@ -65,7 +71,7 @@ def durations_line(durations: Durations, summary: Summary) -> str:
 def _mean_text(name: str, mean: Mean, counted: int) -> str:
     if mean.score is None:
         return f"{name} unscored" + (f" ({', '.join(mean.unscored)})" if mean.unscored else "")
-    return f"{name} {mean.score:.2f} ({mean.scored}/{counted} scored)"
+    return f"{name} {score(mean.score)} ({mean.scored}/{counted} scored)"
 
 
 def summary_lines(result: RunResult) -> Iterator[str]:
@@ -75,9 +81,10 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
     headline = f"{summary.passed}/{counted} passed"
     if summary.pass_rate is not None and interval:
-        headline += f" ({summary.pass_rate:.1%}; 95% interval {interval.low:.0%} to {interval.high:.0%})"
+        bounds = f"{percent(interval.low)} to {percent(interval.high)}"
+        headline += f" ({percent(summary.pass_rate)}; 95% interval {bounds})"
     if summary.score is not None:
-        headline += f", score {summary.score:.2f}"
+        headline += f", score {score(summary.score)}"
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
     yield f"  {durations_line(durations, summary)}"

@@ -7,8 +7,9 @@ from typing import TextIO
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial
 from agentgauge.reports.overview import Overview, standing, unscored
-from agentgauge.reports.words import UNKNOWN, Words, count, duration, percent, score
+from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
+from agentgauge.support.formatting import UNKNOWN, count, duration, percent, score
 from agentgauge.support.output import one_line
 
 MAX_ROWS = 200

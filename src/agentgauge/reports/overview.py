@@ -9,9 +9,10 @@ from agentgauge.model.failure import POLICY
 from agentgauge.model.run import Cluster, Mean, RunStatus, TrialRow
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
-from agentgauge.reports.words import Words, duration, moment, percent
+from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.formatting import duration, moment, percent
 
 _TRIALS_READ_FOR_FILES = 300
 

@@ -9,9 +9,10 @@ from jinja2.bccache import Bucket
 from agentgauge import __version__
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import clip
-from agentgauge.reports import words
 from agentgauge.reports.overview import standing, unscored
 from agentgauge.reports.trial_view import named_texts
+from agentgauge.reports.words import Words
+from agentgauge.support import formatting
 from agentgauge.support.output import one_line, printable
 
 ASSETS = Path(__file__).with_name("assets")
@@ -40,7 +41,7 @@ def _folded(text: str, limit: int) -> tuple[str, str]:
     return (text, "") if len(rest) < 200 and rest.count("\n") < 4 else (head, rest.removeprefix("\n"))
 
 
-def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
+def environment(translate: Words, *folders: Path) -> jinja2.Environment:
     """For one language. `folders` hold more templates."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
@@ -58,13 +59,13 @@ def environment(translate: words.Words, *folders: Path) -> jinja2.Environment:
     env.filters.update(
         # Taking the context keeps Jinja from compiling one language's words into the cached template.
         code=jinja2.pass_context(lambda _, code: translate.code(code)),
-        number=words.count,
-        percent=words.percent,
-        points=words.points,
-        score=words.score,
-        dollars=words.dollars,
-        duration=words.duration,
-        moment=words.moment,
+        number=formatting.count,
+        percent=formatting.percent,
+        points=formatting.points,
+        score=formatting.score,
+        dollars=formatting.dollars,
+        duration=formatting.duration,
+        moment=formatting.moment,
         line=one_line,
         folded=_folded,
         fields=named_texts,
