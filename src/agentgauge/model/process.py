@@ -99,6 +99,7 @@ class Access:
     programs: Sequence[str] = ()  # with the installs behind them
     files: Sequence[Path] = ()  # with their folders
     search_path: str | None = None  # where the config sets PATH
+    variables: Sequence[str] = ()  # the names that the config's env sets
 
 
 @dataclass(frozen=True, slots=True)
