@@ -1,10 +1,15 @@
 """Keeping keys out of everything that is stored, exported or sent to a judge."""
 
+import copy
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, Self
 from urllib.parse import quote
+
+import re2
+from pydantic import BaseModel
 
 REDACTED = "[REDACTED]"
 # Shorter values, such as "true" or "dummy", are ordinary words in too much other text.
@@ -15,6 +20,85 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+# For settings that nobody has vouched for, where a doubt counts as a secret.
+_DOUBTFUL_NAME = re.compile(
+    r"(?:^|_)(?:PW|PWD|PIN|SK|SALT|PEPPER|DSN|KEYS|SECRETS|CREDS|PASSPHRASE|PASSCODE|SIGNATURE|JWT|BEARER)\d*$"
+    r"|(?:KEY|TOKEN|SECRET|PASSWORD|_PASS)\d+$|WEBHOOK|CONNECTION_?STRING",
+    re.IGNORECASE,
+)
+_DOUBTFUL_VALUE = re.compile(
+    r"(?:key|token|secret|password|pwd|sig)\"?\s*[=:]|://[^/\s@]+@|^(?:bearer|basic) \S+$", re.IGNORECASE
+)
+_AMOUNT_NAME = re.compile(
+    r"(?:^|_)(?:MAX|MIN|LIMIT|BUDGET|TTL|EXPIRE|TIMEOUT|LENGTH|SIZE|COUNT)(?:$|_)", re.I
+)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
+
+_PEM_LABEL = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_SHAPES = (
+    r"sk-(?:[a-z0-9]{1,12}-){0,3}[A-Za-z0-9]{16}[\w-]*",  # OpenAI, DeepSeek, DashScope, OpenRouter
+    r"sk-(?:ant|proj|svcacct|admin|lf)-[\w-]{20,}",  # Anthropic, OpenAI, Langfuse
+    r"AIza[\w-]{35,}|ya29\.[\w-]{30,}|GOCSPX-[\w-]{24,}",  # Google
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b|ABSK[A-Za-z0-9+/]{100,}=*|LTAI[A-Za-z0-9]{16,20}\b",  # AWS, Alibaba Cloud
+    r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}|glpat-[\w-]{20,}",  # GitHub, GitLab
+    r"(?:xox[abeprs]|xapp)-\d+-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",  # Slack
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9]{24,}",  # Stripe
+    r"(?:hf_|gsk_|npm_|r8_|xai-|pplx-|csk-|tvly-(?:dev-|prod-)?|do[opr]_v1_|shpat_)[A-Za-z0-9]{30,}",
+    r"(?:nvapi-|pypi-AgE|pcsk_|lsv2_(?:pt|sk)_)[\w-]{30,}|SG\.[\w-]{20,}\.[\w-]{40,}",
+    r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",  # a signed JSON Web Token
+    # A private key: to its last line, or as far as it goes where it was cut.
+    rf"-----BEGIN {_PEM_LABEL}(?:\s|\\+[nr])*(?:[\w-]+: [\w ,.-]+(?:\s|\\+[nr])+)*"
+    rf"[A-Za-z0-9+/]{{20}}(?:(?:[A-Za-z0-9+/=\s]|\\+[nr/])*-----END {_PEM_LABEL}"
+    r"|[A-Za-z0-9+/=]*(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{20,})*)",
+)
+KEY_SHAPES = "|".join(_SHAPES)
+# A key starts a word, which may follow an escape such as \n, %3D or a terminal's colour.
+_BEFORE_A_KEY = r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]*m)"
+_SHORTEST_KEY = 19
+_FEWEST_DISTINCT_CHARACTERS = 12
+
+
+@cache
+def _key_pattern() -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # files need not be text
+    return re2.compile(f"{_BEFORE_A_KEY}({KEY_SHAPES})".encode(), options)
+
+
+def _key_spans(content: bytes) -> Iterator[tuple[int, int]]:
+    return (match.span(1) for match in _key_pattern().finditer(content))
+
+
+def _keys_in(content: bytes) -> Iterator[bytes]:
+    return (content[start:end] for start, end in _key_spans(content))
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def holds_key(content: bytes) -> bool:
+    """Whether it holds a key of a well-known shape, other than a placeholder such as `sk-xxxx…`."""
+    return any(
+        len(set(key)) >= _FEWEST_DISTINCT_CHARACTERS and b"EXAMPLE" not in key for key in _keys_in(content)
+    )
+
+
+def _has_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not name.upper().endswith(("_FILE", "_PATH", "_DIR", "_ENV"))
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a setting may be a secret, by its name or by its value. It errs on the side of yes."""
+    if value.lower() in ("", "true", "false") or (value.isdecimal() and _AMOUNT_NAME.search(name)):
+        return False
+    if _has_secret_name(name) or _DOUBTFUL_NAME.search(name) or _DOUBTFUL_VALUE.search(value):
+        return True
+    looks_random = any(
+        not word.isdecimal() and not (word.isalpha() and word[1:].islower())
+        for word in _LONG_WORD.findall(value)
+    )
+    return looks_random or any(_keys_in(_encode(value)))
 
 
 def secrets_in(values: Mapping[str, str]) -> set[str]:
@@ -22,12 +106,16 @@ def secrets_in(values: Mapping[str, str]) -> set[str]:
     found = set()
     for name, value in values.items():
         found.update(_URL_PASSWORD.findall(value))
-        if _SECRET_NAME.search(name) and not name.upper().endswith(("_FILE", "_PATH", "_DIR", "_ENV")):
+        if _has_secret_name(name):
             found.add(value.removeprefix("Bearer ").strip())
     return found
 
 
 class Redactor:
+    """Replaces the secrets that it is given, and any key of a well-known shape."""
+
+    has_secrets = True
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         spellings = {
             spelling
@@ -39,20 +127,47 @@ class Redactor:
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self._in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets}
-        self.has_secrets = bool(self._secrets)
+        self._test_data: Callable[[], str] = str
+        self._canaries: Mapping[str, str] = {}
+
+    def for_task(self, checks: Sequence[BaseModel], canaries: Mapping[str, str]) -> Self:
+        """A copy that leaves a task's made-up keys: those that its checks name, and those made of a canary.
+
+        The judge and `rescore` need them, to tell the right value from a wrong one. Given secrets still go.
+        """
+        spared = copy.copy(self)
+        spared._test_data = cache(lambda: repr([dict(check) for check in checks]))
+        spared._canaries = canaries
+        return spared
+
+    def _is_test_data(self, key: bytes) -> bool:
+        text = key.decode()
+        return repr(text)[1:-1] in self._test_data() or any(
+            value in text for value in self._canaries.values()
+        )
+
+    def _without_keys(self, content: bytes) -> bytes:
+        parts, position = [], 0
+        for start, end in _key_spans(content):
+            if not self._is_test_data(content[start:end]):
+                parts += [content[position:start], REDACTED.encode()]
+                position = end
+        return b"".join([*parts, content[position:]]) if parts else content
 
     def finds_in_json(self, text: str) -> bool:
-        return any(secret in text for secret in self._in_json)
+        return any(secret in text for secret in self._in_json) or any(_keys_in(_encode(text)))
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
-        return text
+        if len(text) < _SHORTEST_KEY:
+            return text
+        return self._without_keys(_encode(text)).decode(errors="surrogatepass")
 
     def content(self, content: bytes) -> bytes:
         for secret in self._encoded:
             content = content.replace(secret, REDACTED.encode())
-        return content
+        return self._without_keys(content)
 
     def data(self, value: Any) -> Any:
         """Redact every string in JSON-like data."""
