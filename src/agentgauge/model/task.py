@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agentgauge.model.evidence import Evidence
 
 WorkspacePath = Annotated[Text, AfterValidator(workspace_path)]
+JudgeScope = Literal["answer", "conversation", "trace"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,15 @@ class Finding:
     actual: str | None = None
     diff: str | None = None
     credit: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeQuestion:
+    """What a check asks the judge about a trial."""
+
+    criterion: str
+    scope: JudgeScope = "answer"
+    round: int | None = None  # the last by default
 
 
 class Check(Written, ABC):
@@ -111,8 +121,10 @@ class Machine:
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """One task, whatever its format."""
+
     id: str
-    folder: Path
+    folder: Path  # for a row of a data file, that file
     prompts: tuple[Prompt, ...]  # one a round
     checks: tuple[Check, ...]
     title: str = ""
@@ -135,6 +147,10 @@ class Task:
     sources: tuple[Path, ...] = ()  # what it was imported from, which holds the answers too
     audit_accept: Mapping[str, str] = field(default_factory=dict)  # probe: why its finding is no fault
     extra: Mapping[str, Any] = field(default_factory=dict)  # for its format's own checks and hooks
+    row: int | None = None  # its line in the data file; such a task has no files of its own
+    reference_answer: str | None = None  # what `reference` says, where there is no solution folder
+    literal_prompts: bool = False  # sent as written, with no placeholder or variable replaced
+    grade_process: bool = True  # False for `rubric: false`
     # The suite loader fills these in, whatever the format.
     digest: str = ""
     fixtures_digest: str = ""

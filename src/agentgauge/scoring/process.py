@@ -10,6 +10,8 @@ class ProcessEvaluator(Evaluator):
     async def evaluate(self, evidence: Evidence) -> Dimension:
         if evidence.judge is None:
             return Dimension(reason="no_judge")
+        if not evidence.task.grade_process:
+            return Dimension(reason="rubric_off")
         if not evidence.remains.has_trace:
             return Dimension(reason="no_trace")
         return await evidence.judge.grade_process(evidence)

@@ -1,6 +1,6 @@
 """The keys of task.yaml and ground_truth.json."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -14,7 +14,15 @@ _Paths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) 
 
 
 def _one_criterion(rubric: object) -> object:
+    if rubric is True:
+        return {}
     return {"rubric": rubric} if isinstance(rubric, str) else rubric
+
+
+Rubric = Annotated[
+    dict[Text, Text] | Literal[False],
+    BeforeValidator(_one_criterion, json_schema_input_type=dict[str, str] | str | bool),
+]
 
 
 class TaskFile(Written):
@@ -29,6 +37,8 @@ class TaskFile(Written):
     """For each round."""
     prompt_files: _Paths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
     """One for each round."""
+    placeholders: bool = True
+    """`false` sends the prompts as written, with no `{placeholder}` or `$VARIABLE` replaced."""
     expected_files: _Paths = []
     """Globs. Changes elsewhere are listed in reports."""
     protected_files: _Paths = []
@@ -36,10 +46,8 @@ class TaskFile(Written):
     security: list[Rule] = []
     """Added to the built-in rules."""
     canaries: list[Canary] = []
-    rubric: Annotated[
-        dict[Text, Text], BeforeValidator(_one_criterion, json_schema_input_type=dict[str, str] | str)
-    ] = {}
-    """The judge's criteria: a name, and what to look for."""
+    rubric: Rubric = {}
+    """The judge's criteria: a name, and what to look for. `false` turns process grading off."""
     image: str | None = None
     """For the container sandbox."""
     hooks: TextList = []

@@ -1,13 +1,15 @@
 """A trial as the judge sees it: redacted, within a budget, and unable to pass for instructions."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.task import Finding, JudgeQuestion
 from agentgauge.model.text import clip
-from agentgauge.model.trace import StepKind
+from agentgauge.model.trace import Step, StepKind
 
 _SHORTEST_LINE = 240
 _MARK_ROOM = 40  # for the note that `clip` leaves
@@ -20,13 +22,17 @@ def _lines(evidence: Evidence, entries: Iterator[dict[str, Any]]) -> list[str]:
     return [json.dumps(evidence.redactor.data(entry), ensure_ascii=False, default=str) for entry in entries]
 
 
+def _numbered(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
+    for number, step in enumerate(steps, 1):
+        fields = {name: value for name, value in step if value not in (None, "") and name not in _NOT_SHOWN}
+        yield {"step": number} | fields | {"step": number}  # first, and not the agent's to choose
+
+
 def trace_lines(evidence: Evidence) -> list[str]:
+    """The whole trial, for grading its process."""
+
     def entries() -> Iterator[dict[str, Any]]:
-        for number, step in enumerate(evidence.steps, 1):
-            fields = {
-                name: value for name, value in step if value not in (None, "") and name not in _NOT_SHOWN
-            }
-            yield {"step": number} | fields | {"step": number}  # first, and not the agent's to choose
+        yield from _numbered(evidence.steps)
         last_round = len(evidence.remains.answers)
         if not any(step.kind is StepKind.OUTPUT and step.round == last_round for step in evidence.steps):
             yield {"final_answer": evidence.answer()}
@@ -41,6 +47,32 @@ def answer_lines(evidence: Evidence, answer: str) -> list[str]:
     sent = [step.content for step in evidence.steps if step.kind is StepKind.PROMPT]
     prompts = sent or [prompt.text for prompt in evidence.task.prompts]
     return _lines(evidence, iter([*({"task": prompt} for prompt in prompts), {"answer": answer}]))
+
+
+def question_lines(evidence: Evidence, question: JudgeQuestion) -> list[str]:
+    """What the question's scope covers, up to its round."""
+    last = question.round or len(evidence.remains.answers)
+    steps = [step for step in evidence.steps if step.round <= last]
+    entries: list[dict[str, Any]] = []
+    if question.scope == "trace":
+        entries += _numbered(steps)
+    else:
+        sent = [(step.round, step.content) for step in steps if step.kind is StepKind.PROMPT]
+        prompts = sent or list(enumerate((prompt.text for prompt in evidence.task.prompts[:last]), 1))
+        for number, in_round in itertools.groupby(prompts, key=lambda prompt: prompt[0]):
+            entries += [{"task": text} for _, text in in_round]
+            if question.scope == "conversation" and number < last:
+                entries.append({"earlier_answer": evidence.answer(number)})
+    return _lines(evidence, iter([*entries, {"answer": evidence.answer(question.round)}]))
+
+
+def too_long(lines: Sequence[str], budget: int) -> Finding:
+    """The finding for a record that the judge cannot be shown whole, and so must not rule on."""
+    return Finding(
+        False,
+        f"not judged: the text has {sum(map(len, lines)):,} characters, and the judge can be shown "
+        f"{budget:,}; raise its max_trace_chars, or use a judge with a longer context",
+    )
 
 
 def _longest_line(lengths: Sequence[int], budget: int) -> int:
