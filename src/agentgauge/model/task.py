@@ -155,6 +155,7 @@ class Task:
     digest: str = ""
     fixtures_digest: str = ""
     prompts_digest: str = ""
+    former_digests: tuple[str, ...] = ()  # as earlier versions of agentgauge computed `digest`
 
     @property
     def info(self) -> TaskInfo:
