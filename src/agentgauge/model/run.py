@@ -7,10 +7,9 @@ from pydantic import Field, model_validator
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
+from agentgauge.model.gate import Decision, GateVerdict, ScoringChange
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.score import DimensionName, Spending, Verdict
-
-Decision = Literal["pass", "regressed", "inconclusive"]
 
 
 class RunStatus(StrEnum):
@@ -31,6 +30,31 @@ class TaskInfo(Recorded):
     digest: str = ""
     fixtures_digest: str = ""
     prompts_digest: str = ""
+    former_digests: list[str] = []
+    """What 0.1.0 made of the same task, where that differs. It counted stray files and more file modes."""
+
+    @property
+    def digests(self) -> set[str]:
+        """Every digest under which the task may be stored. Empty if it did not load."""
+        return {self.digest, *self.former_digests} - {""}
+
+
+class Scoring(Recorded):
+    """What a run was scored with, apart from its tasks. The fields are the manifest's."""
+
+    judge: str | None = None
+    digest: str = ""
+    parts: dict[ScoringChange, str] = {}
+
+    def changes_since(self, other: "Scoring") -> list[ScoringChange]:
+        """What is known to differ."""
+        if self.parts and other.parts:
+            return [name for name, digest in self.parts.items() if digest != other.parts.get(name)]
+        if not (self.digest and other.digest):
+            return []
+        if self.judge != other.judge:
+            return ["judge"]
+        return [] if self.digest == other.digest else ["rules"]
 
 
 class BaselinePin(Recorded):
@@ -53,6 +77,8 @@ class GateState(Recorded):
     """The tasks that `--quick` left out."""
     decision: Decision | None = None
     """None once the run has been scored again."""
+    result: GateVerdict | None = None
+    """None then too, and in run files of 0.1.0."""
 
 
 class PendingGate(Recorded):
@@ -90,6 +116,8 @@ class Manifest(Recorded):
     """Digest of the container image and the interpreter of checks. Empty where unknown."""
     scoring_digest: str = ""
     """Digest of the judge and the project's rules, hooks and evaluators."""
+    scoring_parts: dict[ScoringChange, str] = {}
+    """A fuller digest each of the `judge` and the `rules`. Empty in run files of 0.1.0."""
     repeat: int
     planned: int
     """The number of trials asked for, the gate's extra ones aside."""
@@ -128,6 +156,10 @@ class Manifest(Recorded):
                 "options": old["gate"],
             }
         return fields | data | {"options": {key: old[key] for key in old.keys() & RunOptions.model_fields}}
+
+    @property
+    def scoring(self) -> Scoring:
+        return Scoring(judge=self.judge, digest=self.scoring_digest, parts=self.scoring_parts)
 
     @property
     def resumed_by(self) -> Literal["run", "gate"] | None:

@@ -1,0 +1,100 @@
+"""The gate's answer, with its evidence, as it is stored with the gate's run."""
+
+from enum import StrEnum
+from typing import Literal
+
+from agentgauge.model.base import Recorded
+from agentgauge.model.errors import ExitCode
+from agentgauge.model.tally import TaskTally
+
+Decision = Literal["pass", "regressed", "inconclusive"]
+Finding = Literal["security_gate", "broken", "not_recovered", "chance"]
+ScoringChange = Literal["judge", "rules"]
+"""`rules` covers the project's security rules, hooks and evaluators."""
+
+
+class Doubt(StrEnum):
+    """Why the gate cannot pass a run that it has not found to have regressed."""
+
+    THIN_BASELINE = "thin_baseline"
+    MAX_TRIALS = "max_trials"
+    ERRORS = "errors"
+    UNFINISHED = "unfinished"
+    NOTHING_COMPARED = "nothing_compared"
+    BASELINE_PASSED_NOTHING = "baseline_passed_nothing"
+    UNCOMPARED_FAILURES = "uncompared_failures"
+    EDITED_AND_FAILING = "edited_and_failing"
+    SCORING_CHANGED = "scoring_changed"
+    TRACES_LOST = "traces_lost"
+    JUDGE_FAILED = "judge_failed"
+    NEVER_STARTED = "never_started"
+
+
+class TaskEvidence(Recorded):
+    task: str
+    finding: Finding
+    """`broken` is proven. `not_recovered` is not, though no trial reached the baseline's credit."""
+    baseline: TaskTally
+    now: TaskTally
+    """Extra trials included."""
+    likelihood_ratio: float | None
+    """Broken against unchanged; `proving_ratio` is the proof."""
+
+
+class GeneralDrop(Recorded):
+    proven: bool
+    p_value: float
+    """Of the last look at the whole suite."""
+
+
+class BaselineInfo(Recorded):
+    source: str
+    agent: str | None
+    model: str | None
+    runs: list[str]
+    trials: int
+    """Of the compared tasks."""
+
+
+class GateVerdict(Recorded):
+    decision: Decision
+    trials: int = 0
+    """All that the agent ran, the extra ones included."""
+    regressions: list[str] = []
+    doubts: list[Doubt] = []
+    """Why the decision is `inconclusive`."""
+    next_commands: list[str] = []
+    """What would settle it."""
+    detectable_drop: float | None = None
+    """The smallest general drop that these results rule out, as a share of each task's pass probability."""
+    general_drop: GeneralDrop | None = None
+    evidence: list[TaskEvidence] = []
+    """For each task that was named or followed up."""
+    proving_ratio: float | None = None
+    compared: int = 0
+    unwatched: list[str] = []
+    """Compared tasks whose baseline is too poor for a break of that task alone to be seen."""
+    skipped: list[str] = []
+    changed: list[str] = []
+    new: list[str] = []
+    dropped: list[str] = []
+    unmeasured: list[str] = []
+    scored_differently: list[str] = []
+    """Not compared, since the judge or the rules that decide them are not the baseline's."""
+    scoring_changes: list[ScoringChange] = []
+    uncompared_failures: list[str] = []
+    """New and changed tasks that fail now."""
+    edited_and_failing: list[str] = []
+    """Those of them that passed steadily before they were edited or renamed."""
+    uncompared_gate_hits: list[str] = []
+    judge_failures: int = 0
+    """Trials that the judge failed to grade."""
+    max_trials: int | None = None
+    agent: str
+    baseline: BaselineInfo
+    run: str | None = None
+    """The id of the gate's run; None where none was worth starting."""
+    under_required_rate: bool = False
+    """The pass rate is below `fail_under`."""
+    exit_code: ExitCode = ExitCode.INCONCLUSIVE
+    """What `agentgauge gate` exits with."""
