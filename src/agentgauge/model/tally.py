@@ -1,5 +1,7 @@
 """The trials of one task, counted."""
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded
 
 
@@ -15,3 +17,4 @@ class TaskTally(Recorded):
     outcomes: list[float] = []
     score: float | None = None
     seconds: float = 0.0
+    total_seconds: float = Field(default=0.0, exclude=True)

@@ -9,12 +9,16 @@ from agentgauge.model.tally import TaskTally
 from agentgauge.store.schema import PLANNED
 
 
-def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
+def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) -> list[TaskTally]:
+    where = "latest" if with_extra else PLANNED
+    if task is not None:
+        where += " AND position = (SELECT position FROM tasks WHERE id = :task)"
     rows = db.execute(
         f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
                    total(NOT counted), total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
                    total(seconds) FILTER (WHERE counted), json_group_array(outcome) FILTER (WHERE counted)
-            FROM attempts WHERE {"latest" if with_extra else PLANNED} GROUP BY position ORDER BY position"""
+            FROM attempts WHERE {where} GROUP BY position ORDER BY position""",
+        {"task": task},
     )
     return [
         TaskTally(
@@ -26,6 +30,7 @@ def tally(db: sqlite3.Connection, *, with_extra: bool) -> list[TaskTally]:
             gated=gated,
             score=score,
             seconds=seconds,
+            total_seconds=seconds,
             outcomes=[outcome or 0.0 for outcome in json.loads(outcomes)],
         )
         for task, trials, passed, partial, errors, gated, score, seconds, outcomes in rows
@@ -54,3 +59,26 @@ def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
             FROM attempts WHERE {PLANNED} GROUP BY position, counted, outcome, security, process"""
     )
     return map(AlikeTrials._make, rows)
+
+
+class TrialValues(NamedTuple):
+    """What is compared of one trial. None where it is unscored or unknown."""
+
+    passed: float
+    seconds: float
+    cost_usd: float | None
+    outcome: float | None
+    security: float | None
+    process: float | None
+
+
+def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
+    """The planned, counted trials of each task that has any."""
+    rows = db.execute(
+        f"""SELECT task, verdict = 'pass', seconds, agent_cost_usd, outcome, security, process
+            FROM attempts WHERE {PLANNED} AND counted"""
+    )
+    found: dict[str, list[TrialValues]] = {}
+    for row in rows:
+        found.setdefault(row[0], []).append(TrialValues._make(row[1:]))
+    return found

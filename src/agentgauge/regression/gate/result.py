@@ -6,7 +6,8 @@ from typing import Literal
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode
-from agentgauge.model.run import Decision, Summary
+from agentgauge.model.gate import Decision
+from agentgauge.model.run import Summary
 from agentgauge.regression.gate.procedure import Doubt
 from agentgauge.regression.gate.record import PASS, reaching
 from agentgauge.regression.gate.source import GateSource
