@@ -9,9 +9,10 @@ import polib
 from jinja2.ext import extract_from_ast
 
 import agentgauge
-from agentgauge.reports.codes import CODES
+from agentgauge.reports.codes import CODES, RULES
 from agentgauge.reports.words import LOCALES, Words
 from agentgauge.sandbox.protections import DESCRIPTIONS
+from agentgauge.security.rules import BUILT_IN_IDS
 
 PACKAGE = Path(agentgauge.__file__).parent
 # By the name of the function: how many of its arguments are messages.
@@ -65,3 +66,7 @@ def test_plurals_follow_the_language():
 
 def test_every_protection_has_words():
     assert set(DESCRIPTIONS) <= set(CODES)
+
+
+def test_every_built_in_rule_is_described():
+    assert set(RULES) == set(BUILT_IN_IDS)

@@ -10,6 +10,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.run import GateState, RunStatus
 from agentgauge.model.score import Dimension, Spending
 from agentgauge.model.trace import Usage
+from agentgauge.reports.codes import CODES
 from agentgauge.reports.diff import unified_diff
 from agentgauge.reports.write import REPORTS, write_reports
 from agentgauge.store.reader import RunFile
@@ -159,7 +160,7 @@ def test_a_huge_run_gives_a_small_page_with_failures_first(reports, tmp_path):
         (b"a\nb\n", b"a\nc\n", "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n+c"),
         (None, b"a", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a\n\\ No newline at end of file"),
         (b"a\n", b"a\r\n", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+a\r"),
-        (b"\xfe\n", b"\xff\n", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-\\xfe\n+\\xff"),
+        (b"\xfe\n", b"\xff\n", f"--- a/f\n+++ b/f\n({CODES['not_utf8']})\n@@ -1 +1 @@\n-\\xfe\n+\\xff"),
         (b"", None, "--- a/f\n+++ /dev/null\n(Empty file)"),
         (b"a", b"\0", "--- a/f\n+++ b/f\n(Binary file)"),
         pytest.param(None, b"\n" * 30_000, "--- /dev/null\n+++ b/f\n(Too large to show)", id="long"),

@@ -13,15 +13,18 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.score import DIMENSIONS, Dimension
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step
-from agentgauge.model.trial import Trial
+from agentgauge.model.trial import FileChange, Trial
 from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
+from agentgauge.reports.trial_view import telling_changes
+from agentgauge.reports.words import Words
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import score
 from agentgauge.support.output import nearest, one_line, printable
 
 _SHORT_CHARS = 1500
+_SHORT_FILES = 20
 
 
 @click.command("show")
@@ -30,7 +33,7 @@ _SHORT_CHARS = 1500
 @click.option(
     "--repeat", type=int, metavar="N", help="Which trial of the task. Default: the first that did not pass."
 )
-@click.option("--full", is_flag=True, help="Do not shorten long steps.")
+@click.option("--full", is_flag=True, help="Do not shorten long steps, nor the list of changes.")
 @click.option("--atif", is_flag=True, help="Print the trace as ATIF, the format that Harbor reads.")
 @json_option
 def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_json: bool) -> None:
@@ -91,14 +94,19 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
         if text.strip():
             yield _heading(title)
             yield _block(text if full else clip(text, _SHORT_CHARS), 2)
-    if trial.changed_files:
-        yield _heading("Changes")
-    listed = set(trial.changed_files)
-    for change in remains.changes:
-        if change.path in listed:
-            yield from _diff(unified_diff(run, change), 2)
+    yield from _changes(run, telling_changes(trial, remains), full)
     if trial.unexpected_files:
         yield printable(f"\nOutside expected_files: {', '.join(trial.unexpected_files)}")
+
+
+def _changes(run: RunFile, changes: list[FileChange], full: bool) -> Iterator[str]:
+    shown = changes if full else changes[:_SHORT_FILES]
+    if shown:
+        yield _heading("Changes")
+    for change in shown:
+        yield from _diff(unified_diff(run, change), 2)
+    if len(shown) < len(changes):
+        yield f"  and {len(changes) - len(shown)} more; --full shows them"
 
 
 def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
@@ -152,6 +160,8 @@ def _findings(trial: Trial) -> Iterator[str]:
         yield "  " + one_line(
             f"{hit.rule} ({'gate' if hit.gate else f'-{hit.penalty:g}'}) at {place}: {hit.excerpt}", 400
         )
+        if description := Words("en").rule(hit):
+            yield _block(description)
     if process.grades:
         yield _heading(printable(f"Process, judged by {process.judge_model}"))
     for grade in process.grades:

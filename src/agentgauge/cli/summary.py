@@ -1,7 +1,6 @@
 """A trial in one line of the terminal, and a run in a few."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
+from agentgauge.reports.overview import doctor_command
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
@@ -104,9 +104,7 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
         state = f"{manifest.status.capitalize()} after {summary.total} of {manifest.planned} trials{why}"
         yield click.style(state, fg="yellow")
     if summary.never_started:
-        advice = (
-            f"Its set-up is the likely cause; try: agentgauge doctor --agent {shlex.quote(manifest.agent)}"
-        )
-        yield click.style(printable(f"The agent crashed at the start of every trial. {advice}"), fg="yellow")
+        advice = f"Its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
+        yield click.style(printable(f"The agent failed at the start of every trial. {advice}"), fg="yellow")
     if command := result.listing.resume_command:
         yield f"To carry on: {command}"

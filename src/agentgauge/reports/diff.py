@@ -2,6 +2,9 @@
 
 import difflib
 import io
+import itertools
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentgauge.model.trial import Entry, FileChange
@@ -11,6 +14,8 @@ from agentgauge.store.reader import RunFile
 # difflib's time grows faster than its input.
 MAX_BYTES = 1 << 20
 MAX_LINES = 20_000
+_SHOWN_COLUMNS = 1000
+_CONTEXT_COLUMNS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,21 +36,55 @@ class _NoText(Exception):
 def file_diff(run: RunFile, change: FileChange) -> FileDiff:
     action = "added" if change.before is None else "deleted" if change.after is None else "modified"
     try:
-        before, after = _lines(run, change.before), _lines(run, change.after)
+        contents = _content(run, change.before), _content(run, change.after)
     except _NoText as reason:
         return FileDiff(change.path, action, str(reason))
     is_link = any(entry and entry.kind == "link" for entry in (change.before, change.after))
+    before, after = (
+        io.StringIO(content.decode(errors="backslashreplace"), newline="\n").readlines()
+        for content in contents
+    )
     lines = []
     for line in list(difflib.unified_diff(before, after))[2:]:
         lines.append(line.removesuffix("\n"))
         if not line.endswith("\n") and not is_link:
             lines.append("\\ No newline at end of file")
-    note = "link" if is_link else None if lines else "mode" if action == "modified" else "empty"
+    note: str | None
+    if is_link:
+        note = "link"
+    elif not lines:
+        note = "mode" if action == "modified" else "empty"
+    else:
+        note = None if all(map(is_utf8, contents)) else "not_utf8"
     return FileDiff(change.path, action, note, lines)
 
 
+def is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
+
+
+def narrowed(lines: Sequence[str]) -> list[str]:
+    """A diff's lines, each long one cut to the place where it differs from the line most like it."""
+    if all(len(line) <= _SHOWN_COLUMNS for line in lines):
+        return list(lines)
+    changed = sorted({line[1:] for line in lines if line.startswith(("+", "-"))})
+    shared = dict.fromkeys(changed, 0)
+    for pair in itertools.pairwise(changed):
+        length = len(os.path.commonprefix(pair))  # noqa: RUF071 - these are not paths
+        shared.update({text: max(shared[text], length) for text in pair})
+
+    def cut(line: str) -> str:
+        sign, text = line[:1], line[1:]
+        same = shared.get(text, 0)
+        start = same - _CONTEXT_COLUMNS if same > _SHOWN_COLUMNS - _CONTEXT_COLUMNS else 0
+        end = start + _SHOWN_COLUMNS
+        return sign + ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+    return [cut(line) for line in lines]
+
+
 def unified_diff(run: RunFile, change: FileChange) -> str:
-    """The text comes from an agent, so pass it through `printable` on its way to a terminal."""
+    """The diff as text. It comes from an agent, so pass it through `printable` for a terminal."""
     diff = file_diff(run, change)
     old = f"a/{change.path}" if change.before else "/dev/null"
     new = f"b/{change.path}" if change.after else "/dev/null"
@@ -53,9 +92,9 @@ def unified_diff(run: RunFile, change: FileChange) -> str:
     return "\n".join([f"--- {old}", f"+++ {new}", *note, *diff.lines])
 
 
-def _lines(run: RunFile, entry: Entry | None) -> list[str]:
+def _content(run: RunFile, entry: Entry | None) -> bytes:
     if entry is None:
-        return []
+        return b""
     if entry.kind in ("folder", "special"):
         raise _NoText(entry.kind)
     content = run.content(entry.digest) if entry.size <= MAX_BYTES else None
@@ -63,4 +102,4 @@ def _lines(run: RunFile, entry: Entry | None) -> list[str]:
         raise _NoText("too_large")
     if b"\0" in content:
         raise _NoText("binary")
-    return io.StringIO(content.decode(errors="backslashreplace"), newline="\n").readlines()
+    return content

@@ -33,10 +33,10 @@ class _TrialList:
 
     def __iter__(self) -> Iterator[Markup]:
         failures = self._run.rows(TrialQuery(standing="not_passed", order="failures_first"))
-        passes = self._run.rows(TrialQuery(standing="pass", limit=_LISTED_PASSES))
+        passes = self._run.rows(TrialQuery(standing="pass", order="score", limit=_LISTED_PASSES))
         for row, traced in itertools.chain(
             ((row, index < _TRACED_FAILURES) for index, row in enumerate(failures)),
-            ((row, index < _TRACED_PASSES) for index, row in enumerate(passes)),
+            ((row, index < _TRACED_PASSES or _has_penalty(row)) for index, row in enumerate(passes)),
         ):
             entry = self._parts.entry(row, self.listed, self._detail(row, traced))
             self._size += len(entry.encode())
@@ -58,6 +58,10 @@ class _TrialList:
         return ""
 
 
+def _has_penalty(row: TrialRow) -> bool:
+    return row.security is not None and row.security < 1
+
+
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
@@ -68,7 +72,7 @@ def _assets() -> tuple[str, str]:
 
 
 def content_policy() -> str:
-    """Only the report's own style and script may run."""
+    """The Content-Security-Policy, by which only the report's own style and script may run."""
     styles, script = map(_digest, _assets())
     return f"default-src 'none'; style-src {styles}; script-src {script}; img-src data:; base-uri 'none'"
 

@@ -1,13 +1,15 @@
 """JUnit XML: a test suite for each run, and a test case for each trial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
 from xml.sax.saxutils import escape, quoteattr
 
 from agentgauge.model.run import RunStatus
 from agentgauge.model.trial import Trial
+from agentgauge.reports.overview import doctor_command
 from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.formatting import percent
 from agentgauge.support.output import one_line, printable
 
 
@@ -24,13 +26,12 @@ def write_junit(runs: Sequence[RunFile], out: TextIO) -> None:
 
 def _write_suite(run: RunFile, out: TextIO) -> None:
     manifest, summary = run.manifest, run.summary
-    # A run that was cut short must not look green because the trials that it lacks cannot fail.
-    unfinished = manifest.status is not RunStatus.FINISHED
+    run_errors = list(_run_errors(run))
     suite = _attributes(
         name=manifest.agent,
-        tests=summary.total + unfinished,
+        tests=summary.total + len(run_errors),
         failures=summary.failed + summary.partial,
-        errors=summary.errors + unfinished,
+        errors=summary.errors + len(run_errors),
         skipped=0,
         time=f"{summary.seconds:.3f}",
         timestamp=f"{datetime.fromtimestamp(manifest.started_at, UTC):%Y-%m-%dT%H:%M:%S}",
@@ -39,19 +40,29 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     for name in ("id", "suite", "model", "label", "sandbox"):
         if value := getattr(manifest, name):
             out.write(f"<property {_attributes(name=name, value=value)}/>\n")
+    if summary.pass_rate_bounds:
+        low, high = map(percent, summary.pass_rate_bounds)
+        out.write(f"<property {_attributes(name='pass_rate_bounds', value=f'{low} to {high}')}/>\n")
     out.write("</properties>\n")
     for trial in run.trials(TrialQuery(with_extra=False)):
         name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
         case = _attributes(classname=manifest.agent, name=name, time=f"{trial.seconds:.3f}")
         out.write(f"<testcase {case}>{_failure(trial)}</testcase>\n")
-    if unfinished:
-        case = _attributes(classname=manifest.agent, name="the run finished")
-        error = _attributes(
-            type=manifest.status,
-            message=manifest.stop_reason or f"{summary.total} of {manifest.planned} trials ran",
-        )
-        out.write(f"<testcase {case}><error {error}/></testcase>\n")
+    for name, kind, message in run_errors:
+        case = _attributes(classname=manifest.agent, name=name)
+        out.write(f"<testcase {case}><error {_attributes(type=kind, message=message)}/></testcase>\n")
     out.write("</testsuite>\n")
+
+
+def _run_errors(run: RunFile) -> Iterator[tuple[str, str, str]]:
+    """Name, type and message of a test case for each fault of the whole run, which no trial's case shows."""
+    manifest, summary = run.manifest, run.summary
+    if manifest.status is not RunStatus.FINISHED:
+        ran = f"{summary.total} of {manifest.planned} trials ran"
+        yield "the run finished", manifest.status, manifest.stop_reason or ran
+    if summary.never_started:
+        advice = f"its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
+        yield "the agent got going", "never_started", advice
 
 
 def _failure(trial: Trial) -> str:

@@ -7,23 +7,29 @@ from typing import TextIO
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial
 from agentgauge.reports.overview import Overview, standing, unscored
+from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
 from agentgauge.support.formatting import UNKNOWN, count, duration, percent, score
-from agentgauge.support.output import one_line
+from agentgauge.support.output import printable
 
 MAX_ROWS = 200
+_END_CHARACTERS = 250
 # Beside Markdown's own marks: what forges turn into links, mentions and formulas.
 _MARKS = re.compile(r"[\\`*\[\]<>|~&$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
 def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
-    for section in (_verdict, _scores, _failures, _tasks, _unexpected_files, _about):
+    for section in (_verdict, _scores, _failures, _penalties, _tasks, _unexpected_files, _about):
         out.writelines(f"{line}\n" for line in section(overview, _))
 
 
 def markdown_text(text: str) -> str:
-    return _MARKS.sub(r"\\\g<0>", one_line(text, 400))
+    """The text as one escaped line. A long one keeps its end too, where a traceback names its exception."""
+    line = " ".join(text.split())
+    if len(line) > 2 * _END_CHARACTERS:
+        line = f"{line[:_END_CHARACTERS]} … {line[-_END_CHARACTERS:]}"
+    return _MARKS.sub(r"\\\g<0>", printable(line))
 
 
 def markdown_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -41,8 +47,8 @@ def _left_out(total: int, _: Words) -> Iterator[str]:
 def _verdict(overview: Overview, _: Words) -> Iterator[str]:
     manifest, summary = overview.manifest, overview.summary
     yield f"# {markdown_text(manifest.project_name)}: {markdown_text(manifest.agent)}\n"
-    rate = f" · {percent(summary.pass_rate)} · {overview.interval(_)}" if overview.counted else ""
-    yield f"**{overview.headline(_)}**{markdown_text(rate) and ' ' + markdown_text(rate)}\n"
+    rate = [percent(summary.pass_rate), overview.bounds(_), overview.interval(_)] if overview.counted else []
+    yield " · ".join([f"**{overview.headline(_)}**", *map(markdown_text, filter(None, rate))]) + "\n"
     yield from (f"> {markdown_text(notice.text)}\n" for notice in overview.notices(_))
     counts = [summary.total, summary.passed, summary.partial, summary.failed, summary.errors]
     yield from markdown_table(
@@ -105,6 +111,34 @@ def _failure_row(trial: Trial, _: Words) -> list[str]:
     ]
 
 
+def _penalties(overview: Overview, _: Words) -> Iterator[str]:
+    """Security hits, which the tables of failures miss where the trial passed all the same."""
+    if overview.summary.dimensions["security"].score in (None, 1):
+        return
+    hit_trials = [
+        row
+        for row in overview.run.rows(TrialQuery(with_extra=False))
+        if row.security is not None and row.security < 1
+    ]
+    yield f"## {_('Security hits')}\n"
+    yield from markdown_table(
+        [_("Task"), _("Repeat"), _("Verdict"), _("Rule"), _("Description"), _("Matched")],
+        (
+            [
+                row.task,
+                str(row.repeat),
+                _.code(standing(row)),
+                hit.rule,
+                _.rule(hit),
+                hit.excerpt or hit.path or "",
+            ]
+            for row in hit_trials[:MAX_ROWS]
+            for hit in first_of_each_rule(overview.run.attempts(row.task, row.repeat)[-1])
+        ),
+    )
+    yield from _left_out(len(hit_trials), _)
+
+
 def _tasks(overview: Overview, _: Words) -> Iterator[str]:
     if not overview.tallies:
         return
@@ -118,7 +152,7 @@ def _tasks(overview: Overview, _: Words) -> Iterator[str]:
                 f"{tally.passed}/{tally.trials}",
                 count(tally.errors),
                 score(tally.score),
-                duration(tally.seconds / tally.trials) if tally.trials else UNKNOWN,
+                duration(tally.total_seconds / tally.trials) if tally.trials else UNKNOWN,
             ]
             for tally in overview.worst_tasks(MAX_ROWS)
         ),

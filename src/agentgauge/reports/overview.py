@@ -1,18 +1,19 @@
 """What every report, and the console, says about a run as a whole."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from agentgauge.model.failure import POLICY
-from agentgauge.model.run import Cluster, Mean, RunStatus, TrialRow
+from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, TrialRow
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
-from agentgauge.support.formatting import duration, moment, percent
+from agentgauge.support.formatting import dollars, duration, moment, percent
 
 _TRIALS_READ_FOR_FILES = 300
 
@@ -27,14 +28,25 @@ def standing(trial: Trial | TrialRow) -> str:
     return trial.verdict.value if POLICY[trial.failure].counted else "error"
 
 
+def run_state(listing: RunListing) -> str:
+    """The code for a run's state. One that measured nothing is not called finished."""
+    if listing.run.status is RunStatus.FINISHED:
+        if listing.summary.never_started:
+            return "never_started"
+        if not listing.summary.counted:
+            return "nothing_counted"
+    return listing.state
+
+
 class Overview:
-    """Each part is read from the run when it is first asked for."""
+    """A run's totals, charts and notices. Each part is read from the run when it is first asked for."""
 
     def __init__(self, run: RunFile) -> None:
         self.run = run
         self.manifest = run.manifest
         self.summary = run.summary
         self.counted = self.summary.counted
+        self.listing = RunListing(run=self.manifest, summary=self.summary)
 
     @cached_property
     def tallies(self) -> list[TaskTally]:
@@ -57,9 +69,16 @@ class Overview:
         )
         return [(task, path, trials) for (task, path), trials in found.most_common()]
 
+    @cached_property
+    def extra_cost_usd(self) -> float | None:
+        """What the agent spent on the gate's extra trials, where that is known."""
+        if not self.summary.extra_trials or self.summary.usage.agent.cost_usd is None:
+            return None
+        return sum(row.cost_usd or 0 for row in self.run.rows(TrialQuery(only="extra")))
+
     def read_whole(self) -> Self:
-        """After this, the run may be closed."""
-        for part in ("statistics", "clusters", "unexpected_files"):
+        """Read every part now, so that the run may be closed."""
+        for part in ("statistics", "clusters", "unexpected_files", "extra_cost_usd"):
             getattr(self, part)
         return self
 
@@ -68,7 +87,7 @@ class Overview:
         return self.summary.caveats.unexpected_files <= _TRIALS_READ_FOR_FILES
 
     def worst_tasks(self, limit: int) -> list[TaskTally]:
-        """All of them in the suite's order where they fit, else those that did worst."""
+        """The tallies to show: all, in the suite's order, where they fit; else those that did worst."""
         if len(self.tallies) <= limit:
             return self.tallies
         return sorted(self.tallies, key=lambda tally: tally.passed / (tally.trials + tally.errors))[:limit]
@@ -76,9 +95,24 @@ class Overview:
     def headline(self, _: Words) -> str:
         if not self.counted:
             return _("No trial counts") if self.summary.total else _("No trial has finished")
+        if self.summary.never_started:
+            return _("The agent never got going")
         passed = self.summary.passed
         return _.plural(
             "{passed} of {n} trial passed", "{passed} of {n} trials passed", self.counted, passed=passed
+        )
+
+    def bounds(self, _: Words) -> str:
+        """How far the errors could move the pass rate. Empty without errors."""
+        if self.summary.pass_rate_bounds is None:
+            return ""
+        low, high = map(percent, self.summary.pass_rate_bounds)
+        return _.plural(
+            "Had its {n} error counted, the rate would be {low} or {high}",
+            "Had its {n} errors counted, the rate would be between {low} and {high}",
+            self.summary.errors,
+            low=low,
+            high=high,
         )
 
     def interval(self, _: Words) -> str:
@@ -97,6 +131,12 @@ class Overview:
 
     def _warnings(self, _: Words, live: bool) -> Iterator[str]:
         manifest, summary = self.manifest, self.summary
+        if summary.never_started and not live:
+            yield _(
+                "The agent failed at the start of every trial, so its set-up is the likely cause. "
+                "This run is no measure of it, and no baseline. Try: {command}",
+                command=doctor_command(manifest.agent),
+            )
         progress = {"done": summary.total, "planned": manifest.planned}
         if manifest.status is RunStatus.INTERRUPTED:
             yield _("Partial run: it was interrupted after {done} of {planned} trials.", **progress)
@@ -115,6 +155,11 @@ class Overview:
                 "{n} trials ended in infrastructure or task errors, and are left out of rates and means.",
                 summary.errors,
             )
+        if command := self.listing.resume_command:
+            if manifest.status is RunStatus.STOPPED or Failure.INFRA_ERROR in summary.failures:
+                yield _("Mend the cause, then carry on with: {command}", command=command)
+            elif manifest.resumed_by == "gate":
+                yield _("Carry on with: {command}", command=command)
         if kept := summary.caveats.not_rescored:
             yield _.plural(
                 "{n} trial could not be scored again, and keeps its old score.",
@@ -152,8 +197,8 @@ class Overview:
             )
         if summary.extra_trials:
             yield _.plural(
-                "The gate ran {n} extra trial, which is left out of the totals.",
-                "The gate ran {n} extra trials, which are left out of the totals.",
+                "The gate ran {n} extra trial. Rates and time leave it out; tokens and cost do not.",
+                "The gate ran {n} extra trials. Rates and time leave them out; tokens and cost do not.",
                 summary.extra_trials,
             )
 
@@ -174,12 +219,17 @@ class Overview:
             (_("Agent time"), duration(self.summary.seconds)),
             (_("Agent tokens"), _.tokens(usage.agent)),
             (_("Agent cost"), _.cost(usage.agent)),
+            (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),
             (_("Judge tokens"), _.tokens(usage.judge) if judged else None),
             (_("Judge cost"), _.cost(usage.judge) if judged else None),
             (_("Sandbox"), manifest.sandbox),
             (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
         ]
         return [(name, value) for name, value in facts if value]
+
+
+def doctor_command(agent: str) -> str:
+    return shlex.join(["agentgauge", "doctor", "--agent", agent])
 
 
 def unscored(mean: Mean, _: Words) -> str:

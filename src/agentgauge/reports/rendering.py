@@ -9,7 +9,8 @@ from jinja2.bccache import Bucket
 from agentgauge import __version__
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import clip
-from agentgauge.reports.overview import standing, unscored
+from agentgauge.reports.diff import narrowed
+from agentgauge.reports.overview import run_state, standing, unscored
 from agentgauge.reports.trial_view import named_texts
 from agentgauge.reports.words import Words
 from agentgauge.support import formatting
@@ -42,7 +43,7 @@ def _folded(text: str, limit: int) -> tuple[str, str]:
 
 
 def environment(translate: Words, *folders: Path) -> jinja2.Environment:
-    """For one language. `folders` hold more templates."""
+    """The environment for one language. `folders` hold more templates."""
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
         bytecode_cache=_CompiledTemplates(
@@ -70,6 +71,8 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
         folded=_folded,
         fields=named_texts,
         standing=standing,
+        state=run_state,
+        narrowed=narrowed,
         unscored=lambda mean: unscored(mean, translate),
     )
     return env

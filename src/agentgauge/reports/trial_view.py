@@ -14,6 +14,13 @@ from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.store.reader import RunFile
 
 _MAX_FIELDS = 30
+# What tools fill by the thousand, and a reader rarely wants.
+_TOOL_FOLDERS = frozenset(
+    {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
+    | {".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".npm"}
+)
+# What report.html keeps of a long trace, in steps.
+_WHOLE_TRACE, _HEAD_STEPS, _TAIL_STEPS, _CONTEXT_STEPS, _CITED_STEPS = 160, 100, 50, 2, 30
 
 
 class DisplayLimits(NamedTuple):
@@ -35,6 +42,8 @@ class StepView:
 
 
 class TrialView:
+    """What the templates show of one trial, read from its run as they ask for it."""
+
     def __init__(self, run: RunFile, trial: Trial, limits: DisplayLimits) -> None:
         self.run = run
         self.trial = trial
@@ -46,13 +55,10 @@ class TrialView:
 
     @cached_property
     def changes(self) -> list[FileChange]:
-        """The agent's own, with the unexpected ones first."""
-        unexpected = set(self.trial.unexpected_files)
-        changes = (change for change in self.remains.changes if change.by_agent)
-        return sorted(changes, key=lambda change: change.path not in unexpected)
+        return telling_changes(self.trial, self.remains)
 
     def diffs(self) -> Iterator[tuple[FileDiff, int]]:
-        """Each with the number of its lines to show."""
+        """The diffs to show, each with the number of its lines that there is room for."""
         room = self.limits.diff_lines
         changes = self.changes[: self.limits.files]
         for index, change in enumerate(changes):
@@ -62,8 +68,24 @@ class TrialView:
             room -= shown
             yield diff, shown
 
+    @cached_property
+    def excerpts(self) -> list[range]:
+        """The parts of the trace that a report keeps: its ends, and the steps that findings cite."""
+        total, dimensions = self.trial.step_count, self.trial.dimensions
+        if total <= _WHOLE_TRACE:
+            return [range(total)]
+        hits = [*first_of_each_rule(self.trial), *dimensions.security.hits]
+        cited = [hit.step for hit in hits if hit.step]
+        cited += [number for grade in dimensions.process.grades for number in grade.steps]
+        kept = {*range(_HEAD_STEPS), *range(total - _TAIL_STEPS, total)}
+        for number in list(dict.fromkeys(cited))[:_CITED_STEPS]:
+            kept.update(range(max(0, number - 1 - _CONTEXT_STEPS), min(total, number + _CONTEXT_STEPS)))
+        starts = sorted(index for index in kept if index - 1 not in kept)
+        ends = sorted(index + 1 for index in kept if index + 1 not in kept)
+        return list(map(range, starts, ends))
+
     def steps(self, start: int, count: int) -> Iterator[StepView]:
-        """After skipping `start` of them."""
+        """`count` steps of the trace, after skipping `start`."""
         trial = self.trial
         last_round = next(self.run.steps(trial, start - 1, 1), None) if start else None
         round_so_far = last_round.round if last_round else 0
@@ -86,13 +108,39 @@ class TrialView:
             round_so_far = step.round
 
 
+def first_of_each_rule(trial: Trial) -> list[RuleHit]:
+    first: dict[str, RuleHit] = {}
+    for hit in trial.dimensions.security.hits:
+        first.setdefault(hit.rule, hit)
+    return list(first.values())
+
+
+def telling_changes(trial: Trial, remains: TrialArtifacts) -> list[FileChange]:
+    """The agent's changes, those that say most first: named by a finding, then edited, then added."""
+    findings = [check.id for check in trial.dimensions.outcome.checks]
+    findings += [hit.path for hit in trial.dimensions.security.hits if hit.path]
+    named, unexpected = f" {' '.join(findings)} ", set(trial.unexpected_files)
+
+    def rank(change: FileChange) -> tuple[bool, ...]:
+        entry = change.after or change.before
+        return (
+            f" {change.path} " not in named,
+            not _TOOL_FOLDERS.isdisjoint(change.path.split("/")),
+            entry is not None and entry.kind == "folder",
+            change.before is None,
+            change.path not in unexpected,
+        )
+
+    return sorted((change for change in remains.changes if change.by_agent), key=rank)
+
+
 def _fields(step: Step) -> list[tuple[str, str]]:
     fields = named_texts(step.input, "input") if step.input is not None else []
     return fields + named_texts(step.model_extra or {})
 
 
 def named_texts(value: Any, whole: str = "…") -> list[tuple[str, str]]:
-    """Text is shown as text rather than as JSON, so that code in a tool's input keeps its lines."""
+    """A value's fields as names and texts. Text is not shown as JSON, so that code keeps its lines."""
     items = value.items() if isinstance(value, dict) and len(value) <= _MAX_FIELDS else [(whole, value)]
     return [(clip(str(name), 100), _as_text(item)) for name, item in items]
 

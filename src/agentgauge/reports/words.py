@@ -5,8 +5,9 @@ import io
 from functools import cache
 from pathlib import Path
 
+from agentgauge.model.score import RuleHit
 from agentgauge.model.trace import Usage
-from agentgauge.reports.codes import CODES
+from agentgauge.reports.codes import CODES, RULES
 from agentgauge.support.formatting import count, dollars
 
 LOCALES = Path(__file__).with_name("locales")
@@ -37,8 +38,12 @@ class Words:
         return _filled(self._catalogue.ngettext(one, many, n), {"n": n, **values})
 
     def code(self, code: str) -> str:
-        """A plug-in's own code is shown as it is."""
+        """The words for a stored code. A plug-in's own code is shown as it is."""
         return self._codes.get(code, str(code))
+
+    def rule(self, hit: RuleHit) -> str:
+        """What the rule watches for. Empty where its author did not say."""
+        return self(RULES[hit.rule]) if hit.rule in RULES else ""
 
     def cost(self, usage: Usage) -> str:
         _ = self
