@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentgauge.config.agents import READY_MADE, ConfiguredAgent, read_agents, ready_made
+from agentgauge.config.env_file import load_env_file
 from agentgauge.config.reading import ConfigFile, Deferred, take
 from agentgauge.config.schemas import AppFile, ServerFile
 from agentgauge.model.errors import InvalidFileError, UsageError
@@ -111,8 +112,9 @@ def _check_folders(project: Project, file: ConfigFile) -> None:
 
 
 def load_project(root: Path | str = ".") -> Project:
-    """Raises `InvalidFileError` with every problem of app.yaml and the agent file."""
+    """Read the project's `.env` and config. Raises `InvalidFileError` with every problem of the config."""
     root = Path(root).resolve()
+    load_env_file(root)
     app_file = ConfigFile.read(find_file(root / "config", "app.yaml"))
     rest, judges = take(app_file.document.data, "judges")
     app = app_file.settle(AppFile, rest)

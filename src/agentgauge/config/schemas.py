@@ -37,6 +37,8 @@ class AppFile(Written):
     check_python: str | None = None
     """The interpreter of checks and hooks."""
     judges: dict[Name, JudgeSettings] = {}
+    rubric: bool = True
+    """`false` turns process grading off for every task."""
     confinement: Confinement = Confinement()
     security: list[Rule] = []
     """Added to the built-in rules on every task."""
@@ -64,6 +66,8 @@ class AgentEntry(Written):
     """A label."""
     model_id: Text | None = None
     """A label, unless the connector sends it."""
+    version: Text | None = None
+    """Of a service or model, whose code agentgauge cannot see. Change it whenever that changes."""
     timeout_sec: Seconds | None = None
     """For each round of a task that sets none."""
     judge: JudgeSettings | None = None

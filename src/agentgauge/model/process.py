@@ -103,6 +103,18 @@ class Access:
 
 
 @dataclass(frozen=True, slots=True)
+class OwnFiles:
+    """What a search of the agent's folders found. Paths are real ones."""
+
+    roots: list[str] = field(default_factory=list)  # the files and folders searched
+    digests: dict[str, str] = field(default_factory=dict)  # of the files that make up the agent's version
+    hidden: dict[str, str] = field(default_factory=dict)  # each with the reason
+    keys: set[str] = field(default_factory=set, repr=False)  # found in any of them
+    # The folders that are granted entry by entry, so that nothing that appears there later can be read.
+    listings: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class SandboxSettings:
     kind: str
     project_root: Path
@@ -113,6 +125,10 @@ class SandboxSettings:
     check_python: str | None = None
     image: str | None = None
     trusted: bool = False  # a bundled agent on a bundled suite
+    originals: Sequence[Path] = ()  # hidden files and folders whose copies are hidden too
+    keys: frozenset[str] = field(default=frozenset(), repr=False)  # a file that holds one is hidden
+    cache: Path | None = None  # spares reading the agent's unchanged files again
+    own_files: OwnFiles | None = field(default=None, repr=False)  # searched for when needed, if not given
 
 
 class Sandbox(ABC):

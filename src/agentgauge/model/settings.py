@@ -63,3 +63,4 @@ class Agent:
     timeout_sec: float | None = None
     bundled: bool = False
     digest: str = ""
+    version: str | None = None  # as its entry states it

@@ -1,7 +1,9 @@
 """Carries out a planned run: its trials, into its run file."""
 
 import asyncio
+import contextlib
 import importlib.util
+import os
 import resource
 import time
 from collections.abc import Callable
@@ -16,8 +18,11 @@ from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import Budget, Repeats, Scheduler
 from agentgauge.runner.setup import Executor
 from agentgauge.runner.trial import LocalExecutor
+from agentgauge.runner.versions import agent_version
+from agentgauge.sandbox.grants import exposed_since, find_own_files
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
+from agentgauge.support.output import listed
 from agentgauge.support.pacing import in_thread
 
 _FILES_A_TRIAL = 8
@@ -94,6 +99,8 @@ async def execute(
         if plan.options.budget_usd is not None:
             scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
         writer.update(manifest)
+        if plan.agent_parts:
+            writer.add_agent_parts(plan.agent_parts)
         watcher.started(plan, await in_thread(lambda: _take_stored(plan, scheduler)) if plan.resumed else 0)
         await _schedule(scheduler, manifest, watcher.interrupt)
     except StoreError as error:
@@ -103,6 +110,8 @@ async def execute(
             manifest.status = RunStatus.INTERRUPTED
         try:
             await executor.close()
+            if plan.agent_parts and (warning := await in_thread(lambda: _look_again(plan, writer))):
+                watcher.warn(warning)
             if on_end:
                 on_end(manifest)
         finally:
@@ -150,6 +159,29 @@ async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio
     if not running.cancelled():
         manifest.stop_reason = running.result()
         manifest.status = RunStatus.STOPPED if manifest.stop_reason else RunStatus.FINISHED
+
+
+def _look_again(plan: RunPlan, writer: RunWriter) -> str | None:
+    """Note what became of the agent's files during the run. Gives a warning where they were edited."""
+    manifest, sandbox = plan.manifest, plan.setup.sandbox
+    if hasattr(plan.setup.agent.params, "function"):
+        # A function's variables change as it works, which must not keep it from being resumed.
+        with contextlib.suppress(StoreError):
+            writer.add_agent_parts(agent_version(plan.setup).parts)
+        return None
+    before = sandbox.own_files
+    if not (before and before.roots) or plan.options.ray:
+        return None
+    now = find_own_files(sandbox)
+    if sandbox.kind == "native" and (exposed := exposed_since(before, now)):
+        manifest.status = RunStatus.STOPPED
+        manifest.stop_reason = f"answers appeared where the agent could read them: {listed(exposed)}"
+    edited = [path for path, digest in before.digests.items() if now.digests.get(path) != digest]
+    if not edited:
+        return None
+    manifest.agent_version = None
+    names = listed([os.path.relpath(path, sandbox.project_root) for path in edited])
+    return f"the agent's files changed during the run, so its trials may be of two versions: {names}"
 
 
 def _finish(plan: RunPlan, writer: RunWriter, publish: Publish | None) -> RunResult:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentgauge import __version__
@@ -15,6 +15,7 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
+from agentgauge.runner.versions import agent_version, environment_digest, scoring_parts
 from agentgauge.security.rules import BUILT_IN_IDS
 from agentgauge.store.locate import run_path
 from agentgauge.store.writer import new_run_id
@@ -26,6 +27,8 @@ from agentgauge.tasks.suite import Suite, load_suite
 
 @dataclass(frozen=True)
 class RunPlan:
+    """A run that is ready to start."""
+
     project: Project
     options: RunOptions
     suite: Suite
@@ -35,10 +38,11 @@ class RunPlan:
     path: Path  # of the run file
     resumed: bool = False
     task_infos: Sequence[TaskInfo] = ()  # to store in place of the tasks' own
+    agent_parts: dict[str, str] = field(default_factory=dict, repr=False)  # the digests behind its version
 
     @property
     def problems(self) -> list[Problem]:
-        """Of the tasks that will be recorded as `task_error`."""
+        """The problems of the tasks that will be recorded as `task_error`."""
         return [problem for task in self.tasks if isinstance(task, BrokenTask) for problem in task.problems]
 
 
@@ -77,7 +81,7 @@ def plan_run(
     suite: Suite | None = None,
     configured: ConfiguredAgent | None = None,
 ) -> RunPlan:
-    """`configured` stands in for the project's entry of that name."""
+    """Plan one agent's run. `configured` stands in for the project's entry of that name."""
     configured = configured or project.agent(agent)
     if options.dry_run:
         agent, configured = "noop", ready_made("noop")
@@ -95,6 +99,7 @@ def plan_run(
     whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
     if whole and setup.sandbox.kind != "container":
         raise UsageError(f"task {whole[0]!r} needs its own container; add --sandbox container")
+    version = agent_version(setup)
     manifest = Manifest(
         id=new_run_id(),
         agent=agent,
@@ -109,16 +114,18 @@ def plan_run(
         project_name=project.app.project_name,
         suite=suite.name,
         agent_digest=setup.agent.digest,
+        agent_version=version.digest,
+        environment_digest=environment_digest(setup.sandbox),
         scoring_digest=scoring_digest(setup),
+        scoring_parts=scoring_parts(setup),
         repeat=options.repeat,
         planned=len(tasks) * options.repeat,
         started_at=time.time(),
         version=__version__,
         options=_stored(options, suite),
     )
-    return RunPlan(
-        project, options, suite, tasks, setup, manifest, run_path(project.results_dir, agent, manifest.id)
-    )
+    path = run_path(project.results_dir, agent, manifest.id)
+    return RunPlan(project, options, suite, tasks, setup, manifest, path, agent_parts=version.parts)
 
 
 def _stored(options: RunOptions, suite: Suite) -> RunOptions:
@@ -137,7 +144,7 @@ def _require_prices(setup: RunSetup, connector: Connector) -> None:
 
 
 def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) -> list[Problem]:
-    """A mistyped id would leave on the rule that the user meant to switch off."""
+    """A problem for each switched-off rule that does not exist, since a typo would leave the real one on."""
     known = {*BUILT_IN_IDS, *(rule.id for rule in outer)}
     return [
         read_yaml(file).problem(
@@ -149,7 +156,7 @@ def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) 
 
 
 def usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
-    """A task that could never be scored is not worth an agent's time."""
+    """The task as this run plays it, or a broken one where it could never be scored."""
     if isinstance(task, BrokenTask):
         return task
     problems = []
@@ -158,4 +165,6 @@ def usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
     if setup.judge is None and (check := next((check for check in task.checks if check.needs_judge), None)):
         cause = f"a check of type {check.type} needs a judge; choose one with --judge"
         problems.append(Problem(task.folder / "ground_truth.json", None, cause))
-    return BrokenTask(task.id, task.folder, tuple(problems)) if problems else task
+    if problems:
+        return BrokenTask(task.id, task.folder, tuple(problems))
+    return task if setup.grade_process else replace(task, grade_process=False)

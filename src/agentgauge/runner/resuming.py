@@ -9,9 +9,10 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.runner.planning import RunPlan, plan_run
+from agentgauge.runner.versions import CONFIG, changed_parts
 from agentgauge.store.locate import all_runs, locate_run, run_with_id
 from agentgauge.store.reader import RunFile
-from agentgauge.support.output import listed
+from agentgauge.support.output import listed, printable
 
 _MOST_NAMED = 10
 
@@ -61,7 +62,7 @@ def plan_resume(
 ) -> RunPlan:
     """The run keeps its options. Those set in `options` replace them, unless that would change results."""
     with RunFile(path) as run:
-        stored, stored_tasks = run.manifest, run.tasks
+        stored, stored_tasks, stored_parts = run.manifest, run.tasks, run.agent_parts()
     if stored.resumed_by is None:
         raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
     if stored.resumed_by != command:
@@ -69,9 +70,8 @@ def plan_resume(
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
     merged = stored.options.overridden_by(options or RunOptions())
     plan = plan_run(project, stored.agent, merged)
-    changes = _run_changes(stored, plan) + _task_changes(
-        stored_tasks, {task.id: task.info for task in plan.tasks}
-    )
+    changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, plan)
+    changes += _task_changes(stored_tasks, {task.id: task.info for task in plan.tasks})
     if changes:
         lines = "".join(f"\n  {change}" for change in changes)
         raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
@@ -90,16 +90,37 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
         "timeout": (stored.options.timeout, plan.options.timeout),
     }
     changes = [f"{name} changed from {old} to {new}" for name, (old, new) in values.items() if old != new]
-    if stored.agent_digest != now.agent_digest and stored.model == now.model:
-        changes.append(f"the agent config of {stored.agent} changed")
-    if stored.scoring_digest != now.scoring_digest and stored.judge == now.judge:
+    if stored.environment_digest not in ("", now.environment_digest) and stored.sandbox == now.sandbox:
+        changes.append(f"{'image' if now.sandbox == 'container' else 'check_python'} changed")
+    scoring = now.scoring.changes_since(stored.scoring)
+    if "judge" in scoring and stored.judge == now.judge:
+        changes.append("the judge's address, settings or instructions changed")
+    if "rules" in scoring:
         changes.append("the project's security rules, hooks or evaluators changed")
     return changes
 
 
+def _agent_changes(stored: Manifest, noted: list[dict[str, str]], plan: RunPlan) -> list[str]:
+    now = plan.manifest
+    names = changed_parts(noted, plan.agent_parts)
+    changes = []
+    if stored.model == now.model and (CONFIG in names if noted else stored.agent_digest != now.agent_digest):
+        changes.append(f"the agent config of {stored.agent} changed")
+    if files := [name for name in names if name != CONFIG]:
+        changes.append(f"the agent changed: {listed(files, _MOST_NAMED, printable)}")
+    # A run that waited for its turn has a version, but no parts yet.
+    if not noted and not changes and stored.agent_version not in (None, now.agent_version):
+        changes.append("the agent's version changed")
+    return changes
+
+
+def _differ(stored: TaskInfo, now: TaskInfo) -> bool:
+    return stored.digest != now.digest and not stored.digests & now.digests
+
+
 def _task_changes(stored: dict[str, TaskInfo], now: dict[str, TaskInfo]) -> list[str]:
     groups = {
-        "changed": [task for task in stored if task in now and stored[task].digest != now[task].digest],
+        "changed": [task for task in stored if task in now and _differ(stored[task], now[task])],
         "removed": [task for task in stored if task not in now],
         "added": [task for task in now if task not in stored],
     }

@@ -1,5 +1,6 @@
 """What the trials of one run share, built from the config and options as plain data that can be pickled."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import Agent, Confinement, JudgeSettings, Price
 from agentgauge.model.task import Rule, Task
 from agentgauge.model.trial import TrialRecord
+from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.suite import Suite
@@ -23,6 +25,8 @@ from agentgauge.tasks.suite import Suite
 
 @dataclass(frozen=True, slots=True)
 class RunSetup:
+    """The agent, sandbox, judge and rules of a run."""
+
     agent: Agent
     sandbox: SandboxSettings
     judge: JudgeSettings | None = None
@@ -33,9 +37,11 @@ class RunSetup:
     evaluators: Sequence[str] = ()
     prices: Mapping[str, Price] = field(default_factory=dict)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    grade_process: bool = True
+    config_digest: str = ""  # the config's part in the agent's version
 
     def run_folder(self, run_id: str) -> Path:
-        """Holds the sandboxes of one run."""
+        """The folder that holds the sandboxes of one run."""
         return self.sandbox.work_dir / self.agent.name / run_id
 
 
@@ -55,14 +61,16 @@ _SHORTEST_AMBIENT_SECRET = 16
 
 
 def scoring_digest(setup: RunSetup) -> str:
+    """Digest of the judge's model and the rules, as 0.1.0 computed it: its runs have no `scoring_parts`."""
     rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
-    return data_digest([setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules])
+    scoring = [setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules]
+    return data_digest(scoring if setup.grade_process else [*scoring, "no rubric"])
 
 
 def open_connector(
     project: Project, name: str, configured: ConfiguredAgent, options: RunOptions
 ) -> Connector:
-    """For asking about the agent, which it does not reach; an executor makes its own."""
+    """A connector for asking about the agent while planning. Executors make their own to run it."""
     entry = configured.entry.use()
     agent = Agent(
         name=name,
@@ -73,6 +81,7 @@ def open_connector(
         model=options.model or entry.model_id,
         provider=options.provider,
         timeout_sec=entry.timeout_sec,
+        version=entry.version,
         bundled=name in BUNDLED and name not in project.agents,
     )
     return CONNECTORS.find(agent.connector)(agent)
@@ -89,21 +98,29 @@ def build_setup(
         secrets.add(os.environ.get(judge_settings.api_key_env, ""))
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
+    # Redacted, since a key that was rotated does not make another agent.
+    identity = Redactor(secrets).data(identity)
+    secrets.update(_ambient_secrets())
+    answers = _answer_files(project, suite)
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
         project_root=project.root,
         work_dir=project.work_dir,
-        hidden=_hidden(project, options, suite),
+        hidden=[*answers, project.results_dir, *project.config_files, *_exports(project, options)],
         confinement=_confinement(project, configured.entry.use().confinement),
         access=connector.access(),
         check_python=_check_python(project),
         image=project.app.image,
         trusted=agent.bundled and suite.bundled,
+        originals=[*answers, *project.config_files, project.root / ".env"],
+        keys=frozenset(secrets),
+        cache=project.results_dir / ".cache" / f"{agent.name}.json",
     )
+    own_files = find_own_files(sandbox)
+    config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
     return RunSetup(
-        # Redacted, since a key that was rotated does not make another agent.
-        agent=replace(agent, digest=data_digest(Redactor(secrets).data(identity))),
-        sandbox=sandbox,
+        agent=replace(agent, digest=data_digest(identity)),
+        sandbox=replace(sandbox, own_files=own_files),
         judge=judge_settings,
         timeout_sec=options.timeout,
         keep=options.keep,
@@ -111,11 +128,14 @@ def build_setup(
         hooks=project.app.hooks,
         evaluators=project.app.evaluators,
         prices=project.app.prices,
-        secrets=frozenset(secrets.union(_ambient_secrets())),
+        secrets=frozenset(secrets | own_files.keys),
+        grade_process=project.app.rubric,
+        config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )
 
 
 def _ambient_secrets() -> Iterable[str]:
+    """The keys in the environment that no config names."""
     proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
     yield from secrets_in(proxies)
     for secret in secrets_in(os.environ):
@@ -140,16 +160,18 @@ def _confinement(project: Project, own: Confinement | None) -> Confinement:
     return shared.model_copy(update=(own.model_dump(exclude_unset=True) if own else {}) | paths)
 
 
-def _hidden(project: Project, options: RunOptions, suite: Suite) -> list[Path]:
+def _answer_files(project: Project, suite: Suite) -> list[Path]:
+    """The folders of tasks, and the files that tasks were read or imported from."""
     # A suite that holds the whole project holds the agent too, so then only its tasks are hidden.
-    banks = [
+    suites = [
         folder for folder in (suite.folder, project.tasks_dir) if not project.root.is_relative_to(folder)
     ]
-    places = (task.folder.resolve() for task in suite.tasks)
-    linked = [place for place in places if not any(map(place.is_relative_to, banks))]
+    places = map(Path.resolve, dict.fromkeys(task.folder for task in suite.tasks))
+    linked = [place for place in places if not any(map(place.is_relative_to, suites))]
     sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
+    return list(dict.fromkeys([*suites, *linked, *sources]))
+
+
+def _exports(project: Project, options: RunOptions) -> list[Path]:
     named = [options.history, options.junit, options.otlp, *options.hidden]
-    exports = [project.path(path) for path in named if path and "://" not in path]
-    return list(
-        dict.fromkeys([*banks, *linked, *sources, project.results_dir, *project.config_files, *exports])
-    )
+    return [project.path(path) for path in named if path and "://" not in path]

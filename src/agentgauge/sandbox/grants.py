@@ -1,4 +1,4 @@
-"""What a run's processes may read: what is granted, less what is hidden. Worked out once a run.
+"""Which files are the agent's own, and what a run's processes may read: the grants, less what is hidden.
 
 Landlock and mounts can only grant, so a folder that holds something hidden is split into its other entries.
 """
@@ -6,17 +6,19 @@ Landlock and mounts can only grant, so a folder that holds something hidden is s
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
-from agentgauge.model.errors import UsageError
-from agentgauge.model.process import SandboxSettings
+from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.installs import Installs, is_install, tool_homes
+from agentgauge.sandbox.recognition import HISTORIES, Reason
+from agentgauge.sandbox.survey import Kind, Survey, list_folder
 
 PACKAGE = Path(__file__).parent.parent
-MAX_SEARCHED_ENTRIES = 2_000_000
+INTERPRETER = re.compile(r"(python|node|ruby|perl|bash|sh|java|deno|bun)[0-9.]*")
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/proc", "/sys", "/snap")
 _MORE_SYSTEM = (
@@ -29,8 +31,9 @@ _MORE_SYSTEM = (
 # root owns these, so it needs no capability to read them.
 _SYSTEM_SECRETS = ("/etc/*shadow*", "/etc/ssh/*_key", "/etc/ssl/private", "/etc/sudoers*", "/etc/krb5.keytab")
 _SYSTEM_PROGRAMS = re.compile(r"(/usr(/local)?)?/s?bin|/etc")
-_HISTORIES = (".git", ".hg", ".jj", ".svn")
-_PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", *_HISTORIES})
+_INSTALLED = re.compile(
+    r"(/usr(/local)?)?/(s?bin|lib\w*|share|include)(/.*)?|/(etc|dev|proc|sys|snap|nix)(/.*)?"
+)
 _ABOVE_A_PACKAGE = ("", "python*/site-packages/", "lib/python*/site-packages/")
 _VERSION_FILES = (".python-version", ".tool-versions", ".node-version", ".ruby-version")
 
@@ -55,41 +58,8 @@ def _outermost(paths: set[str]) -> set[str]:
     return {path for path in paths if path == "/" or not is_under(os.path.dirname(path), paths)}
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
-
-
-def _is_env_file(entry: os.DirEntry[str]) -> bool:
-    # A virtual environment is often called .env too.
-    return entry.name.lower().startswith(".env") and not is_install(entry.path)
-
-
-def _search_for_env_files(folders: set[str], hidden: set[str]) -> Iterator[str]:
-    skipped = hidden | {"/dev", *_SYSTEM, *_MORE_SYSTEM}
-    waiting, seen, count = sorted(folders), set(), 0
-    while waiting:
-        if (folder := waiting.pop()) in seen or folder in skipped:
-            continue
-        seen.add(folder)
-        entries = _entries(folder)
-        if (count := count + len(entries)) > MAX_SEARCHED_ENTRIES:
-            raise UsageError(
-                f"the folders that the agent may read hold more than {MAX_SEARCHED_ENTRIES:,} entries, too "
-                f"many to search for .env files (reached at {folder}); grant less, or list it under `deny`"
-            )
-        packaged = folder not in folders and any(e.name in ("pyvenv.cfg", "conda-meta") for e in entries)
-        for entry in entries:
-            if _is_env_file(entry):
-                yield entry.path
-            elif not packaged and entry.name not in _PACKAGE_FOLDERS and entry.is_dir(follow_symlinks=False):
-                waiting.append(entry.path)
-
-
 def _histories(folder: str) -> Iterator[str]:
-    for name in _HISTORIES:
+    for name in HISTORIES:
         if os.path.lexists(path := os.path.join(folder, name)):
             yield path
     if os.path.isfile(pointer := os.path.join(folder, ".git")) and os.access(pointer, os.R_OK):
@@ -110,6 +80,7 @@ class Grants:
     # Where mounts can mask what is hidden in them, the shorter list will do.
     masks: list[str]
     read_if_masked: list[str]
+    reasons: dict[str, str] = field(default_factory=dict)  # for what `confinement.read` could uncover
 
     def allows(self, path: str) -> bool:
         return is_under(path, set(self.read))
@@ -123,6 +94,10 @@ class _Planner:
         self.packaged: set[str] = set()
         self.sources = self.configured(settings.confinement.read)
         self.listed: set[str] = set()
+        self.search_folders: set[str] = set()
+        self.write = self.configured(settings.confinement.write)
+        self.withheld = _real([*settings.hidden, settings.work_dir])
+        self.withheld |= self.configured(settings.confinement.deny)
         for file in settings.access.files:
             for path in (os.path.abspath(file), os.path.realpath(file)):
                 self.add_source(path if os.path.isdir(path) else os.path.dirname(path))
@@ -137,7 +112,9 @@ class _Planner:
             self.sources.add(folder)
         elif folder == self.project:  # a script finds its sibling modules, and no more of the user's home
             self.listed.add(folder)
-            self.packaged.update(e.path for e in _entries(folder) if e.name.endswith((".py", ".js", ".mjs")))
+            self.packaged.update(
+                e.path for e in list_folder(folder) if e.name.endswith((".py", ".js", ".mjs"))
+            )
 
     def add_host(self, python: str) -> None:
         """The system, and the installs behind PATH and the programs."""
@@ -145,7 +122,8 @@ class _Planner:
         folders = [*filter(os.path.isabs, (access.search_path or "").split(":")), *environment.search_path()]
         installs = Installs(":".join(folders), Path(self.project))
         system = _real([*_SYSTEM, *_MORE_SYSTEM])
-        for folder in _real(folders):
+        self.search_folders = _real(folders)
+        for folder in self.search_folders:
             installs.add_search_folder(Path(folder))
             if not is_under(folder, system) or folder == "/usr/local/bin":
                 installs.add_links_in(Path(folder))
@@ -164,31 +142,83 @@ class _Planner:
             if not is_under(source, system) or is_under(source, {self.project}):
                 self.add_source(source)
 
-    def plan(self) -> Grants:
-        settings = self.settings
-        write = self.configured(settings.confinement.write)
-        granted = self.packaged | self.sources | write
-        masks = _installed_secrets(granted)
-        hidden = (
-            masks | _real([*settings.hidden, settings.work_dir]) | self.configured(settings.confinement.deny)
-        )
-        searched = self.sources | write | ({self.project} if is_under(self.project, granted) else set())
-        secrets = set(_search_for_env_files({f for f in searched if not is_under(f, hidden)}, hidden))
-        for folder in (self.packaged - set(_SYSTEM)) | set(lineage(self.project)):
-            secrets.update(glob.glob(f"{glob.escape(folder)}/.env*"))
-        secrets = {path for path in secrets if not is_install(path)}
-        hidden |= _real([*secrets, *(path for up in _holders(hidden | secrets) for path in _histories(up))])
-        listed = self.listed | {
-            folder for folder in granted & _holders(hidden) if not is_under(folder, hidden)
+    def own_roots(self) -> set[str]:
+        """The granted files and folders that are the agent's own, not those of the system or an install."""
+        files = self.settings.access.files
+        interpreters = {str(file) for file in files if INTERPRETER.fullmatch(file.name)}
+        beside_programs = self.search_folders | {
+            os.path.dirname(path) for path in (*interpreters, *_real(interpreters))
         }
+        own = {
+            path
+            for path in (self.sources - beside_programs) | _real(set(map(str, files)) - interpreters)
+            if not _INSTALLED.fullmatch(path) and not any(map(_holds_packages, lineage(path)))
+        }
+        granted = self.sources | self.packaged
+        own = {path for path in own if is_under(path, granted)}
+        own |= {path for path in granted if is_under(path, {self.project})}
+        if is_under(self.project, granted):
+            own.add(self.project)
+        return _outermost({path for path in own if not is_under(path, self.withheld | {str(PACKAGE)})})
+
+    def survey(self, roots: dict[str, Kind], *, cache: bool = True) -> OwnFiles:
+        access = self.settings.access
+        named = _real([*access.files, *filter(os.path.isabs, access.programs)])
+        allowed = self.configured(self.settings.confinement.read)
+        skipped = {*self.withheld, str(PACKAGE), "/dev", *_SYSTEM, *_MORE_SYSTEM}
+        settings = self.settings if cache else replace(self.settings, cache=None)
+        survey = Survey(settings, skipped, allowed, named, self.write)
+        return replace(survey.walk(sorted(roots.items())), roots=sorted(roots))
+
+    def own_files(self) -> OwnFiles:
+        return self.survey({root: self.kind_of(root) for root in self.own_roots()})
+
+    def kind_of(self, root: str) -> Kind:
+        above = takewhile(lambda folder: folder != self.project, lineage(root))
+        return Kind.INSTALL if any(map(_holds_packages, above)) else Kind.OWN
+
+    def plan(self, *, singly: bool = True) -> Grants:
+        settings = self.settings
+        granted = self.packaged | self.sources | self.write
+        own = settings.own_files or self.own_files()
+        # What only checks and hooks bring, and the writable folders.
+        rest = {root: self.kind_of(root) for root in self.own_roots()}
+        for folder in _outermost(self.sources | self.write) - rest.keys():
+            rest[folder] = Kind.LITTER if is_under(folder, {self.project}) else Kind.FOREIGN
+        done = self.withheld | set(own.roots)
+        more = self.survey(
+            {root: kind for root, kind in rest.items() if not is_under(root, done)}, cache=False
+        )
+        reasons = dict.fromkeys(self.env_files_outside(), Reason.KEY.value) | more.hidden | own.hidden
+
+        masks = _installed_secrets(granted)
+        hidden = masks | self.withheld | reasons.keys()
+        hidden |= _real(path for up in _holders(hidden) | reasons.keys() for path in _histories(up))
+        listings = more.listings | own.listings if singly else {}
+        split = _holders(hidden) | listings.keys()
+        listed = self.listed | {folder for folder in granted & split if not is_under(folder, hidden)}
+        unmasked = {path for path in hidden if not is_under(path, masks)}
+        read, read_if_masked = (_carve(granted, paths, listings) for paths in (hidden, unmasked))
         return Grants(
-            read=_carve(granted, hidden),
+            read=read,
             listed=sorted(_outermost(listed)),
-            write=_carve(write, hidden),
+            write=_carve(self.write, hidden, {}),
             hidden=hidden,
             masks=sorted(_outermost(masks)),
-            read_if_masked=_carve(granted, {path for path in hidden if not is_under(path, masks)}),
+            read_if_masked=read_if_masked,
+            reasons=reasons,
         )
+
+    def env_files_outside(self) -> set[str]:
+        """Those above the project, where libraries look for one, and at the top of each install."""
+        folders = (self.packaged - set(_SYSTEM)) | set(lineage(self.project))
+        found = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/.env*"))
+        allowed = self.configured(self.settings.confinement.read)
+        return _real(path for path in found if not is_install(path)) - allowed
+
+
+def _holds_packages(folder: str) -> bool:
+    return os.path.basename(folder) in ("node_modules", "site-packages") or is_install(folder)
 
 
 def _installed_secrets(granted: set[str]) -> set[str]:
@@ -203,16 +233,37 @@ def _holders(paths: set[str]) -> set[str]:
     return {folder for path in paths for folder in lineage(os.path.dirname(path))}
 
 
-def _carve(granted: set[str], hidden: set[str]) -> list[str]:
-    split = _holders(hidden)
+def _carve(granted: set[str], hidden: set[str], listings: Mapping[str, list[str]]) -> list[str]:
+    """Split each folder that holds something hidden, or that has a listing, into its entries."""
+    split = _holders(hidden | listings.keys()) | listings.keys()
     waiting = [path for path in _outermost(granted) if os.path.exists(path) and not is_under(path, hidden)]
     whole = []
     while waiting:
         if (path := waiting.pop()) not in split:
             whole.append(path)
+        elif path in listings:
+            waiting += [entry for entry in listings[path] if entry not in hidden]
         else:
-            waiting += [e.path for e in _entries(path) if e.path not in hidden and not e.is_symlink()]
+            waiting += [e.path for e in list_folder(path) if e.path not in hidden and not e.is_symlink()]
     return sorted(whole)
+
+
+def find_own_files(settings: SandboxSettings) -> OwnFiles:
+    """The one decision behind the agent's version, and what any sandbox or cluster node lets it read."""
+    planner = _Planner(settings)
+    if settings.access.programs and settings.kind != "container":
+        planner.add_host(environment.OWN_PYTHON)
+    return planner.own_files()
+
+
+def exposed_since(before: OwnFiles, now: OwnFiles) -> list[str]:
+    """The answers that have appeared in what was granted whole, as deep folders of a large project are."""
+    hidden = set(before.hidden)
+    new = [path for path, reason in now.hidden.items() if path not in hidden and reason != Reason.KEY]
+    if not new:
+        return []
+    readable = set(_carve(set(before.roots), hidden, before.listings))
+    return sorted(path for path in new if is_under(path, readable))
 
 
 def host_grants(settings: SandboxSettings, python: str) -> Grants:
@@ -222,7 +273,7 @@ def host_grants(settings: SandboxSettings, python: str) -> Grants:
 
 
 def agent_file_grants(settings: SandboxSettings) -> Grants:
-    """The agent's own files alone, for a container, whose system folders come from its image."""
+    """The agent's own files alone, in as few paths as will do: for a container, or for another machine."""
     planner = _Planner(settings)
     planner.sources -= {folder for folder in planner.sources if _SYSTEM_PROGRAMS.fullmatch(folder)}
-    return planner.plan()
+    return planner.plan(singly=False)

@@ -1,7 +1,9 @@
 """Reads a run file, whether or not it is still being written."""
 
 import itertools
+import json
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +19,7 @@ from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live
 from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
-from agentgauge.store.tallies import AlikeTrials, alike_trials, tally
+from agentgauge.store.tallies import AlikeTrials, TrialValues, alike_trials, tally, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
 Order = Literal[
@@ -135,13 +137,23 @@ class RunFile:
         rows = self._db.execute("SELECT id, info FROM tasks ORDER BY position")
         return {task: TaskInfo.model_validate_json(info) for task, info in rows}
 
+    def agent_parts(self) -> list[dict[str, str]]:
+        """The digests behind the agent's version, each time they were noted. None are in files of 0.1.0."""
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'agent_parts'").fetchone():
+            return []
+        rows = self._db.execute("SELECT parts FROM agent_parts ORDER BY rowid")
+        return [json.loads(zlib.decompress(parts)) for (parts,) in rows]
+
     def task(self, task: str) -> TaskInfo | None:
         row = self._db.execute("SELECT info FROM tasks WHERE id = ?", (task,)).fetchone()
         return TaskInfo.model_validate_json(row[0]) if row else None
 
-    def tallies(self, *, with_extra: bool = False) -> list[TaskTally]:
+    def tallies(self, *, with_extra: bool = False, task: str | None = None) -> list[TaskTally]:
         """One for each task that has a trial."""
-        return tally(self._db, with_extra=with_extra)
+        return tally(self._db, with_extra=with_extra, task=task)
+
+    def trial_values(self) -> dict[str, list[TrialValues]]:
+        return trial_values(self._db)
 
     def alike_trials(self) -> Iterator[AlikeTrials]:
         return alike_trials(self._db)

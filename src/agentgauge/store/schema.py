@@ -37,6 +37,8 @@ CREATE TABLE details (id INTEGER PRIMARY KEY, trial TEXT NOT NULL, remains TEXT 
 CREATE TABLE steps (id INTEGER PRIMARY KEY, steps TEXT NOT NULL);
 CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
 """
+# Added to a run file when first needed, so that one of 0.1.0 can be resumed. Compressed JSON.
+AGENT_PARTS = "CREATE TABLE IF NOT EXISTS agent_parts (parts BLOB NOT NULL)"
 
 
 def chunk_id(attempt_id: int, chunk: int) -> int:

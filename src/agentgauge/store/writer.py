@@ -1,11 +1,13 @@
 """Writes a run file, one transaction a trial."""
 
 import contextlib
+import json
 import operator
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -15,7 +17,7 @@ from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock
-from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
+from agentgauge.store.schema import AGENT_PARTS, SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
 
 _usage_values = operator.attrgetter(*USAGE_FIELDS)
@@ -85,6 +87,15 @@ class RunWriter:
             summary = summarise(self._db).model_dump_json() if manifest.ended_at else None
             self._db.execute(
                 "UPDATE run SET manifest = ?, summary = ?", (manifest.model_dump_json(), summary)
+            )
+
+    def add_agent_parts(self, parts: Mapping[str, str]) -> None:
+        """Keep the digests behind the agent's version, by which `--resume` names what has changed."""
+        packed = zlib.compress(json.dumps(parts).encode(), 1)
+        with _writing(self.path), self._db:
+            self._db.execute(AGENT_PARTS)
+            self._db.execute(
+                "INSERT INTO agent_parts SELECT ? EXCEPT SELECT parts FROM agent_parts", (packed,)
             )
 
     def add(self, record: TrialRecord) -> None:

@@ -7,7 +7,7 @@ import os
 import pickle
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -63,7 +63,9 @@ def _connect(address: str) -> bool:
 class RayExecutor:
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
-        self._setup, self._run_id = setup, run_id
+        # A node searches the files that it is sent, which lie under other paths.
+        self._setup = replace(setup, sandbox=replace(setup.sandbox, own_files=None, originals=(), cache=None))
+        self._run_id = run_id
         self._redactor = Redactor(setup.secrets)
         self._identity = connector.identity()
         names = {*connector.variable_names(), setup.judge and setup.judge.api_key_env}
@@ -177,7 +179,8 @@ class RayExecutor:
         name, _ = self._tasks.setdefault(id(task), (f"task-{len(self._tasks)}", task))
 
         async def teach() -> None:
-            places = {task.folder: await self._send(worker, task.folder)} if isinstance(task, Task) else {}
+            has_folder = isinstance(task, Task) and task.row is None
+            places = {task.folder: await self._send(worker, task.folder)} if has_folder else {}
             await worker.actor.learn.remote(name, freeze(task, places))
 
         await worker.once(name, teach)

@@ -10,6 +10,8 @@ from typing import Any
 
 from agentgauge.model.errors import UsageError
 from agentgauge.runner.setup import RunSetup
+from agentgauge.sandbox.grants import agent_file_grants
+from agentgauge.sandbox.installs import is_install
 
 MAX_PROJECT_BYTES = 1 << 30
 
@@ -38,20 +40,18 @@ def unpack(archive: bytes, folder: Path) -> None:
 
 
 def pack_project(setup: RunSetup) -> bytes:
-    """What the sandbox would let the agent read of the project, less what belongs to this machine."""
-    sandbox = setup.sandbox
-    root, access = sandbox.project_root, sandbox.access
-    named = [*(path.parent for path in access.files), *map(Path, sandbox.confinement.read)]
-    inside = {path for path in named if path.is_relative_to(root) and path.exists()}
-    parts = sorted(path for path in inside if inside.isdisjoint(path.parents))
-    withheld = {*sandbox.hidden, sandbox.work_dir, *map(Path, sandbox.confinement.deny)}
+    """An archive of what the agent may read of the project, less what belongs to this machine."""
+    root = setup.sandbox.project_root
+    readable = map(Path, agent_file_grants(setup.sandbox).read)
+    parts = [path for path in readable if path.is_relative_to(root)]
+    parts = [
+        path for path in parts if not any(is_install(str(root / up)) for up in path.relative_to(root).parents)
+    ]
     size = 0
 
     def leave_out(path: Path) -> bool:
         nonlocal size
-        if path in withheld or path.name in (".git", "__pycache__") or path.name.startswith(".env"):
-            return True
-        if (path / "pyvenv.cfg").exists():
+        if path.name == "__pycache__" or is_install(str(path)):
             return True
         size += path.lstat().st_size
         if size > MAX_PROJECT_BYTES:

@@ -1,7 +1,6 @@
 """Makes the containers of one run."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +11,8 @@ from agentgauge.sandbox.container.boxes import ContainerBox, Shared, WorkspaceBo
 from agentgauge.sandbox.container.engine import Engine, Images
 from agentgauge.sandbox.container.machine import MachineBox
 from agentgauge.sandbox.container.running import mount
-from agentgauge.sandbox.grants import agent_file_grants
+from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants
 
-_INTERPRETER = re.compile(r"(python|node|ruby|perl|bash|sh|java|deno|bun)[0-9.]*")
 _OWN_FILES = "/run/agentgauge"
 _PROTECTIONS = ("container", "environment", "descendants", "files", "signals", "unix_sockets", "metadata")
 
@@ -24,7 +22,7 @@ def _shared(engine: Engine, settings: SandboxSettings) -> Shared:
     interpreters = {
         program: found[1]
         for program in access.programs
-        if os.path.isabs(program) and (found := _INTERPRETER.fullmatch(os.path.basename(program)))
+        if os.path.isabs(program) and (found := INTERPRETER.fullmatch(os.path.basename(program)))
     }
     files = [file for file in access.files if str(file) not in interpreters]
     grants = agent_file_grants(replace(settings, access=replace(access, files=files)))

@@ -1,0 +1,72 @@
+"""The files that are known to hold answers or keys, by which their copies are recognised."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from agentgauge.support.digests import file_digest
+from agentgauge.support.trees import walk
+
+_SMALLEST_BYTES = 8  # shorter files, such as "{}", are alike by chance
+_SHORTEST_ROW = 8
+_ROWS_COMPARED = 20
+_START_BYTES = 256 << 10
+_GIVEN_FOLDERS = frozenset({"fixtures", "environment"})
+
+
+def _is_given_to_agents(path: str) -> bool:
+    *folders, name = path.lower().split("/")
+    return not _GIVEN_FOLDERS.isdisjoint(folders) or name.startswith(("prompt", "instruction"))
+
+
+def _rows(content: bytes) -> list[bytes]:
+    lines = map(bytes.strip, content.removeprefix(b"\xef\xbb\xbf").splitlines())
+    return [line for line in lines if len(line) >= _SHORTEST_ROW]
+
+
+class Originals:
+    """Folders of tasks, whose files have exact copies; and data sets, whose older versions count too."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._by_size: dict[int, list[tuple[str, bool]]] = defaultdict(list)
+        self._digests: dict[int, set[str]] = {}
+        self._rows: set[bytes] = set()
+        self.data_sets: list[str] = []  # their digests
+        for path in paths:
+            with contextlib.suppress(OSError):
+                self._add(path)
+
+    def _add(self, path: Path) -> None:
+        if path.is_file():
+            self._by_size[path.stat().st_size].append((str(path), False))
+            if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".txt"):
+                self._rows.update(_rows(path.read_bytes()))
+                self.data_sets.append(file_digest(str(path)))
+            return
+        for name, entry in walk(path):
+            if entry.is_file(follow_symlinks=False):
+                self._by_size[entry.stat().st_size].append((entry.path, _is_given_to_agents(name)))
+
+    def has_size(self, size: int) -> bool:
+        return size >= _SMALLEST_BYTES and size in self._by_size
+
+    def has_digest(self, size: int, digest: str) -> bool:
+        """A file that is also a fixture or a prompt is no secret."""
+        if not self.has_size(size):
+            return False
+        if size not in self._digests:
+            found = [
+                (file_digest(path), given) for path, given in self._by_size[size] if os.access(path, os.R_OK)
+            ]
+            self._digests[size] = {each for each, _ in found} - {each for each, given in found if given}
+        return digest in self._digests[size]
+
+    def shares_rows(self, content: bytes) -> bool:
+        """Whether it starts with rows of a data set. One is not enough, since that may be the heading."""
+        if not self._rows:
+            return False
+        rows = _rows(b"\n".join(content[:_START_BYTES].split(b"\n", _ROWS_COMPARED)[:_ROWS_COMPARED]))
+        shared = len(self._rows.intersection(rows))
+        return shared >= 2 or (shared == 1 and len(rows) == 1)

@@ -1,0 +1,243 @@
+"""Recognises the files and folders that hold answers or keys, by what they are."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import re2
+
+from agentgauge.model.redaction import holds_key
+from agentgauge.support.plugins import CHECKS, TASK_FORMATS
+
+
+class Reason(StrEnum):
+    """Why a file or folder is hidden from the agent."""
+
+    TASK = "a task or its checks"
+    COPY = "a copy of a hidden file"
+    OUTPUT = "a run file, report, history or export"
+    LOG = "this command's output is written there"
+    KEY = "holds a key"
+    HISTORY = "a repository's history or another worktree"
+    ARCHIVE = "an archive that holds something hidden, or that cannot be searched"
+
+
+HISTORIES = (".git", ".hg", ".jj", ".svn")
+_CODE_SUFFIXES = (
+    *(".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".sh", ".bash"),
+    *(".rb", ".pl", ".php", ".lua", ".r", ".go", ".rs", ".java", ".kt", ".cs", ".c", ".h", ".cpp", ".hpp"),
+)
+_ENV_FILE = re.compile(r"^\.env|\.env(?:rc)?(?:$|[.#~])", re.IGNORECASE)
+_KEY_FILE = re.compile(
+    r"(?:[._]netrc|\.pgpass|\.pypirc|\.git-credentials|\.htpasswd|id_(?:rsa|dsa|ecdsa|ed25519)|\.ssh|\.aws"
+    r"|\.gnupg|\.?(?:secrets?|credentials)\.(?:json|toml|ya?ml|ini)|.*\.(?:p12|pfx|jks|kdbx|tfstate))"
+    r"(?:~|\.bak|\.backup|\.old|\.orig)?",
+    re.IGNORECASE,
+)
+
+_RUN_ID = r"20\d{6}-\d{6}-\d{3}[0-9a-f]{4}\b"
+_RUN_NAME = re.compile(rf"{_RUN_ID}(?:\.lock|\.draft|\.db.*)?")
+_OUTPUT_MARKS = (
+    # Build numbers can look like a run's id, so it counts only where it is called one.
+    rf'(?:\b[Rr]uns?|运行|"(?:id|runId|run_id|session_id)"|#\d+ \S+)'
+    rf"(?:\W|</?\w+[^<>]*>|\\\\){{1,20}}{_RUN_ID}",
+    r'"(?:agent_digest|prompts_digest|by_probe|not_rescored|ranAt|unrelatedChangeRate)"\s*:',
+    r'<testsuites name="agentgauge"|"stringValue":\s*"agentgauge"',
+    r"\d+ tasks?,[^\n]{0,60} sandbox (?:native|container|none)",
+    r"(?:PASS|REGRESSED|INCONCLUSIVE) after \d+ trial",
+)
+_RUN_FILE_ID = slice(68, 72), b"AGAU"  # SQLite's application id
+_GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n|(?:blob|tree|commit) \d+\0")
+
+# Each gives a setting's name and value.
+_VARIABLE = (
+    r"(?m)^[ \t]*(?:export[ \t]+)?([A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|_PAT))"
+    r"""[ \t]*=[ \t]*["']?([^\s"'$(){}<>\[\]]{8,})["']?[ \t\r]*(?:#.*)?$"""
+)
+_SETTING = (
+    r"(?i)((?:api|access|secret|private|account)[_-]?key|secret|(?:auth|access|refresh|api)[_-]?token|token"
+    r"""|passw(?:or)?d|[_"]auth|authorization)["']?[ \t]*[=:][ \t]*["']?(?:bearer |basic )?"""
+    r"""([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|$)"""
+)
+_LOGIN = r"(://[^/\s:@]*:|\blogin\s+\S+\s+password\s+)([^/\s@${}<>]{8,})[@\s]"
+_KEY_HINT = r"(?i)key|token|secret|pass|pwd|_pat|auth|://[^/\s]*@"
+_VAGUE_NAME = re.compile(
+    r"(?<!api)(?<!access)(?<!auth)(?<!secret)(?<![_-])[_-]?(?:key|token)$", re.IGNORECASE
+)
+_PLACEHOLDER = re.compile(
+    r"(?i:your|example|placeholder|change.?(?:me|this)|redacted|xxx|\*\*\*|\.\.\.|environ|\.env\b|^pass(?:word)?$)"
+    r"|^[A-Z]+(?:_[A-Z0-9]+)+$|^[~.]*/|^\w+://|^\d+$"
+)
+_RANDOM_WORD = re.compile(r"(?=[a-z-]*\d)(?=[\d-]*[a-z])(?:[a-z\d]{16}|[a-f\d-]{36})", re.IGNORECASE)
+# A larger file is data, in which a `password` or `token` field is a record and no setting.
+_LARGEST_SETTINGS_BYTES = 32 << 10
+
+_STREAMS = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_CLOSED_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd")  # the last is Zstandard
+_ARCHIVES = (b"PK\3\4", *_STREAMS, *_CLOSED_ARCHIVES)
+_MEMBER_BYTES = 1 << 20  # searched of each file in an archive
+
+
+@cache
+def _pattern(source: str) -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # files need not be text
+    return re2.compile(source.encode(), options)
+
+
+@cache
+def _answer_pattern() -> Any:
+    types = "|".join(map(re.escape, CHECKS.names()))
+    checks = rf'(?i:"checks"\s*:\s*\[\s*\{{(?s:.*?)"type"\s*:\s*"(?:{types})")'
+    return _pattern("|".join([f"({checks})", *_OUTPUT_MARKS]))
+
+
+def has_code_name(name: str) -> bool:
+    return name.lower().endswith(_CODE_SUFFIXES)
+
+
+def is_code(name: str, content: bytes) -> bool:
+    """Whether it is a script or source file, and no report or data that merely has such a name."""
+    if content.startswith(b"#!"):
+        return True
+    looks_like_data = (
+        content.lstrip().startswith((b"{", b"[", b"<")) or b"\0" in content or b"\n| --" in content
+    )
+    return has_code_name(name) and not looks_like_data
+
+
+def is_env_file(name: str) -> bool:
+    return bool(_ENV_FILE.search(name)) and (name.startswith(".") or not has_code_name(name))
+
+
+def has_key_name(name: str) -> bool:
+    return is_env_file(name) or bool(_KEY_FILE.fullmatch(name))
+
+
+def looks_random(value: str) -> bool:
+    return bool(_RANDOM_WORD.search(value))
+
+
+def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
+    """The values of the settings in a file that are keys or passwords. In code, only constants count."""
+    if len(content) > _LARGEST_SETTINGS_BYTES:
+        return set()
+    found = set()
+    for source in (_VARIABLE,) if code else (_VARIABLE, _SETTING, _LOGIN):
+        for match in _pattern(source).finditer(content):
+            name, value = (part.decode(errors="replace") for part in match.groups())
+            if _VAGUE_NAME.search(name):
+                convincing = looks_random(value)
+            else:
+                convincing = any(map(str.isdigit, value)) or (source == _VARIABLE and not code)
+            if convincing and not _PLACEHOLDER.search(value):
+                found.add(value)
+    return found
+
+
+def answers_in(content: bytes) -> Reason | None:
+    """Whether it is a task's checks, something that agentgauge wrote, or one of git's objects."""
+    if content[_RUN_FILE_ID[0]] == _RUN_FILE_ID[1]:
+        return Reason.OUTPUT
+    if _GIT_OBJECT.match(content) or (content[:1] == b"x" and _is_loose_object(content)):
+        return Reason.HISTORY
+    if match := _answer_pattern().search(content):
+        return Reason.TASK if match[1] else Reason.OUTPUT
+    return None
+
+
+def holds_credentials(name: str, content: bytes) -> bool:
+    if holds_key(content):
+        return True
+    if b"\0" in content or not _pattern(_KEY_HINT).search(content):
+        return False
+    return bool(secret_settings(content, code=is_code(name, content)))
+
+
+def _is_loose_object(content: bytes) -> bool:
+    try:
+        return bool(_GIT_OBJECT.match(zlib.decompressobj().decompress(content, 32)))
+    except zlib.error:
+        return False
+
+
+def is_run_name(name: str) -> bool:
+    """Whether it is named as a run file, its lock or the folder of its sandboxes is."""
+    return bool(_RUN_NAME.fullmatch(name))
+
+
+def folder_reason(folder: str, names: Collection[str]) -> Reason | None:
+    """Why a folder with these lower-cased entries is hidden as a whole."""
+    if {"head", "objects", "refs"}.issubset(names) or (".git" in names and _is_worktree(folder)):
+        return Reason.HISTORY
+    if is_run_name(os.path.basename(folder)) and any(Path(folder).glob("*/workspace")):
+        return Reason.OUTPUT
+    # Agents have prompt.txt and task.yaml files too, so agentgauge's own format needs its checks as well.
+    if "ground_truth.json" in names and any(name.startswith(("task.y", "prompt")) for name in names):
+        return Reason.TASK
+    path, entries = Path(folder), frozenset(names)
+    return Reason.TASK if any(known.recognises(path, entries) for known in _other_formats()) else None
+
+
+@cache
+def _other_formats() -> list[Any]:
+    return [TASK_FORMATS.find(name)() for name in TASK_FORMATS.names() if name != "agentgauge"]
+
+
+def _is_worktree(folder: str) -> bool:
+    try:
+        target = Path(folder, ".git").read_text(errors="replace").strip()
+    except OSError:
+        return False
+    return Path(target).parent.name == "worktrees"
+
+
+def is_archive(content: bytes) -> bool:
+    return content.startswith(_ARCHIVES) or content[257:262] == b"ustar"
+
+
+def archive_members(file: Any) -> Iterator[tuple[str, bytes]]:
+    """The name and the start of each file in an open archive. Raises `ValueError` where it cannot be read."""
+    start = file.read(8)
+    file.seek(0)
+    if start.startswith(_CLOSED_ARCHIVES):
+        raise ValueError("no reader for this format")
+    try:
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(file) as archive:
+                for entry in archive.infolist():
+                    with archive.open(entry) as member:
+                        yield entry.filename, member.read(_MEMBER_BYTES)
+            return
+        opener: Any = next((opener for mark, opener in _STREAMS.items() if start.startswith(mark)), None)
+        with opener(file) if opener else contextlib.nullcontext(file) as stream:
+            content = stream.read(_MEMBER_BYTES)
+            if content[257:262] != b"ustar":
+                yield "", content
+                return
+            stream.seek(0)
+            with tarfile.open(fileobj=stream, mode="r:") as tar:
+                for info in tar:
+                    inner = tar.extractfile(info) if info.isfile() else None
+                    yield info.name, inner.read(_MEMBER_BYTES) if inner else b""
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        zlib.error,
+        lzma.LZMAError,
+    ):
+        raise ValueError("damaged or encrypted") from None
