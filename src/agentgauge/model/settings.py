@@ -26,6 +26,8 @@ class JudgeSettings(Written):
     model: Text = Field(min_length=1)
     api_key_env: str | None = None
     """The name of the variable that holds the key."""
+    dialect: Literal["chat", "responses", "anthropic"] | None = None
+    """The API to speak. By default, the one that serves the model best."""
     headers: dict[str, Text] = {}
     extra_body: dict[str, Any] = {}
     timeout_sec: Seconds = 120

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
+from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.runner.planning import RunPlan, plan_run
 from agentgauge.runner.versions import CONFIG, changed_parts
 from agentgauge.store.locate import all_runs, locate_run, run_with_id
-from agentgauge.store.reader import RunFile
+from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.output import listed, printable
 
 _MOST_NAMED = 10
@@ -63,6 +64,7 @@ def plan_resume(
     """The run keeps its options. Those set in `options` replace them, unless that would change results."""
     with RunFile(path) as run:
         stored, stored_tasks, stored_parts = run.manifest, run.tasks, run.agent_parts()
+        faults = "\n".join({trial.detail for trial in run.trials(TrialQuery(failure=Failure.INFRA_ERROR))})
     if stored.resumed_by is None:
         raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
     if stored.resumed_by != command:
@@ -70,7 +72,7 @@ def plan_resume(
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
     merged = stored.options.overridden_by(options or RunOptions())
     plan = plan_run(project, stored.agent, merged)
-    changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, plan)
+    changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, faults, plan)
     changes += _task_changes(stored_tasks, {task.id: task.info for task in plan.tasks})
     if changes:
         lines = "".join(f"\n  {change}" for change in changes)
@@ -100,9 +102,14 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
     return changes
 
 
-def _agent_changes(stored: Manifest, noted: list[dict[str, str]], plan: RunPlan) -> list[str]:
+def _agent_changes(stored: Manifest, noted: list[dict[str, str]], faults: str, plan: RunPlan) -> list[str]:
     now = plan.manifest
-    names = changed_parts(noted, plan.agent_parts)
+    # To supply a file whose absence spoiled trials is to mend the set-up.
+    names = [
+        name
+        for name in changed_parts(noted, plan.agent_parts)
+        if name in noted[0] or str(plan.project.root / name) not in faults
+    ]
     changes = []
     if stored.model == now.model and (CONFIG in names if noted else stored.agent_digest != now.agent_digest):
         changes.append(f"the agent config of {stored.agent} changed")

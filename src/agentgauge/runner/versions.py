@@ -133,7 +133,13 @@ def scoring_parts(setup: RunSetup) -> dict[ScoringChange, str]:
         address = urlsplit(settings.base_url.strip())
         endpoint = [address.netloc.rpartition("@")[2].lower(), address.path.rstrip("/")]
         instructions = [rubric.answer_instructions(""), rubric.process_instructions(rubric.DEFAULT_RUBRIC)]
-        request = [settings.model, settings.extra_body, settings.headers, settings.max_trace_chars]
+        request = [
+            settings.model,
+            settings.dialect,
+            settings.extra_body,
+            settings.headers,
+            settings.max_trace_chars,
+        ]
         judge = [Redactor(setup.secrets).data([endpoint, request]), instructions, setup.grade_process]
     plugins = [*map(HOOKS.find, setup.hooks), *map(EVALUATORS.find, setup.evaluators)]
     rules = [rule.model_dump(exclude_defaults=True, exclude={"description"}) for rule in setup.rules]
