@@ -9,11 +9,13 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agentgauge.connectors.programs import Program, ProgramConnector, require_success
+from agentgauge.connectors.programs import OUTAGE_EXIT_CODE, Program, ProgramConnector, require_success
+from agentgauge.connectors.set_up_faults import FirstRound, set_up_fault
 from agentgauge.connectors.traces.trace_file import TraceFiles
 from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Session, Turn
 from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
 from agentgauge.model.settings import Agent
 from agentgauge.model.text import fill
 
@@ -58,8 +60,10 @@ class LocalProcess(ProgramConnector):
         try:
             finished = await box.run(command)
             recorder.process_ended(finished)
-            if finished.exit_code and turn.round == 1:
-                params.require_script(self.agent.project_root, command, finished.stderr)
+            if turn.round == 1 and not finished.exceeded and finished.exit_code != OUTAGE_EXIT_CODE:
+                first = FirstRound(self.agent.project_root, command, turn.prompt, finished)
+                if fix := set_up_fault(first):
+                    raise TrialError(Failure.INFRA_ERROR, fix, stops_run=True)
             require_success(finished, box)
         except BaseException:
             # What the agent did before it failed still counts, and the first fault is the one to report.

@@ -1,33 +1,35 @@
 """What the connectors that start a program share: its settings, what it may read, and how it failed."""
 
-import contextlib
 import os
 import re
 import signal
-import time
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import Field
 
 from agentgauge.model.base import Text, TextList, Written
-from agentgauge.model.connector import Connector, Recorder, Session, Turn
+from agentgauge.model.connector import Connector, Pause, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.text import fill
 
+OUTAGE_EXIT_CODE = 75  # EX_TEMPFAIL of sysexits.h
 _STDERR_TAIL = 2000
 _LOADER_FAILED = re.compile(r"[^:\n]+: error while loading shared libraries: .*\n")
 _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
-_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|[cm]?[jt]s|rb|jar)")
+_PROJECT_TOOLS = ("uv", "poetry", "pipenv")
+_TOOL_IN_A_SCRIPT = re.compile(rf"\b({'|'.join(_PROJECT_TOOLS)}) run\b")
+_LARGEST_WRAPPER = 64 << 10
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
 class Program(Written):
     command: Text = Field(min_length=1)
-    """A program on PATH, or its absolute path."""
+    """A program on PATH, or its path, which may start from the project's root."""
     args: TextList = []
     cwd: Text = "{sandbox}"
     env: dict[str, Text] = {}
@@ -35,15 +37,48 @@ class Program(Written):
 
     def access(self, project_root: Path) -> Access:
         known = {"project_root": str(project_root)}
-        named = dict.fromkeys(fill(path, known) for path in self._paths())
+        cwd = fill(self.cwd, known)
+        program = _located(fill(self.command, known), project_root, Path(cwd))
+        named = dict.fromkeys([program, *(fill(path, known) for path in self._paths())])
+        module_paths = (path for name in _MODULE_PATHS for path in self.env.get(name, "").split(":"))
+        paths = [path for path in named if os.path.isfile(path)] + [
+            cwd,
+            *(fill(p, known) for p in module_paths),
+        ]
+        files = [Path(path) for path in paths if path.startswith("/") and os.path.exists(path)]
+        programs = [program]
+        if tools := self._project_tools(cwd, files):
+            project = Path(cwd) if os.path.isfile(f"{cwd}/pyproject.toml") else project_root
+            environments = (folder / ".venv/bin/python" for folder in (project, project_root))
+            programs += [*(tools - {os.path.basename(program)}), *map(str, filter(Path.exists, environments))]
+        if tools or self._runs_module_of(project_root):
+            files.append(project_root)
         search_path = self.env.get("PATH")
-        folders = (self.cwd, *(path for name in _MODULE_PATHS for path in self.env.get(name, "").split(":")))
-        files = [path for path in named if os.path.isfile(path)] + [fill(path, known) for path in folders]
-        return Access(
-            programs=[fill(self.command, known)],
-            files=[Path(path) for path in files if path.startswith("/") and os.path.exists(path)],
-            search_path=search_path and fill(search_path, known),
-        )
+        return Access(programs, files, search_path and fill(search_path, known), variables=list(self.env))
+
+    def _project_tools(self, cwd: str, files: Iterable[Path]) -> set[str]:
+        """Which of `uv run` and its kin start the agent, directly or from a shell script."""
+        if os.path.basename(self.command) in _PROJECT_TOOLS and "run" in self.args:
+            return {os.path.basename(self.command)}
+        texts = [" ".join(self.args)]
+        for path in (*map(str, files), *(os.path.join(cwd, text) for text in self.args)):
+            if (
+                path.startswith("/")
+                and path.endswith(".sh")
+                and os.path.isfile(path)
+                and os.access(path, os.R_OK)
+            ):
+                with open(path, errors="replace") as script:
+                    texts.append(script.read(_LARGEST_WRAPPER))
+        return set(_TOOL_IN_A_SCRIPT.findall("\n".join(texts)))
+
+    def _runs_module_of(self, project_root: Path) -> bool:
+        """Whether its arguments hold `-m`, and a module that lies in the project's root."""
+        if "-m" not in self.args[:-1]:
+            return False
+        package = self.args[self.args.index("-m") + 1].partition(".")[0]
+        path = project_root / package
+        return package.isidentifier() and (os.path.isdir(path) or os.path.isfile(f"{path}.py"))
 
     def secrets(self) -> set[str]:
         return secrets_in(self.env)
@@ -55,26 +90,33 @@ class Program(Written):
                 yield text.partition("=")[2]
             yield from _PROJECT_PATH.findall(text)
 
-    def require_script(self, project_root: Path, failed: Command, stderr: str) -> None:
-        """An interpreter that was given no script to run has not shown that the agent fails."""
-        script = next((text for text in self.args if not text.startswith("-")), "")
-        path = script.removeprefix("{project_root}/")
-        if not _SCRIPT.fullmatch(path) or os.path.basename(path) not in stderr:
-            return
-        in_project = os.path.exists(project_root / path)
-        if path != script and not in_project:
-            cause = f"the agent's script {project_root / path} does not exist"
-        elif path == script and in_project and not os.path.exists(os.path.join(failed.cwd or "", path)):
-            cause = f"the agent starts in its sandbox, so write its script as {{project_root}}/{path}"
-        else:
-            return
-        raise TrialError(Failure.INFRA_ERROR, cause, stops_run=True)
-
     def command_for(self, session: Session, turn: Turn) -> Command:
-        argv = [turn.fill(text) for text in (self.command, *self.args)]
+        root, cwd = Path(turn.fill("{project_root}")), session.box.root / turn.fill(self.cwd)
+        argv = [_located(turn.fill(self.command), root, cwd), *map(turn.fill, self.args)]
         env = {name: turn.fill(value) for name, value in self.env.items()}
-        cwd = session.box.root / turn.fill(self.cwd)
+        if cwd != root and self._runs_module_of(root):
+            env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), str(root)]))
+        if (
+            os.path.basename(argv[0]) == "uv"
+            and argv[1:2] == ["run"]
+            and cwd.is_relative_to(session.box.root)
+        ):
+            # uv would take the nearest project, which may be the task's.
+            has_choice = any(text.startswith(("--project", "--directory", "--no-project")) for text in argv)
+            if not has_choice and (root / "pyproject.toml").is_file():
+                argv[2:2] = ["--project", str(root)]
         return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
+
+
+def _located(command: str, project_root: Path, cwd: Path) -> str:
+    """The command's path. A relative one is looked for from `cwd`, then from the project's root."""
+    if command.startswith("~"):
+        return os.path.expanduser(command)
+    if "/" in command:
+        for folder in (cwd, project_root):
+            if folder.is_absolute() and os.path.isfile(path := os.path.join(folder, command)):
+                return os.path.normpath(path)
+    return command
 
 
 class ProgramConnector(Connector):
@@ -89,15 +131,8 @@ class ProgramConnector(Connector):
         return program.secrets()
 
 
-@contextlib.contextmanager
-def off_the_clock(recorder: Recorder, at_most: float) -> Iterator[None]:
-    """Stops the round's clock: a server that never comes up, or a long trace to read, is no slow agent."""
-    started, advance = time.monotonic(), 2 * at_most
-    recorder.excuse(advance)
-    try:
-        yield
-    finally:
-        recorder.excuse(time.monotonic() - started - advance)
+def off_the_clock(recorder: Recorder, at_most: float) -> AbstractContextManager[Pause]:
+    return recorder.paused()
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:
@@ -121,6 +156,9 @@ def require_success(finished: Finished, box: Box) -> None:
         raise TrialError(Failure.LIMIT, f"the agent exceeded a cap: {finished.exceeded}")
     if finished.exit_code == 127 and _LOADER_FAILED.fullmatch(finished.stderr):
         message = "the program lacks a library; install it, or set LD_LIBRARY_PATH in the agent's `env`"
+        raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
+    if finished.exit_code == OUTAGE_EXIT_CODE:
+        message = f"the agent reported an outage (exit code {OUTAGE_EXIT_CODE})"
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code:
         message = f"the agent {ending(finished.exit_code)}"

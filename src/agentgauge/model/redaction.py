@@ -27,7 +27,7 @@ _DOUBTFUL_NAME = re.compile(
     re.IGNORECASE,
 )
 _DOUBTFUL_VALUE = re.compile(
-    r"(?:key|token|secret|password|pwd|sig)\"?\s*[=:]|://[^/\s@]+@|^(?:bearer|basic) \S+$", re.IGNORECASE
+    r"^sk-|secret|password|(?:key|token|pwd|sig)\"?\s*[=:]|://[^/\s@]+@|^(?:bearer|basic) \S+$", re.IGNORECASE
 )
 _AMOUNT_NAME = re.compile(
     r"(?:^|_)(?:MAX|MIN|LIMIT|BUDGET|TTL|EXPIRE|TIMEOUT|LENGTH|SIZE|COUNT)(?:$|_)", re.I

@@ -1,16 +1,24 @@
-"""What every sandbox does alike with a command: its output, and the errors of starting it."""
+"""What every sandbox does alike with a command: its streams, its output, and the errors of starting it."""
 
+import asyncio
+import contextlib
 import errno
 import os
 import signal
+from collections.abc import AsyncIterator
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Finished, Role
 from agentgauge.model.text import ClippedStream, clip
 
+LONGEST_LINE = 64 << 20
+_OTHER_WAYS = 'pass the prompt as {prompt_file}, or with stdin: "{prompt}"'
+
 
 class Output:
+    """Collects what a process writes, and shows it to the command's watchers."""
+
     def __init__(self, command: Command, file_size_mb: int | None) -> None:
         self._watchers = {1: command.on_stdout, 2: command.on_stderr}
         self._watcher_error: Exception | None = None
@@ -39,7 +47,7 @@ class Output:
 
 
 def require_passable(command: Command) -> None:
-    """The system cannot pass a NUL character, or a variable whose name holds `=`."""
+    """Refuses what the system cannot pass: a NUL character, or a variable whose name holds `=`."""
     if "\0" in "".join([*command.argv, *command.env, *command.env.values()]):
         raise TrialError(Failure.TASK_ERROR, f"an argument or variable holds a NUL character; {_OTHER_WAYS}")
     for name in command.env:
@@ -47,11 +55,8 @@ def require_passable(command: Command) -> None:
             raise TrialError(Failure.TASK_ERROR, f"{name!r} cannot be the name of an environment variable")
 
 
-_OTHER_WAYS = 'pass the prompt as {prompt_file}, or with stdin: "{prompt}"'
-
-
 def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
-    """For the `errno` of executing the command's program."""
+    """The error for the `errno` of executing the command's program."""
     program = repr(clip(command.argv[0], 200))
     if number == errno.E2BIG:
         size = max(len(os.fsencode(text)) for text in [*command.argv, *command.env.values()])
@@ -68,3 +73,34 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
     if command.role is Role.AGENT:
         return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
     return TrialError(Failure.TASK_ERROR, message)
+
+
+async def _writer() -> tuple[asyncio.StreamWriter, int]:
+    loop = asyncio.get_running_loop()
+    readable, writable = os.pipe()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, open(writable, "wb", 0))  # noqa: SIM115
+    return asyncio.StreamWriter(transport, protocol, None, loop), readable
+
+
+@contextlib.asynccontextmanager
+async def feed_pipe(data: bytes) -> AsyncIterator[int]:
+    """The reading end, for the process. What it has not read when the block ends is dropped."""
+    writer, readable = await _writer()
+    writer.write(data)
+    writer.close()
+    try:
+        yield readable
+    finally:
+        if writer.transport.get_write_buffer_size():
+            writer.transport.abort()
+
+
+async def open_streams() -> tuple[asyncio.StreamWriter, asyncio.StreamReader, dict[int, int]]:
+    """Our ends of a process's standard input and output, and its own ends by number."""
+    stdin, its_stdin = await _writer()
+    readable, its_stdout = os.pipe()
+    stdout = asyncio.StreamReader(LONGEST_LINE)
+    pipe = open(readable, "rb", 0)  # noqa: SIM115
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stdout), pipe)
+    return stdin, stdout, {0: its_stdin, 1: its_stdout}

@@ -4,6 +4,8 @@ import os
 import secrets
 import shutil
 import sys
+import tempfile
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +13,9 @@ from agentgauge.model.process import Role
 
 OWN_PYTHON = sys.executable
 GIT_CONFIG = Path(__file__).parent / "launcher" / "gitconfig"
+_PYENV_HOOKS = Path(__file__).parent / "launcher" / "pyenv"
+# A Unix socket's path holds 107 bytes, of which Chromium leaves 62 to TMPDIR.
+_LONGEST_SCRATCH_PARENT = 30
 
 _LOCALE = ("LANG", "LANGUAGE", "TZ")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -53,7 +58,7 @@ def search_path() -> list[str]:
 
 
 def find_program(named: str, project_root: Path) -> str | None:
-    """Of a name on PATH, or a path from the project's root."""
+    """The absolute path of a name on PATH, or of a path from the project's root."""
     name = os.path.expanduser(named)
     found = shutil.which(os.path.join(project_root, name) if "/" in name else name)
     return found and os.path.abspath(found)
@@ -67,8 +72,39 @@ def own_folders(root: str, role: Role) -> dict[str, str]:
     return {"HOME": folder, "TMPDIR": folder}
 
 
-def git_fence(root: str) -> dict[str, str]:
-    """git looks for a repository no higher than the workspace."""
+def make_scratch_folder() -> str:
+    """A private folder with a short path, for a run's links to TMPDIR and its stand-ins of `.env` files."""
+    parent = tempfile.gettempdir()
+    if len(os.fsencode(parent)) > _LONGEST_SCRATCH_PARENT and os.access("/tmp", os.W_OK):
+        parent = "/tmp"
+    return os.path.realpath(tempfile.mkdtemp(prefix="agentgauge-", dir=parent))
+
+
+def java_options(folders: Mapping[str, str]) -> str:
+    """For JAVA_TOOL_OPTIONS, since Java reads neither HOME nor TMPDIR."""
+    return f'-Duser.home="{folders["HOME"]}" -Djava.io.tmpdir="{folders["TMPDIR"]}"'
+
+
+def combined(own: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """The sandbox's variables and a command's, which win. Java's options add up."""
+    env = {**own, **given}
+    if (name := "JAVA_TOOL_OPTIONS") in own and name in given:
+        env[name] = f"{own[name]} {given[name]}"
+    return env
+
+
+def pyenv_variables() -> dict[str, str]:
+    """The chosen version, and the hook that lets pip work through pyenv's shims."""
+    if not any(
+        os.path.exists(f"{folder}/../libexec/pyenv") or "pyenv/shims" in folder for folder in search_path()
+    ):
+        return {}
+    chosen = {name: os.environ[name] for name in ["PYENV_VERSION"] if name in os.environ}
+    return chosen | {"PYENV_HOOK_PATH": str(_PYENV_HOOKS)}
+
+
+def git_ceiling(root: str) -> dict[str, str]:
+    """The variable that keeps git from looking for a repository above the workspace."""
     return {"GIT_CEILING_DIRECTORIES": f"{root}:{os.path.dirname(root)}"}
 
 
@@ -80,8 +116,8 @@ def _pytest_finds_config(folder: str) -> bool:
     return parent != folder and _pytest_finds_config(parent)
 
 
-def fence_pytest(root: str) -> None:
-    """pytest takes the nearest config file above it, so an empty one shields it from the user's."""
+def shield_pytest(root: str) -> None:
+    """Writes an empty config file, which pytest then takes in place of the user's above it."""
     if _pytest_finds_config(os.path.dirname(root)):
         try:
             os.close(os.open(f"{root}/pytest.ini", os.O_CREAT | os.O_EXCL, 0o644))

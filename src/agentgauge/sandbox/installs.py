@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import site
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+from agentgauge.model.process import Access
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 # One of these makes a folder an install as a whole: Python, conda, Go, a JDK, pyenv and its kin, Homebrew.
@@ -14,6 +17,9 @@ _MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims", "Cellar")
 # Beside any other `bin` may lie a project or a tool's credentials, so only these are granted.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
 _MOST_LINKS = 20
+# These keep a project's environment under HOME, and print where when asked so.
+_ENVIRONMENT_QUERIES = {"poetry": ("env", "info", "--path"), "pipenv": ("--venv",)}
+_QUERY_SECONDS = 60
 
 
 def tool_homes() -> dict[str, str]:
@@ -25,6 +31,31 @@ def tool_homes() -> dict[str, str]:
     if any(Path(site.getuserbase()).glob("lib/python*/site-packages/*")):  # pip install --user
         homes["PYTHONUSERBASE"] = site.getuserbase()
     return homes
+
+
+def managed_environment(access: Access, project_root: Path) -> str | None:
+    """The virtual environment that the agent's `poetry run` or `pipenv run` uses outside the sandbox."""
+    folders = [*(path for path in access.files if path.is_dir()), project_root]
+    folder = next(
+        (path for path in folders if (path / "pyproject.toml").exists() or (path / "Pipfile").exists()),
+        project_root,
+    )
+    for program in access.programs:
+        if query := _ENVIRONMENT_QUERIES.get(os.path.basename(program)):
+            try:
+                reply = subprocess.run(
+                    [program, *query],
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=_QUERY_SECONDS,
+                    check=True,
+                )
+            except (OSError, subprocess.SubprocessError):  # it has none, and will make its own
+                continue
+            if is_install(found := os.fsdecode(reply.stdout).strip().rpartition("\n")[2]):
+                return found
+    return None
 
 
 def is_install(folder: str) -> bool:

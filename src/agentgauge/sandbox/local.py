@@ -1,9 +1,13 @@
 """The `native` and `none` sandboxes: processes on this machine, started by launchers."""
 
 import asyncio
+import contextlib
 import errno
+import itertools
 import os
+import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.errors import TrialError, UsageError
@@ -11,15 +15,15 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Process, Role, Sandbox, SandboxSettings
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
-from agentgauge.sandbox.commands import Output, cannot_start, require_passable
+from agentgauge.sandbox.commands import Output, cannot_start, feed_pipe, open_streams, require_passable
 from agentgauge.sandbox.denials import explain_denial, explain_path
+from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.grants import Grants, host_grants, is_under
-from agentgauge.sandbox.installs import tool_homes
+from agentgauge.sandbox.installs import managed_environment, tool_homes
 from agentgauge.sandbox.launcher import wire
 from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, LauncherHandle, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
-from agentgauge.sandbox.streams import feed_pipe, open_streams
 from agentgauge.support.python_shims import PYTHON_NAMES, write_python_shims
 
 
@@ -38,11 +42,13 @@ class LocalSandbox(Sandbox):
         self.protections = kernel.enforced + (["no_network"] if confined and not confinement.network else [])
         self.python = _check_python(settings)
         self.pool = LauncherPool()
+        self.is_prepared = False
         self.grants: Grants | None = None
         self.limits: wire.Limits | None = None
         self.work_dir = str(settings.work_dir)
         self._settings, self._kernel = settings, kernel
-        self._planning = asyncio.Lock()
+        self._preparing = asyncio.Lock()
+        self._link_numbers = itertools.count()
 
         python_folder = os.path.dirname(self.python)
         self.needs_python_shims = not all(
@@ -51,45 +57,66 @@ class LocalSandbox(Sandbox):
         )
         shared = environment.inherited() | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}
         shared |= tool_homes()
+        if confined:
+            shared |= environment.pyenv_variables()
         if confined and os.geteuid() == 0:  # tar would try to give files away, which needs a capability
             shared["TAR_OPTIONS"] = "--no-same-owner"
+        programs = map(os.path.basename, settings.access.programs)
+        self.has_java = "JAVA_HOME" in os.environ or "java" in programs or bool(shutil.which("java"))
         folders = environment.search_path()
         for_agent = ":".join(dict.fromkeys([*folders, os.path.dirname(environment.OWN_PYTHON)]))
         for_others = ":".join(dict.fromkeys([python_folder, *folders]))
         self.env = {role: shared | {"PATH": for_agent if role is Role.AGENT else for_others} for role in Role}
 
-    @property
-    def is_planned(self) -> bool:
-        return self.limits is not None or not self._kernel.landlock_abi
-
-    async def plan(self) -> None:
-        """Left until a process starts: many agents never start one."""
-        async with self._planning:
-            if self.is_planned:
+    async def prepare(self) -> None:
+        """Works out the grants. Left until a process starts: many agents never start one."""
+        async with self._preparing:
+            if self.is_prepared:
                 return
             try:
-                grants = await asyncio.to_thread(host_grants, self._settings, self.python)
+                await asyncio.to_thread(self._prepare)
             except UsageError as error:
                 raise TrialError(Failure.INFRA_ERROR, str(error), stops_run=True) from None
-            kernel, caps = self._kernel, self._settings.confinement
-            self.grants = grants
-            paths = [*grants.hidden, *grants.read, *grants.write]
-            self.limits = wire.Limits(
-                abi=kernel.landlock_abi,
-                seccomp=kernel.seccomp,
-                namespaces=kernel.namespaces,
-                connections=kernel.connections,
-                network=caps.network,
-                shared_memory=not any(is_under(path, {SHARED_MEMORY}) for path in paths),
-                memory_mb=caps.memory_mb,
-                file_size_mb=caps.file_size_mb,
-                work_dir=os.path.realpath(self.work_dir),
-                read=grants.read,
-                listed=grants.listed,
-                write=grants.write,
-                masks=grants.masks,
-                read_if_masked=grants.read_if_masked,
-            )
+            self.is_prepared = True
+
+    def _prepare(self) -> None:
+        settings, kernel, caps = self._settings, self._kernel, self._settings.confinement
+        scratch = self.pool.scratch = self.pool.scratch or environment.make_scratch_folder()
+        if managed := managed_environment(settings.access, settings.project_root):
+            self.env[Role.AGENT]["VIRTUAL_ENV"] = managed
+            programs = [*settings.access.programs, f"{managed}/bin/python"]
+            settings = replace(settings, access=replace(settings.access, programs=programs))
+        if not self.confined:
+            return
+        self.grants = grants = host_grants(settings, self.python)
+        copies = {}
+        for number, (path, text) in enumerate(stand_ins(settings, grants).items()):
+            copies[path] = f"{scratch}/{number}.env"
+            Path(copies[path]).write_text(text, "utf-8")
+        paths = [*grants.hidden, *grants.read, *grants.write]
+        self.limits = wire.Limits(
+            abi=kernel.landlock_abi,
+            seccomp=kernel.seccomp,
+            namespaces=kernel.namespaces,
+            supervisor=kernel.supervisor,
+            connections=kernel.connections,
+            network=caps.network,
+            shared_memory=not any(is_under(path, {SHARED_MEMORY}) for path in paths),
+            memory_mb=caps.memory_mb,
+            file_size_mb=caps.file_size_mb,
+            work_dir=os.path.realpath(self.work_dir),
+            read=grants.read,
+            listed=grants.listed,
+            write=grants.write,
+            masks=grants.masks,
+            read_if_masked=grants.read_if_masked,
+            stand_ins=copies,
+        )
+
+    def short_link_to(self, folder: str) -> str:
+        """A link whose path leaves room for a Unix socket's name, however long the folder's own is."""
+        os.symlink(folder, link := f"{self.pool.scratch}/{next(self._link_numbers)}")
+        return link
 
     async def open(self, root: Path, task: Task) -> Box:
         if task.machine:
@@ -109,6 +136,7 @@ class LocalBox(Box):
         self._sandbox = sandbox
         self._root = str(root)
         self._env: dict[Role, dict[str, str]] = {}
+        self._folders: dict[Role, list[str]] = {}
         self._leases: dict[tuple[Role, bool], LauncherHandle] = {}
 
     async def run(self, command: Command) -> Finished:
@@ -162,21 +190,25 @@ class LocalBox(Box):
 
     async def _prepare(self, command: Command) -> Output:
         require_passable(command)
-        if not self._sandbox.is_planned:
-            await self._sandbox.plan()
+        if not self._sandbox.is_prepared:
+            await self._sandbox.prepare()
         limits = self._sandbox.limits
         return Output(command, limits.file_size_mb if limits else None)
 
     def _environment(self, role: Role) -> dict[str, str]:
         if role not in self._env:
             if not self._env:
-                environment.fence_pytest(self._root)
-            env = self._sandbox.env[role] | environment.own_folders(self._root, role)
+                environment.shield_pytest(self._root)
+            own = environment.own_folders(self._root, role)
+            self._folders[role] = list(own.values())
+            env = self._sandbox.env[role] | own | {"TMPDIR": self._sandbox.short_link_to(own["TMPDIR"])}
+            if self._sandbox.has_java:
+                env["JAVA_TOOL_OPTIONS"] = environment.java_options(env)
             if role is not Role.AGENT and self._sandbox.needs_python_shims:
                 folder = f"{os.path.basename(env['HOME'])}/bin"
                 write_python_shims(self.root, folder, self.python)
                 env["PATH"] = f"{self._root}/{folder}:{env['PATH']}"
-            self._env[role] = env | environment.git_fence(self._root)
+            self._env[role] = env | environment.git_ceiling(self._root)
         return self._env[role]
 
     def _spawn(self, command: Command, job: Job, ends: Mapping[int, int]) -> LauncherHandle:
@@ -190,8 +222,8 @@ class LocalBox(Box):
             launcher = self._leases[key] = sandbox.pool.lease(sandbox.limits, flexible=flexible)
             launcher.on_release = lambda: self._leases.pop(key)
         argv, cwd = list(map(str, command.argv)), str(command.cwd or self.workspace)
-        folders = [env["HOME"], env["TMPDIR"]]
-        request = argv, env | dict(command.env), cwd, root, folders, read, tuple(ends)
+        env = environment.combined(env, command.env)
+        request = argv, env, cwd, root, self._folders[command.role], read, tuple(ends)
         launcher.spawn(job, request, list(ends.values()))
         return launcher
 
@@ -224,6 +256,9 @@ class LocalBox(Box):
     async def close(self) -> None:
         for stopped in [launcher.stop() for launcher in self._leases.values()]:
             await stopped
+        for env in self._env.values():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(env["TMPDIR"])
 
     def explain(self, stderr: str) -> str | None:
         grants = self._sandbox.grants

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,12 +17,12 @@ from typing import Any
 from agentgauge.sandbox.launcher import wire
 
 
-def start_helper(module: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+def start_helper(module: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
     """Run a launcher module, with no secret, in a session that the terminal's Ctrl-C misses."""
     # agentgauge's name stays off the command line, so that killing it by name leaves these to clean up.
     code = f"import os, sys; sys.path.append(os.getcwd()); from launcher.{module} import main; main()"
     return subprocess.Popen(
-        [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", code],
+        [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", code, *arguments],
         cwd=Path(__file__).parent,
         env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
         stdin=stdin,
@@ -90,6 +91,8 @@ class Job:
 
 
 class LauncherHandle:
+    """The channel to one launcher."""
+
     def __init__(self, channel: socket.socket, retire: Callable[["LauncherHandle", bool], None]) -> None:
         self._channel = channel
         self._inbox = wire.Inbox(channel)
@@ -146,7 +149,7 @@ class LauncherHandle:
         self._retire(self, reusable)
 
     def close(self, why: str | None = None) -> None:
-        """The launcher then ends its descendants, and exits."""
+        """Closes the channel, upon which the launcher ends its descendants and exits."""
         if self._channel.fileno() < 0:
             return
         self._loop.remove_reader(self._channel)
@@ -160,12 +163,15 @@ class LauncherHandle:
 
 class LauncherPool:
     def __init__(self) -> None:
+        self.scratch = (
+            ""  # a folder of files and links, which goes with the pool even if agentgauge is killed
+        )
         self._warden: tuple[subprocess.Popen[bytes], _Outbox] | None = None
         self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
         self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
 
     def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
-        """It comes back by itself once nothing that it started is alive."""
+        """A launcher, which comes back by itself once nothing that it started is alive."""
         if self._idle[flexible]:
             return self._idle[flexible].popitem()[0]
         first = None
@@ -174,7 +180,7 @@ class LauncherPool:
                 self._warden[1].close()
             ours, theirs = socket.socketpair()
             with theirs:
-                self._warden = start_helper("warden", theirs.fileno()), _Outbox(ours)
+                self._warden = start_helper("warden", self.scratch, stdin=theirs.fileno()), _Outbox(ours)
             first = tuple(limits) if limits else None
         ours, theirs = socket.socketpair()
         self._warden[1].send((first, flexible), [theirs.detach()])
@@ -199,3 +205,5 @@ class LauncherPool:
             (process, outbox), self._warden = self._warden, None
             outbox.close()
             await asyncio.to_thread(process.wait)
+        if self.scratch:
+            shutil.rmtree(self.scratch, ignore_errors=True)

@@ -34,7 +34,8 @@ class KernelSupport:
     landlock_abi: int  # 0 without Landlock
     seccomp: bool = False
     namespaces: bool = False
-    connections: bool = False  # a launcher can make `connect` calls for its processes
+    supervisor: bool = False  # a launcher can answer system calls for its processes
+    connections: bool = False  # `connect` among them
 
     def _offers(self) -> dict[str, bool]:
         abi = self.landlock_abi
@@ -45,7 +46,7 @@ class KernelSupport:
             "privileges": abi > 0,
             "signals": abi >= landlock.ABI_SCOPES,
             "unix_sockets": abi >= landlock.ABI_UNIX or self.seccomp,
-            "metadata": self.namespaces,
+            "metadata": self.namespaces or self.supervisor,
             "private_ipc": self.namespaces,
             "resources": abi > 0,
         }
@@ -68,7 +69,7 @@ def _probed() -> int:
 
 
 def kernel_support() -> KernelSupport:
-    """Two variables can lower it, to try what an older or stricter system would do."""
+    """What this kernel offers. Two variables can lower it, to try an older or stricter system."""
     abi = landlock.abi_version()
     if highest := os.environ.get(ABI_VARIABLE):
         if not highest.isdecimal():
@@ -80,5 +81,6 @@ def kernel_support() -> KernelSupport:
         abi,
         seccomp=bool(_probed() & probe.SECCOMP),
         namespaces=bool(_probed() & probe.NAMESPACES) and os.environ.get(NAMESPACES_VARIABLE) != "0",
+        supervisor=bool(_probed() & probe.SUPERVISOR),
         connections=bool(_probed() & probe.CONNECTIONS),
     )

@@ -15,7 +15,7 @@ from agentgauge.model.settings import Confinement
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, require_passable
 from agentgauge.sandbox.container.engine import Engine
-from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, mount
+from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, making_folders, mount
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
 
 
@@ -158,7 +158,7 @@ class WorkspaceBox(ContainerBox):
         ]
 
     async def open(self) -> None:
-        environment.fence_pytest(str(self.root))
+        environment.shield_pytest(str(self.root))
         await self._main.start(self._arguments())
         # By its full path, since checks put scripts called `python3` before it on PATH.
         if self._image not in (known := self._shared.pythons):
@@ -186,9 +186,11 @@ class WorkspaceBox(ContainerBox):
         root = str(self.root)
         if (own := self._env.get(command.role)) is None:
             own = self._env[command.role] = environment.own_folders(root, command.role)
-        env = {**self._shared.env, **environment.git_fence(root), **own, **command.env}
+        link = f"/tmp/{os.path.basename(own['TMPDIR'])}.link"  # leaves room for a Unix socket's name
+        env = {**self._shared.env, **environment.git_ceiling(root), **own, "TMPDIR": link, **command.env}
+        preparation = making_folders(own["HOME"], own["TMPDIR"], link)
         container = await self._container_for(command)
-        return await container.execute(replace(command, env=env), output, list(own.values()), None)
+        return await container.execute(replace(command, env=env), output, preparation=preparation)
 
     async def _remove_beside(self, roles: Sequence[Role]) -> None:
         for key in [key for key in self._beside if key[0] in roles]:

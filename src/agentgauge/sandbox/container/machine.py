@@ -117,7 +117,7 @@ class MachineBox(ContainerBox):
             env |= machine.solution_env
         argv, cwd = list(map(self._inside, command.argv)), Path(self._inside(str(command.cwd)))
         user = machine.agent_user if command.role is Role.AGENT else machine.check_user
-        return await self._main.execute(replace(command, argv=argv, env=env, cwd=cwd), output, [], user)
+        return await self._main.execute(replace(command, argv=argv, env=env, cwd=cwd), output, user)
 
     async def close(self) -> None:
         if os.geteuid() != 0:  # or the user could not remove what the container's users wrote

@@ -16,9 +16,8 @@ from collections.abc import Mapping, Sequence
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Process
-from agentgauge.sandbox.commands import Output, cannot_start
+from agentgauge.sandbox.commands import LONGEST_LINE, Output, cannot_start
 from agentgauge.sandbox.container.engine import Engine, EngineOutput
-from agentgauge.sandbox.streams import LONGEST_LINE
 
 # Runs on the host, and removes the container when its input closes, which agentgauge's death does too.
 _KEEPER = """\
@@ -51,12 +50,18 @@ def _quote(text: str) -> str:
     return shlex.quote(text).replace("\n", "'\"$nl\"'")
 
 
-def _script(argv: Sequence[str], env: Mapping[str, str], cwd: str, folders: Sequence[str]) -> bytes:
-    """Its first line of output is the process id, or what stood in the way."""
+def making_folders(home: str, temporary: str, link: str) -> str:
+    """The shell line that makes a role's own folders, and a link with a short path to the temporary one."""
+    home, temporary, link = map(_quote, (home, temporary, link))
+    return f"[ -d {link} ] || {{ mkdir -p {home} {temporary}; ln -s {temporary} {link}; }} 2>/dev/null"
+
+
+def _script(argv: Sequence[str], env: Mapping[str, str], cwd: str, preparation: str) -> bytes:
+    """The shell line that starts a command. It first prints the process id, or what stood in the way."""
     exports = [f"export {name}={_quote(value)}" for name, value in env.items() if _NAME.fullmatch(name)]
     odd = [_quote(f"{name}={value}") for name, value in env.items() if not _NAME.fullmatch(name)]
     steps = [
-        f"mkdir -p {' '.join(map(_quote, folders))} 2>/dev/null" if folders else ":",
+        preparation,
         f"cd {_quote(cwd)} || {{ echo cwd; exit; }}",
         f"set -- {' '.join(map(_quote, argv))}",
         *exports,
@@ -76,7 +81,7 @@ class Container:
         self._keeper: asyncio.subprocess.Process | None = None
 
     async def start(self, arguments: Sequence[str]) -> None:
-        """With the options, image and command of `run`. Call `remove` even where this fails."""
+        """Starts it, with the options, image and command of `run`. Call `remove` even where this fails."""
         pipe = subprocess.PIPE
         self._keeper = keeper = await asyncio.create_subprocess_exec(
             *("sh", "-c", _KEEPER, "sh", self._engine.program, self.name, *arguments),
@@ -105,9 +110,9 @@ class Container:
         return bool(re.search(r"(?m)^oom_kill [1-9]", reply.text))
 
     async def execute(
-        self, command: Command, output: Output, folders: Sequence[str], user: str | None
+        self, command: Command, output: Output, user: str | None = None, preparation: str = ":"
     ) -> "ContainerProcess":
-        """The command's environment and working directory are taken as complete."""
+        """Starts a command whose environment and working folder are complete."""
         texts = [*command.argv, *command.env.values()]
         if max(len(text.encode(errors="replace")) for text in texts) > MAX_ARGUMENT_BYTES:
             raise cannot_start(command, errno.E2BIG)
@@ -116,7 +121,7 @@ class Container:
             "exec", *options, self.name, "sh", "-c", _RECEIVER, stdin=subprocess.PIPE, limit=LONGEST_LINE
         )
         process = ContainerProcess(self, client, output, user)
-        process.stdin.write(_script(command.argv, command.env, str(command.cwd), folders))
+        process.stdin.write(_script(command.argv, command.env, str(command.cwd), preparation))
         return process
 
 

@@ -12,8 +12,8 @@ import socket
 from collections.abc import Callable, Sequence
 
 from . import landlock, libc, namespaces, seccomp
-from .connections import Connections
 from .landlock import READ, READ_DIR, WRITE, Rules
+from .supervisor import Supervisor
 from .wire import Limits
 
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")]
@@ -49,7 +49,7 @@ class ProcessConfiner:
         self._limits = limits
         self._handled = landlock.known_rights(limits.abi)
         self._leftovers: namespaces.Leftovers | None = None
-        self._connections: Connections | None = None
+        self._supervisor: Supervisor | None = None
         writable = [*limits.write, *self._enter_namespaces()]
         read = limits.read
         if limits.namespaces and not flexible:
@@ -64,6 +64,8 @@ class ProcessConfiner:
         detailed.allow(writable, WRITE)
         detailed.allow(_DEVICES, _DEVICE_RIGHTS)
         detailed.allow(shared_memory, _HOST_MEMORY_RIGHTS)
+        for rules in (detailed, broad):  # a rule belongs to a file, so it holds wherever that is mounted
+            rules.allow(limits.stand_ins.values(), landlock.READ_FILE)
         if flexible:
             first, self._rules = broad, detailed
             broad.allow(["/"], WRITE)
@@ -84,38 +86,52 @@ class ProcessConfiner:
             self._filter([*shielded, os.getpid()], writable)
 
     def _enter_namespaces(self) -> list[str]:
-        """Gives the folders that have become this launcher's own."""
+        """Enters them where they work, and gives the folders that have become this launcher's own."""
         limits = self._limits
         if not limits.namespaces:
             return []
         size = limits.memory_mb if limits.shared_memory else 0
         namespaces.enter_for_launcher([limits.work_dir, *limits.write], size)
+        namespaces.show_stand_ins(limits.stand_ins)
         if not size:
             return []
         self._leftovers = namespaces.Leftovers()
         return [namespaces.SHARED_MEMORY]
 
+    def _start_supervisor(self, writable: Sequence[str]) -> Supervisor:
+        limits = self._limits
+        return Supervisor(
+            [*writable, "/dev/pts"] if limits.namespaces else writable,
+            {} if limits.namespaces else limits.stand_ins,
+            connections=limits.connections and limits.abi < landlock.ABI_UNIX,
+            abstract=limits.abi >= landlock.ABI_SCOPES,
+        )
+
     def _filter(self, shielded: list[int], writable: Sequence[str]) -> None:
         limits = self._limits
+        if limits.supervisor:
+            self._supervisor = self._start_supervisor(writable)
+            shielded.append(self._supervisor.thread)
         unix: Sequence[int] | None = None
         if limits.abi < landlock.ABI_UNIX:
             unix = seccomp.CONNECTED_TYPES if limits.connections else ()
-            if limits.connections:
-                self._connections = Connections(writable, abstract=limits.abi >= landlock.ABI_SCOPES)
-                shielded.append(self._connections.thread)
         loopback = [socket.AF_INET, socket.AF_INET6] if limits.namespaces else []
         families = None if limits.network else loopback
         seccomp.filter_launcher(
-            shielded, families=families, unix=unix, truncation=limits.abi >= landlock.ABI_TRUNCATE
+            shielded,
+            families=families,
+            unix=unix,
+            truncation=limits.abi >= landlock.ABI_TRUNCATE,
+            supervised=limits.supervisor,
         )
 
     def is_stale(self) -> bool:
-        """The work folder was removed and made again, so rules and mounts hold the wrong one."""
+        """Whether the work folder was removed and made again, so rules and mounts hold the wrong one."""
         return not os.path.samestat(os.fstat(self._work_dir), os.stat(self._limits.work_dir))
 
     def has_leftovers(self) -> bool:
         return bool(
-            (self._leftovers and self._leftovers.exist()) or (self._connections and self._connections.busy)
+            (self._leftovers and self._leftovers.exist()) or (self._supervisor and self._supervisor.busy)
         )
 
     def spawn(self, start: Callable[[], int], root: str, read: Sequence[str]) -> int:
@@ -133,13 +149,11 @@ class ProcessConfiner:
         def confined() -> None:
             try:
                 landlock.restrict_thread(ruleset)
-                if self._limits.seccomp:
-                    connections = self._connections
-                    listener = seccomp.shield_thread(
-                        _thread.get_native_id(), ask_to_connect=bool(connections)
-                    )
-                    if connections:
-                        connections.watch(listener, os.path.realpath(root))
+                if supervisor := self._supervisor:
+                    listener = seccomp.filter_thread(_thread.get_native_id(), supervisor.calls)
+                    supervisor.watch(listener, os.path.realpath(root))
+                elif self._limits.seccomp:
+                    seccomp.filter_thread(_thread.get_native_id())
                 results.append(start())
             except Exception as error:
                 results.append(error)

@@ -9,10 +9,11 @@ _library = ctypes.CDLL(None, use_errno=True)
 
 _SET_DUMPABLE, _DROP_FROM_BOUNDING_SET, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 4, 24, 36, 38
 _CAPABILITIES_VERSION_3 = 0x20080522
+_MOST_HEAPS = -8
 
 
 def call(name: str, *arguments: object) -> int:
-    """Raises `OSError` where the function fails."""
+    """Calls a function of the C library. Raises `OSError` where the function fails."""
     wide = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = getattr(_library, name)(*wide)
     if result < 0:
@@ -22,12 +23,12 @@ def call(name: str, *arguments: object) -> int:
 
 
 def adopt_orphans() -> None:
-    """No descendant can then leave this process's tree, however it detaches."""
+    """Makes this process the parent of its orphaned descendants, so that none can leave its tree."""
     call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def drop_capabilities() -> None:
-    """For good, and for descendants too."""
+    """Drops them for good, and for descendants too."""
     with contextlib.suppress(OSError):  # ends past the last capability, or at once for an ordinary user
         for capability in range(64):
             call("prctl", _DROP_FROM_BOUNDING_SET, capability, 0, 0, 0)
@@ -36,5 +37,14 @@ def drop_capabilities() -> None:
 
 
 def forbid_inspection() -> None:
-    """Of this process's memory, environment and open files."""
+    """Keeps other processes from this one's memory, environment and open files."""
     call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
+
+
+def use_one_heap() -> None:
+    """Keeps glibc from opening files in `malloc` and `free`, as it does for a thread's own heap.
+
+    A thread whose `open` is supervised would hold the interpreter's lock, which the supervisor needs.
+    """
+    if hasattr(_library, "mallopt"):
+        _library.mallopt(_MOST_HEAPS, 1)

@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .libc import call
 
@@ -65,6 +65,12 @@ def mask(paths: Iterable[str]) -> None:
         elif os.path.exists(path):
             _mount(os.devnull, path, flags=_BIND)
             _change(path, 0, add=_NODEV)
+
+
+def show_stand_ins(stand_ins: Mapping[str, str]) -> None:
+    for path, stand_in in stand_ins.items():
+        if os.path.isfile(path):
+            _mount(stand_in, path, flags=_BIND)
 
 
 class Leftovers:

@@ -6,9 +6,9 @@ import signal
 import sys
 
 from . import libc, namespaces, seccomp
-from .connections import copy_descriptor
+from .calls import copy_descriptor
 
-NAMESPACES, SECCOMP, CONNECTIONS = 2, 4, 8  # bits of the exit code, which is 1 after a crash
+NAMESPACES, SECCOMP, SUPERVISOR, CONNECTIONS = 2, 4, 8, 16  # bits of the exit code, which is 1 after a crash
 
 
 def _try_namespaces() -> None:
@@ -19,17 +19,18 @@ def _try_namespaces() -> None:
 
 def _try_seccomp() -> None:
     libc.drop_capabilities()
-    seccomp.shield_thread(0, ask_to_connect=False)
+    seccomp.filter_thread(0)
 
 
-def _try_connections() -> None:
+def _try_supervisor(*, connections: bool = False) -> None:
     libc.drop_capabilities()
     if not (child := os.fork()):
         signal.pause()
     try:
-        seccomp.shield_thread(0, ask_to_connect=True)
-        copy_descriptor(child, 0)
+        seccomp.filter_thread(0, ("connect",))
         os.open(f"/proc/{child}/mem", os.O_RDONLY)
+        if connections:
+            copy_descriptor(child, 0)
     finally:
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
@@ -37,10 +38,11 @@ def _try_connections() -> None:
 
 def main() -> None:
     found = 0
-    trials = {NAMESPACES: _try_namespaces}
+    attempts = {NAMESPACES: _try_namespaces}
     if seccomp.KNOWS_THIS_MACHINE:
-        trials |= {SECCOMP: _try_seccomp, CONNECTIONS: _try_connections}
-    for bit, attempt in trials.items():
+        attempts |= {SECCOMP: _try_seccomp, SUPERVISOR: _try_supervisor}
+        attempts[CONNECTIONS] = lambda: _try_supervisor(connections=True)
+    for bit, attempt in attempts.items():
         if not (child := os.fork()):
             with contextlib.suppress(OSError):
                 attempt()

@@ -14,37 +14,64 @@ from .libc import call
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column below, and audit code
 _NUMBERS = {
     "add_key": (248, 217),
+    "chmod": (90, None),
+    "chown": (92, None),
     "connect": (42, 203),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
     "fcntl": (72, 25),
+    "file_setattr": (469, 469),
+    "fremovexattr": (199, 16),
+    "fsetxattr": (190, 7),
+    "futimesat": (261, None),
     "io_uring_setup": (425, 425),
     "ioctl": (16, 29),
     "keyctl": (250, 219),
     "kill": (62, 129),
+    "lchown": (94, None),
+    "lremovexattr": (198, 15),
+    "lsetxattr": (189, 6),
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
     "pidfd_open": (434, 434),
     "pidfd_send_signal": (424, 424),
+    "prctl": (157, 167),
     "prlimit64": (302, 261),
+    "removexattr": (197, 14),
+    "removexattrat": (466, 466),
     "request_key": (249, 218),
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
     "seccomp": (317, 277),
+    "setxattr": (188, 5),
+    "setxattrat": (463, 463),
     "socket": (41, 198),
     "socketpair": (53, 199),
     "tgkill": (234, 131),
     "tkill": (200, 130),
     "truncate": (76, 45),
+    "utime": (132, None),
+    "utimensat": (280, 88),
+    "utimes": (235, None),
 }
 _COLUMN, _ARCHITECTURE = _MACHINES.get(os.uname().machine, (0, 0))
 KNOWS_THIS_MACHINE = bool(_ARCHITECTURE) and struct.calcsize("P") == 8
+NAMES = {numbers[_COLUMN]: name for name, numbers in _NUMBERS.items()}
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _ERROR, _ASK_LISTENER = 0x7FFF0000, 0x00050000, 0x7FC00000
 _X32_CALLS = 0x40000000
 _SET_FILTER, _WITH_LISTENER, _NO_INTERRUPTS = 1, 8, 32
 _F_SETSIG, _TIOCSTI, _TIOCLINUX = 10, 0x5412, 0x541C
-_AF_NETLINK = 16
+_AF_NETLINK, _SET_DUMPABLE, _O_PATH = 16, 4, 0o10000000
+FILE_FLAG_SIZES = {0x40086602: 4, 0x401C5820: 28}  # what FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR read
+# These set a file's generation (in two spellings), fs-verity and encryption, and need it open only to read.
+_OTHER_FILE_SETTINGS = (0x40087602, 0x40086604, 0x40806685, 0x800C6613)
+_SET_LISTENER_FLAGS, _WAKE_ON_THE_SAME_PROCESSOR = 0x40082104, 1
 _SIGNAL_A_THREAD = "kill tkill rt_sigqueueinfo pidfd_open"  # these need only its own id
 _SOME_THREAD = 0x5A5A5A5A
 # A datagram reaches any socket file without `connect`.
@@ -93,9 +120,14 @@ def _install(code: bytes, flags: int = 0) -> int:
 
 
 def filter_launcher(
-    shielded: Sequence[int], *, families: Sequence[int] | None, unix: Sequence[int] | None, truncation: bool
+    shielded: Sequence[int],
+    *,
+    families: Sequence[int] | None,
+    unix: Sequence[int] | None,
+    truncation: bool,
+    supervised: bool,
 ) -> None:
-    """For all that a launcher starts. `shielded` holds process ids, and group ids negated.
+    """Filters the calls of all that a launcher starts. `shielded` holds process ids, and group ids negated.
 
     `families` are the socket families allowed beside local ones, and `unix` the types of Unix socket.
     """
@@ -111,12 +143,18 @@ def filter_launcher(
         (f"{_SIGNAL_A_THREAD} tgkill rt_tgsigqueueinfo", _when(0, [*shielded, -1], _refuse())),
         ("prlimit64", _when(0, [0], _when(2, [0], _refuse(), among=False), among=False)),
         ("fcntl", _when(1, [_F_SETSIG], _refuse())),
-        ("ioctl", _when(1, [_TIOCSTI, _TIOCLINUX], _refuse())),
+        ("ioctl", _when(1, [_TIOCSTI, _TIOCLINUX, *_OTHER_FILE_SETTINGS], _refuse())),
         # Programs take these for missing, and do without.
         ("pidfd_send_signal io_uring_setup add_key keyctl request_key", _refuse(errno.ENOSYS)),
         ("socket", sockets),
         ("socketpair", pairs),
     ]
+    if supervised:
+        rules += [
+            ("setxattrat removexattrat file_setattr", _refuse(errno.ENOSYS)),  # each has an older form
+            # The supervisor could not read the arguments of a process that is not dumpable.
+            ("prctl", _when(0, [_SET_DUMPABLE], [_op(_RETURN, _ERROR | 0)])),
+        ]
     if not truncation:
         mask = os.O_ACCMODE | os.O_TRUNC
         rules += [
@@ -129,21 +167,34 @@ def filter_launcher(
 
 
 @cache
-def _thread_filter(ask_to_connect: bool) -> bytes:
+def _thread_filter(supervised: tuple[str, ...]) -> bytes:
     """Compiling it is a fair part of the cost of a small process, so it is kept short."""
-    numbers = [_NUMBERS[name][_COLUMN] or 0 for name in _SIGNAL_A_THREAD.split()]
+    ask, allow = [_op(_RETURN, _ASK_LISTENER)], [_op(_RETURN, _ALLOW)]
+    not_reading_a_file = os.O_ACCMODE | os.O_DIRECTORY | _O_PATH
+    conditions = {
+        "ioctl": _when(1, list(FILE_FLAG_SIZES), ask),
+        "open": _when(1, [0], ask, mask=not_reading_a_file),
+        "openat": _when(2, [0], ask, mask=not_reading_a_file),
+    }
+    groups = [([name for name in supervised if name not in conditions], ask)]
+    groups += [([name], conditions[name] + allow) for name in supervised if name in conditions]
+    groups += [(_SIGNAL_A_THREAD.split(), _when(0, [_SOME_THREAD], _refuse()))]
     code = [_op(_LOAD, 0)]
-    if ask_to_connect:
-        code += [_op(_IF_EQUAL, _NUMBERS["connect"][_COLUMN] or 0, 0, 1), _op(_RETURN, _ASK_LISTENER)]
-    code += _among(numbers, [_op(_LOAD, 16), *_among([_SOME_THREAD], _refuse())])
-    return b"".join([*code, _op(_RETURN, _ALLOW)])
+    for names, body in groups:
+        if numbers := [number for name in names if (number := _NUMBERS[name][_COLUMN]) is not None]:
+            code += _among(numbers, body)
+    return b"".join(code + allow)
 
 
-def shield_thread(thread: int, *, ask_to_connect: bool) -> int:
-    """Keep its own child from signalling it. Gives the listener that must answer each `connect`, if asked."""
-    code = _thread_filter(ask_to_connect).replace(struct.pack("I", _SOME_THREAD), struct.pack("I", thread))
-    if not ask_to_connect:
+def filter_thread(thread: int, supervised: tuple[str, ...] = ()) -> int:
+    """Keeps the thread's child from signalling it. Gives the listener that must answer `supervised` calls."""
+    code = _thread_filter(supervised).replace(struct.pack("I", _SOME_THREAD), struct.pack("I", thread))
+    if not supervised:
         return _install(code)
-    with contextlib.suppress(OSError):  # since Linux 5.19
-        return _install(code, _WITH_LISTENER | _NO_INTERRUPTS)
-    return _install(code, _WITH_LISTENER)
+    try:
+        listener = _install(code, _WITH_LISTENER | _NO_INTERRUPTS)
+    except OSError:  # before Linux 5.19
+        return _install(code, _WITH_LISTENER)
+    with contextlib.suppress(OSError):  # since Linux 6.6
+        call("ioctl", listener, _SET_LISTENER_FLAGS, _WAKE_ON_THE_SAME_PROCESSOR)
+    return listener

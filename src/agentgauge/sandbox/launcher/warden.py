@@ -6,6 +6,7 @@ import resource
 import select
 import signal
 import socket
+import sys
 from typing import NoReturn
 
 from . import descendants, libc, namespaces, wire
@@ -84,3 +85,8 @@ def main() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES)), hard))
     _Warden().serve()
+    # Removed here, so that it goes even when agentgauge is killed. It holds only files and links.
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(sys.argv[1]):
+            os.unlink(entry)
+        os.rmdir(sys.argv[1])

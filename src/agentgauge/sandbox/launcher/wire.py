@@ -28,7 +28,8 @@ class Limits(NamedTuple):
     abi: int
     seccomp: bool
     namespaces: bool
-    connections: bool  # the launcher can make `connect` calls for its processes
+    supervisor: bool  # the launcher can answer system calls for its processes
+    connections: bool  # `connect` among them
     network: bool
     shared_memory: bool  # not where the project itself lies there
     memory_mb: int
@@ -39,6 +40,7 @@ class Limits(NamedTuple):
     write: list[str]
     masks: list[str]
     read_if_masked: list[str]
+    stand_ins: dict[str, str]  # for a hidden file, the one that is read in its place
 
 
 def pack(message: Message) -> bytes:

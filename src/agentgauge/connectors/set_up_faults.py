@@ -1,0 +1,140 @@
+"""Recognises a program that failed only for how its config starts it, and words the fix.
+
+Each finding needs evidence beside the error: what the program missed exists, but not where it looked.
+"""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentgauge.model.process import Command, Finished
+from agentgauge.model.redaction import is_secret
+from agentgauge.sandbox.env_files import read_settings
+
+_SEARCHED_CHARACTERS = 4000
+_LONGEST_COMPLAINT = 500
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|[cm]?[jt]s|rb|jar)")
+_NO_MODULE = re.compile(r"No module named '?(\w+)")
+_NO_FILE = re.compile(r"no such file|ENOENT|cannot find|can't open", re.IGNORECASE)
+_RELATIVE_PATH = re.compile(r"(?<![\w/.-])(?:\./)?((?:[\w-][\w.-]*/)*[\w-][\w.-]*\.\w+)(?![\w/])")
+_MISSING = re.compile(
+    r"KeyError|missing|not (?:set|found|defined|configured|provided)|\bunset\b|unbound|undefined|required"
+    r"|must be|\bset(?:ting)?\b|\bempty\b|did not find|\bno \w+|未设置|未配置|未找到|缺少|请设置",
+    re.IGNORECASE,
+)
+_GIVING_UP = re.compile(r"\b(?:error|please)\b|错误|请", re.IGNORECASE)
+_NO_CREDENTIALS = re.compile(r"api[ _-]?key|authenticat|unauthorized|credentials", re.IGNORECASE)
+_UV_CANNOT_SYNC = re.compile(
+    r"(?s)error: .*(?:\.venv|uv\.lock|egg-info).*(?:Permission denied|Read-only file)"
+)
+_START_IN_THE_PROJECT = 'add cwd: "{project_root}" to its params'
+
+
+@dataclass(frozen=True, slots=True)
+class FirstRound:
+    """How a program's first round was started, and how it ended."""
+
+    project_root: Path
+    command: Command
+    prompt: str
+    finished: Finished
+
+    @property
+    def errors(self) -> str:
+        return self.finished.stderr[-_SEARCHED_CHARACTERS:]
+
+    def is_only_in_the_project(self, path: str) -> bool:
+        return (self.project_root / path).is_file() and not Path(self.command.cwd or "", path).exists()
+
+
+def set_up_fault(first: FirstRound) -> str | None:
+    """What to change in the config, where that is why the agent could not work."""
+    if not first.finished.exit_code:
+        return _missing_variable(first)
+    return (
+        _missing_script(first) or _missing_module(first) or _missing_file(first) or _missing_variable(first)
+    )
+
+
+def _missing_script(first: FirstRound) -> str | None:
+    program, *arguments = first.command.argv
+    if os.path.basename(program) == "uv" and _UV_CANNOT_SYNC.search(first.errors):
+        return "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
+    words = (
+        text for text in arguments if not text.startswith("-") and text not in ("run", "python", "python3")
+    )
+    script = next(words, "")
+    path = script.removeprefix(f"{first.project_root}/")
+    if not _SCRIPT.fullmatch(path) or os.path.basename(path) not in first.finished.stderr:
+        return None
+    if path != script and not os.path.exists(script):
+        return f"the agent's script {script} does not exist"
+    if path == script and first.is_only_in_the_project(path):
+        return f"the agent starts in its sandbox, so write its script as {{project_root}}/{path}"
+    return None
+
+
+def _missing_module(first: FirstRound) -> str | None:
+    last_line = first.errors.strip().rpartition("\n")[2]
+    if not (found := _NO_MODULE.search(last_line)) or "." in last_line[found.end() :].partition("'")[0]:
+        return None
+    module, root, program = found[1], first.project_root, first.command.argv[0]
+
+    def holds_it(folder: Path) -> bool:
+        return (folder / module).is_dir() or (folder / f"{module}.py").is_file()
+
+    for packages in root.glob("*/lib/python*/site-packages"):
+        environment = packages.parents[2]
+        installed = holds_it(packages) or any(packages.glob(f"{glob.escape(module)}-*.dist-info"))
+        if installed and not program.startswith(f"{environment}/") and os.path.basename(program) != "uv":
+            python = f"{environment.name}/bin/python"
+            return f"the module {module} is installed in {environment.name}, so start the agent with {python}"
+    if holds_it(root / "src"):
+        return f'the package {module} is not installed, so add env: {{PYTHONPATH: "{{project_root}}/src"}}'
+    return None
+
+
+def _missing_file(first: FirstRound) -> str | None:
+    cwd = first.command.cwd or Path()
+    for line in filter(_NO_FILE.search, first.errors.splitlines()):
+        for path in _RELATIVE_PATH.findall(line.replace(f"{cwd}/", "")):
+            # In a workspace, a file such as README.md or src/main.py is more likely to be the task's.
+            may_be_the_tasks = cwd.name == "workspace" and (
+                "/" not in path or (cwd / path.split("/")[0]).exists()
+            )
+            if first.is_only_in_the_project(path) and not may_be_the_tasks and path not in first.prompt:
+                return f"the agent looks for {path} in the folder where it starts, so {_START_IN_THE_PROJECT}"
+    return None
+
+
+def _missing_variable(first: FirstRound) -> str | None:
+    finished, passed = first.finished, first.command.env
+    if finished.exit_code:
+        said = f"{finished.stdout[-_LONGEST_COMPLAINT:]}\n{first.errors}"
+    else:
+        said = finished.stdout.strip() or finished.stderr
+        if len(said) > _LONGEST_COMPLAINT or not _GIVING_UP.search(said):
+            return None
+    # pydantic gives a field's name a line of its own.
+    lines = re.sub(r"\n\s+(?=Field required)", " ", said).splitlines()
+    complaints = " ".join(line for line in lines if _MISSING.search(line) and "warn" not in line.lower())
+    in_file = read_settings(str(first.project_root / ".env")) or {}
+    withheld = {
+        name: value for name, value in (in_file | dict(os.environ)).items() if value and name not in passed
+    }
+    words = set(re.findall(r"\w+", complaints.upper())) - set(re.findall(r"\w+", first.prompt.upper()))
+    names = [
+        name
+        for name, value in withheld.items()
+        if name in words and "_" in name and (is_secret(name, value) or f"KeyError: '{name}'" in complaints)
+    ]
+    has_no_key = not any(is_secret(name, value) for name, value in passed.items())
+    last_line = first.errors.strip().rpartition("\n")[2]
+    if not names and finished.exit_code and has_no_key and _NO_CREDENTIALS.search(last_line):
+        names = [name for name in in_file if name in withheld and is_secret(name, withheld[name])]
+    if not names:
+        return None
+    entries = ", ".join(f'{name}: "${{{name}}}"' for name in names)
+    return f"the agent gets only the variables that its config names, so add env: {{{entries}}} to its params"

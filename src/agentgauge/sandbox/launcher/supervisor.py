@@ -1,0 +1,137 @@
+"""A thread of the launcher that answers the system calls which Landlock cannot judge.
+
+It makes each call itself, on copies of the arguments. Letting the caller proceed after a look would not do:
+it could change them meanwhile.
+"""
+
+import _thread
+import errno
+import os
+import select
+import socket
+import struct
+from collections.abc import Mapping, Sequence
+
+from . import libc, seccomp
+from .calls import AT_CWD, Call, copy_descriptor
+from .metadata import SIGNATURES, change_metadata
+
+_LONGEST_ADDRESS = 128
+_UNIX = struct.pack("H", socket.AF_UNIX)
+
+
+class Supervisor:
+    def __init__(
+        self, folders: Sequence[str], stand_ins: Mapping[str, str], *, connections: bool, abstract: bool
+    ) -> None:
+        """`folders` are open to every trial, and `stand_ins` give the file to open in place of another.
+
+        With `connections`, a trial reaches only its own Unix sockets, and `abstract` ones if said so.
+        """
+        self._folders, self._stand_ins, self._abstract = folders, stand_ins, abstract
+        self._writable: dict[int, tuple[str, ...]] = {}  # by listener
+        self._connecting: dict[int, Call] = {}  # by socket
+        self._poll = select.epoll()
+        self.calls: tuple[str, ...] = tuple(SIGNATURES)
+        if connections:
+            self.calls += ("connect",)
+        if stand_ins:
+            self.calls += ("open", "openat")
+            libc.use_one_heap()
+        self.busy = False
+        self.thread = 0
+        started = _thread.allocate_lock()
+        started.acquire()
+        _thread.start_new_thread(self._serve, (started,))
+        started.acquire()
+
+    def watch(self, listener: int, root: str) -> None:
+        self._writable[listener] = tuple(f"{folder}/" for folder in (root, *self._folders))
+        self._poll.register(listener, select.EPOLLIN)
+
+    def _serve(self, started: _thread.LockType) -> None:
+        self.thread = _thread.get_native_id()
+        started.release()
+        while True:
+            ((descriptor, events),) = self._poll.poll(maxevents=1)
+            if descriptor in self._connecting:
+                self._finish_connecting(descriptor)
+            elif events & select.EPOLLIN:
+                self._receive(descriptor)
+            else:  # every process under that filter has ended
+                for waiting in [key for key, call in self._connecting.items() if call.listener == descriptor]:
+                    self._finish_connecting(waiting)
+                del self._writable[descriptor]
+                self._poll.unregister(descriptor)
+                os.close(descriptor)
+
+    def _receive(self, listener: int) -> None:
+        try:
+            call = Call(listener, self._writable[listener])
+        except OSError:  # the caller has gone
+            return
+        name = seccomp.NAMES[call.number]
+        try:
+            if name == "connect":
+                self._connect(call)
+            elif name in SIGNATURES:
+                change_metadata(call)
+            else:
+                self._open(call, has_start=name == "openat")
+        except OSError as error:
+            call.answer(error=error.errno or errno.EFAULT)
+        finally:
+            call.close()
+
+    def _open(self, call: Call, *, has_start: bool) -> None:
+        """Any file without a stand-in is left to Landlock."""
+        start, path, flags = (call.integer(0), 1, 2) if has_start else (AT_CWD, 0, 1)
+        try:
+            name = call.string(path)
+            may_have_one = b".env" in os.path.basename(name).lower()
+            stand_in = self._stand_ins.get(os.readlink(call.pin(name, start))) if may_have_one else None
+        except OSError:
+            stand_in = None
+        if stand_in:
+            call.answer_with_file(call.keep(os.open(stand_in, os.O_RDONLY)), call.integer(flags))
+        else:
+            call.proceed()
+
+    def _checked_address(self, call: Call) -> bytes:
+        address = call.memory(1, min(call.arguments[2] & 0xFFFFFFFF, _LONGEST_ADDRESS))
+        if not address.startswith(_UNIX):
+            return address
+        if not (name := address[len(_UNIX) :].partition(b"\0")[0]):
+            if self._abstract:
+                return address
+            raise PermissionError(errno.EACCES, "")
+        pinned = call.pin(name)
+        call.require_writable(os.readlink(pinned))
+        return _UNIX + pinned.encode()
+
+    def _connect(self, call: Call) -> None:
+        descriptor = call.keep(copy_descriptor(call.thread, call.integer(0)))
+        address = self._checked_address(call)
+        blocking = os.get_blocking(descriptor)
+        # A local server accepts soon; a distant one must not hold up the trial's other calls.
+        deferred = blocking and not address.startswith(_UNIX)
+        os.set_blocking(descriptor, blocking and not deferred)
+        self.busy = True
+        try:
+            libc.call("connect", descriptor, address, len(address))
+        except OSError as error:
+            if not (deferred and error.errno in (errno.EINPROGRESS, errno.EALREADY)):
+                raise
+            self._connecting[kept := os.dup(descriptor)] = call
+            self._poll.register(kept, select.EPOLLOUT)
+            return
+        finally:
+            self.busy = False
+            os.set_blocking(descriptor, blocking)
+        call.answer()
+
+    def _finish_connecting(self, descriptor: int) -> None:
+        self._poll.unregister(descriptor)
+        with socket.socket(fileno=descriptor) as connected:
+            error = connected.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            self._connecting.pop(descriptor).answer(error=error)
