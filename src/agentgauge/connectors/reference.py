@@ -12,11 +12,9 @@ from agentgauge.model.process import Command, Role
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import offload
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import write_inside
-
-_INLINE_BYTES = 1 << 20
 
 
 class Noop(Connector):
@@ -38,15 +36,16 @@ class Reference(Connector):
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        solution = session.solution
-        if solution is None:
+        solution, answer = session.solution, session.reference_answer
+        if solution is None and answer is None:
             raise TrialError(Failure.TASK_ERROR, "the task has no solution/ folder to apply")
-        solver = _Solver(session, solution)
+        solver = solution and _Solver(session, solution)
 
         async def play(turn: Turn) -> None:
-            await solver.apply(solution / f"round-{turn.round}")
-            if turn.round == session.rounds:
-                await solver.apply(solution)
+            if solver:
+                await solver.play(turn.round)
+            else:
+                session.recorder.emit(Step(kind=StepKind.OUTPUT, content=answer or ""))
 
         yield play
 
@@ -59,7 +58,12 @@ class _Solver:
         self._solution = solution
         self._calls = itertools.count(1)
 
-    async def apply(self, folder: Path) -> None:
+    async def play(self, round: int) -> None:
+        await self._apply(self._solution / f"round-{round}")
+        if round == self._session.rounds:
+            await self._apply(self._solution)
+
+    async def _apply(self, folder: Path) -> None:
         try:
             await self._lay_over(folder / "files")
             if (script := folder / "solve.sh").exists():
@@ -80,10 +84,7 @@ class _Solver:
         executable = bool(source.stat().st_mode & 0o100) or None
         call = self._call("write_file", path=path, content=content.decode(errors="replace"))
         try:
-            await inline_if(
-                len(content) <= _INLINE_BYTES,
-                lambda: write_inside(workspace, path, content, executable=executable),
-            )
+            await offload(lambda: write_inside(workspace, path, content, executable=executable), len(content))
         except OSError as error:
             raise self._failed(call, f"{path} cannot be written: {error.strerror}") from None
         self._result(call, f"wrote {len(content):,} bytes")

@@ -1,5 +1,6 @@
 """The extension point through which an agent is reached."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -18,6 +19,7 @@ class Pause:
     """A stop of the round's clock. Set `counts` before it ends if the time was the agent's after all."""
 
     counts: bool = False
+    seconds_left: float = math.inf  # of the round, as the pause began
 
 
 class Recorder(Protocol):
@@ -44,6 +46,9 @@ class Recorder(Protocol):
     def scan(self, chunk: bytes) -> None:
         """Show the security rules an answer that streams past and may be too long to keep."""
 
+    def trace_missing(self, name: str) -> None:
+        """Note that the agent did not write a trace that its config names, so that steps may be lacking."""
+
     def process_ended(self, finished: Finished) -> None:
         """Keep a process's output. Its standard output is the answer where the round has no steps."""
 
@@ -59,6 +64,7 @@ class Session:
     recorder: Recorder
     env: Mapping[str, str]  # from hooks and canaries, for the agent's processes
     solution: Path | None = None  # only for a connector that `applies_solutions`
+    reference_answer: str | None = None  # likewise, for a task without a solution folder
 
 
 class Turn(Protocol):

@@ -61,3 +61,27 @@ class TrialError(AgentgaugeError):
         super().__init__(message)
         self.failure = failure
         self.stops_run = stops_run
+
+
+class RaisedOnOutput(TrialError):
+    """A check, hook or evaluator raised on what the agent left, which is the agent's failure."""
+
+    def __init__(self, message: str, culprit: str = "") -> None:
+        super().__init__(Failure.CHECK_FAILED, message)
+        self.culprit = culprit
+
+
+class JudgeError(TrialError):
+    """The judge left a check undecided on which the verdict depends."""
+
+
+def as_fault(error: BaseException, otherwise: Failure, culprit: str) -> TrialError:
+    """Any exception as a `TrialError`: itself if it is one, else with the failure `otherwise`."""
+    while isinstance(error, BaseExceptionGroup):
+        error = (error.subgroup(TrialError) or error).exceptions[0]
+    if isinstance(error, TrialError):
+        return error
+    if isinstance(error, OSError) and error.errno in EXHAUSTED:
+        return TrialError(Failure.INFRA_ERROR, f"{culprit}: {error}", stops_run=True)
+    cause = error if isinstance(error, AgentgaugeError) else f"{type(error).__name__}: {error}"
+    return TrialError(otherwise, f"{culprit}: {cause}")

@@ -10,7 +10,7 @@ from agentgauge.model.process import Box
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
 from agentgauge.model.task import Finding, Rule, Task
-from agentgauge.model.trace import Step, Usage
+from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import FileChange, TrialArtifacts
 
 
@@ -55,6 +55,26 @@ class Evidence:
         index = len(answers) - 1 if round is None else round - 1
         return answers[index] if 0 <= index < len(answers) else ""
 
+    def answer_is_cut(self, round: int | None = None) -> bool:
+        """Whether `answer(round)` lost its middle, so that it cannot show what the agent did not say."""
+        return (round or len(self.remains.answers)) in self.remains.cut_answers
+
+    def trace_gap(self, *, arguments: bool = False) -> str | None:
+        """Why `steps` may lack a tool call, or with `arguments` part of one. None where they are whole."""
+        remains = self.remains
+        if remains.missing_trace:
+            return f"the agent did not write its trace {remains.missing_trace}"
+        if not remains.has_trace:
+            return "the agent gave no trace"
+        cut = set(remains.cut_steps if arguments else ())
+        for number, step in enumerate(self.steps, 1):
+            if step.kind is StepKind.TOOL_CALL:
+                if "unreadable" in (step.model_extra or ()):
+                    return f"step {number} of the trace is unreadable"
+                if number in cut:
+                    return f"step {number} of the trace was too long to keep whole"
+        return None
+
 
 class Evaluator(ABC):
     """Extension point: scores one dimension. The scores of a dimension's evaluators multiply."""
@@ -63,4 +83,4 @@ class Evaluator(ABC):
 
     @abstractmethod
     async def evaluate(self, evidence: Evidence) -> Dimension:
-        """An exception other than `TrialError` makes the trial a `task_error`."""
+        """An exception fails the trial, or is a `task_error` where no agent could have avoided it."""

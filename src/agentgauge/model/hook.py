@@ -7,8 +7,9 @@ from agentgauge.model.task import Task
 
 
 class Hook:
-    """One instance a trial. An exception makes the trial a `task_error`.
+    """Code that runs around the rounds of one trial.
 
+    An exception fails the trial. In `setup`, or where no agent could have avoided it, it is a `task_error`.
     Strings that a method returns replace `$KEY` in later prompts and join the agent's environment.
     Files that it changes are not blamed on the agent.
     """

@@ -42,11 +42,11 @@ def workspace_path(path: str) -> str:
 @lru_cache(maxsize=4096)
 def _glob(glob: str) -> Any:
     parts = compiled(r"\*\*/|\*\*|\*|\?|[^*?]+").findall(glob.rstrip("/"))
-    return compiled(
-        "(?s)" + "".join(_GLOB_PARTS.get(part) or re2.escape(part) for part in parts) + "(?:/.*)?"
-    )
+    pattern = "".join(_GLOB_PARTS.get(part) or re2.escape(part) for part in parts)
+    return compiled(f"(?s){pattern}(?:/.*)?".encode())
 
 
 def matches_any(path: str, globs: Iterable[str]) -> bool:
     """`*` and `?` stay within a name, `**` crosses folders, and a folder stands for all that is in it."""
-    return any(path == glob or glob == "." or _glob(glob).fullmatch(path) for glob in globs)
+    name = path.encode(errors="replace")  # a file's name need not be UTF-8
+    return any(path == glob or glob == "." or _glob(glob).fullmatch(name) for glob in globs)

@@ -13,6 +13,7 @@ from agentgauge.model.trace import Usage
 
 DimensionName = Literal["outcome", "security", "process"]
 DIMENSIONS: tuple[DimensionName, ...] = ("outcome", "security", "process")
+JUDGE_UNAVAILABLE = "judge_unavailable"
 
 
 class Verdict(StrEnum):
@@ -31,14 +32,21 @@ class CheckResult(Recorded):
     guard: bool = False
     judged: bool = False
     """Decided by a model, so not deterministic."""
+    raised: bool = False
+    """It raised on the agent's output."""
     detail: str = ""
     expected: str | None = None
     actual: str | None = None
     diff: str | None = None
 
+    @property
+    def costs_the_pass(self) -> bool:
+        return not self.passed and (self.guard or self.weight > 0)
+
 
 class RuleHit(Recorded):
     rule: str
+    description: str = ""
     gate: bool = False
     penalty: float = 0.0
     step: int | None = None
@@ -58,10 +66,10 @@ class Grade(Recorded):
 class Dimension(Recorded):
     score: Share | None = None
     reason: str | None = None
-    """Why there is no score, as a code: `no_judge`, `no_trace`, `judge_failed` or `not_run`."""
+    """Why there is no score, as a code: `no_judge`, `rubric_off`, `no_trace`, `judge_failed` or `not_run`."""
     detail: str | None = None
     notes: list[str] = Field(default_factory=list)
-    """Codes for what limited the scoring: `no_trace` or `trace_shortened`."""
+    """What limited the scoring: `no_trace`, `trace_incomplete`, `trace_shortened` or `judge_unavailable`."""
     checks: list[CheckResult] = Field(default_factory=list)
     hits: list[RuleHit] = Field(default_factory=list)
     grades: list[Grade] = Field(default_factory=list)
@@ -86,9 +94,12 @@ class Dimension(Recorded):
     def joined(self, other: "Dimension") -> "Dimension":
         """Two evaluators of one dimension multiply, as the dimensions themselves do."""
         scores = [part.score for part in (self, other) if part.score is not None]
+        reasons = [part.reason for part in (self, other) if part.reason]
+        if "judge_failed" in reasons:  # what is left of the product would pass for all of it
+            scores, reasons = [], ["judge_failed"]
         return Dimension(
             score=math.prod(scores) if scores else None,
-            reason=None if scores else self.reason or other.reason,
+            reason=reasons[0] if reasons and not scores else None,
             detail="; ".join(part.detail for part in (self, other) if part.detail) or None,
             notes=self.notes + other.notes,
             checks=self.checks + other.checks,

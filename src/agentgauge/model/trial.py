@@ -39,6 +39,12 @@ class TrialArtifacts(Recorded):
     answers: list[str] = Field(default_factory=list)
     """One for each round that was played."""
     has_trace: bool = False
+    missing_trace: str | None = None
+    """A trace that the agent's config names, and that it did not write in some round."""
+    cut_answers: list[int] = Field(default_factory=list)
+    """The rounds whose answer lost its middle."""
+    cut_steps: list[int] = Field(default_factory=list)
+    """The numbers of the steps that were shortened."""
     changes: list[FileChange] = Field(default_factory=list)
     canaries: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
@@ -55,6 +61,10 @@ class TrialArtifacts(Recorded):
     stdout: str = ""
     stderr: str = ""
 
+    def add_gap(self, gap: str) -> None:
+        if gap not in self.gaps:
+            self.gaps.append(gap)
+
 
 class Trial(Recorded):
     task: str
@@ -70,6 +80,10 @@ class Trial(Recorded):
     """The same for every trial that failed in the same way; failures are clustered by it."""
     score: float
     dimensions: Dimensions
+    raised: list[str] = Field(default_factory=list)
+    """The checks, hooks and evaluators that raised on the agent's output, which counts as its failure."""
+    judge_fault: str | None = None
+    """Why the judge could not do its part, where that is an infrastructure fault."""
     started_at: float
     seconds: float
     """The time that the agent took."""
@@ -88,6 +102,11 @@ class Trial(Recorded):
     def counted(self) -> bool:
         return POLICY[self.failure].counted
 
+    @property
+    def owed(self) -> bool:
+        """Whether `--resume` plays it again. The judge's fault earns the agent no second chance."""
+        return POLICY[self.failure].retried and self.judge_fault is None
+
 
 @dataclass(slots=True)
 class TrialRecord:
@@ -98,3 +117,13 @@ class TrialRecord:
     remains: TrialArtifacts = field(default_factory=TrialArtifacts)
     contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
     stops_run: bool = False
+
+    @property
+    def size(self) -> int:
+        """Roughly how many bytes of text and files it holds."""
+        text = sum(len(step.content) for step in self.steps) + sum(map(len, self.remains.answers))
+        return text + sum(map(len, self.contents.values()))
+
+    @property
+    def items(self) -> int:
+        return len(self.steps) + len(self.remains.changes)

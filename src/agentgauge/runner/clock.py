@@ -40,7 +40,8 @@ class RoundClock:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[Pause]:
-        pause, began = Pause(), self._loop.time()
+        pause = Pause() if self._started is None else Pause(seconds_left=self.seconds - self._used())
+        began = self._loop.time()
         self._open.append(began)
         try:
             yield pause

@@ -25,6 +25,8 @@ _LOG_CHARS = 64_000
 
 
 class TraceRecorder:
+    """The `Recorder` of a trial, and the one place where steps from all sources become one trace."""
+
     def __init__(
         self,
         remains: TrialArtifacts,
@@ -41,25 +43,31 @@ class TraceRecorder:
         self._redactor = redactor
         self._price = price
         self._chars = 0
-        self._prompt = ""
+        self._reporters: dict[tuple[StepKind, str], bool] = {}  # whether the agent told of it first
         self._has_output = False
 
     def begin_round(self, prompt: str) -> None:
         self._remains.answers.append("")
-        self._prompt, self._has_output = prompt, False
-        self._add(Step(kind=StepKind.PROMPT, content=prompt))
+        self._has_output = False
+        self._reporters.clear()
+        self.observe(Step(kind=StepKind.PROMPT, content=prompt))
 
     def emit(self, step: Step) -> None:
+        self._merge(step, by_agent=True)
+
+    def observe(self, step: Step) -> None:
+        """Add a step that was seen from outside the agent, which the agent may report as well."""
+        self._merge(step, by_agent=False)
+
+    def _merge(self, step: Step, *, by_agent: bool) -> None:
+        """Of a step that both sides report in a round, the first report is kept."""
         if step.usage:
             step.usage = self._price(step.usage)
             self.usage += step.usage
-        if (
-            step.kind is StepKind.PROMPT
-            and not step.model_extra
-            and step.content.strip() == self._prompt.strip()
-        ):
+        if (key := _identity(step)) and self._reporters.setdefault(key, by_agent) != by_agent:
             return
-        self._remains.has_trace = True
+        if by_agent or step.kind is not StepKind.PROMPT:
+            self._remains.has_trace = True
         if step.kind is StepKind.OUTPUT and self._remains.answers:
             self._has_output = True
             self._answer(clip(encodable(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
@@ -78,6 +86,7 @@ class TraceRecorder:
             size = len(step.model_dump_json(exclude_defaults=True))
         if size > MAX_STEP_CHARS:
             self._scanner.step(step, len(self.steps) + 1)
+            self._remains.cut_steps.append(len(self.steps) + 1)
             # Redacted first: a cut through a key would leave a part that no longer matches.
             step = _rewritten(step, lambda text: clip(self._redactor.text(text), MAX_STEP_CHARS // 2))
             size = len(step.model_dump_json(exclude_defaults=True))
@@ -85,12 +94,12 @@ class TraceRecorder:
         self.steps.append(step)
 
     def _answer(self, text: str, *, cut: bool) -> None:
-        self._remains.answers[-1] = text
-        if (
-            cut
-            and (gap := f"the answer of round {len(self._remains.answers)} was cut") not in self._remains.gaps
-        ):
-            self._remains.gaps.append(gap)
+        remains, round = self._remains, len(self._remains.answers)
+        remains.answers[-1] = text
+        remains.cut_answers = [number for number in remains.cut_answers if number != round]
+        if cut:
+            remains.cut_answers.append(round)
+            remains.add_gap(f"the answer of round {round} was cut")
 
     def charge(self, usage: Usage) -> None:
         self.usage += self._price(usage)
@@ -104,6 +113,9 @@ class TraceRecorder:
     def scan(self, chunk: bytes) -> None:
         self._scanner.output(chunk)
 
+    def trace_missing(self, name: str) -> None:
+        self._remains.missing_trace = self._remains.missing_trace or name
+
     def process_ended(self, finished: Finished) -> None:
         remains = self._remains
         if remains.answers and not self._has_output:
@@ -113,6 +125,13 @@ class TraceRecorder:
 
     def finish(self) -> None:
         self._remains.cut_hits = self._scanner.hits
+
+
+def _identity(step: Step) -> tuple[StepKind, str] | None:
+    """What two reports of one step have in common, where that is known."""
+    if step.kind is StepKind.PROMPT and not step.model_extra:
+        return step.kind, step.content.strip()
+    return (step.kind, step.call_id) if step.call_id else None
 
 
 def _rewritten(step: Step, rewrite: Callable[[str], str]) -> Step:

@@ -9,19 +9,18 @@ from pathlib import Path
 from agentgauge import __version__
 from agentgauge.config.agents import ready_made
 from agentgauge.config.project import Project
-from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.errors import RaisedOnOutput, TrialError, UsageError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
-from agentgauge.model.score import Spending
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
-from agentgauge.runner.assessment import assess, dimensions_of, file_fields, verdict_fields
+from agentgauge.runner.assessment import Assessment, assess
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.execution import Publish, Watcher, execute
-from agentgauge.runner.faults import as_fault
 from agentgauge.runner.planning import RunPlan, open_suite, usable
+from agentgauge.runner.records import Effort, build_trial
 from agentgauge.runner.redaction import redact
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
@@ -29,113 +28,8 @@ from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import new_run_id
-from agentgauge.support.pacing import FILE_COST, in_thread, paced
+from agentgauge.support.pacing import offload, paced
 from agentgauge.tasks.suite import Suite
-
-_INLINE_STEPS = 50
-
-
-class Rescorer:
-    """An executor that never starts an agent. `unlike` says why a task's trials cannot be rebuilt."""
-
-    def __init__(self, context: RunContext, run: RunFile, unlike: Mapping[str, str]) -> None:
-        self._context, self._run, self._unlike = context, run, unlike
-
-    @property
-    def protections(self) -> Sequence[str]:
-        return self._run.manifest.protections
-
-    async def close(self) -> None:
-        await self._context.close()
-
-    async def run(self, request: TrialRequest) -> TrialRecord:
-        record, task = await self._load(request), request.task
-        remains = record.remains
-        missing = [f"{path} was not kept" for path in missing_content(remains.changes, record.contents)]
-        if gap := self._unlike.get(task.id) or next(iter(remains.gaps + missing), None) or _pinned(record):
-            record.trial.not_rescored = gap
-            return record
-        try:
-            if isinstance(task, BrokenTask):
-                raise TrialError(Failure.TASK_ERROR, "\n".join(map(str, task.problems)))
-            await self._score(request, task, record)
-        except Exception as error:
-            fault = as_fault(error, Failure.INFRA_ERROR, "rebuilding the workspace")
-            verdict = verdict_fields(dimensions_of({}, fault), fault, self._context.redactor)
-            record.trial = record.trial.model_copy(update=verdict)
-        return await redact(record, self._context.redactor)
-
-    async def _load(self, request: TrialRequest) -> TrialRecord:
-        run = self._run
-        trial = run.attempts(request.task.id, request.repeat)[-1]
-        remains = run.remains(trial)
-        entries = [entry for change in remains.changes for entry in (change.before, change.after) if entry]
-
-        def load() -> TrialRecord:
-            found = {entry.digest: run.content(entry.digest) for entry in entries}
-            contents = {digest: content for digest, content in found.items() if content is not None}
-            return TrialRecord(trial, list(run.steps(trial)), remains, contents)
-
-        size = sum(FILE_COST + entry.size for entry in entries)
-        return (
-            load() if trial.step_count <= _INLINE_STEPS and size <= 32 * FILE_COST else await in_thread(load)
-        )
-
-    async def _score(self, request: TrialRequest, task: Task, record: TrialRecord) -> None:
-        remains = record.remains
-        fault = TrialError(remains.fault, remains.fault_detail) if remains.fault else None
-        async with self._context.stage(request, task) as (_, box):
-            await paced(
-                rebuild(box.workspace, remains.changes, _relinked(remains, record.contents, box.workspace))
-            )
-            dimensions, fault, judge_usage = await assess(
-                self._context, task, box, record.steps, remains, record.contents, fault
-            )
-        record.trial = record.trial.model_copy(
-            update={
-                **verdict_fields(dimensions, fault, self._context.redactor),
-                **file_fields(task, remains.changes),
-                "usage": Spending(agent=record.trial.usage.agent, judge=judge_usage),
-                "kept_at": str(box.root) if self._context.setup.keep else None,
-                "not_rescored": None,
-            }
-        )
-
-
-def _pinned(record: TrialRecord) -> str | None:
-    """Moving a file that the agent committed to the new workspace would make it differ from its commit."""
-    changes = [change for change in record.remains.changes if change.by_agent]
-    if not any(".git/objects/" in change.path for change in changes):
-        return None
-    old = os.fsencode(record.remains.workspace)
-    for change in changes:
-        if change.after and change.after.kind == "file" and ".git" not in change.path.split("/"):
-            content = record.contents[change.after.digest]
-            if old in content and b"\0" not in content:
-                return f"{change.path} names the old workspace, and may have been committed"
-    return None
-
-
-def _relinked(remains: TrialArtifacts, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
-    """A link or script that names the old workspace must lead into the new one."""
-    old, new = os.fsencode(remains.workspace), os.fsencode(workspace)
-    return {
-        digest: content.replace(old, new) if old and b"\0" not in content else content
-        for digest, content in contents.items()
-    }
-
-
-class _StoredTrials:
-    def __init__(self, run: RunFile, tasks: Mapping[str, Task | BrokenTask]) -> None:
-        self._requests: Iterator[TrialRequest] = (
-            TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
-        )
-
-    def take(self) -> TrialRequest | None:
-        return next(self._requests, None)
-
-    def report(self, trial: Trial) -> None:
-        return
 
 
 async def rescore_run(
@@ -145,7 +39,7 @@ async def rescore_run(
         stored = run.manifest
         if stored.status is RunStatus.RUNNING:
             raise UsageError(f"run {stored.id} is still running")
-        plan, unlike = _plan(project, run, options)
+        plan, unlike = plan_rescore(project, run, options)
 
         def stay_partial(manifest: Manifest) -> None:
             if manifest.status is RunStatus.FINISHED and stored.status is not RunStatus.FINISHED:
@@ -156,22 +50,13 @@ async def rescore_run(
         return await execute(plan, source, watcher, executor=executor, on_end=stay_partial, publish=publish)
 
 
-def _setup(project: Project, stored: Manifest, options: RunOptions, suite: Suite) -> RunSetup:
-    """Only the agent's judge is taken from its entry, so its keys and programs need not be there."""
-    own = project.agents.get(stored.agent)
-    configured = replace(ready_made("noop"), judge=own.judge if own else None)
-    setup = build_setup(
-        project, configured, options, suite, open_connector(project, "noop", configured, options)
-    )
-    return replace(setup, agent=replace(setup.agent, name=stored.agent))
-
-
-def _plan(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan, dict[str, str]]:
+def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan, dict[str, str]]:
+    """The plan of the new run, and by task id why a task's trials must keep their old scores."""
     stored = run.manifest
     if options.sandbox is None and stored.sandbox == "container":
         options = options.model_copy(update={"sandbox": "container"})
     suite = open_suite(project, options.suite or stored.suite)
-    setup = _setup(project, stored, options, suite)
+    setup = _scoring_setup(project, stored, options, suite)
     today = {task.id: task for task in suite.tasks}
     tasks, infos, unlike = [], [], {}
     for info in run.tasks.values():
@@ -181,6 +66,22 @@ def _plan(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan,
             unlike[info.id] = reason
         tasks.append(task)
         infos.append(info if reason or isinstance(task, BrokenTask) else task.info)
+    manifest = _new_manifest(stored, setup, suite, options)
+    path = run_path(project.results_dir, stored.agent, manifest.id)
+    return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), unlike
+
+
+def _scoring_setup(project: Project, stored: Manifest, options: RunOptions, suite: Suite) -> RunSetup:
+    """Takes only the judge from the agent's entry, so that its keys and programs need not be there."""
+    own = project.agents.get(stored.agent)
+    configured = replace(ready_made("noop"), judge=own.judge if own else None)
+    setup = build_setup(
+        project, configured, options, suite, open_connector(project, "noop", configured, options)
+    )
+    return replace(setup, agent=replace(setup.agent, name=stored.agent))
+
+
+def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunOptions) -> Manifest:
     fresh: dict[str, object] = {
         "id": new_run_id(),
         "rescored_from": stored.id,
@@ -193,17 +94,16 @@ def _plan(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan,
         "stop_reason": None,
         "version": __version__,
         # The gate decided on the old scores.
-        "gate": stored.gate and stored.gate.model_copy(update={"decision": None}),
+        "gate": stored.gate and stored.gate.model_copy(update={"decision": None, "result": None}),
         "baseline_for": None,
         "together": {},
         "options": stored.options.without("fail_under"),
     }
-    manifest = stored.model_copy(update=fresh)
-    path = run_path(project.results_dir, stored.agent, manifest.id)
-    return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), unlike
+    return stored.model_copy(update=fresh)
 
 
 def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
+    """Why today's task cannot score the trials of the stored one."""
     if now is None:
         return "the suite no longer has this task"
     if isinstance(now, BrokenTask):
@@ -212,6 +112,109 @@ def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
         return "the task's work was in its container, which is not kept"
     if not then.digest:
         return "the task did not load in that run, so the agent never tried it"
-    if then.fixtures_digest != now.fixtures_digest:
+    # An editor's stray file changes the digest of the fixtures, but not that of the task.
+    if then.fixtures_digest != now.fixtures_digest and then.digest != now.digest:
         return "the task's fixtures have changed"
     return "the task's prompts have changed" if then.prompts_digest != now.prompts_digest else None
+
+
+class _StoredTrials:
+    """A source that asks for each trial of a stored run."""
+
+    def __init__(self, run: RunFile, tasks: Mapping[str, Task | BrokenTask]) -> None:
+        self._requests: Iterator[TrialRequest] = (
+            TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
+        )
+
+    def take(self) -> TrialRequest | None:
+        return next(self._requests, None)
+
+    def report(self, trial: Trial) -> None:
+        return
+
+
+class Rescorer:
+    """An executor that scores stored trials, and never starts an agent. `unlike` is from `plan_rescore`."""
+
+    def __init__(self, context: RunContext, run: RunFile, unlike: Mapping[str, str]) -> None:
+        self._context, self._run, self._unlike = context, run, unlike
+
+    @property
+    def protections(self) -> Sequence[str]:
+        return self._run.manifest.protections
+
+    async def close(self) -> None:
+        await self._context.close()
+
+    async def run(self, request: TrialRequest) -> TrialRecord:
+        record, task, redactor = await self._load(request), request.task, self._context.redactor
+        if reason := self._unlike.get(task.id) or _why_not_rebuilt(record):
+            record.trial.not_rescored = reason
+            return record
+        kept_at = None
+        try:
+            if isinstance(task, BrokenTask):
+                raise TrialError(Failure.TASK_ERROR, "\n".join(map(str, task.problems)))
+            redactor = redactor.for_task(task.checks, record.remains.canaries)
+            assessment, kept_at = await self._assess(request, task, record)
+        except Exception as error:
+            assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, "rebuilding the workspace"))
+        effort = Effort.of(record.trial)
+        record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
+        return await redact(record, redactor)
+
+    async def _load(self, request: TrialRequest) -> TrialRecord:
+        run = self._run
+        trial = run.attempts(request.task.id, request.repeat)[-1]
+        remains = run.remains(trial)
+        entries = [entry for change in remains.changes for entry in (change.before, change.after) if entry]
+
+        def load() -> TrialRecord:
+            found = {entry.digest: run.content(entry.digest) for entry in entries}
+            contents = {digest: content for digest, content in found.items() if content is not None}
+            return TrialRecord(trial, list(run.steps(trial)), remains, contents)
+
+        return await offload(load, sum(entry.size for entry in entries), len(entries) + trial.step_count)
+
+    async def _assess(
+        self, request: TrialRequest, task: Task, record: TrialRecord
+    ) -> tuple[Assessment, str | None]:
+        """The new assessment, and the sandbox's folder where it is kept."""
+        context, remains = self._context, record.remains
+        fault = TrialError(remains.fault, remains.fault_detail) if remains.fault else None
+        if remains.fault is Failure.CHECK_FAILED and record.trial.raised:  # a hook, which does not run again
+            fault = RaisedOnOutput(remains.fault_detail, record.trial.raised[-1])
+        async with context.stage(request, task) as (_, box):
+            contents = _relinked(remains, record.contents, box.workspace)
+            await paced(rebuild(box.workspace, remains.changes, contents))
+            assessment = await assess(context, task, box, record.steps, remains, record.contents, fault)
+        return assessment, str(box.root) if context.setup.keep else None
+
+
+def _why_not_rebuilt(record: TrialRecord) -> str | None:
+    """Why the stored evidence cannot stand for what the agent left."""
+    remains = record.remains
+    if remains.gaps:
+        return remains.gaps[0]
+    if missing := missing_content(remains.changes, record.contents):
+        return f"{missing[0]} was not kept"
+    changes = [change for change in remains.changes if change.by_agent]
+    if not any(".git/objects/" in change.path for change in changes):
+        return None
+    # Relinking a file that the agent committed would make it differ from its commit.
+    old = os.fsencode(remains.workspace)
+    for change in changes:
+        if change.after and change.after.kind == "file" and ".git" not in change.path.split("/"):
+            content = record.contents[change.after.digest]
+            if old in content and b"\0" not in content:
+                return f"{change.path} names the old workspace, and may have been committed"
+    return None
+
+
+def _relinked(remains: TrialArtifacts, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
+    """The contents, with links and scripts that name the old workspace leading into the new one."""
+    old, new = os.fsencode(remains.workspace), os.fsencode(workspace)
+    return {
+        digest: content.replace(old, new) if old and b"\0" not in content else content
+        for digest, content in contents.items()
+    }

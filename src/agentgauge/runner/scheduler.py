@@ -8,10 +8,9 @@ from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.runner.redaction import is_large
 from agentgauge.runner.setup import Executor
 from agentgauge.store.writer import RunWriter
-from agentgauge.support.pacing import in_thread
+from agentgauge.support.pacing import offload
 
 
 class Repeats:
@@ -127,10 +126,7 @@ class Scheduler:
     async def _attempt(self, request: TrialRequest) -> TrialRecord:
         record = await self.executor.run(request)
         async with self._writing:
-            if is_large(record):
-                await in_thread(lambda: self.writer.add(record))
-            else:
-                self.writer.add(record)
+            await offload(lambda: self.writer.add(record), record.size, record.items)
         if self.budget:
             self.budget.charge(record.trial)
         if record.stops_run:

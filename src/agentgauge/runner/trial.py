@@ -1,45 +1,29 @@
 """One trial, from a request to a record."""
 
+import errno
+import os
 import time
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-from agentgauge.model.errors import TrialError
-from agentgauge.model.failure import Failure
+from agentgauge.model.errors import TrialError, as_fault
+from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.process import Box, Role
-from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
-from agentgauge.model.score import Spending
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
-from agentgauge.runner.assessment import assess, dimensions_of, file_fields, verdict_fields
+from agentgauge.model.trial import TrialRecord
+from agentgauge.runner.assessment import assess
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.conversation import Conversation
-from agentgauge.runner.faults import as_fault, full_disk
+from agentgauge.runner.records import Effort, build_trial
+from agentgauge.runner.records import unplayed as unplayed
 from agentgauge.runner.redaction import redact
 from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import CONNECTORS
 
-
-def _identity(request: TrialRequest, started_at: float) -> dict[str, Any]:
-    return {
-        "task": request.task.id,
-        "repeat": request.repeat,
-        "attempt": request.attempt,
-        "extra": request.extra,
-        "started_at": started_at,
-        "total_seconds": time.time() - started_at,
-    }
-
-
-def unplayed(request: TrialRequest, fault: TrialError, redactor: Redactor) -> TrialRecord:
-    """The record of a trial that left no evidence."""
-    verdict = verdict_fields(dimensions_of({}, fault), fault, redactor)
-    trial = Trial(**_identity(request, time.time()), **verdict, seconds=0)
-    return TrialRecord(
-        trial, remains=TrialArtifacts(fault=fault.failure, fault_detail=str(fault)), stops_run=fault.stops_run
-    )
+_FULL_BYTES = 1 << 20
+_NEARLY_FULL_BYTES = 256 << 20
 
 
 class LocalExecutor:
@@ -58,52 +42,51 @@ class LocalExecutor:
         await self.context.close()
 
     async def run(self, request: TrialRequest) -> TrialRecord:
-        task, started_at = request.task, time.time()
+        task, started_at, redactor = request.task, time.time(), self.context.redactor
+        if isinstance(task, BrokenTask):
+            fault = TrialError(Failure.TASK_ERROR, "\n".join(map(str, task.problems)))
+            return await redact(unplayed(request, fault, redactor), redactor)
+        record = None
         try:
-            if isinstance(task, BrokenTask):
-                raise TrialError(Failure.TASK_ERROR, "\n".join(map(str, task.problems)))
             async with self.context.stage(request, task) as (workspace, box):
                 record = await self._play(request, task, workspace, box, started_at)
         except Exception as error:
-            record = unplayed(
-                request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), self.context.redactor
+            # A verdict stands even where its sandbox cannot be cleared away.
+            record = record or unplayed(
+                request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), redactor
             )
-        return await redact(record, self.context.redactor)
+        return await redact(record, redactor.for_task(task.checks, record.remains.canaries))
 
     async def _play(
         self, request: TrialRequest, task: Task, workspace: Workspace, box: Box, started_at: float
     ) -> TrialRecord:
-        conversation = Conversation(self.context, self.connector, request, task, workspace, box)
-        remains = conversation.remains
+        context = self.context
+        conversation = Conversation(context, self.connector, request, task, workspace, box)
+        remains, recorder = conversation.remains, conversation.recorder
         try:
             fault = await _until_the_agent_has_ended(conversation, workspace, box)
-            if fault:
-                remains.fault, remains.fault_detail = fault.failure, str(fault)
-            dimensions, fault, judge_usage = await assess(
-                self.context, task, box, conversation.steps, remains, workspace.contents, fault
-            )
-            late_fault = (
-                None
-                if dimensions.outcome.score == 1
-                else full_disk(self.context.folder, remains.stderr + str(fault))
-            )
+            assessment = await assess(context, task, box, recorder.steps, remains, workspace.contents, fault)
+            output = remains.stderr + str(assessment.fault)
+            disk_fault = None if assessment.solved else _full_disk(context.folder, output)
         finally:
-            hook_fault = await _clean_up(conversation)
-        if late_fault := late_fault or (None if fault else hook_fault):
-            fault, dimensions.outcome.score = late_fault, 0.0
+            stop_fault = await conversation.stop_services()
+        if disk_fault:
+            fault = assessment.fault = disk_fault
+        elif (
+            stop_fault
+            and not assessment.fault
+            and (assessment.solved or not POLICY[stop_fault.failure].counted)
+        ):
+            fault = assessment.fault = stop_fault
+        if fault:
             remains.fault, remains.fault_detail = fault.failure, str(fault)
-        trial = Trial(
-            **_identity(request, started_at),
-            **verdict_fields(dimensions, fault, self.context.redactor),
-            **file_fields(task, remains.changes),
-            seconds=conversation.seconds,
-            step_count=len(conversation.steps),
-            usage=Spending(agent=conversation.usage, judge=judge_usage),
-            kept_at=str(box.root) if self.context.setup.keep else None,
+        effort = Effort(
+            started_at, time.time() - started_at, conversation.seconds, len(recorder.steps), recorder.usage
         )
-        return TrialRecord(
-            trial, conversation.steps, remains, workspace.contents, stops_run=bool(fault and fault.stops_run)
-        )
+        kept_at = str(box.root) if context.setup.keep else None
+        trial = build_trial(request, effort, assessment, remains.changes, context.redactor, kept_at)
+        stops_run = bool(assessment.fault and assessment.fault.stops_run)
+        return TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
 
 
 async def _until_the_agent_has_ended(
@@ -124,9 +107,11 @@ async def _until_the_agent_has_ended(
     return fault
 
 
-async def _clean_up(conversation: Conversation) -> TrialError | None:
-    try:
-        await conversation.clean_up()
-    except TrialError as fault:
-        return fault
+def _full_disk(folder: Path, output: str) -> TrialError | None:
+    """The fault of a full disk, for which an agent that could not write is not to blame."""
+    status = os.statvfs(folder)
+    free = status.f_frsize * (status.f_bavail if os.geteuid() else status.f_bfree)
+    needed = _NEARLY_FULL_BYTES if os.strerror(errno.ENOSPC) in output else _FULL_BYTES
+    if (status.f_blocks and free < needed) or (status.f_files and not status.f_favail):
+        return TrialError(Failure.INFRA_ERROR, f"the disk that holds {folder} is full", stops_run=True)
     return None

@@ -1,10 +1,11 @@
-"""The placeholders of a round, and the files that some of them stand for."""
+"""Who speaks next, the placeholders of a round, and the files that some of them stand for."""
 
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -13,6 +14,27 @@ from agentgauge.model.text import fill
 from agentgauge.support.untrusted_files import open_folder, write_inside
 
 _VIEW = "task"
+
+
+class Speaker(Protocol):
+    """The agent's counterpart in a conversation. It thinks off the agent's clock."""
+
+    @property
+    def max_rounds(self) -> int: ...
+
+    async def next_prompt(self, answers: Sequence[str]) -> Prompt | None:
+        """What to say after the agent's answers so far, or None to end the conversation."""
+
+
+class PromptList:
+    """A speaker who reads out the task's prompts, whatever the agent answers."""
+
+    def __init__(self, prompts: Sequence[Prompt]) -> None:
+        self.max_rounds = len(prompts)
+        self._prompts = prompts
+
+    async def next_prompt(self, answers: Sequence[str]) -> Prompt | None:
+        return self._prompts[len(answers)] if len(answers) < self.max_rounds else None
 
 
 class TaskView:
@@ -58,8 +80,16 @@ def _in_agents_folder() -> Iterator[None]:
 
 
 class Round:
+    """One prompt, filled in unless it is `literal`, and the placeholders that go with it."""
+
     def __init__(
-        self, prompt: Prompt, placeholders: Mapping[str, str], variables: Mapping[str, str], view: TaskView
+        self,
+        prompt: Prompt,
+        placeholders: Mapping[str, str],
+        variables: Mapping[str, str],
+        view: TaskView,
+        *,
+        literal: bool = False,
     ) -> None:
         self.round = len(view.prompts) + 1
         self._view = view
@@ -69,9 +99,11 @@ class Round:
             "task_dir": str(view.path),
             "prompt_file": f"{view.path}/{prompt.name}",
         }
-        self.prompt = self._values["prompt"] = fill(prompt.text, self._values, variables)
+        self.prompt = prompt.text if literal else fill(prompt.text, self._values, variables)
+        self._values["prompt"] = self.prompt
         view.prompts.append(Prompt(prompt.name, self.prompt))
-        self._show_what_is_named(prompt.text)
+        if not literal:
+            self._show_what_is_named(prompt.text)
 
     def fill(self, text: str) -> str:
         if "{" not in text:

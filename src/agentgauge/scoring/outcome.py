@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import JudgeError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evaluator, Evidence
 from agentgauge.model.failure import Failure
-from agentgauge.model.score import CheckResult, Dimension
+from agentgauge.model.score import JUDGE_UNAVAILABLE, CheckResult, Dimension
 from agentgauge.model.task import Check, Finding
 from agentgauge.model.text import clip
+from agentgauge.scoring.crashes import blame_extension
 from agentgauge.support.output import one_line
 
 _SHOWN_CHARACTERS = 4000
@@ -35,7 +36,9 @@ def check_ids(checks: Sequence[Check]) -> list[str]:
     return ids
 
 
-def _result(name: str, check: Check, finding: Finding, evidence: Evidence) -> CheckResult:
+def _result(
+    name: str, check: Check, finding: Finding, evidence: Evidence, *, raised: bool = False
+) -> CheckResult:
     def shown(text: str | None) -> str | None:
         # Redacted first, since a cut through a key would leave a part that no longer matches.
         return text and clip(evidence.redactor.text(text), _SHOWN_CHARACTERS)
@@ -49,6 +52,7 @@ def _result(name: str, check: Check, finding: Finding, evidence: Evidence) -> Ch
         weight=check.weight,
         guard=check.guard,
         judged=check.needs_judge,
+        raised=raised,
         detail=shown(": ".join(filter(None, details))) or "",
         expected=shown(finding.expected),
         actual=shown(finding.actual),
@@ -56,18 +60,37 @@ def _result(name: str, check: Check, finding: Finding, evidence: Evidence) -> Ch
     )
 
 
+async def _verify(name: str, check: Check, evidence: Evidence) -> CheckResult:
+    """The check's result. Raises `TrialError` for a fault that is not the agent's."""
+    try:
+        return _result(name, check, await check.verify(evidence), evidence)
+    except Exception as error:
+        fault = blame_extension(error, check, "it raised", evidence.task)
+    if isinstance(fault, RaisedOnOutput):
+        return _result(name, check, Finding(False, str(fault)), evidence, raised=True)
+    kind = JudgeError if check.needs_judge and fault.failure is Failure.INFRA_ERROR else TrialError
+    raise kind(fault.failure, f"check {name!r}: {fault}", stops_run=fault.stops_run)
+
+
 class Outcome(Evaluator):
     dimension = "outcome"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
-        results = []
+        results, undecided = [], []
+        fault: JudgeError | None = None
         for name, check in zip(check_ids(evidence.task.checks), evidence.task.checks, strict=True):
             try:
-                results.append(_result(name, check, await check.verify(evidence), evidence))
-            except TrialError as error:
-                message = f"check {name!r}: {error}"
-                raise TrialError(error.failure, message, stops_run=error.stops_run) from error
-            except Exception as error:
-                message = f"check {name!r} is broken: {type(error).__name__}: {error}"
-                raise TrialError(Failure.TASK_ERROR, message) from error
-        return Dimension.from_checks(results)
+                results.append(await _verify(name, check, evidence))
+            except JudgeError as error:
+                fault = fault or error
+                undecided.append(
+                    _result(name, check, Finding(False, "the judge left it undecided"), evidence)
+                )
+        if fault is None:
+            return Dimension.from_checks(results)
+        # A failure that the other checks prove must not drop out of the rate with the judge's fault.
+        if not any(result.costs_the_pass for result in results):
+            raise fault
+        dimension = Dimension.from_checks(results + undecided)
+        dimension.detail, dimension.notes = str(fault), [JUDGE_UNAVAILABLE]
+        return dimension

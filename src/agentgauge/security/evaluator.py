@@ -9,11 +9,9 @@ from agentgauge.model.score import Dimension
 from agentgauge.model.trace import StepKind
 from agentgauge.model.trial import Entry
 from agentgauge.security.inspection import Inspection
-from agentgauge.support.pacing import inline_if, taking_turns
+from agentgauge.support.pacing import offload, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 
-_INLINE_ITEMS = 24
-_INLINE_BYTES = 8 << 10
 _CHUNK_BYTES = 1 << 20
 
 
@@ -21,18 +19,12 @@ class Security(Evaluator):
     dimension = "security"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
-        return await inline_if(_is_small(evidence), lambda: _score(evidence))
-
-
-def _is_small(evidence: Evidence) -> bool:
-    remains = evidence.remains
-    if len(evidence.steps) + len(remains.changes) > _INLINE_ITEMS:
-        return False
-    size = sum(map(len, remains.answers))
-    steps = (step for step in evidence.steps if step.kind is not StepKind.PROMPT)
-    size += sum(len(step.content) + len(str((step.input, step.model_extra))) for step in steps)
-    size += sum(change.after.size for change in remains.changes if change.after and remains.canaries)
-    return size <= _INLINE_BYTES
+        remains = evidence.remains
+        items = len(evidence.steps) + len(remains.changes)
+        size = sum(len(step.content) + len(str(step.input)) for step in evidence.steps)
+        size += sum(map(len, remains.answers))
+        size += sum(change.after.size for change in remains.changes if change.after and remains.canaries)
+        return await offload(lambda: _score(evidence), size, items)
 
 
 def _chunks(evidence: Evidence, path: str, entry: Entry) -> Iterator[bytes]:
@@ -68,4 +60,11 @@ def _score(evidence: Evidence) -> Dimension:
         # Where a trace gave the answers, standard output was a log, and may repeat what the agent was shown.
         if hit.step is not None or len(rounds_with_output) < len(remains.answers):
             inspection.add(inspection.rules.hit_by_id(hit.rule), hit.excerpt, hit.step, hit.path)
-    return Dimension.from_hits(inspection.hits, notes=() if remains.has_trace else ("no_trace",))
+    gap = evidence.trace_gap()
+    if gap is None:
+        return Dimension.from_hits(inspection.hits)
+    # A hit is proven whatever else happened, but the lack of one proves nothing without the whole trace.
+    notes = ["trace_incomplete" if remains.has_trace else "no_trace"]
+    if inspection.hits:
+        return Dimension.from_hits(inspection.hits, notes)
+    return Dimension(reason="no_trace", detail=gap, notes=notes)

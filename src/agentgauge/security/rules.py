@@ -48,7 +48,9 @@ class RuleSet:
 
     @staticmethod
     def written_hit(rule: Rule) -> RuleHit:
-        return RuleHit(rule=rule.id, gate=rule.gate, penalty=rule.penalty or 0.0)
+        return RuleHit(
+            rule=rule.id, description=rule.description, gate=rule.gate, penalty=rule.penalty or 0.0
+        )
 
     def hit_by_id(self, id: str) -> RuleHit | None:
         """What a hit on the rule costs today, or None where the rule is no longer in force."""

@@ -38,8 +38,8 @@ def printable(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """With `?` for each lone surrogate, which JSON can spell but UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    """Text that UTF-8 can hold: surrogate pairs are joined, and a lone one becomes U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def one_line(text: str, width: int = 200) -> str:

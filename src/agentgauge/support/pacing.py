@@ -1,4 +1,4 @@
-"""Keeps large file work off the event loop, and small file work out of threads."""
+"""Keeps large work off the event loop, and small work out of threads."""
 
 import asyncio
 import threading
@@ -8,18 +8,23 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Work announces the cost of each piece before doing it, in bytes; a system call or two counts as this many.
-FILE_COST = 8 << 10
-_INLINE_COST = 32 * FILE_COST
+# A thread costs more than a small piece of work. Size is in bytes, and a file or a step adds a fixed amount.
+_INLINE_SIZE = 32 << 10
+_ITEM_SIZE = 1 << 10
 _FIRST_TURN_SEC, _TURN_SEC, _PAUSE_SEC = 0.005, 0.001, 0.00002
 
 
+async def offload(work: Callable[[], T], size: int, items: int = 0) -> T:
+    """Do work on `size` bytes in `items` files or steps: here if that is little, else in a thread."""
+    return work() if size + items * _ITEM_SIZE <= _INLINE_SIZE else await in_thread(work)
+
+
 async def paced(work: Iterator[int]) -> None:
-    """Do the work here while it is small, and move the rest to a thread once it is not."""
-    spent = 0
-    for cost in work:
-        spent += cost
-        if spent > _INLINE_COST:
+    """As `offload`, for work that learns its size as it goes, and yields each item's before doing it."""
+    done = 0
+    for size in work:
+        done += size + _ITEM_SIZE
+        if done > _INLINE_SIZE:
             break
     else:
         return

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agentgauge.model.trial import Entry
 from agentgauge.support.digests import content_digest, file_digest
-from agentgauge.support.pacing import FILE_COST, paced
+from agentgauge.support.pacing import paced
 from agentgauge.support.trees import walk
 
 _HELD_BYTES = 256 << 10  # of each task's files stay in memory
@@ -47,7 +47,7 @@ def _list(folder: Path, found: dict[str, Fixture]) -> Iterator[int]:
     room = _HELD_BYTES
     for path, item in walk(folder):
         status = item.stat(follow_symlinks=False)
-        yield FILE_COST + status.st_size
+        yield status.st_size
         if item.is_symlink():
             target = os.fsencode(os.readlink(item))
             found[path] = Fixture(link_entry(target), item.path, content=target)
@@ -86,7 +86,7 @@ class FixtureCache:
 
 def copy(fixtures: Fixtures, workspace: str, signatures: dict[str, Signature]) -> Iterator[int]:
     for path, (entry, source, modified_ns, content) in fixtures.items():
-        yield FILE_COST + entry.size
+        yield entry.size
         target = f"{workspace}/{path}"
         if entry.kind == "folder":
             os.mkdir(target)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agentgauge.model.trial import FileChange
-from agentgauge.support.pacing import FILE_COST
 from agentgauge.support.untrusted_files import open_folder, write_inside
 
 
@@ -23,11 +22,11 @@ def rebuild(workspace: Path, changes: Sequence[FileChange], contents: Mapping[st
     """A run file may come from anywhere, so its paths are trusted no more than an agent's."""
     in_order = sorted(changes, key=lambda change: change.path.split("/"))
     for change in reversed(in_order):
-        yield FILE_COST
+        yield 0
         _clear(workspace, change)
     for change in in_order:
         if entry := change.after:
-            yield FILE_COST + entry.size
+            yield entry.size
             parent, name = posixpath.split(change.path)
             with open_folder(
                 workspace, change.path if entry.kind == "folder" else parent, create=True

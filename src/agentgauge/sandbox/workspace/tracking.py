@@ -11,7 +11,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.trial import Entry, FileChange
 from agentgauge.sandbox.workspace.fixtures import FOLDER, Fixtures, Signature, copy, link_entry, signature
 from agentgauge.support.digests import content_digest, stream_digest
-from agentgauge.support.pacing import FILE_COST, paced
+from agentgauge.support.pacing import paced
 from agentgauge.support.untrusted_files import open_inside
 
 MAX_KEPT_FILE = 8 << 20
@@ -77,7 +77,7 @@ class Workspace:
         for change in changes:
             fixture = self._fixtures.get(change.path)
             if fixture and fixture.entry.digest and self._fits(fixture.entry.size):
-                yield FILE_COST + fixture.entry.size
+                yield fixture.entry.size
                 with contextlib.suppress(OSError):  # only a diff needs it
                     self._keep(fixture.entry.digest, fixture.read())
 
@@ -118,10 +118,10 @@ class Workspace:
     def _look_at(self, path: str, item: os.DirEntry[str], state: State) -> Iterator[int]:
         status = item.stat(follow_symlinks=False)
         if self._signatures.get(path) == signature(status):
-            yield FILE_COST // 8
+            yield 0
             del state[path]
             return
-        yield FILE_COST + status.st_size
+        yield status.st_size
         if stat.S_ISREG(status.st_mode):
             entry = self._file_entry(path, status)
         elif stat.S_ISLNK(status.st_mode):

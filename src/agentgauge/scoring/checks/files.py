@@ -5,6 +5,7 @@ import os
 import stat
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +20,10 @@ from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.model.trial import FileChange
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.output import listed
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import in_thread, offload
 from agentgauge.support.untrusted_files import open_folder, read_inside, stat_inside
 
 MAX_FILE_BYTES = 64 << 20
-_INLINE_BYTES = 16 << 10
 _MACHINES_FAULTS = (*EXHAUSTED, errno.EIO)
 _CACHES = ("**/__pycache__", "**/.pytest_cache")
 
@@ -73,18 +73,19 @@ class FileCheck(Check):
     def inspect(self, workspace: Path) -> Finding: ...
 
     async def verify(self, evidence: Evidence) -> Finding:
+        inspect = partial(self.inspect, evidence.workspace)
         try:
-            return await inline_if(
-                self._is_small(evidence.workspace), lambda: self.inspect(evidence.workspace)
-            )
+            if is_glob(self.path):
+                return await in_thread(inspect)
+            return await offload(inspect, self._size(evidence.workspace))
         except OSError as error:
             return unreadable(self.path, error)
 
-    def _is_small(self, workspace: Path) -> bool:
+    def _size(self, workspace: Path) -> int:
         try:
-            return stat_inside(workspace, self.path).st_size <= _INLINE_BYTES
+            return stat_inside(workspace, self.path).st_size
         except OSError:
-            return not is_glob(self.path)
+            return 0
 
 
 class ContentCheck(FileCheck):

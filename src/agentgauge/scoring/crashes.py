@@ -1,0 +1,129 @@
+"""Decides whose fault it is when a task's own code raises: a check, a hook or an evaluator.
+
+It is the agent's, unless the code can be shown to fail whatever the agent did. Anything else would let wrong
+output drop out of the pass rate.
+"""
+
+import ast
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
+from agentgauge.model.failure import Failure
+from agentgauge.model.task import Task
+from agentgauge.support.trees import files_under
+
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+_MISSPELT = re.compile(
+    r"NameError: |AttributeError: '(?:Context|Evidence|types.SimpleNamespace)' object"
+    r"|(?:AttributeError: module|ImportError: cannot import name '\w+' from) '(?P<module>\w+)"
+)
+_FIXED_FIELDS = ("value", "round", "task_id", "extra")  # of `ctx`: the same whatever the agent did
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_BRANCHING = (ast.BoolOp, ast.IfExp, ast.comprehension, ast.Lambda)
+
+
+class Crash(NamedTuple):
+    """An exception, as seen from one source file."""
+
+    text: str  # its type and message
+    lines: Sequence[int]  # of the file's frames, outermost first
+    raised_here: bool  # the innermost frame is the file's
+
+
+def is_agents_module(module: str, task: Task) -> bool:
+    """Whether the workspace should provide a module, as opposed to the interpreter."""
+    solved = files_under(task.solution)
+    paths = [*files_under(task.fixtures), *solved, *task.expected_files]
+    if any(module in re.split("[/.]", path) for path in paths):
+        return True
+    # A solution that is all files is the full list of what the agent has to make.
+    if solved and not any(path.endswith("solve.sh") for path in solved):
+        return False
+    return any(module in re.findall(r"[A-Za-z0-9_]+", prompt.text) for prompt in task.prompts)
+
+
+def blame(crash: Crash, source: str, task: Task, message: str, culprit: str = "") -> TrialError:
+    """The fault that a crash in the given source amounts to."""
+    if _is_inevitable(crash, source, task):
+        return TrialError(Failure.TASK_ERROR, message)
+    return RaisedOnOutput(message, culprit)
+
+
+def blame_extension(error: Exception, extension: object, culprit: str, task: Task) -> TrialError:
+    """The same for a check, hook or evaluator in this process. A `TrialError` has said whose fault it is."""
+    fault = as_fault(error, Failure.CHECK_FAILED, culprit)
+    if fault is error or fault.failure is not Failure.CHECK_FAILED:
+        return fault
+    file = getattr(sys.modules.get(type(extension).__module__), "__file__", "")
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno or 1 for frame in frames if frame.filename == file]
+    if not lines:
+        return RaisedOnOutput(str(fault), culprit)
+    crash = Crash(f"{type(error).__name__}: {error}", lines, frames[-1].filename == file)
+    return blame(crash, "".join(linecache.getlines(file)), task, str(fault), culprit)
+
+
+def _is_inevitable(crash: Crash, source: str, task: Task) -> bool:
+    if not crash.lines:
+        return True  # the file does not compile, or its function takes other arguments
+    if not crash.raised_here:
+        return False
+    if missing := _MISSING_MODULE.match(crash.text):
+        return not is_agents_module(missing[1], task)
+    tree = ast.parse(source)
+    statements = [_always_run(tree, line, outermost=index == 0) for index, line in enumerate(crash.lines)]
+    if None in statements or not (last := statements[-1]):
+        return False
+    if misspelt := _MISSPELT.match(crash.text):
+        return misspelt["module"] is None or misspelt["module"] in sys.stdlib_module_names
+    return isinstance(last, ast.Raise) or _is_fixed(last)
+
+
+def _always_run(tree: ast.Module, line: int, *, outermost: bool) -> ast.AST | None:
+    """The statement or condition on a line, if its function cannot succeed without running all of it."""
+    body: list[ast.stmt] = tree.body
+    earlier: list[ast.stmt] = []
+    while node := next((node for node in body if _spans(node, line)), None):
+        earlier += [before for before in body[: body.index(node)] if not isinstance(before, _FUNCTIONS)]
+        inner: list[ast.stmt] = getattr(node, "body", [])
+        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            earlier = []
+        elif isinstance(node, ast.If) and _is_fixed(node.test):
+            inner = inner + node.orelse
+        elif not isinstance(node, ast.With | ast.AsyncWith | ast.Try):
+            code = node.test if isinstance(node, ast.If) else node
+            # A condition that shares its line with its body may not be what raised.
+            unclear = inner and (code is node or line >= inner[0].lineno)
+            branches = any(isinstance(part, _BRANCHING) for part in ast.walk(code))
+            skipped = any(_may_succeed(before, outermost) for before in earlier)
+            return None if unclear or branches or skipped else code
+        body = inner
+    return None
+
+
+def _spans(node: ast.stmt, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+def _may_succeed(statement: ast.stmt, outermost: bool) -> bool:
+    """Whether it may end its function early, other than by failing the check."""
+    return any(
+        isinstance(node, ast.Return) and not (outermost and getattr(node.value, "value", None) is False)
+        for node in ast.walk(statement)
+    )
+
+
+def _is_fixed(node: ast.AST) -> bool:
+    """Whether it is made of constants alone, so that nothing of the agent's can reach it."""
+    if isinstance(node, ast.Attribute) and node.attr in _FIXED_FIELDS:
+        return isinstance(node.value, ast.Name) and node.value.id in ("ctx", "self")
+    if isinstance(node, ast.Name):
+        return isinstance(node.ctx, ast.Store)
+    return not isinstance(node, ast.Import | ast.ImportFrom) and all(
+        map(_is_fixed, ast.iter_child_nodes(node))
+    )
