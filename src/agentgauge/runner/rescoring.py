@@ -24,6 +24,7 @@ from agentgauge.runner.records import Effort, build_trial
 from agentgauge.runner.redaction import redact
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
+from agentgauge.runner.versions import environment_digest, scoring_parts
 from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
@@ -88,6 +89,8 @@ def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunO
         "label": options.label or stored.label,
         "judge": setup.judge.model if setup.judge else None,
         "scoring_digest": scoring_digest(setup),
+        "scoring_parts": scoring_parts(setup),
+        "environment_digest": environment_digest(setup.sandbox),
         "suite": suite.name,
         "started_at": time.time(),
         "ended_at": None,
