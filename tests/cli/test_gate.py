@@ -100,7 +100,7 @@ def test_changed_new_and_dropped_tasks_are_listed_and_not_compared(suite):
     suite.task("b", prompt="Something else.")
     (suite.root / "tasks/c").rename(suite.root / "tasks/e")
     suite.shell_agent(failing("b", "e"))
-    result = gate(suite, "--task", "a,b,e")
+    result = gate(suite, "--task", "a,b,e", "--allow-uncompared")
     assert [result[key] for key in ("changed", "new", "dropped", "compared")] == [["b"], ["e"], ["c"], 1]
     assert result["trials"] == 3
     nothing = gate(suite, "--task", "b", code=3)

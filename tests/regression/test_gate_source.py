@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.gate import BaselineInfo
+from agentgauge.model.tally import TaskTally
 from agentgauge.model.task import Task
-from agentgauge.regression.gate.baseline import BaselineTask, Lineup
-from agentgauge.regression.gate.result import BaselineInfo, conclude
+from agentgauge.regression.gate.lineup import Lineup
+from agentgauge.regression.gate.result import conclude
 from agentgauge.regression.gate.source import GateSource
 from tests.stored_runs import record
 
@@ -19,7 +21,7 @@ def gate(baseline, behave, *, next_to_end=lambda flying: 0, stored=(), **options
     """`behave` gives a trial's credit or its fault. Returns the result and the trials that ran."""
     tasks = [Task(id=task, folder=Path(), prompts=(), checks=()) for task in baseline]
     source = GateSource(
-        tasks, Lineup({task: BaselineTask("", it) for task, it in baseline.items()}), **options
+        tasks, Lineup({task: TaskTally.from_credits(task, it) for task, it in baseline.items()}), **options
     )
     for trial in stored:
         source.report(trial)

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from agentgauge.regression.gate.broken_task import task_standing
 from agentgauge.regression.gate.drop_model import DropModel
 from agentgauge.regression.gate.record import TaskRecord, mostly_fails
-from agentgauge.regression.gate.suite_test import SuiteTest
-from agentgauge.regression.gate.task_test import task_standing
-from benchmarks.gate_simulation import Scenario, four_checks, graded, simulate_coverage, simulate_gate
+from agentgauge.regression.gate.suite_drop import PermutationTest
+from tests.regression.simulation import Scenario, four_checks, graded, simulate_coverage, simulate_gate
 
 
 def credits(passed, trials):
@@ -23,13 +23,15 @@ def credits(passed, trials):
 @given(st.integers(0, 10), st.integers(0, 6))
 def test_one_task_gives_fishers_exact_test(before, now):
     fisher = stats.fisher_exact([[before, 10 - before], [now, 6 - now]], alternative="greater")
-    assert SuiteTest([(credits(before, 10), credits(now, 6), False)]).p_value == pytest.approx(fisher.pvalue)
+    assert PermutationTest([(credits(before, 10), credits(now, 6), False)]).p_value == pytest.approx(
+        fisher.pvalue
+    )
 
 
 def test_many_tasks_give_the_binomial_tail():
     # Each has one failure among six trials, which is today's with probability 1/6.
     tasks = [(credits(5, 5), [0.0], False)] * 130 + [(credits(4, 5), [1.0], False)] * 470
-    assert SuiteTest(tasks).p_value == pytest.approx(stats.binom.sf(129, 600, 1 / 6))
+    assert PermutationTest(tasks).p_value == pytest.approx(stats.binom.sf(129, 600, 1 / 6))
 
 
 @given(st.lists(st.lists(st.sampled_from([0, 0.25, 0.5, 1]), min_size=5, max_size=5), min_size=2, max_size=3))
@@ -40,7 +42,7 @@ def test_p_values_are_exact_over_the_assignments_in_which_the_tasks_would_be_cho
             if not mostly_fails(baseline):
                 yield baseline, [pool[index] for index in now], True
 
-    p_values = [SuiteTest(tasks).p_value for tasks in itertools.product(*map(assignments, pools))]
+    p_values = [PermutationTest(tasks).p_value for tasks in itertools.product(*map(assignments, pools))]
     for level in set(p_values):
         assert statistics.fmean(p <= level + 1e-9 for p in p_values) == pytest.approx(level)
 

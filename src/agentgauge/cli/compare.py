@@ -1,20 +1,24 @@
 """`agentgauge compare`"""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import click
 
 from agentgauge.cli.options import json_option
-from agentgauge.cli.summary import cost_decimals, cost_text
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
-from agentgauge.regression.compare import Cell, Change, ComparedRun, Comparison, Difference, Pairing, compare
+from agentgauge.model.tally import TaskTally
+from agentgauge.regression.compare import Change, ComparedRun, Comparison, Difference, Pairing, compare
+from agentgauge.support.formatting import dollars, duration, percent, points, score
 from agentgauge.support.output import listed, one_line, quantity
 
 _MOST_ROWS = 200
 _MOST_NAMED = 20
+_DIRECTIONS = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
+
+Formatter = Callable[[float], str]
 
 
 @click.command("compare")
@@ -50,8 +54,8 @@ def _run_row(number: int, run: ComparedRun) -> list[str]:
         f"#{number} {run.agent}",
         run.id,
         f"{summary.passed}/{summary.counted} passed",
-        f"{summary.seconds:.1f}s",
-        cost_text(summary.usage.agent.cost_usd),
+        duration(summary.seconds),
+        dollars(summary.usage.agent.cost_usd),
         " ".join(filter(None, [*notes, None if run.status is RunStatus.FINISHED else f"({run.status})"])),
     ]
 
@@ -61,42 +65,49 @@ def _matrix(comparison: Comparison) -> Iterator[str]:
     if len(rows) > _MOST_ROWS:
         rows = [row for row in rows if row.changed or len(set(map(_cell, row.cells))) > 1][:_MOST_ROWS]
     head = ["Task (passed, score)", *(f"#{n} {run.agent}" for n, run in enumerate(comparison.runs, 1)), ""]
-    body = [[row.task, *map(_cell, row.cells), "changed, not compared" * row.changed] for row in rows]
+    body = [
+        [row.task, *map(_cell, row.cells), "changed, not compared" if row.changed else ""] for row in rows
+    ]
     yield from table([head, *body])
     if len(rows) < len(comparison.matrix):
         yield f"{len(rows)} of {len(comparison.matrix)} tasks, of those that differ; --json has them all"
 
 
-def _cell(cell: Cell | None) -> str:
+def _cell(cell: TaskTally | None) -> str:
     if cell is None:
         return "–"
     if not cell.trials:
         return "! error"
     mark = "✔" if cell.passed == cell.trials else "◐" if cell.passed or cell.score else "✗"
-    score = "" if cell.score is None else f", {cell.score:.2f}"
-    return f"{mark} {cell.passed}/{cell.trials}{score}" + (
-        f" ({quantity(cell.errors, 'error')})" if cell.errors else ""
-    )
+    scored = "" if cell.score is None else f", {score(cell.score)}"
+    errors = f" ({quantity(cell.errors, 'error')})" if cell.errors else ""
+    return f"{mark} {cell.passed}/{cell.trials}{scored}{errors}"
 
 
 def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
     if rate := pairing.pass_rate:
         yield click.style(f"#{number} against #1, on {quantity(rate.tasks, 'paired task')}", bold=True)
-        scores = {"score": pairing.score, **{str(name): it for name, it in pairing.dimensions.items()}}
-        rows = [_difference_row("pass rate", rate, rate.tasks, "{:.1%}", "{:+.1%}")]
-        rows += [
-            _difference_row(name, it, rate.tasks, "{:.2f}", "{:+.2f}") for name, it in scores.items() if it
-        ]
-        rows.append(_change_row("time a trial", pairing.seconds, rate.tasks, "{:.2f}s", "{:+.2f}s"))
-        rows.append(_cost_row(pairing.cost_usd, rate.tasks))
-        yield from table(rows, "  ")
+        yield from table(list(_change_rows(pairing, rate)), "  ")
+        if rate.comparable:
+            beyond = rate.beyond_suite
+            span = f"{points(beyond.interval.low)} to {points(beyond.interval.high)} points"
+            yield f"  On other tasks like these, the pass rate: {_DIRECTIONS[beyond.direction]} ({span})"
     else:
         yield f"#{number} and #1 have no task that is the same in both and has counted trials in both"
+    rules_differ = "rules" in pairing.scoring_changes
     if pairing.judges_differ:
-        yield "  The runs had different judges, so their process scores are not alike."
+        yield "  The runs had different judges or judge's instructions, so what was judged is not compared."
+    if rules_differ:
+        yield "  The runs had different security rules, hooks or evaluators, so scores are not compared."
+    if pairing.judges_differ or rules_differ:
+        yield f"  To score a run as the project does now: agentgauge rescore {one_line(pairing.baseline)}"
+    clear = {*pairing.clearly_worse, *pairing.clearly_better}
     for title, tasks in (
-        ("Passed less often", pairing.worse),
-        ("Passed more often", pairing.better),
+        ("Worse, by more than noise", pairing.clearly_worse),
+        ("Better, by more than noise", pairing.clearly_better),
+        ("New security hits", pairing.new_security_hits),
+        ("Passed less often, perhaps by chance", [task for task in pairing.worse if task not in clear]),
+        ("Passed more often, perhaps by chance", [task for task in pairing.better if task not in clear]),
         ("Changed, not compared", pairing.changed),
         ("New, not compared", pairing.new),
         ("Dropped, not compared", pairing.dropped),
@@ -106,28 +117,29 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
             yield f"  {title}: {listed(tasks, _MOST_NAMED, one_line)}"
 
 
-def _change_row(name: str, change: Change | None, paired: int, plain: str, signed: str) -> list[str]:
-    if change is None:
-        return [name, "unknown", "", "", ""]
-    return [
-        name + (f" ({quantity(change.tasks, 'task')})" if change.tasks != paired else ""),
-        f"{plain.format(change.before)} → {plain.format(change.after)}",
-        signed.format(change.difference),
-        "",
-        "",
-    ]
+def _change_rows(pairing: Pairing, rate: Difference) -> Iterator[list[str]]:
+    def row(name: str, change: Change | None, shown: Formatter) -> list[str]:
+        if change is None:
+            return [name, "unknown", "", "", ""]
+        low, high = _signed(change.interval.low, shown), _signed(change.interval.high, shown)
+        comparable = not isinstance(change, Difference) or change.comparable
+        return [
+            name if change.tasks == rate.tasks else f"{name} ({quantity(change.tasks, 'task')})",
+            f"{shown(change.before)} → {shown(change.after)}",
+            _signed(change.difference, shown),
+            f"95% interval {low} to {high}",
+            _DIRECTIONS[change.direction] if comparable else "scored differently",
+        ]
+
+    yield row("pass rate", rate, lambda share: percent(share, keep_zero=True))
+    if pairing.score:
+        yield row("score", pairing.score, score)
+    for name, difference in pairing.dimensions.items():
+        yield row(name, difference, score)
+    yield row("time a trial", pairing.seconds, duration)
+    yield row("cost a trial", pairing.cost_usd, dollars)
 
 
-def _cost_row(cost: Change | None, paired: int) -> list[str]:
-    decimals = cost_decimals(min(cost.before, cost.after) if cost else 0)
-    return _change_row("cost a trial", cost, paired, f"${{:.{decimals}f}}", f"{{:+.{decimals}f}}")
-
-
-def _difference_row(name: str, difference: Difference, paired: int, plain: str, signed: str) -> list[str]:
-    low, high = map(signed.format, (difference.interval.low, difference.interval.high))
-    direction = "no clear difference" if difference.direction == "unclear" else difference.direction
-    return [
-        *_change_row(name, difference, paired, plain, signed)[:3],
-        f"95% interval {low} to {high}",
-        direction,
-    ]
+def _signed(difference: float, shown: Formatter) -> str:
+    difference = round(difference, 12)  # equal means may differ in their last bits
+    return ("−" if difference < 0 else "+") + shown(abs(difference))

@@ -19,6 +19,7 @@ from agentgauge.reports.publishing import run_and_publish
 from agentgauge.reports.telemetry import trial_durations
 from agentgauge.runner.planning import RunPlan, plan_runs
 from agentgauge.runner.results import RunResult
+from agentgauge.support.formatting import percent
 from agentgauge.support.output import one_line
 
 
@@ -32,7 +33,9 @@ class _EvalWatcher(TerminalWatcher):
 
     def conclude(self, result: RunResult) -> None:
         summary = result.summary
-        rate = f"{summary.passed}/{summary.counted} passed ({summary.pass_rate or 0:.1%})"
+        rate = (
+            f"{summary.passed}/{summary.counted} passed ({percent(summary.pass_rate or 0, keep_zero=True)})"
+        )
         self.say(f"Eval: {rate} in {wall_ms(result.manifest)}ms{errors_text(summary)}")
         with result.open() as run:
             self.say(durations_line(trial_durations(run), summary))

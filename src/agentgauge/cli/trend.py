@@ -11,6 +11,7 @@ from agentgauge.cli.errors import warn
 from agentgauge.cli.options import json_option, threshold_option
 from agentgauge.model.errors import ExitCode
 from agentgauge.regression.trend import Trend, sparkline, trend
+from agentgauge.support.formatting import percent
 from agentgauge.support.output import printable
 
 _MOST_BARS = 60
@@ -46,10 +47,12 @@ def show_trend(history: str, *, threshold: float, as_json: bool, agent: str | No
 
 def _lines(found: Trend, history: str) -> Iterator[str]:
     if latest := found.latest:
-        bars = "…" * (found.runs > _MOST_BARS) + sparkline(found.history[-_MOST_BARS:])
+        bars = sparkline(found.history[-_MOST_BARS:])
+        if found.runs > _MOST_BARS:
+            bars = "…" + bars
         label = f" [{latest.label}]" if latest.label else ""
         yield f"Eval trend over {found.runs} run(s)  {bars}"
-        yield f"  latest: {latest.passed}/{latest.total} ({latest.pass_rate:.1%}){label}"
+        yield f"  latest: {latest.passed}/{latest.total} ({percent(latest.pass_rate, keep_zero=True)}){label}"
         yield from _changes(found, history) if found.previous else ["  (only one run — no delta yet)"]
     else:
         yield "No eval history to report."
@@ -73,6 +76,7 @@ def _changes(found: Trend, history: str) -> Iterator[str]:
         ("✔ fixed", found.fixed),
         ("· dropped tasks", found.newly_missing),
         ("· edited since the previous run", found.changed),
+        ("· scoring changed since the previous run", found.scoring_changes),
         ("· flipped before, so this may be chance", found.flipped_before),
     ):
         if tasks:

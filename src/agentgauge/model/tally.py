@@ -1,8 +1,29 @@
 """The trials of one task, counted."""
 
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Self
+
 from pydantic import Field
 
 from agentgauge.model.base import Recorded
+
+PASS = 1.0
+
+
+def credit_of(outcome: float, *, passed: bool) -> float:
+    """1 for a pass, else the outcome. A full outcome without a pass hit a security gate: it earns 0."""
+    return PASS if passed else 0.0 if outcome >= PASS else min(round(outcome, 6), 0.999999)
+
+
+def credits_of(outcomes: Sequence[float], passes: int) -> list[float]:
+    """The credit of each trial, of which `passes` passed."""
+    credits = []
+    for outcome in outcomes:
+        passed = outcome >= PASS and passes > 0
+        passes -= passed
+        credits.append(credit_of(outcome, passed=passed))
+    return credits
 
 
 class TaskTally(Recorded):
@@ -14,7 +35,26 @@ class TaskTally(Recorded):
     partial: int = 0
     errors: int = 0
     gated: int = 0
-    outcomes: list[float] = []
+    """Trials that hit a security gate."""
+    credit: float | None = None
+    """The mean of `credits`."""
     score: float | None = None
-    seconds: float = 0.0
+    seconds: float | None = None
+    """A trial's mean, as `cost_usd` is. None where unknown."""
+    cost_usd: float | None = None
     total_seconds: float = Field(default=0.0, exclude=True)
+    credits: list[float] = Field(default_factory=list, exclude=True)
+    """What each trial earned: 1 for a pass, and less for partial work."""
+
+    @classmethod
+    def from_credits(cls, task: str, credits: Sequence[float], *, errors: int = 0, gated: int = 0) -> Self:
+        return cls(
+            task=task,
+            trials=len(credits),
+            passed=sum(credit >= PASS for credit in credits),
+            partial=sum(0 < credit < PASS for credit in credits),
+            errors=errors,
+            gated=gated,
+            credit=fmean(credits) if credits else None,
+            credits=list(credits),
+        )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
-from agentgauge.model.run import Manifest, RunStatus
+from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
 from agentgauge.store.reader import RunFile
@@ -46,11 +46,28 @@ def agent_choices(manifest: Manifest) -> dict[str, str]:
     return {name: str(value) for name, value in manifest.options.given.items() if name in AGENT_OPTIONS}
 
 
+def is_whole_suite(manifest: Manifest) -> bool:
+    """Whether the run was to try every task of its suite."""
+    return not (manifest.options.tasks or manifest.options.tags or (manifest.gate and manifest.gate.skipped))
+
+
+def has_traces(summary: Summary) -> bool:
+    return summary.counted > summary.caveats.without_trace
+
+
+def _status(manifest: Manifest, summary: Summary) -> str:
+    if manifest.status is not RunStatus.FINISHED:
+        return manifest.status.value
+    if summary.never_started:
+        return "never_started"
+    return "spoiled" if summary.errors else "finished"
+
+
 def _line_of(run: RunFile) -> dict[str, Any]:
     manifest, summary = run.manifest, run.summary
     tallies = {tally.task: tally for tally in run.tallies()}
     skipped = set(manifest.gate.skipped if manifest.gate else ()) - tallies.keys()
-    finished = manifest.status is RunStatus.FINISHED
+    status = _status(manifest, summary)
     ran_at = datetime.fromtimestamp(manifest.ended_at or time.time(), UTC)
     return {
         "ranAt": ran_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -59,7 +76,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "total": summary.counted,
         "passRate": summary.pass_rate or 0,
         "results": [
-            _result(tallies.get(task) or TaskTally(task=task), info.digest, manifest.repeat)
+            _result(tallies.get(task) or TaskTally(task=task), info, manifest.repeat)
             for task, info in run.tasks.items()
             if task not in skipped
         ],
@@ -67,22 +84,29 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "runId": manifest.id,
         "agent": manifest.agent,
         "agentDigest": manifest.agent_digest,
+        "agentVersion": manifest.agent_version,
+        "environmentDigest": manifest.environment_digest,
         "model": manifest.model,
         "suite": manifest.suite,
+        "wholeSuite": is_whole_suite(manifest),
         "choices": agent_choices(manifest),
-        "status": manifest.status.value if not finished or not summary.errors else "spoiled",
-        "spoiled": not finished or summary.errors > 0,
+        "scoring": manifest.scoring.model_dump(),
+        "judged": summary.caveats.judged > 0,
+        "traced": has_traces(summary),
+        "status": status,
+        "spoiled": status != "finished",
         "errors": summary.errors,
         "skipped": sorted(skipped),
         "gate": manifest.gate and (manifest.gate.decision or "inconclusive"),
     }
 
 
-def _result(tally: TaskTally, digest: str, repeat: int) -> dict[str, Any]:
+def _result(tally: TaskTally, task: TaskInfo, repeat: int) -> dict[str, Any]:
     details = {
+        "formerDigests": task.former_digests,
         "errors": tally.errors,
         "gated": tally.gated,
-        "outcomes": tally.outcomes if tally.partial else None,
+        "outcomes": tally.credits if tally.partial else None,
         # The trials that are missing could have turned the majority either way.
         "unsettled": 2 * tally.passed <= repeat and 2 * (tally.trials - tally.passed) < repeat,
     }
@@ -91,7 +115,7 @@ def _result(tally: TaskTally, digest: str, repeat: int) -> dict[str, Any]:
         "pass": 2 * tally.passed > tally.trials,
         "passed": tally.passed,
         "trials": tally.trials,
-        "digest": digest,
+        "digest": task.digest,
         **{key: value for key, value in details.items() if value},
     }
 
@@ -104,9 +128,12 @@ class HistoryEntry(NamedTuple):
     offset: int
     pass_rate: float
     agent: str | None
-    agent_digest: str | None
     suite: str | None
+    whole_suite: bool | None
+    status: str | None
     spoiled: bool
+    measured: bool
+    """It has a counted trial, and the agent got going."""
     gate: str | None
 
 
@@ -153,9 +180,11 @@ def read_history(path: Path) -> History:
                 offset=offset,
                 pass_rate=line.rate,
                 agent=line.agent,
-                agent_digest=line.agent_digest,
                 suite=line.suite,
+                whole_suite=line.whole_suite,
+                status=line.status,
                 spoiled=line.spoiled,
+                measured=line.status != "never_started" and line.total != 0,
                 gate=line.gate,
             )
     if corrupt and not readable:

@@ -7,12 +7,13 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from agentgauge.model.base import Recorded, Share
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.run import Scoring
+from agentgauge.model.tally import TaskTally, credits_of
 from agentgauge.model.validation import explain
 
-# Plain dictionaries, because a long history holds millions of them.
-TaskResult = TypedDict(
-    "TaskResult",
+# A task's entry in the file's own shape. Plain dictionaries, because a long history holds millions of them.
+ResultEntry = TypedDict(
+    "ResultEntry",
     {
         "id": str,
         "pass": NotRequired[bool | None],
@@ -21,6 +22,7 @@ TaskResult = TypedDict(
         "gated": NotRequired[NonNegativeInt],
         "outcomes": NotRequired[list[Share]],
         "digest": NotRequired[str],
+        "formerDigests": NotRequired[list[str]],
         "unsettled": NotRequired[bool],
     },
 )
@@ -36,18 +38,26 @@ class HistoryLine(Recorded):
     passed: NonNegativeInt | None = None
     total: NonNegativeInt | None = None
     pass_rate: Share | None = None
-    results: list[TaskResult] = Field(default_factory=list)
+    results: list[ResultEntry] = Field(default_factory=list)
     per_task: dict[str, bool] | None = None
     dry_run: bool | None = None
     run_id: str | None = None
     agent: str | None = None
     agent_digest: str | None = None
+    agent_version: str | None = None
+    environment_digest: str = ""
     model: str | None = None
     suite: str | None = None
+    whole_suite: bool | None = None
+    """False where only some tasks were chosen."""
+    scoring: Scoring = Field(default_factory=Scoring)
+    judged: bool = False
+    """The judge decided a check."""
+    traced: bool = False
     choices: dict[str, str] = Field(default_factory=dict)
     status: str | None = None
     spoiled: bool = False
-    """Errors spoiled the run, or it did not finish."""
+    """Errors spoiled the run, it did not finish, or the agent never got going."""
     skipped: list[str] = Field(default_factory=list)
     """Tasks that `gate --quick` left out."""
     gate: str | None = None
@@ -84,22 +94,33 @@ class HistoryLine(Recorded):
         }
 
     @property
-    def digests(self) -> dict[str, str]:
-        """Of every task; empty where unknown."""
-        return {result["id"]: result.get("digest", "") for result in self.results}
+    def digests(self) -> dict[str, set[str]]:
+        """Of every task, as `TaskInfo.digests`; empty where unknown."""
+        return {
+            result["id"]: {result.get("digest", ""), *result.get("formerDigests", ())} - {""}
+            for result in self.results
+        }
+
+    def is_same_agent(self, other: "HistoryLine") -> bool | None:
+        """Whether both ran the same version of an agent in the same way. None where that is unknown."""
+        if (self.agent_digest, self.choices) != (other.agent_digest, other.choices):
+            return False
+        if len({self.environment_digest, other.environment_digest} - {""}) > 1:
+            return False
+        return (
+            self.agent_version == other.agent_version if self.agent_version and other.agent_version else None
+        )
 
     def tallies(self) -> list[TaskTally]:
         return [_tally(result) for result in self.results]
 
 
-def _tally(result: TaskResult) -> TaskTally:
+def _tally(result: ResultEntry) -> TaskTally:
     trials = result.get("trials", 1)
     passed = min(trials, result.get("passed", trials * bool(result.get("pass"))))
     # Outcomes are written only where some trial earned partial credit.
     outcomes = result.get("outcomes") or [1.0] * passed + [0.0] * (trials - passed)
-    return TaskTally(
-        task=result["id"], trials=trials, passed=passed, gated=result.get("gated", 0), outcomes=outcomes
-    )
+    return TaskTally.from_credits(result["id"], credits_of(outcomes, passed), gated=result.get("gated", 0))
 
 
 def parse_line(text: bytes) -> HistoryLine:

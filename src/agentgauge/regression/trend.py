@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.model.gate import ScoringChange
 from agentgauge.regression.history import History, HistoryEntry, read_history
 from agentgauge.regression.history_line import HistoryLine
 from agentgauge.support.output import nearest
@@ -18,6 +19,11 @@ from agentgauge.support.output import nearest
 _BARS = "▁▂▃▄▅▆▇█"
 _ROUNDING = 1e-9  # 0.7 - 0.8 is a little more than 10 points in floating point
 _RUNS_SEARCHED_FOR_FLIPS = 200
+_WHY_SPOILED = {
+    None: "errors spoiled it",
+    "spoiled": "errors spoiled it",
+    "never_started": "the agent never got going",
+}
 
 
 class _CamelCase(Recorded):
@@ -53,6 +59,8 @@ class Trend(_CamelCase):
     """One of the two runs is not whole, so `delta` is over the tasks that both measured."""
     changed: list[str] = []
     """Tasks that were edited between the two runs."""
+    scoring_changes: list[ScoringChange] = []
+    """What differs in how the two runs were scored."""
     flipped_before: list[str] = []
     """Those of `regressions` that had both passed and failed in earlier runs."""
     inconclusive: str | None = None
@@ -84,16 +92,34 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
     trend.latest, trend.agent = _described(latest), latest.agent
     trend.other_agents = sorted({entry.agent for entry in history.entries if entry.agent} - {latest.agent})
     if latest.spoiled:
-        cause = "errors spoiled it" if latest.status in (None, "spoiled") else f"it was {latest.status}"
+        cause = _WHY_SPOILED.get(latest.status, f"it was {latest.status}")
         trend.inconclusive = f"the latest run is not whole: {cause}"
     if earlier:
-        # A spoiled run in between must not hide a flip.
-        before = next((entry for entry in reversed(earlier) if not entry.spoiled), earlier[-1])
-        _apply_flip_rule(trend, history.line(before), latest, threshold_points)
+        previous = history.line(_previous(earlier))
+        _apply_flip_rule(trend, previous, latest, threshold_points)
+        _note_scoring_changes(trend, previous, latest)
         trend.flipped_before = _flipped(trend.regressions, history, earlier, latest)
     if trend.regressed:
         trend.inconclusive = None
     return trend
+
+
+def _previous(earlier: list[HistoryEntry]) -> HistoryEntry:
+    """The last whole run. A spoiled one in between, or one of a few tasks, must not hide a flip."""
+    sound = [entry for entry in earlier if not entry.spoiled] or earlier
+    return next((entry for entry in reversed(sound) if entry.whole_suite is not False), sound[-1])
+
+
+def _note_scoring_changes(trend: Trend, previous: HistoryLine, latest: HistoryLine) -> None:
+    """Under another judge or other rules, a flip proves nothing about the agent, and nor does its absence."""
+    trend.scoring_changes = changes = latest.scoring.changes_since(previous.scoring)
+    if "rules" in changes or ("judge" in changes and (previous.judged or latest.judged)):
+        trend.regressed = False
+        trend.inconclusive = f"the {' and the '.join(changes)} changed since the previous run"
+
+
+def _is_edited(old: set[str], new: set[str]) -> bool:
+    return bool(old and new) and old.isdisjoint(new)
 
 
 def _series(history: History, agent: str | None) -> list[HistoryEntry]:
@@ -108,12 +134,14 @@ def _series(history: History, agent: str | None) -> list[HistoryEntry]:
     if not entries:
         return []
     # A suite's path differs from one checkout to the next, so a shared task also makes it the same suite.
-    tasks = history.line(entries[-1]).digests.items()
+    tasks = history.line(entries[-1]).digests
     newest = {entry.suite: entry for entry in entries}
     same_suite = {
         suite
         for suite, line in zip(newest, history.lines(newest.values()), strict=True)
-        if suite in (None, entries[-1].suite) or entries[-1].suite is None or tasks & line.digests.items()
+        if suite in (None, entries[-1].suite)
+        or entries[-1].suite is None
+        or any(task in tasks and not _is_edited(own, tasks[task]) for task, own in line.digests.items())
     }
     return [entry for entry in entries if entry.suite in same_suite]
 
@@ -137,8 +165,10 @@ def _apply_flip_rule(trend: Trend, previous: HistoryLine, latest: HistoryLine, t
     trend.regressions = sorted(task for task in shared if was[task] and not now[task])
     trend.fixed = sorted(task for task in shared if now[task] and not was[task])
     trend.newly_missing = sorted(old_digests.keys() - new_digests.keys() - set(latest.skipped))
-    trend.changed = sorted(task for task in shared if len({old_digests[task], new_digests[task]} - {""}) > 1)
-    trend.delta_on_shared_tasks = any(line.spoiled or line.skipped for line in (previous, latest))
+    trend.changed = sorted(task for task in shared if _is_edited(old_digests[task], new_digests[task]))
+    trend.delta_on_shared_tasks = any(
+        line.spoiled or line.skipped or line.whole_suite is False for line in (previous, latest)
+    )
     if trend.delta_on_shared_tasks:
         trend.delta = _rate_on(shared, latest) - _rate_on(shared, previous)
     else:
@@ -167,7 +197,7 @@ def _flipped(
             if (
                 task in seen
                 and not result.get("unsettled")
-                and result.get("digest", "") in ("", digests[task])
+                and result.get("digest", "") in {"", *digests[task]}
             ):
                 seen[task].add(bool(result.get("pass")))
     return [task for task in tasks if len(seen[task]) == 2]

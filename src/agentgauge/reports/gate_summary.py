@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from agentgauge.regression.gate.procedure import Doubt
-from agentgauge.regression.gate.result import Finding, GateResult, Showing, TaskEvidence
+from agentgauge.model.gate import Doubt, Finding, ScoringChange, TaskEvidence
+from agentgauge.model.tally import TaskTally
+from agentgauge.regression.gate.result import GateResult
 from agentgauge.reports.markdown_report import markdown_table, markdown_text
+from agentgauge.support.formatting import percent, score
 from agentgauge.support.output import listed, one_line, quantity
 
 MOST_LISTED = 50
@@ -23,6 +25,16 @@ _DOUBTS = {
     Doubt.ERRORS: "Errors that are not the agent's doing spoiled some trials.",
     Doubt.UNFINISHED: "The run ended before the question was settled.",
     Doubt.NOTHING_COMPARED: "No task can be compared with the baseline.",
+    Doubt.BASELINE_PASSED_NOTHING: "The baseline passed none of these tasks, so it cannot show a break.",
+    Doubt.UNCOMPARED_FAILURES: "Over a tenth of the tasks are new or changed, and fail now.",
+    Doubt.EDITED_AND_FAILING: "A task that passed steadily was edited or renamed, and fails now.",
+    Doubt.SCORING_CHANGED: "Tasks that are scored differently now cannot be compared.",
+    Doubt.TRACES_LOST: "The baseline had traces and this run has none, so a security hit would go unseen.",
+    Doubt.NEVER_STARTED: "The agent never got going, so its set-up is the likely cause.",
+}
+_SCORING_CHANGES: dict[ScoringChange, str] = {
+    "judge": "The judge or its instructions changed since the baseline.",
+    "rules": "The security rules, hooks or evaluators changed since the baseline.",
 }
 
 
@@ -39,8 +51,12 @@ def sentences(result: GateResult) -> Iterator[str]:
     whose = f" of {baseline.agent}" if baseline.agent else ""
     depth = f"{quantity(baseline.trials, 'trial')} of the {quantity(result.compared, 'task')} compared"
     yield f"Baseline: {runs}{whose}, with {depth}."
+    yield from (_SCORING_CHANGES[change] for change in result.scoring_changes)
+    if result.judge_failures:  # said beside a regression too, which leaves no doubts
+        yield f"The judge failed to grade {quantity(result.judge_failures, 'trial')}."
     for doubt in result.doubts:
-        yield _DOUBTS[doubt].format(max_trials=result.max_trials)
+        if doubt is not Doubt.JUDGE_FAILED:
+            yield _DOUBTS[doubt].format(max_trials=result.max_trials)
     if result.general_drop and result.general_drop.proven:
         yield f"The suite as a whole got worse (p = {result.general_drop.p_value:.2g})."
     if result.decision == "regressed" or not result.trials:
@@ -48,12 +64,13 @@ def sentences(result: GateResult) -> Iterator[str]:
     if result.detectable_drop is None:
         yield "These results are too few or too poor to rule out a general drop of any size."
     else:
-        drop = f"{result.detectable_drop:.0%}"
+        drop = percent(result.detectable_drop)
         yield f"It could have seen a general drop of {drop} or more in the chance to pass."
     if result.decision == "pass":
         watched = result.compared - len(result.unwatched)
         rest = "; the rest fail too often in the baseline" if result.unwatched else ""
-        yield f"It could have seen {'any one of ' * (watched != 1)}{quantity(watched, 'task')} break{rest}."
+        tasks = f"any one of {watched} tasks" if watched > 1 else quantity(watched, "task")
+        yield f"It could have seen {tasks} break{rest}."
 
 
 def evidence_row(evidence: TaskEvidence) -> tuple[str, str, str, str]:
@@ -65,18 +82,23 @@ def evidence_row(evidence: TaskEvidence) -> tuple[str, str, str, str]:
     ratio = ""
     if evidence.finding == "broken" and evidence.likelihood_ratio:
         ratio = f" (likelihood ratio {evidence.likelihood_ratio:.4g})"
-    before, now = (_showing(side, partial) for side in sides)
+    before, now = (_tally_text(side, partial) for side in sides)
     return evidence.task, before, now, _FINDINGS[evidence.finding] + ratio
 
 
-def _showing(side: Showing, with_credit: bool) -> str:
-    credit = f", outcome {side.credit:.2f}" if with_credit and side.credit is not None else ""
+def _tally_text(side: TaskTally, with_credit: bool) -> str:
+    credit = f", outcome {score(side.credit)}" if with_credit and side.credit is not None else ""
     return f"{side.passed}/{side.trials} passed{credit}"
 
 
 def task_lists(result: GateResult) -> Iterator[tuple[str, list[str]]]:
+    edited = set(result.edited_and_failing)
+    other_failures = [task for task in result.uncompared_failures if task not in edited]
     for title, tasks in (
         ("Skipped by --quick, so not in the pass rate", result.skipped),
+        ("Passed steadily before an edit or renaming, and failing now", result.edited_and_failing),
+        ("Failing, with no baseline to hold that against", other_failures),
+        ("Scored differently, not compared", result.scored_differently),
         ("Changed, not compared", result.changed),
         ("New, not compared", result.new),
         ("Dropped, not compared", result.dropped),
@@ -88,11 +110,19 @@ def task_lists(result: GateResult) -> Iterator[tuple[str, list[str]]]:
 
 
 def advice(command: str) -> str:
-    if "--resume" in command.split()[:3]:
-        return "To carry on"
-    if command.startswith("agentgauge gate"):
-        return "To deepen the baseline"
-    return "To deepen the baseline, run this with the agent as it was then, and gate against the result"
+    """What one of `next_commands` is for."""
+    match command.split()[1:]:
+        case ["gate", "--resume", _, "--allow-uncompared"]:
+            return "To accept that these tasks fail"
+        case ["gate", "--resume", *_]:
+            return "To carry on"
+        case ["gate", *_]:
+            return "To run the baseline again"
+        case ["doctor", *_]:
+            return "To check the set-up"
+        case ["rescore", *_]:
+            return "To score the baseline as the project does now, run this, and gate against the result"
+    return "To renew the baseline, run this with the agent as it should be, and gate against the result"
 
 
 def write_gate_summary(result: GateResult, out: TextIO) -> None:
@@ -103,8 +133,13 @@ def _markdown(result: GateResult) -> Iterator[str]:
     mark = {"pass": "✅", "regressed": "❌", "inconclusive": "⚠️"}[result.decision]
     yield f"## {mark} {markdown_text(result.agent)}: {headline(result)}\n"
     if (summary := result.summary) and summary.pass_rate is not None:
-        counted = summary.counted
-        yield f"**{summary.passed}/{counted} passed ({summary.pass_rate:.1%})**, extra trials aside.\n"
+        rate = f"{summary.passed}/{summary.counted} passed ({percent(summary.pass_rate)})"
+        yield f"**{rate}**, extra trials aside.\n"
+        if bounds := summary.pass_rate_bounds:
+            low, high = map(percent, bounds)
+            yield f"With {quantity(summary.errors, 'error')}, the rate could be {low} to {high}.\n"
+    if result.under_required_rate:
+        yield "The pass rate is under the one that `--fail-under` requires.\n"
     yield from (f"{markdown_text(sentence)}\n" for sentence in sentences(result))
     if result.evidence:
         rows = map(evidence_row, result.evidence[:MOST_LISTED])

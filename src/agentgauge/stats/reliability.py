@@ -21,12 +21,6 @@ class PassAtK(Recorded):
     """The denominator: tasks with at least k counted trials."""
 
 
-class FlakyTask(Recorded):
-    task: str
-    passed: int
-    trials: int
-
-
 class Statistics(Recorded):
     tasks: int = 0
     """Those with a counted trial."""
@@ -35,7 +29,7 @@ class Statistics(Recorded):
     score_interval: Interval | None = None
     pass_k: list[PassAtK] = []
     """From k = 1 up to the number of repeats."""
-    flaky: list[FlakyTask] = []
+    flaky: list[TaskTally] = []
     """Tasks that both passed and did not, the most evenly split first."""
 
 
@@ -52,7 +46,7 @@ def run_statistics(tallies: Iterable[TaskTally]) -> Statistics:
         pass_rate_interval=_interval([(tally.passed / tally.trials, tally.trials) for tally in counted]),
         score_interval=_interval([(tally.score or 0.0, tally.trials) for tally in counted]),
         pass_k=[_pass_at(k, counts) for k in sorted({*_SHOWN_K, repeats}) if k <= repeats],
-        flaky=[FlakyTask(task=tally.task, passed=tally.passed, trials=tally.trials) for tally in flaky],
+        flaky=flaky,
     )
 
 

@@ -3,9 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Iterator
+from statistics import fmean
 from typing import NamedTuple
 
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.tally import TaskTally, credits_of
 from agentgauge.store.schema import PLANNED
 
 
@@ -14,27 +15,57 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
     if task is not None:
         where += " AND position = (SELECT position FROM tasks WHERE id = :task)"
     rows = db.execute(
-        f"""SELECT task, total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
-                   total(NOT counted), total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
-                   total(seconds) FILTER (WHERE counted), json_group_array(outcome) FILTER (WHERE counted)
+        f"""SELECT task, sum(verdict = 'pass'), total(verdict = 'partial'), total(NOT counted),
+                   total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
+                   total(seconds) FILTER (WHERE counted), total(counted AND agent_cost_usd IS NULL),
+                   avg(agent_cost_usd) FILTER (WHERE counted),
+                   json_group_array(coalesce(outcome, 0.0)) FILTER (WHERE counted)
             FROM attempts WHERE {where} GROUP BY position ORDER BY position""",
         {"task": task},
     )
-    return [
-        TaskTally(
-            task=task,
-            trials=trials,
-            passed=passed,
-            partial=partial,
-            errors=errors,
-            gated=gated,
-            score=score,
-            seconds=seconds,
-            total_seconds=seconds,
-            outcomes=[outcome or 0.0 for outcome in json.loads(outcomes)],
+    tallies = []
+    for name, passed, partial, errors, gated, score, seconds, unpriced, cost, outcomes in rows:
+        credits = credits_of(json.loads(outcomes), passed)
+        tallies.append(
+            TaskTally(
+                task=name,
+                trials=len(credits),
+                passed=passed,
+                partial=partial,
+                errors=errors,
+                gated=gated,
+                credit=fmean(credits) if credits else None,
+                score=score,
+                seconds=seconds / len(credits) if credits else None,
+                cost_usd=None if unpriced else cost,
+                total_seconds=seconds,
+                credits=credits,
+            )
         )
-        for task, trials, passed, partial, errors, gated, score, seconds, outcomes in rows
-    ]
+    return tallies
+
+
+class TrialValues(NamedTuple):
+    """What is compared of one trial. None where it is unscored or unknown."""
+
+    passed: float
+    seconds: float
+    cost_usd: float | None
+    outcome: float | None
+    security: float | None
+    process: float | None
+
+
+def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
+    """The planned, counted trials of each task that has any."""
+    rows = db.execute(
+        f"""SELECT task, verdict = 'pass', seconds, agent_cost_usd, outcome, security, process
+            FROM attempts WHERE {PLANNED} AND counted"""
+    )
+    found: dict[str, list[TrialValues]] = {}
+    for row in rows:
+        found.setdefault(row[0], []).append(TrialValues._make(row[1:]))
+    return found
 
 
 class AlikeTrials(NamedTuple):
@@ -59,26 +90,3 @@ def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
             FROM attempts WHERE {PLANNED} GROUP BY position, counted, outcome, security, process"""
     )
     return map(AlikeTrials._make, rows)
-
-
-class TrialValues(NamedTuple):
-    """What is compared of one trial. None where it is unscored or unknown."""
-
-    passed: float
-    seconds: float
-    cost_usd: float | None
-    outcome: float | None
-    security: float | None
-    process: float | None
-
-
-def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
-    """The planned, counted trials of each task that has any."""
-    rows = db.execute(
-        f"""SELECT task, verdict = 'pass', seconds, agent_cost_usd, outcome, security, process
-            FROM attempts WHERE {PLANNED} AND counted"""
-    )
-    found: dict[str, list[TrialValues]] = {}
-    for row in rows:
-        found.setdefault(row[0], []).append(TrialValues._make(row[1:]))
-    return found

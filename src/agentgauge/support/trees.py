@@ -1,11 +1,26 @@
 """Walking folders that a task's author wrote."""
 
+import fnmatch
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 # Left by Python, installers and file browsers, so not part of what the author wrote.
 _LITTER = frozenset({"__pycache__", ".pytest_cache", ".DS_Store", "Thumbs.db"})
+# These are mostly litter too. A task may be about them, so they are copied, and only its digest ignores them.
+_STRAY_NAMES = (
+    *("*~", ".*.sw[a-p]", ".*.kate-swp", "#*#", ".#*", "~$*", ".~lock.*#", "*___jb_*___"),  # editors
+    *(".idea", ".ipynb_checkpoints", ".mypy_cache", ".ruff_cache"),  # tools
+    *("._*", "__MACOSX", ".localized", ".directory", ".nfs*", ".fuse_hidden*", ".Trash-*"),  # macOS, Linux
+    *("desktop.ini", "thumbs.db", "ehthumbs.db", "*:Zone.Identifier"),  # Windows
+)
+_STRAY = re.compile("|".join(map(fnmatch.translate, _STRAY_NAMES)), re.IGNORECASE)
+
+
+def is_stray(path: str) -> bool:
+    """Whether an editor or the system left this file, or a folder on its relative path."""
+    return any(map(_STRAY.match, path.split("/")))
 
 
 def walk(root: Path, leave_out: Collection[str] = ()) -> Iterator[tuple[str, os.DirEntry[str]]]:

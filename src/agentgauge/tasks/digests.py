@@ -5,42 +5,107 @@ import stat
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from agentgauge.model.task import Task
 from agentgauge.support.digests import data_digest, file_digest
-from agentgauge.support.trees import walk
+from agentgauge.support.trees import is_stray, walk
 
 # These are part of the digest as they were read, so that saving one again in another style changes nothing.
 _PARSED = ("task.yaml", "task.yml", "ground_truth.json")
 _NOT_THE_TEST = ("solution", "counterexamples", "readme.md")
+# Among fixtures, such names may be what the task is about.
+_BACKUP_SUFFIXES = (".bak", ".orig", ".rej")
+_EDITOR_SETTINGS = ".vscode"
 
 
-def _files(folder: Path, leave_out: Collection[str] = (), *, follow: bool = False) -> dict[str, object]:
+class _File(NamedTuple):
+    digest: str  # or a link's target
+    executable: bool = False
+
+
+_Tree = dict[str, "_File | _Tree"]
+
+
+def _read(folder: Path, leave_out: Collection[str] = (), *, follow: bool = False) -> _Tree:
     """Without folders, since git drops empty ones. With `follow`, a link stands for what it leads to."""
-    found: dict[str, object] = {}
+    found: _Tree = {}
     for path, entry in walk(folder, leave_out):
-        if entry.is_file(follow_symlinks=follow):
-            found[path] = file_digest(entry.path) + "x" * bool(entry.stat().st_mode & stat.S_IXUSR)
-        elif entry.is_symlink():
-            found[path] = _files(Path(entry)) if follow and entry.is_dir() else os.readlink(entry)
+        try:
+            if entry.is_file(follow_symlinks=follow):
+                found[path] = _File(file_digest(entry.path), bool(entry.stat().st_mode & stat.S_IXUSR))
+            elif entry.is_symlink():
+                found[path] = _read(Path(entry)) if follow and entry.is_dir() else _File(os.readlink(entry))
+        except OSError:
+            # An editor's file may vanish at any moment, or be another user's.
+            if not is_stray(path):
+                raise
     return found
 
 
+def _without_strays(tree: _Tree, folder: Path) -> _Tree:
+    """Of the files that the agent never sees."""
+    kept: _Tree = {}
+    for path, item in tree.items():
+        original, suffix = os.path.splitext(path)
+        is_backup = suffix in _BACKUP_SUFFIXES and (folder / original).exists()
+        if not (is_stray(path) or is_backup or _EDITOR_SETTINGS in path.split("/")):
+            kept[path] = item if isinstance(item, _File) else _without_strays(item, folder / path)
+    return kept
+
+
+def _listing(tree: _Tree, *, modes: bool) -> dict[str, object]:
+    listing: dict[str, object] = {}
+    for path, item in tree.items():
+        if isinstance(item, _File):
+            listing[path] = f"{item.digest}x" if modes and item.executable else item.digest
+        else:
+            listing[path] = _listing(item, modes=modes)
+    return listing
+
+
 def with_digests(task: Task, *, native: bool) -> Task:
-    """Titles, tags and solutions may change without making it another task."""
-    fixtures = data_digest(_files(task.fixtures) if task.fixtures else {})
-    prompts = data_digest([prompt.text.strip() for prompt in task.prompts])
-    leave_out = [*_NOT_THE_TEST, *(prompt.name.lower() for prompt in task.prompts), *_PARSED * native]
+    """Titles, tags, solutions, stray files and the modes of hidden files do not make another task."""
+    leave_out = [*_NOT_THE_TEST, *(prompt.name.lower() for prompt in task.prompts)]
+    if native:
+        leave_out += _PARSED
     if task.fixtures and task.fixtures.parent == task.folder:
         leave_out.append(task.fixtures.name.lower())
-    meaning = [
-        fixtures,
-        prompts,
-        _files(task.folder, leave_out, follow=True),
+    prompts = data_digest([prompt.text.strip() for prompt in task.prompts])
+    settings = _settings(task, native=native)
+
+    def digest(fixtures: _Tree, hidden: _Tree, *, hidden_modes: bool) -> str:
+        given = data_digest(_listing(fixtures, modes=True))
+        return data_digest([given, prompts, _listing(hidden, modes=hidden_modes), *settings])
+
+    all_fixtures = _read(task.fixtures) if task.fixtures else {}
+    all_hidden = _read(task.folder, leave_out, follow=True)
+    fixtures = {path: item for path, item in all_fixtures.items() if not is_stray(path)}
+    hidden = _without_strays(all_hidden, task.folder)
+    current = digest(fixtures, hidden, hidden_modes=False)
+    # What 0.1.0 made of this folder, and of a clean checkout of it.
+    former = {
+        digest(all_fixtures, all_hidden, hidden_modes=True),
+        digest(fixtures, hidden, hidden_modes=True),
+    }
+    return replace(
+        task,
+        digest=current,
+        former_digests=tuple(sorted(former - {current})),
+        fixtures_digest=data_digest(_listing(all_fixtures, modes=True)),
+        prompts_digest=prompts,
+    )
+
+
+def _settings(task: Task, *, native: bool) -> list[object]:
+    parts = [*task.checks, *task.rules, *task.canaries] if native else [*task.rules, *task.canaries]
+    settings: list[object] = [
         [task.timeout_sec, task.image, task.hooks, task.evaluators, dict(task.rubric)],
-        [
-            part.model_dump(exclude_defaults=True, exclude={"description"})
-            for part in (*task.checks * native, *task.rules, *task.canaries)
-        ],
+        [part.model_dump(exclude_defaults=True, exclude={"description"}) for part in parts],
     ]
-    return replace(task, digest=data_digest(meaning), fixtures_digest=fixtures, prompts_digest=prompts)
+    # Only where they are set, so that the digests in stored runs stay valid.
+    if task.literal_prompts:
+        settings.append("literal prompts")
+    if not task.grade_process:
+        settings.append("no process grading")
+    return settings

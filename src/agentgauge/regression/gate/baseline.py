@@ -1,32 +1,21 @@
-"""What a run is held against: a stored run, or the pooled lines of a history file."""
+"""What a run is compared with: a stored run, or the pooled lines of a history file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.run import Scoring
 from agentgauge.model.tally import TaskTally
-from agentgauge.model.task import BrokenTask, Task
-from agentgauge.regression.gate.record import PASS, credit_of
-from agentgauge.regression.history import History, agent_choices
+from agentgauge.regression.history import History, HistoryEntry, agent_choices, has_traces
+from agentgauge.regression.history_line import HistoryLine
 from agentgauge.store.reader import RunFile
 
-MOST_POOLED_LINES = 50  # older ones would speak for an agent that no longer exists
+MOST_POOLED_LINES = 50
 MOST_TRIALS = 100  # of one task
 
-
-@dataclass
-class BaselineTask:
-    digest: str  # empty where unknown
-    credits: list[float] = field(default_factory=list)
-    gated: bool = False
-
-    def add(self, tally: TaskTally) -> None:
-        passes = tally.passed
-        for outcome in tally.outcomes[: MOST_TRIALS - len(self.credits)]:
-            passed = outcome >= PASS and passes > 0
-            passes -= passed
-            self.credits.append(credit_of(outcome, passed=passed))
-        self.gated |= tally.gated > 0
+T = TypeVar("T")
 
 
 @dataclass
@@ -35,92 +24,164 @@ class Baseline:
     model: str | None
     runs: list[str]
     """Run ids, or line numbers where a history has none."""
-    tasks: dict[str, BaselineTask]
     suite_tasks: list[str]
     """What its latest run was asked to do."""
-    warnings: list[str] = field(default_factory=list)
-    choices: dict[str, str] = field(default_factory=dict)
+    scoring: Scoring
+    traced: bool
+    choices: dict[str, str]
     """The options of `run` that made the agent what it was."""
+    tasks: dict[str, TaskTally] = field(default_factory=dict)
+    digests: dict[str, set[str]] = field(default_factory=dict)
+    """Of each of `tasks`; empty where unknown."""
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, tally: TaskTally, digests: set[str]) -> None:
+        """Pool the trials, unless they are of another version of the task than those added first."""
+        known = self.digests.setdefault(tally.task, digests)
+        if known == digests or known & digests:
+            pooled = self.tasks.get(tally.task) or TaskTally(task=tally.task)
+            credits = [*pooled.credits, *tally.credits][:MOST_TRIALS]
+            gated = pooled.gated + tally.gated
+            self.tasks[tally.task] = TaskTally.from_credits(tally.task, credits, gated=gated)
+
+
+class Wanted(NamedTuple):
+    """What the gate needs of a baseline."""
+
+    agent: str
+    suite: str
+    tasks: Set[str]
+    scoring: Scoring
+
+
+class Coverage(NamedTuple):
+    """What a stored run was asked to do."""
+
+    suite: str | None
+    tasks: Set[str]
+    whole_suite: bool | None
+    """None where the run does not say."""
+
+
+def latest_covering(runs: Iterable[tuple[T, Coverage]], wanted: Wanted) -> T | None:
+    """The first of `runs` that has every wanted task, or had all of their suite at the time.
+
+    Failing that, the first of those that have the most. So a debugging run of one task is passed over.
+    """
+    best, most = None, -1
+    for run, coverage in runs:
+        covered = len(wanted.tasks & coverage.tasks)
+        if covered == len(wanted.tasks) or (coverage.whole_suite and coverage.suite == wanted.suite):
+            return run
+        if covered > most:
+            best, most = run, covered
+    return best
 
 
 def baseline_of_run(run: RunFile) -> Baseline:
     manifest = run.manifest
     if manifest.options.dry_run:
         raise UsageError(f"run {manifest.id} is a dry run, so it cannot be a baseline")
-    tasks = {task: BaselineTask(info.digest) for task, info in run.tasks.items()}
-    for tally in run.tallies():
-        tasks[tally.task].add(tally)
-    # A gate's extra trials were chosen by results, so they give no credits. A hit in one is still a hit.
-    for tally in run.tallies(with_extra=True):
-        tasks[tally.task].gated |= tally.gated > 0
-    loaded = {task: before for task, before in tasks.items() if before.digest}
-    choices = agent_choices(manifest)
-    return Baseline(manifest.agent, manifest.model, [manifest.id], loaded, list(tasks), choices=choices)
-
-
-def baseline_of_history(history: History, agent: str, last_line: int) -> Baseline:
-    """Pools the lines up to `last_line` that have the agent config of the latest, and each task's digest.
-
-    The latest is that of `agent`, if the file has any. A gate's own line counts only if the gate passed, or
-    else running it again would be enough to make a regression the baseline.
-    """
-    usable = [
-        entry for entry in history.entries if entry.number <= last_line and entry.gate in (None, "pass")
-    ]
-    if not usable:
-        raise UsageError(f"{history.path} holds no run that can be a baseline; add one with run --history")
-    latest = next((entry for entry in reversed(usable) if entry.agent == agent), usable[-1])
-    alike = [e for e in reversed(usable) if (e.agent, e.agent_digest) == (latest.agent, latest.agent_digest)]
-    newest = history.line(latest)
     baseline = Baseline(
-        latest.agent,
-        newest.model,
-        [],
-        {},
-        [*newest.digests, *newest.skipped],
-        history.warnings,
-        newest.choices,
+        agent=manifest.agent,
+        model=manifest.model,
+        runs=[manifest.id],
+        suite_tasks=list(run.tasks),
+        scoring=manifest.scoring,
+        traced=has_traces(run.summary),
+        choices=agent_choices(manifest),
     )
-    pooled = alike[:MOST_POOLED_LINES]
-    for entry, line in zip(pooled, history.lines(pooled), strict=True):
-        baseline.runs.append(line.run_id or f"line {entry.number}")
-        digests = line.digests
-        for tally in line.tallies():
-            if not tally.trials and not digests[tally.task]:
-                continue  # the task did not load in that run
-            task = baseline.tasks.setdefault(tally.task, BaselineTask(digests[tally.task]))
-            if task.digest == digests[tally.task]:
-                task.add(tally)
-    if latest.agent_digest is None:
+    tallies = {tally.task: tally for tally in run.tallies()}
+    # A gate's extra trials were chosen by results, so they give no credits. A hit in one is still a hit.
+    hits = {tally.task: tally.gated for tally in run.tallies(with_extra=True)}
+    for task, info in run.tasks.items():
+        if info.digest:
+            tally = tallies.get(task) or TaskTally(task=task)
+            tally.gated = hits.get(task, 0)
+            baseline.add(tally, info.digests)
+    return baseline
+
+
+def baseline_of_history(history: History, wanted: Wanted, last_line: int) -> Baseline:
+    """Pools the lines up to `last_line` that are of the agent's latest version, and were scored alike."""
+    entries = _usable(history, wanted.agent, last_line)
+    latest = _latest(history, entries, wanted)
+    same_version = list(islice(_same_version(history, entries, latest), MOST_POOLED_LINES))
+    scored_as_now = [each for each in same_version if not each[1].scoring.changes_since(wanted.scoring)]
+    if latest not in dict(scored_as_now):
+        # An earlier run of the same version may have had today's judge and rules.
+        whole = ((entry, _coverage(line)) for entry, line in scored_as_now if line.whole_suite)
+        latest = latest_covering(whole, wanted) or latest
+    first = dict(same_version)[latest]
+    baseline = Baseline(
+        agent=first.agent,
+        model=first.model,
+        runs=[],
+        suite_tasks=[*first.digests, *first.skipped],
+        scoring=first.scoring,
+        traced=False,
+        choices=first.choices,
+        warnings=history.warnings,
+    )
+    for entry, line in sorted(same_version, key=lambda each: each[0] != latest):
+        if not line.scoring.changes_since(first.scoring):
+            baseline.runs.append(line.run_id or f"line {entry.number}")
+            baseline.traced |= line.traced
+            digests = line.digests
+            for tally in line.tallies():
+                if tally.trials or digests[tally.task]:  # else the task did not load in that run
+                    baseline.add(tally, digests[tally.task])
+    if first.agent_digest is None:
         baseline.warnings.append(f"{history.path} has no digests, so a changed task or agent cannot be told")
     return baseline
 
 
-@dataclass
-class Lineup:
-    """How the tasks of today's run stand to the baseline's."""
+def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:
+    """The agent's lines if it has any, else those of the latest line's agent. Newest first.
 
-    compared: dict[str, BaselineTask] = field(default_factory=dict)
-    changed: list[str] = field(default_factory=list)
-    new: list[str] = field(default_factory=list)
-    dropped: list[str] = field(default_factory=list)
-    unmeasured: list[str] = field(default_factory=list)
-    """The baseline has them, but no counted trial of them."""
+    A gate's own line counts only if the gate passed, or else running it again would be enough to make a
+    regression the baseline.
+    """
+    entries = [e for e in reversed(history.entries) if e.number <= last_line and e.gate in (None, "pass")]
+    if entries and all(entry.agent != agent for entry in entries):
+        agent_of_file = entries[0].agent
+        return [entry for entry in entries if entry.agent == agent_of_file]
+    return [entry for entry in entries if entry.agent == agent]
 
 
-def line_up(baseline: Baseline, selected: Sequence[Task | BrokenTask], in_suite: Iterable[str]) -> Lineup:
-    """A task that is in the suite and was only not selected has not been dropped."""
-    present = set(in_suite)
-    lineup = Lineup(dropped=[task for task in baseline.suite_tasks if task not in present])
-    for task in selected:
-        if isinstance(task, BrokenTask):
-            continue  # its trials are errors, which the run reports
-        if (before := baseline.tasks.get(task.id)) is None:
-            lineup.new.append(task.id)
-        elif before.digest not in ("", task.digest):
-            lineup.changed.append(task.id)
-        elif before.credits:
-            lineup.compared[task.id] = before
+def _latest(history: History, entries: list[HistoryEntry], wanted: Wanted) -> HistoryEntry:
+    finished = [entry for entry in entries if entry.status not in ("interrupted", "stopped")]
+    # With nothing better, a run that measured nothing lets the gate say so and name the remedy.
+    candidates = [entry for entry in finished if entry.measured] or finished
+    latest = latest_covering(zip(candidates, map(_coverage, history.lines(candidates)), strict=True), wanted)
+    if latest is None:
+        raise UsageError(f"{history.path} holds no finished run to be a baseline; add one with run --history")
+    return latest
+
+
+def _coverage(line: HistoryLine) -> Coverage:
+    return Coverage(line.suite, {result["id"] for result in line.results}, line.whole_suite)
+
+
+def _same_version(
+    history: History, entries: list[HistoryEntry], latest: HistoryEntry
+) -> Iterator[tuple[HistoryEntry, HistoryLine]]:
+    """The latest line, then the others of its baseline, newest first.
+
+    A `run` starts a new baseline unless its version is known to be the same. A gate that passed adds to the
+    baseline unless its version is known to differ.
+    """
+    first = history.line(latest)
+    yield latest, first
+    others = [entry for entry in entries if entry != latest and entry.measured]
+    after_gate = first.gate is not None
+    for entry, line in zip(others, history.lines(others), strict=True):
+        same = line.is_same_agent(first)
+        if entry > latest or line.whole_suite is False:
+            if same or (same is None and line.gate and (entry > latest or after_gate)):
+                yield entry, line
+        elif same or (same is None and after_gate):
+            yield entry, line
+            after_gate = line.gate is not None
         else:
-            lineup.unmeasured.append(task.id)
-    return lineup
+            return

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from operator import mul
 
-from agentgauge.regression.gate.record import PASS, TaskRecord, reaching
+from agentgauge.model.tally import PASS
+from agentgauge.regression.gate.record import TaskRecord, reaching
 from agentgauge.stats.beta import log_beta
 
 _RULED_OUT = math.log(1 / 40)

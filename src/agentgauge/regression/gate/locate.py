@@ -1,85 +1,74 @@
-"""Finds the gate's baseline, and says how to deepen it."""
+"""Finds the baseline that `--baseline` names, and finds the same one again for `--resume`."""
 
 import json
-import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from statistics import median_low
 
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import BaselinePin
-from agentgauge.regression.gate.baseline import Baseline, Lineup, baseline_of_history, baseline_of_run
-from agentgauge.regression.history import AGENT_OPTIONS, agent_choices, read_history
+from agentgauge.model.run import BaselinePin, RunListing, RunStatus
+from agentgauge.regression.gate.baseline import (
+    Baseline,
+    Coverage,
+    Wanted,
+    baseline_of_history,
+    baseline_of_run,
+    latest_covering,
+)
+from agentgauge.regression.history import is_whole_suite, read_history
 from agentgauge.runner.planning import RunPlan
 from agentgauge.store.locate import locate_run, runs_of
 from agentgauge.store.reader import RunFile
 from agentgauge.support.digests import content_digest
 
 _SQLITE_HEADER = b"SQLite format 3\0"
-_GOOD_DEPTH = 5
 
 
-def find_baseline(project: Project, reference: str, agent: str) -> tuple[BaselinePin, Baseline]:
-    """`reference` is a history file, a run file, a run id or an agent's results folder."""
+def baseline_source(project: Project, reference: str) -> Path:
+    """The history file, run file or agent's results folder that `reference` names, as a path or an id."""
     path = project.path(reference)
-    if path.is_file() and not _is_run_file(path):
-        history = read_history(path)
-        last_line = max((entry.number for entry in history.entries), default=0)
-        baseline = baseline_of_history(history, agent, last_line)
-    else:
-        path, last_line = _run_file(project, reference), None
+    if path.is_file():
+        return path
+    for folder in (path, project.results_dir / reference):
+        if runs_of(folder):
+            return folder
+    with suppress(UsageError):
+        return locate_run(reference, project.results_dir)
+    raise UsageError(
+        f"no baseline found for {reference!r}; give a history file, a run file, a run id, "
+        f"or an agent's folder under {project.results_dir}"
+    )
+
+
+def find_baseline(plan: RunPlan, source: Path, last_line: int | None = None) -> tuple[BaselinePin, Baseline]:
+    """The baseline in `source` for the planned run. Lines of a history after `last_line` are left out."""
+    manifest, root = plan.manifest, plan.project.root
+    wanted = Wanted(manifest.agent, manifest.suite, {task.id for task in plan.tasks}, manifest.scoring)
+    path = _latest_run(source, wanted) if source.is_dir() else source
+    if _is_run_file(path):
         with RunFile(path) as run:
             baseline = baseline_of_run(run)
-    shown = path.relative_to(project.root) if path.is_relative_to(project.root) else path
+    else:
+        history = read_history(path)
+        last_line = last_line or max((entry.number for entry in history.entries), default=0)
+        baseline = baseline_of_history(history, wanted, last_line)
+    shown = path.relative_to(root) if path.is_relative_to(root) else path
     return BaselinePin(path=str(shown), last_line=last_line, digest=_digest(baseline)), baseline
 
 
-def pinned_baseline(project: Project, pin: BaselinePin, agent: str) -> Baseline:
-    if pin.last_line is None:
-        _, baseline = find_baseline(project, pin.path, agent)
-    else:
-        baseline = baseline_of_history(read_history(project.path(pin.path)), agent, pin.last_line)
-    if _digest(baseline) != pin.digest:
+def pinned_baseline(plan: RunPlan, pin: BaselinePin) -> Baseline:
+    found, baseline = find_baseline(plan, baseline_source(plan.project, pin.path), pin.last_line)
+    if found.digest != pin.digest:
         raise UsageError(f"the gate cannot be resumed, since its baseline has changed: {pin.path}")
     return baseline
 
 
-def files_to_hide(project: Project, reference: str, pin: BaselinePin) -> list[str]:
-    """An agent's results folder holds reports too, which show what the checks expected."""
-    return [pin.path, reference] if runs_of(project.path(reference)) else [pin.path]
-
-
-def deepening_command(
-    plan: RunPlan, pin: BaselinePin, baseline: Baseline, lineup: Lineup, *, live: bool
-) -> str:
-    """A `run` of the agent as it was in the baseline, or for a `live` baseline, the gate again."""
-    agent, options = plan.manifest.agent, plan.options
-    depth = median_low([len(task.credits) for task in lineup.compared.values()] or [0])
-    repeat = str(max(_GOOD_DEPTH, 2 * depth))
-    if live:
-        words = [
-            "gate",
-            "--agent",
-            agent,
-            "--baseline-agent",
-            str(baseline.agent),
-            "--baseline-repeat",
-            repeat,
-        ]
-    else:
-        words = ["run", "--agent", baseline.agent or agent, "--repeat", repeat]
-    words += ["--suite", options.suite] if options.suite else []
-    for flag, values in (("--task", options.tasks), ("--tag", options.tags)):
-        words += [word for value in values for word in (flag, value)]
-    choices = agent_choices(plan.manifest) if live else baseline.choices
-    words += [word for name in AGENT_OPTIONS if name in choices for word in (f"--{name}", choices[name])]
-    words += [] if pin.last_line is None else ["--history", pin.path]
-    return shlex.join(["agentgauge", *words])
-
-
 def _digest(baseline: Baseline) -> str:
-    tasks = {task: [it.digest, it.credits, it.gated] for task, it in baseline.tasks.items()}
+    tasks = {
+        task: [min(baseline.digests[task], default=""), tally.credits, tally.gated > 0]
+        for task, tally in baseline.tasks.items()
+    }
     return content_digest(json.dumps(tasks).encode())
 
 
@@ -88,22 +77,36 @@ def _is_run_file(path: Path) -> bool:
         return path.suffix == ".db" or file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def _run_file(project: Project, reference: str) -> Path:
-    """An agent's folder means its latest run that no gate made, or a regression would be the baseline."""
-    path = project.path(reference)
-    if path.is_file():
-        return path
-    if runs := runs_of(path) or runs_of(project.results_dir / reference):
-        for candidate in runs:
-            with RunFile(candidate) as run:
-                if run.manifest.gate is None:
-                    return candidate.resolve()
+def _latest_run(folder: Path, wanted: Wanted) -> Path:
+    """The latest finished run that covers the tasks. A gate's own would make a regression the baseline."""
+    finished = {
+        path: listing
+        for path, listing in _listings(folder).items()
+        if listing.run.gate is None and listing.run.status is RunStatus.FINISHED
+    }
+    measured = [path for path, it in finished.items() if it.summary.counted and not it.summary.never_started]
+    # With nothing better, a run that measured nothing lets the gate say so and name the remedy.
+    latest = latest_covering(_with_coverage(measured or list(finished)), wanted)
+    if latest is None:
         raise UsageError(
-            f"every run in {reference} is a gate's own; name one by its id, or make one with run"
+            f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
         )
-    with suppress(UsageError):
-        return locate_run(reference, project.results_dir)
-    raise UsageError(
-        f"no baseline found for {reference!r}; give a history file, a run file, a run id, "
-        f"or an agent's folder under {project.results_dir}"
-    )
+    return latest.resolve()
+
+
+def _listings(folder: Path) -> dict[Path, RunListing]:
+    """Newest first, by when the agent ran: scoring an old run again does not make it the latest."""
+    listings, ran_as = {}, dict[str, str]()
+    for path in reversed(runs_of(folder)):
+        with RunFile(path) as run:
+            listings[path] = RunListing(run=run.manifest, summary=run.summary)
+        origin = run.manifest.rescored_from or path.stem
+        ran_as[path.stem] = ran_as.get(origin, origin)
+    return dict(sorted(listings.items(), key=lambda each: (ran_as[each[0].stem], each[0]), reverse=True))
+
+
+def _with_coverage(paths: list[Path]) -> Iterator[tuple[Path, Coverage]]:
+    for path in paths:
+        with RunFile(path) as run:
+            coverage = Coverage(run.manifest.suite, run.tasks.keys(), is_whole_suite(run.manifest))
+        yield path, coverage

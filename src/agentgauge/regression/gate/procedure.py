@@ -5,13 +5,14 @@ trials finish first, and a resumed run retraces the same steps.
 """
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from enum import StrEnum
 from statistics import median_low
 
+from agentgauge.model.gate import Doubt
+from agentgauge.model.tally import PASS
+from agentgauge.regression.gate.broken_task import LONGEST_STREAK, TaskStanding, task_standing
 from agentgauge.regression.gate.drop_model import DropModel
-from agentgauge.regression.gate.record import PASS, TaskRecord, mostly_fails
-from agentgauge.regression.gate.suite_test import SuiteTest
-from agentgauge.regression.gate.task_test import LONGEST_STREAK, TaskStanding, task_standing
+from agentgauge.regression.gate.record import TaskRecord, mostly_fails
+from agentgauge.regression.gate.suite_drop import PermutationTest
 
 # The false-alarm budget of 5%: this much for single tasks, and the rest for each look at the whole suite.
 TASK_BUDGET = 0.02
@@ -32,16 +33,6 @@ Steps = Generator[list[Slot], Sequence[float | None], None]
 """Yields a batch, and is sent the credit of each of its trials: None where an error spoiled it."""
 
 
-class Doubt(StrEnum):
-    """Why the gate cannot pass a run that it has not found to have regressed."""
-
-    THIN_BASELINE = "thin_baseline"
-    MAX_TRIALS = "max_trials"
-    ERRORS = "errors"
-    UNFINISHED = "unfinished"
-    NOTHING_COMPARED = "nothing_compared"
-
-
 def default_max_trials(tasks: int, repeat: int) -> int:
     return tasks * (repeat + len(LOOK_BUDGETS)) + 250
 
@@ -58,7 +49,7 @@ class Procedure:
         self._suspects: list[TaskRecord] = []
         self.threshold = 1 / TASK_BUDGET
         self.standings: dict[str, TaskStanding] = {}
-        self.suite_test: SuiteTest | None = None
+        self.last_look: PermutationTest | None = None
         self.general_drop = False
         self.doubts: set[Doubt] = set()
 
@@ -166,13 +157,13 @@ class Procedure:
         saves_trials = len(self.records) > _SMALL_SUITE and len(record.baseline) >= DEEP_ENOUGH
         return self._quick or (look > 0 and saves_trials)
 
-    def _look(self, records: Iterable[TaskRecord], look: int) -> SuiteTest:
-        self.suite_test = SuiteTest(
+    def _look(self, records: Iterable[TaskRecord], look: int) -> PermutationTest:
+        self.last_look = PermutationTest(
             (record.baseline, record.now[: self._repeat + look], self._is_chosen(record, look))
             for record in records
         )
-        self.general_drop = self.suite_test.significant(LOOK_BUDGETS[look])
-        return self.suite_test
+        self.general_drop = self.last_look.significant(LOOK_BUDGETS[look])
+        return self.last_look
 
     def _sweep(self, measured: list[TaskRecord]) -> Steps:
         """Run the tasks again, the steadiest first, until a general drop is proven or ruled out."""

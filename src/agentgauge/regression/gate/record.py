@@ -5,14 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_high
 
-PASS = 1.0
+from agentgauge.model.tally import PASS
+
 HALF_CREDIT = 0.5
 _ERRORS_TOLERATED = 2
-
-
-def credit_of(outcome: float, *, passed: bool) -> float:
-    """1 for a pass, else the outcome. A full outcome without a pass hit a security gate: it earns 0."""
-    return PASS if passed else 0.0 if outcome >= PASS else min(round(outcome, 6), 0.999999)
 
 
 def mostly_fails(credits: Sequence[float]) -> bool:

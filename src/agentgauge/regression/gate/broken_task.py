@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from agentgauge.regression.gate.record import PASS, TaskRecord, reaching
+from agentgauge.model.tally import PASS
+from agentgauge.regression.gate.record import TaskRecord, reaching
 from agentgauge.stats.beta import log_beta
 
 _NEVER = 0.8  # the weight of "never" beside "seldom"

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-15
 Distribution = tuple[tuple[int, float], ...]  # each value with its probability
 
 
-class SuiteTest:
+class PermutationTest:
     def __init__(self, tasks: Iterable[tuple[Sequence[float], Sequence[float], bool]]) -> None:
         """Each task's baseline credits, its credits now, and whether it was chosen for not mostly failing."""
         self._observed = 0

@@ -1,0 +1,100 @@
+"""Runs an agent against a baseline that is at hand, and stores the verdict with the run."""
+
+from typing import NamedTuple
+
+from agentgauge.model.errors import ExitCode
+from agentgauge.model.gate import BaselineInfo, Doubt, GateVerdict
+from agentgauge.model.options import GateOptions
+from agentgauge.model.run import BaselinePin, GateState, Manifest, RunStatus
+from agentgauge.regression.gate.baseline import Baseline
+from agentgauge.regression.gate.lineup import line_up
+from agentgauge.regression.gate.remedies import next_commands
+from agentgauge.regression.gate.result import GateResult, conclude
+from agentgauge.regression.gate.source import GateSource
+from agentgauge.regression.history import has_traces
+from agentgauge.runner.execution import Publish, Watcher, execute
+from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.results import RunResult
+from agentgauge.store.reader import RunFile
+
+
+class GateOutcome(NamedTuple):
+    result: GateResult
+    run: RunResult | None
+
+
+class Gate:
+    def __init__(self, plan: RunPlan, options: GateOptions, pin: BaselinePin, baseline: Baseline) -> None:
+        self._plan, self._options, self._pin, self._baseline = plan, options, pin, baseline
+        in_suite = (task.id for task in plan.suite.tasks)
+        self._source = GateSource(
+            plan.tasks,
+            line_up(baseline, plan.tasks, in_suite, plan.manifest.scoring),
+            quick=options.quick,
+            allow_uncompared=options.allow_uncompared,
+            repeat=plan.options.repeat,
+            max_trials=options.max_trials,
+        )
+
+    async def run(self, watcher: Watcher, publish: Publish, spent_usd: float) -> GateOutcome:
+        plan, source = self._plan, self._source
+        for warning in self._baseline.warnings:
+            watcher.warn(warning)
+        # Where no trial could settle anything, none is paid for.
+        if not any(any(record.baseline) for record in source.procedure.records.values()):
+            return GateOutcome(self.decide(set()), None)
+        if source.planned > source.max_trials:
+            return GateOutcome(self.decide({Doubt.MAX_TRIALS}), None)
+        plan.manifest.planned = source.planned
+        plan.manifest.gate = state = GateState(
+            options=self._options,
+            baseline=self._pin,
+            baseline_usd=spent_usd,
+            skipped=source.skipped,
+            decision="inconclusive",
+        )
+
+        def store_verdict(manifest: Manifest) -> None:
+            with RunFile(plan.path) as stored:
+                run = RunResult(plan.path, manifest, stored.summary)
+            state.result = GateVerdict(**dict(self.decide(self._doubts_about(run), run)))
+            state.decision = state.result.decision
+
+        ended = await execute(
+            plan, source, watcher, spent_usd=spent_usd, on_end=store_verdict, publish=publish
+        )
+        assert state.result
+        return GateOutcome(GateResult(**dict(state.result), summary=ended.summary), ended)
+
+    def _doubts_about(self, run: RunResult) -> set[Doubt]:
+        summary = run.summary
+        found = {
+            Doubt.UNFINISHED: run.manifest.status is not RunStatus.FINISHED,
+            Doubt.NEVER_STARTED: summary.never_started,
+            Doubt.JUDGE_FAILED: _judge_failures(run) > 0,
+            Doubt.TRACES_LOST: self._baseline.traced and summary.counted > 0 and not has_traces(summary),
+        }
+        return {doubt for doubt, holds in found.items() if holds}
+
+    def decide(self, doubts: set[Doubt], run: RunResult | None = None) -> GateResult:
+        plan, baseline, source = self._plan, self._baseline, self._source
+        info = BaselineInfo(
+            source=self._pin.path,
+            agent=baseline.agent,
+            model=baseline.model,
+            runs=baseline.runs,
+            trials=sum(len(record.baseline) for record in source.procedure.records.values()),
+        )
+        result = conclude(source, plan.manifest.agent, info, doubts)
+        if run:
+            result.run, result.trials = run.manifest.id, run.summary.total + run.summary.extra_trials
+            result.judge_failures = _judge_failures(run)
+            result.under_required_rate = run.is_under(plan.options.fail_under)
+        if result.under_required_rate:
+            result.exit_code = ExitCode.FINDING
+        result.next_commands = next_commands(result, plan, self._options, self._pin, baseline, source.lineup)
+        return result
+
+
+def _judge_failures(run: RunResult) -> int:
+    return run.summary.dimensions["process"].unscored.get("judge_failed", 0)

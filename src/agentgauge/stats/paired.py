@@ -1,0 +1,69 @@
+"""Whether two runs differ on the very tasks that both ran, where more repeats give more certainty."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from statistics import NormalDist, fmean
+
+from agentgauge.stats.intervals import Interval
+
+_LEVEL = 0.05
+_Z = NormalDist().inv_cdf(1 - _LEVEL / 2)
+
+Samples = tuple[Sequence[float], Sequence[float]]
+"""One task's values in the first run and in the second. Neither is empty."""
+
+
+def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval:
+    """The 95% interval of the mean difference over these tasks. `shares` says that values lie from 0 to 1.
+
+    The variance is that of shuffling each task's trials between the runs, as in the Cochran-Mantel-Haenszel
+    test, so one trial on each side will do. One more imagined trial that differs, and half of one as a
+    continuity correction, keep a few equal trials from passing for certainty.
+    """
+    total = variance = one_trial = 0.0
+    for before, after in tasks:
+        pool = [*before, *after]
+        mean = fmean(pool)
+        spread = math.fsum((value - mean) ** 2 for value in pool) / (len(pool) - 1)
+        total += fmean(after) - fmean(before)
+        variance += spread * (1 / len(before) + 1 / len(after))
+        one_trial += (1 if shares else max(pool) - min(pool)) / min(len(before), len(after)) / len(tasks)
+    margin = _Z * math.sqrt(variance + one_trial**2) + one_trial / 2
+    # Means of equal values can differ in their last bits.
+    total = round(total, 12)
+    low, high = (total - margin) / len(tasks), (total + margin) / len(tasks)
+    return Interval(low=max(low, -1), high=min(high, 1)) if shares else Interval(low=low, high=high)
+
+
+def clearly_changed(tasks: Mapping[str, Samples]) -> set[str]:
+    """The tasks whose passes (1) and failures (0) differ by more than chance, with 5% false discoveries.
+
+    Fisher's exact test on each task, then the Benjamini-Hochberg rule. A task whose totals could not have
+    reached the level in any order is no test, so it does not count against the others (Tarone's rule).
+    """
+    p_values = []
+    for task, (before, after) in tasks.items():
+        passes = round(sum(before) + sum(after))
+        by_passes = _fisher_p_values(len(before), len(after), passes)
+        if min(by_passes.values()) <= _LEVEL:
+            p_values.append((by_passes[round(sum(after))], task))
+    p_values.sort()
+    ranks = [rank for rank, (p, _) in enumerate(p_values, 1) if p <= _LEVEL * rank / len(p_values)]
+    return {task for _, task in p_values[: max(ranks, default=0)]}
+
+
+@lru_cache(maxsize=256)
+def _fisher_p_values(before: int, after: int, passes: int) -> dict[int, float]:
+    """Twice the smaller tail, for each number of the `passes` that the second run could have."""
+    p_values, below = {}, 0.0
+    for later in range(max(0, passes - before), min(after, passes) + 1):
+        ways = _log_comb(after, later) + _log_comb(before, passes - later)
+        chance = math.exp(ways - _log_comb(before + after, passes))
+        p_values[later] = 2 * min(below + chance, 1 - below)
+        below += chance
+    return p_values
+
+
+def _log_comb(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -1,0 +1,191 @@
+"""Simulated agents for the gate's decision logic and the intervals. benchmarks/ runs them at full size."""
+
+import random
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from agentgauge.model.tally import TaskTally
+from agentgauge.regression.gate.procedure import Procedure, default_max_trials
+from agentgauge.stats.intervals import difference_interval
+from agentgauge.stats.paired import clearly_changed, stratified_interval
+from agentgauge.stats.reliability import run_statistics
+
+# Beta distributions of per-task pass probabilities, fitted by maximum likelihood to ten agents that pass 35%
+# or more in github.com/laude-institute/terminal-bench-leaderboard at 8e1925a (terminal-bench-core 0.1.1:
+# 80 tasks, 5 runs each, submitted by each agent's authors).
+REAL_AGENTS = [
+    (0.121, 0.167),
+    (0.133, 0.165),
+    (0.110, 0.160),
+    (0.289, 0.524),
+    (0.223, 0.341),
+    (0.200, 0.209),
+    (0.190, 0.142),
+    (0.200, 0.198),
+    (0.246, 0.239),
+    (0.095, 0.076),
+]
+
+Rates = list[float]
+Population = Callable[[random.Random, int], Rates]
+
+
+def real(rng: random.Random, tasks: int) -> Rates:
+    a, b = rng.choice(REAL_AGENTS)
+    return [rng.betavariate(a, b) for _ in range(tasks)]
+
+
+def among(*rates: float) -> Population:
+    return lambda rng, tasks: rng.choices(rates, k=tasks)
+
+
+POPULATIONS: dict[str, Population] = {
+    "real": real,
+    "flat": lambda rng, tasks: [rng.random() for _ in range(tasks)],
+    "all 0.7": among(0.7),
+    "all 0.9": among(0.9),
+    "deterministic": among(0, 1),
+    "all 0.95": among(0.95),
+    "all 0.5": among(0.5),
+    "all 0.2": among(0.2),
+    "1 or 0.05": among(1, 0.05),
+    "1 or 0.3": among(1, 0.3),
+    "all 1": among(1),
+}
+
+
+def pass_or_fail(rng: random.Random, rate: float) -> float:
+    return float(rng.random() < rate)
+
+
+def four_checks(rng: random.Random, rate: float) -> float:
+    return sum(rng.random() < rate for _ in range(4)) / 4
+
+
+def graded(rng: random.Random, rate: float) -> float:
+    """Never a pass, and hardly ever the same credit twice."""
+    return rate * rng.uniform(0.6, 0.99)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    population: str
+    tasks: int
+    repeats: int
+    """Of the baseline."""
+    drop: float = 0.0
+    broken: bool = False
+    """One task that passed at least 95% of the time now always fails."""
+    quick: bool = False
+    credit: Callable[[random.Random, float], float] = pass_or_fail
+
+
+@dataclass
+class Shares:
+    regressed: float
+    inconclusive: float
+    named: float
+    """Regressed, with the broken task among those named."""
+    trials: float
+    overclaimed: float
+    """Passed, and said that it could have seen a drop of the size that there was."""
+
+
+def worlds(
+    scenario: Scenario, runs: int, seed: int
+) -> Iterator[tuple[random.Random, list[Rates], Rates, int]]:
+    """For each run: the baseline's credits, the tasks' rates now, and the broken task or -1."""
+    rng = random.Random(f"{seed} {scenario.population} {scenario.tasks} {scenario.repeats} {scenario.drop}")
+    for _ in range(runs):
+        reliable: list[int] = []
+        while True:
+            rates = POPULATIONS[scenario.population](rng, scenario.tasks)
+            reliable = [task for task, rate in enumerate(rates) if rate >= 0.95]
+            if reliable or not scenario.broken:
+                break
+        broken = rng.choice(reliable) if scenario.broken else -1
+        baseline = [[scenario.credit(rng, rate) for _ in range(scenario.repeats)] for rate in rates]
+        now = [0.0 if task == broken else rate * (1 - scenario.drop) for task, rate in enumerate(rates)]
+        yield rng, baseline, now, broken
+
+
+def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
+    regressed = inconclusive = named = trials = overclaimed = 0
+    for rng, baseline, rates, broken in worlds(scenario, runs, seed):
+        procedure = Procedure(
+            {str(task): credits for task, credits in enumerate(baseline)},
+            quick=scenario.quick,
+            max_trials=default_max_trials(scenario.tasks, 1),
+        )
+        steps, credits = procedure.steps(), None
+        try:
+            while True:
+                credits = [scenario.credit(rng, rates[int(task)]) for task, _ in steps.send(credits)]
+                trials += len(credits)
+        except StopIteration:
+            regressed += procedure.regressed
+            inconclusive += bool(procedure.doubts) and not procedure.regressed
+            named += str(broken) in procedure.named
+            if scenario.drop and not procedure.regressed and not procedure.doubts:
+                overclaimed += procedure.drop_model().rules_out(scenario.drop)
+    return Shares(*(count / runs for count in (regressed, inconclusive, named, trials, overclaimed)))
+
+
+def simulate_coverage(population: str, tasks: int, repeats: int, runs: int, seed: int) -> tuple[float, float]:
+    """How often the interval of a pass rate holds the population's, and that of a difference a 20% drop's."""
+    rng = random.Random(f"{seed} {population} {tasks} {repeats}")
+    rate_covered = difference_covered = 0
+    for _ in range(runs):
+        if population == "real":
+            a, b = rng.choice(REAL_AGENTS)
+            rates, truth = [rng.betavariate(a, b) for _ in range(tasks)], a / (a + b)
+        else:
+            rates, truth = POPULATIONS[population](rng, tasks), population_mean(population)
+        before, after = (
+            [sum(rng.random() < rate * kept for _ in range(repeats)) for rate in rates] for kept in (1, 0.8)
+        )
+        tallies = [TaskTally(task="", trials=repeats, passed=passed) for passed in before]
+        interval = run_statistics(tallies).pass_rate_interval
+        rate_covered += interval.low <= truth <= interval.high
+        interval = difference_interval(
+            [(new - old) / repeats for old, new in zip(before, after, strict=True)]
+        )
+        difference_covered += interval.low <= -0.2 * truth <= interval.high
+    return rate_covered / runs, difference_covered / runs
+
+
+@cache
+def population_mean(population: str) -> float:
+    return statistics.fmean(POPULATIONS[population](random.Random(0), 1_000_000))
+
+
+@dataclass
+class Findings:
+    better: float
+    worse: float
+    covered: float
+    """The interval held the true difference on these tasks."""
+    named: float
+    """Some task's change was called more than noise."""
+
+
+def simulate_compare(
+    population: str, tasks: int, repeats: tuple[int, int], gain: float, runs: int, seed: int
+) -> Findings:
+    """Two runs of the same tasks, in the second of which each is `gain` likelier to pass, up to always."""
+    rng = random.Random(f"{seed} {population} {tasks} {repeats} {gain}")
+    better = worse = covered = named = 0
+    for _ in range(runs):
+        rates = [(rate, min(1, rate + gain)) for rate in POPULATIONS[population](rng, tasks)]
+        samples = {
+            task: [[pass_or_fail(rng, rate) for _ in range(n)] for rate, n in zip(pair, repeats, strict=True)]
+            for task, pair in enumerate(rates)
+        }
+        interval = stratified_interval(samples.values(), shares=True)
+        better += interval.low > 0
+        worse += interval.high < 0
+        covered += interval.low <= statistics.fmean(new - old for old, new in rates) <= interval.high
+        named += bool(clearly_changed(samples))
+    return Findings(*(count / runs for count in (better, worse, covered, named)))
