@@ -1,11 +1,11 @@
-"""An OpenAI-compatible server on loopback that plays a script.
+"""A model server on loopback that plays a script, in whichever of the four dialects it is asked.
 
     with ScriptedModel([Fault(429), calls("write_file", path="out.txt", content="hello"), "Done."]) as model:
         ...  # send requests to model.url, then look at model.requests
 
 A script is a list, played in order with its last entry repeated, or a function from a `Request` to an
 entry, such as `by_turn(...)`. An entry is text, a `Say`, a `Fault` or a `Raw`. A reply is streamed where
-the request asks for it.
+the request asks for it. Usage is always written in the names of Chat Completions.
 """
 
 import contextlib
@@ -15,8 +15,10 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.scripted_replies import RENDERERS
+
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-_call_numbers = itertools.count(1)
+_MODEL_ITEMS = ("reasoning", "function_call", "custom_tool_call")
 
 
 @dataclass
@@ -31,13 +33,30 @@ class Request:
         return json.loads(self.content)
 
     @property
+    def dialect(self):
+        path = self.path.partition("?")[0]
+        endings = {"/responses": "responses", "/messages": "anthropic", "enerateContent": "gemini"}
+        return next((name for ending, name in endings.items() if path.endswith(ending)), "chat")
+
+    @property
+    def streamed(self):
+        return bool(self.body.get("stream")) or ":streamGenerateContent" in self.path
+
+    @property
     def messages(self):
-        return self.body["messages"]
+        messages = self.body[{"responses": "input", "gemini": "contents"}.get(self.dialect, "messages")]
+        return [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
 
     @property
     def turn(self):
         """How many replies the conversation already holds."""
-        return sum(message["role"] == "assistant" for message in self.messages)
+        by_model = [
+            message.get("role") in ("assistant", "model") or message.get("type") in _MODEL_ITEMS
+            for message in self.messages
+        ]
+        if self.dialect == "responses":  # where one reply is several items
+            return sum(is_reply for is_reply, _ in itertools.groupby(by_model))
+        return sum(by_model)
 
 
 @dataclass
@@ -64,7 +83,12 @@ class Fault:
     delay: float = 0
 
     def raw(self, request):
-        body = json.dumps({"error": {"message": self.message, "code": self.code}}).encode()
+        error = {"error": {"message": self.message, "code": self.code}}
+        if request.dialect == "anthropic":
+            error = {"type": "error", "error": {"type": self.code or "api_error", "message": self.message}}
+        elif request.dialect == "gemini":
+            error = {"error": {"code": self.status, "message": self.message, "status": self.code or "UNKNOWN"}}
+        body = json.dumps(error).encode()
         return Raw([body], "application/json", self.status, self.headers, delay=self.delay)
 
 
@@ -81,21 +105,16 @@ class Say:
     delay: float = 0
 
     def raw(self, request):
-        message = {"role": "assistant", "content": self.content}
-        if self.reasoning is not None:
-            message["reasoning_content"] = self.reasoning
-        if self.calls:
-            message["tool_calls"] = [_tool_call(*call) for call in self.calls]
-        finish = self.finish_reason or ("tool_calls" if self.calls else "stop")
-        if request.body.get("stream"):
-            chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in _deltas(message)]
-            chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
-            chunks.append({"choices": [], "usage": self.usage})
-            pieces = sse(*chunks, "[DONE]")
-            return Raw(pieces[:-3] if self.cut else pieces, cut=self.cut, delay=self.delay)
-        choice = {"index": 0, "message": message, "finish_reason": finish}
-        body = json.dumps({"object": "chat.completion", "choices": [choice], "usage": self.usage}).encode()
-        return Raw([body[:20] if self.cut else body], "application/json", cut=self.cut, delay=self.delay)
+        whole, events = RENDERERS[request.dialect](self, request)
+        if not request.streamed:
+            body = json.dumps(whole).encode()
+            return Raw([body[:20] if self.cut else body], "application/json", cut=self.cut, delay=self.delay)
+        if request.dialect in ("responses", "anthropic"):
+            pieces = [f"event: {event['type']}\n".encode() + sse(event)[0] for event in events]
+        else:
+            pieces = sse(*events)
+        ending = {"chat": 3, "anthropic": 2}.get(request.dialect, 1)
+        return Raw(pieces[:-ending] if self.cut else pieces, cut=self.cut, delay=self.delay)
 
 
 def calls(tool, /, **arguments):
@@ -112,27 +131,6 @@ def sse(*events):
     return [
         f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode() for event in events
     ]
-
-
-def _tool_call(name, arguments):
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    function = {"name": name, "arguments": text}
-    return {"id": f"call_{next(_call_numbers)}", "type": "function", "function": function}
-
-
-def _halves(text):
-    return text[: len(text) // 2], text[len(text) // 2 :]
-
-
-def _deltas(message):
-    yield {"role": "assistant"}
-    for name in ("reasoning_content", "content"):
-        if message.get(name):
-            yield from ({name: half} for half in _halves(message[name]))
-    for index, call in enumerate(message.get("tool_calls", ())):
-        yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
-        for half in _halves(call["function"]["arguments"]):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": half}}]}
 
 
 class _Handler(BaseHTTPRequestHandler):

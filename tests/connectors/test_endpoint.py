@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agentgauge.connectors.openai_compatible.endpoint import endpoint_of
+from agentgauge.connectors.openai_compatible.connector import endpoint_and_model
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.model.errors import UsageError
 from agentgauge.model.settings import Agent
@@ -23,7 +23,7 @@ def resolve(monkeypatch):
         agent = Agent(
             "a", "openai_compatible", settings, Path(), None, model, provider, bundled=params is None
         )
-        return endpoint_of(agent)
+        return endpoint_and_model(agent)[0]
 
     return resolve
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentgauge.connectors.json_lines import LineSplitter
-from agentgauge.connectors.loose_json import parse
+from agentgauge.support.loose_json import parse
 from agentgauge.connectors.traces import atif
 from agentgauge.connectors.traces.steps import seconds_of, step_of, unreadable
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step
 
 ATIF_KEYS = ("steps", "source", "message", "tool_calls", "observation", "results", "metrics", "extra")

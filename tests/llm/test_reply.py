@@ -5,16 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentgauge.llm.faults import Transient
-from agentgauge.llm.reply import StreamedReply
+from agentgauge.llm.reply_reader import ReplyReader
+from agentgauge.llm.dialects import CHAT
 from tests.scripted_model import sse
 from tests.splits import splits
 
 
 def read(pieces):
-    stream = StreamedReply()
+    stream = ReplyReader(CHAT)
     for piece in pieces:
         stream.feed(piece)
-    return stream.reply()
+    return stream.finish()
 
 
 def delta(**fields):
@@ -72,29 +73,30 @@ TWO_CALLS = {
 @pytest.mark.parametrize("events", TWO_CALLS.values(), ids=TWO_CALLS)
 def test_assembles_tool_calls(events):
     first, second = reply_of(*events).tool_calls
-    assert (first.name, first.arguments, second.name, second.arguments) == ("a", {"x": 1}, "b", {"y": 2})
-    assert first.id != second.id
+    assert (first.tool, first.input, second.tool, second.input) == ("a", {"x": 1}, "b", {"y": 2})
+    assert first.call_id != second.call_id
 
 
 def test_a_call_without_arguments_is_not_merged_with_the_next():
     calls = reply_of(fragment("", "list_files"), fragment(A, "shell")).tool_calls
-    assert [(call.name, call.arguments) for call in calls] == [("list_files", {}), ("shell", {"x": 1})]
+    assert [(call.tool, call.input) for call in calls] == [("list_files", {}), ("shell", {"x": 1})]
 
 
 @pytest.mark.parametrize("text", ["{broken", "[1]", '{"x": NaN}', "[" * 5000, '{"x": "\\ud800"}'])
 def test_bad_arguments_are_kept_but_not_sent_back(text):
     reply = reply_of(fragment(text, "a", id="1"))
-    assert (reply.tool_calls[0].text, reply.tool_calls[0].arguments) == (text, None)
-    assert reply.message["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert reply.tool_calls[0].input == text
+    assert CHAT.history(reply)[0]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
 @pytest.mark.parametrize("name", ["reasoning_content", "reasoning"])
-def test_reasoning_goes_back_in_tool_turns_only(name):
+def test_reasoning_goes_back_where_providers_want_it(name):
     signature = {"google": {"thought_signature": "s"}}
     with_call = reply_of(delta(**{name: "hm"}), fragment(A, "a", id="1", extra_content=signature))
-    assert with_call.reasoning == with_call.message[name] == "hm"
-    assert with_call.message["tool_calls"][0]["extra_content"] == signature
-    assert name not in reply_of(delta(**{name: "hm"}), delta(content="yes")).message
+    assert with_call.reasoning == CHAT.history(with_call)[0][name] == "hm"
+    assert CHAT.history(with_call)[0]["tool_calls"][0]["extra_content"] == signature
+    (answer,) = CHAT.history(reply_of(delta(**{name: "hm"}), delta(content="yes")))
+    assert (name in answer) == (name == "reasoning_content")
 
 
 @pytest.mark.parametrize(
@@ -170,5 +172,5 @@ def test_the_reply_is_the_same_however_the_bytes_are_split(words, thought, path,
     stream = b"".join(sse(*(json.dumps(event, ensure_ascii=False) for event in events), "[DONE]"))
     reply = read(data.draw(splits(stream.replace(b"\n", b"\r\n"))))
     assert reply == read([stream])
-    assert (reply.reasoning, reply.content) == (thought, "." + ".".join(words))
-    assert reply.tool_calls[0].arguments == {"path": path}
+    assert (reply.reasoning, reply.content) == (thought if thought.strip() else "", "." + ".".join(words))
+    assert reply.tool_calls[0].input == {"path": path}

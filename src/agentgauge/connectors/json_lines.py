@@ -6,7 +6,7 @@ import json
 from collections import deque
 from typing import Any
 
-from agentgauge.connectors.loose_json import parse
+from agentgauge.support.loose_json import parse
 from agentgauge.connectors.programs import ending, with_stderr
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure

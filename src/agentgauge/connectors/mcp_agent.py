@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agentgauge.connectors.loose_json import at, parse, storable, text_of
+from agentgauge.support.loose_json import at, parse, storable, text_of
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.programs import ProgramConnector
 from agentgauge.connectors.traces.steps import kind_of, step_of
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError

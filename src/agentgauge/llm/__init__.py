@@ -1,1 +1,1 @@
-"""One chat client for agents and judges, and what its tokens cost."""
+"""Talking to models: endpoints, the dialects of their APIs, faults, usage and prices."""

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from enum import Enum, auto
 from typing import Any
 
 from agentgauge.model.errors import TrialError
@@ -22,6 +23,8 @@ _OVERFLOW = (
 _RATE = r"rate[ _]limit|per min"
 # Gemini and DashScope speak of a quota for limits that lift within a minute.
 _PASSING_QUOTA = r"retryDelay|retry in|allocated quota|token-limit"
+_DAILY_QUOTA = r'"quotaId":\s*"[^"]*PerDay'
+_DAILY = r"per[ -]day|\bdaily\b"
 _NO_CREDIT = (
     r"insufficient[ _](quota|balance|credits)|exceeded[ _](your[ _])?current[ _]quota|credit balance"
     r"|arrearage|billing_hard_limit|余额不足"
@@ -29,13 +32,48 @@ _NO_CREDIT = (
 _BAD_KEY = r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key|authentication_error"
 _NO_MODEL = (
     r"(unknown|invalid|no such|not a valid)[ _]model|模型不存在"
-    r"|\bmodels?\b.{0,120}(not found|not exist)|does not support tools"
+    r"|\bmodels?\b.{0,120}(not found|not exist)|does not support tools|supported API model names"
+    r"|model.{0,80}(decommissioned|has been (deprecated|retired))"
 )
-_FILTERED = r"content[ _](filter|policy|management policy|exists risk)|data_?inspection_?failed|was flagged"
+_FILTERED = (
+    r"content[ _](filter|policy|management policy|exists risk)|data_?inspection_?failed|was flagged"
+    r"|usage guidelines|safety_check"
+)
 _BAD_TOOL_CALL = (
     r"tool_use_failed|error parsing tool call|failed to parse (input at pos|tool call)"
     r"|model produced output that does not match"
 )
+_WAIT_IN_BODY = re.compile(r'(?i)(?:"retryDelay":\s*"|(?:retry|try again) in )((?:[\d.]{1,20}(?:ms|[hms]))+)')
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+
+
+class StatusKind(Enum):
+    """What an HTTP status of 300 or more means by itself."""
+
+    REDIRECT = auto()
+    REFUSED = auto()
+    NO_CREDIT = auto()
+    WRONG_PATH = auto()
+    TOO_LARGE = auto()
+    BAD_REQUEST = auto()
+    THROTTLED = auto()
+    SERVER_FAULT = auto()
+
+
+_STATUS_KINDS = {
+    **dict.fromkeys(range(300, 400), StatusKind.REDIRECT),
+    **dict.fromkeys(range(400, 500), StatusKind.BAD_REQUEST),
+    **dict.fromkeys((401, 403, 407), StatusKind.REFUSED),
+    402: StatusKind.NO_CREDIT,
+    **dict.fromkeys((404, 405), StatusKind.WRONG_PATH),
+    **dict.fromkeys((408, 409, 425), StatusKind.SERVER_FAULT),
+    413: StatusKind.TOO_LARGE,
+    429: StatusKind.THROTTLED,
+}
+
+
+def status_kind(status: int) -> StatusKind:
+    return _STATUS_KINDS.get(status, StatusKind.SERVER_FAULT)
 
 
 class Transient(Exception):
@@ -50,7 +88,23 @@ class Transient(Exception):
         self.reached = reached
 
 
+class KeyRefused(TrialError):
+    """The endpoint refused the key, or wants one."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Failure.INFRA_ERROR, f"the key was refused ({message})", stops_run=True)
+
+
+class BadRequest(TrialError):
+    """The endpoint will not take this request, which is the fault of whoever wrote it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Failure.INFRA_ERROR, message)
+
+
 class WrongPath(TrialError):
+    """No model API is at this address."""
+
     def __init__(self, message: str) -> None:
         super().__init__(
             Failure.INFRA_ERROR, f"{message}; check base_url and the model's name", stops_run=True
@@ -82,43 +136,53 @@ def asked_wait(headers: Mapping[str, str], body: str = "") -> float | None:
     try:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except (ValueError, OverflowError):
-        in_body = re.search(r'(?:"retryDelay":\s*"|(?:retry|try again) in )(\d{1,9}(?:\.\d+)?)s', body)
-        return float(in_body[1]) if in_body else None
+        if not (in_body := _WAIT_IN_BODY.search(body)):
+            return None
+        amounts = re.findall(r"(\d+(?:\.\d+)?)(ms|[hms])", in_body[1].lower())
+        return sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in amounts)
 
 
 def _stopping(message: str) -> TrialError:
     return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
 
 
+def describe_status(status: int | None, body: str) -> str:
+    return f"{f'HTTP {status}' if status else 'an error in the reply'}: {error_message(body)}".rstrip(": ")
+
+
 def classify(status: int | None, body: str, wait: float | None = None) -> Transient | TrialError:
-    """`status` is None for an error that came inside a successful reply without a status of its own."""
-    said = f"{f'HTTP {status}' if status else 'an error in the reply'}: {error_message(body)}".rstrip(": ")
-    throttled = status == 429 or _says(_RATE, body)
-    if status == 402 or (_says(_NO_CREDIT, body) and not _says(_PASSING_QUOTA, body)):
+    """The fault that a model endpoint's error stands for. `status` is None for one inside a good reply."""
+    said, kind = describe_status(status, body), status_kind(status) if status else None
+    throttled = kind is StatusKind.THROTTLED or _says(_RATE, body)
+    if kind is StatusKind.NO_CREDIT or (_says(_NO_CREDIT, body) and not _says(_PASSING_QUOTA, body)):
         return _stopping(f"the quota is used up ({said})")
+    # Gemini asks for a short wait even where the quota that is spent is the day's.
+    if _says(_DAILY_QUOTA, body) or (throttled and wait is None and _says(_DAILY, body)):
+        return _stopping(f"the day's quota is used up ({said})")
     if wait and wait > LONGEST_WAIT:
         return _stopping(f"it asks for a wait of {wait:,.0f} s ({said})")
     if not throttled and _says(_OVERFLOW, body):
         return TrialError(Failure.LIMIT, f"the model's context is full ({said})")
     if _says(_BAD_TOOL_CALL, body) or (status in (None, 400, 403) and _says(_FILTERED, body)):
         return TrialError(Failure.AGENT_ERROR, said)
-    if status in (401, 403, 407) or _says(_BAD_KEY, body):
-        return _stopping(f"the key was refused ({said})")
-    if "model_not_found" in body or ((status or 400) in (400, 404, 422) and _says(_NO_MODEL, body)):
+    if kind is StatusKind.REFUSED or _says(_BAD_KEY, body):
+        return KeyRefused(said)
+    about_request = kind in (None, StatusKind.BAD_REQUEST, StatusKind.WRONG_PATH)
+    if "model_not_found" in body or (about_request and _says(_NO_MODEL, body)):
         return _stopping(f"the model is not available ({said})")
-    if status is None or status in (408, 409, 425, 429) or status >= 500:
-        return Transient(said, wait=wait, throttled=throttled)
-    if status < 400:
-        return _stopping(
-            f"HTTP {status}: a redirect, which is not followed; set base_url to the final address"
-        )
-    if status in (404, 405):
+    if kind is StatusKind.REDIRECT:
+        return _stopping(f"HTTP {status}: a redirect, which is not followed; set base_url to its target")
+    if kind is StatusKind.WRONG_PATH:
         return WrongPath(said)
-    return TrialError(Failure.LIMIT if status == 413 and not throttled else Failure.INFRA_ERROR, said)
+    if kind is StatusKind.TOO_LARGE:
+        return TrialError(Failure.INFRA_ERROR if throttled else Failure.LIMIT, said)
+    if kind is StatusKind.BAD_REQUEST:
+        return BadRequest(said)
+    return Transient(said, wait=wait, throttled=throttled)
 
 
 def classify_embedded(error: Any) -> Transient | TrialError:
+    """The fault that an error inside a stream, or in a reply with a good status, stands for."""
     code = str(error.get("code")) if isinstance(error, dict) else ""
-    return classify(
-        int(code) if re.fullmatch(r"[45]\d\d", code) else None, json.dumps(error, ensure_ascii=False)
-    )
+    text = json.dumps(error, ensure_ascii=False)
+    return classify(int(code) if re.fullmatch(r"[45]\d\d", code) else None, text, asked_wait({}, text))

@@ -1,8 +1,9 @@
 """Sending requests to a model endpoint or an agent service."""
 
 import ipaddress
+import os
 import re
-import time
+import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -11,7 +12,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 import aiohttp
 from yarl import URL
 
-from agentgauge.llm.retries import Excuse
+from agentgauge.llm.retries import Paused
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.redaction import Redactor, secrets_in
@@ -19,12 +20,13 @@ from agentgauge.support.output import one_line
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 << 20
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _ERROR_BYTES = 16 << 10
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
-_excuse: ContextVar[Excuse] = ContextVar("excuse")
+_paused: ContextVar[Paused] = ContextVar("paused")
 
 
 def web_address(text: str) -> URL:
@@ -38,7 +40,7 @@ def web_address(text: str) -> URL:
 
 
 def shown(url: URL) -> str:
-    """Without the parts that may hold a key."""
+    """The address without the parts that may hold a key."""
     return str(url.with_user(None).with_query(None))
 
 
@@ -46,14 +48,15 @@ def secrets_of(url: URL, headers: Mapping[str, str]) -> set[str]:
     return secrets_in(url.query) | secrets_in({**headers, "password": url.password or ""}) - {""}
 
 
-def reported(error: TrialError, endpoint: str, secrets: Iterable[str]) -> TrialError:
-    """One short line that names the endpoint. Keys go before the cut, which could leave part of one."""
-    message = one_line(Redactor(secrets).text(str(error)), 600)
-    return TrialError(error.failure, f"{endpoint}: {message}", stops_run=error.stops_run)
+def reported(error: TrialError, endpoint: str, secrets: Iterable[str], advice: str = "") -> TrialError:
+    """The error, reworded as one short line that names the endpoint."""
+    # Keys go before the cut, which could leave part of one.
+    error.args = (f"{endpoint}: {one_line(Redactor(secrets).text(str(error)), 600)}{advice}",)
+    return error
 
 
 def checked_headers(headers: Mapping[str, str], url: URL) -> dict[str, str]:
-    """With names in lower case, so that a later one replaces an earlier one."""
+    """The headers with their names in lower case, so that a later one replaces an earlier one."""
     checked = {name.lower(): value.strip() for name, value in headers.items()}
     for name, value in checked.items():
         if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
@@ -91,18 +94,28 @@ def proxy_for(url: URL) -> URL | None:
         ) from None
 
 
+def company_certificates() -> ssl.SSLContext | None:
+    """A context that also trusts the authorities in `REQUESTS_CA_BUNDLE` or `CURL_CA_BUNDLE`, if one is set.
+
+    Python reads `SSL_CERT_FILE` by itself.
+    """
+    if not (variable := next(filter(os.environ.get, CA_VARIABLES), None)):
+        return None
+    context, path = ssl.create_default_context(), os.environ[variable]
+    try:
+        context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
+    except OSError as error:
+        raise UsageError(f"{variable} names {path}, which gives no certificates: {error.strerror}") from None
+    return context
+
+
 class _Connector(aiohttp.TCPConnector):
     """Stops the round's clock while connecting, so that an unreachable host is never the agent's timeout."""
 
     async def connect(self, *args: Any, **options: Any) -> aiohttp.connector.Connection:
-        excuse, started, advance = _excuse.get(), time.monotonic(), CONNECT_SECONDS + 5
-        excuse(advance)
-        try:
+        with _paused.get()() as pause:
             connection = await super().connect(*args, **options)
-        except Exception:
-            excuse(time.monotonic() - started - advance)
-            raise
-        excuse(-advance)
+            pause.counts = True
         return connection
 
 
@@ -113,19 +126,20 @@ class Transport:
         self._proxy = proxy_for(url)
         self._timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=silence_sec)
         self._keep_alive = keep_alive
+        self._certificates = company_certificates() if url.scheme == "https" else None
         self._session: aiohttp.ClientSession | None = None
 
     async def send(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, excuse: Excuse
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, paused: Paused
     ) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=_Connector(limit=0, force_close=not self._keep_alive),
+                connector=_Connector(limit=0, force_close=not self._keep_alive, ssl=self._certificates or True),
                 cookie_jar=aiohttp.DummyCookieJar(),  # trials share nothing
                 headers={"user-agent": "agentgauge"},
                 timeout=self._timeout,
             )
-        _excuse.set(excuse)
+        _paused.set(paused)
         return await self._session.request(
             method, url, headers=headers, data=body, proxy=self._proxy, allow_redirects=False
         )
@@ -145,10 +159,6 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
                 Failure.LIMIT, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB"
             )
         yield chunk
-
-
-async def whole_body(response: aiohttp.ClientResponse) -> bytes:
-    return b"".join([chunk async for chunk in chunks(response)])
 
 
 async def error_text(response: aiohttp.ClientResponse) -> str:

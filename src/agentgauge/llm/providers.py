@@ -1,8 +1,9 @@
 """The model providers that agentgauge knows by name."""
 
+from collections.abc import Mapping
 import os
 import re
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator
 
@@ -19,11 +20,13 @@ class Provider(NamedTuple):
 
     @property
     def address(self) -> str:
-        """A variable such as `OPENAI_BASE_URL` moves it: a key that is set beside one belongs there."""
-        return os.environ.get(f"{self.name.upper()}_BASE_URL", "").strip() or self.base_url
+        return self.address_in(os.environ)
 
-    def key(self) -> str | None:
-        return next(filter(None, (os.environ.get(name, "").strip() for name in self.key_variables)), None)
+    def address_in(self, variables: Mapping[str, str]) -> str:
+        """A variable such as `OPENAI_BASE_URL` moves it: a key that is set beside one belongs there."""
+        prefix = self.name.upper()
+        names = f"{prefix}_BASE_URL", f"{prefix}_API_BASE", f"GOOGLE_{prefix}_BASE_URL"
+        return next(filter(None, (variables.get(name, "").strip() for name in names)), self.base_url)
 
 
 _KNOWN = (
@@ -59,7 +62,7 @@ _KNOWN = (
     Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), None, "groq"),
 )
 PROVIDERS = {provider.name: provider for provider in _KNOWN}
-_ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot"}
+_ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot", "zai": "zhipu"}
 
 
 def known_provider(name: str) -> Provider | None:
@@ -111,3 +114,12 @@ def provider_at(base_url: str) -> Provider | None:
 def endpoint_variables() -> list[str]:
     """The names of those that are set and could choose an endpoint or a model."""
     return [name for name in os.environ if name.endswith(("_BASE_URL", "_API_BASE", "_MODEL"))]
+
+
+# For the CLIs that have no default of their own.
+DEFAULT_MODELS = {
+    "anthropic": "claude-sonnet-4-6",
+    "openai": "gpt-5.4",
+    "gemini": "gemini-3.1-pro-preview",
+    "deepseek": "deepseek-v4-flash",
+}

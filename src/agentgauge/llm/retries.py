@@ -1,6 +1,7 @@
-"""Bounded retries, with a pause that all who use one endpoint keep after it has failed."""
+"""Bounded retries, with a back-off that all who use one endpoint share."""
 
 import asyncio
+import contextlib
 import math
 import random
 import time
@@ -10,12 +11,12 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from agentgauge.llm.faults import Transient
+from agentgauge.model.connector import Pause
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 
 T = TypeVar("T")
-# Moves the deadline of the round that is waiting. Negative seconds take back what was granted in advance.
-Excuse = Callable[[float], None]
+Paused = Callable[[], contextlib.AbstractContextManager[Pause]]  # as `Recorder.paused`
 
 DEFAULT_RETRIES = 7
 _FIRST_PAUSE = 0.1
@@ -27,22 +28,21 @@ _RETRIES_WHERE_NEVER_REACHED = 2
 _TIME_LIMITS_A_CALL = 2
 # One task may upset an endpoint on each of its attempts; this many calls in a row is an outage.
 _CALLS_IN_AN_OUTAGE = 12
-_SUSPECT_SEC = 300
+
+
+def no_clock() -> contextlib.AbstractContextManager[Pause]:
+    """Stands for `Recorder.paused` outside a round."""
+    return contextlib.nullcontext(Pause())
 
 
 @dataclass
-class _Pause:
+class _Backoff:
     until: float = -math.inf
 
-    @property
-    def recent(self) -> bool:
-        return time.monotonic() < self.until + _SUSPECT_SEC
-
-    async def keep(self, excuse: Excuse) -> None:
+    async def wait(self, paused: Paused) -> None:
         while (left := self.until - time.monotonic()) > 0:
-            left *= random.uniform(1, 1.25)  # so that they do not all come back at once
-            excuse(left)
-            await asyncio.sleep(left)
+            with paused():
+                await asyncio.sleep(left * random.uniform(1, 1.25))  # so that not all come back at once
 
     def extend(self, fault: Transient, attempt: int) -> None:
         first = _FIRST_THROTTLED_PAUSE if fault.throttled else _FIRST_PAUSE
@@ -50,69 +50,39 @@ class _Pause:
         self.until = max(self.until, time.monotonic() + seconds)
 
 
-_pauses: WeakValueDictionary[str, _Pause] = WeakValueDictionary()
-
-
-class _Stoppage:
-    """The time that one attempt has been excused, settled once its outcome is known."""
-
-    def __init__(self, excuse: Excuse, advance: float) -> None:
-        self._excuse = excuse
-        self._started = time.monotonic()
-        self._granted = 0.0
-        self.excuse(advance)
-
-    def excuse(self, seconds: float) -> None:
-        if seconds:
-            self._granted += seconds
-            self._excuse(seconds)
-
-    async def counted(self) -> None:
-        if self._granted:
-            self.excuse(-self._granted)
-            await asyncio.sleep(0)  # lets a deadline that has passed meanwhile take effect
-
-    def lost(self) -> float:
-        seconds = time.monotonic() - self._started
-        self.excuse(seconds - self._granted)
-        return seconds
+_backoffs: WeakValueDictionary[str, _Backoff] = WeakValueDictionary()
 
 
 class Retries:
-    """`silence_sec` is how long an attempt may hang before it fails, where a hang is the endpoint's fault."""
+    """Retries for one endpoint. `silence_sec` bounds an attempt, where a hang is the endpoint's fault."""
 
     def __init__(self, endpoint: str, retries: int, silence_sec: float | None = None) -> None:
-        self._pause = _pauses.setdefault(endpoint, _Pause())
+        self._backoff = _backoffs.setdefault(endpoint, _Backoff())
         self._retries = retries
         self._silence_sec = silence_sec
         self._reached = False
         self._calls_given_up = 0
 
-    async def run(self, attempt: Callable[[Excuse], Awaitable[T]], excuse: Excuse) -> T:
+    async def run(self, attempt: Callable[[], Awaitable[T]], paused: Paused) -> T:
         """Repeat `attempt` while it raises `Transient`; then raise an infrastructure `TrialError`."""
         failed, lost = 0, 0.0
         while True:
-            await self._pause.keep(excuse)
-            # After a fault the round's clock stands still until it is known whether this attempt counts.
-            clock = _Stoppage(
-                excuse, self._silence_sec + 5 if self._silence_sec and self._pause.recent else 0
-            )
+            await self._backoff.wait(paused)
+            started = time.monotonic()
             try:
-                result = await attempt(clock.excuse)
+                result = await attempt()
             except Transient as fault:
-                lost += clock.lost()
+                lost += time.monotonic() - started
                 self._reached = self._reached or fault.reached
-                self._pause.extend(fault, failed)
+                self._backoff.extend(fault, failed)
                 if self._is_last(failed, lost):
                     raise self._given_up(fault, failed + 1) from None
                 failed += 1
             except TrialError:
                 self._reached = True
-                await clock.counted()
                 raise
             else:
                 self._reached, self._calls_given_up = True, 0
-                await clock.counted()
                 return result
 
     def _is_last(self, failed: int, lost: float) -> bool:

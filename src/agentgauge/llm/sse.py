@@ -37,7 +37,7 @@ class Event(NamedTuple):
 
 
 class EventParser:
-    """An event that the stream ends in the middle of is never given out."""
+    """Splits a stream into events."""
 
     def __init__(self) -> None:
         self._lines = Lines()
@@ -57,6 +57,10 @@ class EventParser:
                     events.append(Event(self._name or "message", "\n".join(self._data)))
                 self._name, self._data = "", []
         return events
+
+    def finish(self) -> list[Event]:
+        """The last event, where no blank line follows it. Only its content can tell whether it is whole."""
+        return self.feed(b"\n\n")
 
     @property
     def unfinished(self) -> bool:

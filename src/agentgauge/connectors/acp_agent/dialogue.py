@@ -15,8 +15,7 @@ from agentgauge.connectors.acp_agent.params import AcpParams
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
-from agentgauge.connectors.loose_json import at, objects, text_of
-from agentgauge.connectors.programs import off_the_clock
+from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -94,7 +93,7 @@ class Dialogue:
         requests = Requests(box.workspace, self._updates)
         self._connection = Connection(requests.answer, _Transport(self._peer, self._updates))
         try:
-            with off_the_clock(self._session.recorder, seconds):
+            with self._session.recorder.paused():
                 async with asyncio.timeout(seconds):
                     await self._open_session()
         except TimeoutError:

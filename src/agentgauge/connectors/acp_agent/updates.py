@@ -4,9 +4,9 @@ import time
 from typing import Any
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES
-from agentgauge.connectors.loose_json import at, count, number, objects, text_of
+from agentgauge.support.loose_json import at, count, number, objects, text_of
 from agentgauge.connectors.traces.steps import step_of
-from agentgauge.connectors.traces.usage import since
+from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure

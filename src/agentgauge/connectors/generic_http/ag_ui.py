@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
-from agentgauge.connectors.loose_json import count, text_of
+from agentgauge.support.loose_json import count, text_of
 from agentgauge.model.trace import StepKind, Usage
 
 Event = dict[str, Any]

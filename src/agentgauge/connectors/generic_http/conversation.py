@@ -16,8 +16,8 @@ from agentgauge.connectors.generic_http.template import Template
 from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm import http
 from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
-from agentgauge.llm.reply import parse_arguments
-from agentgauge.llm.retries import Excuse, Retries
+from agentgauge.llm.dialects.base import parse_arguments
+from agentgauge.llm.retries import Retries
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -117,7 +117,7 @@ class HttpConversation:
         body = None if self._params.method == "get" else json.dumps(self._body(template)).encode()
         try:
             await service.retries.run(
-                partial(self._attempt, url, headers, body, reader), self._recorder.excuse
+                partial(self._attempt, url, headers, body, reader), self._recorder.paused
             )
         except TrialError as error:
             raise http.reported(error, service.endpoint, service.secrets) from None
@@ -128,11 +128,11 @@ class HttpConversation:
                 self._recorder.charge(reader.usage)
 
     async def _attempt(
-        self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: EventReader, excuse: Excuse
+        self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: EventReader
     ) -> None:
         send = self._service.transport.send
         try:
-            async with await send(self._params.method, url, headers, body, excuse) as response:
+            async with await send(self._params.method, url, headers, body, self._recorder.paused) as response:
                 self._cookies |= {
                     name: f"{name}={kept.coded_value}" for name, kept in response.cookies.items()
                 }

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentgauge.connectors.loose_json import DECODER, storable
-from agentgauge.llm.reply import joined, parse_arguments
+from agentgauge.support.loose_json import DECODER, storable, whole_characters
+from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.sse import EventParser, Lines
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -35,7 +35,7 @@ class Part:
 
     @property
     def text(self) -> str:
-        return joined(self.pieces)
+        return whole_characters("".join(self.pieces))
 
     def step(self) -> Step:
         step = Step(kind=self.kind, tool=storable(self.tool), error=self.error or None, time=self.time)

@@ -23,9 +23,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
-from agentgauge.connectors.loose_json import storable
+from agentgauge.support.loose_json import storable
 from agentgauge.connectors.mcp_client.settings import McpServer
-from agentgauge.connectors.programs import off_the_clock
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -97,7 +96,7 @@ class McpConnection:
         self._holder = asyncio.create_task(self._hold(transport))
         waits: list[asyncio.Future[Any]] = [self._holder, self._client]
         seconds = settings.start_timeout_sec
-        with off_the_clock(self._session.recorder, seconds):
+        with self._session.recorder.paused():
             await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if self._client.done():
             return

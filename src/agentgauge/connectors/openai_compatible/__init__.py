@@ -1,1 +1,1 @@
-"""A model behind a chat completions API, made an agent by a tool loop."""
+"""A model behind an HTTP API, made an agent by a tool loop."""

@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 
-from agentgauge.connectors.openai_compatible.conversation import ToolLoop, as_functions
-from agentgauge.connectors.openai_compatible.endpoint import endpoint_of
+from agentgauge.connectors.openai_compatible.conversation import ToolLoop
+from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
+from agentgauge.support.product_variables import product_setting
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.connectors.workspace_tools import definitions
 from agentgauge.llm.providers import endpoint_variables
@@ -14,22 +15,40 @@ from agentgauge.model.process import Access
 from agentgauge.model.settings import Agent
 
 
+def endpoint_and_model(agent: Agent) -> tuple[Endpoint, str]:
+    if agent.bundled:
+        if not (model := agent.model or product_setting("MODEL")):
+            raise UsageError("no model is named; pass --model, or set AGENTGAUGE_MODEL")
+        return default_endpoint(model, agent.provider), model
+    if not agent.model:
+        raise UsageError("no model is named; set `model_id`, or pass --model")
+    params: OpenAICompatibleParams = agent.params
+    endpoint = resolve_endpoint(
+        model=agent.model,
+        provider=params.provider,
+        base_url=params.base_url,
+        api_key_env=params.api_key_env,
+        headers=params.headers,
+        provider_flag=agent.provider,
+    )
+    return endpoint, agent.model
+
+
 class OpenAICompatible(Connector):
     Params = OpenAICompatibleParams
 
     def __init__(self, agent: Agent) -> None:
-        from agentgauge.llm.chat import ChatClient  # reading a config must not cost aiohttp's import
+        from agentgauge.llm.client import ModelClient  # reading a config must not cost aiohttp's import
 
         super().__init__(agent)
         params: OpenAICompatibleParams = agent.params
         self._params = params
         try:
-            self._endpoint = endpoint_of(agent)
-            self._client = ChatClient(
-                self._endpoint.base_url,
-                self._endpoint.model,
-                api_key=self._endpoint.key,
-                headers=self._endpoint.headers,
+            self._endpoint, model = endpoint_and_model(agent)
+            self._client = ModelClient(
+                self._endpoint,
+                model,
+                dialect=params.dialect,
                 extra_body=params.extra_body,
                 stream=params.stream,
                 timeout_sec=params.request_timeout_sec,
@@ -37,13 +56,6 @@ class OpenAICompatible(Connector):
             )
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
-        # OpenAI's newer models refuse the field that everyone else expects.
-        cap = "max_completion_tokens" if self.provider == "openai" else "max_tokens"
-        self._fields = {
-            "tools": as_functions(definitions(params.tools)),
-            "temperature": params.temperature,
-            cap: params.max_tokens,
-        }
         self._mcp = None
         if params.mcp_servers:  # the SDK is slow to load, so not while a round's clock runs
             from agentgauge.connectors.openai_compatible.mcp_tools import McpTools
@@ -52,7 +64,7 @@ class OpenAICompatible(Connector):
 
     @property
     def model(self) -> str:
-        return self._endpoint.model
+        return self._client.model
 
     @property
     def provider(self) -> str | None:
@@ -62,7 +74,7 @@ class OpenAICompatible(Connector):
         return endpoint_variables()
 
     def identity(self) -> str:
-        return f"{self._client.endpoint} {self.model}"
+        return f"{self._client.address} {self.model}"
 
     def access(self) -> Access:
         wanted = [server.access(self.agent.project_root) for server in self._params.mcp_servers.values()]
@@ -79,7 +91,7 @@ class OpenAICompatible(Connector):
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         mcp = self._mcp(self._params.mcp_servers, session) if self._mcp else None
         try:
-            yield ToolLoop(self._client, self._params, self._fields, session, mcp).play
+            yield ToolLoop(self._client, self._params, session, mcp).play
         finally:
             if mcp:
                 await mcp.close()

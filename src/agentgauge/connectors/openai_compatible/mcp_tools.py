@@ -7,7 +7,7 @@ from typing import Any
 from agentgauge.connectors.mcp_client.connection import McpConnection
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS, Result
-from agentgauge.llm.reply import allowed_name
+from agentgauge.llm.dialects.base import allowed_name
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.text import clip
 

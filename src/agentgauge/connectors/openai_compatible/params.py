@@ -1,12 +1,13 @@
 """The `params` of an `openai_compatible` agent."""
 
+from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.workspace_tools import ToolParams
 from agentgauge.llm.providers import Address, ProviderName
 from agentgauge.llm.retries import DEFAULT_RETRIES
-from agentgauge.model.base import Seconds, Text
+from agentgauge.model.base import AnyCase, Seconds, Text
 
 SYSTEM_PROMPT = (
     "You are an agent working in a folder, the workspace. Do the task with your tools; paths are relative "
@@ -22,6 +23,8 @@ class OpenAICompatibleParams(ToolParams):
     """Stands for its `base_url` and `api_key_env`."""
     api_key_env: str | None = None
     """The name of the variable that holds the key."""
+    dialect: Annotated[Literal["chat", "responses", "anthropic"] | None, AnyCase] = None
+    """The API to speak. By default, the one that serves the provider's model best."""
     system_prompt: Text = SYSTEM_PROMPT
     stream: bool = False
     temperature: float | None = Field(default=None, ge=0)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from agentgauge.connectors.loose_json import at, count, number, objects, text_of
+from agentgauge.support.loose_json import at, count, number, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure

@@ -3,10 +3,10 @@
 import json
 import re
 
-from agentgauge.connectors.loose_json import at, objects, text_of
+from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import StepKind
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from agentgauge.connectors.loose_json import at, count, text_of
+from agentgauge.support.loose_json import at, count, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.model.connector import Session, Turn

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import yaml
 
-from agentgauge.connectors.loose_json import at, number, objects, parse, text_of
-from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
+from agentgauge.support.loose_json import at, number, objects, parse, text_of
+from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -20,6 +21,8 @@ from agentgauge.support.untrusted_files import read_inside, stat_inside
 
 _LIMITS = ("LimitsExceeded", "TimeExceeded", "ContextWindowExceededError")
 _STATUSES = {"AuthenticationError": 401, "PermissionDeniedError": 403, "NotFoundError": 404}
+# LiteLLM's names for the providers whose address it takes to be the international one, which has other keys.
+_ELSEWHERE_IN_LITELLM = {"zhipu": "zai", "moonshot": "moonshot", "dashscope": "dashscope"}
 _ENV = {
     "MSWEA_CONFIGURED": "true",
     "MSWEA_COST_TRACKING": "ignore_errors",
@@ -97,30 +100,37 @@ class MiniSweAgent(Preset):
     reader = MiniReader
 
     @cached_property
-    def _account(self) -> Account:
-        return choose_account(self.agent, self.variables, ("anthropic", "openai"))
+    def _chosen(self) -> ChosenModel:
+        return choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai"))
 
     def credentials(self) -> dict[str, str]:
-        account = self._account
-        keys, prefix = account.provider.key_variables, account.provider.name.upper()
+        chosen = self._chosen
+        keys, prefix = chosen.provider.key_variables, self._litellm_provider.upper()
         if keys:
             self.require_key(*keys)
         if not self.model:
             raise UsageError(f"agent {self.agent.name!r} needs a model: give --model")
-        endpoint = {f"{prefix}_API_BASE": account.base_url} if account.base_url else {}
-        return ({keys[0]: account.key} if account.key else {}) | endpoint
+        variables = {f"{prefix}_API_KEY": chosen.endpoint.key} if chosen.endpoint.key else {}
+        if chosen.endpoint.custom_url or chosen.provider.name in _ELSEWHERE_IN_LITELLM:
+            variables[f"{prefix}_API_BASE"] = chosen.endpoint.base_url
+        return variables
+
+    @property
+    def _litellm_provider(self) -> str:
+        name = self._chosen.provider.name
+        return _ELSEWHERE_IN_LITELLM.get(name, name)
 
     @property
     def model(self) -> str | None:
-        return self.agent.model or DEFAULT_MODELS.get(self._account.provider.name)
+        return self.agent.model or DEFAULT_MODELS.get(self._chosen.provider.name)
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         assert isinstance(reader, MiniReader)
-        reader.prompt, account = turn.prompt, self._account
-        model = account.model or self.model
+        reader.prompt, chosen = turn.prompt, self._chosen
+        model = chosen.model or self.model
         # Without a known provider's key, the name is left for LiteLLM to make sense of.
-        if account.key or not account.provider.key_variables:
-            model = f"{account.provider.name}/{model}"
+        if chosen.endpoint.key or not chosen.provider.key_variables:
+            model = f"{self._litellm_provider}/{model}"
         earlier = "".join(
             f"<earlier_request>\n{prompt}\n</earlier_request>\n<your_reply>\n{answer}\n</your_reply>\n\n"
             for prompt, answer in reader.history

@@ -5,8 +5,9 @@ import re
 from functools import cached_property
 from typing import Any
 
-from agentgauge.connectors.loose_json import at, count, number, text_of
-from agentgauge.connectors.presets.account import Account, choose_account
+from agentgauge.support.loose_json import at, count, number, text_of
+from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.providers import infer_provider
@@ -80,46 +81,46 @@ class Opencode(Preset):
     reader = OpencodeReader
 
     @cached_property
-    def _account(self) -> Account | None:
+    def _chosen(self) -> ChosenModel | None:
         """None where the user's own opencode config says which providers there are."""
         if _CONFIG in self.variables or any(name in self.agent.params.env for name in _CONFIG_FILES):
             return None
-        return choose_account(self.agent, self.variables, ("anthropic", "openai"))
+        return choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai"))
 
     def credentials(self) -> dict[str, str]:
-        if (account := self._account) is None:
+        if (chosen := self._chosen) is None:
             named = re.findall(r"\{env:(\w+)\}", self.variables.get(_CONFIG, ""))
-            chosen = choose_account(self.agent, self.variables, ("anthropic", "openai")).provider
-            return self.pick(_CONFIG, *named, *chosen.key_variables)
-        provider = account.provider
+            provider = choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai")).provider
+            return self.pick(_CONFIG, *named, *provider.key_variables)
+        provider = chosen.provider
         if provider.key_variables:
             self.require_key(*provider.key_variables)
         settings: dict[str, Any] = {"options": {"apiKey": "{env:PROVIDER_API_KEY}"}}
-        if account.model:
-            settings["models"] = {account.model: {}}
-        if base_url := account.base_url or (provider.name == "ollama" and provider.base_url):
+        if chosen.model:
+            settings["models"] = {chosen.model: {}}
+        if base_url := chosen.endpoint.custom_url or (provider.name == "ollama" and provider.base_url):
             version = _VERSIONS.get(provider.name, "")
             settings["options"]["baseURL"] = base_url.rstrip("/").removesuffix(version) + version
-        if self._provider_id(account) == "gateway":
+        if self._provider_id(chosen) == "gateway":
             settings["npm"] = "@ai-sdk/openai-compatible"
-        name = self._provider_id(account)
+        name = self._provider_id(chosen)
         # With no other provider enabled, it cannot fall back on its maker's free models.
         config = {"provider": {name: settings}, "enabled_providers": [name], "share": "disabled"}
-        return {_CONFIG: json.dumps(config), "PROVIDER_API_KEY": account.key or "none"}
+        return {_CONFIG: json.dumps(config), "PROVIDER_API_KEY": chosen.endpoint.key or "none"}
 
     @staticmethod
-    def _provider_id(account: Account) -> str:
+    def _provider_id(chosen: ChosenModel) -> str:
         """For OpenAI it uses the Responses API, which few servers of other models have."""
-        name = account.provider.name
-        foreign = account.base_url and account.model and infer_provider(account.model) != "openai"
+        name = chosen.provider.name
+        foreign = chosen.endpoint.custom_url and chosen.model and infer_provider(chosen.model) != "openai"
         return (
             "gateway" if name == "ollama" or (name == "openai" and foreign) else _PROVIDER_IDS.get(name, name)
         )
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
-        account, model = self._account, self.model
-        if account and account.model:
-            model = f"{self._provider_id(account)}/{account.model}"
+        chosen, model = self._chosen, self.model
+        if chosen and chosen.model:
+            model = f"{self._provider_id(chosen)}/{chosen.model}"
         args = ["run", "--pure", "--format=json", "--auto", "--thinking", "--title=agentgauge"]
         switched_off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
         return Launch(

@@ -172,14 +172,15 @@ class Preset(Connector):
     async def _watch(self, running: asyncio.Task[Finished], reader: CliReader) -> None:
         """Wait a moment. A CLI retries a failing endpoint for minutes, which must not end as its timeout."""
         began = time.monotonic()
-        await asyncio.wait([running], timeout=_POLL_SEC)
-        await reader.poll()
+        with reader.session.recorder.paused() as pause:
+            await asyncio.wait([running], timeout=_POLL_SEC)
+            await reader.poll()
+            pause.counts = not reader.outage
         self._endpoint_has_worked |= reader.has_steps
         if reader.fatal:
             raise reader.fatal
         if not (outage := reader.outage):
             return
-        reader.session.recorder.excuse(time.monotonic() - began)
         lasted, silent = outage.last_seen - outage.began, began - outage.last_seen
         if lasted > self._params.outage_sec or silent > _LONGEST_SILENCE_SEC:
             outage.fault.stops_run |= not self._endpoint_has_worked

@@ -7,8 +7,9 @@ import re
 from functools import cached_property
 from typing import Any
 
-from agentgauge.connectors.loose_json import count
-from agentgauge.connectors.presets.account import DEFAULT_MODELS, Account, choose_account
+from agentgauge.support.loose_json import count
+from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader
@@ -59,22 +60,21 @@ class QwenCode(Preset):
     reader = QwenReader
 
     @cached_property
-    def _account(self) -> Account:
-        return choose_account(self.agent, self.variables, ("dashscope", "openai"))
+    def _chosen(self) -> ChosenModel:
+        return choose_model(self.agent.model, self.agent.provider, self.variables, ("dashscope", "openai"))
 
     def credentials(self) -> dict[str, str]:
-        account = self._account
-        if account.provider.key_variables:
-            self.require_key(*account.provider.key_variables)
+        chosen = self._chosen
+        if chosen.provider.key_variables:
+            self.require_key(*chosen.provider.key_variables)
         # Always with its endpoint: without one, Qwen Code would send any provider's key to DashScope.
-        base_url = account.base_url or account.provider.base_url
-        return {"OPENAI_API_KEY": account.key or "none", "OPENAI_BASE_URL": base_url}
+        return {"OPENAI_API_KEY": chosen.endpoint.key or "none", "OPENAI_BASE_URL": chosen.endpoint.base_url}
 
     @property
     def model(self) -> str | None:
-        account = self._account
-        default = None if account.base_url else DEFAULT_MODELS.get(account.provider.name)
-        return account.model or self.variables.get("OPENAI_MODEL") or default
+        chosen = self._chosen
+        default = None if chosen.endpoint.custom_url else DEFAULT_MODELS.get(chosen.provider.name)
+        return chosen.model or self.variables.get("OPENAI_MODEL") or default
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         return Launch(

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from agentgauge.connectors.json_lines import LineSplitter
-from agentgauge.connectors.loose_json import parse, text_of
+from agentgauge.support.loose_json import parse, text_of
 from agentgauge.connectors.traces.steps import step_of, unreadable
-from agentgauge.connectors.traces.usage import since
+from agentgauge.llm.usage import since
 from agentgauge.llm.faults import asked_wait, classify
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import TrialError

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentgauge.connectors.loose_json import at, objects
+from agentgauge.support.loose_json import at, objects
 from agentgauge.connectors.traces.steps import step_of
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, StepKind, Usage
 
 

@@ -5,8 +5,8 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from agentgauge.connectors.loose_json import parse, text_of
-from agentgauge.connectors.traces.usage import usage_of
+from agentgauge.support.loose_json import parse, text_of
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, StepKind
 
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agentgauge.connectors.loose_json import DECODER, parse, storable
-from agentgauge.connectors.programs import off_the_clock
+from agentgauge.support.loose_json import DECODER, parse, storable
 from agentgauge.connectors.traces import atif
 from agentgauge.connectors.traces.steps import named_kind, step_of, unreadable
-from agentgauge.connectors.traces.usage import since
+from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -27,7 +26,6 @@ MAX_DOCUMENT_BYTES = 64 << 20
 _SPACE = re.compile(r"\s*")
 _OVERLAP_BYTES = 4096  # so that a command which straddles two pieces of a line is whole in one
 _INLINE_BYTES = 32 << 10
-_READ_SEC = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +50,7 @@ class TraceFiles:
         try:
             with open_inside(self._root, path) as file:
                 size = os.fstat(file.fileno()).st_size
-                with off_the_clock(self._recorder, _READ_SEC):
+                with self._recorder.paused():
                     await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
         except FileNotFoundError:
             return

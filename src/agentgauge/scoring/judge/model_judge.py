@@ -1,20 +1,24 @@
-"""A judge on any OpenAI-compatible endpoint."""
+"""A judge on any model endpoint."""
 
+import re
 import asyncio
 import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from agentgauge.llm.chat import ChatClient
-from agentgauge.llm.reply import Message, Reply
+from agentgauge.llm.client import ModelClient
+from agentgauge.llm.dialects.base import ModelRequest, user_message
+from agentgauge.llm.endpoint import Endpoint, resolve_endpoint
+from agentgauge.llm.faults import BadRequest
+from agentgauge.llm.reply import Reply
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.evidence import Evidence, Judge
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import Dimension
 from agentgauge.model.settings import JudgeSettings
-from agentgauge.model.task import Finding
+from agentgauge.model.task import Finding, JudgeQuestion
 from agentgauge.scoring.judge import record, rubric
 from agentgauge.scoring.judge.replies import BadReply, read_finding, read_grades
 
@@ -22,16 +26,22 @@ T = TypeVar("T")
 
 _RETRIES = 3
 _SMALLEST_BUDGET = 1000
-_UNFINISHED = ("length", "max_tokens", "content_filter")
+# The optional parts of a request to try in turn, and the words by which a refusal names each.
+_OPTION_SETS: list[tuple[str, ...]] = [("schema", "temperature"), ("schema",), ("temperature",), ()]
+_OPTION_WORDS = {
+    "schema": re.compile(r"(?i)schema|format|output_config|structured|grammar"),
+    "temperature": re.compile(r"(?i)temperature"),
+}
 
 
 def create_judge(settings: JudgeSettings) -> Judge:
-    key = os.environ.get(settings.api_key_env) if settings.api_key_env else None
-    if settings.api_key_env and not key:
-        raise UsageError(
-            f"the judge's key variable {settings.api_key_env} is not set; set it, or pass --judge none"
+    try:
+        endpoint = resolve_endpoint(
+            base_url=settings.base_url, api_key_env=settings.api_key_env, headers=settings.headers
         )
-    return ModelJudge(settings, key)
+        return ModelJudge(settings, endpoint)
+    except UsageError as error:
+        raise UsageError(f"the judge: {error}; or pass --judge none") from None
 
 
 @dataclass(slots=True)
@@ -45,30 +55,31 @@ class _Question:
     def is_shortened(self) -> bool:
         return sum(map(len, self.lines)) > self.budget
 
-    def messages(self, complaint: str) -> list[Message]:
+    def request(self, complaint: str, options: Collection[str]) -> ModelRequest:
         reminder = (
             f"The record has ended. {complaint}Reply with the JSON object that the instructions describe."
         )
         text = record.fenced(record.shortened(self.lines, self.budget))
-        return [
-            {"role": "system", "content": self.instructions},
-            {"role": "user", "content": f"{text}\n\n{reminder}"},
-        ]
+        return ModelRequest(
+            self.instructions,
+            [user_message(f"{text}\n\n{reminder}")],
+            schema=self.schema if "schema" in options else None,
+            temperature=0 if "temperature" in options else None,
+        )
 
 
 class ModelJudge:
-    def __init__(self, settings: JudgeSettings, key: str | None) -> None:
+    def __init__(self, settings: JudgeSettings, endpoint: Endpoint) -> None:
         self._settings = settings
-        self._client = ChatClient(
-            settings.base_url,
+        self._client = ModelClient(
+            endpoint,
             settings.model,
-            api_key=key,
-            headers=settings.headers,
+            dialect=settings.dialect,
             extra_body=settings.extra_body,
             timeout_sec=settings.timeout_sec,
             retries=_RETRIES,
         )
-        self._options_dropped = 0
+        self._options = _OPTION_SETS[0]
 
     async def grade_process(self, evidence: Evidence) -> Dimension:
         criteria, step_count = evidence.task.rubric or rubric.DEFAULT_RUBRIC, len(evidence.steps)
@@ -82,6 +93,8 @@ class ModelJudge:
             grades = await self._ask(evidence, question, lambda text: read_grades(text, criteria, step_count))
             dimension = Dimension(score=statistics.fmean(grade.score for grade in grades), grades=grades)
         except TrialError as error:
+            if error.stops_run:
+                raise _judge_fault(error) from None
             dimension = Dimension(reason="judge_failed", detail=str(error))
         dimension.judge_model, dimension.rubric_digest = self._settings.model, rubric.rubric_digest(criteria)
         dimension.notes = ["trace_shortened"] if question.is_shortened else []
@@ -97,11 +110,25 @@ class ModelJudge:
         try:
             finding = await self._ask(evidence, question, read_finding)
         except TrialError as error:
-            # Whatever went wrong, it went wrong for the judge and not for the agent.
-            message = f"the judge failed: {error}"
-            raise TrialError(Failure.INFRA_ERROR, message, stops_run=error.stops_run) from None
+            raise _judge_fault(error) from None
         note = " (the judge saw a shortened text)" if question.is_shortened else ""
         return replace(finding, detail=finding.detail + note)
+
+    async def decide(self, evidence: Evidence, question: JudgeQuestion) -> Finding:
+        asked = _Question(
+            rubric.answer_instructions(evidence.redactor.text(question.criterion)),
+            record.question_lines(evidence, question),
+            rubric.ANSWER_SCHEMA,
+            self._settings.max_trace_chars,
+        )
+        if asked.is_shortened:
+            return record.too_long(asked.lines, asked.budget)
+        try:
+            finding = await self._ask(evidence, asked, read_finding)
+        except TrialError as error:
+            raise _judge_fault(error) from None
+        # Where the model's context overflowed, its verdict was on a part.
+        return record.too_long(asked.lines, asked.budget) if asked.is_shortened else finding
 
     async def close(self) -> None:
         await self._client.close()
@@ -113,7 +140,7 @@ class ModelJudge:
             if reply.usage:
                 evidence.judge_usage += reply.usage
             try:
-                if reply.finish_reason in _UNFINISHED:
+                if reply.unfinished:
                     raise BadReply("it was cut off")
                 return read(reply.content)
             except BadReply as fault:
@@ -123,20 +150,26 @@ class ModelJudge:
 
     async def _reply(self, question: _Question, complaint: str) -> Reply:
         """Asks with less text where the context overflows, and with fewer options where one is refused."""
-        dropped = self._options_dropped
-        form = {"type": "json_schema", "json_schema": {"name": "grade", "schema": question.schema}}
+        choices = _OPTION_SETS[_OPTION_SETS.index(self._options) :]
         while True:
-            options: dict[str, Any] = dict([("response_format", form), ("temperature", 0)][dropped:])
+            options = choices[0]
             try:
-                reply = await self._client.complete(question.messages(complaint), **options)
+                reply = await self._client.complete(question.request(complaint, options))
+            except BadRequest as error:
+                refused = {name for name in options if _OPTION_WORDS[name].search(str(error))}
+                choices = [others for others in choices[1:] if refused.isdisjoint(others)]
+                if not choices:
+                    raise
             except TrialError as error:
                 half = min(question.budget, sum(map(len, question.lines))) // 2
-                if error.failure is Failure.LIMIT and half >= _SMALLEST_BUDGET:
-                    question.budget = half
-                elif options and any(status in str(error) for status in ("HTTP 400", "HTTP 422")):
-                    dropped += 1
-                else:
+                if error.failure is not Failure.LIMIT or half < _SMALLEST_BUDGET:
                     raise
+                question.budget = half
             else:
-                self._options_dropped = dropped
+                self._options = options
                 return reply
+
+
+def _judge_fault(error: TrialError) -> TrialError:
+    """Whatever went wrong, it went wrong for the judge and not for the agent."""
+    return TrialError(Failure.INFRA_ERROR, f"the judge failed: {error}", stops_run=error.stops_run)

@@ -1,10 +1,15 @@
+from agentgauge.llm.providers import PROVIDERS
 import asyncio
 import socket
 import time
 
 import pytest
 
-from agentgauge.llm.chat import ChatClient
+from agentgauge.llm.client import ModelClient
+from agentgauge.llm.dialects.base import ModelRequest
+from agentgauge.llm.endpoint import Endpoint
+from agentgauge.llm.retries import no_clock
+from agentgauge.runner.clock import RoundClock
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.errors import TrialError, UsageError
 from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
@@ -13,13 +18,22 @@ KEY = "dummy-key-for-tests"
 HELLO = [{"role": "user", "content": "hello"}]
 
 
-def ask(url, excuse=lambda seconds: None, **options):
+def client_of(url, model="m", *, api_key=None, headers=None, provider=None, **options):
+    return ModelClient(Endpoint(url, PROVIDERS.get(provider), api_key, headers=headers or {}), model, **options)
+
+
+def ask(url, request=None, *, counted=None, seconds=600, **options):
+    """`counted` is given the seconds that a round's clock put down to the agent."""
+
     async def complete():
-        client = ChatClient(url, "m", **options)
-        try:
-            return await client.complete(HELLO, excuse=excuse)
-        finally:
-            await client.close()
+        client, clock = client_of(url, **options), RoundClock(seconds)
+        async with clock.timeout:
+            clock.restart()
+            try:
+                return await client.complete(request or ModelRequest(messages=HELLO), clock.paused)
+            finally:
+                (counted if counted is not None else []).append(clock.stop())
+                await asyncio.shield(client.close())
 
     return asyncio.run(complete())
 
@@ -112,19 +126,19 @@ def test_retries_are_bounded():
     assert "HTTP 500: on fire" in str(error)
 
 
-def test_silence_is_a_fault_whose_time_is_excused():
-    excused = []
+def test_silence_is_a_fault_whose_time_is_not_the_agents():
+    counted = []
     with ScriptedModel([Say("late", delay=600)]) as model:
-        error = error_of(model.url, timeout_sec=0.2, excuse=excused.append)
+        error = error_of(model.url, timeout_sec=0.2, counted=counted)
     assert error.failure == "infra_error"
-    assert sum(excused) >= 0.4
+    assert counted[0] < 0.2
 
 
-def test_a_good_reply_is_not_excused():
-    excused = []
+def test_the_time_of_a_good_reply_is_the_agents():
+    counted = []
     with ScriptedModel([Say("slow", delay=0.05)]) as model:
-        ask(model.url, excuse=excused.append)
-    assert sum(excused) == pytest.approx(0)
+        ask(model.url, counted=counted)
+    assert counted[0] >= 0.05
 
 
 def test_an_endpoint_that_never_answered_stops_the_run():
@@ -138,8 +152,8 @@ def test_an_endpoint_that_never_answered_stops_the_run():
 
 def test_a_long_outage_stops_the_run():
     async def outcomes(url):
-        client = ChatClient(url, "m", retries=0)
-        errors = await asyncio.gather(*(client.complete(HELLO) for _ in range(12)), return_exceptions=True)
+        client = client_of(url, "m", retries=0)
+        errors = await asyncio.gather(*(client.complete(ModelRequest(messages=HELLO)) for _ in range(12)), return_exceptions=True)
         await client.close()
         return sorted(error.stops_run for error in errors)
 
@@ -155,10 +169,10 @@ def test_one_clients_throttling_pauses_the_others():
         return Fault(429, headers={"Retry-After": 1}) if len(arrivals) == 1 else "yes"
 
     async def both(url):
-        first, second = ChatClient(url, "m", retries=0), ChatClient(url, "judge")
+        first, second = client_of(url, "m", retries=0), client_of(url, "judge")
         with pytest.raises(TrialError):
-            await first.complete(HELLO)
-        await second.complete(HELLO)
+            await first.complete(ModelRequest(messages=HELLO))
+        await second.complete(ModelRequest(messages=HELLO))
         await asyncio.gather(first.close(), second.close())
 
     with ScriptedModel(script) as model:
@@ -196,5 +210,5 @@ def test_proxy_variables_apply_to_all_but_loopback(monkeypatch):
 )
 def test_bad_settings_are_refused_at_once(url, options):
     with pytest.raises(UsageError) as raised:
-        ChatClient(url, "m", **options)
+        client_of(url, "m", **options)
     assert KEY not in str(raised.value)

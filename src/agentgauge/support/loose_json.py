@@ -1,4 +1,4 @@
-"""Reads the JSON that agents write, in which any value may be missing or of another type."""
+"""Reads the JSON that agents and models write, in which any value may be missing or of another type."""
 
 import json
 import math
@@ -8,9 +8,13 @@ from typing import Any
 MAX_DEPTH = 100
 DECODER = json.JSONDecoder(strict=False)
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _LARGEST_NUMBER = 10**12
 _NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as text
+
+
+def whole_characters(text: str) -> str:
+    """The text with split surrogate pairs joined and lone halves replaced, which JSON allows and UTF-8 not."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def storable(value: Any, depth: int = 0) -> Any:
@@ -18,7 +22,7 @@ def storable(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+        return whole_characters(value)
     if isinstance(value, dict):
         return {storable(key): storable(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):

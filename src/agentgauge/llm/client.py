@@ -1,0 +1,190 @@
+"""The one client for model endpoints, used by agents and judges alike."""
+
+import asyncio
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import aiohttp
+
+from agentgauge.llm import http
+from agentgauge.llm.dialects.base import ClientDialect, ModelRequest, user_message
+from agentgauge.llm.endpoint import Endpoint
+from agentgauge.llm.faults import KeyRefused, Transient, WrongPath, asked_wait, classify
+from agentgauge.llm.reply import Reply
+from agentgauge.llm.reply_reader import ReplyReader
+from agentgauge.llm.retries import DEFAULT_RETRIES, Paused, Retries, no_clock
+from agentgauge.llm.routes import Route, routes
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.trace import StepKind
+
+PROBE_SECONDS = 10.0
+_PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
+_OLLAMA_PORT = 11434
+# No tokenizer makes fewer tokens of a text than it has of these.
+_TOKEN_AT_LEAST = re.compile(r"[A-Za-z]+|\d+|[\u4e00-\u9fff]{1,4}")
+
+
+class ModelClient:
+    """Shared by all trials of a run. The constructor raises `UsageError` for bad settings.
+
+    `timeout_sec` bounds the silence before and within a reply. A None in `extra_body` removes that field.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        *,
+        dialect: str | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout_sec: float = 300,
+        retries: int = DEFAULT_RETRIES,
+    ) -> None:
+        url = http.web_address(endpoint.base_url)
+        self.model = model
+        self._endpoint = endpoint
+        self._provider = endpoint.provider.name if endpoint.provider else None
+        self._routes = routes(url, model, self._provider, dialect)
+        self.address = http.shown(self._routes[0].url)
+        self._headers = {
+            route.dialect: http.checked_headers(_headers(route.dialect, endpoint), url) for route in self._routes
+        }
+        self.secrets = {key for headers in self._headers.values() for key in http.secrets_of(url, headers)}
+        self._is_ollama = self._provider == "ollama" or url.port == _OLLAMA_PORT
+        self._stream = stream
+        self._extra_body = dict(extra_body or {})
+        self._transport = http.Transport(url, silence_sec=timeout_sec)
+        self._retries = Retries(self.address, retries, timeout_sec)
+        self._has_replied = False
+        self._probing: asyncio.Task[str | None] | None = None
+
+    @property
+    def dialect(self) -> ClientDialect:
+        """The dialect in use, which is settled once there has been a reply."""
+        return self._routes[0].dialect
+
+    async def complete(self, request: ModelRequest, paused: Paused = no_clock) -> Reply:
+        """Ask the model. `paused` stops the round's clock for time that faults cost.
+
+        Raises `TrialError`. A reply that was cut off or filtered is returned: see `Reply.unfinished`.
+        """
+        try:
+            reply = await self._retries.run(partial(self._timed_attempt, request, paused), paused)
+            if self._is_ollama:
+                self._require_whole_prompt(request, reply)
+        except TrialError as error:
+            advice = self._key_advice() if isinstance(error, KeyRefused) else ""
+            raise http.reported(error, http.shown(self._routes[0].url), self.secrets, advice) from None
+        return reply
+
+    async def probe(self) -> str | None:
+        """Why a tiny request fails, or None if the endpoint answers it. Callers at one time share one."""
+        if self._probing is None or self._probing.done():
+            self._probing = asyncio.create_task(self._probe())
+        return await asyncio.shield(self._probing)
+
+    async def close(self) -> None:
+        if self._probing:
+            self._probing.cancel()
+        await self._transport.close()
+
+    async def _probe(self) -> str | None:
+        try:
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self._attempt(_PROBE, no_clock)
+        except TimeoutError:
+            return f"no reply within {PROBE_SECONDS:g} s"
+        except Transient as fault:
+            return str(fault)
+        except TrialError as error:  # an endpoint that only dislikes the probe has answered it
+            return str(error) if error.stops_run else None
+        return None
+
+    async def _timed_attempt(self, request: ModelRequest, paused: Paused) -> Reply:
+        """One attempt, whose time is the agent's unless the endpoint turns out to be at fault."""
+        with paused() as pause:
+            pause.counts = True
+            try:
+                async with asyncio.timeout(None if math.isinf(pause.seconds_left) else pause.seconds_left):
+                    return await self._attempt(request, paused)
+            except Transient:
+                pause.counts = False
+                raise
+            except TimeoutError:
+                with paused():
+                    cause = await self.probe()
+            if cause is None:
+                raise TrialError(Failure.TIMEOUT, "the model had not answered at the deadline")
+            pause.counts = False
+            message = f"it had not answered at the deadline, and a small probe failed too: {cause}"
+            raise TrialError(Failure.INFRA_ERROR, message, stops_run=not self._has_replied)
+
+    async def _attempt(self, request: ModelRequest, paused: Paused) -> Reply:
+        untried = list(self._routes)
+        while True:
+            route = untried.pop(0)
+            try:
+                reply = await self._exchange(route, request, paused)
+            except WrongPath:
+                if not untried:
+                    raise
+            else:
+                self._routes, self._has_replied = [route], True
+                return reply
+
+    async def _exchange(self, route: Route, request: ModelRequest, paused: Paused) -> Reply:
+        dialect, url = route
+        fields = dialect.request_body(self.model, replace(request, provider=self._provider), stream=self._stream)
+        body = json.dumps({name: value for name, value in (fields | self._extra_body).items() if value is not None})
+        try:
+            async with await self._transport.send("POST", url, self._headers[dialect], body.encode(), paused) as response:
+                return await _read(response, dialect)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Transient(http.describe(error), reached=not isinstance(error, http.NO_CONNECTION)) from None
+
+    def _key_advice(self) -> str:
+        if self._endpoint.key_variable:
+            return f"; check {self._endpoint.key_variable}"
+        if self._endpoint.key or self._endpoint.headers:
+            return ""
+        return "; none was sent, so name its variable in `api_key_env` (for `api`, set AGENTGAUGE_API_KEY)"
+
+    def _require_whole_prompt(self, request: ModelRequest, reply: Reply) -> None:
+        """Ollama drops what does not fit its context, and only its count of input tokens shows that."""
+        if reply.usage is None or not (read := reply.usage.input_tokens):
+            return
+        steps = (step for message in request.messages for step in self.dialect.steps(message))
+        texts = [request.system, *(step.content for step in steps if step.kind is not StepKind.REASONING)]
+        least = sum(len(_TOKEN_AT_LEAST.findall(text)) for text in texts)
+        if read < max(least, request.earlier_input_tokens):
+            raise TrialError(
+                Failure.INFRA_ERROR,
+                f"Ollama cut the prompt to {read:,} tokens; start it with a larger OLLAMA_CONTEXT_LENGTH",
+            )
+
+
+def _headers(dialect: ClientDialect, endpoint: Endpoint) -> dict[str, str]:
+    key = dialect.key_headers(endpoint.key.strip()) if endpoint.key else {}
+    return {"content-type": "application/json", **dialect.headers, **key, **endpoint.headers}
+
+
+async def _read(response: aiohttp.ClientResponse, dialect: ClientDialect) -> Reply:
+    if response.status >= 300:
+        text = await http.error_text(response)
+        raise classify(response.status, text, asked_wait(response.headers, text))
+    reader, start = ReplyReader(dialect), b""
+    async for chunk in http.chunks(response):
+        start = start or chunk.lstrip()[:1]
+        if start == b"<" and response.content_type == "text/html":
+            raise WrongPath("the reply is a web page")
+        reader.feed(chunk)
+        if reader.done:
+            break
+    return reader.finish()

@@ -1,0 +1,129 @@
+"""Google's Gemini API: `generateContent` and `streamGenerateContent`."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from agentgauge.llm.dialects.base import (
+    Dialect,
+    Draft,
+    Message,
+    TextBuffer,
+    call_step,
+    result_step,
+    text_steps,
+)
+from agentgauge.model.trace import Step
+from agentgauge.support.loose_json import at, objects, text_of
+
+_PATH = re.compile(r"/(?:models|tunedModels)/(?P<model>[^:]+)(?::|%3[Aa])(?:g|streamG)enerateContent$")
+_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+def _field(data: Message, name: str) -> Any:
+    """A field by its name in snake case. The API takes camel case too, and answers in it."""
+    first, *others = name.split("_")
+    return data.get(first + "".join(map(str.title, others))) or data.get(name)
+
+
+class _GeminiDraft(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = False
+        self._parts: list[tuple[Message, TextBuffer | None]] = []
+
+    def add(self, data: dict[str, Any]) -> None:
+        self.note(data.get("responseId"), data.get("modelVersion"), data.get("usageMetadata"))
+        if at(data, "promptFeedback.blockReason"):
+            self._started, self.finish_reason = True, "SAFETY"
+        for candidate in data.get("candidates") or ():
+            if not candidate.get("index"):
+                self._started = True
+                self.finish_reason = candidate.get("finishReason") or self.finish_reason
+                for part in objects(candidate, "content.parts"):
+                    self._add_part(part)
+
+    def _add_part(self, part: Message) -> None:
+        if "text" not in part:
+            self._parts.append((part, None))
+            return
+        last, text = self._parts[-1] if self._parts else ({}, None)
+        if text is None or bool(last.get("thought")) != bool(part.get("thought")):
+            self._parts.append((part, TextBuffer(part["text"])))
+        else:
+            last.update(part)
+            text.add(part["text"])
+
+    def messages(self) -> list[Message] | None:
+        parts = [part if text is None else part | {"text": str(text)} for part, text in self._parts]
+        return [{"role": "model", "parts": parts}] if self._started else None
+
+
+def _action_steps(part: Message) -> list[Step]:
+    if call := _field(part, "function_call"):
+        return [call_step(at(call, "id"), at(call, "name"), at(call, "args"))]
+    if result := _field(part, "function_response"):
+        response = at(result, "response")
+        is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["result"], ["error"])
+        content = next(iter(response.values())) if is_wrapped else response
+        return [result_step(at(result, "id"), content, tool=at(result, "name"), failed=at(response, "error"))]
+    if code := _field(part, "executable_code"):
+        return [call_step(at(code, "id"), "code_execution", code, hosted=True)]
+    if result := _field(part, "code_execution_result"):
+        failed = at(result, "outcome") != "OUTCOME_OK"
+        return [result_step(at(result, "id"), at(result, "output"), tool="code_execution", failed=failed)]
+    return []
+
+
+def _part_kind(part: Message) -> str:
+    if part.get("text") is None:
+        return "action"
+    return "thought" if part.get("thought") else "text"
+
+
+class Gemini(Dialect):
+    """Its calls and results often have no id, and are then matched by the tool's name, in order."""
+
+    name = "gemini"
+
+    def serves(self, path: str) -> bool:
+        return _PATH.search(path) is not None
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key}
+
+    def error_body(self, status: int, message: str) -> Message:
+        return {"error": {"code": status, "message": message, "status": _STATUSES.get(status, "UNKNOWN")}}
+
+    def requested_model(self, path: str, body: Message) -> str | None:
+        return found["model"] if (found := _PATH.search(path)) else None
+
+    def is_streamed(self, path: str, body: Message) -> bool:
+        return path.endswith("streamGenerateContent")
+
+    def draft(self) -> Draft:
+        return _GeminiDraft()
+
+    def messages(self, body: Message) -> list[Message]:
+        parts = at(_field(body, "system_instruction"), "parts")
+        system = [{"role": "system", "parts": parts}] if parts else []
+        contents = body.get("contents")
+        return system + ([contents] if isinstance(contents, dict) else objects(body, "contents"))
+
+    def steps(self, message: Message) -> list[Step]:
+        role, given, steps = message.get("role"), message.get("parts"), []
+        separator = "" if role == "model" else "\n"
+        for kind, parts in groupby([given] if isinstance(given, dict) else objects(message, "parts"), _part_kind):
+            if kind == "action":
+                steps += [step for part in parts for step in _action_steps(part)]
+                continue
+            text = separator.join(text_of(part["text"]) for part in parts)
+            steps += text_steps("model", "", text) if kind == "thought" else text_steps(role, text)
+        return steps
