@@ -87,7 +87,9 @@ class Fault:
         if request.dialect == "anthropic":
             error = {"type": "error", "error": {"type": self.code or "api_error", "message": self.message}}
         elif request.dialect == "gemini":
-            error = {"error": {"code": self.status, "message": self.message, "status": self.code or "UNKNOWN"}}
+            error = {
+                "error": {"code": self.status, "message": self.message, "status": self.code or "UNKNOWN"}
+            }
         body = json.dumps(error).encode()
         return Raw([body], "application/json", self.status, self.headers, delay=self.delay)
 

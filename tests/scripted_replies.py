@@ -61,7 +61,11 @@ def responses(say, request):
         add(
             {"type": "reasoning", "summary": [part], "encrypted_content": "sealed"},
             {"summary": []},
-            {"type": "response.reasoning_summary_part.added", "summary_index": 0, "part": part | {"text": ""}},
+            {
+                "type": "response.reasoning_summary_part.added",
+                "summary_index": 0,
+                "part": part | {"text": ""},
+            },
             *deltas("reasoning_summary_text", say.reasoning, summary_index=0),
         )
     if say.content:
@@ -73,12 +77,28 @@ def responses(say, request):
             *deltas("output_text", say.content, content_index=0, logprobs=[]),
         )
     for name, arguments in say.calls:
-        call, text = {"call_id": f"call_{next(_numbers)}", "name": name, "status": "completed"}, _as_text(arguments)
+        call, text = (
+            {"call_id": f"call_{next(_numbers)}", "name": name, "status": "completed"},
+            _as_text(arguments),
+        )
         if isinstance(arguments, FreeText):
-            add(call | {"type": "custom_tool_call", "input": text}, {"input": ""}, *deltas("custom_tool_call_input", text))
+            add(
+                call | {"type": "custom_tool_call", "input": text},
+                {"input": ""},
+                *deltas("custom_tool_call_input", text),
+            )
         else:
-            add(call | {"type": "function_call", "arguments": text}, {"arguments": ""}, *deltas("function_call_arguments", text))
-    head = {"id": f"resp_{next(_numbers)}", "object": "response", "created_at": 1, "model": request.body.get("model")}
+            add(
+                call | {"type": "function_call", "arguments": text},
+                {"arguments": ""},
+                *deltas("function_call_arguments", text),
+            )
+    head = {
+        "id": f"resp_{next(_numbers)}",
+        "object": "response",
+        "created_at": 1,
+        "model": request.body.get("model"),
+    }
     head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "error": None}
     whole = head | {"status": "completed", "output": items}
     if reason := {"length": "max_output_tokens"}.get(say.finish_reason, say.finish_reason):
@@ -123,13 +143,26 @@ def anthropic(say, request):
         add({"type": "text", "text": say.content}, {"text": ""}, *deltas)
     for name, arguments in say.calls:
         deltas = ({"type": "input_json_delta", "partial_json": half} for half in _halves(_as_text(arguments)))
-        add({"type": "tool_use", "id": f"toolu_{next(_numbers)}", "name": name, "input": arguments}, {"input": {}}, *deltas)
+        add(
+            {"type": "tool_use", "id": f"toolu_{next(_numbers)}", "name": name, "input": arguments},
+            {"input": {}},
+            *deltas,
+        )
     reason = {"length": "max_tokens", "content_filter": "refusal"}.get(say.finish_reason, say.finish_reason)
     stop = {"stop_reason": reason or ("tool_use" if say.calls else "end_turn"), "stop_sequence": None}
     inputs, cached, output, reasoning = _counts(say.usage) if say.usage else (0, 0, 0, 0)
-    read = {"input_tokens": inputs - cached, "cache_read_input_tokens": cached, "cache_creation_input_tokens": 0}
+    read = {
+        "input_tokens": inputs - cached,
+        "cache_read_input_tokens": cached,
+        "cache_creation_input_tokens": 0,
+    }
     written = {"output_tokens": output, "output_tokens_details": {"thinking_tokens": reasoning}}
-    head = {"id": f"msg_{next(_numbers)}", "type": "message", "role": "assistant", "model": request.body.get("model")}
+    head = {
+        "id": f"msg_{next(_numbers)}",
+        "type": "message",
+        "role": "assistant",
+        "model": request.body.get("model"),
+    }
     start = head | {"content": [], "stop_reason": None, "usage": read | {"output_tokens": min(1, output)}}
     return head | stop | {"content": blocks, "usage": read | written}, [
         {"type": "message_start", "message": start},

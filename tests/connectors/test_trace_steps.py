@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentgauge.connectors.json_lines import LineSplitter
-from agentgauge.support.loose_json import parse
 from agentgauge.connectors.traces import atif
 from agentgauge.connectors.traces.steps import seconds_of, step_of, unreadable
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step
+from agentgauge.support.loose_json import parse
 
 ATIF_KEYS = ("steps", "source", "message", "tool_calls", "observation", "results", "metrics", "extra")
 KEYS = st.sampled_from([*Step.model_fields, *ATIF_KEYS, "input_tokens", "total_prompt_tokens"])

@@ -24,7 +24,12 @@ _USAGE = {
     "total_tokens": INPUT + OUTPUT,
     "prompt_tokens_details": {"cached_tokens": CACHED},
 }
-_MODEL_CHOICE = {"complexity_reasoning": "Easy.", "complexity_score": 1, "reasoning": "Easy.", "model_choice": "flash"}
+_MODEL_CHOICE = {
+    "complexity_reasoning": "Easy.",
+    "complexity_score": 1,
+    "reasoning": "Easy.",
+    "model_choice": "flash",
+}
 
 
 def two_rounds(request):

@@ -1,4 +1,3 @@
-from agentgauge.llm.providers import PROVIDERS
 import asyncio
 import socket
 import time
@@ -8,10 +7,10 @@ import pytest
 from agentgauge.llm.client import ModelClient
 from agentgauge.llm.dialects.base import ModelRequest
 from agentgauge.llm.endpoint import Endpoint
-from agentgauge.llm.retries import no_clock
-from agentgauge.runner.clock import RoundClock
 from agentgauge.llm.http import proxy_for, web_address
+from agentgauge.llm.providers import PROVIDERS
 from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.runner.clock import RoundClock
 from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
 
 KEY = "dummy-key-for-tests"
@@ -19,7 +18,9 @@ HELLO = [{"role": "user", "content": "hello"}]
 
 
 def client_of(url, model="m", *, api_key=None, headers=None, provider=None, **options):
-    return ModelClient(Endpoint(url, PROVIDERS.get(provider), api_key, headers=headers or {}), model, **options)
+    return ModelClient(
+        Endpoint(url, PROVIDERS.get(provider), api_key, headers=headers or {}), model, **options
+    )
 
 
 def ask(url, request=None, *, counted=None, seconds=600, **options):
@@ -153,7 +154,9 @@ def test_an_endpoint_that_never_answered_stops_the_run():
 def test_a_long_outage_stops_the_run():
     async def outcomes(url):
         client = client_of(url, "m", retries=0)
-        errors = await asyncio.gather(*(client.complete(ModelRequest(messages=HELLO)) for _ in range(12)), return_exceptions=True)
+        errors = await asyncio.gather(
+            *(client.complete(ModelRequest(messages=HELLO)) for _ in range(12)), return_exceptions=True
+        )
         await client.close()
         return sorted(error.stops_run for error in errors)
 

@@ -32,7 +32,10 @@ def pieces_of(say, dialect, stream):
     path = f"/v1beta/models/m:{method}" if dialect == "gemini" else f"/v1/{DIALECTS[dialect].path}"
     body = {"model": "m", "stream": stream}
     assert dialect_at(path) is DIALECTS[dialect]
-    assert (dialect_at(path).requested_model(path, body), dialect_at(path).is_streamed(path, body)) == ("m", stream)
+    assert (dialect_at(path).requested_model(path, body), dialect_at(path).is_streamed(path, body)) == (
+        "m",
+        stream,
+    )
     return say.raw(Request("POST", path, {}, json.dumps(body).encode())).pieces
 
 
@@ -44,7 +47,10 @@ def fed(dialect, pieces):
 
 
 def brief(steps):
-    return [(step.kind, step.tool, step.input) if step.kind == "TOOL_CALL" else (step.kind, step.content) for step in steps]
+    return [
+        (step.kind, step.tool, step.input) if step.kind == "TOOL_CALL" else (step.kind, step.content)
+        for step in steps
+    ]
 
 
 @every_form
@@ -59,7 +65,12 @@ def test_each_dialect_gives_the_same_reply_however_its_bytes_are_split(dialect, 
         ("TOOL_CALL", "list", {}),
     ]
     usage = reply.usage
-    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens) == (100, 60, 10, 4)
+    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens) == (
+        100,
+        60,
+        10,
+        4,
+    )
     assert (reply.model, reply.unfinished, reply.steps[-1].usage) == ("m", None, usage)
 
 
@@ -71,10 +82,14 @@ def test_a_reply_that_the_provider_ended_is_no_answer(dialect, stream, reason, f
 
 
 @pytest.mark.parametrize(
-    ("dialect", "reason"), [("chat", "function_call_filter: MALFORMED_FUNCTION_CALL"), ("gemini", "MALFORMED_FUNCTION_CALL")]
+    ("dialect", "reason"),
+    [("chat", "function_call_filter: MALFORMED_FUNCTION_CALL"), ("gemini", "MALFORMED_FUNCTION_CALL")],
 )
 def test_a_malformed_call_is_no_answer(dialect, reason):
-    assert fed(dialect, pieces_of(Say(finish_reason=reason), dialect, False)).finish().unfinished.failure == "agent_error"
+    assert (
+        fed(dialect, pieces_of(Say(finish_reason=reason), dialect, False)).finish().unfinished.failure
+        == "agent_error"
+    )
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -92,7 +107,11 @@ def test_a_cut_stream_is_a_fault_that_keeps_what_came(dialect):
     [
         ("anthropic", {"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}, Transient),
         ("responses", {"type": "error", "code": "server_error", "message": "busy"}, Transient),
-        ("responses", {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}}, TrialError),
+        (
+            "responses",
+            {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
+            TrialError,
+        ),
         ("gemini", {"error": {"code": 503, "message": "busy"}}, Transient),
     ],
 )
@@ -130,7 +149,10 @@ CONVERSATIONS = {
         "messages": [
             {"role": "developer", "content": "Be good."},
             {"role": "user", "content": [{"type": "text", "text": "Go."}]},
-            {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "rm", "arguments": '{"p": 1}'}}]},
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": "1", "function": {"name": "rm", "arguments": '{"p": 1}'}}],
+            },
             {"role": "tool", "tool_call_id": "1", "content": "Gone."},
         ]
     },
@@ -147,8 +169,20 @@ CONVERSATIONS = {
         "system": [{"type": "text", "text": "Be good."}],
         "messages": [
             {"role": "user", "content": "Go."},
-            {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "rm", "input": {"p": 1}}]},
-            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "Gone."}]}]},
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "1", "name": "rm", "input": {"p": 1}}],
+            },
+            {
+                "role": "user",
+                "content": [
+                    {
+                        "type": "tool_result",
+                        "tool_use_id": "1",
+                        "content": [{"type": "text", "text": "Gone."}],
+                    }
+                ],
+            },
         ],
     },
     GEMINI: {
@@ -156,7 +190,10 @@ CONVERSATIONS = {
         "contents": [
             {"role": "user", "parts": [{"text": "Go."}]},
             {"role": "model", "parts": [{"functionCall": {"id": "1", "name": "rm", "args": {"p": 1}}}]},
-            {"role": "user", "parts": [{"function_response": {"id": "1", "name": "rm", "response": {"output": "Gone."}}}]},
+            {
+                "role": "user",
+                "parts": [{"function_response": {"id": "1", "name": "rm", "response": {"output": "Gone."}}}],
+            },
         ],
     },
 }
@@ -165,7 +202,12 @@ CONVERSATIONS = {
 @pytest.mark.parametrize("dialect", CONVERSATIONS, ids=lambda dialect: dialect.name)
 def test_a_request_gives_the_conversation_so_far(dialect):
     steps = [step for message in dialect.messages(CONVERSATIONS[dialect]) for step in dialect.steps(message)]
-    assert brief(steps) == [("PROMPT", "Be good."), ("PROMPT", "Go."), ("TOOL_CALL", "rm", {"p": 1}), ("TOOL_RESULT", "Gone.")]
+    assert brief(steps) == [
+        ("PROMPT", "Be good."),
+        ("PROMPT", "Go."),
+        ("TOOL_CALL", "rm", {"p": 1}),
+        ("TOOL_RESULT", "Gone."),
+    ]
     assert (steps[0].source, steps[2].call_id, steps[3].call_id) == ("system", "1", "1")
 
 

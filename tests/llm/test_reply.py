@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentgauge.llm.dialects import CHAT
 from agentgauge.llm.faults import Transient
 from agentgauge.llm.reply_reader import ReplyReader
-from agentgauge.llm.dialects import CHAT
 from tests.scripted_model import sse
 from tests.splits import splits
 

@@ -6,12 +6,12 @@ import json
 from collections import deque
 from typing import Any
 
-from agentgauge.support.loose_json import parse
 from agentgauge.connectors.programs import ending, with_stderr
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Process
 from agentgauge.model.text import ClippedStream
+from agentgauge.support.loose_json import parse
 
 MAX_MESSAGE_BYTES = 32 << 20
 _LAST_WORDS_SEC = 1

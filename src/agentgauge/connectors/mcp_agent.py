@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agentgauge.support.loose_json import at, parse, storable, text_of
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.connectors.programs import ProgramConnector
 from agentgauge.connectors.traces.steps import kind_of, step_of
@@ -17,6 +16,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.settings import Agent
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.support.loose_json import at, parse, storable, text_of
 from agentgauge.support.output import nearest
 
 if TYPE_CHECKING:

@@ -54,7 +54,8 @@ class ModelClient:
         self._routes = routes(url, model, self._provider, dialect)
         self.address = http.shown(self._routes[0].url)
         self._headers = {
-            route.dialect: http.checked_headers(_headers(route.dialect, endpoint), url) for route in self._routes
+            route.dialect: http.checked_headers(_headers(route.dialect, endpoint), url)
+            for route in self._routes
         }
         self.secrets = {key for headers in self._headers.values() for key in http.secrets_of(url, headers)}
         self._is_ollama = self._provider == "ollama" or url.port == _OLLAMA_PORT
@@ -141,10 +142,16 @@ class ModelClient:
 
     async def _exchange(self, route: Route, request: ModelRequest, paused: Paused) -> Reply:
         dialect, url = route
-        fields = dialect.request_body(self.model, replace(request, provider=self._provider), stream=self._stream)
-        body = json.dumps({name: value for name, value in (fields | self._extra_body).items() if value is not None})
+        fields = dialect.request_body(
+            self.model, replace(request, provider=self._provider), stream=self._stream
+        )
+        body = json.dumps(
+            {name: value for name, value in (fields | self._extra_body).items() if value is not None}
+        )
         try:
-            async with await self._transport.send("POST", url, self._headers[dialect], body.encode(), paused) as response:
+            async with await self._transport.send(
+                "POST", url, self._headers[dialect], body.encode(), paused
+            ) as response:
                 return await _read(response, dialect)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Transient(http.describe(error), reached=not isinstance(error, http.NO_CONNECTION)) from None

@@ -1,9 +1,9 @@
 """Works out where requests go and with which key. A key goes only to the address that it was given for."""
 
-from typing import NamedTuple
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from agentgauge.llm.providers import (
     PROVIDERS,
@@ -111,7 +111,9 @@ def choose_model(
     prefix, _, rest = (model or "").partition("/")
     named = known_provider(prefix) if rest else None
     if provider := find_provider(provider_flag) if provider_flag else named:
-        return ChosenModel(provider, provider_endpoint(provider, variables), rest if provider == named else model)
+        return ChosenModel(
+            provider, provider_endpoint(provider, variables), rest if provider == named else model
+        )
     found = {name: provider_endpoint(PROVIDERS[name], variables) for name in (*usual, *PROVIDERS)}
     name = infer_provider(model or "")
     if not (name and found[name].key) and found["openai"].key and found["openai"].custom_url:

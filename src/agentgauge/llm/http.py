@@ -134,7 +134,9 @@ class Transport:
     ) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                connector=_Connector(limit=0, force_close=not self._keep_alive, ssl=self._certificates or True),
+                connector=_Connector(
+                    limit=0, force_close=not self._keep_alive, ssl=self._certificates or True
+                ),
                 cookie_jar=aiohttp.DummyCookieJar(),  # trials share nothing
                 headers={"user-agent": "agentgauge"},
                 timeout=self._timeout,

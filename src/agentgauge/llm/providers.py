@@ -1,9 +1,9 @@
 """The model providers that agentgauge knows by name."""
 
-from collections.abc import Mapping
 import os
 import re
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
 
@@ -62,7 +62,13 @@ _KNOWN = (
     Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), None, "groq"),
 )
 PROVIDERS = {provider.name: provider for provider in _KNOWN}
-_ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot", "zai": "zhipu"}
+_ALIASES = {
+    "google": "gemini",
+    "claude": "anthropic",
+    "qwen": "dashscope",
+    "kimi": "moonshot",
+    "zai": "zhipu",
+}
 
 
 def known_provider(name: str) -> Provider | None:

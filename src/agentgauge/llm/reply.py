@@ -22,7 +22,10 @@ _UNFINISHED = {
     **dict.fromkeys(("prohibited_content", "language", "image_safety"), _FILTERED),
     "schema_enforcement_failed": _BAD_CALL,
     "too_many_tool_calls": (Failure.LIMIT, "the provider stopped the model for too many tool calls"),
-    **dict.fromkeys(("function_call_filter", "malformed_function_call", "unexpected_tool_call", "malformed_response"), _BAD_CALL),
+    **dict.fromkeys(
+        ("function_call_filter", "malformed_function_call", "unexpected_tool_call", "malformed_response"),
+        _BAD_CALL,
+    ),
 }
 
 

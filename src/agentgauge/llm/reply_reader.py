@@ -155,4 +155,6 @@ class ReplyReader:
             self.fault = fault
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             name = self._dialect.name
-            self.fault = Transient(unreadable or f"the reply is not in the {name} dialect: {text[:_QUOTED_CHARS]}")
+            self.fault = Transient(
+                unreadable or f"the reply is not in the {name} dialect: {text[:_QUOTED_CHARS]}"
+            )

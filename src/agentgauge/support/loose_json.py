@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as 
 
 
 def whole_characters(text: str) -> str:
-    """The text with split surrogate pairs joined and lone halves replaced, which JSON allows and UTF-8 not."""
+    """The text with split surrogate pairs joined, and lone halves, which UTF-8 cannot hold, replaced."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

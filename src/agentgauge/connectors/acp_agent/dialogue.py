@@ -15,11 +15,11 @@ from agentgauge.connectors.acp_agent.params import AcpParams
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
-from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.text import clip
+from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.support.output import nearest
 
 _REFUSED_CODES = (RequestError.auth_required().code, RequestError.quota_exceeded().code, 401, 403)

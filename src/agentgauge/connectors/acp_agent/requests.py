@@ -10,8 +10,8 @@ from acp import CLIENT_METHODS, RequestError, schema
 
 from agentgauge.connectors.acp_agent.updates import Updates, paths_of
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES
-from agentgauge.support.loose_json import at, objects
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.support.loose_json import at, objects
 from agentgauge.support.untrusted_files import read_inside, resolve_inside, write_inside
 
 

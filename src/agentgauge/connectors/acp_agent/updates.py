@@ -4,13 +4,13 @@ import time
 from typing import Any
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES
-from agentgauge.support.loose_json import at, count, number, objects, text_of
 from agentgauge.connectors.traces.steps import step_of
 from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.support.loose_json import at, count, number, objects, text_of
 
 _SPEECH = {"agent_message_chunk": StepKind.OUTPUT, "agent_thought_chunk": StepKind.REASONING}
 _MAX_OPEN_CALLS = 1000

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
-from agentgauge.support.loose_json import count, text_of
 from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.loose_json import count, text_of
 
 Event = dict[str, Any]
 Message = dict[str, Any]

@@ -15,8 +15,8 @@ from agentgauge.connectors.generic_http.reading import EventReader, Part, ReplyS
 from agentgauge.connectors.generic_http.template import Template
 from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm import http
-from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
 from agentgauge.llm.dialects.base import parse_arguments
+from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
 from agentgauge.llm.retries import Retries
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError

@@ -4,9 +4,9 @@ from typing import Any
 
 from agentgauge.connectors.generic_http.params import CallRule, EventRule, Events, compiled_path
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
-from agentgauge.support.loose_json import text_of
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import StepKind
+from agentgauge.support.loose_json import text_of
 
 
 def _values(path: str, data: Any) -> list[Any]:

@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentgauge.support.loose_json import DECODER, storable, whole_characters
 from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.sse import EventParser, Lines
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.support.loose_json import DECODER, storable, whole_characters
 
 _LINES_TYPES = ("ndjson", "jsonl", "json-lines", "stream+json")
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)

@@ -23,12 +23,12 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
-from agentgauge.support.loose_json import storable
 from agentgauge.connectors.mcp_client.settings import McpServer
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.support.loose_json import storable
 
 _MAX_TOOL_PAGES = 100
 _CLOSING_SEC = 2

@@ -4,15 +4,14 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable
 
 from agentgauge.connectors.openai_compatible.conversation import ToolLoop
-from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
-from agentgauge.support.product_variables import product_setting
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
-from agentgauge.connectors.workspace_tools import definitions
+from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
 from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import UsageError
 from agentgauge.model.process import Access
 from agentgauge.model.settings import Agent
+from agentgauge.support.product_variables import product_setting
 
 
 def endpoint_and_model(agent: Agent) -> tuple[Endpoint, str]:

@@ -1,10 +1,10 @@
 """The tool loop of one trial."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
-from agentgauge.connectors.workspace_tools import Result, WorkspaceTools, definitions, refusal, usable_tools
+from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.reply import Reply
 from agentgauge.model.connector import Session, Turn
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from agentgauge.connectors.openai_compatible.mcp_tools import McpTools
     from agentgauge.llm.client import ModelClient
 
-_NAMES_OUTPUT_CAP = re.compile(r"max_(completion_|output_|new_)?tokens|[1-9]\d* (in the completion|output tokens)")
+_NAMES_OUTPUT_CAP = re.compile(
+    r"max_(completion_|output_|new_)?tokens|[1-9]\d* (in the completion|output tokens)"
+)
 
 
 class ToolLoop:

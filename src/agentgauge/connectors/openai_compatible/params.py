@@ -1,6 +1,7 @@
 """The `params` of an `openai_compatible` agent."""
 
 from typing import Annotated, Literal
+
 from pydantic import Field, JsonValue
 
 from agentgauge.connectors.mcp_client.settings import McpServer

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from agentgauge.support.loose_json import at, count, number, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.usage import usage_of
@@ -10,6 +9,7 @@ from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.loose_json import at, count, number, objects, text_of
 
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 

@@ -3,12 +3,12 @@
 import json
 import re
 
-from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import StepKind
+from agentgauge.support.loose_json import at, objects, text_of
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _SPEECH = {"agent_message": StepKind.OUTPUT, "reasoning": StepKind.REASONING}

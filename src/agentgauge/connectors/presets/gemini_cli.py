@@ -3,13 +3,13 @@
 import json
 import re
 
-from agentgauge.support.loose_json import at, count, text_of
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Usage
+from agentgauge.support.loose_json import at, count, text_of
 
 _KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 _ENDPOINT = "GOOGLE_GEMINI_BASE_URL"

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import yaml
 
-from agentgauge.support.loose_json import at, number, objects, parse, text_of
-from agentgauge.llm.endpoint import ChosenModel, choose_model
-from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
+from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind
+from agentgauge.support.loose_json import at, number, objects, parse, text_of
 from agentgauge.support.pacing import in_thread
 from agentgauge.support.untrusted_files import read_inside, stat_inside
 

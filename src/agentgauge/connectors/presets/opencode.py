@@ -5,16 +5,15 @@ import re
 from functools import cached_property
 from typing import Any
 
-from agentgauge.support.loose_json import at, count, number, text_of
-from agentgauge.llm.endpoint import ChosenModel, choose_model
-from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.llm.endpoint import ChosenModel, choose_model
 from agentgauge.llm.providers import infer_provider
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.loose_json import at, count, number, text_of
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _CONFIG_FILES = ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR")
@@ -90,7 +89,9 @@ class Opencode(Preset):
     def credentials(self) -> dict[str, str]:
         if (chosen := self._chosen) is None:
             named = re.findall(r"\{env:(\w+)\}", self.variables.get(_CONFIG, ""))
-            provider = choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai")).provider
+            provider = choose_model(
+                self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai")
+            ).provider
             return self.pick(_CONFIG, *named, *provider.key_variables)
         provider = chosen.provider
         if provider.key_variables:

@@ -7,14 +7,14 @@ import re
 from functools import cached_property
 from typing import Any
 
-from agentgauge.support.loose_json import count
-from agentgauge.llm.endpoint import ChosenModel, choose_model
-from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader
+from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import Usage
+from agentgauge.support.loose_json import count
 from agentgauge.support.untrusted_files import open_inside
 
 _SETTINGS = {

@@ -6,15 +6,15 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from agentgauge.connectors.json_lines import LineSplitter
-from agentgauge.support.loose_json import parse, text_of
 from agentgauge.connectors.traces.steps import step_of, unreadable
-from agentgauge.llm.usage import since
 from agentgauge.llm.faults import asked_wait, classify
+from agentgauge.llm.usage import since
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.text import ClippedStream, clip
 from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.loose_json import parse, text_of
 
 _STATUS = re.compile(r'(?i)(?:status:?|API Error:|"code":)\s*([45]\d\d)\b')
 

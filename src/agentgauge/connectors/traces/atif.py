@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentgauge.support.loose_json import at, objects
 from agentgauge.connectors.traces.steps import step_of
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.support.loose_json import at, objects
 
 
 def is_trajectory(value: Any) -> bool:

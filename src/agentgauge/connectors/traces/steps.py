@@ -5,9 +5,9 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from agentgauge.support.loose_json import parse, text_of
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.support.loose_json import parse, text_of
 
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agentgauge.support.loose_json import DECODER, parse, storable
 from agentgauge.connectors.traces import atif
 from agentgauge.connectors.traces.steps import named_kind, step_of, unreadable
 from agentgauge.llm.usage import since
@@ -16,6 +15,7 @@ from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind, Usage
+from agentgauge.support.loose_json import DECODER, parse, storable
 from agentgauge.support.pacing import inline_if, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 

@@ -99,7 +99,7 @@ def _block_steps(role: Any, kind: str, block: Message) -> list[Step]:
 class AnthropicMessages(ClientDialect):
     name = "anthropic"
     path = "messages"
-    headers = {"anthropic-version": "2023-06-01"}  # noqa: RUF012
+    headers = {"anthropic-version": "2023-06-01"}
 
     def serves(self, path: str) -> bool:
         return super().serves(path) and "/threads/" not in path  # which is OpenAI's Assistants API
@@ -138,7 +138,7 @@ class AnthropicMessages(ClientDialect):
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
             for tool in request.tools
         ]
-        body = {
+        body: Message = {
             "model": model,
             "system": [{"type": "text", "text": request.system, **_CACHE}] if request.system else None,
             "messages": messages,

@@ -188,7 +188,9 @@ def call_step(call_id: Any, tool: Any, arguments: Any, **extra: Any) -> Step:
 
 def result_step(call_id: Any, content: Any, *, tool: Any = None, failed: Any = None) -> Step:
     names = {"call_id": text_of(call_id) or None, "tool": text_of(tool) or None}
-    return _step(kind=StepKind.TOOL_RESULT, content=content_text(content), error=bool(failed) or None, **names)
+    return _step(
+        kind=StepKind.TOOL_RESULT, content=content_text(content), error=bool(failed) or None, **names
+    )
 
 
 def _step(**fields: Any) -> Step:

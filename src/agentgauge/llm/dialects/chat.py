@@ -182,7 +182,7 @@ class ChatCompletions(ClientDialect):
             ]
         system = [{"role": "system", "content": request.system}] if request.system else []
         is_openai = request.provider == "openai" or _REFUSES_MAX_TOKENS.search(model)
-        body = {
+        body: Message = {
             "model": model,
             "messages": system + messages,
             "tools": [{"type": "function", "function": tool} for tool in request.tools] or None,

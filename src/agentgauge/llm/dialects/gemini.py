@@ -120,7 +120,9 @@ class Gemini(Dialect):
     def steps(self, message: Message) -> list[Step]:
         role, given, steps = message.get("role"), message.get("parts"), []
         separator = "" if role == "model" else "\n"
-        for kind, parts in groupby([given] if isinstance(given, dict) else objects(message, "parts"), _part_kind):
+        for kind, parts in groupby(
+            [given] if isinstance(given, dict) else objects(message, "parts"), _part_kind
+        ):
             if kind == "action":
                 steps += [step for part in parts for step in _action_steps(part)]
                 continue

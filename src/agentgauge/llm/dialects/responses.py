@@ -134,7 +134,7 @@ class Responses(ClientDialect):
         return _call_steps(kind, message) if kind.endswith("_call") else []
 
     def request_body(self, model: str, request: ModelRequest, *, stream: bool) -> Message:
-        body = {
+        body: Message = {
             "model": model,
             "instructions": request.system or None,
             "input": request.messages,

@@ -1,8 +1,7 @@
 """A judge on any model endpoint."""
 
-import re
 import asyncio
-import os
+import re
 import statistics
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
