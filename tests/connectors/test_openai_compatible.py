@@ -104,7 +104,7 @@ def test_each_ending_gets_its_failure(project):
 
 def test_a_slow_model_times_out_and_keeps_its_trace(project):
     project.task()
-    with ScriptedModel([WRITE, Say("late", delay=600)]) as model:
+    with ScriptedModel([WRITE, Say("late", delay=600), "The probe is answered."]) as model:
         attach(project, model)
         assert project.trial("--timeout", 2, agent="m")["failure"] == "timeout"
     assert [step.kind for step in traces(project, "m")["hello"]] == ["PROMPT", "TOOL_CALL", "TOOL_RESULT"]

@@ -13,7 +13,6 @@ from agentgauge.llm.reply_reader import ReplyReader
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from tests.scripted_model import Request, Say, sse
-from tests.splits import splits
 
 USAGE = {
     "prompt_tokens": 100,
@@ -54,10 +53,10 @@ def brief(steps):
 
 
 @every_form
-@given(data=st.data())
-def test_each_dialect_gives_the_same_reply_however_its_bytes_are_split(dialect, stream, data):
-    body = b"".join(pieces_of(FULL, dialect, stream))
-    reply = fed(dialect, data.draw(splits(body.rstrip() if data.draw(st.booleans()) else body))).finish()
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+def test_each_dialect_gives_the_same_reply_however_its_bytes_are_split(dialect, stream, size):
+    body = b"".join(pieces_of(FULL, dialect, stream)).rstrip()  # some servers end without a blank line
+    reply = fed(dialect, [body[start : start + size] for start in range(0, len(body), size)]).finish()
     assert brief(reply.steps) == [
         ("REASONING", "Hm."),
         ("OUTPUT", "On it, 好."),

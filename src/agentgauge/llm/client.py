@@ -111,9 +111,9 @@ class ModelClient:
     async def _timed_attempt(self, request: ModelRequest, paused: Paused) -> Reply:
         """One attempt, whose time is the agent's unless the endpoint turns out to be at fault."""
         with paused() as pause:
-            pause.counts = True
+            pause.counts, seconds = True, pause.seconds_left + self._retries.grace_sec
             try:
-                async with asyncio.timeout(None if math.isinf(pause.seconds_left) else pause.seconds_left):
+                async with asyncio.timeout(None if math.isinf(seconds) else seconds):
                     return await self._attempt(request, paused)
             except Transient:
                 pause.counts = False

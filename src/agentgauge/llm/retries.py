@@ -28,6 +28,7 @@ _RETRIES_WHERE_NEVER_REACHED = 2
 _TIME_LIMITS_A_CALL = 2
 # One task may upset an endpoint on each of its attempts; this many calls in a row is an outage.
 _CALLS_IN_AN_OUTAGE = 12
+_SUSPECT_SEC = 300
 
 
 def no_clock() -> contextlib.AbstractContextManager[Pause]:
@@ -62,6 +63,12 @@ class Retries:
         self._silence_sec = silence_sec
         self._reached = False
         self._calls_given_up = 0
+
+    @property
+    def grace_sec(self) -> float:
+        """How long past a deadline to wait for an attempt: after a recent fault it may end in another."""
+        is_suspect = time.monotonic() < self._backoff.until + _SUSPECT_SEC
+        return (self._silence_sec or 0) if is_suspect else 0
 
     async def run(self, attempt: Callable[[], Awaitable[T]], paused: Paused) -> T:
         """Repeat `attempt` while it raises `Transient`; then raise an infrastructure `TrialError`."""
