@@ -16,6 +16,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.text import fill
+from agentgauge.sandbox.installs import projects_behind
 
 OUTAGE_EXIT_CODE = 75  # EX_TEMPFAIL of sysexits.h
 _STDERR_TAIL = 2000
@@ -45,6 +46,7 @@ class Program(Written):
             cwd,
             *(fill(p, known) for p in module_paths),
         ]
+        paths += map(str, projects_behind(program))
         files = [Path(path) for path in paths if path.startswith("/") and os.path.exists(path)]
         programs = [program]
         if tools := self._project_tools(cwd, files):

@@ -69,7 +69,7 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
         errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
     }
     message = f"cannot start {program}: {causes.get(number) or os.strerror(number)}"
-    message += f". {hint}" if hint else ""
+    message += f".\n{hint}" if hint else ""
     if command.role is Role.AGENT:
         return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
     return TrialError(Failure.TASK_ERROR, message)

@@ -1,38 +1,48 @@
-"""Explains the error output of a process that the sandbox denied a path."""
+"""Explains the error output of a process that the sandbox denied a path.
+
+Each explanation is one line that starts with "The sandbox", by which a trial's one-line cause keeps it whole.
+"""
 
 import os
 import re
+from collections.abc import Iterator
 
 from agentgauge.sandbox.grants import Grants, is_under
 
-_DENIAL = re.compile(r"permission denied|EACCES|read-only file system|EROFS", re.IGNORECASE)
+_DENIAL = re.compile(r"permission denied|EACCES|AccessDenied|read-only file system|EROFS", re.IGNORECASE)
 _PATH = re.compile(r"""['"‘“](/[^'"’”\n]+)['"’”]|(?<![\w.:/])(/[^\s'"’”:,;()]+)""")
+_RELATIVE_PATH = re.compile(
+    r"""['"‘“]([\w.][^'"’”\n]*)['"’”](?=$|: [PR])|(?<!\S)([\w.][^\s'"’”:]*)(?=: (?:Permission|Read-only))"""
+)
 _SEARCHED_CHARACTERS = 8000
 
 
-def explain_path(path: str, grants: Grants, root: str) -> str | None:
-    """None where the sandbox allows all that can be done to the path."""
-    real = os.path.realpath(path)
-    if is_under(real, {root, *grants.write}):
-        return None
-    if is_under(real, grants.hidden):
-        return (
-            f"The sandbox hides {path}: tasks, results, config, other trials, .env files and their git "
-            "history cannot be granted. Keep the agent's files elsewhere, and pass keys with `env`."
-        )
-    if grants.allows(real) or not os.path.exists(real):
-        return f"The sandbox lets a trial write only in its own folder, not to {path}. {_how('write')}"
-    return f"The sandbox denied {path}. {_how('read')}"
-
-
-def _how(key: str) -> str:
-    return f"To allow it, list its folder under `confinement.{key}` in the config."
-
-
-def explain_denial(stderr: str, grants: Grants, root: str) -> str | None:
+def denied_paths(stderr: str, cwd: str) -> Iterator[str]:
+    """The path in each line that reports a denial, the last first."""
     for line in reversed(stderr[-_SEARCHED_CHARACTERS:].replace("\0", "").splitlines()):
         if _DENIAL.search(line):
             # A shell starts its message with its own path, so the last one is the likeliest.
-            for quoted, bare in reversed(_PATH.findall(line)):
-                return explain_path(quoted or bare, grants, root)
-    return None
+            matches = [*_PATH.finditer(line), *_RELATIVE_PATH.finditer(line)]
+            if last := max(matches, key=lambda match: (match.end(), -match.start()), default=None):
+                yield os.path.normpath(os.path.join(cwd, last[1] or last[2]))
+
+
+def explain_path(path: str, grants: Grants, root: str) -> str | None:
+    """Why the path is denied, and what to do. None where the sandbox allows all that can be done to it."""
+    real = os.path.realpath(path)
+    if is_under(real, {root, *grants.write}):
+        return None
+    if hidden := next((place for place in grants.reasons if is_under(real, {place})), None):
+        advice = f"If that is a mistake, list {hidden} under `confinement.read` in the config."
+        return f"The sandbox hides {path} ({grants.reasons[hidden]}). {advice}"
+    if is_under(real, grants.hidden):
+        return (
+            f"The sandbox hides {path}: tasks, results, config, other trials and their git history cannot be "
+            "granted. Keep the agent's files elsewhere."
+        )
+    if grants.allows(real) or not os.path.exists(real):
+        return (
+            f"The sandbox lets a trial write only in its own folder, not to {path}. Write to $TMPDIR or "
+            "{sandbox}, or to a folder that is listed under `confinement.write` in the config."
+        )
+    return f"The sandbox denied {path}. To allow it, list its folder under `confinement.read` in the config."

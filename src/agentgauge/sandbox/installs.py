@@ -154,8 +154,24 @@ def _editable_sources(packages: Path) -> Iterator[Path]:
         yield from (packages / line for line in lines if line and not line.startswith(("#", "import")))
     for finder in packages.glob("__editable___*_finder.py"):  # setuptools names no folder in its .pth
         name = finder.name.removeprefix("__editable___").removesuffix("_finder.py")
-        for record in packages.glob(f"{name.replace('_', '?')}.dist-info/direct_url.json"):
-            try:
-                yield Path(unquote(urlsplit(json.loads(_text(record))["url"]).path))
-            except (ValueError, KeyError):
-                continue
+        yield from _editable_projects(packages, name.replace("_", "?"))
+
+
+def _editable_projects(packages: Path, pattern: str) -> Iterator[Path]:
+    for record in packages.glob(f"{pattern}.dist-info/direct_url.json"):
+        try:
+            origin = json.loads(_text(record))
+            if origin["dir_info"]["editable"]:
+                yield Path(unquote(urlsplit(origin["url"]).path))
+        except (ValueError, KeyError, TypeError):
+            continue
+
+
+def projects_behind(program: str) -> list[Path]:
+    """The projects that are installed as editable beside a program, whose prompts may lie outside `src`."""
+    if not (found := shutil.which(program)):
+        return []
+    prefixes = {Path(found).parent.parent, Path(found).resolve().parent.parent}
+    folders = (path for prefix in sorted(prefixes) for path in prefix.glob("lib/python*/site-packages"))
+    projects = (project for packages in folders for project in _editable_projects(packages, "*"))
+    return [project for project in projects if not (project / "src/agentgauge").is_dir()]

@@ -16,7 +16,7 @@ from agentgauge.model.process import Box, Command, Finished, Process, Role, Sand
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, cannot_start, feed_pipe, open_streams, require_passable
-from agentgauge.sandbox.denials import explain_denial, explain_path
+from agentgauge.sandbox.denials import denied_paths, explain_path
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.grants import Grants, host_grants, is_under
 from agentgauge.sandbox.installs import managed_environment, tool_homes
@@ -69,7 +69,7 @@ class LocalSandbox(Sandbox):
         self.env = {role: shared | {"PATH": for_agent if role is Role.AGENT else for_others} for role in Role}
 
     async def prepare(self) -> None:
-        """Works out the grants. Left until a process starts: many agents never start one."""
+        """Works out the grants. Left until it is needed: many agents never start a process."""
         async with self._preparing:
             if self.is_prepared:
                 return
@@ -121,6 +121,8 @@ class LocalSandbox(Sandbox):
     async def open(self, root: Path, task: Task) -> Box:
         if task.machine:
             raise TrialError(Failure.TASK_ERROR, "this task needs its container; use --sandbox container")
+        if self._settings.access.programs and not self.is_prepared:  # before the agent's clock starts
+            await self.prepare()
         return LocalBox(self, root)
 
     async def close(self) -> None:
@@ -135,6 +137,7 @@ class LocalBox(Box):
         self.confined = sandbox.confined
         self._sandbox = sandbox
         self._root = str(root)
+        self._last_cwd = str(self.workspace)
         self._env: dict[Role, dict[str, str]] = {}
         self._folders: dict[Role, list[str]] = {}
         self._leases: dict[tuple[Role, bool], LauncherHandle] = {}
@@ -222,6 +225,7 @@ class LocalBox(Box):
             launcher = self._leases[key] = sandbox.pool.lease(sandbox.limits, flexible=flexible)
             launcher.on_release = lambda: self._leases.pop(key)
         argv, cwd = list(map(str, command.argv)), str(command.cwd or self.workspace)
+        self._last_cwd = cwd
         env = environment.combined(env, command.env)
         request = argv, env, cwd, root, self._folders[command.role], read, tuple(ends)
         launcher.spawn(job, request, list(ends.values()))
@@ -261,8 +265,11 @@ class LocalBox(Box):
                 os.unlink(env["TMPDIR"])
 
     def explain(self, stderr: str) -> str | None:
-        grants = self._sandbox.grants
-        return explain_denial(stderr, grants, os.path.realpath(self._root)) if grants else None
+        if not (grants := self._sandbox.grants):
+            return None
+        root = os.path.realpath(self._root)
+        explanations = (explain_path(path, grants, root) for path in denied_paths(stderr, self._last_cwd))
+        return next(explanations, None)
 
 
 class _LocalProcess(Process):

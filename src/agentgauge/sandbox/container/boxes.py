@@ -16,6 +16,7 @@ from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, require_passable
 from agentgauge.sandbox.container.engine import Engine
 from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, making_folders, mount
+from agentgauge.sandbox.denials import denied_paths
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
 
 
@@ -32,12 +33,15 @@ class Shared:
 
 
 class ContainerBox(Box):
+    """Runs a trial's commands in its container."""
+
     python = "python3"
 
     def __init__(self, shared: Shared, root: Path, image: str, caps: Confinement) -> None:
         self.root, self.workspace = root, root / "workspace"
         self._shared, self._image, self._caps = shared, image, caps
         self._main = Container(shared.engine)
+        self._last_cwd = str(self.workspace)
         self._alive: dict[ContainerProcess, Role] = {}
         self._killing: set[asyncio.Future[None]] = set()
 
@@ -71,6 +75,7 @@ class ContainerBox(Box):
         argv = [self._shared.interpreters.get(program, program), *arguments]
         process = await self._execute(replace(command, argv=argv, cwd=command.cwd or self.workspace), output)
         self._alive[process] = command.role
+        self._last_cwd = str(command.cwd or self.workspace)
         process.ended.add_done_callback(lambda _: self._alive.pop(process))
         try:
             await process.require_started(command)
@@ -124,14 +129,19 @@ class ContainerBox(Box):
         await asyncio.gather(*(process.kill() for process in self._alive), *self._killing)
 
     def explain(self, stderr: str) -> str | None:
-        if self.has_workspace and "Read-only file system" in stderr[-2000:]:
-            return "A trial may write only in its own folder and /tmp. Install programs in the image."
+        path = next(denied_paths(stderr, self._last_cwd), None)
+        if path and self.has_workspace and "read-only file system" in stderr.lower():
+            return (
+                f"The sandbox lets a trial write only in its own folder and /tmp, not to {path}. Install "
+                "programs in the image, or list a folder under `confinement.write` in the config."
+            )
         return None
 
 
 class WorkspaceBox(ContainerBox):
-    """The image is read-only, or the agent could rewrite the programs that its checks run.
+    """A container that has the trial's folder mounted.
 
+    The image is read-only, or the agent could rewrite the programs that its checks run.
     A running container cannot be given another mount. So hooks, and commands that may read hidden files, get
     a second one, which shares the trial's folder and network.
     """
