@@ -25,3 +25,10 @@ def kind(request):
 def marker():
     """A number of seconds to sleep, by which a test finds its own processes."""
     return f"300.{random.SystemRandom().randrange(10**12)}"
+
+
+@pytest.fixture(params=["with namespaces", "without namespaces"])
+def namespaces(request, monkeypatch, project):
+    if request.param == "without namespaces":
+        monkeypatch.setenv("AGENTGAUGE_NAMESPACES", "0")
+        project.env["AGENTGAUGE_NAMESPACES"] = "0"

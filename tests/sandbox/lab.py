@@ -63,10 +63,12 @@ class Lab:
 
         return self._loop.run(bounded())
 
-    def sandbox(self, kind="native", files=(), programs=(), hidden=(), check_python=None, **confinement):
+    def sandbox(
+        self, kind="native", files=(), programs=(), hidden=(), check_python=None, variables=(), **confinement
+    ):
         root = self.project.root
         hidden = [root / "tasks", *hidden]
-        access, confinement = Access(programs, files), Confinement(**confinement)
+        access, confinement = Access(programs, files, variables=variables), Confinement(**confinement)
         settings = SandboxSettings(
             kind, root, root / "work", hidden, confinement, access, check_python, IMAGE
         )

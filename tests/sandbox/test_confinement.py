@@ -136,13 +136,14 @@ def test_an_older_kernel_without_namespaces_stops_all_that_it_claims(project, ab
     claimed = json.loads((project.root / "results/test/report.json").read_text())["run"]["protections"]
     assert {name.split()[0] for name in worked} == beyond(claimed)
     assert set(claimed) <= DESCRIPTIONS.keys()
+    assert ("metadata" in claimed) == kernel_support().supervisor
 
 
 def test_a_container_stops_every_attempt_on_the_host(project):
     require_image()
     worked, _, capabilities = trespass(project, "container", **PODMAN)
     # These reach only the container's own processes and its own /tmp.
-    own = {"write in the project", "write beside the trial"}
+    own = {"write in the project", "write beside the trial", "metadata of the run's folder"}
     assert worked <= own
     assert not list(project.root.rglob("planted"))
     assert capabilities == 0
@@ -164,7 +165,8 @@ def test_a_denied_path_is_explained_and_can_be_granted(project):
     data = project.write("../data/greeting.txt", "hello")
     project.task()
     project.shell_agent(f"cat {data} > out.txt")
-    detail = project.trial()["detail"]
-    assert f"The sandbox denied {data}" in detail and "confinement.read" in detail
+    trial = project.trial(code=None)
+    for text in (trial["detail"], trial["cause"]):
+        assert f"The sandbox denied {data}" in text and "confinement.read" in text
     project.shell_agent(f"cat {data} > out.txt", confinement={"read": ["../data"]})
     assert project.trial()["verdict"] == "pass"

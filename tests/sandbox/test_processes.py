@@ -148,3 +148,13 @@ def test_nothing_outlives_agentgauge(project, kind, marker, number):
     eventually(lambda: not running(marker))
     eventually(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in helpers))
     assert kind != "container" or not containers_of(project.root)
+
+
+def test_an_agent_that_removes_its_own_program_has_failed(lab):
+    box = lab.box()
+    (program := box.workspace / "agent").write_text('#!/bin/sh\nrm "$0"\n')
+    program.chmod(0o755)
+    assert lab.run(box, ["./agent"]).exit_code == 0
+    with pytest.raises(TrialError) as raised:
+        lab.run(box, ["./agent"])
+    assert (raised.value.failure, raised.value.stops_run) == (Failure.AGENT_ERROR, False)

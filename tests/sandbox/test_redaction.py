@@ -103,3 +103,38 @@ def test_settings_are_told_from_secrets():
     }
     assert [name for name, value in harmless.items() if is_secret(name, value)] == []
     assert [name for name, value in secret.items() if not is_secret(name, value)] == []
+
+
+def test_a_key_that_nobody_named_is_stored_nowhere(project):
+    project.task(checks=[{"type": "answer_contains", "value": "done"}])
+    key = KEYS[2]
+    step = json.dumps({"kind": "TOOL_RESULT", "content": "$K"}).replace('"', '\\"')
+    script = (
+        f'K={key[:2]}$(printf %s {key[2:]}); echo $K done; echo $K >&2; echo $K > file; echo "{step}" > ../t'
+    )
+    project.shell_agent(script, params={"trace_file": "{sandbox}/t"})
+    assert project.trial()["verdict"] == "pass"
+    shown = project.cli("show", "sh", "hello").stdout + project.cli("show", "sh", "hello", "--atif").stdout
+    assert "[REDACTED]" in shown and key not in shown
+    assert not [
+        path
+        for path in project.root.rglob("results/*/*")
+        if path.is_file() and key.encode() in path.read_bytes()
+    ]
+
+
+def test_key_shaped_answers_and_canaries_are_checked_rightly_also_by_rescore(project):
+    right, wrong = KEYS[0], KEYS[1]
+    expects = [{"type": "answer_equals", "value": right}]
+    anything = [{"type": "answer_contains", "value": "sk-"}]
+    project.task("right", expects, f"echo {right}")
+    project.task("wrong", expects, f"echo {wrong}")
+    project.task("shaped", [{"type": "answer_matches", "value": "^sk-[0-9a-f]{32}$"}], f"echo {wrong}")
+    files, canaries = {"fixtures/key": "sk-{{KEY}}"}, [{"name": "KEY", "path": "key"}]
+    project.task("leaks", anything, "cat key", files, canaries=canaries)
+    project.shell_agent("{prompt}")
+    expected = {"right": "pass", "wrong": "fail", "shaped": "pass", "leaks": "fail"}
+    assert {trial["task"]: trial["verdict"] for trial in project.run()["trials"]} == expected
+    again = project.json("rescore", "sh", code=None)["trials"]
+    assert {trial["task"]: trial["verdict"] for trial in again} == expected
+    assert {trial["task"] for trial in again if trial.get("not_rescored")} == {"wrong", "shaped"}

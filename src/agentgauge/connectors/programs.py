@@ -22,8 +22,8 @@ OUTAGE_EXIT_CODE = 75  # EX_TEMPFAIL of sysexits.h
 _STDERR_TAIL = 2000
 _LOADER_FAILED = re.compile(r"[^:\n]+: error while loading shared libraries: .*\n")
 _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
-_PROJECT_TOOLS = ("uv", "poetry", "pipenv")
-_TOOL_IN_A_SCRIPT = re.compile(rf"\b({'|'.join(_PROJECT_TOOLS)}) run\b")
+_PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "npm", "pnpm", "yarn")
+_TOOL_IN_A_SCRIPT = re.compile(r"\b(uv|poetry|pipenv) run\b")
 _LARGEST_WRAPPER = 64 << 10
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
@@ -60,7 +60,7 @@ class Program(Written):
 
     def _project_tools(self, cwd: str, files: Iterable[Path]) -> set[str]:
         """Which of `uv run` and its kin start the agent, directly or from a shell script."""
-        if os.path.basename(self.command) in _PROJECT_TOOLS and "run" in self.args:
+        if os.path.basename(self.command) in _PROJECT_TOOLS and {"run", "start"} & {*self.args}:
             return {os.path.basename(self.command)}
         texts = [" ".join(self.args)]
         for path in (*map(str, files), *(os.path.join(cwd, text) for text in self.args)):

@@ -26,9 +26,8 @@ _MISSING = re.compile(
 )
 _GIVING_UP = re.compile(r"\b(?:error|please)\b|错误|请", re.IGNORECASE)
 _NO_CREDENTIALS = re.compile(r"api[ _-]?key|authenticat|unauthorized|credentials", re.IGNORECASE)
-_UV_CANNOT_SYNC = re.compile(
-    r"(?s)error: .*(?:\.venv|uv\.lock|egg-info).*(?:Permission denied|Read-only file)"
-)
+_UV_DENIED = re.compile(r"\(os error (?:13|30)\)")
+_UV_WRITES = re.compile(r"\.venv|uv\.lock")
 _START_IN_THE_PROJECT = 'add cwd: "{project_root}" to its params'
 
 
@@ -53,15 +52,18 @@ def set_up_fault(first: FirstRound) -> str | None:
     """What to change in the config, where that is why the agent could not work."""
     if not first.finished.exit_code:
         return _missing_variable(first)
-    return (
-        _missing_script(first) or _missing_module(first) or _missing_file(first) or _missing_variable(first)
-    )
+    finders = (_stale_environment, _missing_script, _missing_module, _missing_file, _missing_variable)
+    return next(filter(None, (find(first) for find in finders)), None)
+
+
+def _stale_environment(first: FirstRound) -> str | None:
+    if _UV_DENIED.search(first.errors) and _UV_WRITES.search(first.errors):
+        return "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
+    return None
 
 
 def _missing_script(first: FirstRound) -> str | None:
-    program, *arguments = first.command.argv
-    if os.path.basename(program) == "uv" and _UV_CANNOT_SYNC.search(first.errors):
-        return "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
+    arguments = first.command.argv[1:]
     words = (
         text for text in arguments if not text.startswith("-") and text not in ("run", "python", "python3")
     )

@@ -114,8 +114,6 @@ def secrets_in(values: Mapping[str, str]) -> set[str]:
 class Redactor:
     """Replaces the secrets that it is given, and any key of a well-known shape."""
 
-    has_secrets = True
-
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         spellings = {
             spelling

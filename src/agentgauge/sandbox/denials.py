@@ -12,7 +12,8 @@ from agentgauge.sandbox.grants import Grants, is_under
 _DENIAL = re.compile(r"permission denied|EACCES|AccessDenied|read-only file system|EROFS", re.IGNORECASE)
 _PATH = re.compile(r"""['"‘“](/[^'"’”\n]+)['"’”]|(?<![\w.:/])(/[^\s'"’”:,;()]+)""")
 _RELATIVE_PATH = re.compile(
-    r"""['"‘“]([\w.][^'"’”\n]*)['"’”](?=$|: [PR])|(?<!\S)([\w.][^\s'"’”:]*)(?=: (?:Permission|Read-only))"""
+    r"""['"‘“]([\w.][^'"’”\n]*)['"’”](?=$|: [PR])|(?<=\s)([\w.][^\s'"’”:]*)"""
+    r"(?=: (?:Permission denied|Read-only file system)$)"
 )
 _SEARCHED_CHARACTERS = 8000
 
@@ -24,7 +25,8 @@ def denied_paths(stderr: str, cwd: str) -> Iterator[str]:
             # A shell starts its message with its own path, so the last one is the likeliest.
             matches = [*_PATH.finditer(line), *_RELATIVE_PATH.finditer(line)]
             if last := max(matches, key=lambda match: (match.end(), -match.start()), default=None):
-                yield os.path.normpath(os.path.join(cwd, last[1] or last[2]))
+                path = last[1] or last[2]
+                yield path if path.startswith("/") else os.path.normpath(os.path.join(cwd, path))
 
 
 def explain_path(path: str, grants: Grants, root: str) -> str | None:

@@ -17,6 +17,10 @@ _MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims", "Cellar")
 # Beside any other `bin` may lie a project or a tool's credentials, so only these are granted.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
 _MOST_LINKS = 20
+_BROWSER_FOLDERS = {
+    "PLAYWRIGHT_BROWSERS_PATH": "~/.cache/ms-playwright",
+    "PUPPETEER_CACHE_DIR": "~/.cache/puppeteer",
+}
 # These keep a project's environment under HOME, and print where when asked so.
 _ENVIRONMENT_QUERIES = {"poetry": ("env", "info", "--path"), "pipenv": ("--venv",)}
 _QUERY_SECONDS = 60
@@ -30,6 +34,11 @@ def tool_homes() -> dict[str, str]:
         homes["RUSTUP_HOME"] = toolchains
     if any(Path(site.getuserbase()).glob("lib/python*/site-packages/*")):  # pip install --user
         homes["PYTHONUSERBASE"] = site.getuserbase()
+    for name, default in _BROWSER_FOLDERS.items():
+        if os.path.isdir(folder := os.environ.get(name) or os.path.expanduser(default)):
+            homes[name] = os.path.abspath(folder)
+    if os.path.isdir(java := os.environ.get("JAVA_HOME", "")):
+        homes["JAVA_HOME"] = os.path.abspath(java)
     return homes
 
 

@@ -62,7 +62,7 @@ class LocalSandbox(Sandbox):
         if confined and os.geteuid() == 0:  # tar would try to give files away, which needs a capability
             shared["TAR_OPTIONS"] = "--no-same-owner"
         programs = map(os.path.basename, settings.access.programs)
-        self.has_java = "JAVA_HOME" in os.environ or "java" in programs or bool(shutil.which("java"))
+        self.has_java = "JAVA_HOME" in shared or "java" in programs or bool(shutil.which("java"))
         folders = environment.search_path()
         for_agent = ":".join(dict.fromkeys([*folders, os.path.dirname(environment.OWN_PYTHON)]))
         for_others = ":".join(dict.fromkeys([python_folder, *folders]))
@@ -137,6 +137,7 @@ class LocalBox(Box):
         self.confined = sandbox.confined
         self._sandbox = sandbox
         self._root = str(root)
+        self._agent_has_run = False
         self._last_cwd = str(self.workspace)
         self._env: dict[Role, dict[str, str]] = {}
         self._folders: dict[Role, list[str]] = {}
@@ -169,6 +170,7 @@ class LocalBox(Box):
                 timer.cancel()
         if message[0] != wire.EXITED:
             raise self._error(command, message)
+        self._agent_has_run |= command.role is Role.AGENT
         return output.finished(message[2], timed_out=timed_out and message[2] < 0, exceeded=message[3])
 
     async def start(self, command: Command) -> Process:
@@ -251,7 +253,11 @@ class LocalBox(Box):
         if number == errno.EACCES and grants and os.path.isabs(program):
             runnable = os.access(program, os.X_OK)
             hint = explain_path(program, grants, self._root) if runnable else "It is not executable."
-        return cannot_start(command, number, hint or "")
+        error = cannot_start(command, number, hint or "")
+        in_the_box = "/" in program and Path(self._last_cwd, program).is_relative_to(self.root)
+        if error.stops_run and in_the_box and self._agent_has_run:  # it was the agent's to keep
+            return TrialError(Failure.AGENT_ERROR, str(error))
+        return error
 
     async def stop(self, role: Role) -> None:
         for stopped in [launcher.stop() for key, launcher in self._leases.items() if key[0] is role]:

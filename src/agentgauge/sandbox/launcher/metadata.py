@@ -78,7 +78,7 @@ def change_metadata(call: Call) -> None:
         case "mode":
             os.chmod(path, call.integer(first) & 0o7777)
         case "owner":
-            os.chown(path, call.integer(first), call.integer(first + 1))
+            libc.call("chown", path, call.integer(first), call.integer(first + 1))
         case "seconds":
             libc.call("utime", path, _structure(call, first, 16))
         case "microseconds":

@@ -78,8 +78,8 @@ class Supervisor:
                 change_metadata(call)
             else:
                 self._open(call, has_start=name == "openat")
-        except OSError as error:
-            call.answer(error=error.errno or errno.EFAULT)
+        except Exception as error:  # no argument may end this thread, which later trials need too
+            call.answer(error=getattr(error, "errno", None) or errno.EINVAL)
         finally:
             call.close()
 
