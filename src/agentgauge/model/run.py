@@ -208,6 +208,16 @@ class Summary(Recorded):
     """All that was spent, on retried attempts and extra trials too."""
     never_started: bool = False
     """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
+    judge_faults: int = 0
+    """Trials in which the judge met an infrastructure fault. `rescore` mends them."""
+    judge_fault: str | None = None
+    """The first of those faults, in words."""
+    undecided: int = 0
+    """The errors that are for want of the judge's decision, which `--resume` does not play again."""
+    scored_as_zero: int = 0
+    """Counted trials whose judge failed or whose configured trace is missing. They add 0 to `score`."""
+    suspect_checks: dict[str, list[str]] = {}
+    """By task, the checks and hooks that raised in every trial that reached them, and so may be broken."""
 
     @property
     def counted(self) -> int:
@@ -236,7 +246,8 @@ class RunListing(Recorded):
     def resume_command(self) -> str | None:
         """The command that finishes the run, where it has ended with trials still owed."""
         run = self.run
-        owed = run.status is not RunStatus.FINISHED or Failure.INFRA_ERROR in self.summary.failures
+        faults = self.summary.failures.get(Failure.INFRA_ERROR, 0)
+        owed = run.status is not RunStatus.FINISHED or faults > self.summary.undecided
         if owed and run.resumed_by and run.status is not RunStatus.RUNNING:
             return f"agentgauge {run.resumed_by} --resume {run.id}"
         return None
