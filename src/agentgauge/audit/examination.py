@@ -11,7 +11,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.score import Verdict
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.scoring.checks.answers import ToolCalled
+from agentgauge.scoring.checks.calls import ToolCalled
 from agentgauge.scoring.outcome import check_ids
 from agentgauge.support.output import listed, one_line
 

@@ -13,16 +13,19 @@ from typing import Any
 from agentgauge.audit.attempts import Attempt
 from agentgauge.audit.subject import Subject, as_text, is_test
 from agentgauge.model.task import Check
-from agentgauge.scoring.checks.answers import AnswerContains, AnswerEquals, AnswerNumber
+from agentgauge.scoring.checks.answers import AnswerContains, AnswerEquals
 from agentgauge.scoring.checks.data import JsonEquals
 from agentgauge.scoring.checks.files import FileContains, FileEquals
 from agentgauge.scoring.checks.tables import CsvEquals, SqliteQuery
 from agentgauge.scoring.checks.text import found_in, plain
+from agentgauge.scoring.checks.values import AnswerDate, AnswerJson, AnswerNumber
 
 _HAS_THE_VALUE = (
     AnswerEquals,
     AnswerContains,
     AnswerNumber,
+    AnswerDate,
+    AnswerJson,
     FileEquals,
     FileContains,
     JsonEquals,

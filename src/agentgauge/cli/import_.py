@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -10,7 +11,9 @@ from agentgauge.support.output import printable, quantity
 from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
 from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
 from agentgauge.tasks.importers.humaneval import read_humaneval
-from agentgauge.tasks.importers.questions import MATCHES, read_questions
+from agentgauge.tasks.importers.questions import question_drafts
+from agentgauge.tasks.questions.reader import QuestionTable
+from agentgauge.tasks.questions.suite_file import Match, SuiteFile
 
 
 @click.group("import")
@@ -70,14 +73,25 @@ def humaneval(src: Path, out: Path, force: bool) -> None:
 @_importer
 @click.option(
     "--match",
-    type=click.Choice(list(MATCHES), case_sensitive=False),
-    help="How answers are compared, where a row does not say. Default: contains.",
+    type=click.Choice(get_args(Match), case_sensitive=False),
+    help="How answers are compared, where a row does not say. Default: it follows from each expected answer.",
 )
 @click.option("--id-column", metavar="HEADING", help="The column of ids.")
 @click.option("--prompt-column", metavar="HEADING", help="The column of prompts.")
 @click.option("--expected-column", metavar="HEADING", help="The column of expected answers.")
+@click.option("--sheet", metavar="NAME", help="Of a workbook that has several tables.")
 @click.option("--encoding", default="utf-8", show_default=True, help="Such as gbk, cp1252 or utf-16.")
-def csv(src: Path, out: Path, force: bool, match: str | None, encoding: str, **columns: str | None) -> None:
-    """A spreadsheet saved as CSV, with one task a row: id, prompt and expected answer."""
+def csv(
+    src: Path, out: Path, force: bool, match: Match | None, sheet: str | None, encoding: str, **columns: str
+) -> None:
+    """A CSV, TSV, XLSX or JSON Lines file with one task a row: id, prompt and expected answer.
+
+    `--suite SRC` runs such a file without importing it.
+    """
     headings = {name.removesuffix("_column"): heading for name, heading in columns.items() if heading}
-    _write(read_questions(src, match=match, headings=headings, encoding=encoding), out, force)
+    table = QuestionTable(
+        src, SuiteFile(data=src.name, match=match, sheet=sheet, encoding=encoding), headings
+    )
+    drafts = list(question_drafts(table))
+    click.echo(printable("\n".join(table.notes)))
+    _write(drafts, out, force)

@@ -38,6 +38,7 @@ def _text(found: Catalogue) -> str:
     return "\n".join(
         [
             click.style(printable(f"Tasks in {found.suite}"), bold=True),
+            *(f"  {printable(note)}" for note in found.notes),
             *table([["#", "id", "rounds", "title", "tags"], *tasks], "  ", _WIDEST_COLUMN),
             click.style("\nAgents", bold=True),
             *table([["name", "connector", "model", ""], *agents], "  ", _WIDEST_COLUMN),

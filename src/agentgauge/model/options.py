@@ -63,7 +63,11 @@ class RunOptions(Options):
 
     suite: Annotated[
         str | None,
-        Flag("NAME|DIR", "builtin, extended or a folder. Default: tasks_dir if it exists, else builtin."),
+        Flag(
+            "NAME|DIR|FILE",
+            "builtin, extended, a folder, a table of questions or a suite file. "
+            "Default: tasks_dir if it exists, else builtin.",
+        ),
     ] = None
     tasks: Annotated[TextList, Flag("TASK", "Ids, globs or list numbers such as 1,3-5.", "task")] = []
     tags: Annotated[TextList, Flag("TAG", "Only tasks with this tag.", "tag")] = []

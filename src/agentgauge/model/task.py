@@ -168,6 +168,7 @@ class Task:
             digest=self.digest,
             fixtures_digest=self.fixtures_digest,
             prompts_digest=self.prompts_digest,
+            former_digests=list(self.former_digests),
         )
 
 

@@ -27,6 +27,8 @@ class ListedAgent(Recorded):
 
 class Catalogue(Recorded):
     suite: str
+    notes: list[str] = []
+    """How a table of questions was read."""
     tasks: list[ListedTask]
     agents: list[ListedAgent]
     connectors: list[str]
@@ -39,7 +41,9 @@ def catalogue(
     chosen = {task.id for task in (select(found, wanted, tags) if wanted or tags else found.tasks)}
     tasks = [listed_task(number, task) for number, task in enumerate(found.tasks, 1) if task.id in chosen]
     agents = [_agent(project, name) for name in project.agent_names]
-    return Catalogue(suite=found.name, tasks=tasks, agents=agents, connectors=CONNECTORS.names())
+    return Catalogue(
+        suite=found.name, notes=list(found.notes), tasks=tasks, agents=agents, connectors=CONNECTORS.names()
+    )
 
 
 def listed_task(number: int, task: Task | BrokenTask) -> ListedTask:

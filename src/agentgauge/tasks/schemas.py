@@ -9,8 +9,15 @@ from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import Canary, Rule
 
 MAX_ROUNDS = 1000
+MAX_ID_LENGTH = 200
 
 _Paths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) for path in paths])]
+
+
+def id_problem(task_id: str) -> str | None:
+    if task_id.isprintable() and len(task_id) <= MAX_ID_LENGTH:
+        return None
+    return f"an id is printable text of at most {MAX_ID_LENGTH} characters"
 
 
 def _one_criterion(rubric: object) -> object:

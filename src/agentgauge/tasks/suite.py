@@ -1,4 +1,4 @@
-"""Finds the task folders of a suite and loads each with its format."""
+"""Loads a suite: a folder of task folders, each with its format, or a table of questions."""
 
 import os
 import re
@@ -12,17 +12,19 @@ from agentgauge.support.documents import invalid
 from agentgauge.support.plugins import TASK_FORMATS
 from agentgauge.tasks.digests import with_digests
 from agentgauge.tasks.native import NativeFormat
+from agentgauge.tasks.questions import DATA_SUFFIXES, SUITE_FILE_SUFFIXES
+from agentgauge.tasks.schemas import id_problem
 
 BUNDLED_SUITES = {name: Path(__file__).parent.parent / "suites" / name for name in ("builtin", "extended")}
 MAX_GROUP_DEPTH = 8
-MAX_ID_LENGTH = 200
 
 
 @dataclass(frozen=True)
 class Suite:
-    name: str  # of a bundled suite, else its folder as the project would name it
-    folder: Path
+    name: str  # of a bundled suite, else its path as the project would name it
+    folder: Path  # or the data file or suite file
     tasks: Sequence[Task | BrokenTask]  # a task's number is its place here, from 1
+    notes: Sequence[str] = ()  # how a table was read
 
     @property
     def bundled(self) -> bool:
@@ -30,10 +32,18 @@ class Suite:
 
 
 def load_suite(name: str, root: Path) -> Suite:
-    """`name` is a bundled suite, or a folder from `root`; `./builtin` is a folder."""
+    """`name` is a bundled suite, or a folder or file from `root`; `./builtin` is a folder."""
     folder = BUNDLED_SUITES.get(name) or (root / os.path.expanduser(name)).resolve()
+    suffixes = (*DATA_SUFFIXES, *SUITE_FILE_SUFFIXES)
+    if folder.is_file() and folder.suffix.lower() in suffixes:
+        from agentgauge.tasks.questions.in_place import load_rows  # its readers are slow to import
+
+        return Suite(suite_name(folder, root), folder, *load_rows(folder))
     if not folder.is_dir():
-        raise UsageError(f"no suite {name!r}: it is not a folder, nor one of {', '.join(BUNDLED_SUITES)}")
+        raise UsageError(
+            f"no suite {name!r}: it is not a folder, nor one of {', '.join(BUNDLED_SUITES)}, "
+            f"nor an existing {', '.join(suffixes)} file"
+        )
     formats = [TASK_FORMATS.find(known)() for known in TASK_FORMATS.names()]
     # The native format claims any folder with a prompt, so it is asked last.
     formats.sort(key=lambda task_format: isinstance(task_format, NativeFormat))
@@ -51,12 +61,6 @@ def suite_name(folder: Path, root: Path) -> str:
     """What runs record for a folder of tasks, which is never a bundled suite's name."""
     name = str(folder.relative_to(root) if folder.is_relative_to(root) else folder)
     return f"./{name}" if name in BUNDLED_SUITES else name
-
-
-def id_problem(task_id: str) -> str | None:
-    if task_id.isprintable() and len(task_id) <= MAX_ID_LENGTH:
-        return None
-    return f"an id is printable text of at most {MAX_ID_LENGTH} characters"
 
 
 def _natural_order(name: str) -> list[tuple[int, str]]:

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgauge.scoring.checks.answers import numbers_in
+from agentgauge.answers.numbers import numbers_in
 from agentgauge.scoring.checks.text import found_in
 from tests.scoring.checks.cases import Case, verify
 
@@ -109,7 +109,7 @@ def test_answers_and_calls(project):
             "number-sign": Case("fail", answer("number", 5), answer="It is −5"),
             "number-guesses": Case("fail", answer("number", 5), answer="4, 5 or 6"),
             "number-only": Case("fail", answer("number", 5, pick="only"), answer="4 or 5"),
-            "number-none": Case("fail", answer("number", 5), answer="five", says="no number"),
+            "number-none": Case("fail", answer("number", 5), answer="some", says="no number"),
             "called": Case(
                 "pass", called | {"input": {"path": "a"}, "input_matches": "hel+o"}, {"a": "hello"}
             ),
@@ -135,4 +135,4 @@ def test_a_number_is_found_only_as_itself(wanted, said, sentence):
 
 @given(st.decimals(-(10**12), 10**12, places=3), st.sampled_from(["{:f}", "{:,f}", "{:e}"]))
 def test_numbers_are_read_however_they_are_spelled(number, spelling):
-    assert numbers_in(f"For Q3 it is {spelling.format(number)}.") == [number]
+    assert [found.value for found in numbers_in(f"For Q3 it is {spelling.format(number)}.")] == [number]

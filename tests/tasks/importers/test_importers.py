@@ -7,7 +7,9 @@ from agentgauge.model.errors import UsageError
 from agentgauge.tasks.importers.drafts import write_tasks
 from agentgauge.tasks.importers.exercism import read_exercism
 from agentgauge.tasks.importers.humaneval import read_humaneval
-from agentgauge.tasks.importers.questions import read_questions
+from agentgauge.tasks.importers.questions import question_drafts
+from agentgauge.tasks.questions.reader import QuestionTable
+from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.suite import load_suite
 from tests.project import needs
 
@@ -114,8 +116,12 @@ def test_bad_sources_are_named(project):
         read_exercism(project.root)
 
 
-def rows(file, **options):
-    return [(draft.id, draft.prompt, draft.checks) for draft in read_questions(file, **options)]
+def read_questions(file):
+    return list(question_drafts(QuestionTable(file, SuiteFile(data=file.name))))
+
+
+def rows(file):
+    return [(draft.id, draft.prompt, draft.checks) for draft in read_questions(file)]
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,11 @@ _TYPES = {
     "answer_contains": "answers:AnswerContains",
     "answer_not_contains": "answers:AnswerNotContains",
     "answer_matches": "answers:AnswerMatches",
-    "answer_number": "answers:AnswerNumber",
+    "answer_number": "values:AnswerNumber",
+    "answer_choice": "values:AnswerChoice",
+    "answer_date": "values:AnswerDate",
+    "answer_json": "values:AnswerJson",
     "answer_judged": "answers:AnswerJudged",
-    "tool_called": "answers:ToolCalled",
+    "tool_called": "calls:ToolCalled",
 }
 BUILT_IN = {name: f"{__name__}.{target}" for name, target in _TYPES.items()}

@@ -1,47 +1,31 @@
-"""Checks of what the agent said, and of the tools that it called."""
+"""Checks of the text of the agent's answer."""
 
-import contextlib
-import json
 import re
-import unicodedata
 from abc import abstractmethod
-from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from agentgauge.answers import NoClearAnswer
+from agentgauge.answers.typography import fold, without_reasoning
 from agentgauge.model.base import AnyCase, Text
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
-from agentgauge.model.patterns import Pattern
-from agentgauge.model.task import Check, Finding, Task
-from agentgauge.model.trace import Step, StepKind
-from agentgauge.scoring.checks.compare import CompareOptions, near
+from agentgauge.model.patterns import Pattern, compiled
+from agentgauge.model.task import Check, Finding, JudgeScope, Task
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import offload
 
-_SUBJECT = "the answer"
-_INLINE_CHARACTERS = 16 << 10
-# The hyphen in 3-5 is no sign, and the digits in Q3 or v1.2 are no number.
-_NUMBER = re.compile(
-    r"(?<![A-Za-z0-9_])(?<![0-9]\.)(?P<sign>[-−负][$€£¥]?)?"
-    r"(?P<digits>(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<!\.)\.[0-9]+)"
-    r"(?:[eE][-+]?[0-9]{1,4}(?![0-9]))?)"
-)
-_FULL_WIDTH = {
-    code: unicodedata.normalize("NFKC", chr(code)) for code in map(ord, "０１２３４５６７８９．－￥")
-}
-
-
-def numbers_in(text: str) -> list[Decimal]:
-    return [
-        Decimal(("-" if match["sign"] else "") + match["digits"].replace(",", ""))
-        for match in _NUMBER.finditer(text.translate(_FULL_WIDTH))
-    ]
+SUBJECT = "the answer"
+_CUT = Finding(False, "the answer was too long to keep whole, and its middle is unknown")
+_CUT_MARK = re.compile(r"\n\[\.\.\. [0-9,]+ \w+ cut \.\.\.\]\n")
+_FULL_STOP = re.compile(r"(?<=\w)[.。]$")
 
 
 class RoundCheck(Check):
+    """A check that can look at an earlier round."""
+
     round: int | None = Field(default=None, ge=1)
 
     def problems_in(self, task: Task) -> list[str]:
@@ -51,12 +35,28 @@ class RoundCheck(Check):
 
 
 class AnswerCheck(RoundCheck):
+    """A check that reads the answer without a judge."""
+
     @abstractmethod
-    def examine(self, answer: str) -> Finding: ...
+    def examine(self, answer: str, question: str) -> Finding:
+        """May raise `NoClearAnswer`, which fails the check."""
+
+    def examine_ends(self, answer: str) -> Finding:
+        """For an answer that lost its middle. Few checks can be proven from the rest."""
+        return _CUT
 
     async def verify(self, evidence: Evidence) -> Finding:
         answer = evidence.answer(self.round)
-        return await inline_if(len(answer) <= _INLINE_CHARACTERS, lambda: self.examine(answer))
+
+        def examine() -> Finding:
+            if evidence.answer_is_cut(self.round):
+                return self.examine_ends(answer)
+            try:
+                return self.examine(answer, "\n".join(prompt.text for prompt in evidence.task.prompts))
+            except NoClearAnswer as reason:
+                return Finding(False, f"{SUBJECT} {reason}", str(getattr(self, "value", "")), answer)
+
+        return await offload(examine, len(answer))
 
 
 class AnswerEquals(AnswerCheck):
@@ -64,54 +64,57 @@ class AnswerEquals(AnswerCheck):
     ignore_case: bool = False
     exact: bool = False
 
-    def examine(self, answer: str) -> Finding:
-        expected = self.value
+    def _plain(self, text: str) -> str:
         if not self.exact:
-            expected, answer = expected.strip(), answer.strip()
-        if self.ignore_case:
-            expected, answer = expected.casefold(), answer.casefold()
-        return equal_text(_SUBJECT, expected, answer, exact=self.exact)
+            text = _FULL_STOP.sub("", fold(without_reasoning(text)).strip())
+        return text.casefold() if self.ignore_case else text
+
+    def examine(self, answer: str, question: str) -> Finding:
+        return equal_text(SUBJECT, self._plain(self.value), self._plain(answer), exact=self.exact)
 
 
-class AnswerContains(AnswerCheck, TextSearch):
-    def examine(self, answer: str) -> Finding:
-        return self.present(_SUBJECT, answer)
+class _AnswerSearch(AnswerCheck, TextSearch):
+    """Finds text as it is written, or in any other typography."""
+
+    def _found(self, text: str, *, unwanted: bool = False) -> list[str]:
+        as_written = super()._found(text, unwanted=unwanted)
+        if self.exact:
+            return as_written
+        # A search for a dash or a quote alone is about the typography.
+        folded = {item: fold(item) for item in self.value if any(map(str.isalnum, item))}
+        found = self._search(fold(text), list(folded.values()), unwanted)
+        return [
+            item
+            for item in self.value
+            if folded.get(item) in found or (item in as_written and (unwanted or item not in folded))
+        ]
 
 
-class AnswerNotContains(AnswerCheck, TextSearch):
-    def examine(self, answer: str) -> Finding:
-        return self.absent(_SUBJECT, answer)
+class AnswerContains(_AnswerSearch):
+    def examine(self, answer: str, question: str) -> Finding:
+        return self.present(SUBJECT, answer if self.exact else without_reasoning(answer))
+
+    def examine_ends(self, answer: str) -> Finding:
+        return Finding(True) if self.examine(_CUT_MARK.sub("\n", answer), "").passed else _CUT
+
+
+class AnswerNotContains(_AnswerSearch):
+    def examine(self, answer: str, question: str) -> Finding:
+        return self.absent(SUBJECT, answer)
 
 
 class AnswerMatches(AnswerCheck):
     value: Pattern
 
-    def examine(self, answer: str) -> Finding:
-        return matching_text(_SUBJECT, self.value, answer.strip())
+    def examine(self, answer: str, question: str) -> Finding:
+        return matching_text(SUBJECT, self.value, answer.strip())
 
-
-class AnswerNumber(AnswerCheck):
-    value: Decimal
-    tolerance: float = Field(default=0, ge=0)
-    pick: Annotated[Literal["last", "first", "only", "any"], AnyCase] = "last"
-    """Which number counts. `any` also rewards a list of guesses."""
-
-    def examine(self, answer: str) -> Finding:
-        numbers = numbers_in(answer)
-        expected = f"{self.value} ± {self.tolerance}" if self.tolerance else str(self.value)
-        if not numbers:
-            return Finding(False, "the answer holds no number", expected, answer)
-        if self.pick == "only" and len(set(numbers)) > 1:
-            return Finding(False, "the answer holds more than one number", expected, answer)
-        if self.pick == "any":
-            found = any(near(self.value, number, self.tolerance) for number in numbers)
-            return (
-                Finding(True) if found else Finding(False, f"the answer lacks {expected}", expected, answer)
-            )
-        number = numbers[-1 if self.pick == "last" else 0]
-        if near(self.value, number, self.tolerance):
-            return Finding(True)
-        return Finding(False, f"the {self.pick} number in the answer is {number}", expected, answer)
+    def examine_ends(self, answer: str) -> Finding:
+        text = answer.strip()
+        found = compiled(self.value).search(text)
+        marks = _CUT_MARK.finditer(text)
+        is_proven = found and all(found.end() < mark.start() or found.start() > mark.end() for mark in marks)
+        return Finding(True) if is_proven else _CUT
 
 
 class AnswerJudged(RoundCheck):
@@ -119,69 +122,19 @@ class AnswerJudged(RoundCheck):
 
     value: Text = Field(min_length=1)
     """The criterion that the answer must meet."""
+    scope: Annotated[JudgeScope, AnyCase] = "answer"
+    """What the judge sees beside the prompts: this answer, the earlier ones too, or every step."""
 
     async def verify(self, evidence: Evidence) -> Finding:
-        answer = evidence.answer(self.round)
         if evidence.judge is None:
             raise TrialError(Failure.TASK_ERROR, "it needs a judge; choose one with --judge")
-        if not answer.strip():
-            return Finding(False, "there is no answer", self.value, answer)
-        return await evidence.judge.grade_answer(evidence, answer, self.value)
-
-
-def _arguments(step: Step) -> Any:
-    arguments = step.content if step.input is None else step.input
-    if isinstance(arguments, str):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(arguments)
-    return arguments
-
-
-def _spelled(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-
-
-class ToolCalled(RoundCheck):
-    value: Text = Field(min_length=1)
-    """The name of the tool."""
-    input: dict[str, Any] | None = None
-    """Arguments that the call must have; it may have more."""
-    input_matches: Pattern | None = None
-    min_calls: int = Field(default=1, ge=0)
-    max_calls: int | None = Field(default=None, ge=0)
-
-    @model_validator(mode="after")
-    def _can_pass_and_fail(self) -> Self:
-        if self.max_calls is None and not self.min_calls:
-            raise ValueError("with `min_calls: 0` and no `max_calls`, it can never fail")
-        if self.max_calls is not None and self.max_calls < self.min_calls:
-            raise ValueError(f"`max_calls` is below `min_calls`, which is {self.min_calls}")
-        return self
-
-    def _fits(self, step: Step) -> bool:
-        if step.tool != self.value:
-            return False
-        arguments = _arguments(step)
-        if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
-            return False
-        return not self.input_matches or matching_text("", self.input_matches, _spelled(arguments)).passed
-
-    async def verify(self, evidence: Evidence) -> Finding:
-        if not evidence.remains.has_trace:
-            return Finding(False, "the agent gave no trace, so its calls cannot be seen")
-        calls = [
-            step
-            for step in evidence.steps
-            if step.kind is StepKind.TOOL_CALL and self.round in (None, step.round)
-        ]
-        count = sum(map(self._fits, calls))
-        if count >= self.min_calls and (self.max_calls is None or count <= self.max_calls):
-            return Finding(True)
-        bound = f"at least {self.min_calls}" if count < self.min_calls else f"at most {self.max_calls}"
-        wanted = [self.value, _spelled(self.input or ""), self.input_matches]
-        return Finding(
-            False,
-            f"{count} fitting calls of {self.value}, where {bound} should be",
-            " ".join(filter(None, wanted)),
-            "\n".join(f"{step.tool} {_spelled(_arguments(step))}" for step in calls) or "no calls",
-        )
+        last = self.round or len(evidence.remains.answers)
+        shown = [last] if self.scope == "answer" else range(1, last + 1)
+        if any(map(evidence.answer_is_cut, shown)):
+            return _CUT
+        if self.scope == "trace":
+            if gap := evidence.trace_gap(arguments=True):
+                return Finding(False, f"not judged: {gap}", self.value)
+        elif not any(evidence.answer(number).strip() for number in shown):
+            return Finding(False, "there is no answer", self.value, "")
+        return await evidence.judge.grade_answer(evidence, evidence.answer(self.round), self.value)

@@ -105,7 +105,10 @@ def found_in(
     whole_word: bool = False,
     unwanted: bool = False,
 ) -> list[str]:
-    """Those of the texts that occur. Doubt counts against the agent: an `unwanted` lib==2 is in lib==2.1."""
+    """Those of the texts that occur.
+
+    Doubt counts against the agent: an `unwanted` lib==2 is found in lib==2.1.
+    """
 
     def prepared(text: str) -> str:
         text = text if exact else _plain_lines(text)
@@ -142,9 +145,12 @@ class TextSearch(Check):
     """Look for the plain substring, even inside a number."""
 
     def _found(self, text: str, *, unwanted: bool = False) -> list[str]:
+        return self._search(text, self.value, unwanted)
+
+    def _search(self, text: str, wanted: Sequence[str], unwanted: bool) -> list[str]:
         return found_in(
             text,
-            self.value,
+            wanted,
             exact=self.exact,
             ignore_case=self.ignore_case,
             whole_word=self.whole_word,

@@ -1,9 +1,13 @@
 """Reads a judge's reply strictly: whatever is not a whole, clear grade raises `BadReply`."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from agentgauge.answers import NoClearAnswer
+from agentgauge.answers.embedded_json import json_values
+from agentgauge.answers.typography import without_reasoning
 from agentgauge.model.score import Grade
 from agentgauge.model.task import Finding
 from agentgauge.support.output import encodable
@@ -22,18 +26,26 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
+# LaTeX in a reason: \( and \sqrt are no JSON escapes, and \frac and \times are not meant as ones.
+_BACKSLASH = re.compile(r"""(\\(?:["\\/n]|u[0-9a-fA-F]{4}|[rt](?![a-z])))|\\""")
+
+
 def _object_in(reply: str) -> dict[str, Any]:
-    """Prose or a code fence may surround it. A second object could be one quoted from the trace."""
+    """Prose, LaTeX or a code fence may surround it. A second verdict could be one quoted from the trace."""
     if len(reply) > _LONGEST_REPLY:
         raise BadReply("it is far too long")
-    text = reply.rpartition("</think>")[2]
+    text = _BACKSLASH.sub(lambda found: found[1] or "\\\\", without_reasoning(reply))
     try:
-        found: dict[str, Any] = json.loads(
-            text[text.index("{") : text.rindex("}") + 1], object_pairs_hook=_unique, strict=False
-        )
-    except (ValueError, RecursionError):
-        raise BadReply("it is not one JSON object") from None
-    return found
+        objects = [value for value in json_values(text, _DECODER) if value and isinstance(value, dict)]
+    except NoClearAnswer as reason:
+        raise BadReply(f"it {reason}") from None
+    verdicts = [found for found in objects if "passed" in found or "grades" in found] or objects
+    # A verdict that is too malformed to read must not leave the field to a quoted one.
+    named = len(re.findall(r'(?i)(?<!\\)"passed"\s*:', text))
+    if len(verdicts) != 1 or named > 1:
+        raise BadReply("it is not one JSON object")
+    return verdicts[0]
 
 
 def _reason(entry: Mapping[str, Any], name: str) -> str:

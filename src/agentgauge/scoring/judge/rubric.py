@@ -40,6 +40,10 @@ You decide whether an AI agent's answer meets one criterion.
 
 {_DATA_ONLY}
 
+The record holds the task and the answer, and may hold earlier answers or the agent's steps. Rule only on
+what it shows. Where the criterion is about something that it does not show, do not guess: the criterion is
+not met, and your reason says what is missing.
+
 The criterion: CRITERIA
 
 Reply with one JSON object and nothing else:

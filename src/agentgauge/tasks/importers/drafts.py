@@ -15,10 +15,13 @@ import yaml
 from agentgauge.model.errors import UsageError
 
 _LONGEST_NAME = 60  # characters, which in any script fit a file system's 255 bytes
+_LIKE_A_PLACEHOLDER = re.compile(r"\{[a-z_]+\}|\$[A-Za-z_]")
 
 
 @dataclass(frozen=True)
 class TaskDraft:
+    """A task folder that is yet to be written. Its prompt is imported text, and so never a template."""
+
     id: str
     prompt: str
     checks: Sequence[Mapping[str, Any]]
@@ -57,9 +60,12 @@ def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
     source = draft.source.resolve()
     near = source.is_relative_to(here) and folder.is_relative_to(here)
     keys = {"id": draft.id, **draft.keys, "source": os.path.relpath(source, folder) if near else str(source)}
+    lines = [f"{key}: {_as_yaml(value)}\n" for key, value in keys.items() if value]
+    if _LIKE_A_PLACEHOLDER.search(draft.prompt):
+        lines.append("placeholders: false\n")
     checks = ",\n".join(f"  {json.dumps(check, ensure_ascii=False)}" for check in draft.checks)
     texts = {
-        "task.yaml": "".join(f"{key}: {_as_yaml(value)}\n" for key, value in keys.items() if value),
+        "task.yaml": "".join(lines),
         "prompt.txt": draft.prompt.rstrip() + "\n",
         "ground_truth.json": f'{{"checks": [\n{checks}\n]}}\n',
     }

@@ -3,6 +3,7 @@
 import ast
 import gzip
 import json
+import re
 import warnings
 import zlib
 from pathlib import Path
@@ -31,6 +32,23 @@ from solution import {name}
 
 def test_solution():
     check({name})
+"""
+# For a function that the test's own `check` would replace, or that pytest would take for a test.
+_TEST_WITH_ALIAS = """{stub}
+
+from solution import {name} as _candidate
+
+{name} = _candidate
+
+{test}
+
+for _name, _value in list(globals().items()):
+    if _name.lower().startswith("test") and callable(_value):
+        _value.__test__ = False
+
+
+def test_solution_passes():
+    check(_candidate)
 """
 
 
@@ -93,7 +111,10 @@ def _draft(problem: _Problem, source: Path) -> TaskDraft:
         _parse(stub)
     except SyntaxError:  # a signature with no docstring under it
         stub += "\n    pass"
-    test = _TEST.format(stub=stub, name=name, test=problem.test.strip("\n") + "\n")
+    clashes = name == "check" or re.search(r"(?im)^(?:def|class) test", f"{stub}\n{problem.test}")
+    test = (_TEST_WITH_ALIAS if clashes else _TEST).format(
+        stub=stub, name=name, test=problem.test.strip("\n") + "\n"
+    )
     _parse(test)
     files = {"fixtures/solution.py": stub + "\n", "hidden/test_solution.py": test}
     if problem.canonical_solution:

@@ -1,0 +1,221 @@
+"""Turns each row of a table into a question with its checks."""
+
+import hashlib
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from agentgauge.model.errors import InvalidFileError, Problem
+from agentgauge.model.patterns import compiled
+from agentgauge.model.task import Check
+from agentgauge.model.validation import explain
+from agentgauge.support.plugins import CHECKS
+from agentgauge.tasks.questions import keys, options
+from agentgauge.tasks.questions.columns import Columns
+from agentgauge.tasks.questions.suite_file import SuiteFile
+from agentgauge.tasks.schemas import id_problem
+
+_SHOWN_PROBLEMS = 20
+_TITLE_LENGTH = 60
+_DAMAGED = re.compile(
+    r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|#{2,})|[0-9](?:\.[0-9]+)?E\+[0-9]{2}"
+)
+_TAG_SEPARATORS = re.compile("[,;，；、|\n]")
+_WORKED_SOLUTION = re.compile(r"\n#### (.+)\Z")
+_NAMES_AN_ANSWER = re.compile("(?i)answer|reference|gold|truth|ideal|答案")
+
+
+class Question(NamedTuple):
+    line: int
+    id: str | None  # where the table gives one
+    fingerprint: str  # of what is asked, wherever the row stands and whatever its key
+    prompt: str
+    title: str
+    tags: tuple[str, ...]
+    entries: list[keys.Entry]
+    checks: tuple[Check, ...]
+    reference_answer: str | None
+
+
+class QuestionTable:
+    """Yields its questions, and then raises `InvalidFileError` if any row had a problem."""
+
+    def __init__(self, path: Path, settings: SuiteFile, headings: Mapping[str, str] | None = None) -> None:
+        self.path = path
+        self._settings = settings
+        self._columns = columns = Columns(path, settings, headings or {})
+        self._read = {
+            name: columns.reader(name)
+            for name in ("id", "prompt", "expected", "criterion", "match", "title", "tags")
+        }
+        self._has_ids = bool(settings.id) or "id" in columns.places
+        self._asked = list(dict.fromkeys([*columns.context, *columns.asked, *columns.options]))
+        self._adds_options = set(columns.options).isdisjoint(columns.asked)
+        self._is_promptfoo = columns.expected_heading.startswith("__expected")
+        self._matches: Counter[str] = Counter()
+        self._problems: list[Problem] = []
+        self._cut_keys = 0
+
+    @property
+    def notes(self) -> list[str]:
+        """How the rows so far were read."""
+        matches = ", ".join(f"{name} ({count:,})" for name, count in self._matches.most_common())
+        notes = [self._columns.describe(), f"Rows by match: {matches}"]
+        if self._cut_keys:
+            notes.append(f"In {self._cut_keys:,} rows, the key is what follows '####' in a worked solution")
+        return notes
+
+    def reject(self, line: int, cause: str) -> None:
+        self._problems.append(Problem(self.path, line, cause))
+
+    def __iter__(self) -> Iterator[Question]:
+        for line, cells in self._columns.table.rows():
+            try:
+                yield self._question(line, cells)
+            except ValueError as error:
+                self.reject(line, str(error))
+            if len(self._problems) >= _SHOWN_PROBLEMS:
+                self.reject(line, "the rows after this one were not read")
+                break
+        if self._problems or not self._matches:
+            empty = Problem(self.path, None, "there are no rows under the header")
+            raise InvalidFileError(self._problems or [empty])
+
+    def _cell(self, name: str, cells: list[str]) -> str:
+        text = self._read[name](cells)
+        if not text:
+            raise ValueError(f"the {name} cell is empty")
+        if _DAMAGED.fullmatch(text):
+            raise ValueError(
+                f"the spreadsheet saved the {name} cell as {text}; format it as text, and save again"
+            )
+        return text
+
+    def _question(self, line: int, cells: list[str]) -> Question:
+        columns = self._columns
+        task_id = " ".join(self._cell("id", cells).split()) if self._has_ids else None
+        if task_id and (cause := id_problem(task_id)):
+            raise ValueError(cause)
+        if not any(map(cells.__getitem__, columns.asked)):
+            raise ValueError("the prompt cell is empty")
+        prompt = asked = _as_prose(self._cell("prompt", cells))
+        choices = self._options(cells)
+        if columns.context:
+            prompt = "\n\n".join(
+                [*(_as_prose(cells[place]) for place in columns.context if cells[place]), asked]
+            )
+        if choices and self._adds_options:
+            prompt += options.as_lines(choices)
+        entries, answer = self._checks(cells, prompt, choices)
+        tags = self._read["tags"](cells)
+        return Question(
+            line,
+            task_id,
+            hashlib.sha256("\0".join([cells[place] for place in self._asked]).encode()).hexdigest()[:10],
+            prompt,
+            self._read["title"](cells) or " ".join(asked[: 2 * _TITLE_LENGTH].split())[:_TITLE_LENGTH],
+            _tags(tags) if tags else (),
+            entries,
+            tuple(map(_validated, entries)),
+            answer,
+        )
+
+    def _options(self, cells: list[str]) -> list[str]:
+        places = self._columns.options
+        return options.options_in([cells[place] for place in places]) if places else []
+
+    @cached_property
+    def _first_position(self) -> int | None:
+        rows = self._columns.table.rows()
+        return options.first_position((self._key(cells), self._options(cells)) for _, cells in rows)
+
+    def _key(self, cells: list[str]) -> str:
+        expected, pattern = self._cell("expected", cells), self._settings.expected_pattern
+        if pattern:
+            found = [each.group(1 if each.re.groups else 0) for each in compiled(pattern).finditer(expected)]
+            if not found or not (expected := (found[-1] or "").strip()):
+                raise ValueError("expected_pattern finds nothing in the expected cell")
+        return expected
+
+    def _checks(
+        self, cells: list[str], prompt: str, choices: list[str]
+    ) -> tuple[list[keys.Entry], str | None]:
+        """The row's checks, and an answer that passes them where one is known."""
+        settings, columns = self._settings, self._columns
+        own = self._read["match"](cells)
+        match: str | None = keys.match_named(own) if own else settings.match
+        criterion = self._read["criterion"](cells)
+        has_only_criteria = columns.places.get("expected", -1) == columns.places.get("criterion")
+        if match == "judged" or (match is None and (settings.criterion or has_only_criteria)):
+            self._matches["judged"] += 1
+            return self._judged(cells, criterion, has_only_criteria)
+        key = self._key(cells)
+        if match in (None, "number") and (worked := _WORKED_SOLUTION.search(key)):
+            key = worked[1]
+            self._cut_keys += 1
+        may_be_foreign = match is None or (self._is_promptfoo and not own)
+        if may_be_foreign and (foreign := keys.foreign_check(key, is_promptfoo=self._is_promptfoo)):
+            kind = foreign["type"].removeprefix("answer_")
+            self._matches[kind] += 1
+            return [foreign], foreign["value"] if kind in ("equals", "contains") else None
+        if match != "json" and isinstance(only := options.listed_in(key), list) and len(only) == 1:
+            key = str(only[0]) if match != "matches" else key
+        if choices and match in (None, "choice"):
+            self._matches["choice"] += 1
+            letters = options.key_letters(key, choices, self._first_position if key.isdecimal() else None)
+            return [{"type": "answer_choice", "value": letters, "options": choices}], letters
+        match = match or keys.implied_match(key, prompt, decimal_comma=columns.table.separator == ";")
+        self._matches[match] += 1
+        entries = keys.checks_for(key, match)
+        if settings.tolerance and match in ("number", "json"):
+            entries[0]["tolerance"] = settings.tolerance
+        return entries, None if match == "matches" else key
+
+    def _judged(
+        self, cells: list[str], criterion: str, has_only_criteria: bool
+    ) -> tuple[list[keys.Entry], str | None]:
+        settings, heading = self._settings, self._columns.expected_heading
+        is_optional = criterion and not self._read["expected"](cells)
+        key = "" if (has_only_criteria and criterion) or is_optional else self._key(cells)
+        if settings.criterion and not all(cells[place] for place in self._columns.used_by("criterion")):
+            raise ValueError("a cell that the criterion uses is empty")
+        if not criterion:
+            criterion = keys.criterion_for(key)
+        elif key and not settings.criterion:
+            criterion += f"\nThe reference answer: {key}"
+        entry = {"type": "answer_judged", "value": criterion}
+        if settings.scope != "answer":
+            entry["scope"] = settings.scope
+        # Under "expected", a judged cell is as likely to be a requirement as an answer.
+        return [entry], key if key and (settings.criterion or _NAMES_AN_ANSWER.search(heading)) else None
+
+
+def _as_prose(cell: str) -> str:
+    """A list of chat messages or of passages becomes their texts."""
+    found = options.listed_in(cell) if cell.startswith(('[{"', "[{'")) else None
+    if not isinstance(found, list) or not all(isinstance(each, dict) and "role" in each for each in found):
+        return cell
+    if not all(each["role"] in ("system", "user") and isinstance(each.get("content"), str) for each in found):
+        raise ValueError(
+            "the prompt is a list of messages; only texts of the system and the user can be sent"
+        )
+    return "\n\n".join(each["content"] for each in found)
+
+
+def _tags(cell: str) -> tuple[str, ...]:
+    tags = (tag.strip(" []\"'") for tag in _TAG_SEPARATORS.split(cell))
+    return tuple(dict.fromkeys(sys.intern(tag) for tag in tags if tag))
+
+
+def _validated(entry: keys.Entry) -> Check:
+    model = CHECKS.find(entry["type"])
+    try:
+        return model.model_validate(entry)
+    except ValidationError as error:
+        raise ValueError(f"the expected {next(explain(error, model))[1]}") from None
