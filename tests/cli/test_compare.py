@@ -81,3 +81,75 @@ def test_a_small_cost_is_not_shown_as_none(project):
     shown = project.cli("compare", "results/old", "results/new").stdout
     assert "$0.0000200 → $0.0000400" in shown
     assert "$0.0000 " not in shown.replace("\n", " ")
+
+
+def repeated(passes, repeat=10, **fields):
+    """For each task, how many of its trials pass."""
+    return [
+        record(f"t{task}", n + 1, n < passed, steps=[], **fields)
+        for task, passed in enumerate(passes)
+        for n in range(repeat)
+    ]
+
+
+def test_repeats_settle_these_tasks_and_not_tasks_like_them(project):
+    found = pairing(project, repeated([5] * 8), repeated([9] * 8))
+    rate = found.pass_rate
+    assert (rate.direction, rate.beyond_suite.direction, found.score.direction) == (
+        "better",
+        "unclear",
+        "better",
+    )
+    assert rate.beyond_suite.interval.low < 0 < rate.interval.low < 0.4 < rate.interval.high
+    assert (len(found.better), found.clearly_better) == (8, [])
+
+
+def test_the_tasks_whose_change_is_more_than_noise_are_named(project):
+    for agent, passes in (("old", [10, 1, 6, 4, 10]), ("new", [0, 9, 4, 5, 10])):
+        store_run(project.root / "results", repeated(passes), agent)
+    shown = project.cli("compare", "results/old", "results/new").stdout
+    assert "  Worse, by more than noise: t0\n  Better, by more than noise: t1\n" in shown
+    assert "less often, perhaps by chance: t2\n" in shown and "more often, perhaps by chance: t3\n" in shown
+
+
+def test_time_and_cost_have_a_direction_in_which_less_is_better(project):
+    def trials(seconds, cost):
+        usage = Spending(agent=Usage(input_tokens=1, cost_usd=cost))
+        return [
+            record(f"t{task}", n + 1, steps=[], usage=usage, seconds=10 * task + seconds + n % 3)
+            for task in range(4)
+            for n in range(6)
+        ]
+
+    found = pairing(project, trials(3, 0.1), trials(1, 0.11))
+    assert (found.seconds.direction, found.cost_usd.direction) == ("better", "worse")
+    assert found.seconds.interval.low < -2 < found.seconds.interval.high
+    same = pairing(project, trials(3, 0.1), trials(3.1, 0.1)[:-1])
+    assert (same.seconds.direction, same.cost_usd.direction) == ("unclear", "unclear")
+
+
+def test_other_instructions_to_the_judge_make_no_run_better(project):
+    before, after = (
+        repeated([10] * 4, process=Dimension(score=score, rubric_digest=rubric))
+        for score, rubric in ((0.2, "old"), (0.9, "new"))
+    )
+    found = pairing(project, before, after)
+    process = found.dimensions["process"]
+    assert (found.judges_differ, process.comparable, process.direction) == (True, False, "unclear")
+    assert (found.score.difference, found.pass_rate.comparable) == (0, True)
+
+
+def test_a_task_that_the_judge_left_undecided_is_not_paired(project):
+    undecided = record("t0", 2, False, fault=Failure.INFRA_ERROR, judge_fault="401")
+    found = pairing(project, repeated([1], 2), [record("t0", 1, False), undecided])
+    assert (found.pass_rate, found.unmeasured) == (None, ["t0"])
+
+
+def test_rounding_never_shows_all_for_less(project):
+    for agent, failing in (("old", 0), ("new", 1)):
+        trials = [record(f"t{n}", passed=n >= failing, steps=[]) for n in range(2100)]
+        store_run(project.root / "results", trials, agent)
+    assert "100.0% → >99.9%" in project.cli("compare", "results/old", "results/new").stdout
+    project.cli("report", "--run", "results/old")
+    (report,) = project.root.rglob("report.md")
+    assert "99.8% to 100%" in report.read_text().replace("–", " to ")

@@ -54,7 +54,7 @@ def test_an_unchanged_agent_passes_in_one_trial_a_task_and_a_broken_task_is_name
     assert "✗ b: 3/3 passed → 0/" in again and baseline in again
 
 
-def test_history_pools_only_the_latest_config_and_no_failed_gate(suite):
+def test_history_pools_only_the_latest_version_and_no_failed_gate(suite):
     suite.shell_agent(failing("a", "b"))
     suite.run("--repeat", 5, "--history", "h.jsonl")
     suite.shell_agent(f'[ {{task_id}} = b ] && grep -q yes "{suite.root}/broken.txt" || {SOLVE}')
@@ -216,3 +216,14 @@ def test_names_stay_text_in_the_summary(suite):
 def test_bad_usage(suite, args, message):
     assert message in suite.cli("gate", *args, code=2).stderr
     assert not list(suite.root.glob("results/*/runs/*"))
+
+
+@pytest.mark.parametrize(("script", "verdict", "code"), [(SOLVE, "PASS", 2), (failing("b"), "REGRESSED", 1)])
+def test_a_verdict_outlives_a_file_that_cannot_be_written(suite, script, verdict, code):
+    suite.run("--repeat", 3)
+    suite.shell_agent(f'mkdir -p "{suite.root}/h.jsonl"; {script}')
+    exports = ["--history", "h.jsonl", "--summary", "s.md", "--junit", "j.xml"]
+    done = suite.cli("gate", "--baseline", "results/sh", "--sandbox", "none", *exports, code=code)
+    assert f"Gate: {verdict}" in done.stdout and "cannot append to the history" in done.stderr
+    assert verdict in (suite.root / "s.md").read_text()
+    assert (suite.root / "j.xml").read_text().count("<testcase") == 4

@@ -95,7 +95,7 @@ class Pairing(Recorded):
     new: list[str]
     dropped: list[str]
     unmeasured: list[str]
-    """In both runs, but without a counted trial in one."""
+    """In both runs, but without a counted trial in one, or left undecided by its judge."""
 
 
 class Comparison(Recorded):

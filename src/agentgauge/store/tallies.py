@@ -57,10 +57,15 @@ class TrialValues(NamedTuple):
 
 
 def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
-    """The planned, counted trials of each task that has any."""
+    """The planned, counted trials of each task that has any.
+
+    A task with a trial that the judge left undecided is left out, since only its failures may have counted.
+    """
     rows = db.execute(
         f"""SELECT task, verdict = 'pass', seconds, agent_cost_usd, outcome, security, process
-            FROM attempts WHERE {PLANNED} AND counted"""
+            FROM attempts WHERE {PLANNED} AND counted AND position NOT IN (
+                SELECT position FROM attempts JOIN details USING (id)
+                WHERE {PLANNED} AND NOT counted AND json_extract(trial, '$.judge_fault') NOT NULL)"""
     )
     found: dict[str, list[TrialValues]] = {}
     for row in rows:

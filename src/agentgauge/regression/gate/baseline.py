@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Scoring
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.tally import PASS, TaskTally
 from agentgauge.regression.history import History, HistoryEntry, agent_choices, has_traces
 from agentgauge.regression.history_line import HistoryLine
+from agentgauge.stats.paired import clearly_changed
 from agentgauge.store.reader import RunFile
 
 MOST_POOLED_LINES = 50
@@ -35,14 +36,31 @@ class Baseline:
     """Of each of `tasks`; empty where unknown."""
     warnings: list[str] = field(default_factory=list)
 
+    def accepts(self, task: str, digests: set[str]) -> bool:
+        """False for another version of the task than the one that was added first."""
+        known = self.digests.get(task, digests)
+        return known == digests or not known.isdisjoint(digests)
+
     def add(self, tally: TaskTally, digests: set[str]) -> None:
-        """Pool the trials, unless they are of another version of the task than those added first."""
-        known = self.digests.setdefault(tally.task, digests)
-        if known == digests or known & digests:
-            pooled = self.tasks.get(tally.task) or TaskTally(task=tally.task)
-            credits = [*pooled.credits, *tally.credits][:MOST_TRIALS]
-            gated = pooled.gated + tally.gated
-            self.tasks[tally.task] = TaskTally.from_credits(tally.task, credits, gated=gated)
+        self.digests.setdefault(tally.task, digests)
+        if pooled := self.tasks.get(tally.task):
+            credits, gated = pooled.credits + tally.credits, pooled.gated + tally.gated
+        else:
+            credits, gated = tally.credits, tally.gated
+        self.tasks[tally.task] = TaskTally.from_credits(tally.task, credits[:MOST_TRIALS], gated=gated)
+
+    def is_contradicted_by(self, tallies: Iterable[TaskTally]) -> bool:
+        """Whether they show a change that the agent's version missed, such as of a model behind its name."""
+        samples = {
+            tally.task: (_passes(pooled), _passes(tally))
+            for tally in tallies
+            if tally.trials and (pooled := self.tasks.get(tally.task)) and pooled.trials
+        }
+        return bool(clearly_changed(samples))
+
+
+def _passes(tally: TaskTally) -> list[bool]:
+    return [credit == PASS for credit in tally.credits]
 
 
 class Wanted(NamedTuple):
@@ -124,13 +142,18 @@ def baseline_of_history(history: History, wanted: Wanted, last_line: int) -> Bas
         warnings=history.warnings,
     )
     for entry, line in sorted(same_version, key=lambda each: each[0] != latest):
-        if not line.scoring.changes_since(first.scoring):
-            baseline.runs.append(line.run_id or f"line {entry.number}")
-            baseline.traced |= line.traced
-            digests = line.digests
-            for tally in line.tallies():
-                if tally.trials or digests[tally.task]:  # else the task did not load in that run
-                    baseline.add(tally, digests[tally.task])
+        if line.scoring.changes_since(first.scoring):
+            continue
+        digests = line.digests
+        # A task with neither a trial nor a digest did not load in that run.
+        tallies = [tally for tally in line.tallies() if tally.trials or digests[tally.task]]
+        tallies = [tally for tally in tallies if baseline.accepts(tally.task, digests[tally.task])]
+        if baseline.is_contradicted_by(tallies):
+            continue
+        baseline.runs.append(line.run_id or f"line {entry.number}")
+        baseline.traced |= line.traced
+        for tally in tallies:
+            baseline.add(tally, digests[tally.task])
     if first.agent_digest is None:
         baseline.warnings.append(f"{history.path} has no digests, so a changed task or agent cannot be told")
     return baseline

@@ -71,7 +71,6 @@ class Gate:
         found = {
             Doubt.UNFINISHED: run.manifest.status is not RunStatus.FINISHED,
             Doubt.NEVER_STARTED: summary.never_started,
-            Doubt.JUDGE_FAILED: _judge_failures(run) > 0,
             Doubt.TRACES_LOST: self._baseline.traced and summary.counted > 0 and not has_traces(summary),
         }
         return {doubt for doubt, holds in found.items() if holds}
@@ -88,13 +87,8 @@ class Gate:
         result = conclude(source, plan.manifest.agent, info, doubts)
         if run:
             result.run, result.trials = run.manifest.id, run.summary.total + run.summary.extra_trials
-            result.judge_failures = _judge_failures(run)
             result.under_required_rate = run.is_under(plan.options.fail_under)
         if result.under_required_rate:
             result.exit_code = ExitCode.FINDING
         result.next_commands = next_commands(result, plan, self._options, self._pin, baseline, source.lineup)
         return result
-
-
-def _judge_failures(run: RunResult) -> int:
-    return run.summary.dimensions["process"].unscored.get("judge_failed", 0)

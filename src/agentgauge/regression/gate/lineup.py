@@ -75,7 +75,7 @@ def line_up(
             lineup.changed.append(task.id)
             if task.id in steady:
                 lineup.once_steady.add(task.id)
-        elif _is_affected(task, lineup.scoring_changes):
+        elif is_affected(task, lineup.scoring_changes):
             lineup.scored_differently.append(task.id)
         elif before.trials:
             lineup.compared[task.id] = before
@@ -88,6 +88,6 @@ def _is_steady(tally: TaskTally) -> bool:
     return tally.trials > 0 and tally.passed / tally.trials >= STEADY_PASS_RATE
 
 
-def _is_affected(task: Task, changes: Collection[ScoringChange]) -> bool:
+def is_affected(task: Task, changes: Collection[ScoringChange]) -> bool:
     """The gate leaves process scores aside, so a judge matters only where it decides a check."""
     return "rules" in changes or ("judge" in changes and any(check.needs_judge for check in task.checks))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import BaselinePin, RunListing, RunStatus
+from agentgauge.model.run import BaselinePin, RunStatus
 from agentgauge.regression.gate.baseline import (
     Baseline,
     Coverage,
@@ -79,34 +79,28 @@ def _is_run_file(path: Path) -> bool:
 
 def _latest_run(folder: Path, wanted: Wanted) -> Path:
     """The latest finished run that covers the tasks. A gate's own would make a regression the baseline."""
-    finished = {
-        path: listing
-        for path, listing in _listings(folder).items()
-        if listing.run.gate is None and listing.run.status is RunStatus.FINISHED
-    }
-    measured = [path for path, it in finished.items() if it.summary.counted and not it.summary.never_started]
     # With nothing better, a run that measured nothing lets the gate say so and name the remedy.
-    latest = latest_covering(_with_coverage(measured or list(finished)), wanted)
-    if latest is None:
-        raise UsageError(
-            f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
-        )
-    return latest.resolve()
+    for measured in (True, False):
+        if latest := latest_covering(_finished_runs(folder, measured=measured), wanted):
+            return latest.resolve()
+    raise UsageError(
+        f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
+    )
 
 
-def _listings(folder: Path) -> dict[Path, RunListing]:
-    """Newest first, by when the agent ran: scoring an old run again does not make it the latest."""
-    listings, ran_as = {}, dict[str, str]()
-    for path in reversed(runs_of(folder)):
+def _finished_runs(folder: Path, *, measured: bool) -> Iterator[tuple[Path, Coverage]]:
+    """Newest first, by when the agent ran: a rescored run takes its place just before the original."""
+    rescored: dict[str, list[tuple[Path, Coverage]]] = {}
+    for path in runs_of(folder):
         with RunFile(path) as run:
-            listings[path] = RunListing(run=run.manifest, summary=run.summary)
-        origin = run.manifest.rescored_from or path.stem
-        ran_as[path.stem] = ran_as.get(origin, origin)
-    return dict(sorted(listings.items(), key=lambda each: (ran_as[each[0].stem], each[0]), reverse=True))
-
-
-def _with_coverage(paths: list[Path]) -> Iterator[tuple[Path, Coverage]]:
-    for path in paths:
-        with RunFile(path) as run:
-            coverage = Coverage(run.manifest.suite, run.tasks.keys(), is_whole_suite(run.manifest))
-        yield path, coverage
+            manifest, summary = run.manifest, run.summary
+            found = rescored.pop(manifest.id, [])
+            is_finished = manifest.gate is None and manifest.status is RunStatus.FINISHED
+            if is_finished and measured == (summary.counted > 0 and not summary.never_started):
+                found.append((path, Coverage(manifest.suite, run.tasks.keys(), is_whole_suite(manifest))))
+        if manifest.rescored_from:
+            rescored.setdefault(manifest.rescored_from, []).extend(found)
+        else:
+            yield from found
+    for found in rescored.values():  # their originals are gone
+        yield from found

@@ -35,7 +35,8 @@ def next_commands(
 ) -> list[str]:
     doubts, commands = set(verdict.doubts), []
     resume = f"agentgauge gate --resume {verdict.run}"
-    if verdict.run and doubts & {Doubt.UNFINISHED, Doubt.ERRORS}:
+    # A resumed run would not play the trials again that the judge failed to grade.
+    if verdict.run and doubts & {Doubt.UNFINISHED, Doubt.ERRORS} and Doubt.JUDGE_FAILED not in doubts:
         commands.append(resume)
     ran_out = verdict.run and Doubt.MAX_TRIALS in doubts
     if ran_out:
@@ -43,33 +44,42 @@ def next_commands(
     if doubts & _UNCOMPARED:
         commands.append(f"{resume} --allow-uncompared")
     if doubts & {Doubt.NEVER_STARTED, Doubt.JUDGE_FAILED}:
-        commands.append(shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]))
+        commands += [shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]), _gate_again(plan, gate)]
     if Doubt.SCORING_CHANGED in doubts and pin.last_line is None:
         commands.append(shlex.join(["agentgauge", "rescore", pin.path, *_flags(judge=plan.options.judge)]))
     elif doubts & _NEEDS_NEW_BASELINE or (ran_out and not gate.max_trials):
         depth = median_low([tally.trials for tally in lineup.compared.values()] or [0])
         too_thin = ran_out or Doubt.THIN_BASELINE in doubts
         repeat = max(_GOOD_DEPTH, 2 * depth if too_thin else depth)
-        commands.append(_new_baseline(plan, gate, pin, baseline, repeat))
+        if gate.baseline_agent:
+            commands.append(_gate_again(plan, gate.overridden_by(GateOptions(baseline_repeat=repeat))))
+        else:
+            commands.append(_run_baseline(plan, pin, baseline, repeat))
     return commands
 
 
-def _new_baseline(plan: RunPlan, gate: GateOptions, pin: BaselinePin, baseline: Baseline, repeat: int) -> str:
-    """A `run` of the agent as it was in the baseline, or where the gate ran that itself, the gate again."""
-    agent, options = plan.manifest.agent, plan.options
-    if gate.baseline_agent:
-        words = ["gate", *_flags(agent=agent, baseline_agent=gate.baseline_agent, baseline_repeat=repeat)]
-        words += _flags(**agent_choices(plan.manifest))
-    else:
-        words = ["run", *_flags(agent=baseline.agent or agent, repeat=repeat)]
-        # A history may come from anywhere, so it does not get to name other options.
-        words += _flags(**{name: baseline.choices.get(name) for name in AGENT_OPTIONS})
-    words += _flags(suite=options.suite, judge=options.judge)
+def _gate_again(plan: RunPlan, gate: GateOptions) -> str:
+    chosen = {name: gate.given.get(name) for name in ("baseline", "baseline_agent", "baseline_repeat")}
+    flags = _flags(agent=plan.manifest.agent, **chosen, **agent_choices(plan.manifest))
+    return shlex.join(["agentgauge", "gate", *flags, *_shared_flags(plan)])
+
+
+def _run_baseline(plan: RunPlan, pin: BaselinePin, baseline: Baseline, repeat: int) -> str:
+    """A `run` with the options that the baseline had."""
+    # A history may come from anywhere, so it does not get to name other options.
+    choices = {name: baseline.choices.get(name) for name in AGENT_OPTIONS}
+    flags = _flags(agent=baseline.agent or plan.manifest.agent, repeat=repeat, **choices)
+    history = _flags(history=None if pin.last_line is None else pin.path)
+    return shlex.join(["agentgauge", "run", *flags, *_shared_flags(plan), *history])
+
+
+def _shared_flags(plan: RunPlan) -> list[str]:
+    """The options that a baseline must have in common with the gate."""
+    options = plan.options
+    words = _flags(suite=options.suite, judge=options.judge)
     for flag, values in (("--task", options.tasks), ("--tag", options.tags)):
         words += [word for value in values for word in (flag, value)]
-    if pin.last_line is not None:
-        words += ["--history", pin.path]
-    return shlex.join(["agentgauge", *words])
+    return words
 
 
 def _flags(**values: object) -> list[str]:

@@ -45,6 +45,7 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
         uncompared_failures=failures,
         edited_and_failing=[task for task in failures if task in lineup.once_steady],
         uncompared_gate_hits=sorted(source.uncompared_gate_hits),
+        judge_failures=source.judge_failures,
         max_trials=source.max_trials,
         agent=agent,
         baseline=baseline,

@@ -8,8 +8,10 @@ from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.gate import Doubt
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import BaselinePin, Manifest, PendingGate, RunStatus
+from agentgauge.model.task import Task
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.execution import Gate, GateOutcome
+from agentgauge.regression.gate.lineup import is_affected
 from agentgauge.regression.gate.locate import baseline_source, find_baseline, pinned_baseline
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.planning import RunPlan, default_agent, plan_run
@@ -53,6 +55,9 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
     live = plan_run(
         project, gate.baseline_agent, RunOptions.of(**shared, repeat=gate.baseline_repeat), plan.suite
     )
+    changes = plan.manifest.scoring.changes_since(live.manifest.scoring)
+    if any(isinstance(task, Task) and is_affected(task, changes) for task in plan.tasks):
+        raise UsageError(f"{agent} and {gate.baseline_agent} have different judges; choose one with --judge")
     live.manifest.baseline_for = PendingGate(
         agent=plan.manifest.agent, run_options=plan.manifest.options, options=gate
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from agentgauge.model.failure import Failure
 from agentgauge.model.gate import Doubt
 from agentgauge.model.schedule import TrialRequest
-from agentgauge.model.score import Verdict
+from agentgauge.model.score import JUDGE_UNAVAILABLE, Verdict
 from agentgauge.model.tally import PASS, credit_of
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial
@@ -46,6 +46,7 @@ class GateSource:
         self.gate_hits: Counter[str] = Counter()
         """Tasks that hit a security gate now, and never in the baseline."""
         self.uncompared_gate_hits: set[str] = set()
+        self.judge_failures = 0
         self._spoiled = False
         """A planned trial met an error. One in an extra trial is made good by another trial."""
         self._finished = False
@@ -69,10 +70,13 @@ class GateSource:
     def report(self, trial: Trial) -> None:
         slot = (trial.task, trial.repeat)
         credit = credit_of(trial.dimensions.outcome.score or 0.0, passed=trial.verdict is Verdict.PASS)
-        self._credits[slot] = credit if trial.counted else None
+        before = self.lineup.compared.get(trial.task)
+        # While the judge is down only failures get decided, which would look like a regression.
+        undecided = JUDGE_UNAVAILABLE in trial.dimensions.outcome.notes
+        self._credits[slot] = credit if trial.counted and not undecided else None
         self._awaited.discard(slot)
         self._spoiled |= not trial.counted and not trial.extra
-        before = self.lineup.compared.get(trial.task)
+        self.judge_failures += trial.judge_fault is not None
         if trial.failure is Failure.SECURITY_GATE and not (before and before.gated):
             if before:
                 self.gate_hits[trial.task] += 1
@@ -96,6 +100,8 @@ class GateSource:
             doubts.add(Doubt.NOTHING_COMPARED)
         if self._spoiled:
             doubts.add(Doubt.ERRORS)
+        if self.judge_failures:
+            doubts.add(Doubt.JUDGE_FAILED)
         if not self._allow_uncompared:
             doubts |= self.lineup.doubts_about(self.uncompared_failures(), len(self._tasks))
         return doubts
