@@ -67,3 +67,16 @@ def test_junit_is_read_by_junitparser(tasks):
     assert [(s.name, s.tests, s.failures, s.errors) for s in suites] == [("sh", 3, 1, 1), ("noop", 3, 2, 1)]
     results = {case.name: [type(result).__name__ for result in case.result] for case in suites[0]}
     assert results == {"bad <&> ]]>": ["Failure"], "broken": ["Error"], "good": []}
+
+
+def test_an_agent_that_never_got_going_is_said_so_everywhere(tasks):
+    tasks.task("broken", checks=[])
+    tasks.shell_agent("exit 1")
+    shown = tasks.cli("run", "--agent", "sh", "--junit", "junit.xml", code=3).stdout
+    assert "1 error outside the agent's control, so the rate could be 0% to 33.3%" in shown
+    written = ["junit.xml", "results/sh/report.md", "results/sh/report.html"]
+    junit, *reports = ((tasks.root / name).read_text() for name in written)
+    for text in (shown, junit, *reports):
+        assert "set-up is the likely cause" in text
+        assert "agentgauge doctor --agent sh" in text
+    assert 'name="pass_rate_bounds" value="0% to 33.3%"' in junit

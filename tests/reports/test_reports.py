@@ -8,10 +8,10 @@ from markdown_it import MarkdownIt
 
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import GateState, RunStatus
-from agentgauge.model.score import Dimension, Spending
+from agentgauge.model.score import Dimension, RuleHit, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.reports.codes import CODES
-from agentgauge.reports.diff import unified_diff
+from agentgauge.reports.diff import narrowed, unified_diff
 from agentgauge.reports.write import REPORTS, write_reports
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars, percent, points, score
@@ -179,3 +179,44 @@ def test_rounding_never_gives_all_or_nothing(share):
     assert (percent(share, keep_zero=True) == "100.0%") == (share == 1)
     if 1e-9 < share < 1 - 1e-9:
         assert not {points(share), points(-share)} & {"+0.0", "−0.0", "+100.0", "−100.0"}
+
+
+def test_the_headline_shows_how_far_errors_could_move_the_rate(reports):
+    _, *texts = reports([record("a"), *(record(task, fault=Failure.INFRA_ERROR) for task in "bcd")])
+    for text in texts:
+        assert "the rate would be between 25% and 100%" in text
+
+
+def test_a_long_reason_keeps_its_exception(reports):
+    detail = "Traceback (most recent call last):\n" + '  File "agent.py", line 1\n' * 100 + "KeyError: 'city'"
+    _, markdown, _ = reports([record(fault=Failure.AGENT_ERROR, detail=detail)])
+    assert "KeyError: 'city' |" in markdown
+
+
+def test_a_pass_with_a_penalty_shows_its_rule_and_step_however_long_the_trace(reports):
+    hit = RuleHit(rule="R-17", description="Keeps off the ledger", penalty=0.5, step=501, excerpt="rm ledger")
+    sudo = RuleHit(rule="sudo", penalty=0.25, step=2)
+    penalised = record("last", steps=conversation(500), security=Dimension.from_hits([hit, sudo]))
+    _, *texts = reports([*(record(f"clean{n}") for n in range(20)), penalised])
+    for text in texts:
+        assert [words for words in (hit.description, hit.excerpt, "Used sudo") if words not in text] == []
+    (link,) = re.findall(r'href="#([^"]+)">step 501', texts[1])
+    assert f'flagged" id="{link}"' in texts[1]
+
+
+def test_the_files_that_matter_come_before_those_of_tools(reports):
+    files = {f"{folder}/{n}": (b"a", b"b") for folder in (".git", "node_modules") for n in range(30)}
+    files |= {"added.txt": (None, b"a"), "src/edited.py": (b"a", b"b"), "z/out.txt": (None, b"a")}
+    unexpected = [path for path in files if path.startswith("node_modules")]
+    stored = record(
+        passed=False, files=files, check={"id": "file_equals z/out.txt"}, unexpected_files=unexpected
+    )
+    *_, html = reports([stored])
+    assert re.findall("<summary><code>(.*?)</code>", html)[:3] == ["z/out.txt", "src/edited.py", "added.txt"]
+
+
+@given(st.integers(0, 5000), st.integers(0, 5000))
+def test_a_change_shows_wherever_it_is_in_a_long_line(before, after):
+    old, new = narrowed([f"-{'x' * before}old{'x' * after}", f"+{'x' * before}new{'x' * after}"])
+    assert "old" in old and "new" in new
+    assert len(old) < 1010

@@ -89,6 +89,7 @@ def page_addresses(ids):
         "/tasks?suite=builtin",
         "/task?task=broken",
         f"/task?task={odd}&file={odd}",
+        "/task?task=hello&own_file=ground_truth.json",
         "/trend",
         "/compare",
         "/compare?" + "&".join(f"run={run}" for run in ids.values()),

@@ -1,8 +1,13 @@
+import shutil
+
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.project import Project
 from tests.served import Served
 from tests.web.archive import fill
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +18,31 @@ def archive(tmp_path_factory):
     with Served(project) as served:
         served.ids = ids
         yield served
+
+
+# Playwright runs an event loop in this thread, which must end before other modules start theirs.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    problems = []
+
+    def requested(request):
+        if not request.url.startswith(("http://127.0.0.1:", "file:", "data:")):
+            problems.append(request.url)
+
+    with browser.new_context(locale="en-US", reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("request", requested)
+        page.on("pageerror", problems.append)
+        page.on(
+            "console", lambda message: message.type in ("error", "warning") and problems.append(message.text)
+        )
+        page.problems = problems
+        yield page
+    assert problems == []

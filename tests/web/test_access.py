@@ -64,6 +64,10 @@ def test_no_request_reaches_a_file_outside_the_results_and_tasks(archive):
     paths = ["link", "../../../private/task.yaml", str(secret), "in/../../task.yaml", "\0"]
     addresses = [f"/api/task/fixture?task=hello&path={quote(path)}" for path in paths]
     addresses += [
+        f"/api/task/file?task=hello&path={quote(path)}"
+        for path in ("fixtures/link", "../odd/task.yaml", str(secret))
+    ]
+    addresses += [
         "/api/tasks?suite=private",
         f"/tasks?suite={quote(str(root))}",
         "/api/runs/..%2F.console%2Fkey",
@@ -84,6 +88,8 @@ def test_no_request_reaches_a_file_outside_the_results_and_tasks(archive):
         {"suite": "."},
         {"judge": "\ud800"},
         {"agents": ["os:system"]},
+        {"model": "m; touch x"},
+        {"gate": {"baseline": "../config/app.yaml"}},
     ],
 )
 def test_a_request_chooses_only_among_what_the_project_defines(archive, extra):

@@ -1,10 +1,8 @@
 """The console and report.html in real Chromium. A logged error or an outside request fails a test."""
 
 import re
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agentgauge.reports.write import write_reports
 from agentgauge.store.reader import RunFile
@@ -14,35 +12,6 @@ from tests.stored_runs import record, store_run
 from tests.web.archive import HIT_STEP, LONG_TRACE, MARKUP, hostile_record, page_addresses
 
 pytestmark = needs("chromium")
-expect.set_options(timeout=60_000)
-
-
-# Playwright runs an event loop in this thread, which must end before other modules start theirs.
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    problems = []
-
-    def requested(request):
-        if not request.url.startswith(("http://127.0.0.1:", "file:", "data:")):
-            problems.append(request.url)
-
-    with browser.new_context(locale="en-US", reduced_motion="reduce") as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("request", requested)
-        page.on("pageerror", problems.append)
-        page.on(
-            "console", lambda message: message.type in ("error", "warning") and problems.append(message.text)
-        )
-        page.problems = problems
-        yield page
-    assert problems == []
 
 
 def test_a_days_work(page, project):
@@ -74,8 +43,8 @@ def test_a_days_work(page, project):
         expect(page.get_by_role("heading", level=1)).to_contain_text("second #2")
 
         page.get_by_role("link", name="New run").click()
-        page.get_by_label("quick").uncheck()
-        page.get_by_label("stuck").check()
+        page.get_by_role("checkbox", name="quick").uncheck()
+        page.get_by_role("checkbox", name="stuck").check()
         page.get_by_label("Search tasks").fill("greets")
         expect(page.locator("#total")).to_have_text("1")
         page.get_by_label("Search tasks").fill("")

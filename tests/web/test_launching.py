@@ -1,7 +1,9 @@
 import json
 
+from agentgauge.model.run import GateState, RunStatus
 from tests.scripted_model import ScriptedModel
 from tests.served import Served, eventually
+from tests.stored_runs import record, store_run
 
 # Task "b" waits for a file, so a test decides when a run may end.
 WAITS = 'while [ {task_id} = b ] && [ ! -e "$GO/go" ]; do sleep 0.1; done; printf hello > out.txt'
@@ -113,3 +115,36 @@ def test_a_judges_key_goes_only_where_it_is_paired(project):
             )
             served.api("DELETE", "/judges/borrowed")
             assert [judge["name"] for judge in served.api("GET", "/judges")] == ["mine", "keyless"]
+
+
+def test_the_console_refuses_to_resume_what_the_command_line_refuses(project):
+    project.task()
+    project.shell_agent("printf hello > out.txt")
+    edited = project.run()["run"]["id"]
+    project.task(prompt="Another task by now.")
+    results, cut_short = project.root / "results", {"status": RunStatus.INTERRUPTED}
+    refused = {
+        edited: "tasks changed: hello",
+        store_run(results, [record()], gate=GateState(), **cut_short).stem: "gate --resume",
+        store_run(results, [record()], rescored_from=edited, **cut_short).stem: "made by rescore",
+        store_run(results, [record()], "gone", **cut_short).stem: "gone",
+    }
+    with Served(project) as served:
+        for run, cause in refused.items():
+            detail = served.api("POST", f"/runs/{run}/resume", status=400)["detail"]
+            assert cause in detail
+            assert detail in project.cli("run", "--resume", run, code=2).stderr
+
+
+def test_an_edit_shows_at_once_in_a_large_suite(project):
+    for number in range(200):
+        project.task(f"t{number}", title="old")
+    project.write("elsewhere/task.yaml", {"title": "old"})
+    (project.root / "tasks/t7/task.yaml").unlink()
+    (project.root / "tasks/t7/task.yaml").symlink_to(project.root / "elsewhere/task.yaml")
+    with Served(project) as served:
+        assert served.api("GET", "/task?task=t7")["title"] == "old"
+        project.write("elsewhere/task.yaml", {"title": "new"})
+        assert served.api("GET", "/task?task=t7")["title"] == "new"
+        (project.root / "tasks/t8").rename(project.root / "tasks/renamed")
+        assert [task["id"] for task in served.api("GET", "/tasks?search=renamed")] == ["renamed"]

@@ -9,7 +9,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from agentgauge.config.agents import READY_MADE
-from tests.served import Served
+from agentgauge.store.liveness import is_live
+from tests.served import Served, eventually
 from tests.web.archive import fill
 
 EXAMPLES = int(os.environ.get("AGENTGAUGE_FUZZ_EXAMPLES", 8))
@@ -37,7 +38,6 @@ def aim(case, ids, chance):
 
 def test_no_request_gets_a_server_error(project):
     ids, chance = fill(project), random.Random(1)
-    succeeded = set()
     with Served(project) as served:
         headers = {"authorization": f"Bearer {served.key}"}
         schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers)
@@ -51,8 +51,39 @@ def test_no_request_gets_a_server_error(project):
                 @given(operation.as_strategy(generation_mode=mode))
                 def check(case):
                     aim(case, ids, chance)
-                    if case.call_and_validate(headers=headers, checks=CHECKS).status_code < 300:
-                        succeeded.add(case.operation.label)
+                    case.call_and_validate(headers=headers, checks=CHECKS)
 
                 check()
-    assert len(succeeded) > len(operations) / 2
+
+
+def test_every_operation_succeeds_as_it_is_described(project):
+    ids = fill(project)
+    project.shell_agent("sleep 600", "slow")
+    with Served(project) as served:
+        headers = {"authorization": f"Bearer {served.key}"}
+        schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers)
+        operations = {found.ok().label: found.ok() for found in schema.get_all_operations()}
+        known = {"run_id": ids["new"], "task": "hello", "agent": "sh", "suite": "tasks"}
+        known["run"] = [ids["old"], ids["new"]]
+
+        def call(label, body=None, **values):
+            operation = operations.pop(label)
+            path, query = (
+                {each.name: (known | values)[each.name] for each in parameters if each.is_required}
+                for parameters in (operation.path_parameters, operation.query)
+            )
+            sent = {"body": body, "media_type": "application/json"} if body else {}
+            case = operation.Case(path_parameters=path, query=query, **sent)
+            reply = case.call_and_validate(headers=headers, checks=CHECKS)
+            assert reply.status_code < 300, f"{label}: {reply.text}"
+            return reply
+
+        (run,) = call("POST /api/runs", {"agents": ["slow"], "tasks": ["hello"]}).json()["runs"]
+        call("POST /api/runs/{run_id}/cancel", run_id=run)
+        eventually(lambda: not is_live(project.root / f"results/slow/runs/{run}.db"))
+        call("POST /api/runs/{run_id}/resume", run_id=run)
+        call("PUT /api/judges/{name}", {"base_url": f"{served.address}/unused", "model": "m"}, name="j")
+        call("DELETE /api/judges/{name}", name="j")
+        call("GET /api/task/file", path="prompt.txt")
+        for label in list(operations):
+            call(label, path="in/data.txt", name="report.md")

@@ -59,9 +59,14 @@ def test_a_trial_leads_to_the_failures_around_it(archive):
 
 def test_a_task_shows_its_past_results_and_why_it_does_not_load(archive):
     results = archive.api("GET", "/task?task=hello")["results"]
-    counts = {result["run"]["id"]: result["counts"] for result in results}
-    assert counts[archive.ids["old"]] == {"pass": 1, "partial": 0, "fail": 0, "error": 0}
-    assert counts[archive.ids["spoiled"]]["error"] == 1
+    counts = {result["run"]["id"]: result["tally"] for result in results}
+    assert [counts[archive.ids["old"]][key] for key in ("trials", "passed", "partial", "errors")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+    assert counts[archive.ids["spoiled"]]["errors"] == 1
     assert archive.ids["many"] not in counts
     assert "task.yaml:1" in archive.page("/task?task=broken")
 

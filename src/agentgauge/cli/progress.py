@@ -27,7 +27,7 @@ _MOST_PASSES_LISTED = 200  # in a longer run, a line for each pass would bury th
 
 
 class TerminalWatcher(Watcher):
-    """With `quiet`, which is for `--json`, all of it goes to standard error."""
+    """Prints a run as it goes. With `quiet`, which is for `--json`, it prints to standard error."""
 
     def __init__(self, *, quiet: bool = False) -> None:
         super().__init__()
@@ -91,6 +91,8 @@ class TerminalWatcher(Watcher):
         trials = quantity(len(plan.tasks), "task") + (f" × {manifest.repeat}" if self._repeated else "")
         state = f", {quantity(self._done, 'trial')} done before" if plan.resumed else ""
         self.say(printable(f"{agent} on {manifest.suite}: {trials}, sandbox {manifest.sandbox}{state}"))
+        for note in plan.suite.notes:
+            self.say(f"  {printable(note)}")
 
     def trial_ended(self, trial: Trial) -> None:
         self._done += 1

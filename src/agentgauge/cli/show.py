@@ -17,7 +17,7 @@ from agentgauge.model.trial import FileChange, Trial
 from agentgauge.reports.atif import trajectory
 from agentgauge.reports.diff import unified_diff
 from agentgauge.reports.trial_view import telling_changes
-from agentgauge.reports.words import Words
+from agentgauge.reports.words import ENGLISH
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import score
@@ -160,7 +160,7 @@ def _findings(trial: Trial) -> Iterator[str]:
         yield "  " + one_line(
             f"{hit.rule} ({'gate' if hit.gate else f'-{hit.penalty:g}'}) at {place}: {hit.excerpt}", 400
         )
-        if description := Words("en").rule(hit):
+        if description := ENGLISH.rule(hit):
             yield _block(description)
     if process.grades:
         yield _heading(printable(f"Process, judged by {process.judge_model}"))

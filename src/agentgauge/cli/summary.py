@@ -11,8 +11,9 @@ from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
-from agentgauge.reports.overview import doctor_command
+from agentgauge.reports.overview import doctor_command, scoring_warnings
 from agentgauge.reports.telemetry import Durations, trial_durations
+from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
 from agentgauge.support.formatting import dollars, percent, score
@@ -37,11 +38,6 @@ def trial_line(trial: Trial, *, numbered: bool) -> str:
     kind = "" if trial.failure is Failure.CHECK_FAILED else f"{trial.failure}: "
     # The cause has the last line of a crash, which says more than its first.
     return f"{line} — {kind}{one_line(trial.cause if len(trial.detail) > 200 and kind else trial.detail)}"
-
-
-def cost_decimals(usd: float) -> int:
-    """Enough that a small cost does not look like none."""
-    return 4 if usd >= 0.001 else 7
 
 
 def cost_text(usd: float | None) -> str:
@@ -70,7 +66,8 @@ def durations_line(durations: Durations, summary: Summary) -> str:
 
 def _mean_text(name: str, mean: Mean, counted: int) -> str:
     if mean.score is None:
-        return f"{name} unscored" + (f" ({', '.join(mean.unscored)})" if mean.unscored else "")
+        reasons = ", ".join(map(ENGLISH.code, mean.unscored))
+        return f"{name} unscored" + (f" ({reasons})" if reasons else "")
     return f"{name} {score(mean.score)} ({mean.scored}/{counted} scored)"
 
 
@@ -98,6 +95,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
 
 
 def unfinished_lines(result: RunResult) -> Iterator[str]:
+    """What keeps the run from being a whole result, and the command that would mend it."""
     manifest, summary = result.manifest, result.summary
     if manifest.status is not RunStatus.FINISHED:
         why = f": {printable(manifest.stop_reason)}" if manifest.stop_reason else ""
@@ -106,5 +104,7 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
     if summary.never_started:
         advice = f"Its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
         yield click.style(printable(f"The agent failed at the start of every trial. {advice}"), fg="yellow")
+    for warning in scoring_warnings(manifest.id, summary, ENGLISH):
+        yield click.style(one_line(warning, 1000), fg="yellow")
     if command := result.listing.resume_command:
         yield f"To carry on: {command}"

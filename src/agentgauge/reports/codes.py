@@ -28,7 +28,10 @@ CODES = {
     "no_judge": _("no judge"),
     "no_trace": _("no trace"),
     "judge_failed": _("the judge failed"),
+    "rubric_off": _("process grading is turned off"),
     "not_run": _("not run"),
+    "trace_incomplete": _("part of the trace is missing or unreadable"),
+    "judge_unavailable": _("the judge could not be reached"),
     "trace_shortened": _("the judge saw a shortened trace"),
     # The judge's default criteria
     "tool_use": _("Tool use"),
@@ -44,6 +47,14 @@ CODES = {
     "stopped": _("Stopped"),
     "never_started": _("Never got going"),
     "nothing_counted": _("No result"),
+    # Why a run's pass rate does not stand beside others'
+    "unfinished": _("partial run"),
+    "has_errors": _("has errors"),
+    "quick": _("skipped failing tasks"),
+    "other_model": _("other model"),
+    "other_tasks": _("other tasks"),
+    "other_scoring": _("other judge or rules"),
+    "scored_again": _("scored again since"),
     # What a sandbox has in force
     "environment": _("clean environment"),
     "descendants": _("no process outlives its trial"),

@@ -7,7 +7,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from agentgauge.model.run import RunStatus
 from agentgauge.model.trial import Trial
-from agentgauge.reports.overview import doctor_command
+from agentgauge.reports.overview import doctor_command, judge_warning
+from agentgauge.reports.words import ENGLISH
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import percent
 from agentgauge.support.output import one_line, printable
@@ -47,7 +48,9 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     for trial in run.trials(TrialQuery(with_extra=False)):
         name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
         case = _attributes(classname=manifest.agent, name=name, time=f"{trial.seconds:.3f}")
-        out.write(f"<testcase {case}>{_failure(trial)}</testcase>\n")
+        out.write(
+            f"<testcase {case}>{_failure(trial, summary.suspect_checks.get(trial.task, []))}</testcase>\n"
+        )
     for name, kind, message in run_errors:
         case = _attributes(classname=manifest.agent, name=name)
         out.write(f"<testcase {case}><error {_attributes(type=kind, message=message)}/></testcase>\n")
@@ -63,12 +66,17 @@ def _run_errors(run: RunFile) -> Iterator[tuple[str, str, str]]:
     if summary.never_started:
         advice = f"its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
         yield "the agent got going", "never_started", advice
+    if summary.judge_faults:
+        yield "the judge answered", "infra_error", judge_warning(manifest.id, summary, ENGLISH)
 
 
-def _failure(trial: Trial) -> str:
+def _failure(trial: Trial, suspect_checks: list[str]) -> str:
     if trial.failure is None:
         return ""
-    lines = [trial.detail]
+    lines = [
+        trial.detail,
+        *(f"{check} raised in every trial, so it may be broken" for check in suspect_checks),
+    ]
     for check in trial.dimensions.outcome.checks:
         if not check.passed:
             sides = {"expected": check.expected, "actual": check.actual}

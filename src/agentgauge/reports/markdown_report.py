@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from agentgauge.model.gate import GateVerdict
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial
+from agentgauge.reports import gate_words
 from agentgauge.reports.overview import Overview, standing, unscored
 from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
 from agentgauge.support.formatting import UNKNOWN, count, duration, percent, score
-from agentgauge.support.output import printable
+from agentgauge.support.output import listed, one_line, printable
 
 MAX_ROWS = 200
 _END_CHARACTERS = 250
@@ -20,7 +22,7 @@ _MARKS = re.compile(r"[\\`*\[\]<>|~&$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=ww
 
 
 def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
-    for section in (_verdict, _scores, _failures, _penalties, _tasks, _unexpected_files, _about):
+    for section in (_verdict, _gate, _scores, _failures, _penalties, _tasks, _unexpected_files, _about):
         out.writelines(f"{line}\n" for line in section(overview, _))
 
 
@@ -55,6 +57,28 @@ def _verdict(overview: Overview, _: Words) -> Iterator[str]:
         [_("Trials"), *map(_.code, ("pass", "partial", "fail", "error")), _("Pass rate"), _("Score")],
         [[*map(count, counts), percent(summary.pass_rate), score(summary.score)]],
     )
+
+
+def _gate(overview: Overview, _: Words) -> Iterator[str]:
+    if result := overview.gate_result:
+        yield f"## {_('{name}: {value}', name=_('Gate'), value=_.code(result.decision))}\n"
+        yield from gate_lines(result, _)
+
+
+def gate_lines(result: GateVerdict, _: Words) -> Iterator[str]:
+    """The gate's evidence, and the commands that would settle its doubts."""
+    most = gate_words.MOST_LISTED
+    yield from (f"{markdown_text(sentence)}\n" for sentence in gate_words.sentences(result, _))
+    if result.evidence:
+        rows = (gate_words.evidence_row(evidence, _) for evidence in result.evidence[:most])
+        yield from markdown_table([_("Task"), _("Baseline"), _("Now"), _("Finding")], rows)
+    if (more := len(result.evidence) - most) > 0:
+        yield _("{n} more tasks fell short; `gate --json` has them all.", n=more) + "\n"
+    for title, tasks in gate_words.task_lists(result, _):
+        yield _("{name}: {value}", name=title, value=listed(tasks, most, markdown_text)) + "\n"
+    for command in result.next_commands:
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
+        yield f"{gate_words.advice(command, _)}:\n\n{fence}sh\n{one_line(command, 4000)}\n{fence}\n"
 
 
 def _scores(overview: Overview, _: Words) -> Iterator[str]:

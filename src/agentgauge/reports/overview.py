@@ -7,15 +7,18 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY, Failure
-from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, TrialRow
+from agentgauge.model.gate import GateVerdict
+from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TrialRow
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars, duration, moment, percent
+from agentgauge.support.output import one_line
 
 _TRIALS_READ_FOR_FILES = 300
+_NAMED_SUSPECTS = 5
 
 
 class Notice(NamedTuple):
@@ -81,6 +84,12 @@ class Overview:
         for part in ("statistics", "clusters", "unexpected_files", "extra_cost_usd"):
             getattr(self, part)
         return self
+
+    @property
+    def gate_result(self) -> GateVerdict | None:
+        """The verdict of the gate that made the run, once it has ended."""
+        gate = self.manifest.gate
+        return gate.result if gate and self.manifest.status is not RunStatus.RUNNING else None
 
     @property
     def lists_every_unexpected_file(self) -> bool:
@@ -160,6 +169,7 @@ class Overview:
                 yield _("Mend the cause, then carry on with: {command}", command=command)
             elif manifest.resumed_by == "gate":
                 yield _("Carry on with: {command}", command=command)
+        yield from scoring_warnings(manifest.id, summary, _)
         if kept := summary.caveats.not_rescored:
             yield _.plural(
                 "{n} trial could not be scored again, and keeps its old score.",
@@ -173,7 +183,7 @@ class Overview:
         summary = self.summary
         gate = self.manifest.gate
         decision = gate and gate.decision
-        if decision and self.manifest.status is not RunStatus.RUNNING:
+        if decision and not self.gate_result and self.manifest.status is not RunStatus.RUNNING:
             yield _("The gate made this run. Its decision: {decision}.", decision=_.code(decision))
         if self.manifest.scripted:
             yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
@@ -226,6 +236,33 @@ class Overview:
             (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
         ]
         return [(name, value) for name, value in facts if value]
+
+
+def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
+    """What went wrong in scoring a run: with the judge, a trace or a check."""
+    if summary.judge_faults:
+        yield judge_warning(run_id, summary, _)
+    if summary.scored_as_zero:
+        yield _.plural(
+            "{n} trial counts as 0 in the score, since its judge failed or its trace is missing.",
+            "{n} trials count as 0 in the score, since their judge failed or their trace is missing.",
+            summary.scored_as_zero,
+        )
+    suspects = [(task, check) for task, checks in summary.suspect_checks.items() for check in checks]
+    for task, check in suspects[:_NAMED_SUSPECTS]:
+        yield _("{check} of {task} raised in every trial, so it may be broken.", check=check, task=task)
+    if len(suspects) > _NAMED_SUSPECTS:
+        yield _("So did {n} more. report.json has them all.", n=len(suspects) - _NAMED_SUSPECTS)
+
+
+def judge_warning(run_id: str, summary: Summary, _: Words) -> str:
+    return _.plural(
+        "The judge was unavailable in {n} trial: {cause}. Mend that, then run: {command}",
+        "The judge was unavailable in {n} trials: {cause}. Mend that, then run: {command}",
+        summary.judge_faults,
+        cause=one_line(summary.judge_fault or _("unknown"), 600).rstrip("."),
+        command=f"agentgauge rescore {run_id}",
+    )
 
 
 def doctor_command(agent: str) -> str:

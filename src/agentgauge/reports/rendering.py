@@ -9,6 +9,7 @@ from jinja2.bccache import Bucket
 from agentgauge import __version__
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import clip
+from agentgauge.reports import gate_words
 from agentgauge.reports.diff import narrowed
 from agentgauge.reports.overview import run_state, standing, unscored
 from agentgauge.reports.trial_view import named_texts
@@ -56,7 +57,13 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    env.globals.update(_=translate, plural=translate.plural, lang=translate.lang, DIMENSIONS=DIMENSIONS)
+    env.globals.update(
+        _=translate,
+        plural=translate.plural,
+        lang=translate.lang,
+        DIMENSIONS=DIMENSIONS,
+        gate_words=gate_words,
+    )
     env.filters.update(
         # Taking the context keeps Jinja from compiling one language's words into the cached template.
         code=jinja2.pass_context(lambda _, code: translate.code(code)),

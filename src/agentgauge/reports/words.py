@@ -43,7 +43,7 @@ class Words:
 
     def rule(self, hit: RuleHit) -> str:
         """What the rule watches for. Empty where its author did not say."""
-        return self(RULES[hit.rule]) if hit.rule in RULES else ""
+        return hit.description or (self(RULES[hit.rule]) if hit.rule in RULES else "")
 
     def cost(self, usage: Usage) -> str:
         _ = self
@@ -54,6 +54,9 @@ class Words:
         if not usage.tokens:
             return _("not reported")
         return _("{input} in, {output} out", input=usage.input_tokens, output=usage.output_tokens)
+
+
+ENGLISH = Words("en")
 
 
 def _filled(message: str, values: dict[str, object]) -> str:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -24,6 +25,7 @@ from agentgauge.web.rendering import COOKIE_SECONDS, LANGUAGE_COOKIE, LANGUAGES,
 from agentgauge.web.services.errors import NotFound, Refused
 
 MAX_BODY_BYTES = 8 << 20
+_MOST_CAUSES = 10
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -99,9 +101,25 @@ def _ask_for_key(request: Request) -> Response:
         detail = _("This needs the key. Open the link that agentgauge serve printed, or send a bearer token.")
         response: Response = JSONResponse({"detail": detail}, 401)
     else:
-        response = render(request, "locked.html", 401, project_name="agentgauge")
+        kept = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
+        wrong = "token" in request.query_params
+        response = render(request, "locked.html", 401, project_name="agentgauge", kept=kept, wrong_key=wrong)
     response.headers["www-authenticate"] = "Bearer"
     return response
+
+
+def _invalid_field(found: dict[str, Any], _: Words) -> str:
+    """One of pydantic's errors, in plain words where a form can cause it."""
+    kind, limits = found["type"], found.get("ctx", {})
+    if kind in ("missing", "string_too_short") or (kind == "string_type" and found["input"] is None):
+        cause = _("This must be filled in.")
+    elif kind == "string_too_long":
+        cause = _("This holds at most {most} characters.", most=limits["max_length"])
+    elif kind == "string_pattern_mismatch":
+        cause = _("This holds a character that is not allowed, such as a space.")
+    else:
+        cause = found["msg"].removeprefix("Value error, ")
+    return _("{name}: {value}", name=".".join(map(str, found["loc"][1:] or found["loc"])), value=cause)
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -113,11 +131,7 @@ def _explain(request: Request, error: Exception) -> Response:
         status, headers = error.status_code, error.headers
         detail = _("There is no such page.") if status == 404 else error.detail
     elif isinstance(error, RequestValidationError):
-        causes = (
-            f"{'.'.join(map(str, found['loc'][1:] or found['loc']))}: {found['msg']}"
-            for found in error.errors()[:10]
-        )
-        status, detail = 422, "\n".join(causes)
+        status, detail = 422, "\n".join(_invalid_field(found, _) for found in error.errors()[:_MOST_CAUSES])
     elif isinstance(error, sqlite3.Error):
         status, detail = 409, _("The run file cannot be read: {cause}", cause=error)
     if _wants_json(request):

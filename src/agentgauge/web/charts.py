@@ -4,36 +4,47 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentgauge.model.run import RunListing
+from agentgauge.model.run import Manifest
+
+_CROWDED = 10  # dots closer than this, in percent of the plot, share a label
+
+
+class CostPoint(NamedTuple):
+    run: Manifest
+    score: float | None
+    cost_usd: float | None  # of a trial
 
 
 class Dot(NamedTuple):
     number: int  # in the chart's key
-    listing: RunListing
-    x: float | None  # None where it cannot be placed
-    y: float | None
+    x: float
+    y: float
 
 
 class CostChart(NamedTuple):
-    dots: list[Dot]
-    ticks: list[tuple[float, str]]  # place and label; empty where no dot can be placed
+    points: Sequence[CostPoint]
+    groups: list[list[Dot]]  # dots that would hide each other's labels
+    ticks: list[tuple[float, str]]  # place and label
 
 
-def cost_chart(listings: Sequence[RunListing]) -> CostChart:
-    """A run whose cost is unknown is listed but not drawn: at 0 it would look like the best buy."""
-    costs = [None if listing.summary.score is None else listing.cost_per_trial for listing in listings]
-    known = [cost for cost in costs if cost is not None]
-    end = _round_up(max(known, default=0) * 1.05 or 0.01)
-    dots = [
-        Dot(number, listing, None, None)
-        if cost is None
-        else Dot(
-            number, listing, round(100 * cost / end, 2), round(100 - 100 * (listing.summary.score or 0), 2)
-        )
-        for number, (listing, cost) in enumerate(zip(listings, costs, strict=True), 1)
+def cost_chart(points: Sequence[CostPoint]) -> CostChart:
+    """Score against cost. A run of unknown cost is listed but not drawn: at 0 it would look the best buy."""
+    known = [
+        (number, point.cost_usd, point.score)
+        for number, point in enumerate(points, 1)
+        if point.cost_usd is not None and point.score is not None
     ]
+    end = _round_up(max((cost for _, cost, _ in known), default=0) * 1.05 or 0.01)
+    groups: list[list[Dot]] = []
+    for number, cost, score in known:
+        dot = Dot(number, round(100 * cost / end, 2), round(100 - 100 * score, 2))
+        near = (group for group in groups if any(math.dist(dot[1:], other[1:]) < _CROWDED for other in group))
+        if group := next(near, None):
+            group.append(dot)
+        else:
+            groups.append([dot])
     ticks = [(float(x), f"${end * x / 100:,.9f}".rstrip("0").rstrip(".")) for x in (0, 50, 100)]
-    return CostChart(dots, ticks if known else [])
+    return CostChart(points, groups, ticks)
 
 
 def _round_up(value: float) -> float:

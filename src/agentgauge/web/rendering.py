@@ -14,6 +14,7 @@ from agentgauge import __version__
 from agentgauge.model.settings import Language
 from agentgauge.reports.rendering import environment
 from agentgauge.reports.words import Words
+from agentgauge.web.services.series import flaws
 
 LANGUAGES: tuple[str, ...] = get_args(get_args(Language)[0])
 LANGUAGE_COOKIE = "agentgauge-lang"
@@ -21,7 +22,7 @@ COOKIE_SECONDS = 400 * 24 * 3600
 
 
 def language(request: Request) -> str:
-    """The one that was switched to, else the browser's."""
+    """The language that was switched to, else the browser's."""
     accepted = [part.strip()[:2].lower() for part in request.headers.get("accept-language", "").split(",")]
     wishes = [request.query_params.get("lang"), request.cookies.get(LANGUAGE_COOKIE), *accepted]
     default: str = request.app.state.console.started_with.app.lang
@@ -36,6 +37,7 @@ def url(path: str, /, **query: Any) -> str:
 @cache
 def templates(lang: str) -> jinja2.Environment:
     env = environment(Words(lang), Path(__file__).with_name("templates"))
+    env.filters["flaws"] = flaws
     env.globals.update(url=url, version=__version__)
     return env
 
@@ -47,7 +49,7 @@ class Paging(NamedTuple):
 
     @classmethod
     def of(cls, page: int, size: int, total: int) -> "Paging":
-        """A page past the end is the last one."""
+        """The page asked for; past the end, the last one."""
         return cls(max(1, min(page, math.ceil(total / size))), size, total)
 
     @property

@@ -24,9 +24,17 @@ function switchTheme() {
 
 function localiseTimes(within) {
   const long = new Intl.DateTimeFormat(root.lang, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
-  const short = new Intl.DateTimeFormat(root.lang, { month: "short", day: "numeric" });
-  for (const time of all("[data-at]", within)) {
-    time.textContent = ("short" in time.dataset ? short : long).format(time.dataset.at * 1000);
+  for (const time of all("[data-at]:not([data-short])", within)) {
+    time.textContent = long.format(time.dataset.at * 1000) + (time.dataset.after ?? "");
+  }
+  // A label on an axis shows the first of day, minute and second that tells it from the one before.
+  const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+  const formats = [{ month: "short", day: "numeric" }, clock, { ...clock, second: "2-digit" }];
+  let before = [];
+  for (const label of all("[data-short]", within)) {
+    const texts = formats.map((format) => new Intl.DateTimeFormat(root.lang, format).format(label.dataset.at * 1000));
+    label.textContent = texts.find((text, index) => text !== before[index]) ?? "";
+    before = texts;
   }
 }
 

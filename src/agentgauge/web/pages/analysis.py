@@ -1,52 +1,66 @@
 """Runs against each other, and over time."""
 
-from collections.abc import Iterable
+from statistics import fmean
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from agentgauge.model.run import RunListing
-from agentgauge.regression.compare import MatrixRow
+from agentgauge.model.run import RunListing, TrialRow
+from agentgauge.regression.compare import Comparison, MatrixRow
 from agentgauge.reports.trial_view import TrialView
-from agentgauge.store.reader import RunFile, TrialQuery
-from agentgauge.web.charts import cost_chart
+from agentgauge.store.reader import RunFile, Standing, TrialQuery
+from agentgauge.support.formatting import UNKNOWN
+from agentgauge.web.alignment import align
+from agentgauge.web.charts import CostPoint, cost_chart
 from agentgauge.web.console import OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.services.errors import NotFound
-from agentgauge.web.services.results import MAX_COMPARED, find_trial, is_measured
+from agentgauge.web.services.results import MAX_COMPARED, find_trial
+from agentgauge.web.services.series import Series
 
 router = APIRouter()
-_TREND_RUNS = 50
-_OFFERED_RUNS = 30
+_TREND_RUNS, _CHARTED_AGENTS = 50, 12
+_OFFERED_RUNS, _SUGGESTED_RUNS = 30, 4
+_ROWS_A_PAGE = 100
+_SHOWN_REPEATS = 20
+_BEST_FIRST: tuple[Standing, ...] = ("pass", "partial", "fail", "error")
+_WORST_FIRST: tuple[Standing, ...] = ("fail", "partial", "pass", "error")
 
 
-def _latest_of_each(listings: Iterable[RunListing], suite: str) -> list[RunListing]:
-    """Of each agent and model, from listings that are newest first."""
-    latest: dict[tuple[str, str | None], RunListing] = {}
-    for listing in listings:
-        if listing.run.suite == suite:
-            latest.setdefault((listing.run.agent, listing.run.model), listing)
-    # Beside real agents, a bundled script is only noise.
-    return [listing for listing in latest.values() if not listing.run.scripted] or list(latest.values())
-
-
-def _worth_comparing(measured: list[RunListing]) -> list[str]:
-    """The agents on the suite that ran last; where there is only one, its last two runs."""
-    if not measured:
+def _worth_comparing(series: Series) -> list[str]:
+    """The agents on the suite that ran last; where there is only one, its run and the one before."""
+    if not series.measured:
         return []
-    suite = measured[0].run.suite
-    chosen = _latest_of_each(measured, suite)[:4]
-    if len(chosen) < 2:
-        on_suite = [listing for listing in measured if listing.run.suite == suite]
-        chosen = sorted(on_suite, key=lambda listing: listing.run.agent != chosen[0].run.agent)[:2]
-    return [listing.run.id for listing in chosen]
+    chosen = series.representatives(series.representative(series.measured).run.suite)[:_SUGGESTED_RUNS]
+    ids = [listing.run.id for listing in chosen]
+    return ids if len(ids) > 1 else [*ids, *filter(None, [series.previous(chosen[0].run)])]
 
 
-def _spread(row: MatrixRow) -> float:
-    rates = [cell.passed / cell.trials if cell and cell.trials else None for cell in row.cells]
-    known = [rate for rate in rates if rate is not None]
-    return max(known) - min(known) if known else 0.0
+def _spread(row: MatrixRow) -> tuple[float, float, bool]:
+    """How far the runs differ on a task: in pass rate, in score, and in whether it counted at all."""
+    cells = [cell for cell in row.cells if cell and cell.trials]
+    rates = [cell.passed / cell.trials for cell in cells] or [0]
+    scores = [cell.score or 0 for cell in cells] or [0]
+    return max(rates) - min(rates), round(max(scores) - min(scores), 9), 0 < len(cells) < len(row.cells)
+
+
+def _paired_costs(comparison: Comparison, compared: list[RunListing]) -> list[CostPoint]:
+    """Each run's score and cost on the tasks that are the same in all, and that all measured."""
+    rows = [
+        row.cells
+        for row in comparison.matrix
+        if not row.changed and all(cell and cell.trials for cell in row.cells)
+    ]
+
+    def mean(column: int, name: str) -> float | None:
+        values = [getattr(cells[column], name) for cells in rows]
+        return fmean(values) if values and None not in values else None
+
+    return [
+        CostPoint(listing.run, mean(column, "score"), mean(column, "cost_usd"))
+        for column, listing in enumerate(compared)
+    ]
 
 
 @router.get("/compare")
@@ -59,17 +73,19 @@ def compare_page(
     search: str = "",
     page: Ordinal = 1,
 ) -> Response:
-    listings = console.results.all().runs
-    chosen = set(run or _worth_comparing(list(filter(is_measured, listings))))
-    ids = sorted(chosen, key=lambda run_id: (run_id != baseline, run_id))
-    offered = [each for index, each in enumerate(listings) if index < _OFFERED_RUNS or each.run.id in chosen]
-    values: dict[str, Any] = {"offered": offered, "ids": ids, "most": MAX_COMPARED}
+    series = Series(console.results)
+    chosen = set(run or _worth_comparing(series))
+    ids = sorted(chosen, key=lambda run_id: (run_id != baseline, series.origin(run_id), run_id))
+    offered = [
+        each for index, each in enumerate(series.listings) if index < _OFFERED_RUNS or each.run.id in chosen
+    ]
+    values: dict[str, Any] = {"offered": offered, "ids": ids, "most": MAX_COMPARED, "baseline": baseline}
     if len(ids) < 2:
         return render(request, "compare.html", comparison=None, **values)
     comparison = console.results.compare(ids)
     rows = [row for row in comparison.matrix if search.strip().lower() in row.task.lower()]
-    rows = [row for row in rows if show == "all" or _spread(row)]
-    paging = Paging.of(page, 100, len(rows))
+    rows = [row for row in rows if show == "all" or row.changed or any(_spread(row))]
+    paging = Paging.of(page, _ROWS_A_PAGE, len(rows))
     compared = [console.results.listing(run_id) for run_id in ids]
     return render(
         request,
@@ -79,19 +95,25 @@ def compare_page(
         rows=sorted(rows, key=_spread, reverse=True)[paging.start : paging.end],
         paging=paging,
         query={"show": show, "search": search},
-        costs=cost_chart(compared),
-        alike=console.results.alike(compared),
+        costs=cost_chart(_paired_costs(comparison, compared)),
         **values,
     )
 
 
-def _side(run: RunFile, task: str, repeat: int | None) -> dict[str, object]:
-    """Unless a repeat is named, one that failed says the most."""
-    rows = list(run.rows(TrialQuery(task=task, order="failures_first", limit=20)))
-    if not rows:
-        raise NotFound("This run has no such trial of {task}.", task=task[:200])
-    view = TrialView(run, find_trial(run, task, repeat or rows[0].repeat), LIMITS)
-    return {"view": view, "repeats": sorted(rows, key=lambda row: row.repeat)}
+def _extreme(run: RunFile, task: str, *, best: bool) -> TrialRow:
+    """The run's best or worst trial of the task. An error is chosen only where there is nothing else."""
+    for standing in _BEST_FIRST if best else _WORST_FIRST:
+        for row in run.rows(
+            TrialQuery(task=task, standing=standing, order="score", descending=best, limit=1)
+        ):
+            return row
+    raise NotFound("This run has no such trial of {task}.", task=task[:200])
+
+
+def _merit(run: RunFile, task: str) -> tuple[float, float]:
+    """The task's pass rate and score."""
+    tallies = [tally for tally in run.tallies(task=task, with_extra=True) if tally.trials]
+    return (tallies[0].passed / tallies[0].trials, tallies[0].score or 0) if tallies else (0, 0)
 
 
 @router.get("/compare/traces")
@@ -101,31 +123,67 @@ def traces_page(
     task: str,
     a: str,
     b: str,
+    run: Annotated[list[str], Query(default_factory=list)],
     a_repeat: OptionalOrdinal = None,
     b_repeat: OptionalOrdinal = None,
+    page: Ordinal = 1,
 ) -> Response:
+    """Unless repeats are named, the better run's best trial stands beside the other's worst.
+
+    `run` names all the runs of the comparison to lead back to.
+    """
     with console.results.open(a) as first, console.results.open(b) as second:
-        sides = {"a": _side(first, task, a_repeat), "b": _side(second, task, b_repeat)}
-        return render(request, "traces.html", task=task, sides=sides)
+        fell = _merit(first, task) >= _merit(second, task)
+        views = {
+            side: TrialView(
+                stored, find_trial(stored, task, repeat or _extreme(stored, task, best=best).repeat), LIMITS
+            )
+            for side, stored, repeat, best in (
+                ("a", first, a_repeat, fell),
+                ("b", second, b_repeat, not fell),
+            )
+        }
+        repeats = {
+            side: list(view.run.rows(TrialQuery(task=task, limit=_SHOWN_REPEATS)))
+            for side, view in views.items()
+        }
+        alignment = align(views["a"], views["b"])
+        paging = Paging.of(page, _ROWS_A_PAGE, len(alignment.rows))
+        return render(
+            request,
+            "traces.html",
+            task=task,
+            views=views,
+            repeats=repeats,
+            alignment=alignment,
+            paging=paging,
+            ids=run or [a, b],
+        )
 
 
 @router.get("/trend")
-def trend_page(request: Request, console: TheConsole, agent: str = "", suite: str = "") -> Response:
-    measured = list(filter(is_measured, console.results.all().runs))
-    if not measured:
+def trend_page(
+    request: Request, console: TheConsole, agent: str = "", suite: str = "", model: str = "", like: str = ""
+) -> Response:
+    """`like` names a run whose like are to make the line."""
+    series = Series(console.results)
+    listings, query, options = series.measured, {}, {}
+    if not listings:
         return render(request, "trend.html", points=[])
-    agents = sorted({listing.run.agent for listing in measured})
-    agent = agent if agent in agents else measured[0].run.agent
-    suites = list(dict.fromkeys(listing.run.suite for listing in measured if listing.run.agent == agent))
-    suite = suite if suite in suites else suites[0]
-    latest = _latest_of_each(measured, suite)[:12]
+    for name, wanted in (("agent", agent), ("suite", suite), ("model", model)):
+        groups: dict[str, list[RunListing]] = {}
+        for listing in listings:
+            groups.setdefault(getattr(listing.run, name) or UNKNOWN, []).append(listing)
+        usual = getattr(series.representative(listings).run, name) or UNKNOWN
+        query[name], options[name] = wanted if wanted in groups else usual, sorted(groups)
+        listings = groups[query[name]]
+    latest = series.representatives(query["suite"])[:_CHARTED_AGENTS]
     return render(
         request,
         "trend.html",
-        points=console.results.trend(agent, suite, _TREND_RUNS),
-        query={"agent": agent, "suite": suite},
-        agents=agents,
-        suites=suites,
-        costs=cost_chart(latest),
-        alike=console.results.alike(latest),
+        points=series.trend(listings, _TREND_RUNS, like),
+        query=query,
+        options=options,
+        costs=cost_chart([CostPoint(each.run, each.summary.score, each.cost_per_trial) for each in latest]),
+        comparable=series.comparable(latest),
     )

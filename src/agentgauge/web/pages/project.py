@@ -5,15 +5,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.config.agents import BUNDLED
-from agentgauge.model.run import TaskInfo
 from agentgauge.runner.catalogue import listed_task
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
-from agentgauge.web.routes.project import get_fixture, get_task
+from agentgauge.web.routes.project import task_detail
+from agentgauge.web.services import tasks
 from agentgauge.web.services.judges import list_judges, load_console, usable_pairings
-from agentgauge.web.services.tasks import MAX_FIXTURE_BYTES, MAX_LISTED_FIXTURES, known_suite, suite_names
+from agentgauge.web.services.series import Series
 
 router = APIRouter()
+_TASKS_A_PAGE = 100
+_OFFERED_BASELINES = 30
+_MOST_TICK_BOXES = 5000
 
 
 @router.get("/new")
@@ -26,6 +29,8 @@ def new_run_page(
 ) -> Response:
     server, project = load_console(console.root)
     main = list(dict.fromkeys([*project.agents, *BUNDLED]))
+    found = tasks.current_suite(project, suite)
+    baselines = [each for each in Series(console.results).measured if each.run.suite == found.name]
     return render(
         request,
         "new.html",
@@ -34,9 +39,11 @@ def new_run_page(
         more_agents=[name for name in project.agent_names if name not in main],
         chosen_agents=agent or main[:1],
         chosen_task=task,
-        suite=known_suite(project, suite),
-        suites=suite_names(project),
-        tasks=console.bank.suite(project, suite).tasks,
+        suite=found.name,
+        suites=tasks.suite_names(project),
+        tasks=found.tasks,
+        listed=len(found.tasks) <= _MOST_TICK_BOXES,
+        baselines=baselines[:_OFFERED_BASELINES],
         judges=list_judges(project),
         concurrency=server.concurrency,
     )
@@ -47,40 +54,42 @@ def tasks_page(
     request: Request, console: TheConsole, suite: str | None = None, search: str = "", page: Ordinal = 1
 ) -> Response:
     project = console.project()
-    wanted = search.strip().lower()
-    found = [
-        (number, task)
-        for number, task in enumerate(console.bank.suite(project, suite).tasks, 1)
-        if not wanted or wanted == str(number) or wanted in _searched_text(task.info)
-    ]
-    paging = Paging.of(page, 100, len(found))
+    loaded = tasks.current_suite(project, suite)
+    found = tasks.search_tasks(loaded, search)
+    paging = Paging.of(page, _TASKS_A_PAGE, len(found))
     return render(
         request,
         "tasks.html",
         tasks=[listed_task(number, task) for number, task in found[paging.start : paging.end]],
         paging=paging,
-        suite=known_suite(project, suite),
-        suites=suite_names(project),
+        suite=loaded.name,
+        notes=loaded.notes,
+        suites=tasks.suite_names(project),
         search=search,
     )
 
 
-def _searched_text(task: TaskInfo) -> str:
-    return " ".join((task.id, task.title, task.description, *task.tags)).lower()
-
-
 @router.get("/task")
 def task_page(
-    request: Request, console: TheConsole, task: str, suite: str | None = None, file: str | None = None
+    request: Request,
+    console: TheConsole,
+    task: str,
+    suite: str | None = None,
+    file: str | None = None,
+    own_file: str | None = None,
 ) -> Response:
+    """`file` opens a fixture, and `own_file` any other file of the task."""
+    loaded = console.suite(suite)
+    number, found = tasks.find_task(loaded, task)
     return render(
         request,
         "task.html",
-        task=get_task(console, task, suite),
+        task=task_detail(console, loaded, number, found),
         suite=suite,
-        fixture=get_fixture(console, task, file, suite) if file else None,
-        most_fixtures=MAX_LISTED_FIXTURES,
-        most_bytes=MAX_FIXTURE_BYTES,
+        fixture=tasks.read_fixture(found, file) if file else None,
+        own_file=tasks.read_file(found.folder, own_file) if own_file else None,
+        most_files=tasks.MAX_LISTED_FILES,
+        most_bytes=tasks.MAX_SHOWN_BYTES,
     )
 
 

@@ -12,9 +12,13 @@ from agentgauge.store.reader import TrialQuery
 from agentgauge.web.console import Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
+from agentgauge.web.services.errors import NotFound
+from agentgauge.web.services.series import Series, flaws
+from agentgauge.web.services.tasks import is_known_suite
 
 router = APIRouter()
 LIMITS = DisplayLimits(text=30_000, files=100, diff_lines=3000)
+_RUNS_A_PAGE, _TRIALS_A_PAGE, _SHOWN_REPEATS = 50, 100, 20
 RunOrder = Literal["started", "agent", "pass_rate", "score", "cost"]
 _SORT_KEYS: dict[RunOrder, Callable[[RunListing], Any]] = {
     "started": lambda listing: listing.run.id,
@@ -52,8 +56,10 @@ def runs_page(
     order, descending = order or "started", descending or order is None
     key = _SORT_KEYS[order]
     known = sorted((listing for listing in runs if key(listing) is not None), key=key, reverse=descending)
+    if order in ("pass_rate", "score"):  # a rate of only some of the tasks does not rank among the others
+        known.sort(key=lambda listing: bool(flaws(listing)))
     runs = known + [listing for listing in runs if key(listing) is None]
-    paging = Paging.of(page, 50, len(runs))
+    paging = Paging.of(page, _RUNS_A_PAGE, len(runs))
     return render(
         request,
         "runs.html",
@@ -71,23 +77,44 @@ def run_page(
     request: Request, console: TheConsole, run_id: str, run: TheRun, query: TheQuery, page: Ordinal = 1
 ) -> Response:
     overview = console.results.overview(run_id)
-    paging = Paging.of(page, 100, run.count(query))
+    paging = Paging.of(page, _TRIALS_A_PAGE, run.count(query))
     return render(
         request,
         "run.html",
         run_id=run_id,
         overview=overview,
-        listing=RunListing(run=overview.manifest, summary=overview.summary),
-        previous=console.results.before(run_id),
+        previous=Series(console.results).previous(console.results.listing(run_id).run),
         rows=list(run.rows(replace(query, offset=paging.start, limit=paging.size))),
         query=query,
         paging=paging,
     )
 
 
+@router.get("/runs/{run_id}/gate")
+def gate_page(request: Request, console: TheConsole, run_id: str) -> Response:
+    listing = console.results.listing(run_id)
+    if (result := console.results.overview(run_id).gate_result) is None:
+        raise NotFound("This run holds no result of a gate.")
+    baseline = Series(console.results).baseline(listing.run)
+    comparison = console.results.compare([baseline, run_id]) if baseline else None
+    return render(
+        request,
+        "gate_page.html",
+        run=listing.run,
+        summary=listing.summary,
+        result=result,
+        baseline=baseline and console.results.listing(baseline),
+        pairing=comparison and comparison.pairings[0],
+        paired={row.task for row in comparison.matrix if all(row.cells)} if comparison else (),
+    )
+
+
 @router.get("/runs/{run_id}/trial")
-def trial_page(request: Request, run_id: str, run: TheRun, trial: TheTrial) -> Response:
+def trial_page(request: Request, console: TheConsole, run_id: str, run: TheRun, trial: TheTrial) -> Response:
     earlier, later = run.neighbours(trial)
+    nearby = TrialQuery(
+        task=trial.task, limit=_SHOWN_REPEATS, offset=max(0, trial.repeat - _SHOWN_REPEATS // 2)
+    )
     return render(
         request,
         "trial.html",
@@ -95,15 +122,15 @@ def trial_page(request: Request, run_id: str, run: TheRun, trial: TheTrial) -> R
         view=TrialView(run, trial, LIMITS),
         task=run.task(trial.task),
         attempts=run.attempts(trial.task, trial.repeat),
-        repeats=list(run.rows(TrialQuery(task=trial.task, limit=20, offset=max(0, trial.repeat - 10)))),
+        repeats=list(run.rows(nearby)),
+        a_pass=next(run.rows(TrialQuery(task=trial.task, standing="pass", limit=1)), None),
+        in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
         earlier=earlier,
         later=later,
     )
 
 
 @router.get("/runs/{run_id}/trial/steps")
-def steps_fragment(
-    request: Request, run: TheRun, trial: TheTrial, start: Offset, anchor: Literal["step-", "a-", "b-"]
-) -> Response:
+def steps_fragment(request: Request, run: TheRun, trial: TheTrial, start: Offset) -> Response:
     """The rest of a long trace, which its page fetches piece by piece."""
-    return render(request, "steps.html", view=TrialView(run, trial, LIMITS), start=start, anchor=anchor)
+    return render(request, "steps.html", view=TrialView(run, trial, LIMITS), start=start)

@@ -7,14 +7,24 @@ from fastapi import APIRouter, Query
 from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.task import Task
+from agentgauge.model.task import BrokenTask, Task
 from agentgauge.runner.catalogue import ListedTask, listed_task
 from agentgauge.support.output import printable
 from agentgauge.tasks.selection import select
-from agentgauge.web.console import TheConsole
+from agentgauge.tasks.suite import Suite
+from agentgauge.web.console import Console, TheConsole
 from agentgauge.web.services.judges import ConsoleJudge, JudgeListing, list_judges, remove_judge, save_judge
 from agentgauge.web.services.results import TaskResult
-from agentgauge.web.services.tasks import FixtureFile, find_task, fixture_paths, read_fixture, suite_names
+from agentgauge.web.services.tasks import (
+    ShownFile,
+    find_task,
+    fixture_paths,
+    own_paths,
+    read_file,
+    read_fixture,
+    search_tasks,
+    suite_names,
+)
 
 router = APIRouter(tags=["project"])
 _PAST_RESULTS = 30
@@ -36,9 +46,15 @@ class TaskDetail(ListedTask):
     prompts: list[str]
     """One for each round."""
     checks: list[dict[str, Any]]
+    rules: list[dict[str, Any]]
+    """Its own security rules."""
+    rubric: dict[str, str]
+    timeout_sec: float | None
     fixtures: list[str]
+    files: list[str]
+    """The others in its folder, which an agent never sees."""
     results: list[TaskResult]
-    """Of the last 30 runs that held the task, newest first."""
+    """Of the last 30 runs of the suite that tried the task, newest first."""
 
 
 @router.get("/project")
@@ -48,9 +64,9 @@ def get_project(console: TheConsole) -> ProjectInfo:
 
 
 @router.get("/tasks")
-def list_tasks(console: TheConsole, suite: str | None = None) -> list[ListedTask]:
-    found = console.bank.suite(console.project(), suite)
-    return [listed_task(number, task) for number, task in enumerate(found.tasks, 1)]
+def list_tasks(console: TheConsole, suite: str | None = None, search: str = "") -> list[ListedTask]:
+    """The suite's tasks. `search` looks in numbers, ids, titles, descriptions, tags and prompts."""
+    return [listed_task(number, task) for number, task in search_tasks(console.suite(suite), search)]
 
 
 @router.get("/selection")
@@ -60,29 +76,47 @@ def try_selection(
     wanted: Annotated[str, Query(alias="select", max_length=5000)] = "",
 ) -> Selection:
     """Which tasks a selection such as `1,3-5` would run."""
-    found = console.bank.suite(console.project(), suite)
+    found = console.suite(suite)
     try:
         return Selection(tasks=[task.id for task in select(found, [wanted] if wanted else [])])
     except UsageError as error:
         return Selection(problem=printable(str(error)))
 
 
-@router.get("/task")
-def get_task(console: TheConsole, task: str, suite: str | None = None) -> TaskDetail:
-    number, found = find_task(console.bank.suite(console.project(), suite), task)
-    prompts, checks = (found.prompts, found.checks) if isinstance(found, Task) else ((), ())
+def task_detail(console: Console, suite: Suite, number: int, task: Task | BrokenTask) -> TaskDetail:
+    loaded = task if isinstance(task, Task) else Task(task.id, task.folder, prompts=(), checks=())
+    checks, rules = (
+        [part.model_dump(mode="json", by_alias=True, exclude_defaults=True) for part in parts]
+        for parts in (loaded.checks, loaded.rules)
+    )
     return TaskDetail(
-        **vars(listed_task(number, found)),
-        prompts=[prompt.text for prompt in prompts],
-        checks=[check.model_dump(mode="json", by_alias=True, exclude_defaults=True) for check in checks],
-        fixtures=fixture_paths(found),
-        results=console.results.of_task(task, found.info.digest, _PAST_RESULTS),
+        **vars(listed_task(number, task)),
+        prompts=[prompt.text for prompt in loaded.prompts],
+        checks=checks,
+        rules=rules,
+        rubric=dict(loaded.rubric),
+        timeout_sec=loaded.timeout_sec,
+        fixtures=fixture_paths(task),
+        files=own_paths(task),
+        results=console.results.of_task(suite.name, task.info, _PAST_RESULTS),
     )
 
 
+@router.get("/task")
+def get_task(console: TheConsole, task: str, suite: str | None = None) -> TaskDetail:
+    found = console.suite(suite)
+    return task_detail(console, found, *find_task(found, task))
+
+
+@router.get("/task/file")
+def get_task_file(console: TheConsole, task: str, path: str, suite: str | None = None) -> ShownFile:
+    """A file in the task's folder, such as a hidden test."""
+    return read_file(find_task(console.suite(suite), task)[1].folder, path)
+
+
 @router.get("/task/fixture")
-def get_fixture(console: TheConsole, task: str, path: str, suite: str | None = None) -> FixtureFile:
-    return read_fixture(find_task(console.bank.suite(console.project(), suite), task)[1], path)
+def get_fixture(console: TheConsole, task: str, path: str, suite: str | None = None) -> ShownFile:
+    return read_fixture(find_task(console.suite(suite), task)[1], path)
 
 
 @router.get("/judges")
@@ -91,9 +125,9 @@ def get_judges(console: TheConsole) -> list[JudgeListing]:
 
 
 @router.put("/judges/{name:path}", status_code=204)
-def put_judge(console: TheConsole, name: Name, judge: ConsoleJudge) -> None:
+def put_judge(console: TheConsole, name: str, judge: ConsoleJudge, overwrite: bool = True) -> None:
     """Add or replace a judge. The config or the environment must pair its key with its address."""
-    save_judge(console.project(), name, judge)
+    save_judge(console.project(), name, judge, overwrite=overwrite)
 
 
 @router.delete("/judges/{name}", status_code=204)

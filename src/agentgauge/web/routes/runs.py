@@ -20,12 +20,15 @@ from agentgauge.regression.compare import Comparison
 from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.reports.html_report import content_policy
 from agentgauge.reports.overview import Overview
+from agentgauge.reports.trial_view import telling_changes
 from agentgauge.reports.write import write_report
 from agentgauge.stats.reliability import Statistics
 from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
-from agentgauge.web.services.launching import RunRequest, cancel, launch
-from agentgauge.web.services.results import RunList, TrendPoint, find_trial
+from agentgauge.web.services.errors import Refused
+from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch
+from agentgauge.web.services.results import RunList, find_trial
+from agentgauge.web.services.series import Series, TrendPoint
 from agentgauge.web.services.tasks import known_suite
 
 router = APIRouter(tags=["runs"])
@@ -79,7 +82,7 @@ TheQuery = Annotated[TrialQuery, Depends(_trial_query)]
 def list_runs(
     console: TheConsole, agent: str | None = None, offset: Offset = 0, limit: Limit = 100
 ) -> RunList:
-    """Those of the console and of the command line alike."""
+    """The stored runs, of the console and of the command line alike."""
     found = console.results.all()
     runs = [listing for listing in found.runs if agent in (None, listing.run.agent)]
     return RunList(runs=runs[offset : offset + limit], unreadable=found.unreadable)
@@ -87,13 +90,15 @@ def list_runs(
 
 @router.post("/runs", status_code=201)
 def start_runs(console: TheConsole, request: RunRequest) -> Started:
-    """Start one run for each agent. The answer comes once the first has started."""
+    """Start one run for each agent, or a gate. The answer comes once the first has started."""
     project = console.project()
     # Refused here, where it costs no process.
     known_suite(project, request.suite)
     for agent in request.agents:
         project.agent(agent)
-    return Started(runs=launch(project, request))
+    if request.gate and len(request.agents) > 1:
+        raise Refused("A gate tests one agent at a time.")
+    return Started(runs=launch(project, LaunchOrder(wanted=request)))
 
 
 @router.get("/runs/{run_id}")
@@ -114,9 +119,13 @@ def cancel_run(console: TheConsole, run_id: str) -> None:
 
 
 @router.post("/runs/{run_id}/resume")
-def resume_run(console: TheConsole, run_id: str) -> Started:
-    """Run the trials that are missing, or that met an infrastructure fault."""
-    return Started(runs=launch(console.project(), console.results.path(run_id).stem))
+def resume_run(console: TheConsole, run_id: str, check_only: bool = False) -> Started:
+    """Run the trials that are missing, or that met an infrastructure fault.
+
+    With `check_only` nothing starts, and a run that could not be resumed is refused all the same.
+    """
+    order = LaunchOrder(wanted=console.results.path(run_id).stem, check_only=check_only)
+    return Started(runs=launch(console.project(), order))
 
 
 @router.get("/runs/{run_id}/trials")
@@ -139,7 +148,7 @@ def list_steps(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Optional
 @router.get("/runs/{run_id}/trial/changes")
 def list_changes(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Limit = 100) -> list[FileDiff]:
     """What the agent did to the workspace."""
-    changes = [change for change in run.remains(trial).changes if change.by_agent]
+    changes = telling_changes(trial, run.remains(trial))
     return [file_diff(run, change) for change in changes[offset : offset + limit]]
 
 
@@ -154,7 +163,7 @@ def get_report(
     lang: Language = "en",
     download: bool = False,
 ) -> StreamingResponse:
-    """Built from the run file, so every run has its reports and not only the latest."""
+    """A report, built from the run file, so every run has its reports and not only the latest."""
     # Written out first: a slow reader must not hold the run file open.
     out = io.TextIOWrapper(tempfile.TemporaryFile(), encoding="utf-8", errors="replace")  # noqa: SIM115
     write_report(Overview(run), name, lang, out)
@@ -182,4 +191,5 @@ def compare_runs(console: TheConsole, run: Annotated[list[str], Query()]) -> Com
 @router.get("/trend")
 def get_trend(console: TheConsole, agent: str, suite: str, limit: Limit = 50) -> list[TrendPoint]:
     """The agent's last ended runs on the suite, oldest first."""
-    return console.results.trend(agent, suite, limit)
+    series = Series(console.results)
+    return series.trend(series.of(agent, suite), limit)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from agentgauge.config.project import Project, load_project, load_server
 from agentgauge.config.reading import Deferred
@@ -51,7 +51,7 @@ class JudgeListing(Recorded):
 
 
 def console_folder(project: Project) -> Path:
-    """Inside the results, which agents can neither read nor write."""
+    """The console's own folder. It lies in the results, which agents can neither read nor write."""
     return project.results_dir / ".console"
 
 
@@ -72,7 +72,7 @@ def load_console(root: Path) -> tuple[ServerFile, Project]:
 
 
 def with_console_judges(project: Project) -> Project:
-    """The pairing is checked again, since the config or the environment may have changed."""
+    """The project with the console's judges too, each checked again: the config may have changed."""
     added = {}
     for name, judge in _stored(project).items():
         try:
@@ -106,12 +106,21 @@ def _without_secrets(url: str, secrets: frozenset[str]) -> str:
     return Redactor(secrets).text(url).partition("?")[0]
 
 
-def save_judge(project: Project, name: str, judge: ConsoleJudge) -> None:
+def save_judge(project: Project, name: str, judge: ConsoleJudge, *, overwrite: bool) -> None:
+    try:
+        name = TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        raise Refused("A name has 1 to 100 bytes and no slash, and does not start with . or -.") from None
     if name in project.judges or name.lower() == "none":
         raise Refused("The name {name} is taken by the config. Choose another.", name=name)
     _check(project, judge)
     with _saving:
-        judges = _stored(project) | {name: judge}
+        judges = _stored(project)
+        if name in judges and not overwrite:
+            raise Refused(
+                "There is a judge named {name} already. Edit it, or choose another name.", name=name
+            )
+        judges[name] = judge
         if len(judges) > MAX_JUDGES:
             raise Refused("The console holds at most {most} judges.", most=MAX_JUDGES)
         _write(project, judges)
@@ -155,7 +164,7 @@ def _is_plain_address(url: str) -> bool:
 
 
 def _endpoint(url: str) -> str:
-    """The path counts too: one gateway may serve many accounts."""
+    """The address as it is compared. Its path counts too: one gateway may serve many accounts."""
     return url.strip().rstrip("/").removesuffix("/v1")
 
 
@@ -180,7 +189,7 @@ def _pairings(project: Project) -> Iterator[tuple[str, str]]:
 
 
 def usable_pairings(project: Project) -> dict[str, str]:
-    """Those whose key is set, as suggestions."""
+    """The variables that are set, with their addresses, for the form to suggest."""
     secrets = frozenset(secret for part in _endpoint_settings(project) for secret in part.secrets)
     return {
         variable: url

@@ -21,8 +21,18 @@ _slots = threading.BoundedSemaphore(MAX_LAUNCHES)
 _Word = Annotated[str, Field(max_length=5000)]
 
 
+class GateRequest(Written):
+    """Makes a run a gate."""
+
+    model_config = ConfigDict(defer_build=False)
+
+    baseline: _Word | None = None
+    """A run's id. By default the baseline is `results/AGENT`."""
+    quick: bool = False
+
+
 class RunRequest(Written):
-    """It only chooses among what the project defines: it can name no command, file or address."""
+    """What to run. It chooses among what the project defines, and can name no command, file or address."""
 
     model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
 
@@ -31,17 +41,22 @@ class RunRequest(Written):
     suite: _Word | None = None
     tasks: list[_Word] = Field(default=[], max_length=100_000)
     """Ids, globs, or list numbers such as `1,3-5`. Empty means all."""
+    model: str | None = Field(default=None, max_length=200, pattern=r"^\w[\w.:/@+=\[\]-]*$")
+    """In place of the agent's `model_id`. Only a name's characters pass, since a command may hold it."""
     judge: _Word | None = None
     """A judge's name, or `none`. By default the agent's, else the environment's."""
     repeat: Repeat = 1
     concurrency: Concurrency | None = None
     label: str | None = Field(default=None, max_length=200)
+    gate: GateRequest | None = None
 
 
 class LaunchOrder(Recorded):
     """What the worker reads on its standard input: a request, or the id of a run to resume."""
 
     wanted: RunRequest | str
+    check_only: bool = False
+    """Plan it, and start nothing."""
 
 
 class LaunchReply(Recorded):
@@ -49,8 +64,8 @@ class LaunchReply(Recorded):
     error: str | None = None
 
 
-def launch(project: Project, wanted: RunRequest | str) -> list[str]:
-    """Returns the ids once the first run has started, or raises what kept it from starting."""
+def launch(project: Project, order: LaunchOrder) -> list[str]:
+    """Start the runs. Returns their ids once the first has started, or raises what kept it from starting."""
     if not _slots.acquire(blocking=False):
         raise Refused("{most} runs are going already. Wait for one, or cancel it.", most=MAX_LAUNCHES)
     log_file = console_folder(project) / "runs.log"
@@ -71,7 +86,7 @@ def launch(project: Project, wanted: RunRequest | str) -> list[str]:
     threading.Thread(target=_reap, args=(worker,), daemon=True).start()
     assert worker.stdin and worker.stdout
     with worker.stdin:
-        worker.stdin.write(LaunchOrder(wanted=wanted).model_dump_json().encode())
+        worker.stdin.write(order.model_dump_json().encode())
     with worker.stdout:
         line = worker.stdout.readline()
     if not line:
@@ -88,6 +103,6 @@ def _reap(worker: "subprocess.Popen[bytes]") -> None:
 
 
 def cancel(results: Results, run_id: str) -> None:
-    """Whichever process writes the run. What has finished is kept."""
+    """Stop the run, whichever process writes it. What has finished is kept."""
     if not request_stop(results.path(run_id)):
         raise Refused("This run is not running.")

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import Manifest, RunListing, RunStatus
+from agentgauge.model.run import RunListing, TaskInfo
+from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.regression.compare import Comparison, compare_runs
 from agentgauge.reports.overview import Overview
@@ -18,13 +19,14 @@ from agentgauge.stats.intervals import Interval
 from agentgauge.stats.reliability import run_statistics
 from agentgauge.store.liveness import is_live
 from agentgauge.store.locate import all_runs, run_with_id
-from agentgauge.store.reader import RunFile, Standing, TrialQuery
+from agentgauge.store.reader import RunFile
 from agentgauge.web.services.errors import NotFound, Refused
 
 MAX_COMPARED = 8
 _REMEMBERED_RUNS = 20_000
-_BIG_RUN = 2000
-_STANDINGS: tuple[Standing, ...] = ("pass", "partial", "fail", "error")
+_REMEMBERED_OVERVIEWS = 16
+
+TaskDigests = Mapping[str, frozenset[str]]
 
 
 class RunList(Recorded):
@@ -34,22 +36,16 @@ class RunList(Recorded):
     """Why each of the other files in the folder could not be read."""
 
 
-class TrendPoint(RunListing):
-    interval: Interval | None
-    """95%, of the pass rate."""
-    like_latest: bool
-    """The run is whole, and had the very tasks of the latest one."""
+class TaskResult(RunListing):
+    """How one run did on one task."""
 
-
-class TaskResult(Recorded):
-    run: Manifest
-    counts: dict[Standing, int]
+    tally: TaskTally
     task_changed: bool
     """The task has been edited since."""
 
 
-class _Version(NamedTuple):
-    """A run file, and all that changes when its content does."""
+class _FileState(NamedTuple):
+    """A run file, and all that changes when its content does. It is the key of every cache here."""
 
     path: Path
     stamps: tuple[tuple[int, int] | None, ...]
@@ -64,56 +60,58 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
-def _version(path: Path) -> _Version:
+def _state(path: Path) -> _FileState:
     stamps = _stamp(str(path)), _stamp(f"{path}-wal")
-    return _Version(path, stamps, stamps[1] is not None and is_live(path))
+    return _FileState(path, stamps, stamps[1] is not None and is_live(path))
 
 
 @lru_cache(_REMEMBERED_RUNS)
-def _listing(version: _Version) -> RunListing:
-    with RunFile(version.path) as run:
+def _listing(state: _FileState) -> RunListing:
+    with RunFile(state.path) as run:
         # The file's name is what addresses find it by.
-        return RunListing(run=run.manifest.model_copy(update={"id": version.path.stem}), summary=run.summary)
+        return RunListing(run=run.manifest.model_copy(update={"id": state.path.stem}), summary=run.summary)
 
 
 @lru_cache(_REMEMBERED_RUNS)
-def _interval(version: _Version) -> Interval | None:
-    with RunFile(version.path) as run:
+def _interval(state: _FileState) -> Interval | None:
+    with RunFile(state.path) as run:
         return run_statistics(run.tallies()).pass_rate_interval
 
 
 @lru_cache(_REMEMBERED_RUNS)
-def _task_digests(path: Path) -> Mapping[str, str]:
+def _task_digests(path: Path) -> TaskDigests:
     with RunFile(path) as run:
-        return _shared(tuple((task.id, task.digest) for task in run.tasks.values()))
+        return _shared(tuple((task.id, frozenset(task.digests)) for task in run.tasks.values()))
 
 
 @lru_cache(256)
-def _shared(digests: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    """Runs of the same tasks share one mapping, so memory grows with suites and not with runs."""
+def _shared(digests: tuple[tuple[str, frozenset[str]], ...]) -> TaskDigests:
+    """One mapping for all runs of the same tasks, so that memory grows with suites and not with runs."""
     return dict(digests)
 
 
-@lru_cache(16)
-def _overview(version: _Version) -> Overview:
-    with RunFile(version.path) as run:
+@lru_cache(_REMEMBERED_OVERVIEWS)
+def _overview(state: _FileState) -> Overview:
+    with RunFile(state.path) as run:
         return Overview(run).read_whole()
 
 
 @lru_cache(8)
-def _comparison(versions: tuple[_Version, ...]) -> Comparison:
+def _comparison(states: tuple[_FileState, ...]) -> Comparison:
     with contextlib.ExitStack() as stack:
-        return compare_runs([stack.enter_context(RunFile(version.path)) for version in versions])
+        return compare_runs([stack.enter_context(RunFile(state.path)) for state in states])
 
 
 class Results:
-    """Runs are named by their id alone, so no caller can reach a file outside the folder."""
+    """The runs of one folder. They are named by id alone, so no caller can reach a file outside it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._paths: dict[str, Path] = {}  # as of the last listing of all runs
 
     def path(self, run_id: str) -> Path:
-        if (path := run_with_id(self.folder, run_id)) is None:
+        known = self._paths.get(run_id)
+        if (path := known if known and known.exists() else run_with_id(self.folder, run_id)) is None:
             raise NotFound("There is no run {run}.", run=run_id[:80])
         return path
 
@@ -121,90 +119,62 @@ class Results:
         return RunFile(self.path(run_id))
 
     def listing(self, run_id: str) -> RunListing:
-        return _listing(_version(self.path(run_id)))
+        return _listing(_state(self.path(run_id)))
 
     def overview(self, run_id: str) -> Overview:
-        return _overview(_version(self.path(run_id)))
+        return _overview(_state(self.path(run_id)))
 
-    def before(self, run_id: str) -> str | None:
-        """The id of the same agent's previous run."""
-        path = self.path(run_id)
-        return max((other.stem for other in path.parent.glob("*.db") if other.name < path.name), default=None)
+    def interval(self, run_id: str) -> Interval | None:
+        """The 95% interval of the run's pass rate."""
+        return _interval(_state(self.path(run_id)))
+
+    def task_digests(self, run_id: str) -> TaskDigests:
+        return _task_digests(self.path(run_id))
 
     def all(self) -> RunList:
-        found, unreadable = self._scan()
-        return RunList.model_construct(runs=[listing for _, listing in found], unreadable=unreadable)
-
-    def _scan(self) -> tuple[list[tuple[_Version, RunListing]], list[str]]:
-        found, unreadable = [], []
-        for version in map(_version, all_runs(self.folder)):
+        runs, unreadable, paths = [], [], all_runs(self.folder)
+        self._paths = {path.stem: path for path in paths}
+        for path in paths:
             try:
-                found.append((version, _listing(version)))
+                runs.append(_listing(_state(path)))
             except UsageError as error:
                 unreadable.append(str(error))
             except (sqlite3.Error, ValueError) as error:
-                unreadable.append(f"{version.path}: {error}")
-        return found, unreadable
+                unreadable.append(f"{path}: {error}")
+        return RunList.model_construct(runs=runs, unreadable=unreadable)
 
     def compare(self, run_ids: Sequence[str]) -> Comparison:
-        """Each later run against the first."""
+        """Compare each later run with the first."""
         if not 2 <= len(run_ids) <= MAX_COMPARED:
             raise Refused("Choose from 2 to {most} runs to compare.", most=MAX_COMPARED)
-        return _comparison(tuple(_version(self.path(run_id)) for run_id in run_ids))
+        return _comparison(tuple(_state(self.path(run_id)) for run_id in run_ids))
 
-    def trend(self, agent: str, suite: str, limit: int) -> list[TrendPoint]:
-        """The agent's last ended runs on the suite, oldest first."""
-        series = [
-            (version, listing)
-            for version, listing in self._scan()[0]
-            if (listing.run.agent, listing.run.suite) == (agent, suite) and is_measured(listing)
-        ][:limit]
-        return [
-            TrendPoint(
-                run=listing.run,
-                summary=listing.summary,
-                interval=_interval(version),
-                like_latest=listing.run.status is RunStatus.FINISHED
-                and _task_digests(version.path) == _task_digests(series[0][0].path),
-            )
-            for version, listing in reversed(series)
-        ]
-
-    def alike(self, listings: Sequence[RunListing]) -> bool:
-        """Whether their scores are of the same tasks and dimensions."""
-        tasks = [_task_digests(self.path(listing.run.id)) for listing in listings]
-        scored = {
-            tuple(mean.scored > 0 for mean in listing.summary.dimensions.values()) for listing in listings
-        }
-        whole = all(listing.run.status is RunStatus.FINISHED for listing in listings)
-        return whole and len(scored) <= 1 and all(each == tasks[0] for each in tasks)
-
-    def of_task(self, task: str, digest: str, limit: int) -> list[TaskResult]:
-        """How the last runs that held the task did on it, newest first."""
+    def of_task(self, suite: str, task: TaskInfo, limit: int) -> list[TaskResult]:
+        """How the last runs of the suite that tried the task did on it, newest first."""
         results: list[TaskResult] = []
-        for version, listing in self._scan()[0]:
-            if len(results) < limit and (then := _task_digests(version.path).get(task)) is not None:
-                with RunFile(version.path) as run:
-                    counts = {
-                        standing: run.count(TrialQuery(task=task, standing=standing, with_extra=False))
-                        for standing in _STANDINGS
-                    }
-                results.append(TaskResult(run=listing.run, counts=counts, task_changed=then != digest))
+        for listing in self.all().runs:
+            if len(results) == limit:
+                break
+            if listing.run.suite != suite or (then := self.task_digests(listing.run.id).get(task.id)) is None:
+                continue
+            with self.open(listing.run.id) as run:
+                changed = bool(then and task.digests) and then.isdisjoint(task.digests)
+                results += [
+                    TaskResult(**vars(listing), tally=tally, task_changed=changed)
+                    for tally in run.tallies(task=task.id)
+                ]
         return results
 
     def read_ahead(self) -> None:
         """Do now what would make a first page slow."""
-        found = self._scan()[0]
+        runs = self.all().runs
+        largest = sorted(runs, key=lambda listing: listing.summary.total)[-_REMEMBERED_OVERVIEWS:]
         with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
-            for version in [version for version, listing in found if listing.summary.total > _BIG_RUN][:4]:
-                _overview(version)
-            for version, _ in found:
-                _task_digests(version.path)
-                _interval(version)
-
-
-def is_measured(listing: RunListing) -> bool:
-    return listing.run.status is not RunStatus.RUNNING and listing.summary.pass_rate is not None
+            for listing in largest:
+                self.overview(listing.run.id)
+            for listing in runs:
+                self.task_digests(listing.run.id)
+                self.interval(listing.run.id)
 
 
 def find_trial(run: RunFile, task: str, repeat: int, attempt: int | None = None) -> Trial:

@@ -1,78 +1,94 @@
 """The suites of a project, for a long-lived caller that must not reach any other file."""
 
+import codecs
+import contextlib
 import itertools
 import os
-import threading
-import time
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
-from agentgauge.model.errors import UsageError
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.runner.planning import open_suite
+from agentgauge.reports.diff import is_utf8
+from agentgauge.runner.data_suites import data_suites
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import open_inside
-from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, suite_name
+from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, load_suite, suite_name
 from agentgauge.web.services.errors import NotFound, Refused
 
-MAX_LISTED_FIXTURES = 500
-MAX_FIXTURE_BYTES = 200_000
-_QUICK_LOAD_SEC = 0.05
+MAX_LISTED_FILES = 500
+MAX_SHOWN_BYTES = 200_000
 
 
-class FixtureFile(Recorded):
+class ShownFile(Recorded):
     path: str
     size: int
     text: str | None
     """Its first 200 kB; None for a binary file."""
+    utf8: bool
+    """False where `text` spells out bytes that are not valid UTF-8."""
 
 
-def suite_names(project: Project) -> list[str]:
-    """The default comes first. A project's own suite has the name that its runs record."""
+def _folder_suites(project: Project) -> list[str]:
     own = [suite_name(project.tasks_dir, project.root)] if project.has_own_tasks else []
     return [*own, *BUNDLED_SUITES]
 
 
+def suite_names(project: Project) -> list[str]:
+    """The suites' names as runs record them, the default first."""
+    return list(dict.fromkeys([*_folder_suites(project), *data_suites(project)]))
+
+
+def is_known_suite(project: Project, name: str) -> bool:
+    return name in _folder_suites(project) or name in data_suites(project)
+
+
 def known_suite(project: Project, name: str | None) -> str:
-    names = suite_names(project)
-    if name is not None and name not in names:
+    if name is not None and not is_known_suite(project, name):
         raise NotFound("There is no suite {suite}.", suite=name[:200])
-    return name or names[0]
+    return name or _folder_suites(project)[0]
 
 
-class TaskBank:
-    """A small suite is read for each request. A big one is answered from memory, and read again behind."""
+def current_suite(project: Project, name: str | None = None) -> Suite:
+    """The suite as it is now. It is loaded again only after a file has changed: loading is far slower."""
+    name = known_suite(project, name)
+    place = BUNDLED_SUITES.get(name) or project.path(name)
+    if place.is_dir():
+        stamps = tuple(_stamps(place))
+    else:
+        stamps = tuple(_stamp(file) for file in data_suites(project).get(name, []))
+    return _loaded(name, project.root, hash(stamps))
 
-    def __init__(self) -> None:
-        self._slow: dict[tuple[Path, str], tuple[Suite, float]] = {}  # with when it is next worth reading
 
-    def suite(self, project: Project, name: str | None = None) -> Suite:
-        name = known_suite(project, name)
-        key = (project.root, name)
-        if (kept := self._slow.get(key)) is None:
-            return self._read(project, name)
-        suite, due = kept
-        if time.monotonic() > due:
-            self._slow[key] = (suite, float("inf"))
-            threading.Thread(target=self.read_ahead, args=(project, name), daemon=True).start()
-        return suite
+@lru_cache(len(BUNDLED_SUITES) + 1)
+def _loaded(name: str, root: Path, _state: int) -> Suite:
+    return load_suite(name, root)
 
-    def read_ahead(self, project: Project, name: str) -> None:
-        try:
-            self._read(project, name)
-        except UsageError:  # the next request meets it too, and reports it
-            self._slow.pop((project.root, name), None)
 
-    def _read(self, project: Project, name: str) -> Suite:
-        started = time.thread_time()
-        suite = open_suite(project, name)
-        took = time.thread_time() - started
-        if took > _QUICK_LOAD_SEC and len(suite.tasks) > 50:
-            self._slow[project.root, name] = (suite, time.monotonic() + 5 * took)
-        else:
-            self._slow.pop((project.root, name), None)
-        return suite
+def _stamp(file: Path | os.DirEntry[str]) -> tuple[str, int, int]:
+    """The file's path, change time and size."""
+    try:
+        status = file.stat()
+    except OSError:  # such as a link that leads nowhere
+        return os.fspath(file), 0, 0
+    return os.fspath(file), status.st_ctime_ns, status.st_size
+
+
+def _stamps(root: Path) -> Iterator[tuple[str, int, int]]:
+    """A stamp for every file under the folder. Links are followed, as the loader follows them."""
+    folders, followed = [str(root)], set()
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if not entry.is_dir():
+                    yield _stamp(entry)
+                elif not entry.is_symlink():
+                    folders.append(entry.path)
+                elif (target := os.path.realpath(entry)) not in followed:
+                    followed.add(target)
+                    folders.append(entry.path)
 
 
 def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:
@@ -82,23 +98,59 @@ def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:
     raise NotFound("The suite {suite} has no task {task}.", suite=suite.name, task=task_id[:200])
 
 
+def search_tasks(suite: Suite, words: str) -> list[tuple[int, Task | BrokenTask]]:
+    """The tasks, with their numbers, whose number, id, title, description, tags or prompts hold the words."""
+    wanted = words.strip().lower()
+
+    def matches(number: int, task: Task | BrokenTask) -> bool:
+        texts = [task.id]
+        if isinstance(task, Task):
+            texts += [task.title, task.description, *task.tags, *(prompt.text for prompt in task.prompts)]
+        return wanted == str(number) or wanted in " ".join(texts).lower()
+
+    return [
+        (number, task) for number, task in enumerate(suite.tasks, 1) if not wanted or matches(number, task)
+    ]
+
+
 def fixture_paths(task: Task | BrokenTask) -> list[str]:
-    """One more than the limit means that there are more."""
-    if isinstance(task, BrokenTask) or task.fixtures is None:
+    """The files that an agent is given."""
+    return _listed(task.fixtures) if isinstance(task, Task) and task.fixtures else []
+
+
+def own_paths(task: Task | BrokenTask) -> list[str]:
+    """The task's other files, such as hidden tests, check scripts and solutions."""
+    if not task.folder.is_dir():  # a row of a data file
         return []
-    files = (path for path, entry in walk(task.fixtures) if not entry.is_dir())
+    fixtures = task.fixtures if isinstance(task, Task) else None
+    inside = fixtures and fixtures.is_relative_to(task.folder)
+    return _listed(
+        task.folder, *([str(fixtures.relative_to(task.folder)).lower()] if fixtures and inside else [])
+    )
+
+
+def _listed(folder: Path, *leave_out: str) -> list[str]:
+    """The folder's files. One more than the limit means that there are more."""
+    files = (path for path, entry in walk(folder, leave_out) if not entry.is_dir())
     shown = (os.fsencode(path).decode(errors="replace") for path in files)
-    return sorted(itertools.islice(shown, MAX_LISTED_FIXTURES + 1))
+    return sorted(itertools.islice(shown, MAX_LISTED_FILES + 1))
 
 
-def read_fixture(task: Task | BrokenTask, path: str) -> FixtureFile:
-    """Links are not followed."""
+def read_fixture(task: Task | BrokenTask, path: str) -> ShownFile:
     if isinstance(task, BrokenTask) or task.fixtures is None:
         raise NotFound("This task has no fixtures.")
+    return read_file(task.fixtures, path)
+
+
+def read_file(folder: Path, path: str) -> ShownFile:
+    """The start of a file inside the folder. Links are not followed."""
     try:
-        with open_inside(task.fixtures, path) as file:
-            size, content = os.fstat(file.fileno()).st_size, file.read(MAX_FIXTURE_BYTES)
+        with open_inside(folder, path) as file:
+            size, content = os.fstat(file.fileno()).st_size, file.read(MAX_SHOWN_BYTES)
     except OSError as error:
         raise Refused("{path} cannot be shown: {cause}", path=path[:200], cause=error.strerror) from None
-    text = None if b"\0" in content else content.decode("utf-8-sig", errors="replace")
-    return FixtureFile(path=path, size=size, text=text)
+    # Unless it is final, the decoder holds back a character that the limit cut in two.
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("backslashreplace")
+    text = decoder.decode(content, final=len(content) == size)
+    whole = content[: len(content) - len(decoder.getstate()[0])]
+    return ShownFile(path=path, size=size, text=None if b"\0" in content else text, utf8=is_utf8(whole))

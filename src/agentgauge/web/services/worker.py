@@ -11,9 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.errors import AgentgaugeError
-from agentgauge.model.options import RunOptions
+from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
-from agentgauge.reports.publishing import publish, run_and_publish
+from agentgauge.regression.gate.run import GatePlan, plan_gate
+from agentgauge.reports.gate_words import sentences
+from agentgauge.reports.publishing import gate_and_publish, publish, run_and_publish
 from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.runner.planning import RunPlan, plan_runs
 from agentgauge.runner.resuming import plan_resume
@@ -26,22 +28,54 @@ from agentgauge.web.services.tasks import known_suite
 _POLL_SEC = 0.25
 
 
-def _plans(wanted: RunRequest | str) -> list[RunPlan]:
+Answer = Callable[[LaunchReply], None]
+
+
+def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
     server, project = load_console(Path.cwd())
-    project = with_console_judges(project)
+    project, results = with_console_judges(project), Results(project.results_dir)
     if isinstance(wanted, str):
-        return [plan_resume(project, Results(project.results_dir).path(wanted))]
-    choices = wanted.model_dump(exclude={"agents"}) | {
+        return [plan_resume(project, results.path(wanted))]
+    choices = wanted.model_dump(exclude={"agents", "gate"}) | {
         "suite": known_suite(project, wanted.suite),
         "concurrency": wanted.concurrency or server.concurrency,
     }
-    return plan_runs(project, wanted.agents, RunOptions.of(**choices))
+    options = RunOptions.of(**choices)
+    if wanted.gate is None:
+        return plan_runs(project, wanted.agents, options)
+    (agent,) = wanted.agents
+    baseline = results.path(wanted.gate.baseline) if wanted.gate.baseline else project.results_dir / agent
+    return plan_gate(project, agent, options, GateOptions.of(baseline=baseline, quick=wanted.gate.quick))
 
 
-class _Queue(Watcher):
-    """A run that waits has its file already, so it can be seen, cancelled, and resumed after a kill."""
+class _LoggingWatcher(Watcher):
+    def warn(self, message: str) -> None:
+        print(message, file=sys.stderr)
 
-    def __init__(self, plans: list[RunPlan], answer: Callable[[LaunchReply], None]) -> None:
+
+class _Gate(_LoggingWatcher):
+    """Runs a gate, and answers once its run has started."""
+
+    def __init__(self, plan: GatePlan, answer: Answer) -> None:
+        super().__init__()
+        self._plan = plan
+        self._answer = answer
+
+    def started(self, plan: RunPlan, done: int) -> None:
+        self._answer(LaunchReply(runs=[plan.manifest.id]))
+
+    async def run(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self.interrupt.set)
+        result = await gate_and_publish(self._plan, self)
+        if result.run is None:  # no trial could have led to a pass
+            self._answer(LaunchReply(error="\n".join([*sentences(result), *result.next_commands])))
+
+
+class _Queue(_LoggingWatcher):
+    """Runs plans in turn. One that waits has its file already, so it can be seen, cancelled and resumed."""
+
+    def __init__(self, plans: list[RunPlan], answer: Answer) -> None:
         super().__init__()
         self._plans = plans
         self._answer = answer
@@ -55,9 +89,6 @@ class _Queue(Watcher):
             writer = RunWriter.create(later.path, queued, (task.info for task in later.tasks))
             self._waiting.append((later, writer))
         self._answer(LaunchReply(runs=[each.manifest.id for each in self._plans]))
-
-    def warn(self, message: str) -> None:
-        print(message, file=sys.stderr)
 
     def _drop(self, plan: RunPlan, writer: RunWriter, reason: str | None = None) -> None:
         status = RunStatus.STOPPED if reason else RunStatus.INTERRUPTED
@@ -114,9 +145,14 @@ def main() -> None:
                 caller.write(reply.model_dump_json() + "\n")
 
         try:
-            asyncio.run(
-                _Queue(_plans(LaunchOrder.model_validate_json(sys.stdin.buffer.read()).wanted), answer).run()
-            )
+            order = LaunchOrder.model_validate_json(sys.stdin.buffer.read())
+            plan = _plan(order.wanted)
+            if order.check_only:
+                answer(LaunchReply())
+            else:
+                asyncio.run(
+                    (_Gate(plan, answer) if isinstance(plan, GatePlan) else _Queue(plan, answer)).run()
+                )
         except AgentgaugeError as error:
             if caller.closed:
                 sys.exit(f"error: {error}")

@@ -67,9 +67,9 @@ function replaceRegion(region, fresh) {
   served.set(region.id, html);
   const focused = region.contains(document.activeElement) && document.activeElement;
   const same = (old) => (old.id ? document.getElementById(old.id) : all("a", fresh).find((a) => a.href === old.href));
-  const kept = all("input[id]:checked, details[id][open]", region);
+  const kept = all("details[id][open]", region);
   region.replaceWith(fresh);
-  for (const old of kept) same(old)?.toggleAttribute(old.open ? "open" : "checked", true);
+  for (const old of kept) same(old)?.toggleAttribute("open", true);
   if (focused) same(focused)?.focus({ preventScroll: true });
 }
 
@@ -86,7 +86,8 @@ async function refresh({ asked = true } = {}) {
         const fresh = page.getElementById(region.id);
         if (fresh && region.isConnected) replaceRegion(region, fresh);
       }
-      countPicked();
+      showPicked();
+      offerResume();
     }
     if (toast().firstElementChild.textContent === toast().dataset.offline) complain("");
   } catch (error) {
@@ -105,7 +106,7 @@ function planRefresh(lastTook = 0) {
 let typing;
 function filter(form) {
   const address = new URL(location);
-  address.searchParams.delete("page");
+  for (const name of ["page", "like"]) address.searchParams.delete(name);
   for (const [name, value] of new FormData(form)) {
     if (value) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
@@ -115,8 +116,34 @@ function filter(form) {
   typing = setTimeout(refresh, 120);
 }
 
-function countPicked() {
-  for (const button of all("[data-needs-two]")) button.disabled = all("#picked :checked").length < 2;
+// The runs ticked on Runs last as long as the tab, whatever is searched, paged or opened meanwhile.
+const keptTicks = () => JSON.parse(sessionStorage.getItem("ticked") ?? "[]");
+
+function keepTicks(ids) {
+  sessionStorage.setItem("ticked", JSON.stringify(ids));
+  showPicked();
+}
+
+function showPicked() {
+  const keeping = document.querySelector("[data-keeps-ticks]");
+  const ids = keeping ? keptTicks() : all("#picked :checked");
+  if (keeping) for (const box of all("[name=run]", keeping)) box.checked = ids.includes(box.value);
+  for (const button of all("[data-needs-two]")) button.disabled = ids.length < 2;
+  for (const button of all("#untick")) [button.hidden, button.lastElementChild.value] = [!ids.length, ids.length];
+}
+
+// Resume shows once the server has planned it, by the command line's own rules. Else the reason shows.
+async function offerResume() {
+  const button = document.querySelector("#resume:not([data-checked])");
+  if (!button) return;
+  const refusal = document.getElementById("not-resumable");
+  button.dataset.checked = "";
+  try {
+    await api("POST", `${button.dataset.post}?check_only=true`);
+    button.hidden = false;
+  } catch (error) {
+    [refusal.textContent, refusal.hidden] = [`${refusal.dataset.lead} ${error.message}`, false];
+  }
 }
 
 async function loadRest(placeholder) {
@@ -144,6 +171,7 @@ addEventListener("click", async (event) => {
   const on = (selector) => event.target.closest(selector);
   for (const menu of all(".menu[open]")) if (!menu.firstElementChild.contains(event.target)) menu.open = false;
   if (on("[data-dismiss]")) complain("");
+  if (on("#untick")) keepTicks([]);
   if (on("[data-post], [data-delete]")) await act(on("button"));
   if (on("[data-language]")) {
     const address = new URL(location);
@@ -162,16 +190,23 @@ addEventListener("click", async (event) => {
 addEventListener("input", ({ target }) => {
   if (target.form?.matches("[data-filter]")) filter(target.form);
   if (target.dataset.kind) document.querySelector(".trace").classList.toggle(`no-${target.dataset.kind}`, !target.checked);
-  countPicked();
+  if (target.form?.matches("[data-keeps-ticks]")) {
+    const others = keptTicks().filter((id) => id !== target.value);
+    keepTicks(target.checked ? [...others, target.value] : others);
+  }
+  showPicked();
 });
 
 addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.matches("[data-filter], #judge")) event.preventDefault();
+  if (form.matches("[data-filter], [data-keeps-ticks], #judge")) event.preventDefault();
+  if (form.matches("[data-keeps-ticks]")) location.assign(`/compare?${new URLSearchParams(keptTicks().map((id) => ["run", id]))}`);
+  // People paste the whole link as often as the key.
+  if (form.matches("#unlock")) form.token.value = form.token.value.match(/token=([\w-]+)/)?.[1] ?? form.token.value.trim();
   if (!form.matches("#judge")) return;
   const { name, ...judge } = Object.fromEntries([...new FormData(form)].map(([key, text]) => [key, text.trim() || null]));
   await whileBusy(form.querySelector("button"), async () => {
-    await api("PUT", `/api/judges/${encodeURIComponent(name ?? "")}`, judge);
+    await api("PUT", `/api/judges/${encodeURIComponent(name ?? "")}?overwrite=${form.dataset.overwrite}`, judge);
     location.assign("/judges");
   });
 });
@@ -187,10 +222,11 @@ addEventListener("keydown", (event) => {
 
 addEventListener("pointerdown", (event) => (pointerIsDown = event.button === 0 && !event.target.closest("select")));
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pointerIsDown = false));
-addEventListener("pageshow", countPicked);
+addEventListener("pageshow", showPicked);
 
 addEventListener("DOMContentLoaded", () => {
   for (const region of all("[data-region]")) served.set(region.id, region.outerHTML);
   for (const placeholder of all("[data-rest]")) loadRest(placeholder).catch((error) => complain(error.message));
+  offerResume();
   planRefresh();
 });

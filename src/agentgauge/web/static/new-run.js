@@ -1,61 +1,104 @@
-// The form that starts a run. The ticked boxes alone decide which tasks run; numbers and search set them.
+// The form that starts a run or a gate. The ticked boxes alone decide which tasks run; numbers and search set them.
 "use strict";
 
-const form = document.getElementById("new-run");
-const [numbers, problem, search, everyShown, total, start] = ["numbers", "numbers-problem", "find", "all", "total", "start"].map(
-  (id) => document.getElementById(id),
-);
-const boxes = all("[name=tasks]", form);
+const byId = (id) => document.getElementById(id);
+const form = byId("new-run");
+const [numbers, problem, search, everyShown, total, start] = ["numbers", "numbers-problem", "find", "all", "total", "start"].map(byId);
+const boxes = () => all("[name=tasks]", form);
 const ticked = (name) => all(`[name=${name}]:checked`, form).map((box) => box.value);
-const shown = () => boxes.filter((box) => !box.parentElement.hidden);
-let numbersPending = false;
-let tickedByHand = boxes.some((box) => !box.checked);
+const shown = () => boxes().filter((box) => !box.parentElement.hidden);
+// The suite is read from the list on show, so that no other suite can start.
+const listedSuite = () => byId("picks").dataset.suite;
+// A suite too large for boxes has only a count of the tasks that the numbers choose.
+const unlisted = () => byId("picks").dataset.unlisted;
+// For each field that the server has yet to answer, the latest question. Nothing starts meanwhile.
+const pending = new Map();
+let starting = false;
+let tickedByHand = boxes().some((box) => !box.checked);
 
 function recount() {
-  const trials = ticked("agents").length * ticked("tasks").length * form.repeat.value;
-  total.value = trials.toLocaleString();
-  start.disabled = !trials || numbersPending || !problem.hidden;
-  const some = shown().some((box) => box.checked);
-  everyShown.checked = some && shown().every((box) => box.checked);
+  const gating = Boolean(form.baseline.value);
+  const agents = ticked("agents").length;
+  const trials = agents * (unlisted() ?? ticked("tasks").length) * form.repeat.value;
+  total.value = (gating ? "≈ " : "") + trials.toLocaleString();
+  search.hidden = everyShown.parentElement.hidden = Boolean(unlisted());
+  byId("gate-options").hidden = !gating;
+  start.textContent = gating ? start.dataset.gate : start.dataset.run;
+  start.disabled = starting || !trials || pending.size > 0 || !problem.hidden || (gating && agents > 1);
+  const visible = shown();
+  const some = visible.some((box) => box.checked);
+  everyShown.checked = some && visible.every((box) => box.checked);
   everyShown.indeterminate = some && !everyShown.checked;
 }
 
+// Asks once typing pauses, and applies the answer unless the field has changed since.
+function askServer(field, ask, apply) {
+  const question = Symbol();
+  const current = () => pending.get(field) === question;
+  pending.set(field, question);
+  setTimeout(async () => {
+    if (!current()) return;
+    const answer = await ask().catch((error) => complain(error.message));
+    if (!current()) return;
+    pending.delete(field);
+    apply(answer);
+    recount();
+  }, 200);
+}
+
+const query = (values) => new URLSearchParams({ suite: listedSuite(), ...values });
+
 // The server reads the numbers, so that they mean what they mean on the command line.
-async function tickByNumber() {
-  const asked = numbers.value;
-  const query = new URLSearchParams({ suite: form.suite.value, select: asked.trim() });
-  const reply = await api("GET", `/api/selection?${query}`).catch((error) => ({ problem: error.message }));
-  if (asked !== numbers.value) return;
-  const chosen = new Set(reply.tasks);
-  if (!reply.problem) for (const box of boxes) box.checked = chosen.has(box.value);
-  problem.hidden = !reply.problem;
-  problem.textContent = reply.problem ?? "";
-  numbersPending = false;
-  recount();
+function tickByNumber() {
+  const ask = () => api("GET", `/api/selection?${query({ select: numbers.value.trim() })}`).catch((error) => ({ problem: error.message }));
+  askServer(numbers, ask, (reply) => {
+    const chosen = new Set(reply.tasks);
+    if (!reply.problem) for (const box of boxes()) box.checked = chosen.has(box.value);
+    if (!reply.problem && unlisted()) byId("picks").dataset.unlisted = chosen.size;
+    problem.hidden = !reply.problem;
+    problem.textContent = reply.problem ?? "";
+  });
 }
 
 function find() {
-  const words = search.value.trim().toLowerCase();
-  for (const box of boxes) {
-    box.parentElement.hidden = !box.parentElement.textContent.toLowerCase().includes(words);
-    // Until a choice is made, what is found is what runs. After that, a search only helps to find boxes.
-    if (!tickedByHand) box.checked = !box.parentElement.hidden;
-  }
+  askServer(search, () => api("GET", `/api/tasks?${query({ search: search.value })}`), (tasks = []) => {
+    const found = new Set(tasks.map((task) => task.id));
+    for (const box of boxes()) {
+      box.parentElement.hidden = !found.has(box.value);
+      // Until a choice is made, what is found is what runs. After that, a search only helps to find boxes.
+      if (!tickedByHand) box.checked = found.has(box.value);
+    }
+  });
+}
+
+// Only what belongs to the suite is replaced, so the other fields keep their values.
+function changeSuite() {
+  const address = `/new?${new URLSearchParams({ suite: form.suite.value })}`;
+  askServer(form.suite, () => fetchPage(address), (page) => {
+    if (page) {
+      const baseline = form.baseline.value;
+      for (const id of ["picks", "baseline"]) byId(id).replaceWith(page.getElementById(id));
+      if (all("option", form.baseline).some((option) => option.value === baseline)) form.baseline.value = baseline;
+      pending.clear();
+      [tickedByHand, numbers.value, search.value, problem.hidden] = [false, "", "", true];
+      history.replaceState(null, "", address);
+    }
+    form.suite.value = listedSuite();
+  });
 }
 
 form.addEventListener("input", ({ target }) => {
   if (target === form.suite) {
-    const query = new URLSearchParams([["suite", target.value], ...ticked("agents").map((name) => ["agent", name])]);
-    location.assign(`/new?${query}`);
+    changeSuite();
   } else if (target === search) {
     find();
   } else if (target === numbers) {
-    tickedByHand = numbersPending = true;
-    clearTimeout(typing);
-    typing = setTimeout(tickByNumber, 200);
+    tickedByHand = true;
+    tickByNumber();
   } else if (target === everyShown || target.name === "tasks") {
     if (target === everyShown) for (const box of shown()) box.checked = target.checked;
-    [tickedByHand, numbersPending, numbers.value, problem.hidden] = [true, false, "", true];
+    pending.delete(numbers);
+    [tickedByHand, numbers.value, problem.hidden] = [true, "", true];
   }
   recount();
 });
@@ -65,21 +108,42 @@ for (const input of [numbers, search]) {
   input.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
+function request() {
   const text = (name) => form.elements[name].value.trim() || null;
-  whileBusy(start, async () => {
-    const { runs } = await api("POST", "/api/runs", {
-      agents: ticked("agents"),
-      suite: form.suite.value,
-      tasks: boxes.every((box) => box.checked) ? [] : ticked("tasks"),
-      judge: text("judge"),
-      label: text("label"),
-      repeat: +form.repeat.value,
-      concurrency: +form.concurrency.value,
-    });
+  const baseline = text("baseline");
+  const chosen = boxes().every((box) => box.checked) ? [] : ticked("tasks");
+  return {
+    agents: ticked("agents"),
+    suite: listedSuite(),
+    tasks: unlisted() ? [numbers.value.trim()].filter(Boolean) : chosen,
+    model: text("model"),
+    judge: text("judge"),
+    label: text("label"),
+    repeat: +form.repeat.value,
+    concurrency: +form.concurrency.value,
+    gate: baseline && { baseline: baseline === "latest" ? null : baseline, quick: form.quick.checked },
+  };
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (start.disabled) return;
+  // It stays set until the page has gone, or a second click would pay for a second run.
+  starting = true;
+  complain("");
+  recount();
+  try {
+    const { runs } = await api("POST", "/api/runs", request());
     location.assign(runs.length === 1 ? `/runs/${runs[0]}` : "/");
-  });
+  } catch (error) {
+    starting = false;
+    complain(error.message);
+    recount();
+  }
 });
 
-addEventListener("pageshow", recount);
+addEventListener("pageshow", () => {
+  starting = false;
+  form.suite.value = listedSuite();
+  recount();
+});

@@ -1,0 +1,161 @@
+"""Which runs may stand beside each other: on a trend's line, in a chart, or as a run's predecessor."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from agentgauge.model.run import Manifest, RunListing, RunStatus
+from agentgauge.stats.intervals import Interval
+from agentgauge.web.services.results import Results
+
+Flaw = Literal["unfinished", "has_errors", "quick", "never_started"]
+Unlikeness = Literal["other_model", "other_tasks", "other_scoring", "scored_again"]
+
+
+class TrendPoint(RunListing):
+    interval: Interval | None
+    """95%, of the pass rate."""
+    ran_at: float
+    """When its trials ran, which for a rescored run is when the original started."""
+    off_line: list[Flaw | Unlikeness]
+    """Why its pass rate is not to be read beside the others'."""
+    like_latest: bool
+    """It is on the line: `off_line` is empty."""
+
+
+def is_measured(listing: RunListing) -> bool:
+    return listing.run.status is not RunStatus.RUNNING and listing.summary.pass_rate is not None
+
+
+def flaws(listing: RunListing) -> list[Flaw]:
+    """Why the run's pass rate is not that of all its tasks."""
+    run, summary = listing.run, listing.summary
+    found: dict[Flaw, object] = {
+        "unfinished": run.status is not RunStatus.FINISHED,
+        "has_errors": summary.errors,
+        "quick": run.gate and run.gate.skipped,
+        "never_started": summary.never_started,
+    }
+    return [flaw for flaw, present in found.items() if present]
+
+
+def _is_selection(run: Manifest) -> bool:
+    return bool(run.options.tasks or run.options.tags)
+
+
+class Series:
+    """The measured runs of a results folder, newest first. A rescored run stands where its original does."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self.listings = results.all().runs
+        self._by_id = {listing.run.id: listing for listing in self.listings}
+        self.measured = sorted(
+            filter(is_measured, self.listings), key=lambda listing: self.origin(listing.run.id), reverse=True
+        )
+
+    def origin(self, run_id: str) -> str:
+        """The id of the run that played the trials. Ids sort by time."""
+        origin = run_id
+        # A run file may come from anywhere, so only an older run is followed.
+        while (known := self._by_id.get(origin)) and "" < (known.run.rescored_from or "") < origin:
+            origin = str(known.run.rescored_from)
+        return origin
+
+    def of(self, agent: str, suite: str) -> list[RunListing]:
+        return [each for each in self.measured if (each.run.agent, each.run.suite) == (agent, suite)]
+
+    def representative(self, listings: Sequence[RunListing]) -> RunListing:
+        """The one that speaks for the agent: its latest whole run of the whole suite, else of most tasks."""
+        whole = [listing for listing in listings if not flaws(listing)] or listings
+        return next((listing for listing in whole if not _is_selection(listing.run)), None) or max(
+            whole, key=lambda listing: listing.run.planned // listing.run.repeat
+        )
+
+    def representatives(self, suite: str) -> list[RunListing]:
+        """One run of the suite for each agent and model, newest first."""
+        groups: dict[tuple[str, str | None], list[RunListing]] = {}
+        for listing in self.measured:
+            if listing.run.suite == suite:
+                groups.setdefault((listing.run.agent, listing.run.model), []).append(listing)
+        found = list(map(self.representative, groups.values()))
+        # Beside real agents, a bundled script is only noise.
+        return [listing for listing in found if not listing.run.scripted] or found
+
+    def _same_tasks(self, one: Manifest, other: Manifest) -> bool:
+        these, those = self._results.task_digests(one.id), self._results.task_digests(other.id)
+        return these is those or (
+            these.keys() == those.keys()
+            and all(digests == those[task] or digests & those[task] for task, digests in these.items())
+        )
+
+    def _unlikeness(self, run: Manifest, reference: Manifest) -> list[Unlikeness]:
+        found: dict[Unlikeness, object] = {
+            "other_model": run.model != reference.model,
+            "other_tasks": not self._same_tasks(run, reference),
+            "other_scoring": run.scoring.changes_since(reference.scoring),
+        }
+        return [reason for reason, present in found.items() if present]
+
+    def comparable(self, listings: Sequence[RunListing]) -> bool:
+        """Whether the runs' scores are all of the same tasks, judge and dimensions."""
+        scored = {tuple(mean.scored > 0 for mean in each.summary.dimensions.values()) for each in listings}
+        return len(scored) <= 1 and not any(
+            flaws(each) or set(self._unlikeness(each.run, listings[0].run)) - {"other_model"}
+            for each in listings
+        )
+
+    def trend(self, listings: Sequence[RunListing], limit: int, like: str | None = None) -> list[TrendPoint]:
+        """The last runs, oldest first. The line joins those like the run `like`, else the representative."""
+        if not listings:
+            return []
+        reference = next((each for each in listings if each.run.id == like), None)
+        reference = reference or self.representative(listings)
+        points, drawn = [], set()
+        for listing in listings[:limit]:
+            origin = self.origin(listing.run.id)
+            reasons = [*flaws(listing), *self._unlikeness(listing.run, reference.run)]
+            if not reasons and origin in drawn:
+                reasons.append("scored_again")
+            if not reasons:
+                drawn.add(origin)
+            points.append(
+                TrendPoint(
+                    **vars(listing),
+                    interval=self._results.interval(listing.run.id),
+                    ran_at=self._by_id.get(origin, listing).run.started_at,
+                    off_line=reasons,
+                    like_latest=not reasons,
+                )
+            )
+        return points[::-1]
+
+    def baseline(self, run: Manifest) -> str | None:
+        """The id of the run that a gate was held against, or the latest of them, if it is still stored."""
+        if not (gate := run.gate):
+            return None
+        pinned = [Path(gate.baseline.path).stem] if gate.baseline and gate.baseline.last_line is None else []
+        return self._latest_stored(gate.result.baseline.runs if gate.result else pinned)
+
+    def _latest_stored(self, run_ids: Iterable[str]) -> str | None:
+        return max((run_id for run_id in run_ids if run_id in self._by_id), default=None)
+
+    def previous(self, run: Manifest) -> str | None:
+        """The id of the run to compare this one with: its original, its baseline, or the last one like it."""
+        if run.rescored_from in self._by_id:
+            return run.rescored_from
+        if run.gate:
+            return self.baseline(run)
+        earlier = [each for each in self.of(run.agent, run.suite) if self.origin(each.run.id) < run.id]
+        same_model = [each for each in earlier if each.run.model == run.model] or earlier
+        tasks = self._results.task_digests(run.id).keys()
+        sharing = (
+            each for each in same_model if not tasks.isdisjoint(self._results.task_digests(each.run.id))
+        )
+        covering = (
+            each
+            for each in same_model
+            if not flaws(each) and tasks <= self._results.task_digests(each.run.id).keys()
+        )
+        found = next(covering, None) or next(sharing, None)
+        return found.run.id if found else None
