@@ -4,13 +4,12 @@ import os
 import re
 import signal
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pydantic import Field
 
 from agentgauge.model.base import Text, TextList, Written
-from agentgauge.model.connector import Connector, Pause, Recorder, Session, Turn
+from agentgauge.model.connector import Connector, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
@@ -122,7 +121,7 @@ def _located(command: str, project_root: Path, cwd: Path) -> str:
 
 
 class ProgramConnector(Connector):
-    """For a connector whose `Params` are a `Program`."""
+    """The base of a connector whose `Params` are a `Program`."""
 
     def access(self) -> Access:
         program: Program = self.agent.params
@@ -131,10 +130,6 @@ class ProgramConnector(Connector):
     def secrets(self) -> Iterable[str]:
         program: Program = self.agent.params
         return program.secrets()
-
-
-def off_the_clock(recorder: Recorder, at_most: float) -> AbstractContextManager[Pause]:
-    return recorder.paused()
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:

@@ -36,6 +36,8 @@ def _check_python(settings: SandboxSettings) -> str:
 
 
 class LocalSandbox(Sandbox):
+    """Holds the grants, environment and launchers that the trials of a run share."""
+
     def __init__(self, settings: SandboxSettings, kernel: KernelSupport) -> None:
         confined, confinement = kernel.landlock_abi > 0, settings.confinement
         self.confined = confined
@@ -121,7 +123,8 @@ class LocalSandbox(Sandbox):
     async def open(self, root: Path, task: Task) -> Box:
         if task.machine:
             raise TrialError(Failure.TASK_ERROR, "this task needs its container; use --sandbox container")
-        if self._settings.access.programs and not self.is_prepared:  # before the agent's clock starts
+        access = self._settings.access
+        if (access.programs or access.files) and not self.is_prepared:  # before the agent's clock starts
             await self.prepare()
         return LocalBox(self, root)
 
@@ -130,6 +133,8 @@ class LocalSandbox(Sandbox):
 
 
 class LocalBox(Box):
+    """Runs one trial's commands, through a launcher for each role."""
+
     def __init__(self, sandbox: LocalSandbox, root: Path) -> None:
         self.root = root
         self.workspace = root / "workspace"

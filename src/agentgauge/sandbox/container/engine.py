@@ -46,7 +46,7 @@ def find_engine() -> str:
 
 
 class Engine:
-    """Raises `UsageError` where there is none that works."""
+    """The podman or docker command. Raises `UsageError` where there is none that works."""
 
     def __init__(self) -> None:
         self.program = program = find_engine()
@@ -63,7 +63,7 @@ class Engine:
         self.host_user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 
     def ulimits(self) -> list[str]:
-        """podman asks for more than it has itself, and fails where it may not raise them."""
+        """Options that keep our own limits: podman asks for more, and fails where it may not raise them."""
         if not self._is_podman or sys.platform != "linux":
             return []
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -108,7 +108,7 @@ def _digest(dockerfile: Path) -> str:
 
 
 class Images:
-    """Each is made ready once a run. A built one is named by its sources, so later runs find it too."""
+    """Builds or pulls each image once a run. A built one is named by its sources, for later runs to find."""
 
     def __init__(self, engine: Engine, project_image: str | None) -> None:
         self._engine = engine

@@ -41,7 +41,9 @@ def _archive(file: IO[bytes], source: Path, place: str, *, contents_only: bool) 
 
 
 class MachineBox(ContainerBox):
-    """Wherever a command names the workspace, the container's working directory is meant.
+    """A container in which the agent may change anything.
+
+    Wherever a command names the workspace, the container's working directory is meant.
 
     Services that the agent started stay up when it is stopped, because checks may be about them.
     """

@@ -41,7 +41,7 @@ def _scanned_children() -> Callable[[int], list[int]]:
 
 
 def below(pid: int, spared: Collection[int] = ()) -> list[int]:
-    """Parents come before their children."""
+    """The descendants of a process, parents before their children."""
     children = _listed_children if _KERNEL_LISTS_CHILDREN else _scanned_children()
     found = [pid]
     for parent in found:
@@ -56,7 +56,7 @@ def kill_groups(leaders: Iterable[int]) -> None:
 
 
 def kill(pids: Iterable[int]) -> None:
-    """Each with the group that it leads, which a process cannot outrun by forking."""
+    """Kills each with the group that it leads, which a process cannot outrun by forking."""
     for pid in pids:
         kill_groups([pid])
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -64,7 +64,7 @@ def kill(pids: Iterable[int]) -> None:
 
 
 def end_all(reap: Callable[[], object], spared: Collection[int] = ()) -> None:
-    """Orphans come to this process, so once it has no child it has no descendant."""
+    """Kills every descendant. Orphans come to this process, so none is left once it has no child."""
     deadline = time.monotonic() + 30  # a process stuck in the kernel dies when it comes out
     while (alive := below(os.getpid(), spared)) and time.monotonic() < deadline:
         kill(alive)
@@ -73,7 +73,7 @@ def end_all(reap: Callable[[], object], spared: Collection[int] = ()) -> None:
 
 
 def use_more_than(pids: Collection[int], limit: int) -> bool:
-    """Counts memory in use: runtimes such as Node, Go and the JVM reserve far more than they touch."""
+    """Whether the memory in use is over the limit. Node, Go and the JVM reserve far more than they use."""
     resident = {pid: int((_read(f"/proc/{pid}/statm").split() or [b"0", b"0"])[1]) * _PAGE for pid in pids}
     if sum(resident.values()) <= limit:
         return False

@@ -65,7 +65,7 @@ class Launcher:
         self._poll.register(self._wake, select.POLLIN)
 
     def serve(self) -> None:
-        """Until agentgauge closes the channel, or dies."""
+        """Handles messages until agentgauge closes the channel, or dies."""
         try:
             while self._step():
                 pass
@@ -84,12 +84,12 @@ class Launcher:
             if (messages := self._inbox.receive()) is None:
                 return False
             for kind, *details in messages:
-                self._obey(kind, details)
+                self._handle(kind, details)
         if watching and time.monotonic() > self._next_watch:
             self._watch()
         return True
 
-    def _obey(self, kind: int, details: Sequence[object]) -> None:
+    def _handle(self, kind: int, details: Sequence[object]) -> None:
         if kind == wire.SPAWN:
             self._spawn(*details)  # type: ignore[arg-type]
         elif kind == wire.KILL:
@@ -98,13 +98,13 @@ class Launcher:
                     descendants.kill([pid, *descendants.below(pid)])
         else:
             self._end_all()
-            self._send(wire.STOPPED, self._as_new())
+            self._send(wire.STOPPED, self._is_reusable())
 
     def _send(self, *message: object) -> None:
         with contextlib.suppress(ConnectionError):  # the next step finds the channel closed
             self._channel.sendall(wire.pack(message))
 
-    def _as_new(self) -> bool:
+    def _is_reusable(self) -> bool:
         if self._has_children or self._streams or (self._groups and not descendants.ARE_KNOWN):
             return False
         self._groups.clear()
@@ -139,7 +139,7 @@ class Launcher:
             pid = self._start(_find(argv[0], env["PATH"]), argv, env, ends, root, read)
         except OSError as error:
             self._close_pipes(job)
-            self._send(wire.FAILED, number, step, error.errno, self._as_new())
+            self._send(wire.FAILED, number, step, error.errno, self._is_reusable())
         else:
             self._jobs[pid] = job
             self._groups.add(pid)
@@ -177,7 +177,7 @@ class Launcher:
         return writable
 
     def _close_pipes(self, job: _Job) -> None:
-        """What the job left in the background may go on writing, and is not waited for."""
+        """Relays the last output. What the job left in the background may go on writing, unheard."""
         for readable, writable in job.pipes:
             os.close(writable)
             if self._relay(readable, _CHUNK) and self._relay(readable, _LARGEST_PIPE):
@@ -185,7 +185,7 @@ class Launcher:
                 self._relay(readable, _CHUNK)
 
     def _relay(self, descriptor: int, size: int) -> bool:
-        """Whether the pipe is still open."""
+        """Passes on what the pipe holds, and tells whether it is still open."""
         try:
             data = os.read(descriptor, size)
         except BlockingIOError:
@@ -208,7 +208,7 @@ class Launcher:
             self._has_children = False
         for job, code in ended:
             self._close_pipes(job)
-            self._send(wire.EXITED, job.number, code, job.exceeded, self._as_new())
+            self._send(wire.EXITED, job.number, code, job.exceeded, self._is_reusable())
 
     def _end_all(self) -> None:
         if not descendants.ARE_KNOWN:

@@ -58,7 +58,7 @@ def enter_for_launcher(writable: Iterable[str], shared_memory_mb: int) -> None:
 
 
 def mask(paths: Iterable[str]) -> None:
-    """Cover each with something that cannot be opened."""
+    """Cover each path with something that cannot be opened."""
     for path in paths:
         if os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _READ_ONLY, "mode=0")

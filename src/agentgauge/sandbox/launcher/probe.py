@@ -1,4 +1,4 @@
-"""Tries what the system may forbid. A process cannot go back from a failed try, so this has its own."""
+"""Finds out what the kernel allows, each try in a process of its own, since none can be undone."""
 
 import contextlib
 import os

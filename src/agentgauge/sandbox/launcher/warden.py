@@ -48,7 +48,7 @@ class _Warden:
                     os.kill(result[0], signal.SIGCONT)
 
     def _fork(self, limits: wire.Message | None, flexible: bool) -> None:
-        """The limits come with the first message, if there are any."""
+        """Starts a launcher. The limits, if there are any, come with the first message."""
         if limits:
             self._limits = wire.Limits(*limits)
             if self._limits.namespaces:

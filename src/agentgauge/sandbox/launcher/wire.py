@@ -14,9 +14,9 @@ STOP = 2
 # From a launcher.
 STARTED = 3  # job
 OUTPUT = 4  # job, 1 or 2, bytes
-EXITED = 5  # job, exit code, the cap that it exceeded, whether the launcher is as good as new
-FAILED = 6  # job, the step that failed, errno, whether the launcher is as good as new
-STOPPED = 7  # whether the launcher is as good as new
+EXITED = 5  # job, exit code, the cap that it exceeded, whether the launcher can be reused
+FAILED = 6  # job, the step that failed, errno, whether the launcher can be reused
+STOPPED = 7  # whether the launcher can be reused
 BROKEN = 8  # why it cannot work at all
 
 _HEADER = 4
@@ -57,7 +57,7 @@ class Inbox:
         self.descriptors: list[int] = []
 
     def receive(self) -> list[Message] | None:
-        """None once the other end has closed."""
+        """The messages that have arrived; None once the other end has closed."""
         try:
             data, descriptors, _, _ = socket.recv_fds(self._channel, 1 << 16, 2)
         except BlockingIOError:

@@ -15,7 +15,7 @@ agents:
 
   # my-model:
   #   connector: openai_compatible
-  #   model_id: deepseek-chat
+  #   model_id: deepseek-v4-flash
   #   params: {base_url: "https://api.deepseek.com", api_key_env: DEEPSEEK_API_KEY}
 
   # my-service:
