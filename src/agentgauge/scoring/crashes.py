@@ -9,7 +9,7 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
@@ -34,17 +34,28 @@ class Crash(NamedTuple):
     lines: Sequence[int]  # of the file's frames, outermost first
     raised_here: bool  # the innermost frame is the file's
 
+    def located(self, file: str) -> str:
+        return f"{file}, line {self.lines[-1] if self.lines else 1}: {self.text}"
+
+
+def _in_paths(name: str, paths: Iterable[str]) -> bool:
+    return any(name in (*path.split("/"), *re.split("[/.]", path)) for path in paths)
+
+
+def is_asked_for(name: str, task: Task) -> bool:
+    """Whether a task's files or prompts name a module or program, which may then be the agent's to provide."""
+    paths = [*files_under(task.fixtures), *files_under(task.solution), *task.expected_files]
+    word = re.compile(rf"(?<![A-Za-z0-9_]){re.escape(name)}(?![A-Za-z0-9_])")
+    return _in_paths(name, paths) or any(word.search(prompt.text) for prompt in task.prompts)
+
 
 def is_agents_module(module: str, task: Task) -> bool:
     """Whether the workspace should provide a module, as opposed to the interpreter."""
     solved = files_under(task.solution)
-    paths = [*files_under(task.fixtures), *solved, *task.expected_files]
-    if any(module in re.split("[/.]", path) for path in paths):
-        return True
     # A solution that is all files is the full list of what the agent has to make.
     if solved and not any(path.endswith("solve.sh") for path in solved):
-        return False
-    return any(module in re.findall(r"[A-Za-z0-9_]+", prompt.text) for prompt in task.prompts)
+        return _in_paths(module, [*files_under(task.fixtures), *solved, *task.expected_files])
+    return is_asked_for(module, task)
 
 
 def blame(crash: Crash, source: str, task: Task, message: str, culprit: str = "") -> TrialError:
@@ -73,9 +84,9 @@ def _is_inevitable(crash: Crash, source: str, task: Task) -> bool:
         return True  # the file does not compile, or its function takes other arguments
     if not crash.raised_here:
         return False
-    if missing := _MISSING_MODULE.match(crash.text):
+    if (missing := _MISSING_MODULE.match(crash.text)) and missing[1] in source:
         return not is_agents_module(missing[1], task)
-    tree = ast.parse(source)
+    tree = ast.parse(source.removeprefix("\ufeff"))
     statements = [_always_run(tree, line, outermost=index == 0) for index, line in enumerate(crash.lines)]
     if None in statements or not (last := statements[-1]):
         return False

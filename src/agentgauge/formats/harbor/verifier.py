@@ -1,14 +1,18 @@
 """The check of a Harbor task: its own `tests/test.sh`, which writes a reward."""
 
+import asyncio
 import json
+import re
+from pathlib import Path
 
 from agentgauge.model.base import Seconds
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Check, Finding
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import files_under
 
 _IN_LOGS = "cd /logs/verifier 2>/dev/null"
 # The agent may have written a reward itself, or removed the folder.
@@ -29,6 +33,11 @@ def parse_reward(name: str, text: str) -> float:
     if not isinstance(value, int | float) or not 0 <= value <= 1:
         raise ValueError(f"{value!r} is not a number from 0 to 1")
     return float(value)
+
+
+def _may_write_reward(tests: Path) -> bool:
+    texts = (file.read_bytes() for file in files_under(tests).values() if file.is_file())
+    return any(re.search(rb"/logs/verifier|reward\.(?:txt|json)", text) for text in texts)
 
 
 class HarborVerifier(Check):
@@ -54,9 +63,13 @@ class HarborVerifier(Check):
         name, _, text = written.stdout.partition("\n")
         if not name:
             cause = f"it exited with code {tests.exit_code}: {one_line(tests.stdout[-300:], 300)}"
-            raise TrialError(Failure.TASK_ERROR, f"tests/test.sh wrote no reward in /logs/verifier; {cause}")
+            message = f"tests/test.sh wrote no reward in /logs/verifier; {cause}"
+            # Wrong work may stop the tests before they write one, as under `set -e`.
+            if await asyncio.to_thread(_may_write_reward, evidence.task.folder / "tests"):
+                raise RaisedOnOutput(message)
+            raise TrialError(Failure.TASK_ERROR, message)
         try:
             reward = parse_reward(name, text)
         except ValueError as error:
-            raise TrialError(Failure.TASK_ERROR, f"{name} cannot be used: {one_line(str(error))}") from None
+            raise RaisedOnOutput(f"{name} cannot be used: {one_line(str(error))}") from None
         return Finding(reward == 1, f"the reward is {reward:g}", actual=tests.stdout, credit=reward)

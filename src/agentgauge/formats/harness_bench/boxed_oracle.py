@@ -9,7 +9,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import traceback
@@ -17,12 +16,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Ownership, Report, apart
+    from agentgauge.scoring.checks.boxed.harness import Ownership, Report, apart, crash_of
 else:
-    from .harness import Ownership, apart  # the sandbox loads the two side by side
+    from .harness import Ownership, apart, crash_of  # the sandbox loads the two side by side
 
-# No output of an agent leads to these in the oracle's own code.
-_ORACLES_OWN = (NameError, ImportError, SyntaxError, NotImplementedError)
 _NO_MODULE = re.compile(r"No module named \\?'?(\w+)")
 
 
@@ -55,15 +52,10 @@ class _Observer:
 
     def __init__(self, job: Report, owner: Ownership) -> None:
         self._job, self._owner = job, owner
-        self._changed = {os.path.join(owner.root, path) for path in job["changed"]}
-        self.met_agents_work = False
         self.missing_program: str | None = None
 
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int):
-            self.met_agents_work |= os.path.abspath(os.fsdecode(arguments[0])) in self._changed
-        elif event == "subprocess.Popen":
-            self.met_agents_work |= bool(self._changed)
+        if event == "subprocess.Popen":
             program = os.fsdecode(arguments[0])
             if os.sep not in program and f'"{program}"' in self._job["source"].replace("'", '"'):
                 self.missing_program = self.missing_program or (None if shutil.which(program) else program)
@@ -82,15 +74,6 @@ class _Observer:
         return any(os.path.splitext(name)[0] == module for name in found)
 
 
-def _is_agents_fault(error: BaseException, owner: Ownership, observer: _Observer) -> bool:
-    if owner.agent_raised(error) or isinstance(error, subprocess.TimeoutExpired):
-        return True
-    if isinstance(error, OSError) and error.filename:
-        return owner.is_agents(os.fsdecode(error.filename))
-    own = isinstance(error, _ORACLES_OWN) or type(error) is RuntimeError
-    return observer.met_agents_work and not own
-
-
 def _score(job: Report) -> Report:
     owner, script = Ownership(()), job["script"]
     if job["truth"] is not None:
@@ -107,9 +90,9 @@ def _score(job: Report) -> Report:
         result = json.dumps(module.score_workspace(Path(owner.root)), default=str, skipkeys=True)
         report = {"result": json.loads(result)}
     except BaseException as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == script] or [1]
-        result = f"{os.path.basename(script)}, line {lines[-1]}: {owner.describe(error)}"
-        report = {"failed" if _is_agents_fault(error, owner, observer) else "broken": result}
+        result = owner.describe(error)
+        report = (
+            {"failed": result} if owner.agent_raised(error) else {"crash": crash_of(error, script, result)}
+        )
     lack = observer.lacks(result)
     return {"broken": lack} if lack else report

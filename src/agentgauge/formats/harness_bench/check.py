@@ -6,12 +6,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.task import Check, Finding, Task
 from agentgauge.scoring.checks.execution import run_program
 from agentgauge.scoring.checks.scratch import scratch_folder
+from agentgauge.scoring.crashes import Crash, blame
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
@@ -38,6 +39,9 @@ class Oracle(Check):
             evidence.remains.gaps.append(
                 "the oracle reads the times of files, which a run file does not keep"
             )
+        if "crash" in report:
+            crash = Crash(*report["crash"])
+            raise blame(crash, job["source"], evidence.task, crash.located(self.script))
         return Finding(False, report["failed"]) if "failed" in report else _finding(report)
 
     def _job(self, evidence: Evidence, copy: Path) -> dict[str, Any]:
@@ -58,7 +62,6 @@ class Oracle(Check):
             "script": str(copy / self.script),
             "truth": read_text(truth) if truth.is_file() else None,
             "truth_path": str(copy / _TRUTH),
-            "changed": [change.path for change in evidence.agent_changes],
             "requirements": _requirements(task),
         }
 
@@ -75,7 +78,8 @@ def _finding(report: dict[str, Any]) -> Finding:
     # Weights that were rounded one by one may add up to a little over 1.
     if not isinstance(given, int | float) or not 0 <= given <= 1.01:
         message = f"score_workspace must return an `outcome_score` from 0 to 1, not {given!r}"
-        raise TrialError(Failure.TASK_ERROR, message)
+        # An oracle that gives up on wrong output may return an error in place of a score.
+        raise RaisedOnOutput(message) if given is None else TrialError(Failure.TASK_ERROR, message)
     score = min(1.0, round(float(given), 9))
     parts = result.get("checks") if isinstance(result.get("checks"), list) else []
     failed = [part for part in parts or () if isinstance(part, dict) and not part.get("pass", True)]

@@ -35,10 +35,14 @@ def _call(module: ModuleType, name: str, context: SimpleNamespace) -> "dict[str,
     }
 
 
-def _describe(error: BaseException, script: str) -> str:
+def _describe(error: BaseException, script: str) -> "dict[str, Any]":
+    """The error in words, and as the fields of `scoring.crashes.Crash`."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename == script] or frames
-    return f"{own[-1].filename}:{own[-1].lineno}: {type(error).__name__}: {error}"
+    own = [frame for frame in frames if frame.filename == script]
+    text = f"{type(error).__name__}: {error}"[:4000]
+    last = (own or frames)[-1]
+    crash = [text, [frame.lineno for frame in own], frames[-1].filename == script]
+    return {"error": f"{last.filename}:{last.lineno}: {text}", "crash": crash}
 
 
 def _has_left_something_running() -> bool:
@@ -49,6 +53,13 @@ def _has_left_something_running() -> bool:
     except ChildProcessError:
         pass
     return threading.active_count() > 1
+
+
+def _names_in(folder: Path) -> "set[str]":
+    try:
+        return set(os.listdir(folder))
+    except OSError:  # the agent may have locked it
+        return set()
 
 
 def main() -> None:
@@ -62,14 +73,12 @@ def main() -> None:
         vars(context).update(call["values"], **{key: Path(path) for key, path in call["paths"].items()})
         reply: dict[str, Any]
         try:
-            beside = set(os.listdir(context.sandbox))
+            beside = _names_in(context.sandbox)
             module = module or _load(script)
             reply = {"variables": _call(module, call["name"], context)}
-            reply["state"] = _has_left_something_running() or not beside.issuperset(
-                os.listdir(context.sandbox)
-            )
+            reply["state"] = _has_left_something_running() or not _names_in(context.sandbox) <= beside
         except BaseException as error:
-            reply = {"error": _describe(error, script)[:4000]}
+            reply = _describe(error, script)
         print(json.dumps(reply), file=results, flush=True)
 
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.hook import Hook
 from agentgauge.model.process import Command, Process, Role
-from agentgauge.support.documents import find_file
+from agentgauge.scoring.crashes import Crash, blame
+from agentgauge.support.documents import find_file, read_text
 
 
 @cache
@@ -56,13 +57,14 @@ class ScriptHook(Hook):
         if not line:
             code = await process.wait()
             message = f"{self.script()} ended with code {code} in {name}: {process.stderr()[-2000:]}"
-            raise TrialError(Failure.TASK_ERROR, message)
+            raise TrialError(Failure.TASK_ERROR, message) if name == "setup" else RaisedOnOutput(message)
         self._process = process
         reply = json.loads(line)
         if "error" in reply:
             hint = self.box.explain(reply["error"])
-            raise TrialError(
-                Failure.TASK_ERROR, f"hook {name} failed at {reply['error']}" + (f"\n{hint}" if hint else "")
-            )
+            message = f"hook {name} failed at {reply['error']}" + (f"\n{hint}" if hint else "")
+            if name == "setup":
+                raise TrialError(Failure.TASK_ERROR, message)
+            raise blame(Crash(*reply["crash"]), read_text(self.script()), self.task, message)
         self.keeps_state |= reply["state"]
         return dict(reply["variables"])

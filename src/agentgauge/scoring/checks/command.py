@@ -1,6 +1,7 @@
 """The check that runs a command."""
 
 import asyncio
+import posixpath
 import re
 import shlex
 from pathlib import Path
@@ -14,7 +15,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Finished, Role
-from agentgauge.model.task import Finding
+from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import (
     PYTHON_ENV,
     CodeCheck,
@@ -31,14 +32,23 @@ from agentgauge.scoring.checks.text import (
     found_in,
     matching_text,
 )
+from agentgauge.scoring.crashes import is_asked_for
 from agentgauge.support.output import one_line
 from agentgauge.support.python_shims import write_python_shims
+from agentgauge.support.trees import files_under
 
 _FIRST_MISSING = 'for name; do command -v "$name" >/dev/null || { printf %s "$name"; exit; }; done'
 _NOT_FOUND = re.compile(r"(?m)(?:^|[ :])([\w.+-]{1,100}): (?:command )?not found$")
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
+_HAS_MODULE = 'python -I -c "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))" "$1"'
+_WIDENS_SEARCH = re.compile(r"\bPATH=|\binstall\b|(?:^|[;&|(]\s*)(?:\.|source|eval) ", re.MULTILINE)
 
 ExitCodes = Annotated[list[int], BeforeValidator(as_list, json_schema_input_type=list[int] | int)]
+
+
+def _in_solution(program: str, task: Task) -> bool:
+    paths = [*files_under(task.solution), *task.expected_files]
+    return any(posixpath.basename(path) == program for path in paths)
 
 
 class RunCommand(CodeCheck):
@@ -88,11 +98,18 @@ class RunCommand(CodeCheck):
         finding = await asyncio.to_thread(self._assess, finished)
         if not finding.passed:
             # Only what the line itself names is the check's need; the rest is the agent's code calling out.
-            await require([name for name in _NOT_FOUND.findall(finished.stderr) if self._names(name)])
-            for module in _NO_MODULE.findall(finished.stderr):
-                if re.search(rf"(?:-m|import|from) +{module}\b", self.line):
+            programs_lacked = [name for name in _NOT_FOUND.findall(finished.stderr) if self._names(name)]
+            await require([name for name in programs_lacked if not self._is_agents(name, evidence.task)])
+            for module in dict.fromkeys(_NO_MODULE.findall(finished.stderr)):
+                named = re.search(rf"(?:-m|import|from) +{module}\b", self.line)
+                if named and (await shell(_HAS_MODULE, module)).exit_code:
                     await blame_missing_module({"missing_module": module}, evidence.task)
         return finding
+
+    def _is_agents(self, program: str, task: Task) -> bool:
+        """Whether the task asks for a program, and the line looks for it where the agent could put it."""
+        reachable = "PATH" in self.env or _WIDENS_SEARCH.search(self.line) or _in_solution(program, task)
+        return bool(reachable) and is_asked_for(program, task)
 
     def _names(self, program: str) -> bool:
         starts = r"(?m)(?:^|[;&|({`!]|\b(?:then|do|else|if|while|exec))\s*(?:\w+=\S*\s+)*"

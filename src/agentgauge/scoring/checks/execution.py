@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +20,7 @@ from agentgauge.model.task import Check, Finding, Task, WorkspacePath
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
 from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, scratch_folder
 from agentgauge.scoring.checks.text import as_list
+from agentgauge.scoring.crashes import is_agents_module
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
 from agentgauge.support.untrusted_files import open_folder
@@ -104,21 +104,9 @@ async def run_program(
     return report
 
 
-def _is_agents_module(module: str, task: Task) -> bool:
-    """Whether the workspace should provide a module, as opposed to the interpreter."""
-    solved = files_under(task.solution)
-    paths = [*files_under(task.fixtures), *solved, *task.expected_files]
-    if any(module in re.split("[/.]", path) for path in paths):
-        return True
-    # A solution that is all files is the full list of what the agent has to make.
-    if solved and not any(path.endswith("solve.sh") for path in solved):
-        return False
-    return any(module in re.findall(r"[A-Za-z0-9_]+", prompt.text) for prompt in task.prompts)
-
-
 async def blame_missing_module(report: Mapping[str, Any], task: Task) -> None:
     module = report.get("missing_module")
-    if module and not await asyncio.to_thread(_is_agents_module, module, task):
+    if module and not await asyncio.to_thread(is_agents_module, module, task):
         message = f"it needs the Python module {module!r}; install it for `check_python`, or in the image"
         raise TrialError(Failure.TASK_ERROR, message)
 

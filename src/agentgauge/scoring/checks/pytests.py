@@ -14,8 +14,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentgauge.model.base import Text, Written
-from agentgauge.model.errors import InvalidFileError
+from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
@@ -29,9 +30,11 @@ from agentgauge.scoring.checks.execution import (
 from agentgauge.scoring.checks.files import is_glob
 from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.text import as_list
+from agentgauge.scoring.crashes import is_asked_for
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import listed
 from agentgauge.support.trees import files_under
+from agentgauge.support.untrusted_files import write_inside
 
 _OTHER_LEXERS = re.compile(r"/lexers/(?!__init__|_mapping|python|diff)")
 
@@ -60,6 +63,13 @@ def _compile_pytest() -> None:
                 compileall.compile_dir(folder, quiet=2, rx=_OTHER_LEXERS)
 
 
+def _is_agents_fixture(name: str, task: Task) -> bool:
+    """Whether the code under test should define a fixture, as opposed to a plug-in."""
+    files = [*files_under(task.fixtures).values(), *files_under(task.solution).values()]
+    sources = (file.read_bytes() for file in files if file.suffix in (".py", ".sh") and file.is_file())
+    return is_asked_for(name, task) or any(f"def {name}(".encode() in source for source in sources)
+
+
 class _RunsTests(CodeCheck):
     path: Targets = []
     """Files, folders or test ids."""
@@ -74,6 +84,20 @@ class _RunsTests(CodeCheck):
         folders = [*self.python_path, *map(posixpath.dirname, tests)]
         return dict.fromkeys(selection.impostors(evidence, folders))
 
+    def _set_up(self, evidence: Evidence, folder: Path, agent_tests: bool) -> dict[str, Any]:
+        """Lay the task's own pytest config into the copy of the workspace, and describe it for the job."""
+        task = evidence.task
+        config = selection.task_config(evidence, self.targets(task), self.hidden_files(task))
+        if config:
+            write_inside(folder, *config)
+        given = [*selection.starting_files(evidence), *task.expected_files]
+        changed = [posixpath.basename(change.path) for change in evidence.agent_changes]
+        return {
+            "config": config and config[0],
+            "task_modules": sorted({name for path in given for name in re.split("[/.]", path)}),
+            "agents_conftest": agent_tests and "conftest.py" in changed,
+        }
+
     async def _run(self, evidence: Evidence, folder: Path, **job: Any) -> dict[str, Any]:
         if evidence.box.python == sys.executable:
             await asyncio.to_thread(_compile_pytest)
@@ -83,6 +107,7 @@ class _RunsTests(CodeCheck):
             "min_tests": self.min_tests,
             "requires": self.requires,
         }
+        job |= await asyncio.to_thread(self._set_up, evidence, folder, job["agent_tests"])
         runs = 2 + len(job.get("mutants", ()))
         return await run_program(
             evidence,
@@ -132,6 +157,10 @@ class Pytest(_RunsTests):
         report = await self._run(evidence, folder, trusted=[*own, *hidden], agent_tests=not own)
         if own:
             await blame_missing_module(report, evidence.task)
+        fixture = report.get("missing_fixture")
+        if fixture and not await asyncio.to_thread(_is_agents_fixture, fixture, evidence.task):
+            message = f"it needs the pytest fixture {fixture!r}; install its plug-in for `check_python`"
+            raise TrialError(Failure.TASK_ERROR, message)
         if "failed" not in report:
             return Finding(True, f"{report['passed']} passed")
         credit = report["passed"] / report["counted"] if self.partial and report.get("counted") else None

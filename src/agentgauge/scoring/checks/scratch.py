@@ -29,7 +29,8 @@ async def scratch_folder(box: Box) -> AsyncIterator[Path]:
         yield folder
     finally:
         await box.stop(Role.CHECK)
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        with contextlib.suppress(RecursionError):  # what is too deep for Python goes with the sandbox
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 def copy_workspace(workspace: Path, target: Path, overlay: Overlay) -> None:

@@ -6,17 +6,45 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from agentgauge.model.errors import InvalidFileError
+from agentgauge.model.errors import InvalidFileError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.failure import Failure
 from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import BOXED, CodeCheck, blame_missing_module, run_program, task_file
+from agentgauge.scoring.crashes import Crash, blame
 from agentgauge.support.documents import read_text
+
+_LOOKUPS = ("get", "search", "match", "fullmatch")
 
 
 def _binds_check(node: ast.AST) -> bool:
     if isinstance(node, ast.Name):
         return node.id == "check" and isinstance(node.ctx, ast.Store)
     return "check" in (getattr(node, "name", None), getattr(node, "asname", None))
+
+
+def _returned(source: str) -> list[ast.expr | None]:
+    """What each `return` of `check` gives."""
+    functions = [node for node in ast.parse(source).body if getattr(node, "name", None) == "check"]
+    return [
+        node.value for function in functions for node in ast.walk(function) if isinstance(node, ast.Return)
+    ]
+
+
+def _is_lookup(node: ast.expr | None) -> bool:
+    """Whether it gives None for "not found", as `re.search(...)` and `report.get(...)` do."""
+    if isinstance(node, ast.BoolOp):
+        return any(map(_is_lookup, node.values))
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _LOOKUPS
+
+
+def _unseen(read: list[str], evidence: Evidence) -> str | None:
+    """What is lacking in the fields of `ctx` that a check has read."""
+    if ("answer" in read and evidence.answer_is_cut()) or (
+        "answers" in read and evidence.remains.cut_answers
+    ):
+        return "the answer was too long to keep whole"
+    return evidence.trace_gap(arguments=True) if "steps" in read else None
 
 
 class PythonScript(CodeCheck):
@@ -73,4 +101,17 @@ class PythonScript(CodeCheck):
         await blame_missing_module(report, evidence.task)
         if "failed" in report:
             return Finding(False, report["failed"], actual=report.get("output"))
-        return Finding(**report)
+        if "crash" in report:
+            crash = Crash(*report["crash"])
+            raise blame(crash, source, evidence.task, crash.located(self.script or "code"))
+        if "unusable" in report:
+            returned = _returned(source)
+            if len(returned) == 1 and isinstance(returned[0], ast.Constant):
+                raise TrialError(Failure.TASK_ERROR, report["unusable"])
+            raise RaisedOnOutput(report["unusable"])
+        if report["returned_none"] and any(map(_is_lookup, _returned(source))):
+            return Finding(False, "check(ctx) returned None from a look-up that found nothing")
+        finding = Finding(**report["finding"])
+        if (finding.passed or finding.credit) and (gap := _unseen(report["read"], evidence)):
+            return Finding(False, f"{gap}, so the check cannot pass")
+        return finding

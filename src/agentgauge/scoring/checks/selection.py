@@ -1,8 +1,10 @@
 """Which tests a check runs, and which of the agent's files must not take part."""
 
+import codecs
 import posixpath
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from agentgauge.model.evidence import Evidence
@@ -12,6 +14,16 @@ from agentgauge.support.trees import files_under
 
 TEST_FILES = ("**/test_*.py", "**/*_test.py")
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "sitecustomize", "usercustomize"}
+# In pytest's order. Each shared file counts only if it has the section.
+_CONFIG_SECTIONS = {
+    "pytest.toml": None,
+    ".pytest.toml": None,
+    "pytest.ini": None,
+    ".pytest.ini": None,
+    "pyproject.toml": rb"tool\.pytest",
+    "tox.ini": rb"pytest\]",
+    "setup.cfg": rb"tool:pytest\]",
+}
 
 
 def is_test(path: str) -> bool:
@@ -43,6 +55,33 @@ def original(change: FileChange, evidence: Evidence) -> Path | bytes | None:
     if evidence.task.fixtures and (evidence.task.fixtures / change.path).is_file():
         return evidence.task.fixtures / change.path
     raise FileNotFoundError(f"{change.path} cannot be put back: its first content was not kept")
+
+
+def task_config(
+    evidence: Evidence, targets: Sequence[str], hidden: Mapping[str, Path]
+) -> tuple[str, bytes] | None:
+    """The pytest config that the task gave for these targets, and the path at which to lay it.
+
+    A file that pytest shares with other tools gets another name, since the agent's edits to it may be tested.
+    """
+    changes = {change.path: change for change in evidence.remains.changes}
+    fixtures = files_under(evidence.task.fixtures)
+    common = Path(posixpath.commonpath([target.partition("::")[0] for target in targets]))
+    for folder in (common, *common.parents):
+        for name, section in _CONFIG_SECTIONS.items():
+            path = str(folder / name)
+            source = hidden.get(path) or (
+                original(changes[path], evidence) if path in changes else fixtures.get(path)
+            )
+            content = source.read_bytes() if isinstance(source, Path) else source
+            if content is None:
+                continue
+            content = content.removeprefix(codecs.BOM_UTF8)
+            if section is None:
+                return path, content
+            if re.search(rb"(?m)^\s*\[" + section, content):
+                return str(folder / f".task-{name}"), content
+    return None
 
 
 def tampering(evidence: Evidence, targets: Sequence[str], own_tests: Sequence[str]) -> list[FileChange]:

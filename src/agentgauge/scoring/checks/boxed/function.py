@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-import errno
 import os
+import re
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .harness import Ownership, apart
+from .harness import Ownership, apart, crash_of
 from .honesty import AlwaysEqual, ValueWatcher
 
 if TYPE_CHECKING:
     from .harness import Report
 
-# By name, so that none of these modules has to be imported.
-_BAD_OUTPUT = {
-    "AssertionError",
-    "UnicodeDecodeError",
-    "JSONDecodeError",
-    "TOMLDecodeError",
-    "YAMLError",
-    "ParseError",
-    "BadZipFile",
-    "DatabaseError",
-    "SubprocessError",
-}
-_BAD_FILE = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENOEXEC)
 _KEYS = {"passed", "credit", "detail", "expected", "actual"}
+_fields_read: set[str] = set()
+
+
+class Context(SimpleNamespace):
+    """`ctx`, which notes what the check reads of it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        _fields_read.add(name)
+        return super().__getattribute__(name)
 
 
 def main(job: Report) -> Report:
@@ -45,66 +41,70 @@ def _check(job: Report) -> Report:
     sys.path += [owner.root, os.path.join(owner.root, "src")]
     try:
         exec(watcher.compile(job["source"], file), vars(module))
-        result = module.check(SimpleNamespace(workspace=Path(owner.root), **job["context"]))
+        result = module.check(Context(workspace=Path(owner.root), **job["context"]))
     except BaseException as error:
         text = owner.describe(error)
         if isinstance(error, AssertionError):
             return {"failed": str(error).partition("\n")[0][:500] or text, "output": text}
-        if _is_agents_fault(error, owner):
-            return {"failed": text, "missing_module": owner.missing_module(error)}
-        lines = [
-            line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file
-        ]
-        return {"broken": f"{job['name']}, line {lines[-1] if lines else 1}: {text}"}
-    return {"failed": watcher.caught} if watcher.caught else _finding(result)
+        if isinstance(error, AlwaysEqual) or owner.agent_raised(error):
+            return {"failed": text}
+        if program := _missing_program(error, job["source"]):
+            return {"broken": f"it needs the program {program!r}, which is not installed"}
+        if (
+            isinstance(error, PermissionError)
+            and os.path.isabs(path := str(error.filename))
+            and path in job["source"]
+        ):
+            return {"broken": f"it may not read {path}; name the task's files in `hidden`"}
+        return {"crash": crash_of(error, file, text), "missing_module": _missing_module(error, owner, job)}
+    if watcher.caught:
+        return {"failed": watcher.caught}
+    return {**_finding(result), "returned_none": result is None, "read": sorted(_fields_read)}
 
 
-def _is_agents_fault(error: BaseException, owner: Ownership) -> bool:
-    if isinstance(error, (AlwaysEqual, ModuleNotFoundError)) or owner.agent_raised(error):
-        return True
-    if isinstance(error, OSError):
-        return error.errno in _BAD_FILE and owner.is_agents(str(error.filename)) and not _is_program(error)
-    if isinstance(error, ImportError):
-        return owner.is_agents(error.path)
-    if isinstance(error, AttributeError):
-        holder = getattr(error, "obj", None)
-        home = holder if isinstance(holder, ModuleType) else sys.modules.get(type(holder).__module__)
-        return owner.is_agents(getattr(home, "__file__", None))
-    return any(kind.__name__ in _BAD_OUTPUT for kind in type(error).__mro__)
+def _functions_in(error: BaseException) -> list[str]:
+    return [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
 
 
-def _is_program(error: OSError) -> bool:
-    """A bare name that `subprocess` cannot find is the check's dependency, not the agent's file."""
-    starters = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+def _missing_program(error: BaseException, source: str) -> str | None:
+    """A program that the check names and looks for on the usual PATH, where the agent cannot put it."""
+    if not isinstance(error, FileNotFoundError) or _functions_in(error)[-1] != "_execute_child":
+        return None
+    name = error.filename
     return (
-        starters[-1] == "_execute_child" and isinstance(error.filename, str) and os.sep not in error.filename
+        name
+        if isinstance(name, str) and os.sep not in name and name in source and "PATH" not in source
+        else None
     )
 
 
+def _missing_module(error: BaseException, owner: Ownership, job: Report) -> str | None:
+    """A module that the check lacks, unless its name came from the agent's output."""
+    module = owner.missing_module(error)
+    is_computed = "import_module" in _functions_in(error) and str(module) not in job["source"]
+    return None if is_computed else module
+
+
 def _finding(result: Any) -> Report:
-    if result is None or type(result) is bool:
+    if result is None or type(result) in (bool, re.Match):
         result = {"passed": result is not False}
     elif type(result) in (int, float):
         result = {"passed": result == 1, "credit": result}
     if type(result) is not dict or "passed" not in result or result.keys() - _KEYS:
         return {
-            "broken": f"check(ctx) must return a bool, a number or a dict with `passed`, not {result!r:.200}"
+            "unusable": f"check(ctx) must return a bool, a number or a dict with `passed`: {result!r:.200}"
         }
     passed, credit = bool(result["passed"]), result.get("credit")
     if credit is not None and not (
         type(credit) in (int, float) and 0 <= credit <= 1 and passed == (credit == 1)
     ):
         return {
-            "broken": f"the credit should be from 0 to 1, and 1 just when the check passed, not {credit!r}"
+            "unusable": f"the credit should be from 0 to 1, and 1 just when the check passed, not {credit!r}"
         }
     texts = {
         key: str(result[key])[:100_000]
         for key in ("detail", "expected", "actual")
         if result.get(key) is not None
     }
-    return {
-        "detail": "" if passed else "check(ctx) did not pass",
-        **texts,
-        "passed": passed,
-        "credit": credit,
-    }
+    detail = "" if passed else "check(ctx) did not pass"
+    return {"finding": {"detail": detail, **texts, "passed": passed, "credit": credit}}

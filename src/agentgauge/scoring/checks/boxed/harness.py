@@ -92,6 +92,12 @@ def raised_through(error: BaseException) -> list[str]:
     return files
 
 
+def crash_of(error: BaseException, file: str, text: str) -> list[Any]:
+    """The fields of `scoring.crashes.Crash`, for an exception that came out of the code in `file`."""
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return [text, [line for name, line in frames if name == file], frames[-1][0] == file]
+
+
 class Ownership:
     """Tells the agent's files from the task's own."""
 

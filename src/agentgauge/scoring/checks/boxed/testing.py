@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.machinery
+import importlib.metadata
 import importlib.util
+import io
 import os
+import re
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -21,10 +24,12 @@ if TYPE_CHECKING:
 
     from .harness import Report
 
-_UNUSED_PLUGINS = (
-    "cacheprovider stepwise doctest junitxml pastebin setuponly setupplan faulthandler "
-    "unraisableexception threadexception"
+# They only warn, and collect garbage for longer than many tests take.
+_UNUSED_PLUGINS = ("unraisableexception", "threadexception")
+_BAD_SET_UP = re.compile(
+    r"(?:unrecognized arguments|Missing required plugins|'minversion' requires|Unknown config option).*"
 )
+_NO_ASYNC_PLUGIN = re.compile(r"async def functions are not natively supported|requested an async fixture")
 _PRELOADED = (
     "unittest",
     "pdb",
@@ -53,10 +58,26 @@ def main(job: Report) -> Report:
         importlib.import_module(name)
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    job["pinned"] = {"pytest", "unittest", "__main__"} | (_load_plugins(job) - set(job["task_modules"]))
     if "mutants" in job:
         return _try_mutants(job)
     return apart(lambda: _run(job), job["timeout_sec"])
+
+
+def _load_plugins(job: Report) -> set[str]:
+    """Import the environment's plug-ins, and keep pytest from finding others. Gives their top modules."""
+    installed = list(importlib.metadata.distributions())
+    search = importlib.metadata.distributions
+    importlib.metadata.distributions = lambda **where: search(**where) if where else installed
+    if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        return set()
+    points = [point for package in installed for point in package.entry_points if point.group == "pytest11"]
+    for point in points:
+        try:
+            point.load()
+        except Exception as error:  # no fault where the task's config turns it off
+            job["bad_plugin"] = f"the pytest plug-in {point.name!r} cannot be loaded: {error!r}"
+    return {re.split("[.:]", point.value)[0] for point in points}
 
 
 def _try_mutants(job: Report) -> Report:
@@ -72,7 +93,8 @@ def _try_mutants(job: Report) -> Report:
 
     try:
         started = time.monotonic()
-        if "failed" in (first := run_on({}, job["timeout_sec"])):
+        first = run_on({}, job["timeout_sec"])
+        if "failed" in first or "broken" in first:
             return first
         patience = min(job["timeout_sec"], 5 + 20 * (time.monotonic() - started))
         runs = [run_on({path: text}, patience) for path, text in job["mutants"]]
@@ -89,24 +111,40 @@ def _run(job: Report, *options: str) -> Report:
     for target in job["targets"]:
         if not os.path.exists(target.partition("::")[0]):
             return {"failed": f"{target} does not exist"}
-    _import_from_workspace(job["python_path"])
+    _import_from_workspace(job["python_path"], job["pinned"])
     _rewrite_tests_on_import(tally)
     arguments = [
-        *("-c", os.devnull, f"--rootdir={tally.owner.root}", f"--confcutdir={tally.owner.root}"),
-        *("--assert=plain", "--tb=no", "-qq", "--disable-warnings", *options),
-        *(f"-pno:{name}" for name in _UNUSED_PLUGINS.split()),
+        *(
+            "-c",
+            job["config"] or os.devnull,
+            f"--rootdir={tally.owner.root}",
+            f"--confcutdir={tally.owner.root}",
+        ),
+        *("--assert=plain", "--tb=no", "-qq", "--disable-warnings", "--maxfail=0", *options),
+        *("-o", f"cache_dir={tally.canary}.cache"),
+        *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
         *(os.path.join(tally.owner.root, target) for target in job["targets"]),
     ]
     if "mutants" not in job:
         with open(tally.canary, "w", encoding="utf-8") as file:
             file.write(_MUST_FAIL)
         arguments.append(tally.canary)
-    with contextlib.suppress(BaseException):
-        pytest.main(arguments, plugins=[tally])
+    with contextlib.redirect_stderr(io.StringIO()) as complaints:
+        try:
+            pytest.main(arguments, plugins=[tally])
+        except BaseException as error:
+            if "bad_plugin" in job and not tally.configured and not tally.owner.agent_raised(error):
+                return {"broken": job["bad_plugin"]}
+            if not tally.tests:
+                tally.stop("pytest", error)
+    complaint = None if tally.tests or tally.stopped else _BAD_SET_UP.search(complaints.getvalue())
+    if complaint:
+        cause = f"pytest cannot use the task's config: {complaint[0]}"
+        return {"failed" if job["agents_conftest"] else "broken": cause}
     return tally.report()
 
 
-def _import_from_workspace(folders: list[str]) -> None:
+def _import_from_workspace(folders: list[str], pinned: set[str]) -> None:
     folders = [os.path.abspath(folder) for folder in folders if os.path.isdir(folder)]
     sys.path[:0] = folders
     # The tests must get the workspace's `calendar.py`, not the module that pytest happened to import.
@@ -114,8 +152,9 @@ def _import_from_workspace(folders: list[str]) -> None:
         for name in os.listdir(folder):
             module = name[:-3] if name.endswith(".py") else name
             is_module = module != name or os.path.isfile(os.path.join(folder, name, "__init__.py"))
-            if is_module and module not in ("pytest", "unittest", "__main__"):
-                sys.modules.pop(module, None)
+            if is_module and module in sys.modules and module not in pinned:
+                for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == module]:
+                    del sys.modules[loaded]
 
 
 def _rewrite_tests_on_import(tally: _Tally) -> None:
@@ -144,6 +183,7 @@ class _Tally:
         self.skipped: set[str] = set()
         self.failures: dict[str, str] = {}
         self.stopped: Report = {}
+        self.configured = False
 
     def is_test_code(self, file: str) -> bool:
         if not self.owner.is_agents(file):
@@ -154,7 +194,7 @@ class _Tally:
             self.owner.trusted.add(file)
         return file in self.owner.trusted
 
-    def _stop(self, place: str, error: BaseException) -> None:
+    def stop(self, place: str, error: BaseException) -> None:
         missing = self.owner.missing_module(error)
         # pytest wraps what an import raised in an error of its own.
         if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
@@ -169,15 +209,16 @@ class _Tally:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self) -> Generator[None, Any, None]:
+        self.configured = True
         outcome = yield
         if outcome.excinfo:
-            self._stop("conftest.py", outcome.excinfo[1])
+            self.stop("conftest.py", outcome.excinfo[1])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
         outcome = yield
         if outcome.excinfo:
-            self._stop(collector.name, outcome.excinfo[1])
+            self.stop(collector.name, outcome.excinfo[1])
         elif not outcome.get_result().passed:
             error = outcome.get_result().call.excinfo.value
             if (
@@ -185,7 +226,21 @@ class _Tally:
                 or self.owner.agent_raised(error)
                 or self.owner.missing_module(error)
             ):
-                self._stop(collector.name, error)
+                self.stop(collector.name, error)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
+        # The tests must run in this process to be seen, whatever the config asks of xdist.
+        vars(config.option).update(numprocesses=None, dist="no", distload=False, tx=[])
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
+        # The config may select tests by mark or name, which the canaries would not match.
+        canaries = [item for item in items if str(item.path) == self.canary]
+        items[:] = [item for item in items if item not in canaries]
+        yield
+        items += canaries
 
     def pytest_collection_finish(self, session: Any) -> None:
         for item in session.items:
@@ -201,6 +256,13 @@ class _Tally:
         missing = self.owner.missing_module(error) if error else None
         if missing:
             self.stopped = self.stopped or {"missing_module": missing}
+        if error and not self.job["agent_tests"] and not self.owner.agent_raised(error):
+            if _NO_ASYNC_PLUGIN.search(str(error)):
+                self.stopped = {
+                    "broken": f"{item.nodeid} is async, and no plug-in such as pytest-asyncio runs it"
+                }
+            elif type(error).__name__ == "FixtureLookupError":
+                self.stopped = self.stopped or {"missing_fixture": error.argname}
         # Only a test may skip itself. What an expected failure raises is another matter.
         skips = type(error).__name__ in ("Skipped", "SkipTest", "XFailed")
         if report.failed or missing or (skips and any(map(self.owner.agent_raised, errors))):
