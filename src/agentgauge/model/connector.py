@@ -37,12 +37,6 @@ class Recorder(Protocol):
         Pauses may overlap. The round cannot time out during one, so the caller must bound its length.
         """
 
-    def excuse(self, seconds: float) -> None:
-        """Extend the round by time that a faulty model endpoint costs, which is not the agent's doing.
-
-        Negative seconds take back what was granted in advance.
-        """
-
     def scan(self, chunk: bytes) -> None:
         """Show the security rules an answer that streams past and may be too long to keep."""
 

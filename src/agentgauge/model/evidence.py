@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 from agentgauge.model.process import Box
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
-from agentgauge.model.task import Finding, Rule, Task
+from agentgauge.model.task import Finding, JudgeQuestion, Rule, Task
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import FileChange, TrialArtifacts
 
@@ -18,9 +18,12 @@ class Judge(Protocol):
     """A model that grades. Both methods add what they spend to `evidence.judge_usage`."""
 
     async def grade_process(self, evidence: "Evidence") -> Dimension:
-        """Unscored, with the reason, where the judge fails."""
+        """Unscored where the reply cannot be used. An endpoint's fault is a `TrialError`."""
 
     async def grade_answer(self, evidence: "Evidence", answer: str, criterion: str) -> Finding:
+        """Raises an infrastructure `TrialError` where the judge fails."""
+
+    async def decide(self, evidence: "Evidence", question: JudgeQuestion) -> Finding:
         """Raises an infrastructure `TrialError` where the judge fails."""
 
     async def close(self) -> None: ...

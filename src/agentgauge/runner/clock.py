@@ -51,12 +51,6 @@ class RoundClock:
                 self._set_free(max(began, self._started), self._loop.time())
             self._check()
 
-    def excuse(self, seconds: float) -> None:
-        self._free_seconds += seconds
-        if self._timer:
-            self._timer.cancel()
-        self._ring()
-
     def _set_free(self, start: float, end: float) -> None:
         while self._free and self._free[-1][1] >= start:
             earlier, until = self._free.pop()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from agentgauge.llm.reasoning import split_reasoning
 from agentgauge.model.connector import Pause
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -53,6 +54,10 @@ class TraceRecorder:
         self.observe(Step(kind=StepKind.PROMPT, content=prompt))
 
     def emit(self, step: Step) -> None:
+        if step.kind is StepKind.OUTPUT:
+            thought, step.content = split_reasoning(step.content)
+            if thought:
+                self._merge(Step(kind=StepKind.REASONING, content=thought, time=step.time), by_agent=True)
         self._merge(step, by_agent=True)
 
     def observe(self, step: Step) -> None:
@@ -107,9 +112,6 @@ class TraceRecorder:
     def paused(self) -> AbstractContextManager[Pause]:
         return self._clock.paused()
 
-    def excuse(self, seconds: float) -> None:
-        self._clock.excuse(seconds)
-
     def scan(self, chunk: bytes) -> None:
         self._scanner.output(chunk)
 
@@ -119,7 +121,7 @@ class TraceRecorder:
     def process_ended(self, finished: Finished) -> None:
         remains = self._remains
         if remains.answers and not self._has_output:
-            self._answer(finished.stdout, cut=finished.stdout_cut)
+            self._answer(split_reasoning(finished.stdout)[1], cut=finished.stdout_cut)
         remains.stdout = clip(self._redactor.text(remains.stdout + finished.stdout), _LOG_CHARS)
         remains.stderr = clip(self._redactor.text(remains.stderr + finished.stderr), _LOG_CHARS)
 

@@ -27,8 +27,11 @@ class RunResult:
 
     @property
     def spoiled(self) -> bool:
-        """Whether trials are missing or met errors."""
-        return self.manifest.status is not RunStatus.FINISHED or self.summary.errors > 0
+        """Whether trials are missing, met errors, or could not be judged."""
+        summary = self.summary
+        return (
+            self.manifest.status is not RunStatus.FINISHED or summary.errors > 0 or summary.judge_faults > 0
+        )
 
     def is_under(self, percent: float | None) -> bool:
         """Whether the pass rate would be below it even had every errored or unstarted trial passed."""

@@ -10,11 +10,13 @@ from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
-    total, counted, passed, partial, score, seconds = db.execute(
+    total, counted, passed, partial, seconds = db.execute(
         f"""SELECT count(*), total(counted), total(verdict = 'pass'), total(verdict = 'partial'),
-                   avg(score) FILTER (WHERE counted), total(seconds)
+                   total(seconds)
             FROM attempts WHERE {PLANNED}"""
     ).fetchone()
+    score, scored_as_zero = _score(db)
+    judge_faults, judge_fault, undecided = _judge_faults(db)
     failures = f"SELECT failure, count(*) FROM attempts WHERE {PLANNED} AND failure NOT NULL GROUP BY 1"
     by_failure = dict(db.execute(failures))
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
@@ -34,7 +36,61 @@ def summarise(db: sqlite3.Connection) -> Summary:
         seconds=seconds,
         usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge")),
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
+        judge_faults=judge_faults,
+        judge_fault=judge_fault,
+        undecided=undecided,
+        scored_as_zero=scored_as_zero,
+        suspect_checks=_suspect_checks(db),
     )
+
+
+def _score(db: sqlite3.Connection) -> tuple[float | None, int]:
+    """The mean score, and the number of trials that add 0 to it because a dimension was lost.
+
+    A product with a factor missing is too high, so a failed judge or a withheld trace would lift the mean.
+    """
+    counted, lost, total = db.execute(
+        f"""SELECT count(*), total(lost), total(score * NOT lost) FROM (
+                SELECT score, process_reason IS 'judge_failed' OR (
+                    (without_trace OR security IS NULL) AND EXISTS (
+                        SELECT 1 FROM details WHERE details.id = attempts.id
+                        AND json_extract(remains, '$.missing_trace') NOT NULL
+                    ) AND score > 0
+                ) AS lost
+                FROM attempts WHERE {PLANNED} AND counted
+            )"""
+    ).fetchone()
+    return total / counted if counted > lost else None, int(lost)
+
+
+def _judge_faults(db: sqlite3.Connection) -> tuple[int, str | None, int]:
+    """How many trials met one, the first in words, and how many of the trials are errors for it."""
+    rows = db.execute(
+        """SELECT json_extract(trial, '$.judge_fault') AS fault, NOT counted AND NOT extra
+            FROM attempts JOIN details USING (id)
+            WHERE latest AND (process_reason = 'judge_failed' OR judged OR NOT counted) AND fault NOT NULL
+            ORDER BY id"""
+    ).fetchall()
+    return len(rows), rows[0][0] if rows else None, sum(undecided for _, undecided in rows)
+
+
+def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
+    """By task, what raised in every trial that got as far as being checked."""
+    rows = db.execute(
+        f"""WITH checked AS (
+                SELECT task, count(*) AS trials FROM attempts
+                WHERE {PLANNED} AND coalesce(failure, 'check_failed') = 'check_failed' GROUP BY 1
+            )
+            SELECT task, raised.value
+            FROM attempts JOIN details USING (id) JOIN checked USING (task),
+                 json_each(trial, '$.raised') AS raised
+            WHERE {PLANNED} AND failure = 'check_failed'
+            GROUP BY 1, 2 HAVING count(*) = trials ORDER BY min(position), 2"""
+    )
+    suspects: dict[str, list[str]] = {}
+    for task, name in rows:
+        suspects.setdefault(task, []).append(name)
+    return suspects
 
 
 def _any_activity(db: sqlite3.Connection) -> bool:
