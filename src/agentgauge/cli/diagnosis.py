@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -13,51 +12,47 @@ from agentgauge.config.project import Project, load_project, load_server
 from agentgauge.config.reading import Deferred
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
-from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import JudgeSettings
-from agentgauge.model.task import BrokenTask, Prompt, Task
-from agentgauge.model.trial import TrialRecord
-from agentgauge.runner.planning import open_suite, plan_run
+from agentgauge.model.task import BrokenTask
+from agentgauge.runner.planning import open_suite
 from agentgauge.runner.setup import open_connector
-from agentgauge.runner.trial import LocalExecutor
 from agentgauge.sandbox.container.engine import find_engine
 from agentgauge.sandbox.environment import find_program
 from agentgauge.sandbox.protections import DESCRIPTIONS, kernel_support
-from agentgauge.support.output import one_line
-from agentgauge.support.plugins import CHECKS
-from agentgauge.tasks.suite import Suite
+from agentgauge.support.output import unwritable
 
 
 class Diagnosis(Recorded):
+    """One finding of `doctor`."""
+
     status: Literal["ok", "warning", "problem"]
     subject: str
     detail: str
     fix: str = ""
 
 
-def _ok(subject: str, detail: str) -> Diagnosis:
+def ok(subject: str, detail: str) -> Diagnosis:
     return Diagnosis(status="ok", subject=subject, detail=detail)
 
 
-def _problem(subject: str, detail: object, fix: str) -> Diagnosis:
+def problem(subject: str, detail: object, fix: str) -> Diagnosis:
     return Diagnosis(status="problem", subject=subject, detail=str(detail), fix=fix)
 
 
-def _warning(subject: str, detail: str, fix: str) -> Diagnosis:
+def warning(subject: str, detail: str, fix: str) -> Diagnosis:
     return Diagnosis(status="warning", subject=subject, detail=detail, fix=fix)
 
 
 def diagnose(root: Path | str = ".", agents: tuple[str, ...] = ()) -> Iterator[Diagnosis]:
-    """Starts no agent and sends no request. `agents` narrows the agents that are looked at."""
+    """Check the project, or of its agents only `agents`, without starting one or sending a request."""
     try:
         project = load_project(root)
     except UsageError as error:
-        yield _problem("config", error, "correct these lines")
+        yield problem("config", error, "correct these lines")
         return
     found = [os.path.relpath(path, project.root) for path in project.config_files if path.exists()]
-    yield _ok("config", ", ".join(found) or "no files, so the defaults apply")
+    yield ok("config", ", ".join(found) or "no files, so the defaults apply")
     yield from _guarded("tasks", "correct tasks_dir in config/app.yaml", lambda: _tasks(project))
     for name in [name for name in agents if name in project.agents] if agents else project.agents:
         fix = "export the variable, or correct the agent's entry"
@@ -76,20 +71,18 @@ def _guarded(subject: str, fix: str, checks: Callable[[], Iterator[Diagnosis]]) 
     try:
         yield from checks()
     except UsageError as error:
-        yield _problem(subject, error, fix)
+        yield problem(subject, error, fix)
 
 
 def _tasks(project: Project) -> Iterator[Diagnosis]:
     suite = open_suite(project)
     broken = [task for task in suite.tasks if isinstance(task, BrokenTask)]
     for task in broken:
-        yield _problem(f"task {task.id}", "\n".join(map(str, task.problems)), "correct these lines")
+        yield problem(f"task {task.id}", "\n".join(map(str, task.problems)), "correct these lines")
     if suite.tasks:
-        yield _ok("tasks", f"{len(suite.tasks) - len(broken)} of {len(suite.tasks)} in {suite.name} load")
+        yield ok("tasks", f"{len(suite.tasks) - len(broken)} of {len(suite.tasks)} in {suite.name} load")
     else:
-        yield _warning(
-            "tasks", f"{suite.folder} holds none", "run `agentgauge init`, or pass --suite builtin"
-        )
+        yield warning("tasks", f"{suite.folder} holds none", "run `agentgauge init`, or pass --suite builtin")
 
 
 def _agent(project: Project, name: str) -> Iterator[Diagnosis]:
@@ -106,19 +99,19 @@ def _agent(project: Project, name: str) -> Iterator[Diagnosis]:
     ]
     missing += [str(path) for path in _project_files(project, name) if not path.exists()]
     if missing:
-        yield _problem(
+        yield problem(
             f"agent {name}",
             f"not found: {', '.join(missing)}",
             "install it, or correct its path in the agent's entry",
         )
     else:
-        yield _ok(f"agent {name}", f"{configured.connector}; `agentgauge doctor --agent {name}` tries it")
+        yield ok(f"agent {name}", f"{configured.connector}; `agentgauge doctor --agent {name}` tries it")
     if configured.judge:
         yield _judge(f"judge of {name}", configured.judge)
 
 
 def _project_files(project: Project, name: str) -> list[Path]:
-    """Arguments that are nothing but a path in the project, as an agent's script is."""
+    """The arguments that are nothing but a path in the project, as an agent's script is."""
     arguments = getattr(project.agent(name).params.value, "args", ())
     return [
         project.path(text)
@@ -136,33 +129,33 @@ def _judges(project: Project) -> Iterator[Diagnosis]:
 
 def _judge(subject: str, judge: Deferred[JudgeSettings]) -> Diagnosis:
     if judge.problems:
-        return _problem(subject, "\n".join(map(str, judge.problems)), "export the variable")
+        return problem(subject, "\n".join(map(str, judge.problems)), "export the variable")
     settings = judge.use()
     if settings.api_key_env and not os.environ.get(settings.api_key_env):
-        return _problem(
+        return problem(
             subject, f"the variable {settings.api_key_env} is not set", f"export {settings.api_key_env}=..."
         )
-    return _ok(subject, settings.model)
+    return ok(subject, settings.model)
 
 
 def _programs(project: Project) -> Iterator[Diagnosis]:
     if git := shutil.which("git"):
-        yield _ok("git", git)
+        yield ok("git", git)
     else:
-        yield _warning("git", "not found, and tasks that use git need it", "install git")
+        yield warning("git", "not found, and tasks that use git need it", "install git")
     named = project.app.check_python
     if named and project.app.sandbox != "container" and not find_program(named, project.root):
-        yield _problem("check_python", f"{named} was not found", "correct it in config/app.yaml")
+        yield problem("check_python", f"{named} was not found", "correct it in config/app.yaml")
 
 
 def _engine() -> Iterator[Diagnosis]:
-    yield _ok("sandbox", f"container, through {find_engine()}")
+    yield ok("sandbox", f"container, through {find_engine()}")
 
 
 def _sandbox(project: Project) -> Iterator[Diagnosis]:
     kind = project.app.sandbox
     if kind == "none":
-        yield _warning(
+        yield warning(
             "sandbox",
             "none: agents can read the answers and your files",
             "remove `sandbox` from config/app.yaml",
@@ -173,11 +166,11 @@ def _sandbox(project: Project) -> Iterator[Diagnosis]:
         detail = (
             "this system has no Landlock, so only bundled agents run, unconfined, and only on bundled suites"
         )
-        yield _warning(
+        yield warning(
             "sandbox", detail, "use --sandbox container, or --sandbox none for an agent that you trust"
         )
     else:
-        yield _ok(
+        yield ok(
             "sandbox",
             "\n".join(
                 [
@@ -190,18 +183,15 @@ def _sandbox(project: Project) -> Iterator[Diagnosis]:
             detail = "\n".join(
                 ["not in force on this system:", *map(DESCRIPTIONS.__getitem__, kernel.missing)]
             )
-            yield _warning("sandbox", detail, "see docs/sandbox.md, or use --sandbox container")
+            yield warning("sandbox", detail, "see docs/sandbox.md, or use --sandbox container")
 
 
 def _folder(key: str, path: Path) -> Diagnosis:
-    existing = next(folder for folder in (path, *path.parents) if folder.exists())
-    if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
-        return _ok(key, f"{path} can be written; {shutil.disk_usage(existing).free / 1e9:.1f} GB free")
-    return _problem(
-        key,
-        f"{existing} is not a folder that can be written",
-        f"change its permissions, or {key} in config/app.yaml",
-    )
+    if obstacle := unwritable(path / "new"):
+        fix = f"change its permissions, or {key} in config/app.yaml"
+        return problem(key, f"{obstacle} is not a folder that can be written", fix)
+    existing = next(filter(Path.exists, (path, *path.parents)))
+    return ok(key, f"{path} can be written; {shutil.disk_usage(existing).free / 1e9:.1f} GB free")
 
 
 def _console(project: Project) -> Iterator[Diagnosis]:
@@ -214,48 +204,10 @@ def _console(project: Project) -> Iterator[Diagnosis]:
         socket.create_server((server.host, server.port), family=family).close()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        yield _warning(
+        yield warning(
             "console",
             f"cannot listen on {address}: {cause}",
             "pass --port to serve, or set port in config/server.yaml",
         )
     else:
-        yield _ok("console", f"{address} is free")
-
-
-_PROMPT = "This is a connection test. Use no tools, and reply with the single word: ready"
-_FIXES = {
-    Failure.INFRA_ERROR: "check the key, address, model name and program that the message names",
-    Failure.AGENT_ERROR: "run it by hand with the same arguments; it gets only the variables in its `env`",
-    Failure.TIMEOUT: "raise timeout_sec, and check that the agent does not wait for input",
-}
-
-
-async def try_agent(project: Project, name: str, options: RunOptions) -> Diagnosis:
-    """Nothing is stored. Raises `UsageError` where the agent is not set up."""
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        check = CHECKS.find("answer_contains").model_validate({"type": "answer_contains", "value": "ready"})
-        task = Task("connection-test", folder, (Prompt("prompt.txt", _PROMPT),), (check,), solution=folder)
-        plan = plan_run(
-            project, name, options.model_copy(update={"judge": "none"}), Suite("doctor", folder, [task])
-        )
-        executor = LocalExecutor(plan.setup, plan.manifest.id)
-        try:
-            return _diagnosis(f"agent {name}", await executor.run(TrialRequest(task, 1)))
-        finally:
-            await executor.close()
-
-
-def _diagnosis(subject: str, record: TrialRecord) -> Diagnosis:
-    trial, remains = record.trial, record.remains
-    if remains.fault:
-        detail = f"{remains.fault}: {remains.fault_detail}"
-        return Diagnosis(status="problem", subject=subject, detail=detail, fix=_FIXES.get(remains.fault, ""))
-    facts = [f"answered {one_line(remains.answers[-1], 80)!r} in {trial.seconds:.1f} s"]
-    if trial.usage.agent.tokens:
-        facts.append(f"{trial.usage.agent.tokens:,} tokens")
-    if remains.has_trace:
-        return Diagnosis(status="ok", subject=subject, detail=", ".join(facts))
-    fix = "have it write a trace and set trace_file, so that its actions and process can be scored"
-    return Diagnosis(status="warning", subject=subject, detail=", ".join([*facts, "with no trace"]), fix=fix)
+        yield ok("console", f"{address} is free")

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from agentgauge.cli.diagnosis import Diagnosis, diagnose, try_agent
+from agentgauge.cli.agent_diagnosis import agent_files, try_agent
+from agentgauge.cli.diagnosis import Diagnosis, diagnose, problem
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
@@ -25,7 +26,7 @@ _MARKS = {"ok": ("✔", "green"), "warning": ("!", "yellow"), "problem": ("✗",
     "agents",
     multiple=True,
     metavar="NAME",
-    help="Also make one minimal real call to it. Repeatable.",
+    help="Also list what it can read, and make one minimal real call to it. Repeatable.",
 )
 @run_options("model", "provider", "sandbox", "timeout")
 @json_option
@@ -56,9 +57,11 @@ def _diagnoses(agents: tuple[str, ...], options: RunOptions) -> Iterator[tuple[D
     for name in agents:
         if unfit.isdisjoint(("config", f"agent {name}")):
             try:
-                yield asyncio.run(try_agent(load_project(), name, options)), ExitCode.INCONCLUSIVE
+                project = load_project()
+                yield agent_files(project, name, options), ExitCode.USAGE
+                yield asyncio.run(try_agent(project, name, options)), ExitCode.INCONCLUSIVE
             except UsageError as error:
-                yield Diagnosis(status="problem", subject=f"agent {name}", detail=str(error)), ExitCode.USAGE
+                yield problem(f"agent {name}", error, ""), ExitCode.USAGE
 
 
 def _text(diagnosis: Diagnosis) -> str:

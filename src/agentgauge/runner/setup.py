@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from agentgauge.model.redaction import Redactor, secrets_in
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import Agent, Confinement, JudgeSettings, Price
 from agentgauge.model.task import Rule, Task
+from agentgauge.model.text import fill
 from agentgauge.model.trial import TrialRecord
 from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
@@ -58,6 +60,7 @@ class Executor(Protocol):
 
 # A value that no config names is taken for a key only when it is too long to be an ordinary word.
 _SHORTEST_AMBIENT_SECRET = 16
+_KEY_FILE_VARIABLE = re.compile(r"CREDENTIALS|KUBECONFIG|(?:KEY|TOKEN|SECRET|PASSWORD|CERT)_?(?:FILE|PATH)$")
 
 
 def scoring_digest(setup: RunSetup) -> str:
@@ -107,7 +110,7 @@ def build_setup(
         project_root=project.root,
         work_dir=project.work_dir,
         hidden=[*answers, project.results_dir, *project.config_files, *_exports(project, options)],
-        confinement=_confinement(project, configured.entry.use().confinement),
+        confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
         access=connector.access(),
         check_python=_check_python(project),
         image=project.app.image,
@@ -151,12 +154,26 @@ def _check_python(project: Project) -> str | None:
     return str(project.path(os.path.dirname(named)) / os.path.basename(named))
 
 
-def _confinement(project: Project, own: Confinement | None) -> Confinement:
+def _key_files(agent: Agent) -> list[str]:
+    """The key files that the agent's `env` hands to it, which must not be hidden for holding keys."""
+    env = getattr(agent.params, "env", None)
+    named = (
+        (value for name, value in env.items() if _KEY_FILE_VARIABLE.search(name))
+        if isinstance(env, dict)
+        else ()
+    )
+    paths = (fill(str(value), {"project_root": str(agent.project_root)}) for value in named)
+    return [path for path in paths if os.path.isabs(path) and os.path.isfile(path)]
+
+
+def _confinement(project: Project, own: Confinement | None, key_files: list[str]) -> Confinement:
+    """The project's confinement with the agent's added, and its paths resolved."""
     shared = project.app.confinement
     paths = {
         key: [str(project.path(path)) for part in (shared, own) if part for path in getattr(part, key)]
         for key in ("read", "write", "deny")
     }
+    paths["read"] += key_files
     return shared.model_copy(update=(own.model_dump(exclude_unset=True) if own else {}) | paths)
 
 

@@ -15,8 +15,8 @@ from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.model.redaction import Redactor
 from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox import environment
+from agentgauge.sandbox.file_search import read_samples
 from agentgauge.sandbox.grants import INTERPRETER, is_under, lineage
-from agentgauge.sandbox.survey import read_samples
 from agentgauge.scoring.judge import rubric
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.plugins import CONNECTORS, EVALUATORS, HOOKS

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import environment
+from agentgauge.sandbox.file_search import Kind, list_folder
 from agentgauge.sandbox.installs import Installs, is_install, tool_homes
 from agentgauge.sandbox.recognition import HISTORIES, Reason
-from agentgauge.sandbox.survey import Kind, Survey, list_folder
+from agentgauge.sandbox.survey import Survey
 
 PACKAGE = Path(__file__).parent.parent
 INTERPRETER = re.compile(r"(python|node|ruby|perl|bash|sh|java|deno|bun)[0-9.]*")

@@ -58,10 +58,12 @@ class Originals:
             return False
         if size not in self._digests:
             found = [
-                (file_digest(path), given) for path, given in self._by_size[size] if os.access(path, os.R_OK)
+                (file_digest(path)[:16], given)
+                for path, given in self._by_size[size]
+                if os.access(path, os.R_OK)
             ]
             self._digests[size] = {each for each, _ in found} - {each for each, given in found if given}
-        return digest in self._digests[size]
+        return digest[:16] in self._digests[size]
 
     def shares_rows(self, content: bytes) -> bool:
         """Whether it starts with rows of a data set. One is not enough, since that may be the heading."""

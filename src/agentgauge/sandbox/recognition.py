@@ -57,6 +57,9 @@ _OUTPUT_MARKS = (
     r"\d+ tasks?,[^\n]{0,60} sandbox (?:native|container|none)",
     r"(?:PASS|REGRESSED|INCONCLUSIVE) after \d+ trial",
 )
+_SUITE_DATA = r"""(?m:^data:[ \t]*["']?([^\n"']+\.(?i:csv|tsv|xlsx|jsonl)))"""
+_SUITE_KEY = r"(?m:^(?:expected|match|criterion):)"
+_SUITE_FILE = f"{_SUITE_DATA}(?s:.*){_SUITE_KEY}|{_SUITE_KEY}(?s:.*){_SUITE_DATA}"
 _RUN_FILE_ID = slice(68, 72), b"AGAU"  # SQLite's application id
 _GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n|(?:blob|tree|commit) \d+\0")
 
@@ -100,7 +103,7 @@ def _pattern(source: str) -> Any:
 def _answer_pattern() -> Any:
     types = "|".join(map(re.escape, CHECKS.names()))
     checks = rf'(?i:"checks"\s*:\s*\[\s*\{{(?s:.*?)"type"\s*:\s*"(?:{types})")'
-    return _pattern("|".join([f"({checks})", *_OUTPUT_MARKS]))
+    return _pattern("|".join([f"({checks}|{_SUITE_FILE})", *_OUTPUT_MARKS]))
 
 
 def has_code_name(name: str) -> bool:
@@ -155,6 +158,12 @@ def answers_in(content: bytes) -> Reason | None:
     if match := _answer_pattern().search(content):
         return Reason.TASK if match[1] else Reason.OUTPUT
     return None
+
+
+def suite_data(content: bytes) -> str | None:
+    """The path of the data set that a suite file names."""
+    match = _pattern(_SUITE_FILE).search(content)
+    return os.fsdecode(match[1] or match[2]) if match else None
 
 
 def holds_credentials(name: str, content: bytes) -> bool:

@@ -1,6 +1,10 @@
 """Makes the containers of one run."""
 
+import asyncio
+import contextlib
 import os
+import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +15,30 @@ from agentgauge.sandbox.container.boxes import ContainerBox, Shared, WorkspaceBo
 from agentgauge.sandbox.container.engine import Engine, Images
 from agentgauge.sandbox.container.machine import MachineBox
 from agentgauge.sandbox.container.running import mount
-from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants
+from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under
+from agentgauge.sandbox.installs import is_install
+from agentgauge.sandbox.workspace.removal import remove_trees
 
-_OWN_FILES = "/run/agentgauge"
+_SETTINGS_FOLDER = "/run/agentgauge"
 _PROTECTIONS = ("container", "environment", "descendants", "files", "signals", "unix_sockets", "metadata")
 
 
-def _shared(engine: Engine, settings: SandboxSettings) -> Shared:
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # another file system, or another user's file
+        shutil.copy2(source, target)
+
+
+def _snapshot(folder: str, copies: Path) -> str:
+    """A copy of the folder made of hard links, in which nothing that is added to it later appears."""
+    copy = tempfile.mkdtemp(dir=copies)
+    with contextlib.suppress(shutil.Error):  # what cannot be read here could not be read there
+        shutil.copytree(folder, copy, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)
+    return copy
+
+
+def _shared(engine: Engine, settings: SandboxSettings, copies: Path) -> Shared:
     access = settings.access
     interpreters = {
         program: found[1]
@@ -25,8 +46,13 @@ def _shared(engine: Engine, settings: SandboxSettings) -> Shared:
         if os.path.isabs(program) and (found := INTERPRETER.fullmatch(os.path.basename(program)))
     }
     files = [file for file in access.files if str(file) not in interpreters]
-    grants = agent_file_grants(replace(settings, access=replace(access, files=files)))
-    mounts = {path: mount(path, path) for path in grants.read}
+    grants = agent_file_grants(replace(settings, access=replace(access, files=files), own_files=None))
+    project = {os.path.realpath(settings.project_root)}
+    mounts = {}
+    for path in grants.read:
+        can_grow = os.path.isdir(path) and is_under(path, project) and not is_install(path)
+        shared_on_purpose = any(is_under(folder, {path}) for folder in grants.write)
+        mounts[path] = mount(_snapshot(path, copies) if can_grow and not shared_on_purpose else path, path)
     # A file may be named through a link, which the container would not have.
     for file in map(str, files):
         if (real := os.path.realpath(file)) != file and grants.allows(real):
@@ -38,9 +64,9 @@ def _shared(engine: Engine, settings: SandboxSettings) -> Shared:
     places: dict[str, str] = {}
     for name, path in (named | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}).items():
         if os.path.isfile(path):
-            env[name] = places.setdefault(os.path.realpath(path), f"{_OWN_FILES}/{name.lower()}")
-    own_files = [mount(path, place) for path, place in places.items()]
-    return Shared(engine, settings.confinement, [*mounts.values(), *own_files], env, interpreters)
+            env[name] = places.setdefault(os.path.realpath(path), f"{_SETTINGS_FOLDER}/{name.lower()}")
+    settings_files = [mount(path, place) for path, place in places.items()]
+    return Shared(engine, settings.confinement, [*mounts.values(), *settings_files], env, interpreters)
 
 
 class ContainerSandbox(Sandbox):
@@ -48,16 +74,27 @@ class ContainerSandbox(Sandbox):
         engine = Engine()
         offline = [] if settings.confinement.network else ["no_network"]
         self.protections = [*_PROTECTIONS, "private_ipc", "resources", *offline]
-        self._shared = _shared(engine, settings)
+        self._engine, self._settings = engine, settings
         self._images = Images(engine, settings.image)
+        self._copies: Path | None = None
+        self._preparing: asyncio.Future[Shared] | None = None
+
+    async def _prepare(self, run_folder: Path) -> Shared:
+        if self._preparing is None:
+            # In the run's folder, so that a resumed run clears what a kill left.
+            self._copies = Path(tempfile.mkdtemp(prefix=".agent-files-", dir=run_folder))
+            work = asyncio.to_thread(_shared, self._engine, self._settings, self._copies)
+            self._preparing = asyncio.ensure_future(work)
+        return await asyncio.shield(self._preparing)
 
     async def open(self, root: Path, task: Task) -> Box:
+        shared = await self._prepare(root.parent)
         image = await self._images.of(task)
         box: ContainerBox
         if task.machine:
-            box = MachineBox(self._shared, root, image, task, task.machine)
+            box = MachineBox(shared, root, image, task, task.machine)
         else:
-            box = WorkspaceBox(self._shared, root, image)
+            box = WorkspaceBox(shared, root, image)
         try:
             await box.open()
         except BaseException:
@@ -67,3 +104,6 @@ class ContainerSandbox(Sandbox):
 
     async def close(self) -> None:
         await self._images.close()
+        if self._preparing and self._copies:
+            await asyncio.gather(self._preparing, return_exceptions=True)
+            await remove_trees(self._copies)

@@ -1,0 +1,230 @@
+"""Reads one file of the agent's, for its digest and for a reason to hide it."""
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+
+from agentgauge.model.process import SandboxSettings
+from agentgauge.model.redaction import Redactor, holds_key
+from agentgauge.sandbox import recognition
+from agentgauge.sandbox.originals import Originals
+from agentgauge.sandbox.recognition import Reason
+from agentgauge.support.digests import content_digest, data_digest, file_digest
+from agentgauge.support.output import replacing
+
+_WHOLE_BYTES = 16 << 20  # of a larger file, evenly spaced samples are read
+_SAMPLES, _SAMPLE_BYTES = 64, 64 << 10
+_ARCHIVE_BYTES, _ARCHIVE_DEPTH = 256 << 20, 3
+_WORTH_CACHING_BYTES = 8 << 20  # read in all
+_BLOCK_BYTES = 4096  # what the smallest file costs to read
+_SETTLED_NS = 2 * 10**9  # a file may change again within its clock's tick
+_COMPILED = (".pyc", ".so", ".map", ".node", ".wasm", ".a")
+
+Verdict = tuple[str | None, Reason | None]  # a file's digest, and why to hide it
+
+
+class Kind(Enum):
+    """Whose files a folder holds."""
+
+    OWN = auto()
+    LITTER = auto()  # searched like the agent's own, but no part of its version
+    INSTALL = auto()  # packages, whose code is not searched, and whose test keys are no secret
+    FOREIGN = auto()  # outside the project and not the agent's, so searched by name alone
+
+
+def read_samples(path: str, size: int) -> bytes:
+    """A file's content, or samples from all over it where it is large."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        if size <= _WHOLE_BYTES:
+            return os.read(descriptor, size)
+        starts = ((size - _SAMPLE_BYTES) * index // (_SAMPLES - 1) for index in range(_SAMPLES))
+        return b"".join([*(os.pread(descriptor, _SAMPLE_BYTES, start) for start in starts), b"%d" % size])
+    finally:
+        os.close(descriptor)
+
+
+def list_folder(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def _redirected_output() -> set[tuple[int, int]]:
+    """The device and inode of each file that this command writes to, or another of its pipeline, as `tee`."""
+    written = ["/dev/fd/1", "/dev/fd/2"]
+    for process in list_folder("/proc"):
+        with contextlib.suppress(OSError):
+            if process.name.isdigit() and os.getpgid(int(process.name)) == os.getpgrp():
+                for link in list_folder(f"{process.path}/fd"):
+                    with contextlib.suppress(OSError):
+                        if link.stat(follow_symlinks=False).st_mode & 0o600 == stat.S_IWUSR:
+                            written.append(link.path)
+    found = set()
+    for path in written:
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            found.add((status.st_dev, status.st_ino))
+    return found
+
+
+class FileSearch:
+    """Judges files, and collects the keys in them. `named` holds the files that the agent's command names."""
+
+    def __init__(self, settings: SandboxSettings, named: set[str]) -> None:
+        self._settings, self._named = settings, named
+        self._clean: dict[str, str] = {}
+        self._settled = time.time_ns() - _SETTLED_NS
+        self._bytes_read = 0
+        self.keys: set[str] = set()
+        self.suite_data: set[str] = set()  # the data sets of the suite files that were met
+
+    @cached_property
+    def _originals(self) -> Originals:
+        return Originals(self._settings.originals)
+
+    @cached_property
+    def _logs(self) -> set[tuple[int, int]]:
+        return _redirected_output()
+
+    def judge(self, path: str, name: str, kind: Kind) -> Verdict:
+        """An empty file has no digest, so that a silent `2> errors` changes no version. Raises `OSError`."""
+        if kind is Kind.FOREIGN:
+            return None, Reason.KEY if recognition.is_env_file(name) and os.path.isfile(path) else None
+        if kind is Kind.INSTALL:
+            if recognition.has_code_name(name) or name.endswith(_COMPILED):
+                return None, None
+        elif recognition.has_key_name(name) and os.path.isfile(path):
+            with contextlib.suppress(OSError):
+                self.keys.update(recognition.secret_settings(read_samples(path, os.path.getsize(path))))
+            return None, Reason.KEY
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            return data_digest(os.readlink(path).replace(str(self._settings.project_root), "")), None
+        if not stat.S_ISREG(status.st_mode):
+            return None, None
+        if (status.st_dev, status.st_ino) in self._logs:
+            return None, Reason.LOG
+        return self._judge_content(path, name, kind, status) if status.st_size else (None, None)
+
+    def _judge_content(self, path: str, name: str, kind: Kind, status: os.stat_result) -> Verdict:
+        size = status.st_size
+        stamp = f"{status.st_ino} {size} {status.st_mtime_ns} {status.st_ctime_ns} {kind is Kind.INSTALL:d}"
+        digest = self._cache.get(stamp)
+        if digest is None:
+            content = read_samples(path, size)
+            self._bytes_read += max(len(content), _BLOCK_BYTES)
+            if reason := self._reason(path, name, content, kind):
+                if data := recognition.suite_data(content):
+                    self.suite_data.add(os.path.realpath(os.path.join(os.path.dirname(path), data)))
+                return self._suspect(path, name, content, reason)
+            digest = hashlib.sha256(content).hexdigest()[:16]
+        if status.st_ctime_ns < self._settled:
+            self._clean[stamp] = digest
+        # Not cached, since the tasks may have changed.
+        if self._originals.has_size(size):
+            whole = digest if size <= _WHOLE_BYTES else file_digest(path)
+            if self._originals.has_digest(size, whole):
+                return self._suspect(path, name, read_samples(path, size), Reason.COPY)
+        return digest, None
+
+    def _reason(
+        self, path: str | io.BytesIO, name: str, content: bytes, kind: Kind, depth: int = 0
+    ) -> Reason | None:
+        if recognition.is_archive(content):
+            return Reason.ARCHIVE if self._archive_is_unsafe(path, kind, depth) else None
+        if reason := recognition.answers_in(content):
+            return reason
+        if self._originals.shares_rows(content):
+            return Reason.COPY
+        if kind is Kind.INSTALL:
+            return Reason.KEY if recognition.is_env_file(name) and holds_key(content) else None
+        if recognition.is_run_name(name):
+            return Reason.OUTPUT
+        has_keys = recognition.holds_credentials(name, content)
+        return Reason.KEY if has_keys or any(key in content for key in self._known_keys) else None
+
+    def _archive_is_unsafe(self, source: str | io.BytesIO, kind: Kind, depth: int) -> bool:
+        budget = _ARCHIVE_BYTES
+        try:
+            with open(source, "rb") if isinstance(source, str) else source as file:
+                for path, content in recognition.archive_members(file):
+                    name = os.path.basename(path)
+                    if (
+                        not set(path.split("/")).isdisjoint(recognition.HISTORIES)
+                        or (kind is not Kind.INSTALL and recognition.is_env_file(name))
+                        or self._originals.has_digest(len(content), content_digest(content))
+                        or (budget := budget - len(content)) < 0
+                    ):
+                        return True
+                    # Libraries and models, whose code names keys without holding any.
+                    is_compiled = path.endswith((".class", *_COMPILED))
+                    searchable = not is_compiled and (
+                        depth < _ARCHIVE_DEPTH or not recognition.is_archive(content)
+                    )
+                    if searchable and self._reason(io.BytesIO(content), name, content, kind, depth + 1):
+                        return True
+        except ValueError:
+            return kind is not Kind.INSTALL and depth == 0
+        return False
+
+    def _suspect(self, path: str, name: str, content: bytes, reason: Reason) -> Verdict:
+        """Code that the agent runs stays readable, with a digest that no key changes."""
+        code = recognition.is_code(name, content)
+        keys = recognition.secret_settings(content, code=code)
+        self.keys.update(keys)
+        digest = content_digest(Redactor([*keys, *self._settings.keys]).content(content))[:16]
+        return digest, None if code and self._is_run(path, reason) else reason
+
+    def _is_run(self, path: str, reason: Reason) -> bool:
+        """Whether the config names the code, a package holds it, or code nearby imports or starts it."""
+        folder, name = os.path.split(path)
+        in_package = name.endswith(".py") and os.path.exists(f"{folder}/__init__.py")
+        if path in self._named or (in_package and reason is Reason.KEY):
+            return True
+        stem = re.escape(os.fsencode(os.path.splitext(name)[0]))
+        use = re.compile(
+            rb"(?m)(?:\b(?:import|from|require|source|python3?|node|sh|bash)\b|^\s*\. )[^\n]{0,200}\b%s\b"
+            % stem
+        )
+        return any(use.search(code) for code in self._code_near(path))
+
+    def _code_near(self, path: str) -> Iterator[bytes]:
+        folder = os.path.dirname(path)
+        beside = (entry.path for up in (folder, os.path.dirname(folder)) for entry in list_folder(up))
+        for other in (*self._named, *filter(recognition.has_code_name, beside)):
+            if other != path and os.path.isfile(other) and os.access(other, os.R_OK):
+                yield read_samples(other, os.path.getsize(other))
+
+    @cached_property
+    def _known_keys(self) -> list[bytes]:
+        return [os.fsencode(key) for key in self._settings.keys if recognition.looks_random(key)]
+
+    @cached_property
+    def _cache_key(self) -> str:
+        """What decides whether a file is clean, beside its content."""
+        rules = [file_digest(module) for module in (__file__, recognition.__file__)]
+        return data_digest([rules, self._originals.data_sets, sorted(self._known_keys)])
+
+    @cached_property
+    def _cache(self) -> dict[str, str]:
+        """The digests of the files that were clean last time, by their inode, size and times."""
+        try:
+            return dict(json.loads(Path(self._settings.cache or "").read_bytes())[self._cache_key])
+        except (OSError, ValueError, LookupError, TypeError):
+            return {}
+
+    def save_cache(self) -> None:
+        if self._settings.cache and self._bytes_read > _WORTH_CACHING_BYTES and self._clean:
+            with contextlib.suppress(OSError), replacing(self._settings.cache) as file:
+                file.write(json.dumps({self._cache_key: self._clean}))
