@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 
 from agentgauge.model.errors import UsageError
-from agentgauge.model.failure import Failure
 from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
 from agentgauge.model.trial import Trial
@@ -137,7 +136,7 @@ def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
         if scheduler.budget:
             scheduler.budget.spent_usd += run.summary.usage.known_cost_usd
         for trial in run.trials():
-            if trial.failure is Failure.INFRA_ERROR:
+            if trial.owed:
                 scheduler.attempts_before[trial.task, trial.repeat] = trial.attempt
             else:
                 scheduler.source.report(trial)

@@ -19,6 +19,7 @@ from agentgauge.model.settings import Agent, Confinement, JudgeSettings, Price
 from agentgauge.model.task import Rule, Task
 from agentgauge.model.text import fill
 from agentgauge.model.trial import TrialRecord
+from agentgauge.runner.data_suites import data_suite_files
 from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
 from agentgauge.support.plugins import CONNECTORS
@@ -186,7 +187,7 @@ def _answer_files(project: Project, suite: Suite) -> list[Path]:
     places = map(Path.resolve, dict.fromkeys(task.folder for task in suite.tasks))
     linked = [place for place in places if not any(map(place.is_relative_to, suites))]
     sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
-    return list(dict.fromkeys([*suites, *linked, *sources]))
+    return list(dict.fromkeys([*suites, *linked, *sources, *data_suite_files(project, suite)]))
 
 
 def _exports(project: Project, options: RunOptions) -> list[Path]:

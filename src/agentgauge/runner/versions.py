@@ -12,11 +12,14 @@ from urllib.parse import urlsplit
 
 from agentgauge.model.gate import ScoringChange
 from agentgauge.model.process import OwnFiles, SandboxSettings
-from agentgauge.model.redaction import Redactor
+from agentgauge.model.redaction import Redactor, is_secret
 from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox import environment
+from agentgauge.sandbox.env_files import read_settings
 from agentgauge.sandbox.file_search import read_samples
 from agentgauge.sandbox.grants import INTERPRETER, is_under, lineage
+from agentgauge.sandbox.recognition import is_env_file
+from agentgauge.sandbox.survey import is_litter
 from agentgauge.scoring.judge import rubric
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.plugins import CONNECTORS, EVALUATORS, HOOKS
@@ -54,17 +57,32 @@ def _file_parts(own: OwnFiles, project_root: Path) -> dict[str, str]:
     project = os.path.realpath(project_root)
     inside = f"{project}/"
     parts = {}
-    for path, digest in own.digests.items():
+    for path, digest in (own.digests | _env_file_digests(own)).items():
         if path.startswith(inside):
             parts[path.removeprefix(inside)] = digest
             continue
-        root = next(folder for folder in lineage(path) if folder in own.roots)
+        root = next((folder for folder in lineage(path) if folder in own.roots), path)
         if is_under(project, {root}):
             name = os.path.relpath(path, project)
         else:
             name = f".../{os.path.relpath(path, os.path.dirname(root) if root == path else root)}"
         parts[name] = "".join(sorted([parts.get(name, ""), digest]))
     return parts
+
+
+def _env_file_digests(own: OwnFiles) -> dict[str, str]:
+    """Of the settings other than keys in each hidden `.env` file, which the agent can read."""
+    digests = {}
+    for path in own.hidden:
+        if is_env_file(name := os.path.basename(path)) and not is_litter(name):
+            settings = [
+                setting
+                for setting in (read_settings(path) or {}).items()
+                if not is_secret(*setting) and not setting[0].startswith(("AGENTGAUGE_", "GCAGENTEVAL_"))
+            ]
+            if settings:
+                digests[path] = data_digest(sorted(settings))
+    return digests
 
 
 def _installed_parts(sandbox: SandboxSettings) -> dict[str, str]:

@@ -9,7 +9,7 @@ import re
 import stat
 import time
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import StrEnum, auto
 from functools import cached_property
 from pathlib import Path
 
@@ -32,7 +32,7 @@ _COMPILED = (".pyc", ".so", ".map", ".node", ".wasm", ".a")
 Verdict = tuple[str | None, Reason | None]  # a file's digest, and why to hide it
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     """Whose files a folder holds."""
 
     OWN = auto()
@@ -87,7 +87,6 @@ class FileSearch:
         self._settled = time.time_ns() - _SETTLED_NS
         self._bytes_read = 0
         self.keys: set[str] = set()
-        self.suite_data: set[str] = set()  # the data sets of the suite files that were met
 
     @cached_property
     def _originals(self) -> Originals:
@@ -101,10 +100,10 @@ class FileSearch:
         """An empty file has no digest, so that a silent `2> errors` changes no version. Raises `OSError`."""
         if kind is Kind.FOREIGN:
             return None, Reason.KEY if recognition.is_env_file(name) and os.path.isfile(path) else None
-        if kind is Kind.INSTALL:
-            if recognition.has_code_name(name) or name.endswith(_COMPILED):
-                return None, None
-        elif recognition.has_key_name(name) and os.path.isfile(path):
+        installed = kind is Kind.INSTALL
+        if installed and (recognition.has_code_name(name) or name.endswith(_COMPILED)):
+            return None, None
+        if not installed and recognition.has_key_name(name) and os.path.isfile(path):
             with contextlib.suppress(OSError):
                 self.keys.update(recognition.secret_settings(read_samples(path, os.path.getsize(path))))
             return None, Reason.KEY
@@ -119,14 +118,12 @@ class FileSearch:
 
     def _judge_content(self, path: str, name: str, kind: Kind, status: os.stat_result) -> Verdict:
         size = status.st_size
-        stamp = f"{status.st_ino} {size} {status.st_mtime_ns} {status.st_ctime_ns} {kind is Kind.INSTALL:d}"
+        stamp = f"{status.st_ino} {size} {status.st_mtime_ns} {status.st_ctime_ns} {kind}"
         digest = self._cache.get(stamp)
         if digest is None:
             content = read_samples(path, size)
             self._bytes_read += max(len(content), _BLOCK_BYTES)
             if reason := self._reason(path, name, content, kind):
-                if data := recognition.suite_data(content):
-                    self.suite_data.add(os.path.realpath(os.path.join(os.path.dirname(path), data)))
                 return self._suspect(path, name, content, reason)
             digest = hashlib.sha256(content).hexdigest()[:16]
         if status.st_ctime_ns < self._settled:
@@ -143,7 +140,8 @@ class FileSearch:
     ) -> Reason | None:
         if recognition.is_archive(content):
             return Reason.ARCHIVE if self._archive_is_unsafe(path, kind, depth) else None
-        if reason := recognition.answers_in(content):
+        plain = recognition.is_plain(content)
+        if not plain and (reason := recognition.answers_in(content)):
             return reason
         if self._originals.shares_rows(content):
             return Reason.COPY
@@ -151,7 +149,7 @@ class FileSearch:
             return Reason.KEY if recognition.is_env_file(name) and holds_key(content) else None
         if recognition.is_run_name(name):
             return Reason.OUTPUT
-        has_keys = recognition.holds_credentials(name, content)
+        has_keys = not plain and recognition.holds_credentials(name, content)
         return Reason.KEY if has_keys or any(key in content for key in self._known_keys) else None
 
     def _archive_is_unsafe(self, source: str | io.BytesIO, kind: Kind, depth: int) -> bool:
@@ -214,7 +212,9 @@ class FileSearch:
     def _cache_key(self) -> str:
         """What decides whether a file is clean, beside its content."""
         rules = [file_digest(module) for module in (__file__, recognition.__file__)]
-        return data_digest([rules, self._originals.data_sets, sorted(self._known_keys)])
+        return data_digest(
+            [rules, list(map(file_digest, self._originals.data_sets)), sorted(self._known_keys)]
+        )
 
     @cached_property
     def _cache(self) -> dict[str, str]:

@@ -1,9 +1,12 @@
 """The files that are known to hold answers or keys, by which their copies are recognised."""
 
 import contextlib
+import io
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from agentgauge.support.digests import file_digest
@@ -12,7 +15,6 @@ from agentgauge.support.trees import walk
 _SMALLEST_BYTES = 8  # shorter files, such as "{}", are alike by chance
 _SHORTEST_ROW = 8
 _ROWS_COMPARED = 20
-_START_BYTES = 256 << 10
 _GIVEN_FOLDERS = frozenset({"fixtures", "environment"})
 
 
@@ -21,9 +23,9 @@ def _is_given_to_agents(path: str) -> bool:
     return not _GIVEN_FOLDERS.isdisjoint(folders) or name.startswith(("prompt", "instruction"))
 
 
-def _rows(content: bytes) -> list[bytes]:
-    lines = map(bytes.strip, content.removeprefix(b"\xef\xbb\xbf").splitlines())
-    return [line for line in lines if len(line) >= _SHORTEST_ROW]
+def _row_hashes(lines: Iterable[bytes]) -> Iterator[int]:
+    rows = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines)
+    return (hash(row) for row in rows if len(row) >= _SHORTEST_ROW)
 
 
 class Originals:
@@ -32,8 +34,7 @@ class Originals:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._by_size: dict[int, list[tuple[str, bool]]] = defaultdict(list)
         self._digests: dict[int, set[str]] = {}
-        self._rows: set[bytes] = set()
-        self.data_sets: list[str] = []  # their digests
+        self.data_sets: list[str] = []
         for path in paths:
             with contextlib.suppress(OSError):
                 self._add(path)
@@ -41,13 +42,20 @@ class Originals:
     def _add(self, path: Path) -> None:
         if path.is_file():
             self._by_size[path.stat().st_size].append((str(path), False))
-            if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".txt"):
-                self._rows.update(_rows(path.read_bytes()))
-                self.data_sets.append(file_digest(str(path)))
+            if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".txt") and os.access(path, os.R_OK):
+                self.data_sets.append(str(path))
             return
         for name, entry in walk(path):
             if entry.is_file(follow_symlinks=False):
                 self._by_size[entry.stat().st_size].append((entry.path, _is_given_to_agents(name)))
+
+    @cached_property
+    def _rows(self) -> set[int]:
+        rows: set[int] = set()
+        for path in self.data_sets:
+            with open(path, "rb") as file:
+                rows.update(_row_hashes(file))
+        return rows
 
     def has_size(self, size: int) -> bool:
         return size >= _SMALLEST_BYTES and size in self._by_size
@@ -67,8 +75,8 @@ class Originals:
 
     def shares_rows(self, content: bytes) -> bool:
         """Whether it starts with rows of a data set. One is not enough, since that may be the heading."""
-        if not self._rows:
+        if not self.data_sets:
             return False
-        rows = _rows(b"\n".join(content[:_START_BYTES].split(b"\n", _ROWS_COMPARED)[:_ROWS_COMPARED]))
+        rows = list(_row_hashes(islice(io.BytesIO(content), _ROWS_COMPARED)))
         shared = len(self._rows.intersection(rows))
         return shared >= 2 or (shared == 1 and len(rows) == 1)

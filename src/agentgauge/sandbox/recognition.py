@@ -17,7 +17,7 @@ from typing import Any
 
 import re2
 
-from agentgauge.model.redaction import holds_key
+from agentgauge.model.redaction import KEY_SHAPES, holds_key
 from agentgauge.support.plugins import CHECKS, TASK_FORMATS
 
 
@@ -39,12 +39,16 @@ _CODE_SUFFIXES = (
     *(".rb", ".pl", ".php", ".lua", ".r", ".go", ".rs", ".java", ".kt", ".cs", ".c", ".h", ".cpp", ".hpp"),
 )
 _ENV_FILE = re.compile(r"^\.env|\.env(?:rc)?(?:$|[.#~])", re.IGNORECASE)
-_KEY_FILE = re.compile(
-    r"(?:[._]netrc|\.pgpass|\.pypirc|\.git-credentials|\.htpasswd|id_(?:rsa|dsa|ecdsa|ed25519)|\.ssh|\.aws"
-    r"|\.gnupg|\.?(?:secrets?|credentials)\.(?:json|toml|ya?ml|ini)|.*\.(?:p12|pfx|jks|kdbx|tfstate))"
-    r"(?:~|\.bak|\.backup|\.old|\.orig)?",
-    re.IGNORECASE,
+_KEY_NAMES = frozenset(
+    {".netrc", "_netrc", ".pgpass", ".pypirc", ".git-credentials", ".htpasswd", ".ssh", ".aws", ".gnupg"}
+    | {f"id_{kind}" for kind in ("rsa", "dsa", "ecdsa", "ed25519")}
+    | {
+        f"{stem}.{suffix}"
+        for stem in ("secret", "secrets", ".secrets", "credentials", ".credentials")
+        for suffix in ("json", "toml", "yaml", "yml", "ini")
+    }
 )
+_KEY_SUFFIXES = (".p12", ".pfx", ".jks", ".kdbx", ".tfstate", ".tfstate.backup")
 
 _RUN_ID = r"20\d{6}-\d{6}-\d{3}[0-9a-f]{4}\b"
 _RUN_NAME = re.compile(rf"{_RUN_ID}(?:\.lock|\.draft|\.db.*)?")
@@ -57,11 +61,12 @@ _OUTPUT_MARKS = (
     r"\d+ tasks?,[^\n]{0,60} sandbox (?:native|container|none)",
     r"(?:PASS|REGRESSED|INCONCLUSIVE) after \d+ trial",
 )
-_SUITE_DATA = r"""(?m:^data:[ \t]*["']?([^\n"']+\.(?i:csv|tsv|xlsx|jsonl)))"""
+_SUITE_DATA = r"""(?m:^data:[ \t]*[^\n]+\.(?i:csv|tsv|xlsx|jsonl))"""
 _SUITE_KEY = r"(?m:^(?:expected|match|criterion):)"
 _SUITE_FILE = f"{_SUITE_DATA}(?s:.*){_SUITE_KEY}|{_SUITE_KEY}(?s:.*){_SUITE_DATA}"
 _RUN_FILE_ID = slice(68, 72), b"AGAU"  # SQLite's application id
-_GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n|(?:blob|tree|commit) \d+\0")
+_GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n")
+_LOOSE_OBJECT = re.compile(rb"(?:blob|tree|commit) \d+\0")
 
 # Each gives a setting's name and value.
 _VARIABLE = (
@@ -74,7 +79,6 @@ _SETTING = (
     r"""([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|$)"""
 )
 _LOGIN = r"(://[^/\s:@]*:|\blogin\s+\S+\s+password\s+)([^/\s@${}<>]{8,})[@\s]"
-_KEY_HINT = r"(?i)key|token|secret|pass|pwd|_pat|auth|://[^/\s]*@"
 _VAGUE_NAME = re.compile(
     r"(?<!api)(?<!access)(?<!auth)(?<!secret)(?<![_-])[_-]?(?:key|token)$", re.IGNORECASE
 )
@@ -89,14 +93,35 @@ _LARGEST_SETTINGS_BYTES = 32 << 10
 _STREAMS = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _CLOSED_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd")  # the last is Zstandard
 _ARCHIVES = (b"PK\3\4", *_STREAMS, *_CLOSED_ARCHIVES)
+_BINARY_STARTS = (b"SQLite", b"PACK", b"# v", b"x")  # run files, and git's packs, bundles and objects
+_PATTERN_MEMORY_BYTES = 64 << 20  # at most; with too little, RE2 falls back on a slow search
 _MEMBER_BYTES = 1 << 20  # searched of each file in an archive
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # files need not be text
+    options.max_mem = _PATTERN_MEMORY_BYTES
+    return options
 
 
 @cache
 def _pattern(source: str) -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1  # files need not be text
-    return re2.compile(source.encode(), options)
+    return re2.compile(source.encode(), _options())
+
+
+@cache
+def _hints() -> Any:
+    hints = re2.Set.SearchSet(_options())
+    for hint in (KEY_SHAPES, '(?i)"checks"', _SUITE_DATA, *_OUTPUT_MARKS, _VARIABLE, _SETTING, _LOGIN):
+        hints.Add(hint.encode())
+    hints.Compile()
+    return hints
+
+
+def is_plain(content: bytes) -> bool:
+    """Whether one quick pass rules out all that `answers_in` and `holds_credentials` look for."""
+    return not (content.startswith(_BINARY_STARTS) or _hints().Match(content))
 
 
 @cache
@@ -125,7 +150,8 @@ def is_env_file(name: str) -> bool:
 
 
 def has_key_name(name: str) -> bool:
-    return is_env_file(name) or bool(_KEY_FILE.fullmatch(name))
+    name = name.lower().removesuffix("~").removesuffix(".bak")
+    return name in _KEY_NAMES or name.endswith(_KEY_SUFFIXES) or (".env" in name and is_env_file(name))
 
 
 def looks_random(value: str) -> bool:
@@ -160,23 +186,15 @@ def answers_in(content: bytes) -> Reason | None:
     return None
 
 
-def suite_data(content: bytes) -> str | None:
-    """The path of the data set that a suite file names."""
-    match = _pattern(_SUITE_FILE).search(content)
-    return os.fsdecode(match[1] or match[2]) if match else None
-
-
 def holds_credentials(name: str, content: bytes) -> bool:
     if holds_key(content):
         return True
-    if b"\0" in content or not _pattern(_KEY_HINT).search(content):
-        return False
-    return bool(secret_settings(content, code=is_code(name, content)))
+    return b"\0" not in content and bool(secret_settings(content, code=is_code(name, content)))
 
 
 def _is_loose_object(content: bytes) -> bool:
     try:
-        return bool(_GIT_OBJECT.match(zlib.decompressobj().decompress(content, 32)))
+        return bool(_LOOSE_OBJECT.match(zlib.decompressobj().decompress(content, 32)))
     except zlib.error:
         return False
 

@@ -1,7 +1,6 @@
 """Walks the folders that an agent may read, and tells its own files from those to hide."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -17,10 +16,24 @@ MAX_GRANTED_SINGLY = 1_000  # each is a rule, which slows the start of a process
 _INSTALL_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _INSTALLS = ("node_modules", "site-packages")
 # Left by tools and editors, so no part of the agent's version.
-_LITTER = re.compile(
-    r"__pycache__|\.cache|\.\w+_cache|\.hypothesis|\.idea|\.vscode|\.ipynb_checkpoints|htmlcov|\.coverage.*"
-    r"|\.DS_Store|Thumbs\.db|nohup\.out|\.#.*|#.*#|\._.*|.*(?:~|\.(?:egg-info|pyc|sw[op]|bak|orig|log|pid))"
+_LITTER_STARTS = (
+    *(
+        "__pycache__",
+        ".cache",
+        ".hypothesis",
+        ".idea",
+        ".vscode",
+        ".ipynb_checkpoints",
+        "htmlcov",
+        ".coverage",
+    ),
+    *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", "Thumbs.db", "nohup.out", ".#", "._"),
 )
+_LITTER_ENDS = ("~", "#", ".egg-info", ".pyc", ".swp", ".swo", ".bak", ".orig", ".log", ".pid")
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(_LITTER_STARTS) or name.endswith(_LITTER_ENDS)
 
 
 class Survey:
@@ -72,9 +85,6 @@ class Survey:
                 self._found.listings[path] = [entry.path for entry in entries if not entry.is_symlink()]
         self._files.save_cache()
         self._found.keys.update(self._files.keys)
-        for path in self._files.suite_data - self._skipped:
-            if os.path.isfile(path) and self._hide(path, Reason.TASK):
-                self._found.digests.pop(path, None)
         return self._found
 
     def _visit_entries(self, entries: list[os.DirEntry[str]], kind: Kind) -> Iterator[str]:
@@ -94,8 +104,8 @@ class Survey:
         if outer is not Kind.FOREIGN and (name in _INSTALLS or not _INSTALL_MARKS.isdisjoint(names)):
             return Kind.INSTALL
         generated = "cachedir.tag" in names or folder == f"{self._project}/config/schemas"
-        is_litter = generated or folder in self._writable or _LITTER.fullmatch(name)
-        return Kind.LITTER if outer is Kind.OWN and is_litter and not self._holds_agent(folder) else outer
+        unversioned = generated or folder in self._writable or is_litter(name)
+        return Kind.LITTER if outer is Kind.OWN and unversioned and not self._holds_agent(folder) else outer
 
     def _holds_agent(self, folder: str) -> bool:
         return any(f"{path}/".startswith(f"{folder}/") for path in (self._project, *self._named))
@@ -120,5 +130,5 @@ class Survey:
             return  # gone, or as unreadable to the agent
         if reason and self._hide(path, reason):
             return
-        if digest and kind is Kind.OWN and not _LITTER.fullmatch(name):
+        if digest and kind is Kind.OWN and not is_litter(name):
             self._found.digests[path] = digest

@@ -19,7 +19,7 @@ from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live
 from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
-from agentgauge.store.tallies import AlikeTrials, TrialValues, alike_trials, tally, trial_values
+from agentgauge.store.tallies import TrialValues, tally, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
 Order = Literal[
@@ -154,9 +154,6 @@ class RunFile:
 
     def trial_values(self) -> dict[str, list[TrialValues]]:
         return trial_values(self._db)
-
-    def alike_trials(self) -> Iterator[AlikeTrials]:
-        return alike_trials(self._db)
 
     def clusters(self, limit: int = -1) -> list[Cluster]:
         """The largest first."""

@@ -24,8 +24,8 @@ from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.cluster.node import Node, Welcome
 from agentgauge.runner.cluster.shipping import freeze, pack, pack_project
+from agentgauge.runner.records import unplayed
 from agentgauge.runner.setup import RunSetup
-from agentgauge.runner.trial import unplayed
 from agentgauge.support.plugins import CONNECTORS
 
 _SURVEY_SEC = 5  # between looks for nodes that have joined

@@ -1,7 +1,6 @@
 """Makes the containers of one run."""
 
 import asyncio
-import contextlib
 import os
 import shutil
 import tempfile
@@ -15,6 +14,8 @@ from agentgauge.sandbox.container.boxes import ContainerBox, Shared, WorkspaceBo
 from agentgauge.sandbox.container.engine import Engine, Images
 from agentgauge.sandbox.container.machine import MachineBox
 from agentgauge.sandbox.container.running import mount
+from agentgauge.sandbox.env_files import stand_ins
+from agentgauge.sandbox.file_search import list_folder
 from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under
 from agentgauge.sandbox.installs import is_install
 from agentgauge.sandbox.workspace.removal import remove_trees
@@ -23,18 +24,24 @@ _SETTINGS_FOLDER = "/run/agentgauge"
 _PROTECTIONS = ("container", "environment", "descendants", "files", "signals", "unix_sockets", "metadata")
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # another file system, or another user's file
-        shutil.copy2(source, target)
-
-
 def _snapshot(folder: str, copies: Path) -> str:
     """A copy of the folder made of hard links, in which nothing that is added to it later appears."""
     copy = tempfile.mkdtemp(dir=copies)
-    with contextlib.suppress(shutil.Error):  # what cannot be read here could not be read there
-        shutil.copytree(folder, copy, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)
+    os.chmod(copy, 0o755)
+    waiting = [(folder, copy)]
+    while waiting:
+        source, target = waiting.pop()
+        for entry in list_folder(source):
+            place = f"{target}/{entry.name}"
+            if entry.is_dir(follow_symlinks=False):
+                os.mkdir(place)
+                waiting.append((entry.path, place))
+                continue
+            try:
+                os.link(entry.path, place, follow_symlinks=False)
+            except OSError:  # another file system, or another user's file
+                if os.access(entry.path, os.R_OK) and (entry.is_file() or entry.is_symlink()):
+                    shutil.copy2(entry.path, place, follow_symlinks=False)
     return copy
 
 
@@ -53,6 +60,9 @@ def _shared(engine: Engine, settings: SandboxSettings, copies: Path) -> Shared:
         can_grow = os.path.isdir(path) and is_under(path, project) and not is_install(path)
         shared_on_purpose = any(is_under(folder, {path}) for folder in grants.write)
         mounts[path] = mount(_snapshot(path, copies) if can_grow and not shared_on_purpose else path, path)
+    for index, (path, text) in enumerate(stand_ins(settings, grants).items()):
+        (stand_in := copies / f"env-{index}").write_text(text, encoding="utf-8")
+        mounts[path] = mount(str(stand_in), path)
     # A file may be named through a link, which the container would not have.
     for file in map(str, files):
         if (real := os.path.realpath(file)) != file and grants.allows(real):
