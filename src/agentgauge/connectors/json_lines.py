@@ -6,7 +6,7 @@ import json
 from collections import deque
 from typing import Any
 
-from agentgauge.connectors.programs import ending, with_stderr
+from agentgauge.connectors.programs import OUTAGE_EXIT_CODE, ending, with_stderr
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Process
@@ -81,10 +81,19 @@ class Peer:
         finally:
             reading.cancel()
 
+    @property
+    def _exit_code(self) -> int | None:
+        has_ended = self._exit.done() and not self._exit.cancelled() and not self._exit.exception()
+        return self._exit.result() if has_ended else None
+
+    @property
+    def reported_outage(self) -> bool:
+        return self._exit_code == OUTAGE_EXIT_CODE
+
     def describe(self, message: str) -> str:
         """Add what the program itself has shown of the cause."""
-        if self._exit.done() and not self._exit.cancelled() and not self._exit.exception():
-            message += f"; it {ending(self._exit.result())}"
+        if self._exit_code is not None:
+            message += f"; it {ending(self._exit_code)}"
         return with_stderr(message, self._stray.text() + self._process.stderr(), self._box)
 
     async def close(self) -> None:

@@ -76,6 +76,11 @@ def status_kind(status: int) -> StatusKind:
     return _STATUS_KINDS.get(status, StatusKind.SERVER_FAULT)
 
 
+def is_turned_away(status: int | None) -> bool:
+    """Whether a service that is itself the agent kept us out, so that the agent never saw the request."""
+    return status is not None and status_kind(status) in (StatusKind.REFUSED, StatusKind.THROTTLED)
+
+
 class Transient(Exception):
     """A fault that may be gone at the next attempt."""
 

@@ -1,5 +1,6 @@
 """What tokens cost: the user's own prices, else the list prices bundled with genai-prices."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -9,10 +10,13 @@ from agentgauge.llm.providers import infer_provider, known_provider
 from agentgauge.model.settings import Price
 from agentgauge.model.trace import Usage
 
+_DATE_SUFFIX = re.compile(r"-\d{4}-?\d\d-?\d\d$")
+
 
 @cache
 def _listing(model: str, provider: str | None) -> Any:
     """The model's entry in genai-prices, which is slow to import and so is asked only about known sellers."""
+    model = model.removeprefix("models/")  # as Google writes it
     if provider is None and "/" in model:
         provider, model = model.split("/", 1)
     seller = known_provider(provider or infer_provider(model) or "")
@@ -61,17 +65,28 @@ def _list_cost(usage: Usage, listing: Any) -> float:
 
 
 class Prices:
+    """Puts a cost on usage."""
+
     def __init__(self, overrides: Mapping[str, Price]) -> None:
         self._overrides = {model.lower(): price for model, price in overrides.items()}
 
     def knows(self, model: str | None, provider: str | None = None) -> bool:
-        return bool(model and (model.lower() in self._overrides or _listing(model, provider)))
+        return bool(model and (self._own_price(model) or _listing(model, provider)))
+
+    def _own_price(self, model: str) -> Price | None:
+        """The user's price for the model, which a reply may name with the date of its version."""
+        name = model.lower()
+        return self._overrides.get(name) or self._overrides.get(_DATE_SUFFIX.sub("", name))
 
     def priced(self, usage: Usage, model: str | None, provider: str | None = None) -> Usage:
-        """Keeps a cost that is already there, and leaves None where the price is unknown."""
+        """The usage with its cost, by its own model if it names one. A cost that is already there stays."""
+        if usage.model and usage.model != model:
+            seller = known_provider(provider or "")
+            # A maker that was named for another model says nothing of this one; a host of many still does.
+            model, provider = usage.model, provider if seller and not seller.models else None
         if usage.cost_usd is not None or not model or not usage.tokens:
             return usage
-        if own := self._overrides.get(model.lower()):
+        if own := self._own_price(model):
             cost = _cost(usage, own.input, own.output, own.cached_input, own.cache_write)
         elif listing := _listing(model, provider):
             cost = _list_cost(usage, listing)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentgauge.model.trace import Usage
-from agentgauge.support.loose_json import at, count, number
+from agentgauge.support.loose_json import at, count, number, text_of
 
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 _PROMPT = ("prompt_tokens", "promptTokens", "promptTokenCount", "prompt_token_count")
@@ -28,7 +28,8 @@ _WRITTEN = (
     "input_token_details.cache_creation",
 )
 _REASONING = (
-    *("reasoning_tokens", "reasoning_output_tokens", "reasoningTokens", "details.reasoning_tokens"),
+    *("reasoning_tokens", "reasoning_output_tokens", "reasoningTokens", "output_reasoning_tokens"),
+    *("details.reasoning_tokens", "thinkingTokens"),
     "completion_tokens_details.reasoning_tokens",
     "output_tokens_details.reasoning_tokens",
     "output_tokens_details.thinking_tokens",
@@ -37,7 +38,7 @@ _REASONING = (
 _THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")
 
 
-def usage_of(data: Any, *, one_request: bool = False) -> Usage | None:
+def usage_of(data: Any, *, one_request: bool = False, model: Any = None) -> Usage | None:
     """The usage that a JSON object reports, or None if it reports none."""
     if not isinstance(data, dict):
         return None
@@ -62,6 +63,7 @@ def usage_of(data: Any, *, one_request: bool = False) -> Usage | None:
         reasoning_tokens=first(*_REASONING) or unlisted,
         cost_usd=number(data, charged),
         one_request=one_request,
+        model=text_of(data.get("model") or model) or None,
     )
     return usage if usage.tokens or usage.cost_usd is not None else None
 
@@ -71,4 +73,4 @@ def since(total: Usage, before: Usage) -> Usage:
     gains: dict[str, Any] = {name: max(0, getattr(total, name) - getattr(before, name)) for name in _COUNTS}
     if total.cost_usd is not None and (before.cost_usd is not None or not before.tokens):
         gains["cost_usd"] = max(0.0, total.cost_usd - (before.cost_usd or 0.0))
-    return Usage(**gains)
+    return Usage(**gains, model=total.model)

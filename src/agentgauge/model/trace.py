@@ -1,9 +1,9 @@
 """What an agent did, step by step."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from agentgauge.model.base import Recorded
 
@@ -30,6 +30,8 @@ class Usage(Recorded):
     """None where the price is unknown, which is not the same as free."""
     one_request: bool = Field(default=False, exclude=True)
     """Set where this is known to be a single request, whose size decides a tiered price."""
+    model: str | None = Field(default=None, exclude=True)
+    """The model that used the tokens, where that is known. Its price applies, whatever the agent's model."""
 
     @property
     def tokens(self) -> int:
@@ -37,7 +39,9 @@ class Usage(Recorded):
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd is not None]
+        models = {part.model for part in (self, other) if part.tokens}
         return Usage(
+            model=models.pop() if len(models) == 1 else None,
             input_tokens=self.input_tokens + other.input_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
@@ -62,3 +66,9 @@ class Step(Recorded):
     """Seconds since the Unix epoch."""
     usage: Usage | None = None
     round: int = 1
+
+    @model_validator(mode="after")
+    def _usage_is_of_its_model(self) -> Self:
+        if self.usage and not self.usage.model and isinstance(model := getattr(self, "model", None), str):
+            self.usage = self.usage.model_copy(update={"model": model})
+        return self

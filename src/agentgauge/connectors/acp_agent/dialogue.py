@@ -15,6 +15,7 @@ from agentgauge.connectors.acp_agent.params import AcpParams
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
+from agentgauge.llm.faults import StatusKind, is_turned_away, status_kind
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -22,11 +23,20 @@ from agentgauge.model.text import clip
 from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.support.output import nearest
 
-_REFUSED_CODES = (RequestError.auth_required().code, RequestError.quota_exceeded().code, 401, 403)
-_THROTTLED_CODES = (RequestError.overloaded().code, 429)
-_STATUS = r"(?:status\W{0,3}(?:code)?|http|code|error)\W{0,4}"
-_REFUSED = re.compile(rf"(?i){_STATUS}40[13]\b|unauthorized|(?:invalid|incorrect) api.key|api key not valid")
-_THROTTLED = re.compile(rf"(?i){_STATUS}429\b|rate.limit|too many requests")
+_REFUSED, _THROTTLED = 401, 429
+_CODE_STATUSES = {
+    RequestError.auth_required().code: _REFUSED,
+    RequestError.quota_exceeded().code: _REFUSED,
+    RequestError.overloaded().code: _THROTTLED,
+}
+_NAMED_STATUS = re.compile(r"(?i)\b(?:status\W{0,3}(?:code)?|http|code|error)\W{0,4}(4\d\d)\b")
+# Only where a clause opens with a provider's own wording: an agent's error may be about its task.
+_PROVIDER_WORDS = {
+    _REFUSED: re.compile(
+        r'(?i)(^|: |")(unauthorized($|[".:])|(invalid|incorrect) api.key|api key not valid)'
+    ),
+    _THROTTLED: re.compile(r'(?i)(^|: |")(rate.limit.(exceeded|reached|error)|too many requests)'),
+}
 # Their count covers a round's last request alone. None is better than one that passes for the total.
 _MISCOUNTING = ("opencode",)
 _CAPS = ("max_tokens", "max_turn_requests")
@@ -143,13 +153,21 @@ class Dialogue:
             return await self._connection.send_request(method, params)
         except ConnectionError:
             message = self._peer.describe(f"the ACP agent hung up during {method}")
+            blame = Failure.INFRA_ERROR if self._peer.reported_outage else blame
             raise self._peer.fault or TrialError(blame, message) from None
         except RequestError as error:
             said = clip(f"{error} {text_of(error.data)}".strip(), 2000)
-            refused = error.code in _REFUSED_CODES or bool(_REFUSED.search(said))
-            if refused or error.code in _THROTTLED_CODES or _THROTTLED.search(said):
-                blame = Failure.INFRA_ERROR
+            status = _provider_status(error.code, said)
+            refused = status is not None and status_kind(status) is StatusKind.REFUSED
+            blame = Failure.INFRA_ERROR if status else blame
             raise TrialError(blame, f"the ACP agent failed in {method}: {said}", stops_run=refused) from None
+
+
+def _provider_status(code: int, said: str) -> int | None:
+    """The HTTP status with which the agent's provider turned it away, if its error tells of one."""
+    named = [int(status) for status in _NAMED_STATUS.findall(said)]
+    worded = [status for status, words in _PROVIDER_WORDS.items() if words.search(said)]
+    return next(filter(is_turned_away, [_CODE_STATUSES.get(code, code), *named, *worded]), None)
 
 
 def _offered(model: str, offers: list[str]) -> str:

@@ -1,6 +1,7 @@
 """The requests of one trial."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -16,7 +17,15 @@ from agentgauge.connectors.generic_http.template import Template
 from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
 from agentgauge.llm import http
 from agentgauge.llm.dialects.base import parse_arguments
-from agentgauge.llm.faults import LONGEST_WAIT, Transient, asked_wait, error_message
+from agentgauge.llm.faults import (
+    LONGEST_WAIT,
+    StatusKind,
+    Transient,
+    asked_wait,
+    describe_status,
+    is_turned_away,
+    status_kind,
+)
 from agentgauge.llm.retries import Retries
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -24,9 +33,13 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.trace import StepKind
 
 _ACCEPTED = "text/event-stream, application/x-ndjson, application/json, */*;q=0.1"
+_WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
+_UNPROCESSABLE = 422
 
 
 class Service:
+    """An agent behind an HTTP address, and what its trials share."""
+
     def __init__(self, params: GenericHttpParams) -> None:
         url = http.web_address(params.base_url)
         accepted = _ACCEPTED if params.events else "text/event-stream"
@@ -39,14 +52,52 @@ class Service:
         # An idle connection that the service has just closed would look like its crash.
         self.transport = http.Transport(url, keep_alive=False)
         self.retries = Retries(self.endpoint, params.max_retries)
+        self._has_worked = False
         self._params = params
 
     def conversation(self, session: Session) -> "HttpConversation":
         return HttpConversation(self, self._params, session)
 
+    async def read(self, response: aiohttp.ClientResponse, reader: EventReader) -> None:
+        if response.status >= 300:
+            raise self._fault(response, await http.error_text(response))
+        stream = ReplyStream(response.headers.get("Content-Type", ""), reader)
+        may_be_page = response.content_type == "text/html" and not self._has_worked
+        async for chunk in http.chunks(response):
+            if may_be_page and _WEB_PAGE.match(chunk):
+                raise self._set_up_fault("the reply is a web page")
+            may_be_page = may_be_page and not chunk.strip()
+            stream.feed(chunk)
+            if reader.done:
+                break
+        stream.finish()
+        self._has_worked = True
+
+    def _fault(self, response: aiohttp.ClientResponse, body: str) -> Exception:
+        said, kind, wait = (
+            describe_status(response.status, body),
+            status_kind(response.status),
+            asked_wait(response.headers),
+        )
+        if kind is StatusKind.THROTTLED and (wait or 0) <= LONGEST_WAIT:
+            return Transient(said, wait=wait, throttled=True)
+        if is_turned_away(response.status):
+            return TrialError(Failure.INFRA_ERROR, f"access was refused ({said})", stops_run=True)
+        if kind is StatusKind.REDIRECT:
+            return blamed(
+                f"HTTP {response.status}: a redirect, which is not followed; set base_url to its target"
+            )
+        if kind is StatusKind.WRONG_PATH or response.status == _UNPROCESSABLE:
+            return self._set_up_fault(said)
+        return blamed(said)
+
+    def _set_up_fault(self, said: str) -> TrialError:
+        """It is the agent's error all the same: only the whole run can show that it never got going."""
+        return blamed(said if self._has_worked else f"{said}; check `base_url`, `method` and `request`")
+
 
 class HttpConversation:
-    """Lasts through all the rounds of a trial."""
+    """The exchanges with a service through all the rounds of a trial."""
 
     def __init__(self, service: Service, params: GenericHttpParams, session: Session) -> None:
         self._service = service
@@ -136,33 +187,8 @@ class HttpConversation:
                 self._cookies |= {
                     name: f"{name}={kept.coded_value}" for name, kept in response.cookies.items()
                 }
-                await _read(response, reader)
+                await self._service.read(response, reader)
         except http.NO_CONNECTION as error:
             raise Transient(http.describe(error), reached=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise blamed(http.describe(error)) from None
-
-
-async def _read(response: aiohttp.ClientResponse, reader: EventReader) -> None:
-    if response.status >= 300:
-        raise _fault(response, await http.error_text(response))
-    stream = ReplyStream(response.headers.get("Content-Type", ""), reader)
-    async for chunk in http.chunks(response):
-        stream.feed(chunk)
-        if reader.done:
-            break
-    stream.finish()
-
-
-def _fault(response: aiohttp.ClientResponse, body: str) -> Exception:
-    said = f"HTTP {response.status}: {error_message(body)}".rstrip(": ")
-    wait = asked_wait(response.headers)
-    if response.status == 429 and (wait or 0) <= LONGEST_WAIT:
-        return Transient(said, wait=wait, throttled=True)
-    if response.status in (401, 403, 407, 429):
-        return TrialError(Failure.INFRA_ERROR, f"access was refused ({said})", stops_run=True)
-    if response.status < 400:
-        return blamed(
-            f"HTTP {response.status}: a redirect, which is not followed; set base_url to its target"
-        )
-    return blamed(said)

@@ -11,8 +11,9 @@ from agentgauge.support.loose_json import text_of
 
 def _values(path: str, data: Any) -> list[Any]:
     # The library would parse a string as JSON once more.
-    found = compiled_path(path).findall(data) if isinstance(data, dict | list) else [data] * (path == "$")
-    return [value for value in found if value is not None]
+    if not isinstance(data, dict | list):
+        return [data] if path == "$" and data is not None else []
+    return [value for value in compiled_path(path).findall(data) if value is not None]
 
 
 def _first(path: str | None, data: Any) -> Any:

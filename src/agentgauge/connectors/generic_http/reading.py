@@ -102,7 +102,11 @@ class ReplyStream:
         if self._lines:
             self.feed(b"\n")
         if self._events and self._events.unfinished and not self._reader.done:
-            raise blamed("the stream was cut in the middle of an event")
+            # No blank line need follow the last event, where its JSON shows that it is whole.
+            last = self._events.finish()
+            if not last or not (last[0].data == "[DONE]" or isinstance(_parsed(last[0].data), dict | list)):
+                raise blamed("the stream was cut in the middle of an event")
+            self._take(*last[0])
         start = "the reply is empty" if self._first is None else f"it starts: {self._first}"
         try:
             self._reader.finish(start)

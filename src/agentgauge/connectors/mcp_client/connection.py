@@ -24,7 +24,8 @@ from mcp.shared.message import SessionMessage
 
 from agentgauge.connectors.json_lines import MAX_MESSAGE_BYTES, Peer
 from agentgauge.connectors.mcp_client.settings import McpServer
-from agentgauge.llm.http import proxy_for, web_address
+from agentgauge.llm.faults import StatusKind, is_turned_away, status_kind
+from agentgauge.llm.http import company_certificates, proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -120,7 +121,7 @@ class McpConnection:
             result = await self._client.result().call_tool(tool, arguments, progress_callback=progress)
         except Exception as error:
             broken = isinstance(error, ConnectionClosedError) or (self._status or 0) >= 500
-            if isinstance(error, MCPError) and not broken and self._status not in (401, 403, 429):
+            if isinstance(error, MCPError) and not broken and not is_turned_away(self._status):
                 return McpResult(storable(str(error)), is_error=True)
             raise self._error(f"failed in the tool {tool}", error) from None
         structured = result.structured_content
@@ -159,7 +160,7 @@ class McpConnection:
                 proxy=str(proxy) if proxy else None,
                 trust_env=False,
                 headers=headers,
-                verify=_tls(),
+                verify=(url.startswith("https") and company_certificates()) or _tls(),
                 timeout=httpx2.Timeout(None, connect=self._settings.start_timeout_sec),
                 event_hooks={"response": [note_status]},
             ) as http,
@@ -182,11 +183,12 @@ class McpConnection:
             error and error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
         )
         reached = self._client.done() or (status or 0) >= 500
-        blamed = reached and not unreachable and status not in (401, 403, 429)
+        outage = self._peer is not None and self._peer.reported_outage
+        blamed = reached and not (unreachable or outage or is_turned_away(status))
         return TrialError(
             self._blame if blamed else Failure.INFRA_ERROR,
             self._peer.describe(message) if self._peer else message,
-            stops_run=status in (401, 403),
+            stops_run=status is not None and status_kind(status) is StatusKind.REFUSED,
         )
 
 

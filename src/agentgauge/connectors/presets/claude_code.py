@@ -43,7 +43,7 @@ class ClaudeReader(CliReader):
             text = text_of(block.get("text"))
             if block.get("type") in ("tool_use", "server_tool_use"):
                 self.call(block.get("id"), block.get("name"), block.get("input"))
-            elif event.get("error") or text.startswith("[API Error: "):
+            elif self.is_endpoint_error(event, text):
                 self._endpoint_error = f"{text} {text_of(event.get('error'))}".strip()
             elif block.get("type") == "thinking":
                 self.say(block.get("thinking"), StepKind.REASONING)
@@ -61,31 +61,31 @@ class ClaudeReader(CliReader):
         self.total(total if total.tokens else self.usage(event.get("usage")))
         subtype, status = text_of(event.get("subtype")), count(event, "api_error_status") or None
         said = text_of(at(event, "error.message") or event.get("errors") or event.get("result")) or subtype
+        # `result` may repeat the model's last words, which say nothing of the endpoint.
+        is_own_error = event.get("is_error") and (at(event, "error.message") or said != self.answer)
         if subtype.startswith("error_max"):
             self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {subtype}")
         elif "max_output_tokens" in self._endpoint_error:
             self.fault = TrialError(Failure.LIMIT, self._endpoint_error)
-        elif status or self._endpoint_error or "API Error" in said[:20]:
+        elif status or self._endpoint_error or (is_own_error and said.lstrip("[").startswith("API Error")):
             refused = 401 if "authentication_failed" in self._endpoint_error else None
             self.fault = endpoint_fault(self._endpoint_error or said, status or refused)
         elif event.get("is_error"):
             self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {said[:2000]}")
+
+    def is_endpoint_error(self, event: Event, text: str) -> bool:
+        """Whether a message is the CLI's report of a failed request. Its words alone may be the model's."""
+        is_synthetic = at(event, "message.model") == "<synthetic>"
+        return bool(event.get("error")) or (is_synthetic and text.startswith("API Error"))
 
     def usage(self, counts: Any) -> Usage | None:
         return usage_of(counts)
 
 
 def _model_usage(model: str, counts: Any) -> Usage:
-    read, written = count(counts, "cacheReadInputTokens"), count(counts, "cacheCreationInputTokens")
-    return Usage(
-        input_tokens=count(counts, "inputTokens") + read + written,
-        cached_tokens=read,
-        cache_write_tokens=written,
-        output_tokens=count(counts, "outputTokens"),
-        reasoning_tokens=count(counts, "thinkingTokens"),
-        # It prices the models of other makers as if they were its own.
-        cost_usd=number(counts, "costUSD") if "claude" in model else None,
-    )
+    # It prices the models of other makers as if they were its own.
+    cost = number(counts, "costUSD") if "claude" in model else None
+    return (usage_of(counts, model=model) or Usage()).model_copy(update={"cost_usd": cost})
 
 
 class ClaudeCode(Preset):

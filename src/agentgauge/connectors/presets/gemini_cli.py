@@ -5,6 +5,7 @@ import re
 
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -48,7 +49,13 @@ class GeminiReader(CliReader):
             self._error = text_of(event.get("message"))
         elif kind == "result":
             self.done = True
-            self.spend(_usage(event.get("stats")))
+            by_model = at(event, "stats.models")
+            counts = by_model if by_model and isinstance(by_model, dict) else {None: event.get("stats")}
+            for model, stats in counts.items():
+                usage = usage_of(stats, model=model) or Usage()
+                self.session.recorder.charge(
+                    usage.model_copy(update={"cached_tokens": count(stats, "cached")})
+                )
             failed = event.get("status") != "success"
             self._error = (text_of(at(event, "error.message")) or self._error or "error") if failed else ""
 
@@ -62,23 +69,12 @@ class GeminiReader(CliReader):
             self.fault = endpoint_fault(self._error or "not authenticated", 401)
         elif exit_code == _TURN_LIMIT:
             self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {self._error}")
-        elif "API Error" in self._error:
+        elif self._error.lstrip("[").startswith("API Error"):
             # It exits with the HTTP status, of which the system keeps the low byte.
             status = 256 + (exit_code or 0)
             self.fault = endpoint_fault(self._error, status if status >= 400 else None)
         elif self._error:
             self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {self._error[:2000]}")
-
-
-def _usage(stats: Event | None) -> Usage:
-    tokens_in, tokens_out = count(stats, "input_tokens"), count(stats, "output_tokens")
-    thoughts = max(0, count(stats, "total_tokens") - tokens_in - tokens_out)
-    return Usage(
-        input_tokens=tokens_in,
-        cached_tokens=count(stats, "cached"),
-        output_tokens=tokens_out + thoughts,
-        reasoning_tokens=thoughts,
-    )
 
 
 class GeminiCli(Preset):

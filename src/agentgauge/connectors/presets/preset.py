@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
+from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.base import Seconds, Text
 from agentgauge.model.connector import Connector, Play, Session, Turn
@@ -107,7 +108,7 @@ class Preset(Connector):
             reader = self.reader(session, reader)
             finished = await self._follow(self._command(session, turn, reader), reader)
             session.recorder.process_ended(replace(finished, stdout=reader.answer, stdout_cut=False))
-            self._judge(finished, reader, session.box)
+            self._require_finished(finished, reader, session.box)
 
         yield play
 
@@ -132,8 +133,11 @@ class Preset(Connector):
             on_stderr=reader.feed_log,
         )
 
-    def _judge(self, finished: Finished, reader: CliReader, box: Box) -> None:
+    def _require_finished(self, finished: Finished, reader: CliReader, box: Box) -> None:
         if not finished.exceeded:
+            # Once the endpoint has taken its requests, one that it refuses follows from the agent's work.
+            if isinstance(reader.fault, BadRequest) and reader.has_steps:
+                raise TrialError(Failure.AGENT_ERROR, f"the model endpoint refused a request: {reader.fault}")
             if reader.fault:
                 raise reader.fault
             if not reader.has_events:

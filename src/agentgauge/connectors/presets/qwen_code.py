@@ -9,7 +9,7 @@ from typing import Any
 
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
-from agentgauge.connectors.presets.reader import CliReader
+from agentgauge.connectors.presets.reader import CliReader, Event
 from agentgauge.llm.endpoint import ChosenModel, choose_model
 from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.model.connector import Session, Turn
@@ -46,8 +46,11 @@ class QwenReader(ClaudeReader):
                 self._log_read += len(chunk)
                 self.feed_log(chunk)
 
+    def is_endpoint_error(self, event: Event, text: str) -> bool:
+        return self.outage is not None and text.startswith("[API Error: ")
+
     def usage(self, counts: Any) -> Usage:
-        """In Anthropic's names, but with the cached tokens within the input."""
+        """Its counts have Anthropic's names, but with the cached tokens within the input."""
         return Usage(
             input_tokens=count(counts, "input_tokens"),
             cached_tokens=count(counts, "cache_read_input_tokens"),

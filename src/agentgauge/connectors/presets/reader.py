@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from agentgauge.connectors.json_lines import LineSplitter
 from agentgauge.connectors.traces.steps import step_of, unreadable
-from agentgauge.llm.faults import asked_wait, classify
+from agentgauge.llm.faults import StatusKind, asked_wait, classify, status_kind
 from agentgauge.llm.usage import since
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import TrialError
@@ -133,5 +133,5 @@ class CliReader(ABC):
         """The CLI is about to ask its endpoint again."""
         now = time.monotonic()
         self.outage = Outage(self.outage.began if self.outage else now, now, endpoint_fault(cause, status))
-        if status in (401, 403):
+        if status and status_kind(status) is StatusKind.REFUSED:
             self.fatal = self.fatal or self.outage.fault

@@ -19,8 +19,8 @@ def read(trajectory: dict[str, Any]) -> tuple[list[Step], Usage]:
     steps = list(_steps(trajectory))
     final = trajectory.get("final_metrics")
     totals = {name.removeprefix("total_"): final[name] for name in final} if isinstance(final, dict) else {}
-    total = usage_of(_flat(totals)) or Usage()
     summed = sum((step.usage for step in steps if step.usage), Usage())
+    total = usage_of(_flat(totals), model=summed.model or at(trajectory, "agent.model_name")) or Usage()
     if not total.tokens:
         total = summed.model_copy(update={"cost_usd": total.cost_usd})
     if summed.tokens >= total.tokens and (summed.cost_usd is not None or total.cost_usd is None):
@@ -42,7 +42,11 @@ def _steps(trajectory: dict[str, Any]) -> Iterator[Step]:
                 yield step_of(entry)
             continue
         if not entry.get("is_copied_context"):
-            parts[0]["usage"] = _flat(entry.get("metrics")) or None
+            model, metrics = (
+                entry.get("model_name") or at(trajectory, "agent.model_name"),
+                _flat(entry.get("metrics")),
+            )
+            parts[0]["usage"] = (metrics | {"model": model} if model else metrics) if metrics else None
         yield from (step_of({"time": entry.get("timestamp"), **part}) for part in parts)
     for helper in filter(is_trajectory, objects(trajectory, "subagent_trajectories")):
         for step in _steps(helper):

@@ -9,6 +9,7 @@ from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.loose_json import parse, text_of
 
+NAMELESS = "the call does not name its tool"
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)
 _FIELDS = ("kind", "content", "tool", "input", "call_id", "error", "time", "usage")
@@ -17,7 +18,7 @@ _LAST_SECOND = 10**11
 
 
 def seconds_of(value: Any) -> float | None:
-    """Seconds since the epoch, of an ISO 8601 time or an epoch time in any usual unit."""
+    """The seconds since the epoch in an ISO 8601 time or an epoch time in any usual unit."""
     try:
         seconds = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -38,7 +39,7 @@ def kind_of(name: Any) -> StepKind | None:
 
 
 def step_of(data: Any) -> Step:
-    """Of `storable` data. What is of no known kind counts as an action, so that the rules look at it."""
+    """The step in `storable` data. What is of no known kind counts as an action, so that the rules look at it."""
     if not isinstance(data, dict):
         return unreadable(text_of(data), "not a JSON object")
     fields = {
@@ -52,6 +53,8 @@ def step_of(data: Any) -> Step:
     fields |= {"kind": kind, "content": text_of(fields.get("content"))}
     for name in ("tool", "call_id"):
         fields[name] = text_of(fields.get(name)) or None
+    if kind is StepKind.TOOL_CALL and not fields["tool"]:
+        fields.setdefault("unreadable", NAMELESS)
     if not isinstance(error := fields.get("error"), bool):
         fields["error"] = text_of(error) if error else None
     for name, read in (("time", seconds_of), ("usage", usage_of)):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agentgauge.connectors.traces import atif
+from agentgauge.connectors.traces import atif, messages
 from agentgauge.connectors.traces.steps import named_kind, step_of, unreadable
 from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.trace import StepKind, Usage
+from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import DECODER, parse, storable
 from agentgauge.support.pacing import inline_if, taking_turns
 from agentgauge.support.untrusted_files import open_inside
@@ -44,6 +44,8 @@ class TraceFiles:
         self._marks: dict[str, _Mark] = {}
         self._history: list[int] = []  # the steps of the last whole document, as hashes
         self._history_usage = Usage()
+        self._messages = messages.MessageReader()
+        self._held: list[Step] = []  # of chat messages, until it is known whether an answer ends them
 
     async def read(self, path: str, *, again: bool) -> None:
         """Emit the steps that are new in the file. `again` says that a later round may use it too."""
@@ -53,14 +55,17 @@ class TraceFiles:
                 with self._recorder.paused():
                     await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
         except FileNotFoundError:
-            return
+            self._recorder.trace_missing(path)
         except OSError as error:
             message = f"the trace file {path} cannot be read: {error.strerror}"
             raise TrialError(Failure.AGENT_ERROR, message) from None
 
     def _read(self, file: BinaryIO, path: str, size: int, again: bool) -> None:
         file.seek(self._unread_from(file, path, size))
-        self._read_lines(file, path, size)
+        try:
+            self._read_lines(file, path, size)
+        finally:
+            self._release()
         if again:
             # File times are coarse, so an older one is set to tell a quick rewrite from no change.
             modified = os.fstat(file.fileno()).st_mtime_ns - 10**9
@@ -89,6 +94,7 @@ class TraceFiles:
             except ValueError as error:
                 if first and self._read_documents(file, start, size):
                     return
+                self._release()
                 if _is_cut(line):
                     self._read_long_line(file, line, f"{path}:{line_number}")
                 else:
@@ -117,18 +123,38 @@ class TraceFiles:
     def _emit(self, value: Any) -> None:
         if atif.is_trajectory(value):
             steps, usage = atif.read(value)
-        elif isinstance(value, list):
-            steps, usage = list(map(step_of, value)), Usage()
+            items = [(step, False) for step in steps]
+        elif listed := (value, Usage()) if isinstance(value, list) else messages.unwrap(value):
+            items, usage = [item for entry in listed[0] for item in self._steps(entry)], listed[1]
+            if any(step.usage for step, _ in items):
+                usage = Usage()
         else:
-            self._recorder.emit(step_of(value))
+            self._add(self._steps(value))
             return
         # A document that is written anew each round may hold the earlier rounds too.
-        history = [hash(step.model_dump_json()) for step in steps]
+        history = [hash(step.model_dump_json()) for step, _ in items]
         known = len(self._history)
         continues = 0 < known < len(history) and history[:known] == self._history
         self._recorder.charge(since(usage, self._history_usage) if continues else usage)
         self._history, self._history_usage = history, usage
-        for step in steps[known if continues else 0 :]:
+        self._add(items[known if continues else 0 :])
+
+    def _steps(self, entry: Any) -> list[tuple[Step, bool]]:
+        """The steps of one entry, each with whether it comes from a chat message."""
+        steps = self._messages.steps(entry)
+        return [(step_of(entry), False)] if steps is None else [(step, True) for step in steps]
+
+    def _add(self, items: list[tuple[Step, bool]]) -> None:
+        for step, from_message in items:
+            if from_message:
+                self._held.append(step)
+            else:
+                self._release()
+                self._recorder.emit(step)
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        for step in messages.without_remarks(held):
             self._recorder.emit(step)
 
     def _read_long_line(self, file: BinaryIO, piece: bytes, place: str) -> None:
