@@ -93,6 +93,8 @@ def test_whose_fault_a_failure_is(project):
     cases = {
         "crash": ("sys.exit('out of luck')", "agent_error"),
         "error": (error(-32603, "failed on line 401"), "agent_error"),
+        "words": (error(-32603, "could not build the rate limiter for unauthorized users"), "agent_error"),
+        "outage": ("sys.exit(75)", "infra_error"),
         "cap": ("reply['result']['stopReason'] = 'max_tokens'", "limit"),
         "refusal": ("reply['result']['stopReason'] = 'refusal'", "check_failed"),
         "throttled": (error(-32603, "upstream status 429"), "infra_error"),

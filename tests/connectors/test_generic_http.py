@@ -113,6 +113,18 @@ def test_a_services_own_faults_are_blamed_and_not_retried(project):
     assert TOKEN not in json.dumps(report)
 
 
+def test_a_service_that_only_gives_errors_of_address_or_pages_never_got_going(project):
+    replies = {str(status): Fault(status) for status in (404, 405, 422)}
+    replies["page"] = Raw([b"\n", b"<!DOCTYPE html><p>42"], "text/html")
+    for name in replies:
+        project.task(name, [{"type": "answer_contains", "value": "42"}], name)
+    with ScriptedModel(lambda request: replies[request.body["q"]]) as service:
+        attach(project, service.url, request={"q": "{prompt}"}, events={"answer": "$"})
+        report = project.run(agent="s", code=3)
+    assert report["summary"]["never_started"]
+    assert all("check `base_url`" in trial["detail"] for trial in report["trials"])
+
+
 def test_throttling_is_waited_out(project):
     project.task(checks=ANSWERS_42)
     throttles = [Fault(429, headers={"Retry-After": 0})] * 2

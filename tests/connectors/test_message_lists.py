@@ -102,7 +102,7 @@ def test_a_guard_sees_the_calls_in_messages_and_cost_follows_their_model(project
         "clean": [{"kind": "OUTPUT", "model": "gpt-4o", "usage": {"input_tokens": 1_000_000}}],
     }
     for task, trace in traces.items():
-        checks = [{"type": "tool_not_called", "value": "delete_file"}]
+        checks = [{"type": "tool_called", "value": "delete_file", "min_calls": 0, "max_calls": 0}]
         project.task(task, checks=checks, files={"fixtures/trace.json": json.dumps(trace)})
     project.agent(
         "a",

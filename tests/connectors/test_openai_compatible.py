@@ -102,6 +102,40 @@ def test_each_ending_gets_its_failure(project):
     assert "did you mean 'write_file'?" in traces(project, "m")["unknown_tool"][2].content
 
 
+@pytest.mark.parametrize(("dialect", "stream"), [("responses", True), ("anthropic", False)])
+def test_the_tool_loop_in_the_other_dialects(project, dialect, stream):
+    project.task()
+    first = Say("Writing.", [*WRITE.calls, ("read_file", {"path": "none"})], "Hm.")
+    with ScriptedModel(by_turn(first, "Done.")) as model:
+        attach(project, model, dialect=dialect, stream=stream)
+        trial = project.trial(agent="m")
+    assert (trial["verdict"], trial["usage"]["agent"]["input_tokens"]) == ("pass", 200)
+    assert [request.dialect for request in model.requests] == [dialect] * 2
+    _, *history = model.requests[1].messages
+    if dialect == "responses":
+        kinds = ["reasoning", "message", *["function_call"] * 2, *["function_call_output"] * 2]
+        assert ([item["type"] for item in history], history[0]["encrypted_content"]) == (kinds, "sealed")
+        assert [item["call_id"] for item in history[2:4]] == [item["call_id"] for item in history[4:]]
+    else:
+        (thinking, _, *uses), results = (message["content"] for message in history)
+        assert thinking == {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+        assert [(use["id"], failed) for use, failed in zip(uses, (False, True), strict=True)] == [
+            (result["tool_use_id"], result["is_error"]) for result in results
+        ]
+        # One mark on the system prompt and one at the end: earlier ones would pass the limit of four.
+        assert "cache_control" in results[-1]
+        assert model.requests[1].content.count(b"cache_control") == 2
+
+
+def test_a_cap_on_output_that_no_request_can_meet_is_not_the_models_failure(project):
+    full = Fault(400, "'max_tokens' is too large: 8192. This model's maximum context length is 8192 tokens.")
+    for task in ("first", "later"):
+        project.task(task, prompt=task)
+    with ScriptedModel(by_prompt(first=[full], later=[WRITE, full])) as model:
+        attach(project, model, max_tokens=8192)
+        assert failures(project.run(agent="m", code=3)) == {"first": "infra_error", "later": "limit"}
+
+
 def test_a_slow_model_times_out_and_keeps_its_trace(project):
     project.task()
     with ScriptedModel([WRITE, Say("late", delay=600), "The probe is answered."]) as model:

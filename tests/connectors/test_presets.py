@@ -82,8 +82,17 @@ def test_how_a_round_of_claude_code_can_end(project):
     def error(text, kind):
         return {"type": "assistant", "error": kind, "message": {"content": [{"type": "text", "text": text}]}}
 
+    def answer(text, **result):
+        said = {"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}}
+        return ending(said, failed | {"is_error": False, "result": text, **result})
+
     failed = {"type": "result", "subtype": "success", "is_error": True}
+    refused = error("API Error: 400 Could not process image", "unknown"), failed
     cases = {
+        "heading": (answer("## API Error Handling"), "check_failed"),
+        "mimic": (answer("[API Error: 500 overloaded]"), "check_failed"),
+        "excuse": (answer("API Error: 529", is_error=True), "agent_error"),
+        "image": (ending(answer("Looking.")[0]["events"][0], *refused), "agent_error"),
         "turns": (ending(failed | {"subtype": "error_max_turns"}), "limit"),
         "context": (ending(error("Prompt is too long", "invalid_request"), failed), "limit"),
         "broke": (ending(failed | {"subtype": "error_during_execution"}, code=1), "agent_error"),
@@ -96,6 +105,25 @@ def test_how_a_round_of_claude_code_can_end(project):
     attach(project, "claude-code", {task: rounds for task, (rounds, _) in cases.items()})
     trials = project.run("--concurrency", 6, agent="claude-code", code=3)["trials"]
     assert {t["task"]: t["failure"] for t in trials} == {task: case[1] for task, case in cases.items()}
+
+
+@pytest.mark.parametrize(
+    ("provider", "key", "name", "address"),
+    [
+        ("zhipu", "ZHIPUAI_API_KEY", "zai", "https://open.bigmodel.cn/api/paas/v4"),
+        ("moonshot", "MOONSHOT_API_KEY", "moonshot", "https://api.moonshot.cn/v1"),
+    ],
+)
+def test_mini_swe_agent_sends_a_key_to_the_address_that_it_is_for(project, provider, key, name, address):
+    two_rounds(project)
+    attach(project, "mini-swe-agent")
+    project.env[key] = "dummy-regional-key"
+    start = started(project, project.trial("--keep", "--model", f"{provider}/m", agent="mini-swe-agent"))
+    assert f"--model={name}/m" in start["args"]
+    assert [start["env"][f"{name.upper()}_API_{end}"] for end in ("KEY", "BASE")] == [
+        "dummy-regional-key",
+        address,
+    ]
 
 
 @pytest.mark.parametrize(("sandbox", "mode"), [("native", "danger-full-access"), ("none", "workspace-write")])

@@ -1,11 +1,13 @@
 import asyncio
 import socket
+import ssl
+import subprocess
 import time
 
 import pytest
 
 from agentgauge.llm.client import ModelClient
-from agentgauge.llm.dialects.base import ModelRequest
+from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.endpoint import Endpoint
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.llm.providers import PROVIDERS
@@ -14,6 +16,7 @@ from agentgauge.runner.clock import RoundClock
 from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
 
 KEY = "dummy-key-for-tests"
+DAILY_QUOTA = b'{"error": {"details": [{"quotaId": "RequestsPerDayPerProject"}, {"retryDelay": "0.1s"}]}}'
 HELLO = [{"role": "user", "content": "hello"}]
 
 
@@ -63,6 +66,83 @@ def test_finds_the_endpoint(given, served):
         assert ask(model.origin + given).content == "here"
 
 
+@pytest.mark.parametrize(
+    ("provider", "name", "dialect"),
+    [
+        ("anthropic", "claude-sonnet-4-6", "anthropic"),
+        ("openai", "gpt-5.4", "responses"),
+        (None, "gpt-6-sol", "responses"),
+        ("openai", "gpt-4o", "chat"),
+        ("openrouter", "openai/gpt-6-sol", "chat"),
+    ],
+)
+def test_speaks_the_best_dialect_that_the_server_has(provider, name, dialect):
+    with ScriptedModel(lambda request: request.dialect) as model:
+        assert ask(model.url, model=name, provider=provider, api_key=KEY).content == dialect
+    assert KEY in model.requests[0].headers["x-api-key" if dialect == "anthropic" else "authorization"]
+    with ScriptedModel(lambda request: "chat" if request.dialect == "chat" else Fault(404)) as model:
+        assert ask(model.url, model=name, provider=provider).content == "chat"
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("gpt-5.4", "max_completion_tokens"), ("gpt-35-turbo", "max_tokens")]
+)
+def test_the_cap_on_output_has_the_name_that_the_model_takes(name, field):
+    with ScriptedModel(["yes"]) as model:
+        ask(model.url, ModelRequest(messages=HELLO, max_tokens=9), model=name)
+    assert model.requests[0].body == {"model": name, "messages": HELLO, field: 9}
+
+
+def test_deepseek_gets_reasoning_back_on_every_reply():
+    replies = [
+        {"role": "assistant", "content": "a", "reasoning_content": "hm"},
+        {"role": "assistant", "content": "b"},
+    ]
+    with ScriptedModel(["yes"]) as model:
+        ask(model.url, ModelRequest(messages=[*HELLO, *replies]), provider="deepseek")
+    assert [message.get("reasoning_content") for message in model.requests[0].messages] == [None, "hm", " "]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        ModelRequest(messages=[user_message("word " * 101)]),
+        ModelRequest(messages=HELLO, earlier_input_tokens=101),
+    ],
+)
+def test_a_prompt_that_ollama_cut_is_no_answer(request_):
+    with ScriptedModel(["yes"]) as model:
+        assert ask(model.url, provider="ollama").content == ask(model.url, request_).content == "yes"
+        error = error_of(model.url, request=request_, provider="ollama")
+    assert (error.failure, "OLLAMA_CONTEXT_LENGTH" in str(error)) == ("infra_error", True)
+
+
+@pytest.mark.parametrize("probe", [Say("late", delay=600), Fault(503)])
+def test_silence_at_the_deadline_is_an_outage_if_a_probe_fails_too(probe, monkeypatch):
+    monkeypatch.setattr("agentgauge.llm.client.PROBE_SECONDS", 0.2)
+    with ScriptedModel([Say("late", delay=600), probe]) as model:
+        error = error_of(model.url, seconds=0.5)
+    assert (error.failure, error.stops_run, model.requests[-1].body["max_tokens"]) == (
+        "infra_error",
+        True,
+        16,
+    )
+
+
+def test_a_companys_certificate_authority_is_trusted(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context, model = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ScriptedModel(["yes"])
+    context.load_cert_chain(certificate, key)
+    model.socket = context.wrap_socket(model.socket, server_side=True)
+    with model:
+        url = model.url.replace("http", "https")
+        assert "no connection" in str(error_of(url, retries=0))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+        assert ask(url).content == "yes"
+
+
 def test_sends_the_key_headers_and_extra_fields():
     extra = {"seed": 1, "stream_options": None}
     with ScriptedModel(["yes"]) as model:
@@ -80,6 +160,15 @@ def test_sends_the_key_headers_and_extra_fields():
         (Fault(404, "The model `m` does not exist", "model_not_found"), "infra_error", True),
         (Fault(400, "Model Not Exist"), "infra_error", True),
         (Fault(429, "You exceeded your current quota", "insufficient_quota"), "infra_error", True),
+        (Fault(429, "Limit on requests per day reached. Try again in 5h40m2s."), "infra_error", True),
+        (Fault(429, "Rate limit exceeded: free-models-per-day"), "infra_error", True),
+        (Raw([DAILY_QUOTA], "application/json", 429), "infra_error", True),
+        (Fault(400, "The supported API model names are a or b, but you passed m."), "infra_error", True),
+        (
+            Fault(403, "Content violates usage guidelines. Failed check: SAFETY_CHECK_TYPE_BIO"),
+            "agent_error",
+            False,
+        ),
         (Fault(402, "Insufficient Balance"), "infra_error", True),
         (Fault(429, headers={"Retry-After": 86400}), "infra_error", True),
         (Raw([b"<html>Sign in</html>"], "text/html"), "infra_error", True),

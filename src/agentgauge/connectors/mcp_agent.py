@@ -137,7 +137,7 @@ class _Tracer:
         )
         for step in steps if traced else ():
             self._emit(step_of(step))
-        if traced and (usage := usage_of(result.get("usage"))):
+        if traced and (usage := usage_of(result.get("usage"), model=result.get("model"))):
             self._recorder.charge(usage)
         if reply.is_error:
             raise TrialError(Failure.AGENT_ERROR, f"the agent's tool failed: {clip(reply.text, 2000)}")

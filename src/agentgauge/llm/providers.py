@@ -62,13 +62,7 @@ _KNOWN = (
     Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), None, "groq"),
 )
 PROVIDERS = {provider.name: provider for provider in _KNOWN}
-_ALIASES = {
-    "google": "gemini",
-    "claude": "anthropic",
-    "qwen": "dashscope",
-    "kimi": "moonshot",
-    "zai": "zhipu",
-}
+_ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot"}
 
 
 def known_provider(name: str) -> Provider | None:

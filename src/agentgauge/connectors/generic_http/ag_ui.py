@@ -7,7 +7,7 @@ from typing import Any
 
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
 from agentgauge.model.trace import StepKind, Usage
-from agentgauge.support.loose_json import count, text_of
+from agentgauge.support.loose_json import at, count, text_of
 
 Event = dict[str, Any]
 Message = dict[str, Any]
@@ -155,13 +155,15 @@ class AgUiReader(EventReader):
 
     def _count(self, event: Event) -> None:
         for entry in event.get("usage") or ():
-            self.usage = (self.usage or Usage()) + Usage(
+            usage = Usage(
                 input_tokens=count(entry, "inputTokens"),
                 cached_tokens=count(entry, "cachedInputTokens"),
                 cache_write_tokens=count(entry, "cacheWriteInputTokens"),
                 output_tokens=count(entry, "outputTokens"),
                 reasoning_tokens=count(entry, "reasoningTokens"),
+                model=text_of(at(entry, "model")) or None,
             )
+            self.usages.append(usage)
 
     def unanswered_calls(self) -> list[Part]:
         calls = (part for part in self.parts if part.kind is StepKind.TOOL_CALL)

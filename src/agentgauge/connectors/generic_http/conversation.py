@@ -175,8 +175,8 @@ class HttpConversation:
         finally:
             for step in reader.steps():
                 self._recorder.emit(step)
-            if reader.usage:
-                self._recorder.charge(reader.usage)
+            for usage in reader.usages:
+                self._recorder.charge(usage)
 
     async def _attempt(
         self, url: URL, headers: Mapping[str, str], body: bytes | None, reader: EventReader

@@ -6,7 +6,7 @@ from agentgauge.connectors.generic_http.params import CallRule, EventRule, Event
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import StepKind
-from agentgauge.support.loose_json import text_of
+from agentgauge.support.loose_json import at, text_of
 
 
 def _values(path: str, data: Any) -> list[Any]:
@@ -48,8 +48,9 @@ class MappedReader(EventReader):
         if data == "[DONE]":
             self.done = True
             return
-        for usage in _picked(events.usage, name, data):
-            self.usage = usage_of(usage) or self.usage
+        for counts in _picked(events.usage, name, data):
+            if usage := usage_of(counts, model=at(data, "model")):
+                self.usages = [usage]
         for value in _picked(events.conversation_id, name, data):
             self.conversation_id = text_of(value) or self.conversation_id
         if name != "error":

@@ -54,7 +54,7 @@ class EventReader(ABC):
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
-        self.usage: Usage | None = None
+        self.usages: list[Usage] = []  # one for each model
         self.done = False
 
     @abstractmethod

@@ -111,7 +111,7 @@ class MiniSweAgent(Preset):
         if not self.model:
             raise UsageError(f"agent {self.agent.name!r} needs a model: give --model")
         variables = {f"{prefix}_API_KEY": chosen.endpoint.key} if chosen.endpoint.key else {}
-        if chosen.endpoint.custom_url or chosen.provider.name in _ELSEWHERE_IN_LITELLM:
+        if chosen.endpoint.custom_url or (variables and chosen.provider.name in _ELSEWHERE_IN_LITELLM):
             variables[f"{prefix}_API_BASE"] = chosen.endpoint.base_url
         return variables
 

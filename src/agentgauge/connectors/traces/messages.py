@@ -25,6 +25,7 @@ _RESPONSES_ITEM = re.compile(
 _KNOWN_BLOCK = re.compile(
     r"\w*(text|refusal|thinking|reasoning|image|image_url|audio|file|document|tool_use|tool_result)"
 )
+_HOSTED_BLOCK = re.compile(r"(?!function_|tool_|custom_|invalid_)\w+_(tool_use|call)")
 _CALL_KEY = re.compile(r"(?i)(tool|function)s?_?(call|use|invocation|name)|^(tool|function|actions?|calls)$")
 _CHAT_CALLS = ("tool_calls", "function_call")
 _GEMINI_ACTIONS = ("function_call", "functionCall", "function_response", "functionResponse")
@@ -145,14 +146,12 @@ def _langchain_steps(message: Message) -> list[Step] | None:
     for block in content if isinstance(content, list) else [content]:
         block_type = text_of(at(block, "type"))
         if block_type in ("thinking", "reasoning"):
-            thoughts.append(content_text(block.get(block_type) or block.get("summary")))
+            thoughts.append(content_text(at(block, block_type) or at(block, "summary")))
         elif not re.search("tool|call", block_type):
             texts.append(content_text([block]) if isinstance(block, dict) else text_of(block))
-        elif block_type.endswith(("_tool_use", "_call")) and not re.match(
-            "(function|tool|custom|invalid)_", block_type
-        ):
-            name = block.get("name") or block_type.removesuffix("_call")
-            hosted.append(call_step(block.get("id"), name, block.get("input") or block, hosted=True))
+        elif _HOSTED_BLOCK.fullmatch(block_type):
+            name = at(block, "name") or block_type.removesuffix("_call")
+            hosted.append(call_step(at(block, "id"), name, at(block, "input") or block, hosted=True))
     listed = objects(message, "tool_calls") + objects(message, "invalid_tool_calls")
     calls = [call_step(call.get("id"), call.get("name"), call.get("args")) for call in listed]
     if not calls and isinstance(older := message.get("additional_kwargs"), dict):

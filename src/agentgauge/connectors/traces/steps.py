@@ -39,7 +39,7 @@ def kind_of(name: Any) -> StepKind | None:
 
 
 def step_of(data: Any) -> Step:
-    """The step in `storable` data. What is of no known kind counts as an action, so that the rules look at it."""
+    """The step in `storable` data. What is of no known kind counts as an action, which the rules see."""
     if not isinstance(data, dict):
         return unreadable(text_of(data), "not a JSON object")
     fields = {
