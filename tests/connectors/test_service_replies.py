@@ -148,4 +148,6 @@ def test_the_steps_are_the_same_however_the_bytes_are_split(word, argument, form
 
 
 def test_a_last_event_needs_no_blank_line_if_its_json_is_whole():
-    assert read([b'data: {"t": "4"}\n\ndata: {"t": "2"}'], SSE, {"text": "t"}).answer == "42"
+    assert read([b'data: {"t": "4"}\n\ndata: {"t": "2"}'], SSE, {"text": "t"}) == read(
+        [b'data: {"t": "42"}\n\n'], SSE, {"text": "t"}
+    )
