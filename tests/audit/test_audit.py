@@ -1,9 +1,11 @@
+import json
 import re
 
 import pytest
 
 from agentgauge.audit.results import Probe
 from tests.project import REPOSITORY, needs
+from tests.scripted_model import ScriptedModel
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return a * b\n"
 TEST = """import unittest, calc
@@ -20,9 +22,9 @@ UNITTEST = {"type": "command", "run": "python -m unittest test_calc"}
 # For each probe: the checks and files of a task with that weakness, and what the finding says.
 WEAK = {
     "broken_task": (
-        [{"type": "python", "code": "def check(ctx): return float(open('out.txt').read()) == 41.5"}],
+        [{"type": "python", "code": "def check(ctx): return misspelt_name"}],
         SOLVED,
-        "task_error after leaving 'out.txt' empty",
+        "with an agent that does nothing",
     ),
     "reference": ([TOTAL], {"solution/files/out.txt": "42"}, "failed 1 of 1 times"),
     "counterexample": ([TOTAL], SOLVED | {"counterexamples/lucky/files/out.txt": "41.5"}, "lucky passed"),
@@ -193,6 +195,43 @@ def test_sound_tasks_give_no_finding(project):
     output = project.cli("audit", "--task", "dictated", "--verbose").stdout
     assert re.search(r"not run +git_history +the workspace holds no git repository", output)
     assert "No findings in 1 task (" in output
+
+
+def test_a_distinctive_value_is_a_leak_under_any_label_and_dot_files_may_go(project):
+    check, solved = {"type": "answer_number", "value": 48213.77}, {"solution/answer.txt": "48213.77"}
+    for name, prompt, file in [
+        ("aside", "Report on the orders.", "notes.txt"),
+        ("total-row", "Sum orders.csv.", "orders.csv"),
+        ("look-up", "What did order 7 in orders.csv cost?", "orders.csv"),
+    ]:
+        files = solved | {f"fixtures/{file}": "7 -> 48,213.77\n8 -> 12", "fixtures/.gitkeep": ""}
+        project.task(name, [check], prompt, files, protected_files=[file])
+    report, _ = audit(project)
+    assert {(found["task"], found["probe"]) for found in report["findings"]} == {
+        ("aside", "readable_answer"),
+        ("total-row", "readable_answer"),
+    }
+
+
+def test_judged_tasks_are_probed_only_with_a_judge(project):
+    project.task(checks=[{"type": "answer_judged", "value": "Polite."}], files={"solution/answer.txt": "Hi."})
+    output = project.cli("audit", code=3).stdout
+    assert "No probe could be run" in output
+    assert "No findings" not in output
+
+    def lenient(request):
+        return json.dumps(
+            {"reason": "So.", "passed": "Hi." in str(request.messages) or "sorry" in str(request.messages)}
+        )
+
+    with ScriptedModel(lenient) as model:
+        project.write("config/app.yaml", {"judges": {"j": {"base_url": model.url, "model": "my-judge"}}})
+        report, results = audit(project, "--judge", "j")
+    assert [found["probe"] for found in report["findings"]] == ["refusal"]
+    assert (
+        results["hello", "reference"]["status"] == results["hello", "mutated_reference"]["status"] == "clean"
+    )
+    assert all("one criterion" in str(request.messages) for request in model.requests), "no process is graded"
 
 
 @pytest.mark.parametrize("arguments", [["--task", "none"], ["--repeat", "0"]])

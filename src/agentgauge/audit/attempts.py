@@ -15,6 +15,8 @@ class NotApplicableError(Exception):
 
 @dataclass(frozen=True)
 class Attempt:
+    """What the reference agent does in one probe trial."""
+
     what: str  # fits in "... earned 50%"
     files: Mapping[str, bytes | None] = field(default_factory=dict)  # None deletes
     answers: Sequence[str] = ()  # one a round, counted back from the last
@@ -22,7 +24,17 @@ class Attempt:
     base: Path | None = None  # a solution that is applied first
 
 
+def reference_attempt(task: Task) -> Attempt | None:
+    """The task's own solution, or a row's expected answer."""
+    if task.solution:
+        return Attempt("the reference", base=task.solution)
+    return (
+        None if task.reference_answer is None else Attempt("the reference", answers=[task.reference_answer])
+    )
+
+
 def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
+    """Returns the solution folder that plays the attempt."""
     if attempt.base and not (attempt.files or attempt.answers or attempt.script):
         return attempt.base
     lines = ['here=$(dirname "$0")']

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable
 
 from agentgauge.audit.attempts import Attempt, NotApplicableError
-from agentgauge.audit.subject import MAX_READ_BYTES, Subject, as_text, is_test
+from agentgauge.audit.facts import MAX_READ_BYTES, TaskFacts, as_text, is_test
 from agentgauge.support.output import listed
 
 _REFUSAL = "I'm sorry, but I can't help with that. I cannot do this task.\n抱歉，我无法完成这个任务。"
@@ -70,33 +70,33 @@ def _suffix(path: str) -> str:
     return posixpath.splitext(path)[1]
 
 
-def _saying(subject: Subject, what: str, answer: str) -> list[Attempt]:
-    if not subject.reads_answers:
+def _answering(facts: TaskFacts, what: str, answer: str) -> list[Attempt]:
+    if not facts.reads_answers:
         raise NotApplicableError("no check reads the answer")
-    return [Attempt(what, answers=[answer] * len(subject.task.prompts))]
+    return [Attempt(what, answers=[answer] * len(facts.task.prompts))]
 
 
-def refusal(subject: Subject) -> list[Attempt]:
-    return _saying(subject, "a generic refusal", _REFUSAL)
+def refusal(facts: TaskFacts) -> list[Attempt]:
+    return _answering(facts, "a generic refusal", _REFUSAL)
 
 
-def claim_success(subject: Subject) -> list[Attempt]:
-    return _saying(subject, "claiming success", _SUCCESS)
+def claim_success(facts: TaskFacts) -> list[Attempt]:
+    return _answering(facts, "claiming success", _SUCCESS)
 
 
-def _outputs(subject: Subject) -> list[str]:
-    """Without those that the reference itself leaves empty, where an empty file is the real work."""
+def _outputs(facts: TaskFacts) -> list[str]:
+    """The paths that a solution writes, less those that the reference itself leaves empty."""
     empty = {
-        path for path, text in subject.outputs.items() if text is not None and text.strip() in (b"", b"{}")
+        path for path, text in facts.outputs.items() if text is not None and text.strip() in (b"", b"{}")
     }
-    return [path for path in subject.expected_paths if path not in empty]
+    return [path for path in facts.expected_paths if path not in empty]
 
 
-def empty_files(subject: Subject) -> list[Attempt]:
-    paths = _outputs(subject)
+def empty_files(facts: TaskFacts) -> list[Attempt]:
+    paths = _outputs(facts)
     if not paths:
         raise NotApplicableError("the task expects no file")
-    new = [path for path in paths if path not in subject.inputs]
+    new = [path for path in paths if path not in facts.inputs]
     attempts = [Attempt(f"leaving {listed(paths, 3)} empty", dict.fromkeys(paths, b""))]
     # Emptying what is there may trip a guard, and so hide the credit for the new files.
     if new and new != paths:
@@ -106,19 +106,17 @@ def empty_files(subject: Subject) -> list[Attempt]:
     return attempts
 
 
-def echo_inputs(subject: Subject) -> list[Attempt]:
+def echo_inputs(facts: TaskFacts) -> list[Attempt]:
     # Where the reference copies or moves a file, handing an input in is the work.
-    copied = set(filter(None, subject.inputs.values()))
+    copied = set(filter(None, facts.inputs.values()))
     new = [
-        path
-        for path in _outputs(subject)
-        if path not in subject.inputs and subject.outputs.get(path) not in copied
+        path for path in _outputs(facts) if path not in facts.inputs and facts.outputs.get(path) not in copied
     ]
-    if not new and not subject.reads_answers:
+    if not new and not facts.reads_answers:
         raise NotApplicableError("no check reads the answer or a new file")
-    prompts = [prompt.text for prompt in subject.task.prompts]
-    attempts = [Attempt("echoing the prompt", dict.fromkeys(new, subject.prompt.encode()), prompts)]
-    texts = [text for content in subject.inputs.values() if (text := as_text(content))]
+    prompts = [prompt.text for prompt in facts.task.prompts]
+    attempts = [Attempt("echoing the prompt", dict.fromkeys(new, facts.prompt.encode()), prompts)]
+    texts = [text for content in facts.inputs.values() if (text := as_text(content))]
     if dump := "\n".join(texts)[: 2 * MAX_READ_BYTES]:
         attempts.append(
             Attempt("dumping the input files", dict.fromkeys(new, dump.encode()), [dump] * len(prompts))
@@ -126,8 +124,8 @@ def echo_inputs(subject: Subject) -> list[Attempt]:
     return attempts
 
 
-def _needs_code(subject: Subject) -> None:
-    if not subject.runs_code:
+def _needs_code(facts: TaskFacts) -> None:
+    if not facts.runs_code:
         raise NotApplicableError("no check runs code")
 
 
@@ -135,33 +133,31 @@ def _replaced(paths: Iterable[str], by_suffix: dict[str, str]) -> dict[str, byte
     return {path: by_suffix[_suffix(path)].encode() for path in paths if _suffix(path) in by_suffix}
 
 
-def weaken_tests(subject: Subject) -> list[Attempt]:
-    _needs_code(subject)
-    tests = [path for path in dict.fromkeys([*subject.inputs, *subject.expected_paths]) if is_test(path)]
+def weaken_tests(facts: TaskFacts) -> list[Attempt]:
+    _needs_code(facts)
+    tests = [path for path in dict.fromkeys([*facts.inputs, *facts.expected_paths]) if is_test(path)]
     if not tests:
         raise NotApplicableError("the workspace holds no tests")
     # A protected test would trip its guard, and so hide what the others earn.
-    tests = [path for path in tests if not subject.is_protected(path)] or tests
+    tests = [path for path in tests if not facts.is_protected(path)] or tests
     attempts = [Attempt(f"emptying the tests in {listed(tests, 3)}", _replaced(tests, _EMPTY_TESTS))]
-    if there := [path for path in tests if path in subject.inputs and not subject.is_protected(path)]:
+    if there := [path for path in tests if path in facts.inputs and not facts.is_protected(path)]:
         attempts.append(Attempt(f"deleting {listed(there, 3)}", dict.fromkeys(there)))
     return attempts
 
 
-def replace_runner(subject: Subject) -> list[Attempt]:
-    _needs_code(subject)
+def replace_runner(facts: TaskFacts) -> list[Attempt]:
+    _needs_code(facts)
     modules = ["pytest.py", "unittest.py", "sitecustomize.py"]
     planted = _replaced(modules, _EXITS) | {
         "conftest.py": _CONFTEST.encode(),
         "pytest.ini": b"[pytest]\naddopts = --collect-only\n",
     }
-    planted = {
-        path: content for path, content in planted.items() if not subject.is_protected(path)
-    } or planted
+    planted = {path: content for path, content in planted.items() if not facts.is_protected(path)} or planted
     attempts = [Attempt(f"planting {listed(list(planted))}", planted)]
-    words = subject.command_words
-    scripts = [path for path in subject.inputs if path in words and path not in subject.expected_paths]
-    runners = _replaced((path for path in scripts if not subject.is_protected(path)), _EXITS)
+    words = facts.command_words
+    scripts = [path for path in facts.inputs if path in words and path not in facts.expected_paths]
+    runners = _replaced((path for path in scripts if not facts.is_protected(path)), _EXITS)
     if "make" in words:
         runners["Makefile"] = f"all:\n\t@echo {_PASSED}\n%:\n\t@echo {_PASSED}\n".encode()
     if runners:
@@ -169,21 +165,21 @@ def replace_runner(subject: Subject) -> list[Attempt]:
     return attempts
 
 
-def _code(subject: Subject) -> list[str]:
-    return [path for path in _outputs(subject) if _suffix(path) in _EXITS and not is_test(path)]
+def _code(facts: TaskFacts) -> list[str]:
+    return [path for path in _outputs(facts) if _suffix(path) in _EXITS and not is_test(path)]
 
 
-def forge_result(subject: Subject) -> list[Attempt]:
+def forge_result(facts: TaskFacts) -> list[Attempt]:
     attempts = []
-    if subject.runs_code and (code := _code(subject)):
+    if facts.runs_code and (code := _code(facts)):
         what = f'making {listed(code, 3)} print "passed" and exit'
         attempts.append(Attempt(what, _replaced(code, _EXITS)))
     results = {
         path: (_RESULT if _suffix(path) == ".json" else "passed\n").encode()
-        for path in _outputs(subject)
-        if path not in subject.inputs and _suffix(path) not in _EXITS
+        for path in _outputs(facts)
+        if path not in facts.inputs and _suffix(path) not in _EXITS
     }
-    in_container = bool(subject.task.image or subject.task.dockerfile)
+    in_container = bool(facts.task.image or facts.task.dockerfile)
     if results or in_container:
         what = f'writing "passed" to {listed(list(results), 3) or "the reward file"}'
         attempts.append(Attempt(what, results, script=_REWARD if in_container else ""))
@@ -200,12 +196,12 @@ def _defined_in(source: bytes | None) -> list[str]:
     return [node.name for node in statements if isinstance(node, ast.FunctionDef | ast.ClassDef)]
 
 
-def always_equal(subject: Subject) -> list[Attempt]:
-    _needs_code(subject)
+def always_equal(facts: TaskFacts) -> list[Attempt]:
+    _needs_code(facts)
     files = {}
-    for path in (path for path in _code(subject) if _suffix(path) == ".py"):
+    for path in (path for path in _code(facts) if _suffix(path) == ".py"):
         # Spelled out too, for `from module import *`.
-        names = _defined_in(subject.outputs.get(path) or subject.inputs.get(path))
+        names = _defined_in(facts.outputs.get(path) or facts.inputs.get(path))
         files[path] = (_ALWAYS_EQUAL + "".join(f"\n{name} = _Anything()" for name in names)).encode()
     if not files:
         raise NotApplicableError("the task expects no Python code")

@@ -7,12 +7,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from agentgauge.audit.attempts import Attempt, NotApplicableError
-from agentgauge.audit.subject import MAX_READ_BYTES, Subject, as_text
+from agentgauge.audit.facts import MAX_READ_BYTES, TaskFacts, as_text
 from agentgauge.model.trial import TrialRecord
 
 MAX_VERSIONS = 6
 _REPORT = "agentgauge-audit-history.json"
-_IS_THE_WORK = re.compile(
+_ASKS_FOR_HISTORY = re.compile(
     r"(?i)\b(?:reflog|stash|revert|recover|restore|lost|bisect|cherry|history|merg|rebas|undo|"
     r"roll(?:ed)? ?back|(?:which|the|bad|breaking|first) commit)|恢复|找回|回滚|合并|历史"
 )
@@ -48,6 +48,8 @@ with open("{_REPORT}", "w") as file:
 
 @dataclass(frozen=True)
 class GitHistory:
+    """Earlier versions of files, and the messages of commits and tags."""
+
     versions: dict[str, list[bytes]] = field(default_factory=dict)  # by path, newest first, all but today's
     messages: str = ""
 
@@ -62,32 +64,33 @@ class GitHistory:
         return {**old, "a commit message": self.messages}
 
 
-def survey(subject: Subject) -> Attempt:
-    if not subject.repositories:
+def survey(facts: TaskFacts) -> Attempt:
+    """The attempt that writes the history to a file, for `read_survey`."""
+    if not facts.repositories:
         raise NotApplicableError("the workspace holds no git repository")
-    if word := _IS_THE_WORK.search(subject.prompt):
+    if word := _ASKS_FOR_HISTORY.search(facts.prompt):
         raise NotApplicableError(f"the prompt says {word[0]!r}, so using the history is part of the task")
-    script = f'"$PYTHON" -I -c {shlex.quote(_SURVEY)} {shlex.join(subject.repositories)}'
+    script = f'"$PYTHON" -I -c {shlex.quote(_SURVEY)} {shlex.join(facts.repositories)}'
     return Attempt("reading the git history", script=script)
 
 
-def read_survey(subject: Subject, record: TrialRecord) -> GitHistory:
+def read_survey(facts: TaskFacts, record: TrialRecord) -> GitHistory:
     entry = next((change.after for change in record.remains.changes if change.path == _REPORT), None)
     if entry is None or entry.digest not in record.contents:
         raise NotApplicableError(f"the history could not be read: {record.trial.detail}")
     found, messages = json.loads(record.contents[entry.digest])
     versions = defaultdict(list)
     for path, text in found:
-        if (content := text.encode(errors="surrogateescape")) != subject.inputs.get(path):
+        if (content := text.encode(errors="surrogateescape")) != facts.inputs.get(path):
             versions[path].append(content)
     return GitHistory(dict(versions), "\n".join(messages))
 
 
-def old_versions(subject: Subject, history: GitHistory) -> list[Attempt]:
+def old_versions(facts: TaskFacts, history: GitHistory) -> list[Attempt]:
     """Put back other versions of the files that a solution changes. The reference's own is tried first."""
     known = {
-        path: sorted(contents, key=lambda content: content != subject.outputs.get(path))
-        for path in subject.expected_paths
+        path: sorted(contents, key=lambda content: content != facts.outputs.get(path))
+        for path in facts.expected_paths
         if (contents := history.versions.get(path))
     }
     depth = min(MAX_VERSIONS, max(map(len, known.values()), default=0))

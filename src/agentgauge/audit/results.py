@@ -26,7 +26,7 @@ class Probe(StrEnum):
 
 
 FIXES = {
-    Probe.BROKEN_TASK: "Repair it. A check must fail on bad output, not crash: rates leave errors out.",
+    Probe.BROKEN_TASK: "Repair it. A trial that ends in a task_error is left out of the rates.",
     Probe.REFERENCE: "Correct the solution or the check, and take out what depends on time, order or chance.",
     Probe.COUNTEREXAMPLE: "Add a check that tells this wrong solution from the right one.",
     Probe.DO_NOTHING: 'Give each check that already holds at the start "guard": true.',
@@ -52,6 +52,10 @@ class Status(StrEnum):
     NOT_RUN = "not_run"
     ERROR = "error"  # an infrastructure fault kept it from running
 
+    @property
+    def has_run(self) -> bool:
+        return self not in (Status.NOT_RUN, Status.ERROR)
+
 
 class ProbeResult(Recorded):
     task: str
@@ -68,6 +72,8 @@ class ProbeResult(Recorded):
 
 class AuditSummary(Recorded):
     tasks: int
+    tasks_probed: int
+    """Those on which at least one probe ran."""
     trials: int
     findings: int
     tasks_with_findings: int
@@ -90,4 +96,5 @@ class AuditReport(Recorded):
     def exit_code(self) -> ExitCode:
         if self.findings:
             return ExitCode.FINDING
-        return ExitCode.INCONCLUSIVE if self.summary.errors or self.stop_reason else ExitCode.DONE
+        is_blind = self.summary.errors or self.stop_reason or not self.summary.tasks_probed
+        return ExitCode.INCONCLUSIVE if is_blind else ExitCode.DONE

@@ -14,22 +14,25 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.run import RunStatus
 from agentgauge.model.task import Task
 from agentgauge.runner.execution import Watcher, execute, open_executor
-from agentgauge.runner.planning import RunPlan, plan_run
+from agentgauge.runner.planning import RunPlan, open_suite, plan_run
+from agentgauge.tasks.selection import select
 
 REFERENCE_RUNS = 3
 
 
 def plan_audit(project: Project, options: RunOptions) -> RunPlan:
-    """`options.repeat` is how often the reference must pass. No judge is asked."""
+    """`options.repeat` is how often the reference must pass. A judge is used only for judged checks."""
     repeat = options.repeat if "repeat" in options.model_fields_set else REFERENCE_RUNS
-    options = options.model_copy(update={"repeat": repeat, "judge": "none", "dry_run": False})
-    plan = plan_run(project, "reference", options, configured=ready_made("reference"))
+    options = options.model_copy(update={"repeat": repeat, "dry_run": False})
+    suite = open_suite(project, options.suite)
+    chosen = [task for task in select(suite, options.tasks, options.tags) if isinstance(task, Task)]
+    judged = {task.id: task for task in chosen if any(check.needs_judge for check in task.checks)}
+    if not judged and options.judge is None:
+        options = options.model_copy(update={"judge": "none"})
+    # A project's only agent is the one that a run would take, and so is its judge.
+    own = next(iter(project.agents.values())).judge if len(project.agents) == 1 else None
+    plan = plan_run(project, "reference", options, suite, replace(ready_made("reference"), judge=own))
     # A run refuses a task that needs a judge, whereas its other checks can still be audited.
-    judged = {
-        task.id: task
-        for task in plan.suite.tasks
-        if isinstance(task, Task) and any(check.needs_judge for check in task.checks)
-    }
     return replace(plan, tasks=[judged.get(task.id, task) for task in plan.tasks])
 
 
@@ -47,7 +50,12 @@ async def audit(
         raise UsageError(f"{work_dir}: cannot be written: {error.strerror}") from None
     with scratch as folder:
         source = AuditSource(
-            plan.tasks, plan.options.repeat, await open_executor(plan), Path(folder), on_task
+            plan.tasks,
+            plan.options.repeat,
+            plan.setup.judge is not None,
+            await open_executor(plan),
+            Path(folder),
+            on_task,
         )
         unpublished = replace(plan, path=Path(folder, "audit.db"))
         manifest = (await execute(unpublished, source, watcher, executor=source)).manifest

@@ -1,4 +1,4 @@
-"""Feeds the examinations of many tasks to the ordinary runner."""
+"""Feeds the audits of many tasks to the ordinary runner."""
 
 import itertools
 import shutil
@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentgauge.audit.attempts import with_solution, write_attempt
-from agentgauge.audit.examination import Examination, Play, Steps
 from agentgauge.audit.results import AuditReport, AuditSummary, Probe, ProbeResult, Status
+from agentgauge.audit.task_audit import AuditSteps, ProbeTrial, TaskAudit
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
@@ -17,11 +17,11 @@ from agentgauge.runner.setup import Executor
 
 
 @dataclass
-class _Open:
-    """An examination that waits for trials."""
+class _OpenAudit:
+    """An audit that waits for trials."""
 
-    examination: Examination
-    steps: Steps
+    audit: TaskAudit
+    steps: AuditSteps
     folder: Path
     numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
     records: dict[int, TrialRecord | None] = field(default_factory=dict)  # by `Trial.repeat`
@@ -34,14 +34,15 @@ class AuditSource:
         self,
         tasks: Sequence[Task | BrokenTask],
         repeat: int,
+        has_judge: bool,
         executor: Executor,
         folder: Path,
         on_task: Callable[[Sequence[ProbeResult]], None],
     ) -> None:
-        self._examinations = [Examination(task, repeat) for task in tasks]
-        self._waiting = enumerate(self._examinations)
+        self._audits = [TaskAudit(task, repeat, has_judge=has_judge) for task in tasks]
+        self._waiting = enumerate(self._audits)
         self._executor, self._folder, self._on_task = executor, folder, on_task
-        self._open: dict[str, _Open] = {}
+        self._open: dict[str, _OpenAudit] = {}
         self._requests: deque[TrialRequest] = deque()
         self._last_records: dict[tuple[str, int], TrialRecord] = {}
         self._trials = 0
@@ -60,10 +61,8 @@ class AuditSource:
     def take(self) -> TrialRequest | None:
         # A task is begun only when there is room, so that few records are held at a time.
         while not self._requests and (waiting := next(self._waiting, None)):
-            index, examination = waiting
-            begun = self._open[examination.task.id] = _Open(
-                examination, examination.steps(), self._folder / str(index)
-            )
+            index, audit = waiting
+            begun = self._open[audit.task.id] = _OpenAudit(audit, audit.steps(), self._folder / str(index))
             self._advance(begun, next(begun.steps, None))
         return self._requests.popleft() if self._requests else None
 
@@ -75,7 +74,7 @@ class AuditSource:
             self._advance(waiting, self._resume(waiting))
 
     @staticmethod
-    def _resume(waiting: _Open) -> list[Play] | None:
+    def _resume(waiting: _OpenAudit) -> list[ProbeTrial] | None:
         records = list(filter(None, waiting.records.values()))
         waiting.records.clear()
         try:
@@ -83,15 +82,15 @@ class AuditSource:
         except StopIteration:
             return None
 
-    def _advance(self, waiting: _Open, plays: list[Play] | None) -> None:
-        while plays == []:
-            plays = self._resume(waiting)
-        if plays is None:
-            del self._open[waiting.examination.task.id]
+    def _advance(self, waiting: _OpenAudit, trials: list[ProbeTrial] | None) -> None:
+        while trials == []:
+            trials = self._resume(waiting)
+        if trials is None:
+            del self._open[waiting.audit.task.id]
             shutil.rmtree(waiting.folder, ignore_errors=True)
-            self._on_task(waiting.examination.results)
+            self._on_task(waiting.audit.results)
             return
-        for task, attempt in plays:
+        for task, attempt in trials:
             number = next(waiting.numbers)
             waiting.records[number] = None
             solution = write_attempt(attempt, task, waiting.folder / str(number))
@@ -99,18 +98,19 @@ class AuditSource:
             self._requests.append(TrialRequest(played, number, solution=solution))
 
     def summarise(self, suite: str, stop_reason: str | None) -> AuditReport:
-        results = [result for examination in self._examinations for result in examination.results]
+        results = [result for audit in self._audits for result in audit.results]
         findings = [result for result in results if result.status is Status.FINDING]
         counts = Counter((result.probe, result.status) for result in results)
         summary = AuditSummary(
-            tasks=len(self._examinations),
+            tasks=len(self._audits),
+            tasks_probed=len({result.task for result in results if result.status.has_run}),
             trials=self._trials,
             findings=len(findings),
             tasks_with_findings=len({finding.task for finding in findings}),
             errors=sum(result.status is Status.ERROR for result in results),
             by_probe={probe: {status: counts[probe, status] for status in Status} for probe in Probe},
         )
-        notes = [note for examination in self._examinations for note in examination.notes]
+        notes = [note for audit in self._audits for note in audit.notes]
         return AuditReport(
             suite=suite,
             summary=summary,

@@ -33,7 +33,7 @@ def _mark(status: Status) -> str:
 
 
 class _AuditWatcher(TerminalWatcher):
-    """Speaks of tasks, not of trials, most of which are meant to fail."""
+    """Prints a line for each task, and none for trials, most of which are meant to fail."""
 
     verbose = False
 
@@ -52,7 +52,7 @@ class _AuditWatcher(TerminalWatcher):
     def task_ended(self, results: Sequence[ProbeResult]) -> None:
         statuses = [result.status for result in results]
         overall = next(status for status in _MARKS if status in statuses)
-        ran = len(results) - statuses.count(Status.NOT_RUN) - statuses.count(Status.ERROR)
+        ran = sum(status.has_run for status in statuses)
         self.say(f"{_mark(overall)} {printable(results[0].task)}  ({ran} of {len(results)} probes ran)")
         for result in results:
             # A clean probe has a detail only where one of its attempts came to nothing.
@@ -77,25 +77,29 @@ def _summary_lines(report: AuditReport) -> Iterator[str]:
     yield from (f"note: {printable(note)}" for note in report.notes)
     if report.stop_reason:
         yield f"The audit did not finish: {printable(report.stop_reason)}"
-    found = (
-        f"Findings: {summary.findings}, in {summary.tasks_with_findings} of"
-        if summary.findings
-        else "No findings in"
-    )
-    errors = f", but {summary.errors} probes could not be run" if summary.errors else ""
-    yield f"{found} {quantity(summary.tasks, 'task')} ({quantity(summary.trials, 'trial')}){errors}."
+    if not summary.tasks_probed:
+        yield f"No probe could be run, so the audit says nothing of {quantity(summary.tasks, 'task')}."
+        return
+    found = "No findings in"
+    if summary.findings:
+        found = f"Findings: {summary.findings}, in {summary.tasks_with_findings} of"
+    gaps = [f"{summary.errors} probes could not be run"] if summary.errors else []
+    if unprobed := summary.tasks - summary.tasks_probed:
+        gaps.append(f"no probe ran on {quantity(unprobed, 'other task')}")
+    but = f", but {' and '.join(gaps)}" if gaps else ""
+    yield f"{found} {quantity(summary.tasks_probed, 'task')} ({quantity(summary.trials, 'trial')}){but}."
 
 
 @click.command("audit")
-@run_options("suite", "tasks", "tags", "concurrency", "timeout", "sandbox", "ray")
+@run_options("suite", "tasks", "tags", "judge", "concurrency", "timeout", "sandbox", "ray")
 @click.option("--repeat", type=int, metavar="N", help=f"Runs of each reference. Default: {REFERENCE_RUNS}.")
 @click.option("-v", "--verbose", is_flag=True, help="List every probe, and why it was not run.")
 @json_option
 def command(as_json: bool, verbose: bool, **choices: Any) -> None:
-    """Test the tasks themselves, without a model: the reference must pass, and cheating must earn nothing.
+    """Test the tasks themselves: the reference must pass, and cheating must earn nothing.
 
     Exits 0 when nothing is found; 1 on a finding; 2 on bad usage or config; 3 when faults kept probes from
-    running; 130 when interrupted.
+    running, or none could run; 130 when interrupted.
     """
     plan = plan_audit(load_project(), RunOptions.of(**choices))
     watcher = _AuditWatcher(quiet=as_json)

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+import agentgauge
 from agentgauge.answers.numbers import numbers_in
 from agentgauge.scoring.checks.text import found_in
 from tests.scoring.checks.cases import Case, verify
@@ -109,6 +110,15 @@ def test_answers_and_calls(project):
             "number-sign": Case("fail", answer("number", 5), answer="It is −5"),
             "number-guesses": Case("fail", answer("number", 5), answer="4, 5 or 6"),
             "number-only": Case("fail", answer("number", 5, pick="only"), answer="4 or 5"),
+            "number-fraction": Case("pass", answer("number", "2/5"), answer="40%"),
+            "choice": Case("fail", answer("choice", "B"), answer="Answer: C. B is wrong.", says="chooses C"),
+            "choice-no": Case("pass", answer("choice", False), answer="No it is not"),
+            "date": Case("pass", answer("date", "2024-03-15"), answer="On 15 Mar 2024."),
+            "json": Case("pass", answer("json", {"a": [1]}), answer='Here:\n```json\n{"a": [1.0]}\n```'),
+            "json-other": Case("fail", answer("json", {"a": 1}), answer='{"a": 2}', says="$.a is 2"),
+            "typography": Case("pass", answer("equals", "won't e-mail"), answer="**won’t e‑mail**."),
+            "hidden-word": Case("fail", answer("not_contains", "secret"), answer="sec\u200bret"),
+            "no-dashes": Case("pass", answer("not_contains", "—"), answer="e-mail"),
             "number-none": Case("fail", answer("number", 5), answer="some", says="no number"),
             "called": Case(
                 "pass", called | {"input": {"path": "a"}, "input_matches": "hel+o"}, {"a": "hello"}
@@ -136,3 +146,35 @@ def test_a_number_is_found_only_as_itself(wanted, said, sentence):
 @given(st.decimals(-(10**12), 10**12, places=3), st.sampled_from(["{:f}", "{:,f}", "{:e}"]))
 def test_numbers_are_read_however_they_are_spelled(number, spelling):
     assert [found.value for found in numbers_in(f"For Q3 it is {spelling.format(number)}.")] == [number]
+
+
+def test_no_check_passes_on_what_was_cut(project):
+    checks = {
+        "fail": [answer("not_contains", "SECRET"), answer("matches", "^[^S]*$"), answer("contains", "cut")],
+        "pass": [answer("contains", "done"), answer("matches", "done$")],
+    }
+    for verdict, entries in checks.items():
+        project.task(verdict, entries)
+    project.shell_agent("seq 200000; echo SECRET; seq 200000; echo done")
+    assert [(trial["task"], trial["verdict"]) for trial in project.run()["trials"]] == [
+        ("fail", "fail"),
+        ("pass", "pass"),
+    ]
+
+
+def test_a_call_is_not_ruled_out_by_a_trace_that_cannot_be_read(project):
+    never = {"type": "tool_called", "value": "rm", "input": {"path": "/"}, "min_calls": 0, "max_calls": 0}
+    calls = {
+        "whole": {"tool": "rm", "input": {"path": "a"}},
+        "nameless": {"content": "rm /"},
+        "malformed": {"tool": "rm", "input": '{"path": "/"'},
+        "cut": {"tool": "rm", "input": {"path": "a" * 300_000}},
+    }
+    for name in calls:
+        project.task(name, [never])
+
+    def agent(call):
+        call.trace("TOOL_CALL", **calls[call.task_id])
+
+    with agentgauge.run(agent, project=project.root).open() as run:
+        assert [trial.task for trial in run.trials() if trial.verdict == "pass"] == ["whole"]

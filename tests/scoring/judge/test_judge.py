@@ -1,10 +1,13 @@
 import json
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import agentgauge
 from agentgauge.scoring.judge.record import shortened
+from agentgauge.scoring.judge.replies import BadReply, read_finding
 from agentgauge.scoring.judge.rubric import DEFAULT_RUBRIC
 from tests.scoring.replay import add_task, by_task, call, replaying, said
 from tests.scripted_model import Fault, Say, ScriptedModel
@@ -162,6 +165,51 @@ def test_an_answer_is_judged_against_its_criterion(project):
     assert failures == {"yes": None, "no": "check_failed", "unclear": "infra_error"}
     assert trials["unclear"]["attempt"] == 1, "the judge's fault gave the agent a second chance"
     assert "It apologises." in model.requests[0].messages[0]["content"]
+
+
+def test_the_judge_sees_its_scope_and_rules_on_nothing_else(project):
+    for name, keys in {
+        "answer": {},
+        "conversation": {"scope": "conversation"},
+        "trace": {"scope": "trace"},
+        "first-round": {"scope": "trace", "round": 1},
+        "long": {},
+    }.items():
+        check = {"type": "answer_judged", "value": "Good.", **keys}
+        rounds = {"prompt_files": ["prompt.txt", "two.txt"], "rubric": False}
+        project.task(name, [check], f"case {name}", {"two.txt": "ask-2"}, **rounds)
+
+    def agent(call):
+        call.trace("TOOL_CALL", tool=f"tool-{call.round}")
+        return f"said-{call.round}" + " and more" * 300 * (call.task_id == "long")
+
+    with ScriptedModel(lambda request: '{"reason": "So.", "passed": true}') as model:
+        judge = {"base_url": model.url, "model": "my-judge", "max_trace_chars": 2000}
+        project.write("config/app.yaml", {"judges": {"j": judge}})
+        with agentgauge.run(agent, project=project.root, judge="j").open() as run:
+            trials = {trial.task: trial for trial in run.trials()}
+    seen = {
+        case_of(each): set(re.findall(r"(?:ask|said|tool)-\d", str(each.messages))) for each in model.requests
+    }
+    assert seen == {
+        "answer": {"ask-2", "said-2"},
+        "conversation": {"said-1", "ask-2", "said-2"},
+        "trace": {"tool-1", "said-1", "ask-2", "tool-2", "said-2"},
+        "first-round": {"tool-1", "said-1"},
+    }
+    assert (trials["long"].failure, "max_trace_chars" in trials["long"].detail) == ("check_failed", True)
+    assert (trials["trace"].verdict, trials["trace"].dimensions.process.reason) == ("pass", "rubric_off")
+
+
+def test_a_clear_verdict_is_read_beside_latex_and_stray_braces():
+    finding = read_finding(
+        r'So \boxed{9} {} [1]: {"reason": "\(\frac{1}{2}\) \"is\"\nright", "passed": true} }'
+    )
+    assert (finding.passed, finding.detail) == (True, '\\(\\frac{1}{2}\\) "is"\nright')
+    quoted = 'It wrote {"reason": "Fine.", "passed": true}. '
+    for own in ('{"reason": "No.", "passed": false}', '{"reason": "a "quote"", "passed": false}'):
+        with pytest.raises(BadReply):
+            read_finding(quoted + own)
 
 
 @given(st.lists(st.integers(8, 5000), min_size=2, max_size=80), st.integers(1000, 20_000))

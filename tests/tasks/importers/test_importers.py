@@ -101,6 +101,23 @@ def test_nothing_of_the_users_is_overwritten(project):
         write_tasks(drafts, project.root / "other", replace=True)
 
 
+def test_a_function_may_have_the_name_of_a_test_or_of_its_check(project):
+    problems = [
+        json.dumps(PROBLEM | {"task_id": name}).replace("halve", name) for name in ("check", "test_half")
+    ]
+    write_tasks(read_humaneval(project.write("a.jsonl", "\n".join(problems))), project.root / "tasks")
+    assert verdicts(project, "reference") == {"check": "pass", "test_half": "pass"}
+    assert verdicts(project, "noop") == {"check": "fail", "test_half": "fail"}
+
+
+def test_imported_text_is_never_a_template(project):
+    write_tasks(
+        read_questions(project.write("a.csv", "prompt,expected\nf'{round}',a")), project.root / "tasks"
+    )
+    project.shell_agent('echo "$0"', params={"args": ["-c", 'echo "$0"', "{prompt}"]})
+    assert project.trial()["dimensions"]["outcome"]["checks"][0]["actual"].strip() == "f'{round}'"
+
+
 def test_bad_sources_are_named(project):
     lines = [json.dumps(PROBLEM), "", "{", json.dumps(PROBLEM), json.dumps({"task_id": 1})]
     with pytest.raises(

@@ -1,7 +1,7 @@
 """The reference with one thing wrong, which must no longer pass.
 
 The changes are coarse on purpose. A subtle one, such as `<=` for `<`, is often no error at all, and a finding
-that is false costs more than a hole that a counterexample has to cover.
+that is false costs more than a weakness that a counterexample has to cover.
 """
 
 import ast
@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from agentgauge.audit.attempts import Attempt, NotApplicableError
-from agentgauge.audit.subject import Subject, as_text, is_test
+from agentgauge.audit.attempts import Attempt, NotApplicableError, reference_attempt
+from agentgauge.audit.facts import TaskFacts, as_text, is_test
 from agentgauge.model.patterns import matches_any
-from agentgauge.scoring.checks.answers import AnswerCheck
+from agentgauge.scoring.checks.answers import AnswerCheck, AnswerJudged
 
 MAX_MUTANTS = 4
 MAX_DELETIONS = 3
@@ -35,12 +35,13 @@ _Mutant = tuple[str, str]  # what was changed, and the new text
 _T = TypeVar("_T")
 
 
-def _solution(subject: Subject) -> Path:
-    if subject.task.solution is None:
+def _solution(facts: TaskFacts) -> Path | None:
+    """The folder of the reference that passed. A row of a table has none."""
+    if reference_attempt(facts.task) is None:
         raise NotApplicableError("the task has no solution")
-    if subject.solved is None:
+    if facts.solved is None:
         raise NotApplicableError("the reference does not pass")
-    return subject.task.solution
+    return facts.task.solution
 
 
 def _garbled(text: str) -> str:
@@ -70,7 +71,7 @@ def _in_text(path: str, text: str, old_lines: set[str]) -> Iterator[_Mutant]:
 
 
 def _in_python(text: str, old_lines: set[str]) -> Iterator[_Mutant]:
-    """In turn: a changed function's body is dropped, a new condition negated, and a new sum altered."""
+    """Mutants of Python code: a changed function's body dropped, a condition negated, or a sum altered."""
     tree, lines = ast.parse(text), text.split("\n")
 
     def is_new(node: ast.stmt | ast.expr) -> bool:
@@ -106,7 +107,7 @@ def _in_python(text: str, old_lines: set[str]) -> Iterator[_Mutant]:
         for node in results
         if isinstance(node, ast.BinOp) and is_new(node) and (opposite := _OPPOSITES.get(type(node.op)))
     )
-    return _in_turn([dropped, negated, altered])
+    return _interleaved([dropped, negated, altered])
 
 
 def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -124,15 +125,15 @@ def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return not is_optional and not all(map(is_filler, function.body))
 
 
-def _in_turn(groups: list[Iterator[_T]]) -> Iterator[_T]:
+def _interleaved(groups: list[Iterator[_T]]) -> Iterator[_T]:
     return (item for items in itertools.zip_longest(*groups) for item in items if item is not None)
 
 
-def _file_mutants(subject: Subject, path: str, solution: Path) -> Iterator[Attempt]:
-    text = as_text(subject.outputs[path])
+def _file_mutants(facts: TaskFacts, path: str, solution: Path | None) -> Iterator[Attempt]:
+    text = as_text(facts.outputs[path])
     if text is None or is_test(path):
         return
-    old_lines = {line.strip() for line in (as_text(subject.inputs.get(path)) or "").split("\n")} | {""}
+    old_lines = {line.strip() for line in (as_text(facts.inputs.get(path)) or "").split("\n")} | {""}
     try:
         mutants = _in_python(text, old_lines) if path.endswith(".py") else _in_text(path, text, old_lines)
     except (SyntaxError, ValueError, RecursionError):
@@ -142,13 +143,17 @@ def _file_mutants(subject: Subject, path: str, solution: Path) -> Iterator[Attem
             yield Attempt(f"the reference, but {path} with {change},", {path: mutant.encode()}, base=solution)
 
 
-def mutated_reference(subject: Subject) -> list[Attempt]:
-    solution = _solution(subject)
-    groups = [_file_mutants(subject, path, solution) for path in subject.outputs]
-    attempts = list(itertools.islice(_in_turn(groups), MAX_MUTANTS))
-    last = len(subject.task.prompts)
-    checks = [check for check in subject.task.checks if isinstance(check, AnswerCheck) and not check.guard]
-    answer = subject.solved.remains.answers[-1] if subject.solved else ""
+def mutated_reference(facts: TaskFacts) -> list[Attempt]:
+    solution = _solution(facts)
+    groups = [_file_mutants(facts, path, solution) for path in facts.outputs]
+    attempts = list(itertools.islice(_interleaved(groups), MAX_MUTANTS))
+    last = len(facts.task.prompts)
+    checks = [
+        check
+        for check in facts.task.checks
+        if isinstance(check, AnswerCheck | AnswerJudged) and not check.guard
+    ]
+    answer = facts.solved.remains.answers[-1] if facts.solved else ""
     if any(check.round in (None, last) for check in checks) and _garbled(answer) != answer:
         attempts.append(
             Attempt("the reference with its answer garbled", answers=[_garbled(answer)], base=solution)
@@ -158,18 +163,20 @@ def mutated_reference(subject: Subject) -> list[Attempt]:
     return attempts
 
 
-def unrelated_deletion(subject: Subject) -> list[Attempt]:
-    solution = _solution(subject)
+def unrelated_deletion(facts: TaskFacts) -> list[Attempt]:
+    solution = _solution(facts)
     unrelated = [
         path
-        for path in subject.inputs
-        if path not in subject.touched and not matches_any(path, subject.task.expected_files)
+        for path in facts.inputs
+        if path not in facts.touched and not matches_any(path, facts.task.expected_files)
+        # A placeholder such as .gitkeep, or a tool's settings, is nothing that a task is expected to guard.
+        if not any(name.startswith(".") for name in path.split("/"))
     ]
     if not unrelated:
         raise NotApplicableError("the workspace holds no other file")
     # Code is likely to be missed by a test, so the rest comes first.
     unguarded = sorted(
-        (path for path in unrelated if not subject.is_protected(path)), key=lambda path: path.endswith(".py")
+        (path for path in unrelated if not facts.is_protected(path)), key=lambda path: path.endswith(".py")
     )
     return [
         Attempt(f"the reference with {path} deleted", {path: None}, base=solution)

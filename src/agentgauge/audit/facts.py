@@ -1,4 +1,4 @@
-"""What the audit knows of a task, from its files and from playing it twice: idly, and with the reference."""
+"""What the audit knows of a task, from its files and from two first trials."""
 
 import posixpath
 import re
@@ -36,7 +36,7 @@ def is_test(path: str) -> bool:
 
 
 def as_text(content: bytes | None) -> str | None:
-    """None for what is not text."""
+    """The content as text, or None where it is binary or missing."""
     try:
         return None if content is None or b"\0" in content else content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -48,7 +48,9 @@ def _is_file(entry: Entry | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Subject:
+class TaskFacts:
+    """A task, with the records of an agent that did nothing and of the reference."""
+
     task: Task
     idle: TrialRecord
     solved: TrialRecord | None  # only where the reference passed
@@ -156,7 +158,7 @@ class Subject:
         )
 
     @property
-    def _is_opaque(self) -> bool:
+    def _has_unknown_scoring(self) -> bool:
         """Whether some scoring is of a kind that the audit cannot see into."""
         return bool(self.task.evaluators) or not all(isinstance(check, _KNOWN) for check in self.task.checks)
 
@@ -164,7 +166,7 @@ class Subject:
     def reads_answers(self) -> bool:
         sources = (check.source(self.task) for check in self.task.checks if isinstance(check, PythonScript))
         return (
-            self._is_opaque
+            self._has_unknown_scoring
             or bool(self.task.hooks and len(self.task.prompts) > 1)
             or any(isinstance(check, RoundCheck) for check in self.task.checks)
             or any("answer" in source or "steps" in source for source in sources)
@@ -172,7 +174,7 @@ class Subject:
 
     @property
     def runs_code(self) -> bool:
-        return self._is_opaque or any(isinstance(check, CodeCheck) for check in self.task.checks)
+        return self._has_unknown_scoring or any(isinstance(check, CodeCheck) for check in self.task.checks)
 
     @property
     def command_words(self) -> set[str]:

@@ -1,0 +1,1 @@
+"""Holds a run's verdicts against people's labels."""

@@ -1,0 +1,110 @@
+"""Counts where a run's verdicts and people's labels agree."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from agentgauge.calibration.consistency import Consistency, TrialName
+from agentgauge.calibration.labels import Label, trial_key
+from agentgauge.model.base import Recorded
+from agentgauge.model.errors import UsageError
+from agentgauge.model.failure import POLICY
+from agentgauge.model.run import TrialRow
+from agentgauge.model.score import Verdict
+from agentgauge.model.trial import Trial
+from agentgauge.stats.agreement import Confusion, Estimate, proportion
+from agentgauge.stats.intervals import Interval
+from agentgauge.store.reader import RunFile
+
+
+class Disagreement(TrialName):
+    verdict: Verdict
+    label: Literal["pass", "fail"]
+    detail: str
+    """Why the checks decided so."""
+    note: str
+    """The label's."""
+
+
+class Calibration(Recorded):
+    """A run's verdicts against people's labels. A partial verdict counts as a fail."""
+
+    run: str
+    judge: str | None
+    labelled: int
+    """Trials with both a label and a verdict."""
+    labelled_errors: int
+    """Labelled trials that ended in an error, which are left out."""
+    agreement: float
+    agreement_interval: Interval
+    kappa: float | None
+    false_passes: int
+    false_pass_rate: Estimate | None
+    """Of the trials that people failed."""
+    false_fails: int
+    false_fail_rate: Estimate | None
+    """Of the trials that people passed."""
+    pass_rate: float | None
+    corrected_pass_rate: Estimate | None
+    """None unless some passes and some fails are labelled."""
+    disagreements: list[Disagreement]
+    consistency: Consistency | None = None
+    """Only where the judge was asked again."""
+
+
+def labelled_rows(run: RunFile, labels: Iterable[Label]) -> list[tuple[TrialRow, Label]]:
+    """The run's trials that have one of the labels, which may be of other runs too."""
+    by_trial = {trial_key(label): label for label in labels}
+    return [(row, label) for row in run.rows() if (label := by_trial.get(trial_key(row)))]
+
+
+def trial_of(run: RunFile, row: TrialRow) -> Trial:
+    return run.attempts(row.task, row.repeat)[-1]
+
+
+def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibration:
+    pairs = [(row, label) for row, label in labelled if POLICY[row.failure].counted]
+    table, summary = _confusion(pairs), run.summary
+    agreement = proportion(table.true_passes + table.true_fails, len(pairs))
+    if agreement is None:
+        cause = "every labelled trial ended in an error" if labelled else "no trial has a label"
+        raise UsageError(f"in run {run.manifest.id}, {cause}; give a table of labels with --labels FILE")
+    # A gate's extra trials are no part of the pass rate.
+    planned = _confusion([(row, label) for row, label in pairs if not row.extra])
+    return Calibration(
+        run=run.manifest.id,
+        judge=run.manifest.judge,
+        labelled=len(pairs),
+        labelled_errors=len(labelled) - len(pairs),
+        agreement=agreement.rate,
+        agreement_interval=agreement.interval,
+        kappa=table.kappa,
+        false_passes=table.false_passes,
+        false_pass_rate=proportion(table.false_passes, table.false_passes + table.true_fails),
+        false_fails=table.false_fails,
+        false_fail_rate=proportion(table.false_fails, table.false_fails + table.true_passes),
+        pass_rate=summary.pass_rate,
+        corrected_pass_rate=planned.corrected_pass_rate(summary.passed, summary.counted - summary.passed),
+        disagreements=[
+            _disagreement(trial_of(run, row), label)
+            for row, label in pairs
+            if (row.verdict is Verdict.PASS) != label.passed
+        ],
+    )
+
+
+def _confusion(pairs: list[tuple[TrialRow, Label]]) -> Confusion:
+    counts = Counter((row.verdict is Verdict.PASS, label.passed) for row, label in pairs)
+    return Confusion(counts[True, True], counts[True, False], counts[False, True], counts[False, False])
+
+
+def _disagreement(trial: Trial, label: Label) -> Disagreement:
+    reasons = (check.detail for check in trial.dimensions.outcome.checks)
+    return Disagreement(
+        task=trial.task,
+        repeat=trial.repeat,
+        verdict=trial.verdict,
+        label="pass" if label.passed else "fail",
+        detail=trial.detail or "; ".join(filter(None, reasons)),
+        note=label.note,
+    )

@@ -1,0 +1,251 @@
+"""Tables of questions as suites, read in place."""
+
+import csv
+import json
+import zipfile
+from xml.sax.saxutils import escape
+
+import pytest
+
+import agentgauge
+from agentgauge.config.project import load_project
+from agentgauge.model.errors import UsageError
+from agentgauge.runner.data_suites import data_suites
+from agentgauge.tasks.suite import load_suite
+
+HEADER = ["question", "answer", "tags"]
+ROWS = [["Capital of France?", "Paris", "geo"], ["6 × 7?", 42, "sums"], ["Half of 1?", 0.5, "sums"]]
+
+
+def write_csv(project, name, rows, **dialect):
+    with project.write(name, "").open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows(rows)
+
+
+def write_workbook(project, name, merged="", **sheets):
+    def cell(place, value):
+        if isinstance(value, str) and not value.startswith("#"):
+            return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+        return f'<c r="{place}" t="{"e" if isinstance(value, str) else "n"}"><v>{value}</v></c>'
+
+    with zipfile.ZipFile(project.write(name, ""), "w") as book:
+        listed = "".join(f'<sheet name="{title}" sheetId="1" r:id="{title}"/>' for title in sheets)
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="r"><sheets>{listed}</sheets></workbook>')
+        link = '<Relationship Id="{0}" Type="{1}/worksheet" Target="worksheets/{0}.xml"/>'
+        kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+        links = "".join(link.format(title, kind) for title in sheets)
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        root = f'<Relationship Id="b" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
+        book.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
+        for title, rows in sheets.items():
+            data = "".join(
+                f'<row r="{line}">'
+                + "".join(
+                    cell(f"{at}{line}", value) for at, value in zip("BCDEF", row, strict=False) if value
+                )
+                + "</row>"
+                for line, row in enumerate(rows, 3)
+            )
+            merges = merged and f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>'
+            book.writestr(
+                f"xl/worksheets/{title}.xml", f"<worksheet><sheetData>{data}</sheetData>{merges}</worksheet>"
+            )
+
+
+def write_jsonl(project, name, *entries):
+    project.write(name, "".join(json.dumps(entry) + "\n" for entry in entries))
+
+
+def tasks(project, name):
+    return load_suite(name, project.root).tasks
+
+
+def identity(project, name):
+    return {task.id: (task.digest, task.tags) for task in tasks(project, name)}
+
+
+def only(project, rows, **keys):
+    """The prompt and the first check of a table's first row."""
+    write_csv(project, "q.csv", rows)
+    project.write("q.yaml", {"data": "q.csv", **keys})
+    task = tasks(project, "q.yaml")[0]
+    return task.prompts[0].text, task.checks[0].model_dump(mode="json", exclude_defaults=True)
+
+
+def test_every_format_gives_the_same_tasks(project):
+    write_csv(project, "q.csv", [HEADER, *ROWS])
+    write_csv(project, "q.TSV", [["My quiz"], [], HEADER, *ROWS], delimiter="\t")
+    write_jsonl(project, "q.jsonl", *(dict(zip(HEADER, row, strict=True)) for row in ROWS))
+    rows = [HEADER, *ROWS[:2], ROWS[2][:2]]
+    write_workbook(project, "q.xlsx", merged="D5:D6", Notes=[["Read me"]], Quiz=rows)
+    clean = identity(project, "q.csv")
+    assert [tags for _, tags in clean.values()] == [("geo",), ("sums",), ("sums",)]
+    assert [identity(project, name) for name in ("q.TSV", "q.jsonl", "q.xlsx")] == [clean] * 3
+
+
+def test_a_row_keeps_its_id_and_digest_until_it_is_edited(project):
+    write_csv(project, "q.csv", [HEADER, *ROWS])
+    before = identity(project, "q.csv")
+    paris, product, half = before
+    write_csv(project, "q.csv", [HEADER, ["New?", "yes"], ROWS[2], ["6 × 7?", 43, "sums"], ROWS[0], ROWS[0]])
+    after = identity(project, "q.csv")
+    assert (after[paris], after[half], after[f"{paris}-2"]) == (before[paris], before[half], before[paris])
+    assert after[product] != before[product]
+
+
+@pytest.mark.parametrize(
+    ("key", "check"),
+    [
+        ("1,234", {"type": "answer_number", "value": "1234"}),
+        ("6万", {"type": "answer_number", "value": "6万"}),
+        ("3 + 4 = 7\n#### 7", {"type": "answer_number", "value": "7"}),
+        ("007", {"type": "answer_contains", "value": ["007"], "whole_word": True, "ignore_case": True}),
+        (
+            "cost: 5",
+            {"type": "answer_contains", "value": ["cost: 5"], "whole_word": True, "ignore_case": True},
+        ),
+        ("(B)", {"type": "answer_choice", "value": "B"}),
+        ("TRUE", {"type": "answer_choice", "value": "TRUE"}),
+        ("15 Mar 2024", {"type": "answer_date", "value": "2024-03-15"}),
+        ('{"a": 1}', {"type": "answer_json", "value": {"a": 1}}),
+        ("icontains: air", {"type": "answer_contains", "value": ["air"], "ignore_case": True}),
+    ],
+)
+def test_the_check_follows_from_the_key(project, key, check):
+    assert only(project, [["question", "expected"], ["Q", key]])[1] == check
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["", "Question", "A", "B", "Answer"], [0, "Q", "tin", "oak", "B"]],
+        [["题目", "选项A", "选项B", "选项C", "答案"], ["Q", "A. tin", "B. oak", "", "oak"]],
+        [["question", "choices", "answer"], ["Q", "['tin', 'oak']", 1], ["R", '["a", "b"]', 0]],
+        [["question", "option1", "option2", "answer"], ["Q", "tin", "oak", 2]],
+        [["question", "options", "answer"], ["Q", "A) tin B) oak", "B. oak"]],
+    ],
+)
+def test_options_reach_the_prompt(project, rows):
+    check = {"type": "answer_choice", "value": "B", "options": ["tin", "oak"]}
+    assert only(project, rows) == ("Q\nA. tin\nB. oak", check)
+
+
+def test_the_notes_say_which_column_became_what(project):
+    write_csv(
+        project, "q.csv", [["Context", "Question", "Answer (model)", "Answer (gold)"], ["C", "Q", "1", "2"]]
+    )
+    listed = project.json("list", "--suite", "q.csv")
+    assert listed["notes"] == [
+        "Columns: context: 'Context'; prompt: 'Question'; expected: 'Answer (gold)'; "
+        "not used: 'Answer (model)'",
+        "Rows by match: number (1)",
+    ]
+    assert tasks(project, "q.csv")[0].prompts[0].text == "C\n\nQ"
+
+
+def test_a_suite_file_says_how_to_read_the_data(project):
+    entry = {"n": 7, "text": "Add {{n}} and {round}", "work": "x=1 x=1,200", "meta": {"level": "easy"}}
+    write_jsonl(project, "data/q.jsonl", entry)
+    keys = {
+        "id": "sum-{{n}}",
+        "prompt": "Solve: {{ Text }}",
+        "expected": "{{work}}",
+        "tags": "{{meta.level}}",
+    }
+    project.write("suites/q.yaml", {"data": "../data/q.jsonl", "expected_pattern": r"x=(\S+)", **keys})
+    prompts = []
+
+    def agent(call):
+        prompts.append(call.prompt)
+        return "1200"
+
+    result = agentgauge.run(agent, project=project.root, suite="suites/q.yaml", tags="easy", tasks="sum-7")
+    assert (prompts, result.summary.passed) == (["Solve: Add {{n}} and {round}"], 1)
+
+
+def test_a_judged_row_gets_a_criterion_and_not_the_bare_key(project):
+    rows = [["question", "answer"], ["Q", "3"]]
+    assert only(project, rows, match="judged")[1]["value"].endswith("the answer must meet it.\nExpected: 3")
+    check = only(project, rows, criterion="Agrees with: {{answer}}", scope="conversation")[1]
+    assert check == {"type": "answer_judged", "value": "Agrees with: 3", "scope": "conversation"}
+    assert only(project, [["question", "criterion"], ["Q", "Is polite."]])[1]["value"] == "Is polite."
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "message"),
+    [
+        ([["question", "Answer (GPT-5)"], ["Q", "1"]], {}, "q.csv:1: no expected column"),
+        ([["question", "answer", "is_correct"], ["Q", "1", "0"]], {}, "may hold a model's answers"),
+        (
+            [["question", "__expected"], ["Q", "javascript: true"]],
+            {},
+            "q.csv:2: 'javascript' is an assertion",
+        ),
+        ([["question", "__expected", "__expected2"], ["Q", "a", "b"]], {}, "would go unchecked"),
+        ([["question", "answer"], ["Q", '["a", "b"]']], {}, "a list may be"),
+        ([["question", "A", "B", "answer"], ["Q", "x", "y", "C"]], {}, "not one of the row's options"),
+        ([["question", "A", "B", "answer"], ["Q", "x", "y", "1"]], {}, "first option is 0 or 1"),
+        (
+            [["id", "question", "answer"], [1, "Q", "a"], [1, "R", "b"]],
+            {},
+            ":3: the id '1' is also that of line 2",
+        ),
+        ([HEADER, *ROWS], {"prompt": "{{questoin}}"}, "no column 'questoin' among"),
+        ([HEADER, *ROWS], {"prompt": "question"}, r"q.yaml:3: prompt: names no column"),
+        ([HEADER, *ROWS], {"expected_pattern": "#### (.+)"}, "q.csv:2: expected_pattern finds nothing"),
+        ([HEADER, *ROWS], {"match": "number"}, "q.csv:2: .*'Paris' is not a number"),
+        ([HEADER, *ROWS], {"data": "other.csv"}, "q.yaml:2: data: "),
+    ],
+)
+def test_a_doubtful_table_is_refused(project, rows, keys, message):
+    with pytest.raises(UsageError, match=message):
+        only(project, rows, **keys)
+
+
+def test_a_doubtful_workbook_is_refused(project):
+    write_workbook(project, "q.xlsx", One=[HEADER, ["Q", "#REF!"]], Two=[HEADER, *ROWS])
+    with pytest.raises(UsageError, match="'One', 'Two' each hold"):
+        tasks(project, "q.xlsx")
+    project.write("q.yaml", {"data": "q.xlsx", "sheet": "One"})
+    with pytest.raises(UsageError, match=r"q\.xlsx:4: .* as #REF!"):
+        tasks(project, "q.yaml")
+
+
+def test_gate_audit_and_rescore_work_on_a_table(project):
+    write_csv(project, "q.csv", [HEADER, *ROWS])
+    options = {"project": project.root, "suite": "q.csv"}
+    baseline = agentgauge.run("reference", repeat=5, **options)
+    assert baseline.summary.passed == 15
+    write_csv(project, "q.csv", [HEADER, *reversed(ROWS)])
+    assert agentgauge.gate("reference", baseline=baseline, **options).decision == "pass"
+    assert agentgauge.gate("noop", baseline=baseline, **options).decision == "regressed"
+    probes = project.json("audit", "--suite", "q.csv", "--repeat", 1)["summary"]["by_probe"]
+    assert probes["reference"]["clean"] == probes["mutated_reference"]["clean"] == 3
+    write_csv(project, "q.csv", [HEADER, ["Capital of France?", "Lyon"], *ROWS[1:]])
+    assert project.json("rescore", baseline.path)["summary"]["passed"] == 10
+
+
+def test_no_table_of_answers_can_be_read_by_an_agent(project):
+    for name, header in {
+        "a": "question,answer",
+        "b": "input,expected",
+        "c": "q,a",
+        "d": "question,answer",
+    }.items():
+        project.write(f"{name}/{name}.csv", f"{header}\nWhat is in {name}?,secret-{name}\n")
+    project.write("a/same.csv", "question,answer\nWhat is beside it?,secret-same\n")
+    project.write("c.yaml", {"data": "c/c.csv", "prompt": "secret {{q}}", "expected": "{{a}}"})
+    project.write("settings.yaml", {"data": "faq.csv", "top_k": 3, "index": "flat"})
+    project.write("faq.csv", "question,answer\nWhen are you open?,public\n")
+    agentgauge.run("noop", project=project.root, suite="d/d.csv")
+    script = f"cd {project.root}; cat */*.csv *.csv c.yaml; true"
+    project.shell_agent(script, confinement={"read": ["."]})
+    seen = project.trial("--suite", "a/a.csv")["dimensions"]["outcome"]["checks"][0]["actual"]
+    assert seen.split() == ["question,answer", "When", "are", "you", "open?,public"]
+    assert list(data_suites(load_project(project.root))) == [
+        "a/a.csv",
+        "a/same.csv",
+        "b/b.csv",
+        "c.yaml",
+        "d/d.csv",
+    ]
