@@ -48,6 +48,15 @@ def test_tasks_and_other_trials_do_not_change(lab, project, namespaces):
     assert [path.stat().st_ctime_ns for path in paths] == before
 
 
+def test_a_reused_launcher_serves_only_its_present_trial(lab, namespaces):
+    sandbox = lab.sandbox()
+    boxes = [lab.box(sandbox) for _ in range(3)]
+    for box in boxes:
+        assert lab.run(box, "touch file; chmod 600 file").exit_code == 0
+        lab.wait(box.close())
+    assert lab.run(lab.box(sandbox), f"chmod 777 {boxes[0].workspace}/file").exit_code == 1
+
+
 def test_tools_keep_modes_and_times_in_the_workspace(lab, namespaces):
     script = """set -e; mkdir out; echo x > a; chmod 750 a; touch -d @1000 a; ln -s /etc/passwd l; touch -h l
     cp -a a b; tar cf t.tar b l; tar xf t.tar -C out; stat -c '%a %Y' out/b; chmod 1 gone || echo $?"""

@@ -50,6 +50,7 @@ class ProcessConfiner:
         self._handled = landlock.known_rights(limits.abi)
         self._leftovers: namespaces.Leftovers | None = None
         self._supervisor: Supervisor | None = None
+        self._listener: int | None = None
         writable = [*limits.write, *self._enter_namespaces()]
         read = limits.read
         if limits.namespaces and not flexible:
@@ -112,6 +113,9 @@ class ProcessConfiner:
         if limits.supervisor:
             self._supervisor = self._start_supervisor(writable)
             shielded.append(self._supervisor.thread)
+            # One filter for all processes is cheaper, but would hold up this thread whenever it opens a file.
+            if "openat" not in self._supervisor.calls:
+                self._listener = seccomp.filter_thread(self._supervisor.thread, self._supervisor.calls)
         unix: Sequence[int] | None = None
         if limits.abi < landlock.ABI_UNIX:
             unix = seccomp.CONNECTED_TYPES if limits.connections else ()
@@ -134,6 +138,15 @@ class ProcessConfiner:
             (self._leftovers and self._leftovers.exist()) or (self._supervisor and self._supervisor.busy)
         )
 
+    def _filter_thread(self, root: str) -> None:
+        supervisor, listener = self._supervisor, self._listener
+        if supervisor and listener is None:
+            listener = seccomp.filter_thread(_thread.get_native_id(), supervisor.calls)
+        else:
+            seccomp.filter_thread(_thread.get_native_id())
+        if supervisor and listener is not None:
+            supervisor.watch(listener, os.path.realpath(root))
+
     def spawn(self, start: Callable[[], int], root: str, read: Sequence[str]) -> int:
         """Call `start` in a thread that may write under `root` alone."""
         own = Rules(self._handled)
@@ -149,11 +162,8 @@ class ProcessConfiner:
         def confined() -> None:
             try:
                 landlock.restrict_thread(ruleset)
-                if supervisor := self._supervisor:
-                    listener = seccomp.filter_thread(_thread.get_native_id(), supervisor.calls)
-                    supervisor.watch(listener, os.path.realpath(root))
-                elif self._limits.seccomp:
-                    seccomp.filter_thread(_thread.get_native_id())
+                if self._limits.seccomp:
+                    self._filter_thread(root)
                 results.append(start())
             except Exception as error:
                 results.append(error)

@@ -46,8 +46,11 @@ class Supervisor:
         started.acquire()
 
     def watch(self, listener: int, root: str) -> None:
+        """Answers the listener's calls from now on for the trial in `root`."""
+        is_new = listener not in self._writable
         self._writable[listener] = tuple(f"{folder}/" for folder in (root, *self._folders))
-        self._poll.register(listener, select.EPOLLIN)
+        if is_new:
+            self._poll.register(listener, select.EPOLLIN)
 
     def _serve(self, started: _thread.LockType) -> None:
         self.thread = _thread.get_native_id()
