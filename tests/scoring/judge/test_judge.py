@@ -143,7 +143,7 @@ def test_a_judge_that_cannot_be_used_is_never_the_agents_fault(project):
     add_task(project, "hello", STEPS)
     with ScriptedModel([Fault(401, "bad key")]) as model:
         judged(project, model)
-        trial = project.trial()
+        trial = project.trial(code=3)
         judged(project, model, api_key_env="UNSET_KEY")
         assert "UNSET_KEY" in project.cli("run", "--agent", "sh", code=2).stderr
     assert (trial["verdict"], trial["dimensions"]["process"]["reason"]) == ("pass", "judge_failed")

@@ -13,7 +13,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, compiled
-from agentgauge.model.task import Check, Finding, JudgeScope, Task
+from agentgauge.model.task import Check, Finding, JudgeQuestion, JudgeScope, Task
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.pacing import offload
 
@@ -137,4 +137,4 @@ class AnswerJudged(RoundCheck):
                 return Finding(False, f"not judged: {gap}", self.value)
         elif not any(evidence.answer(number).strip() for number in shown):
             return Finding(False, "there is no answer", self.value, "")
-        return await evidence.judge.grade_answer(evidence, evidence.answer(self.round), self.value)
+        return await evidence.judge.decide(evidence, JudgeQuestion(self.value, self.scope, self.round))
