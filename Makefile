@@ -34,7 +34,7 @@ bench: dev ## Beside a bare loop, and the peers that are installed
 	$(BIN)/python -m benchmarks.harness
 
 schemas: install ## Bring schemas/ up to date
-	$(BIN)/python -c "import pathlib, agentgauge.cli.scaffolding as s; s.write_schemas(pathlib.Path('schemas'))"
+	$(BIN)/python -c "import pathlib, agentgauge.cli.init as s; s.write_schemas(pathlib.Path('schemas'))"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
