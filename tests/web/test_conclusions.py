@@ -116,6 +116,7 @@ def test_only_like_runs_are_on_the_line(page, visit, past):
     visit("/trend?agent=bot&suite=tasks")
     heights = [point.split(",")[1] for point in page.locator(".series").get_attribute("points").split()]
     assert heights == ["100.0", "50.0", "25.0"]
+    expect(page.locator(".no-rate")).to_have_count(1)
     scores = page.locator("#costs tbody td:nth-child(3)")
     expect(scores).to_have_text(["0.75", "0.75", "1.00"])
     # The two runs at one spot share a label, and neither hides the other.

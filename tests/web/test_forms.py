@@ -63,7 +63,7 @@ def test_a_gate_starts_from_the_form_and_its_page_explains_it(page, served):
     page.get_by_role("link", name="Gate: Regressed").click()
     expect(page.locator(".gate-verdict h2")).to_have_css("color", "rgb(180, 38, 38)")
     expect(page.locator("#gate-evidence tbody tr")).to_have_text(
-        re.compile(r"second5/5 passed0/\d+ passed\s*broken")
+        re.compile(r"second\s*broken.*\s*5/5 passed0/\d+ passed")
     )
     expect(page.locator("#against-baseline")).to_contain_text(re.compile(r"Pass rate100%50%"))
     run = page.url.split("/")[-2]

@@ -49,7 +49,8 @@ def _left_out(total: int, _: Words) -> Iterator[str]:
 def _verdict(overview: Overview, _: Words) -> Iterator[str]:
     manifest, summary = overview.manifest, overview.summary
     yield f"# {markdown_text(manifest.project_name)}: {markdown_text(manifest.agent)}\n"
-    rate = [percent(summary.pass_rate), overview.bounds(_), overview.interval(_)] if overview.counted else []
+    measured = overview.counted and not summary.never_started
+    rate = [percent(summary.pass_rate), overview.bounds(_), overview.interval(_)] if measured else []
     yield " · ".join([f"**{overview.headline(_)}**", *map(markdown_text, filter(None, rate))]) + "\n"
     yield from (f"> {markdown_text(notice.text)}\n" for notice in overview.notices(_))
     counts = [summary.total, summary.passed, summary.partial, summary.failed, summary.errors]

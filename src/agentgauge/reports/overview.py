@@ -126,7 +126,7 @@ class Overview:
 
     def interval(self, _: Words) -> str:
         interval = self.statistics.pass_rate_interval
-        if interval is None:
+        if interval is None or self.summary.never_started:
             return ""
         return _("95% interval {low} to {high}", low=percent(interval.low), high=percent(interval.high))
 
