@@ -10,6 +10,7 @@ from jinja2.ext import extract_from_ast
 
 import agentgauge
 from agentgauge.reports.codes import CODES, RULES
+from agentgauge.reports.reasons import REASONS, recognise
 from agentgauge.reports.words import LOCALES, Words
 from agentgauge.sandbox.protections import DESCRIPTIONS
 from agentgauge.security.rules import BUILT_IN_IDS
@@ -70,3 +71,38 @@ def test_every_protection_has_words():
 
 def test_every_built_in_rule_is_described():
     assert set(RULES) == set(BUILT_IN_IDS)
+
+
+def test_every_reason_is_still_worded_so_in_the_source():
+    files = [
+        file
+        for file in PACKAGE.rglob("*.py")
+        if not {"reports", "suites"} & set(file.relative_to(PACKAGE).parts)
+    ]
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
+    written = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+
+    def is_written(phrase):
+        """Whole, or as the two halves that the source joins."""
+        words = phrase.split()
+        halves = ((" ".join(words[:cut]), " ".join(words[cut:])) for cut in range(len(words) + 1))
+        return any(start in written and end in written for start, end in halves)
+
+    parts = {reason: [part for part, *_ in string.Formatter().parse(reason)] for reason in REASONS}
+    assert [reason for reason in REASONS if not all(map(is_written, parts[reason]))] == []
+
+
+def test_no_reason_is_taken_for_another():
+    for reason in REASONS:
+        values = dict.fromkeys(fields(reason), "7") | ({"quoted": "'a'"} if "{quoted}" in reason else {})
+        assert recognise(reason.format_map(values)) == (reason, values)
+
+
+def test_a_reason_is_translated_and_what_it_quotes_is_not():
+    reason = Words("zh").reason
+    assert (
+        reason("c1: the answer lacks 'x is empty' (and 2 more)") == "c1: 回答 缺少 'x is empty'（另有 2 项）"
+    )
+    crash = "the agent exited with code 1: a does not exist\nb does not exist"
+    assert reason(crash) == "Agent 退出，退出码 1: a does not exist\nb does not exist"
+    assert reason("c1: the total for March is empty") == "c1: the total for March is empty"

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 
 import junitparser
 import pytest
@@ -80,3 +81,22 @@ def test_an_agent_that_never_got_going_is_said_so_everywhere(tasks):
         assert "set-up is the likely cause" in text
         assert "agentgauge doctor --agent sh" in text
     assert 'name="pass_rate_bounds" value="0% to 33.3%"' in junit
+
+
+def test_faults_of_scoring_are_said_everywhere(project):
+    project.task(
+        checks=[{"type": "python", "script": "check.py"}], files={"check.py": "def check(ctx):\n    1 / 0\n"}
+    )
+    project.shell_agent(
+        """echo '{"kind": "OUTPUT", "content": "done"}' > {sandbox}/trace.jsonl""",
+        params={"trace_file": "{sandbox}/trace.jsonl"},
+    )
+    with ScriptedModel([Fault(401)]) as judge:
+        project.write("config/app.yaml", {"judges": {"j": {"base_url": judge.url, "model": "m"}}})
+        shown = project.cli("run", "--judge", "j", "--repeat", 2, "--junit", "junit.xml", code=3).stdout
+    written = ["junit.xml", "results/sh/report.md", "results/sh/report.html"]
+    for text in (shown, *((project.root / name).read_text() for name in written)):
+        assert re.search("The judge was unavailable in 2 trials: .*401.*agentgauge rescore", text)
+        assert "raised in every trial, so it may be broken" in text
+    (suite,) = junitparser.JUnitXml.fromfile(str(project.root / "junit.xml"))
+    assert suite.errors == 1

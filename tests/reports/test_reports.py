@@ -220,3 +220,19 @@ def test_a_change_shows_wherever_it_is_in_a_long_line(before, after):
     old, new = narrowed([f"-{'x' * before}old{'x' * after}", f"+{'x' * before}new{'x' * after}"])
     assert "old" in old and "new" in new
     assert len(old) < 1010
+
+
+def test_a_chinese_report_says_in_chinese_why_trials_failed(project):
+    reasons = {
+        "out.txt 与预期不符": {"type": "file_equals", "path": "out.txt", "value": "hello"},
+        "gone.txt 不存在": {"type": "file_exists", "path": "gone.txt"},
+        "回答中没有数字": {"type": "answer_number", "value": 4},
+        "命令的退出码是 3": {"type": "command", "run": "exit 3"},
+    }
+    for number, check in enumerate(reasons.values()):
+        project.task(f"t{number}", [check])
+    project.shell_agent("echo no | tee out.txt")
+    project.run("--lang", "zh")
+    for name in ("report.md", "report.html"):
+        text = (project.root / "results/sh" / name).read_text()
+        assert [reason for reason in reasons if reason not in text] == []

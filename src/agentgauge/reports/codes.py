@@ -1,9 +1,12 @@
 """What the codes in a run file mean. They are stored as codes, and translated when shown."""
 
 
-def _(message: str) -> str:
-    """Marks a message for the catalogue."""
+def mark(message: str) -> str:
+    """Marks a message for the catalogue, which collects what is passed to `_`."""
     return message
+
+
+_ = mark
 
 
 CODES = {

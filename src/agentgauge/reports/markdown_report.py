@@ -109,7 +109,12 @@ def _failures(overview: Overview, _: Words) -> Iterator[str]:
     yield from markdown_table(
         [_("Trials"), _("Failure"), _("Cause"), _("Tasks")],
         (
-            [count(cluster.trials), _.code(cluster.failure), cluster.cause, ", ".join(cluster.tasks[:200])]
+            [
+                count(cluster.trials),
+                _.code(cluster.failure),
+                _.reason(cluster.cause),
+                ", ".join(cluster.tasks[:200]),
+            ]
             for cluster in overview.clusters[:MAX_ROWS]
         ),
     )
@@ -132,7 +137,7 @@ def _failure_row(trial: Trial, _: Words) -> list[str]:
         str(trial.repeat),
         _.code(standing(trial)),
         *(score(value if trial.counted else None) for value in scores),
-        _("{name}: {value}", name=why, value=trial.detail),
+        _("{name}: {value}", name=why, value=_.reason(trial.detail)),
     ]
 
 

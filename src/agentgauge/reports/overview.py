@@ -150,7 +150,7 @@ class Overview:
         if manifest.status is RunStatus.INTERRUPTED:
             yield _("Partial run: it was interrupted after {done} of {planned} trials.", **progress)
         elif manifest.status is RunStatus.STOPPED:
-            reason = manifest.stop_reason or _("unknown")
+            reason = _.reason(manifest.stop_reason or _("unknown"))
             yield _(
                 "Partial run: it stopped after {done} of {planned} trials. Cause: {reason}",
                 reason=reason,
@@ -260,7 +260,7 @@ def judge_warning(run_id: str, summary: Summary, _: Words) -> str:
         "The judge was unavailable in {n} trial: {cause}. Mend that, then run: {command}",
         "The judge was unavailable in {n} trials: {cause}. Mend that, then run: {command}",
         summary.judge_faults,
-        cause=one_line(summary.judge_fault or _("unknown"), 600).rstrip("."),
+        cause=one_line(_.reason(summary.judge_fault or _("unknown")), 600).rstrip("."),
         command=f"agentgauge rescore {run_id}",
     )
 

@@ -67,6 +67,7 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
     env.filters.update(
         # Taking the context keeps Jinja from compiling one language's words into the cached template.
         code=jinja2.pass_context(lambda _, code: translate.code(code)),
+        reason=jinja2.pass_context(lambda _, text: translate.reason(text)),
         number=formatting.count,
         percent=formatting.percent,
         points=formatting.points,

@@ -8,9 +8,11 @@ from pathlib import Path
 from agentgauge.model.score import RuleHit
 from agentgauge.model.trace import Usage
 from agentgauge.reports.codes import CODES, RULES
+from agentgauge.reports.reasons import NESTED, recognise
 from agentgauge.support.formatting import count, dollars
 
 LOCALES = Path(__file__).with_name("locales")
+_REASON_CHARACTERS, _REASON_DEPTH = 1000, 6
 
 
 @cache
@@ -40,6 +42,29 @@ class Words:
     def code(self, code: str) -> str:
         """The words for a stored code. A plug-in's own code is shown as it is."""
         return self._codes.get(code, str(code))
+
+    def reason(self, text: str) -> str:
+        """A stored reason, with its first line translated as far as agentgauge wrote it."""
+        if self.lang == "en":
+            return text
+        line, newline, rest = text.partition("\n")
+        return (
+            self._reason(line[:_REASON_CHARACTERS], _REASON_DEPTH)
+            + line[_REASON_CHARACTERS:]
+            + newline
+            + rest
+        )
+
+    def _reason(self, line: str, depth: int) -> str:
+        if not depth:
+            return line
+        if found := recognise(line):
+            reason, values = found
+            nested = {name: self._reason(values[name], depth - 1) for name in NESTED if name in values}
+            return self(reason, **values | nested)
+        # What is to blame often comes first: a check, a file or an endpoint.
+        name, colon, rest = line.partition(": ")
+        return name + colon + self._reason(rest, depth - 1) if colon else line
 
     def rule(self, hit: RuleHit) -> str:
         """What the rule watches for. Empty where its author did not say."""
