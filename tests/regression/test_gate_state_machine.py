@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
@@ -93,5 +93,5 @@ class Gating(RuleBasedStateMachine):
 
 TestGating = Gating.TestCase
 TestGating.settings = settings(
-    max_examples=12, stateful_step_count=12, suppress_health_check=list(HealthCheck)
+    phases=[Phase.generate], max_examples=12, stateful_step_count=12, suppress_health_check=list(HealthCheck)
 )

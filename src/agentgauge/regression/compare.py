@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import combinations
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -145,7 +146,7 @@ def _changed(task: str, runs: Iterable[RunFile]) -> bool:
 
 
 def _known(trials: _Trials, measure: str) -> list[float]:
-    return [value for trial in trials if (value := getattr(trial, measure)) is not None]
+    return [value for value in map(attrgetter(measure), trials) if value is not None]
 
 
 def _shared_dimensions(sides: Sequence[_Trials], names: Iterable[DimensionName]) -> list[DimensionName]:
@@ -154,11 +155,11 @@ def _shared_dimensions(sides: Sequence[_Trials], names: Iterable[DimensionName])
 
 def _scores(trials: _Trials, dimensions: Collection[DimensionName]) -> list[float]:
     """A trial that lacks a dimension takes the task's mean of it, so that it neither gains nor loses."""
-    means = [(name, fmean(_known(trials, name))) for name in dimensions]
-    return [
-        math.prod([mean if (score := getattr(trial, name)) is None else score for name, mean in means])
-        for trial in trials
-    ]
+    columns = []
+    for name in dimensions:
+        mean = fmean(_known(trials, name))
+        columns.append([mean if score is None else score for score in map(attrgetter(name), trials)])
+    return list(map(math.prod, zip(*columns, strict=True)))
 
 
 def _samples(pairs: _Pairs, measure: str) -> dict[str, Samples]:

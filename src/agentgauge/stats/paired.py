@@ -24,8 +24,7 @@ def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval
     total = variance = one_trial = 0.0
     for before, after in tasks:
         pool = [*before, *after]
-        mean = fmean(pool)
-        spread = math.fsum((value - mean) ** 2 for value in pool) / (len(pool) - 1)
+        spread = math.dist(pool, [fmean(pool)] * len(pool)) ** 2 / (len(pool) - 1)
         total += fmean(after) - fmean(before)
         variance += spread * (1 / len(before) + 1 / len(after))
         one_trial += (1 if shares else max(pool) - min(pool)) / min(len(before), len(after)) / len(tasks)
