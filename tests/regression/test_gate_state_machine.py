@@ -90,8 +90,14 @@ class Gating(RuleBasedStateMachine):
         self.edit_agent(place)
         self.gate(baseline, appends=True, quick=False)
 
+    @rule(place=places, renames=st.booleans(), baseline=st.sampled_from(["h.jsonl", "results/a"]))
+    def break_task_and_gate(self, place, renames, baseline):
+        self.edit_task(place, breaks=True, renames=renames)
+        self.gate(baseline, appends=True, quick=False)
+
 
 TestGating = Gating.TestCase
+# Shrinking a failure would take minutes.
 TestGating.settings = settings(
     phases=[Phase.generate], max_examples=12, stateful_step_count=12, suppress_health_check=list(HealthCheck)
 )
