@@ -1,6 +1,7 @@
 """The Chinese catalogue is compiled when it is used, so only its entries can fall behind the code."""
 
 import ast
+import re
 import string
 from pathlib import Path
 
@@ -79,17 +80,22 @@ def test_every_reason_is_still_worded_so_in_the_source():
         for file in PACKAGE.rglob("*.py")
         if not {"reports", "suites"} & set(file.relative_to(PACKAGE).parts)
     ]
-    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
-    written = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in files)
+    sources = [
+        "\n".join(str(n.value) for n in ast.walk(tree) if isinstance(n, ast.Constant)) for tree in trees
+    ]
 
-    def is_written(phrase):
-        """Whole, or as the two halves that the source joins."""
+    def is_in(source, phrase):
+        """Whole, or as two halves that the source joins."""
         words = phrase.split()
         halves = ((" ".join(words[:cut]), " ".join(words[cut:])) for cut in range(len(words) + 1))
-        return any(start in written and end in written for start, end in halves)
+        return any(start in source and end in source for start, end in halves)
 
-    parts = {reason: [part for part, *_ in string.Formatter().parse(reason)] for reason in REASONS}
-    assert [reason for reason in REASONS if not all(map(is_written, parts[reason]))] == []
+    def is_written(reason):
+        phrases = re.split(r"\{\w+\}|the answer|first|last", reason)  # the source fills these in too
+        return any(all(is_in(source, phrase) for phrase in phrases) for source in sources)
+
+    assert [reason for reason in REASONS if not is_written(reason)] == []
 
 
 def test_no_reason_is_taken_for_another():

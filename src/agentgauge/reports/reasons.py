@@ -17,7 +17,7 @@ NESTED = ("cause", "subject")
 _FIELDS = {
     "n": r"\d[\d,.]*",
     "quoted": r"['\"].*",
-    "subject": r"the (?:\w+ ){0,2}\w+|\S*[^\s:]",
+    "subject": r"the (?:answer|output|error output|log|newest message)|\S*[^\s:]|[^:]*\.\w+",
     "output": r".*",
 }
 _LEADING_CAUSE = r"(?:(?!: ).)+?"  # what stands before a colon is a check's name
@@ -45,7 +45,7 @@ REASONS = (
     _("{subject} is not UTF-8 text"),
     _("{subject} was added"),
     _("{subject} was changed"),
-    _("{subject} was deleted"),
+    _("{subject} was removed"),
     _("should not exist: {quoted}"),
     _("no file matches {path}"),
     _("{subject} is not as expected"),

@@ -73,6 +73,10 @@ _VARIABLE = (
     r"(?m)^[ \t]*(?:export[ \t]+)?([A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|_PAT))"
     r"""[ \t]*=[ \t]*["']?([^\s"'$(){}<>\[\]]{8,})["']?[ \t\r]*(?:#.*)?$"""
 )
+_CONSTANT = (
+    r"(?im)(?:^[ \t]*\w*|:_)(api_?key|secret(?:_key)?|password|authtoken)"
+    r"""(?:[ \t]*=[ \t]*["']|=)([^\s"'$(){}<>\[\],.]{8,})["']?[ \t\r]*$"""
+)
 _SETTING = (
     r"(?i)((?:api|access|secret|private|account)[_-]?key|secret|(?:auth|access|refresh|api)[_-]?token|token"
     r"""|passw(?:or)?d|[_"]auth|authorization)["']?[ \t]*[=:][ \t]*["']?(?:bearer |basic )?"""
@@ -113,7 +117,16 @@ def _pattern(source: str) -> Any:
 @cache
 def _hints() -> Any:
     hints = re2.Set.SearchSet(_options())
-    for hint in (KEY_SHAPES, '(?i)"checks"', _SUITE_DATA, *_OUTPUT_MARKS, _VARIABLE, _SETTING, _LOGIN):
+    for hint in (
+        KEY_SHAPES,
+        '(?i)"checks"',
+        _SUITE_DATA,
+        *_OUTPUT_MARKS,
+        _VARIABLE,
+        _CONSTANT,
+        _SETTING,
+        _LOGIN,
+    ):
         hints.Add(hint.encode())
     hints.Compile()
     return hints
@@ -163,7 +176,7 @@ def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
     if len(content) > _LARGEST_SETTINGS_BYTES:
         return set()
     found = set()
-    for source in (_VARIABLE,) if code else (_VARIABLE, _SETTING, _LOGIN):
+    for source in (_VARIABLE, _CONSTANT if code else _SETTING, _LOGIN):
         for match in _pattern(source).finditer(content):
             name, value = (part.decode(errors="replace") for part in match.groups())
             if _VAGUE_NAME.search(name):
