@@ -17,7 +17,7 @@ from agentgauge.support.plugins import CHECKS
 from agentgauge.tasks.schemas import TaskFile
 from tests.project import REPOSITORY, needs
 
-PAGES = sorted([*REPOSITORY.glob("README*.md"), *REPOSITORY.glob("docs/*.md")])
+PAGES = sorted([*REPOSITORY.glob("README*.md"), *REPOSITORY.glob("docs/**/*.md")])
 RECIPES = sorted(REPOSITORY.glob("examples/ci/*.yml"))
 
 
