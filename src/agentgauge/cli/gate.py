@@ -24,7 +24,7 @@ _COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}
 @click.command("gate")
 @click.option("--agent", "agents", multiple=True, metavar="NAME", help="The agent to test.")
 @options_of(GateOptions)
-@run_options()
+@run_options(*(name for name in RunOptions.model_fields if name not in GateOptions.model_fields))
 @resume_option
 @json_option
 def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choices: Any) -> None:

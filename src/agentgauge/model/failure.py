@@ -12,6 +12,7 @@ class Failure(StrEnum):
     AGENT_ERROR = "agent_error"
     INFRA_ERROR = "infra_error"
     TASK_ERROR = "task_error"
+    DIVERGED = "diverged"  # from its recording, under `--offline`
 
 
 class Policy(NamedTuple):
@@ -29,4 +30,5 @@ POLICY: dict[Failure | None, Policy] = {
     Failure.AGENT_ERROR: Policy(retried=False, counted=True),
     Failure.INFRA_ERROR: Policy(retried=True, counted=False),
     Failure.TASK_ERROR: Policy(retried=False, counted=False),
+    Failure.DIVERGED: Policy(retried=False, counted=False),
 }

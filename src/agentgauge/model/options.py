@@ -82,6 +82,12 @@ class RunOptions(Options):
         str | None,
         Flag("NAME", "A judge from the config, or none. Default: the agent's, else the environment's."),
     ] = None
+    replay: Annotated[
+        str | None, Flag("RUN", "Answer the model's requests from this run, until one differs.")
+    ] = None
+    offline: Annotated[
+        bool, Flag(None, "With --replay: never ask the model. A trial that diverges is not scored.")
+    ] = False
     sandbox: Annotated[SandboxKind | None, Flag(None, "Default: the config's, else native.")] = None
     keep: Annotated[bool, Flag(None, "Keep each trial's sandbox under work_dir.")] = False
     dry_run: Annotated[bool, Flag(None, "Use an agent that does nothing, to try the tasks and reports.")] = (
@@ -111,6 +117,9 @@ class GateOptions(Options):
     ] = None
     baseline_agent: Annotated[str | None, Flag("NAME", "Run this agent first, as the baseline.")] = None
     baseline_repeat: Annotated[Repeat, Flag("N", "Its trials of each task. Default: 3.")] = 3
+    replay: Annotated[
+        bool, Flag(None, "Answer the model's requests from the baseline, until one differs.")
+    ] = False
     quick: Annotated[bool, Flag(None, "Skip the tasks that mostly fail in the baseline.")] = False
     allow_uncompared: Annotated[
         bool, Flag(None, "Pass although new, renamed or edited tasks fail, which have no baseline.")

@@ -9,6 +9,7 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.gate import Decision, GateVerdict, ScoringChange
 from agentgauge.model.options import GateOptions, RunOptions
+from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.score import DimensionName, Spending, Verdict
 
 
@@ -205,7 +206,11 @@ class Summary(Recorded):
     seconds: float = 0.0
     """The agent's time, summed over trials."""
     usage: Spending = Spending()
-    """All that was spent, on retried attempts and extra trials too."""
+    """All that the trials cost, retried attempts, extra trials and replayed requests included."""
+    replay: ReplaySummary | None = None
+    """Set under `--replay`."""
+    saved_usd: float = 0.0
+    """The part of `usage` that was answered from a record, and so not paid for."""
     never_started: bool = False
     """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
     judge_faults: int = 0
@@ -223,6 +228,16 @@ class Summary(Recorded):
     def counted(self) -> int:
         """The denominator of rates and means."""
         return self.total - self.errors
+
+    @property
+    def spent_usd(self) -> float:
+        """What was really paid, as far as prices are known."""
+        return max(0.0, self.usage.known_cost_usd - self.saved_usd)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the trials' seconds are latencies, which they are not once replies come from a record."""
+        return not (self.replay and self.replay.replayed_requests)
 
     @property
     def pass_rate_bounds(self) -> tuple[float, float] | None:

@@ -15,6 +15,7 @@ class TrialRequest:
     attempt: int = 1
     extra: bool = False  # see `Trial.extra`
     solution: Path | None = None  # what `reference` applies instead of the task's own
+    live: bool = False  # under `--replay`, do not replay the recording of this task and repeat
 
 
 class TrialSource(Protocol):

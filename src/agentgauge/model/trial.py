@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.replay import TrialReplay
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
 from agentgauge.model.trace import Step
 
@@ -86,10 +87,13 @@ class Trial(Recorded):
     """Why the judge could not do its part, where that is an infrastructure fault."""
     started_at: float
     seconds: float
-    """The time that the agent took."""
+    """The time that the agent took. Under replay that leaves out the model's; see `latency`."""
     total_seconds: float
     step_count: int = 0
     usage: Spending = Field(default_factory=Spending)
+    """What the trial costs, replayed requests included."""
+    replay: TrialReplay | None = None
+    """Set under `--replay`."""
     changed_files: list[str] = Field(default_factory=list)
     unexpected_files: list[str] = Field(default_factory=list)
     """Changed outside the task's `expected_files`."""
@@ -103,9 +107,19 @@ class Trial(Recorded):
         return POLICY[self.failure].counted
 
     @property
+    def spent_usd(self) -> float:
+        """What was really paid, as far as prices are known."""
+        return max(0.0, self.usage.known_cost_usd - (self.replay.saved_usd if self.replay else 0.0))
+
+    @property
+    def latency(self) -> float | None:
+        """`seconds`, or None where any of the model's replies came from a record."""
+        return None if self.replay and self.replay.replayed_requests else self.seconds
+
+    @property
     def owed(self) -> bool:
         """Whether `--resume` plays it again. The judge's fault earns the agent no second chance."""
-        return POLICY[self.failure].retried and self.judge_fault is None
+        return self.failure is Failure.DIVERGED or (POLICY[self.failure].retried and self.judge_fault is None)
 
 
 @dataclass(slots=True)

@@ -24,6 +24,7 @@ CODES = {
     "agent_error": _("Agent error"),
     "infra_error": _("Infrastructure error"),
     "task_error": _("Task error"),
+    "diverged": _("Diverged from its recording"),
     # Dimensions, and why one has no score
     "outcome": _("Outcome"),
     "security": _("Security"),

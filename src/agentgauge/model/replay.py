@@ -1,0 +1,38 @@
+"""What is known of a trial, and of a run, whose model was answered from an earlier run."""
+
+from typing import Literal
+
+from agentgauge.model.base import Recorded
+
+
+class Divergence(Recorded):
+    """Where a trial first left its recording."""
+
+    request: int
+    """The number of the model request, from 1."""
+    reason: Literal["differs", "extra_request", "fewer_requests", "no_recording"] = "differs"
+    where: str = ""
+    """The part of the request, such as `system`, `tools` or `tool result 3`."""
+    diff: str = ""
+    """A few short lines that start with `-` (recorded), `+` (now) or a space."""
+
+
+class TrialReplay(Recorded):
+    replayed_requests: int = 0
+    live_requests: int = 0
+    divergence: Divergence | None = None
+    """None where it made exactly the recorded requests."""
+    saved_usd: float = 0.0
+    """The part of the trial's `usage`, the judge's included, that was answered from the record."""
+
+    @property
+    def paired(self) -> bool:
+        """Whether there was a recorded trial to replay."""
+        return self.divergence is None or self.divergence.reason != "no_recording"
+
+
+class ReplaySummary(Recorded):
+    replayed_requests: int = 0
+    live_requests: int = 0
+    diverged: list[str] = []
+    """The tasks with a trial that left its recording."""
