@@ -1,0 +1,98 @@
+"""agentgauge's own sentences about a trial or a run, kept as a code and values so they can be translated."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import ModelWrapValidatorHandler, computed_field, model_validator
+
+from agentgauge.model.base import Recorded
+
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+def filled(template: str, values: Mapping[str, str]) -> str:
+    """Unlike `str.format`, it leaves other braces alone and reads no attributes: a template may be stored."""
+    return _FIELD.sub(lambda field: values.get(field[1], field[0]), template)
+
+
+class Reason(str):
+    """A sentence in English that remembers how it was made: `Reason("{path} does not exist", path=path)`.
+
+    The template is its code, and its id in the catalogue of translations. A value that is a `Reason` is
+    translated too, and any other is quoted as it is. Formatting or joining gives a plain `str`, so make a
+    longer sentence another `Reason`. One survives as an exception's message: `str(error)` gives it back.
+    """
+
+    code: str
+    values: dict[str, str]
+
+    def __new__(cls, code: str, /, **values: object) -> Self:
+        texts = {name: str(value) for name, value in values.items()}
+        reason = super().__new__(cls, filled(code, texts))
+        reason.code, reason.values = code, texts
+        return reason
+
+    def __str__(self) -> str:
+        return self
+
+    def map(self, change: Callable[[str], str]) -> "Reason":
+        """The same sentence with each quoted value changed."""
+        values = {
+            name: value.map(change) if isinstance(value, Reason) else change(value)
+            for name, value in self.values.items()
+        }
+        return Reason(self.code, **values)
+
+
+def joined(parts: Iterable[str | None], code: str = "{first}: {second}") -> str:
+    """The parts that are not empty, one after another."""
+    first, *rest = [part for part in parts if part] or [""]
+    return Reason(code, first=first, second=joined(rest, code)) if rest else first
+
+
+def to_stored(text: Any) -> Any:
+    """A reason as JSON data. Other text stays as it is."""
+    if isinstance(text, list):
+        return list(map(to_stored, text))
+    if not isinstance(text, Reason):
+        return text
+    return {"code": text.code, "values": {name: to_stored(value) for name, value in text.values.items()}}
+
+
+def from_stored(data: Any) -> Any:
+    if isinstance(data, list):
+        return list(map(from_stored, data))
+    if not isinstance(data, dict):
+        return data
+    return Reason(data["code"], **{name: from_stored(value) for name, value in data["values"].items()})
+
+
+def _has_reason(value: object) -> bool:
+    return isinstance(value, Reason) or (isinstance(value, list) and any(map(_has_reason, value)))
+
+
+class Explained(Recorded):
+    """A record with sentences. They are stored in English for programs, and as codes under `reasons`."""
+
+    explained: ClassVar[tuple[str, ...]]  # the fields that may hold a `Reason`, or a list of them
+
+    @computed_field(exclude_if=lambda reasons: not reasons, repr=False)  # type: ignore[prop-decorator]
+    @property
+    def reasons(self) -> dict[str, Any]:
+        """By field, the `code` and `values` of each sentence that agentgauge wrote."""
+        return {name: to_stored(text) for name in self.explained if _has_reason(text := vars(self)[name])}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_reasons(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        record = validate(data)  # which makes plain text of them
+        if isinstance(data, dict):
+            for name in cls.explained:
+                try:
+                    text = from_stored(data.get("reasons", {}).get(name)) or data.get(name)
+                except (AttributeError, KeyError, TypeError, RecursionError):
+                    continue  # a run file may come from anywhere, and the English stands by itself
+                if _has_reason(text) and text == vars(record)[name]:
+                    vars(record)[name] = text
+        return record
