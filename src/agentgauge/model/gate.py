@@ -11,6 +11,7 @@ Decision = Literal["pass", "regressed", "inconclusive"]
 Finding = Literal["security_gate", "broken", "not_recovered", "chance"]
 ScoringChange = Literal["judge", "rules"]
 """`rules` covers the project's security rules, hooks and evaluators."""
+Measure = Literal["cost_usd", "tokens", "seconds", "process"]
 
 
 class Doubt(StrEnum):
@@ -28,6 +29,10 @@ class Doubt(StrEnum):
     TRACES_LOST = "traces_lost"
     JUDGE_FAILED = "judge_failed"
     NEVER_STARTED = "never_started"
+    MIN_DROP = "min_drop"
+    LIMIT_UNKNOWN = "limit_unknown"
+    LIMIT_UNSETTLED = "limit_unsettled"
+    DIVERGED = "diverged"
 
 
 class TaskEvidence(Recorded):
@@ -45,6 +50,42 @@ class GeneralDrop(Recorded):
     proven: bool
     p_value: float
     """Of the last look at the whole suite."""
+
+
+class MeasureChange(Recorded):
+    """A trial's mean cost, tokens, time or process score, over the tasks that have it on both sides."""
+
+    baseline: float | None = None
+    """None where unknown, as `now` is."""
+    now: float | None = None
+    change: float | None = None
+    """0.25 for a quarter more. None where a side is unknown, or only the baseline is 0."""
+    tasks: int = 0
+    limit: float | None = None
+    """The change that was allowed: 0.2 for `--max-cost-increase 20`, -0.1 for `--max-process-drop 10`."""
+    finding: Literal["within", "exceeded", "unsettled", "unknown"] | None = None
+    """None without a limit. `exceeded` is proven; `unsettled` is past the limit, but could be chance."""
+    p_value: float | None = None
+
+
+class GateEstimate(Recorded):
+    """What the gate expected to take. Under `--replay` it is for a change to every request."""
+
+    trials: int
+    """If the agent is no worse."""
+    cost_usd: float | None
+    """The judge's included. None where the baseline's cost is unknown."""
+    max_trials: int
+    max_cost_usd: float | None
+
+
+class GateReplay(Recorded):
+    """What replay showed of the compared tasks."""
+
+    identical: int
+    """Tasks that made the recorded requests, with the recorded results, in every trial."""
+    other_result: list[str]
+    """Tasks that made the recorded requests, and yet earned another credit."""
 
 
 class BaselineInfo(Recorded):
@@ -67,7 +108,13 @@ class GateVerdict(Recorded):
     """What would settle it."""
     detectable_drop: float | None = None
     """The smallest general drop that these results rule out, as a share of each task's pass probability."""
+    min_drop: float | None = None
+    """The one that `--min-drop` requires it to see."""
     general_drop: GeneralDrop | None = None
+    measures: dict[Measure, MeasureChange] = {}
+    estimate: GateEstimate | None = None
+    replay: GateReplay | None = None
+    """Set under `--replay`."""
     evidence: list[TaskEvidence] = []
     """For each task that was named or followed up."""
     proving_ratio: float | None = None

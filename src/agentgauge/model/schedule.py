@@ -16,6 +16,7 @@ class TrialRequest:
     extra: bool = False  # see `Trial.extra`
     solution: Path | None = None  # what `reference` applies instead of the task's own
     live: bool = False  # under `--replay`, do not replay the recording of this task and repeat
+    recording: int | None = None  # under `--replay`, the repeat to replay where that is not its own
 
 
 class TrialSource(Protocol):
