@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from agentgauge.model.settings import Confinement
 from agentgauge.model.task import Task
@@ -87,9 +88,22 @@ class Box(ABC):
     async def close(self) -> None:
         """End every process. The folder stays."""
 
+    async def reach(self, url: str) -> str:
+        """The address at which the trial's processes find a server on this machine's loopback."""
+        return url
+
     def explain(self, stderr: str) -> str | None:
         """Where error output shows that the sandbox denied a path, say so and how to grant it."""
         return None
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """Where a program that a container's image lacks comes from."""
+
+    program: str  # as the agent's command names it
+    installer: Literal["npm", "pip"]
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +114,7 @@ class Access:
     files: Sequence[Path] = ()  # with their folders
     search_path: str | None = None  # where the config sets PATH
     variables: Sequence[str] = ()  # the names that the config's env sets
+    package: Package | None = None
 
 
 @dataclass(frozen=True, slots=True)
