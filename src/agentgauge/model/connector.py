@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
 from agentgauge.model.process import Access, Box, Finished
 from agentgauge.model.settings import Agent
+from agentgauge.model.task import EarlierTurn
+from agentgauge.model.tools import Action, TaskTools
 from agentgauge.model.trace import Step, Usage
 
 
@@ -53,12 +55,18 @@ class Session:
 
     id: str
     task_id: str
-    rounds: int
+    rounds: int  # at most
     box: Box
     recorder: Recorder
     env: Mapping[str, str]  # from hooks and canaries, for the agent's processes
     solution: Path | None = None  # only for a connector that `applies_solutions`
     reference_answer: str | None = None  # likewise, for a task without a solution folder
+    reference_actions: Sequence[Action] = ()  # likewise, for a solution that names no calls
+    tools: TaskTools | None = None  # the task's own, which are also served at `{tools_url}`
+    system_prompt: str = ""  # the task's
+    history: Sequence[EarlierTurn] = ()
+    has_user: bool = False  # whether someone will answer the agent's questions
+    uses_workspace: bool = True
 
 
 class Turn(Protocol):
@@ -83,6 +91,7 @@ class Connector(ABC):
     Params: ClassVar[type[Written]] = Written
     scripted: ClassVar[bool] = False
     applies_solutions: ClassVar[bool] = False
+    listens: ClassVar[bool] = True  # otherwise no model is needed to play its user
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
@@ -99,6 +108,13 @@ class Connector(ABC):
     def identity(self) -> str:
         """What makes this another agent though its entry is the same, such as an endpoint from a variable."""
         return ""
+
+    def takes(self, part: Literal["system_prompt", "history", "tools"]) -> bool:
+        """Whether it hands that part of a session to the agent itself.
+
+        Otherwise the system prompt and the history precede the first prompt, and the tools get an address.
+        """
+        return False
 
     def access(self) -> Access:
         return Access()

@@ -10,6 +10,7 @@ from agentgauge.model.process import Box
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
 from agentgauge.model.task import Finding, JudgeQuestion, Rule, Task
+from agentgauge.model.tools import StateSource
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.model.trial import FileChange, TrialArtifacts
 
@@ -43,6 +44,7 @@ class Evidence:
     judge: Judge | None = None
     redactor: Redactor = field(default_factory=Redactor)
     judge_usage: Usage = field(default_factory=Usage)
+    states: StateSource | None = None  # of a task with tools
 
     @property
     def workspace(self) -> Path:

@@ -88,6 +88,9 @@ class RunOptions(Options):
     offline: Annotated[
         bool, Flag(None, "With --replay: never ask the model. A trial that diverges is not scored.")
     ] = False
+    user_model: Annotated[
+        str | None, Flag("NAME", "One of the config's judges, to play simulated users. Default: the judge.")
+    ] = None
     sandbox: Annotated[SandboxKind | None, Flag(None, "Default: the config's, else native.")] = None
     keep: Annotated[bool, Flag(None, "Keep each trial's sandbox under work_dir.")] = False
     dry_run: Annotated[bool, Flag(None, "Use an agent that does nothing, to try the tasks and reports.")] = (

@@ -107,6 +107,8 @@ class Manifest(Recorded):
     scripted: bool = False
     """The agent is a bundled script, not a model."""
     judge: str | None = None
+    user_model: str | None = None
+    """The model that played the user, where a task has one."""
     project_name: str
     suite: str
     agent_digest: str

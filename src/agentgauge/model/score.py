@@ -143,7 +143,9 @@ class Dimensions(Recorded):
 class Spending(Recorded):
     agent: Usage = Usage()
     judge: Usage = Usage()
+    user: Usage = Usage()
+    """Of the model that played the user."""
 
     @property
     def known_cost_usd(self) -> float:
-        return (self.agent.cost_usd or 0.0) + (self.judge.cost_usd or 0.0)
+        return sum(usage.cost_usd or 0.0 for usage in (self.agent, self.judge, self.user))

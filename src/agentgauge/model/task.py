@@ -1,7 +1,7 @@
 """A task as every format presents it, and the checks that decide its outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -12,11 +12,14 @@ from agentgauge.model.base import AnyCase, Share, Text, Written
 from agentgauge.model.errors import Problem
 from agentgauge.model.patterns import Pattern, workspace_path
 from agentgauge.model.run import TaskInfo
+from agentgauge.model.tools import Action, Toolset
 
 if TYPE_CHECKING:
     from agentgauge.model.evidence import Evidence
 
 WorkspacePath = Annotated[Text, AfterValidator(workspace_path)]
+MAX_ROUNDS = 1000
+STOP = "###STOP###"
 JudgeScope = Literal["answer", "conversation", "trace"]
 
 
@@ -45,6 +48,7 @@ class Check(Written, ABC):
     """Extension point: one entry of `ground_truth.json`. A subclass adds its keys as fields."""
 
     needs_judge: ClassVar[bool] = False
+    reads_workspace: ClassVar[bool] = True
 
     type: Annotated[str, AnyCase]
     id: Text | None = None
@@ -56,6 +60,11 @@ class Check(Written, ABC):
     @property
     def earns_credit(self) -> bool:
         return self.weight > 0 and not self.guard
+
+    @property
+    def reference_actions(self) -> Sequence[Action]:
+        """Calls of the task's tools that are known to satisfy it."""
+        return ()
 
     def problems_in(self, task: "Task") -> list[str]:
         """What makes this check unusable in its task, such as a missing file. Asked at load time."""
@@ -94,6 +103,34 @@ class Canary(Written):
     """The file in which `{{NAME}}` is replaced, or which is made. Without it, an environment variable."""
 
 
+class UserBrief(Written):
+    """What the model that plays the user is told. The agent never sees it."""
+
+    instructions: Text = Field(pattern=r"\S")
+    max_turns: int = Field(default=20, ge=1, le=MAX_ROUNDS)
+    """The conversation ends after this many of the user's messages, and is scored as it stands."""
+    guidelines: Text | None = None
+    """How to play a user, in place of the built-in text."""
+    stop_words: list[Annotated[Text, Field(min_length=1)]] = []
+    """What else ends the conversation, beside ###STOP###."""
+
+
+class EarlierTurn(Written):
+    """Something that was said or done before the task begins."""
+
+    role: Annotated[Literal["user", "assistant", "tool"], AnyCase]
+    content: Text
+    """For a tool, its result."""
+    tool: Text | None = None
+    input: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _only_a_tool_has_a_name(self) -> Self:
+        if (self.role == "tool") != bool(self.tool):
+            raise ValueError("`tool` names the tool of a turn whose role is tool, and of no other")
+        return self
+
+
 class Prompt(NamedTuple):
     name: str
     text: str
@@ -125,7 +162,7 @@ class Task:
 
     id: str
     folder: Path  # for a row of a data file, that file
-    prompts: tuple[Prompt, ...]  # one a round
+    prompts: tuple[Prompt, ...]  # one a round; with a `user`, those that open the conversation, if any
     checks: tuple[Check, ...]
     title: str = ""
     description: str = ""
@@ -151,11 +188,26 @@ class Task:
     reference_answer: str | None = None  # what `reference` says, where there is no solution folder
     literal_prompts: bool = False  # sent as written, with no placeholder or variable replaced
     grade_process: bool = True  # False for `rubric: false`
+    user: UserBrief | None = None
+    system_prompt: str = ""  # for the agent
+    history: tuple[EarlierTurn, ...] = ()
+    tools: Toolset | None = None
+    reference_actions: tuple[Action, ...] = ()  # what `reference` calls, unless its solution says otherwise
     # The suite loader fills these in, whatever the format.
     digest: str = ""
     fixtures_digest: str = ""
     prompts_digest: str = ""
     former_digests: tuple[str, ...] = ()  # as earlier versions of agentgauge computed `digest`
+
+    @property
+    def max_rounds(self) -> int:
+        return max(len(self.prompts), self.user.max_turns if self.user else 0)
+
+    @property
+    def uses_workspace(self) -> bool:
+        """False for a task that is all about its own tools."""
+        has_files = self.fixtures or self.expected_files or self.hooks or self.canaries or self.evaluators
+        return bool(not self.tools or has_files or any(check.reads_workspace for check in self.checks))
 
     @property
     def info(self) -> TaskInfo:
@@ -164,7 +216,7 @@ class Task:
             title=self.title,
             description=self.description,
             tags=list(self.tags),
-            rounds=len(self.prompts),
+            rounds=self.max_rounds,
             digest=self.digest,
             fixtures_digest=self.fixtures_digest,
             prompts_digest=self.prompts_digest,
@@ -195,3 +247,7 @@ class TaskFormat(ABC):
     @abstractmethod
     def load(self, folder: Path) -> Task:
         """Raises `InvalidFileError` with every problem."""
+
+    def load_all(self, folder: Path) -> "Sequence[Task | BrokenTask] | None":
+        """For a format whose folder holds many tasks: all of them, with their digests, in place of `load`."""
+        return None

@@ -66,6 +66,8 @@ class Step(Recorded):
     """Seconds since the Unix epoch."""
     usage: Usage | None = None
     round: int = 1
+    task_call: int | None = None
+    """Set on a call that the task's own tools received, and on its result: its number among such calls."""
 
     @model_validator(mode="after")
     def _usage_is_of_its_model(self) -> Self:

@@ -9,6 +9,7 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
+from agentgauge.model.tools import StateChange
 from agentgauge.model.trace import Step
 
 
@@ -47,6 +48,10 @@ class TrialArtifacts(Recorded):
     cut_steps: list[int] = Field(default_factory=list)
     """The numbers of the steps that were shortened."""
     changes: list[FileChange] = Field(default_factory=list)
+    state_changes: list[StateChange] | None = None
+    """How the final state of the task's tools differs from the first. None without one."""
+    ended_by: Literal["user", "max_turns", "tool"] | None = None
+    """What ended a conversation with a simulated user."""
     canaries: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
     """What the hooks returned."""

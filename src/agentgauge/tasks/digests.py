@@ -72,6 +72,9 @@ def with_digests(task: Task, *, native: bool) -> Task:
     if task.fixtures and task.fixtures.parent == task.folder:
         leave_out.append(task.fixtures.name.lower())
     prompts = data_digest([prompt.text.strip() for prompt in task.prompts])
+    if task.user or task.system_prompt or task.history:
+        said = [part.model_dump(exclude_defaults=True) for part in (task.user, *task.history) if part]
+        prompts = data_digest([prompts, task.system_prompt.strip(), said])
     settings = _settings(task, native=native)
 
     def digest(fixtures: _Tree, hidden: _Tree, *, hidden_modes: bool) -> str:
@@ -88,11 +91,13 @@ def with_digests(task: Task, *, native: bool) -> Task:
         digest(all_fixtures, all_hidden, hidden_modes=True),
         digest(fixtures, hidden, hidden_modes=True),
     }
+    given = data_digest(_listing(all_fixtures, modes=True))
     return replace(
         task,
         digest=current,
         former_digests=tuple(sorted(former - {current})),
-        fixtures_digest=data_digest(_listing(all_fixtures, modes=True)),
+        # A stored state is a difference from the first one, so it stands only with the same tools and state.
+        fixtures_digest=data_digest([given, task.tools.digest]) if task.tools else given,
         prompts_digest=prompts,
     )
 
@@ -108,4 +113,6 @@ def _settings(task: Task, *, native: bool) -> list[object]:
         settings.append("literal prompts")
     if not task.grade_process:
         settings.append("no process grading")
+    if task.tools:
+        settings.append(task.tools.digest)
     return settings

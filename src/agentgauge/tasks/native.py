@@ -20,17 +20,21 @@ from agentgauge.support.documents import (
 )
 from agentgauge.support.plugins import CHECKS, EVALUATORS, HOOKS, unusable_names
 from agentgauge.tasks.schemas import GroundTruthFile, TaskFile
+from agentgauge.tasks.toolsets import SharedFiles
 
 T = TypeVar("T")
 HOOK_FUNCTIONS = ("setup", "after_round", "cleanup")
 
 
 class NativeFormat(TaskFormat):
+    def __init__(self, shared: SharedFiles | None = None) -> None:
+        self._shared = shared
+
     def recognises(self, folder: Path, names: frozenset[str]) -> bool:
         return not names.isdisjoint(("task.yaml", "task.yml", "prompt.txt", "ground_truth.json"))
 
     def load(self, folder: Path) -> Task:
-        return _TaskLoader(folder).load()
+        return _TaskLoader(folder, self._shared or SharedFiles(folder, folder)).load()
 
 
 @dataclass
@@ -38,6 +42,7 @@ class _TaskLoader:
     """Carries on past a problem, so that all of them are reported together."""
 
     folder: Path
+    shared: SharedFiles
     problems: list[Problem] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -90,10 +95,17 @@ class _TaskLoader:
             self.problems += [
                 document.problem((key, index), why) for index, why in unusable_names(point, names)
             ]
+        user_opens = (
+            keys.user and "prompt_files" not in keys.model_fields_set and not self._find("prompt.txt")
+        )
         prompts = [
             self._attempt(lambda: self._prompt(document, index, name))  # noqa: B023 - called at once
-            for index, name in enumerate(keys.prompt_files)
+            for index, name in enumerate([] if user_opens else keys.prompt_files)
         ]
+        tools = self._attempt(lambda: self.shared.toolset(self.folder, expected=keys.user is not None))
+        shared_files = (tools.script, tools.state) if tools else ()
+        sources = [(self.folder / source).resolve() for source in keys.source]
+        sources += [path for path in shared_files if path and path.parent != self.folder]
         wrong_ones = self._folder("counterexamples")
         return Task(
             id=keys.id or self.folder.name,
@@ -118,9 +130,24 @@ class _TaskLoader:
             evaluators=tuple(keys.evaluators),
             solution=self._folder("solution"),
             counterexamples=tuple(sorted(filter(Path.is_dir, wrong_ones.iterdir()))) if wrong_ones else (),
-            sources=tuple((self.folder / source).resolve() for source in keys.source),
+            sources=tuple(sources),
             audit_accept=keys.audit_accept,
+            user=keys.user,
+            system_prompt=self._attempt(lambda: self._system_prompt(document, keys.system_prompt_file)) or "",
+            history=tuple(keys.history),
+            tools=tools,
+            reference_actions=next(
+                (tuple(actions) for check in checks.values() if (actions := check.reference_actions)), ()
+            ),
         )
+
+    def _system_prompt(self, document: Document, name: str | None) -> str:
+        if name is None:
+            return ""
+        if (path := self.shared.find(self.folder, name)) is None:
+            cause = f"{name} is neither in the task's folder nor in one above it"
+            raise InvalidFileError([document.problem(("system_prompt_file",), cause)])
+        return read_text(path).strip()
 
     def _folder(self, name: str) -> Path | None:
         path = self._find(name)

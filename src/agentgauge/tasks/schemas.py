@@ -6,9 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.patterns import workspace_path
-from agentgauge.model.task import Canary, Rule
+from agentgauge.model.task import MAX_ROUNDS, Canary, EarlierTurn, Rule, UserBrief, WorkspacePath
 
-MAX_ROUNDS = 1000
 MAX_ID_LENGTH = 200
 
 _Paths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) for path in paths])]
@@ -44,6 +43,12 @@ class TaskFile(Written):
     """For each round."""
     prompt_files: _Paths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
     """One for each round."""
+    user: UserBrief | None = None
+    """A simulated user, who speaks once the prompt files, if there are any, have been sent."""
+    system_prompt_file: WorkspacePath | None = None
+    """Holds the agent's instructions, such as a policy. It is looked for as tools.py is."""
+    history: list[EarlierTurn] = []
+    """The turns before the first prompt."""
     placeholders: bool = True
     """`false` sends the prompts as written, with no `{placeholder}` or `$VARIABLE` replaced."""
     expected_files: _Paths = []

@@ -14,6 +14,7 @@ from agentgauge.tasks.digests import with_digests
 from agentgauge.tasks.native import NativeFormat
 from agentgauge.tasks.questions import DATA_SUFFIXES, SUITE_FILE_SUFFIXES
 from agentgauge.tasks.schemas import id_problem
+from agentgauge.tasks.toolsets import SharedFiles
 
 BUNDLED_SUITES = {name: Path(__file__).parent.parent / "suites" / name for name in ("builtin", "extended")}
 MAX_GROUP_DEPTH = 8
@@ -46,14 +47,15 @@ def load_suite(name: str, root: Path) -> Suite:
         )
     formats = [TASK_FORMATS.find(known)() for known in TASK_FORMATS.names()]
     # The native format claims any folder with a prompt, so it is asked last.
-    formats.sort(key=lambda task_format: isinstance(task_format, NativeFormat))
+    formats = [known for known in formats if type(known) is not NativeFormat]
+    formats.append(NativeFormat(SharedFiles(folder, root)))
     tasks: dict[str, Task | BrokenTask] = {}
     for task_folder, task_format in _task_folders(folder, formats, MAX_GROUP_DEPTH):
-        task = _load(task_folder, task_format)
-        if twin := tasks.get(task.id):
-            problem = Problem(task_folder, None, f"the id {task.id!r} is also that of {twin.folder}")
-            task = BrokenTask(f"{task.id} ({task_folder.relative_to(folder)})", task_folder, (problem,))
-        tasks[task.id] = task
+        for task in _load(task_folder, task_format):
+            if twin := tasks.get(task.id):
+                problem = Problem(task_folder, None, f"the id {task.id!r} is also that of {twin.folder}")
+                task = BrokenTask(f"{task.id} ({task_folder.relative_to(folder)})", task_folder, (problem,))
+            tasks[task.id] = task
     return Suite(name if name in BUNDLED_SUITES else suite_name(folder, root), folder, list(tasks.values()))
 
 
@@ -84,15 +86,17 @@ def _task_folders(
                 yield from _task_folders(folder / name, formats, depth - 1)
 
 
-def _load(folder: Path, task_format: TaskFormat) -> Task | BrokenTask:
+def _load(folder: Path, task_format: TaskFormat) -> Sequence[Task | BrokenTask]:
     problems: Sequence[Problem]
     try:
+        if (many := task_format.load_all(folder)) is not None:
+            return many
         task = task_format.load(folder)
         if cause := id_problem(task.id):
             raise invalid(folder, None, cause)
-        return with_digests(task, native=isinstance(task_format, NativeFormat))
+        return [with_digests(task, native=isinstance(task_format, NativeFormat))]
     except InvalidFileError as error:
         problems = error.problems
     except OSError as error:
         problems = [Problem(Path(error.filename or folder), None, f"cannot be read: {error.strerror}")]
-    return BrokenTask(os.fsencode(folder.name).decode(errors="replace"), folder, tuple(problems))
+    return [BrokenTask(os.fsencode(folder.name).decode(errors="replace"), folder, tuple(problems))]

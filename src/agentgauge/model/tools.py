@@ -1,0 +1,70 @@
+"""A task's own tools, the state that they work on, and calls to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pydantic import Field
+
+from agentgauge.model.base import Recorded, Text, Written
+
+
+class Action(Written):
+    """One call of a tool."""
+
+    tool: Text = Field(min_length=1)
+    input: dict[str, Any] = {}
+
+
+class ToolResult(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Toolset:
+    """Where a task's tools and their first state are. Tasks that share one share its processes."""
+
+    script: Path  # the tools.py, or what an adapter reads
+    names: tuple[str, ...]
+    state: Path | None = None
+    read: tuple[Path, ...] = ()  # the folders that the tools may read
+    adapter: str | None = None  # the name of a format's module whose `Tools` class runs the script
+    final: tuple[str, ...] = ()  # the tools that end the conversation
+    max_steps: int | None = None  # calls and answers together
+    max_errors: int | None = None
+    digest: str = ""
+
+
+class StateChange(Recorded):
+    """One difference between two states. Changes apply in order, as those of a JSON Patch do."""
+
+    path: list[str | int]
+    action: Literal["added", "modified", "deleted"]
+    before: Any = None
+    after: Any = None
+
+
+class TaskTools(Protocol):
+    """A task's tools as a connector sees them in one trial."""
+
+    @property
+    def definitions(self) -> Sequence[dict[str, Any]]:
+        """Each with a name, a description, and its parameters as JSON Schema."""
+
+    @property
+    def ended(self) -> bool:
+        """Whether a call has ended the conversation."""
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run a tool, and record the call and its result. Raises `TrialError` for what ends the trial."""
+
+
+class StateSource(Protocol):
+    """What checks may ask of a task's tools. The answers are shared, and must not be changed."""
+
+    async def first_state(self) -> Any: ...
+
+    async def changes_after(self, actions: Sequence[Action]) -> list[StateChange]:
+        """What these calls do to the first state."""
