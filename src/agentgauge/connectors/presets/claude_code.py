@@ -90,6 +90,7 @@ def _model_usage(model: str, counts: Any) -> Usage:
 
 class ClaudeCode(Preset):
     program = "claude"
+    package = ("npm", "@anthropic-ai/claude-code")
     reader = ClaudeReader
 
     def credentials(self) -> dict[str, str]:
@@ -102,10 +103,11 @@ class ClaudeCode(Preset):
         return self.agent.model or self.variables.get("ANTHROPIC_MODEL")
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
-        # Skipping permissions altogether is refused to root, so the tools are allowed by name.
-        permissions = ["--permission-mode=acceptEdits", "--allowedTools=Bash,Read,WebFetch,WebSearch"]
+        # Any other mode refuses some writes, such as to .git/hooks. As root, this one needs IS_SANDBOX.
+        args = ["-p", "--output-format=stream-json", "--verbose", "--permission-mode=bypassPermissions"]
+        env = {"IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         return Launch(
-            ["-p", "--output-format=stream-json", "--verbose", *permissions, *option("--model", self.model)],
+            [*args, *option("--model", self.model)],
             option("--resume", reader.conversation),
-            env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_TMPDIR": "{sandbox}/tmp"},
+            env=env | {"CLAUDE_CODE_TMPDIR": "{sandbox}/tmp"},
         )

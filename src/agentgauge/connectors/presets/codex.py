@@ -52,6 +52,7 @@ class CodexReader(CliReader):
 
 class Codex(Preset):
     program = "codex"
+    package = ("npm", "@openai/codex")
     reader = CodexReader
 
     def credentials(self) -> dict[str, str]:
@@ -61,12 +62,13 @@ class Codex(Preset):
         return ({"CODEX_API_KEY": keys[0]} if keys else {}) | self.pick("OPENAI_BASE_URL")
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
-        settings = [
-            "approval_policy=never",
-            "analytics.enabled=false",
-            # Inside ours, its own sandbox fails without a word.
-            f"sandbox_mode={'danger-full-access' if session.box.confined else 'workspace-write'}",
-        ]
+        settings, box = ["approval_policy=never", "analytics.enabled=false"], session.box
+        if box.confined:  # inside ours, its own sandbox fails without a word
+            settings.append("sandbox_mode=danger-full-access")
+        else:  # by default, it would refuse a commit and the network
+            writable = json.dumps([str(box.root), f"{box.workspace}/.git"], ensure_ascii=False)
+            own = f"sandbox_workspace_write={{writable_roots={writable},network_access=true}}"
+            settings += ["sandbox_mode=workspace-write", own]
         if base_url := self.passed.get("OPENAI_BASE_URL"):
             provider = f'name="gateway",base_url={json.dumps(base_url)},env_key="CODEX_API_KEY"'
             settings += ["model_provider=gateway", f"model_providers.gateway={{{provider}}}"]

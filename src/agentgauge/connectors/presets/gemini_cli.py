@@ -3,7 +3,7 @@
 import json
 import re
 
-from agentgauge.connectors.presets.preset import Launch, Preset, option
+from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
@@ -79,6 +79,7 @@ class GeminiReader(CliReader):
 
 class GeminiCli(Preset):
     program = "gemini"
+    package = ("npm", "@google/gemini-cli")
     reader = GeminiReader
 
     def credentials(self) -> dict[str, str]:
@@ -95,5 +96,6 @@ class GeminiCli(Preset):
         return Launch(
             ["--output-format=stream-json", "--yolo", "--skip-trust", *option("--model", self.model)],
             option("--resume", reader.conversation),
+            env={"GEMINI_CLI_HOME": f"{{sandbox}}/{HOME}"},
             files={".gemini/settings.json": json.dumps(_SETTINGS)},
         )

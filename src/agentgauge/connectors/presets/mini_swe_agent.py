@@ -97,6 +97,7 @@ class MiniReader(CliReader):
 
 class MiniSweAgent(Preset):
     program = "mini"
+    package = ("pip", "mini-swe-agent")
     reader = MiniReader
 
     @cached_property

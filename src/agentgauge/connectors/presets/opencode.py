@@ -77,6 +77,7 @@ def _fault(error: Any) -> TrialError:
 
 class Opencode(Preset):
     program = "opencode"
+    package = ("npm", "opencode-ai")
     reader = OpencodeReader
 
     @cached_property

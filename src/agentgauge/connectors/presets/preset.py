@@ -7,7 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
@@ -17,7 +17,7 @@ from agentgauge.model.base import Seconds, Text
 from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Access, Box, Command, Finished
+from agentgauge.model.process import Access, Box, Command, Finished, Package
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.settings import Agent
 from agentgauge.support.untrusted_files import write_inside
@@ -53,6 +53,7 @@ def option(flag: str, value: str | None) -> list[str]:
 class Preset(Connector):
     Params = PresetParams
     program: ClassVar[str]
+    package: ClassVar[tuple[Literal["npm", "pip"], str]]
     reader: ClassVar[type[CliReader]]
 
     def __init__(self, agent: Agent) -> None:
@@ -87,7 +88,8 @@ class Preset(Connector):
             raise UsageError(f"to use {self.agent.name!r} with {provider}, set {endpoint_variable}")
 
     def access(self) -> Access:
-        return self._params.access(self.agent.project_root)
+        access = self._params.access(self.agent.project_root)
+        return replace(access, package=Package(access.programs[0], *self.package))
 
     def secrets(self) -> Iterable[str]:
         return secrets_in(self.passed | self._params.env)
@@ -120,9 +122,11 @@ class Preset(Connector):
         except OSError as error:
             blame = Failure.AGENT_ERROR if turn.round > 1 else Failure.INFRA_ERROR
             raise TrialError(blame, f"cannot write the settings of {self.program}: {error}") from None
+        # Where the task is a whole machine, the tests may look at what the agent does in its real home.
+        home = {"HOME": f"{{sandbox}}/{HOME}"} if session.box.has_workspace else {}
         whole = {
             "args": [*launch.args, *params.args, *launch.last_args],
-            "env": {"HOME": f"{{sandbox}}/{HOME}", **self.passed, **launch.env, **params.env},
+            "env": {**home, **self.passed, **launch.env, **params.env},
         }
         # Without the space, a prompt such as "/help is broken" would be taken for a command of the CLI.
         prompt = f" {turn.prompt}" if turn.prompt.startswith("/") else turn.prompt

@@ -21,6 +21,11 @@ _SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False},
 }
+_ENV = {
+    "QWEN_HOME": f"{{sandbox}}/{HOME}/.qwen",
+    "QWEN_DEBUG_LOG_FILE": "1",
+    "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1",
+}
 _LOG_BYTES_A_POLL = 1 << 20
 
 
@@ -60,6 +65,7 @@ class QwenReader(ClaudeReader):
 
 class QwenCode(Preset):
     program = "qwen"
+    package = ("npm", "@qwen-code/qwen-code")
     reader = QwenReader
 
     @cached_property
@@ -83,6 +89,6 @@ class QwenCode(Preset):
         return Launch(
             ["--auth-type=openai", "--output-format=stream-json", "--yolo", *option("--model", self.model)],
             option("--resume", reader.conversation),
-            env={"QWEN_DEBUG_LOG_FILE": "1", "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"},
+            env=_ENV,
             files={".qwen/settings.json": json.dumps(_SETTINGS)},
         )
