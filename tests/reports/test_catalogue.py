@@ -2,7 +2,7 @@
 
 import ast
 import re
-import string
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -11,23 +11,34 @@ from jinja2.ext import extract_from_ast
 
 import agentgauge
 from agentgauge.reports.codes import CODES, RULES
-from agentgauge.reports.reasons import REASONS, recognise
 from agentgauge.reports.words import LOCALES, Words
 from agentgauge.sandbox.protections import DESCRIPTIONS
 from agentgauge.security.rules import BUILT_IN_IDS
 
 PACKAGE = Path(agentgauge.__file__).parent
 # By the name of the function: how many of its arguments are messages.
-MARKERS = {"_": 1, "plural": 2, "Refused": 1, "NotFound": 1}
+MARKERS = {"_": 1, "plural": 2, "Refused": 1, "NotFound": 1, "Reason": 1, "reason": 1}
+# By the name of the function: which of its arguments is a sentence that a run stores.
+STORED = dict.fromkeys(["Finding", "TrialError", "JudgeError"], 1) | dict.fromkeys(
+    ["RaisedOnOutput", "Transient", "BadReply", "NoClearAnswer", "add_gap", "blamed", "with_stderr"], 0
+)
+
+
+@cache
+def calls():
+    """Each call in the source, with its file and the name of its function."""
+    files = (file for file in sorted(PACKAGE.rglob("*.py")) if "suites" not in file.parts)
+    return [
+        (file, getattr(node.func, "id", None) or getattr(node.func, "attr", None), node)
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Call)
+    ]
 
 
 def marked_calls():
-    for package in ("reports", "web"):
-        for file in sorted((PACKAGE / package).rglob("*.py")):
-            for call in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-                if isinstance(call, ast.Call):
-                    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-                    yield name, [arg.value for arg in call.args if isinstance(arg, ast.Constant)]
+    for _, name, call in calls():
+        yield name, [arg.value for arg in call.args if isinstance(arg, ast.Constant)]
     for file in sorted(PACKAGE.glob("*/templates/*.html")):
         tree = jinja2.Environment().parse(file.read_text(encoding="utf-8"))
         yield from (
@@ -48,7 +59,7 @@ def entries():
 
 
 def fields(message):
-    return {name for _, name, _, _ in string.Formatter().parse(message) if name}
+    return set(re.findall(r"\{(\w+)\}", message))
 
 
 def test_the_catalogue_holds_exactly_the_messages_in_use():
@@ -74,41 +85,16 @@ def test_every_built_in_rule_is_described():
     assert set(RULES) == set(BUILT_IN_IDS)
 
 
-def test_every_reason_is_still_worded_so_in_the_source():
-    files = [
-        file
-        for file in PACKAGE.rglob("*.py")
-        if not {"reports", "suites"} & set(file.relative_to(PACKAGE).parts)
+def test_no_stored_sentence_is_written_as_plain_text():
+    def is_sentence(node):
+        if isinstance(node, ast.IfExp | ast.BoolOp | ast.BinOp):
+            return any(map(is_sentence, ast.iter_child_nodes(node)))
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        return any(isinstance(part, ast.Constant) and re.search("[a-z]", str(part.value)) for part in parts)
+
+    plain = [
+        f"{file.relative_to(PACKAGE)}:{call.lineno}"
+        for file, name, call in calls()
+        if name in STORED and any(map(is_sentence, call.args[STORED[name] :][:1]))
     ]
-    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in files)
-    sources = [
-        "\n".join(str(n.value) for n in ast.walk(tree) if isinstance(n, ast.Constant)) for tree in trees
-    ]
-
-    def is_in(source, phrase):
-        """Whole, or as two halves that the source joins."""
-        words = phrase.split()
-        halves = ((" ".join(words[:cut]), " ".join(words[cut:])) for cut in range(len(words) + 1))
-        return any(start in source and end in source for start, end in halves)
-
-    def is_written(reason):
-        phrases = re.split(r"\{\w+\}|the answer|first|last", reason)  # the source fills these in too
-        return any(all(is_in(source, phrase) for phrase in phrases) for source in sources)
-
-    assert [reason for reason in REASONS if not is_written(reason)] == []
-
-
-def test_no_reason_is_taken_for_another():
-    for reason in REASONS:
-        values = dict.fromkeys(fields(reason), "7") | ({"quoted": "'a'"} if "{quoted}" in reason else {})
-        assert recognise(reason.format_map(values)) == (reason, values)
-
-
-def test_a_reason_is_translated_and_what_it_quotes_is_not():
-    reason = Words("zh").reason
-    assert (
-        reason("c1: the answer lacks 'x is empty' (and 2 more)") == "c1: 回答 缺少 'x is empty'（另有 2 项）"
-    )
-    crash = "the agent exited with code 1: a does not exist\nb does not exist"
-    assert reason(crash) == "Agent 退出，退出码 1: a does not exist\nb does not exist"
-    assert reason("c1: the total for March is empty") == "c1: the total for March is empty"
+    assert plain == [], "write these as Reason(...), or they cannot be translated"

@@ -19,6 +19,7 @@ from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Finished
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind
 
 
@@ -88,7 +89,8 @@ class FunctionAgent(Connector):
             raise
         except (Exception, SystemExit) as error:
             raise TrialError(
-                Failure.AGENT_ERROR, f"the function raised {type(error).__name__}: {error}"
+                Failure.AGENT_ERROR,
+                Reason("the function raised {name}: {error}", name=type(error).__name__, error=error),
             ) from None
         finally:
             for step in list(call.steps):

@@ -10,6 +10,7 @@ from agentgauge.connectors.programs import OUTAGE_EXIT_CODE, ending, with_stderr
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Process
+from agentgauge.model.reason import Reason
 from agentgauge.model.text import ClippedStream
 from agentgauge.support.loose_json import parse
 
@@ -26,7 +27,9 @@ class LineSplitter:
         self._pending += chunk
         if len(self._pending) > MAX_MESSAGE_BYTES:
             self._pending.clear()
-            raise TrialError(Failure.LIMIT, f"a message is longer than {MAX_MESSAGE_BYTES >> 20} MB")
+            raise TrialError(
+                Failure.LIMIT, Reason("a message is longer than {limit} MB", limit=MAX_MESSAGE_BYTES >> 20)
+            )
         if chunk and b"\n" not in chunk:
             return []
         *lines, self._pending = (self._pending if chunk else self._pending + b"\n").split(b"\n")
@@ -93,7 +96,7 @@ class Peer:
     def describe(self, message: str) -> str:
         """Add what the program itself has shown of the cause."""
         if self._exit_code is not None:
-            message += f"; it {ending(self._exit_code)}"
+            message = Reason("{cause}; it {ended}", cause=message, ended=ending(self._exit_code))
         return with_stderr(message, self._stray.text() + self._process.stderr(), self._box)
 
     async def close(self) -> None:

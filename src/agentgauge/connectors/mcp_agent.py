@@ -13,6 +13,7 @@ from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Recorder, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.settings import Agent
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
@@ -63,15 +64,29 @@ class McpAgent(ProgramConnector):
         if template is None:
             template = _arguments_for(tool, schemas[tool], turn)
         if missing := [name for name in schemas[tool].get("required", ()) if name not in template]:
-            raise _misconfigured(f"the tool {tool!r} needs {', '.join(missing)}; set it under `arguments`")
+            raise _misconfigured(
+                Reason(
+                    "the tool {tool} needs {missing}; set it under `arguments`",
+                    tool=repr(tool),
+                    missing=", ".join(missing),
+                )
+            )
         tracer.finish(await server.call(tool, _filled(template, turn), tracer.progress))
 
     def _choose(self, tools: list[str]) -> str:
         wanted = self._params.tool
         if wanted is None and len(tools) != 1:
-            raise _misconfigured(f"set `tool` to the one that is the agent: {', '.join(tools) or 'none'}")
+            raise _misconfigured(
+                Reason("set `tool` to the one that is the agent: {tools}", tools=", ".join(tools) or "none")
+            )
         if wanted is not None and wanted not in tools:
-            raise _misconfigured(f"the MCP server has no tool {wanted!r}; {nearest(wanted, tools)}")
+            raise _misconfigured(
+                Reason(
+                    "the MCP server has no tool {wanted}; {other_wanted}",
+                    wanted=repr(wanted),
+                    other_wanted=nearest(wanted, tools),
+                )
+            )
         return wanted or tools[0]
 
 
@@ -97,7 +112,11 @@ def _arguments_for(tool: str, schema: dict[str, Any], turn: Turn) -> dict[str, A
     others = [name for name in schema.get("required") or names.values() if name not in arguments]
     prompts = [names[key] for key in _PROMPT_NAMES if key in names]
     if len(others) != 1 and not prompts:
-        raise _misconfigured(f'say under `arguments` which argument of the tool {tool!r} takes "{{prompt}}"')
+        raise _misconfigured(
+            Reason(
+                'say under `arguments` which argument of the tool {tool} takes "{prompt}"', tool=repr(tool)
+            )
+        )
     return arguments | {(prompts or others)[0]: "{prompt}"}
 
 
@@ -140,7 +159,9 @@ class _Tracer:
         if traced and (usage := usage_of(result.get("usage"), model=result.get("model"))):
             self._recorder.charge(usage)
         if reply.is_error:
-            raise TrialError(Failure.AGENT_ERROR, f"the agent's tool failed: {clip(reply.text, 2000)}")
+            raise TrialError(
+                Failure.AGENT_ERROR, Reason("the agent's tool failed: {text}", text=clip(reply.text, 2000))
+            )
         if traced and "answer" in result:
             self._emit(Step(kind=StepKind.OUTPUT, content=text_of(result["answer"])))
         elif not traced and not self._answered:

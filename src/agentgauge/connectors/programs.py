@@ -13,6 +13,7 @@ from agentgauge.model.connector import Connector, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.text import fill
 from agentgauge.sandbox.installs import projects_behind
@@ -139,24 +140,30 @@ def with_stderr(message: str, stderr: str, box: Box) -> str:
         # From a whole word on, since the end of a key would escape redaction.
         tail = tail[-_STDERR_TAIL:].split(maxsplit=1)[-1]
     explanation = box.explain(stderr)
-    return message + (f": {tail}" if tail else "") + (f"\n{explanation}" if explanation else "")
+    return joined([joined([message, tail]), explanation], "{first}\n{second}")
 
 
 def ending(exit_code: int) -> str:
     if exit_code >= 0:
-        return f"exited with code {exit_code}"
-    return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})"
+        return Reason("exited with code {code}", code=exit_code)
+    return Reason("was ended by signal {n} ({name})", n=-exit_code, name=signal.strsignal(-exit_code))
 
 
 def require_success(finished: Finished, box: Box) -> None:
     if finished.exceeded:
-        raise TrialError(Failure.LIMIT, f"the agent exceeded a cap: {finished.exceeded}")
+        raise TrialError(
+            Failure.LIMIT, Reason("the agent exceeded a cap: {exceeded}", exceeded=finished.exceeded)
+        )
     if finished.exit_code == 127 and _LOADER_FAILED.fullmatch(finished.stderr):
-        message = "the program lacks a library; install it, or set LD_LIBRARY_PATH in the agent's `env`"
+        message = Reason(
+            "the program lacks a library; install it, or set LD_LIBRARY_PATH in the agent's `env`"
+        )
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code == OUTAGE_EXIT_CODE:
-        message = f"the agent reported an outage (exit code {OUTAGE_EXIT_CODE})"
+        message = Reason(
+            "the agent reported an outage (exit code {outage_exit_code})", outage_exit_code=OUTAGE_EXIT_CODE
+        )
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code:
-        message = f"the agent {ending(finished.exit_code)}"
+        message = Reason("the agent {ended}", ended=ending(finished.exit_code))
         raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))

@@ -9,6 +9,7 @@ from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.documents import read_text
 from agentgauge.support.output import one_line
@@ -38,7 +39,7 @@ class Reference(Connector):
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         solution, answer = session.solution, session.reference_answer
         if solution is None and answer is None:
-            raise TrialError(Failure.TASK_ERROR, "the task has no solution/ folder to apply")
+            raise TrialError(Failure.TASK_ERROR, Reason("the task has no solution/ folder to apply"))
         solver = solution and _Solver(session, solution)
 
         async def play(turn: Turn) -> None:
@@ -71,7 +72,9 @@ class _Solver:
             if (answer := folder / "answer.txt").exists():
                 self._session.recorder.emit(Step(kind=StepKind.OUTPUT, content=read_text(answer).strip()))
         except (InvalidFileError, OSError) as error:
-            raise TrialError(Failure.TASK_ERROR, f"the solution cannot be read: {error}") from None
+            raise TrialError(
+                Failure.TASK_ERROR, Reason("the solution cannot be read: {error}", error=error)
+            ) from None
 
     async def _lay_over(self, files: Path) -> None:
         for path, entry in walk(files) if files.is_dir() else ():
@@ -107,10 +110,12 @@ class _Solver:
         )
         output = finished.stdout + finished.stderr
         if finished.exceeded:
-            raise self._failed(call, f"solve.sh exceeded {finished.exceeded}", output, Failure.LIMIT)
+            raise self._failed(
+                call, Reason("solve.sh exceeded {limit}", limit=finished.exceeded), output, Failure.LIMIT
+            )
         if finished.exit_code:
             cause = box.explain(finished.stderr) or one_line(finished.stderr[-200:])
-            message = f"solve.sh exited with code {finished.exit_code}" + (f": {cause}" if cause else "")
+            message = joined([Reason("solve.sh exited with code {code}", code=finished.exit_code), cause])
             raise self._failed(call, message, output)
         self._result(call, output)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentgauge.model.process import Command, Finished
+from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import is_secret
 from agentgauge.sandbox.env_files import read_settings
 
@@ -58,7 +59,9 @@ def set_up_fault(first: FirstRound) -> str | None:
 
 def _stale_environment(first: FirstRound) -> str | None:
     if _UV_DENIED.search(first.errors) and _UV_WRITES.search(first.errors):
-        return "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
+        return Reason(
+            "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
+        )
     return None
 
 
@@ -72,9 +75,11 @@ def _missing_script(first: FirstRound) -> str | None:
     if not _SCRIPT.fullmatch(path) or os.path.basename(path) not in first.finished.stderr:
         return None
     if path != script and not os.path.exists(script):
-        return f"the agent's script {script} does not exist"
+        return Reason("the agent's script {script} does not exist", script=script)
     if path == script and first.is_only_in_the_project(path):
-        return f"the agent starts in its sandbox, so write its script as {{project_root}}/{path}"
+        return Reason(
+            "the agent starts in its sandbox, so write its script as {project_root}/{path}", path=path
+        )
     return None
 
 
@@ -92,9 +97,17 @@ def _missing_module(first: FirstRound) -> str | None:
         installed = holds_it(packages) or any(packages.glob(f"{glob.escape(module)}-*.dist-info"))
         if installed and not program.startswith(f"{environment}/") and os.path.basename(program) != "uv":
             python = f"{environment.name}/bin/python"
-            return f"the module {module} is installed in {environment.name}, so start the agent with {python}"
+            return Reason(
+                "the module {module} is installed in {name}, so start the agent with {python}",
+                module=module,
+                name=environment.name,
+                python=python,
+            )
     if holds_it(root / "src"):
-        return f'the package {module} is not installed, so add env: {{PYTHONPATH: "{{project_root}}/src"}}'
+        return Reason(
+            'the package {module} is not installed, so add env: {PYTHONPATH: "{project_root}/src"}',
+            module=module,
+        )
     return None
 
 
@@ -107,7 +120,11 @@ def _missing_file(first: FirstRound) -> str | None:
                 "/" not in path or (cwd / path.split("/")[0]).exists()
             )
             if first.is_only_in_the_project(path) and not may_be_the_tasks and path not in first.prompt:
-                return f"the agent looks for {path} in the folder where it starts, so {_START_IN_THE_PROJECT}"
+                return Reason(
+                    "the agent looks for {path} in the folder where it starts, so {start_in_the_project}",
+                    path=path,
+                    start_in_the_project=_START_IN_THE_PROJECT,
+                )
     return None
 
 
@@ -139,4 +156,7 @@ def _missing_variable(first: FirstRound) -> str | None:
     if not names:
         return None
     entries = ", ".join(f'{name}: "${{{name}}}"' for name in names)
-    return f"the agent gets only the variables that its config names, so add env: {{{entries}}} to its params"
+    return Reason(
+        "the agent gets only the variables that its config names, so add env: {{entries}} to its params",
+        entries=entries,
+    )

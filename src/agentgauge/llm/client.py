@@ -21,6 +21,7 @@ from agentgauge.llm.retries import DEFAULT_RETRIES, Paused, Retries, no_clock
 from agentgauge.llm.routes import Route, routes
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 
 PROBE_SECONDS = 10.0
@@ -101,7 +102,7 @@ class ModelClient:
             async with asyncio.timeout(PROBE_SECONDS):
                 await self._attempt(_PROBE, no_clock)
         except TimeoutError:
-            return f"no reply within {PROBE_SECONDS:g} s"
+            return Reason("no reply within {probe_seconds} s", probe_seconds=f"{PROBE_SECONDS:g}")
         except Transient as fault:
             return str(fault)
         except TrialError as error:  # an endpoint that only dislikes the probe has answered it
@@ -122,9 +123,11 @@ class ModelClient:
                 with paused():
                     cause = await self.probe()
             if cause is None:
-                raise TrialError(Failure.TIMEOUT, "the model had not answered at the deadline")
+                raise TrialError(Failure.TIMEOUT, Reason("the model had not answered at the deadline"))
             pause.counts = False
-            message = f"it had not answered at the deadline, and a small probe failed too: {cause}"
+            message = Reason(
+                "it had not answered at the deadline, and a small probe failed too: {cause}", cause=cause
+            )
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=not self._has_replied)
 
     async def _attempt(self, request: ModelRequest, paused: Paused) -> Reply:
@@ -158,10 +161,12 @@ class ModelClient:
 
     def _key_advice(self) -> str:
         if self._endpoint.key_variable:
-            return f"; check {self._endpoint.key_variable}"
+            return Reason("; check {key_variable}", key_variable=self._endpoint.key_variable)
         if self._endpoint.key or self._endpoint.headers:
             return ""
-        return "; none was sent, so name its variable in `api_key_env` (for `api`, set AGENTGAUGE_API_KEY)"
+        return Reason(
+            "; none was sent, so name its variable in `api_key_env` (for `api`, set AGENTGAUGE_API_KEY)"
+        )
 
     def _require_whole_prompt(self, request: ModelRequest, reply: Reply) -> None:
         """Ollama drops what does not fit its context, and only its count of input tokens shows that."""
@@ -173,7 +178,10 @@ class ModelClient:
         if read < max(least, request.earlier_input_tokens):
             raise TrialError(
                 Failure.INFRA_ERROR,
-                f"Ollama cut the prompt to {read:,} tokens; start it with a larger OLLAMA_CONTEXT_LENGTH",
+                Reason(
+                    "Ollama cut the prompt to {read} tokens; start it with a larger OLLAMA_CONTEXT_LENGTH",
+                    read=f"{read:,}",
+                ),
             )
 
 
@@ -190,7 +198,7 @@ async def _read(response: aiohttp.ClientResponse, dialect: ClientDialect) -> Rep
     async for chunk in http.chunks(response):
         start = start or chunk.lstrip()[:1]
         if start == b"<" and response.content_type == "text/html":
-            raise WrongPath("the reply is a web page")
+            raise WrongPath(Reason("the reply is a web page"))
         reader.feed(chunk)
         if reader.done:
             break

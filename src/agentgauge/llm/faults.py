@@ -10,6 +10,7 @@ from typing import Any
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason, joined
 
 LONGEST_WAIT = 300
 
@@ -97,7 +98,9 @@ class KeyRefused(TrialError):
     """The endpoint refused the key, or wants one."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(Failure.INFRA_ERROR, f"the key was refused ({message})", stops_run=True)
+        super().__init__(
+            Failure.INFRA_ERROR, Reason("the key was refused ({said})", said=message), stops_run=True
+        )
 
 
 class BadRequest(TrialError):
@@ -112,7 +115,9 @@ class WrongPath(TrialError):
 
     def __init__(self, message: str) -> None:
         super().__init__(
-            Failure.INFRA_ERROR, f"{message}; check base_url and the model's name", stops_run=True
+            Failure.INFRA_ERROR,
+            Reason("{cause}; check base_url and the model's name", cause=message),
+            stops_run=True,
         )
 
 
@@ -152,7 +157,9 @@ def _stopping(message: str) -> TrialError:
 
 
 def describe_status(status: int | None, body: str) -> str:
-    return f"{f'HTTP {status}' if status else 'an error in the reply'}: {error_message(body)}".rstrip(": ")
+    return joined(
+        [f"HTTP {status}" if status else Reason("an error in the reply"), error_message(body).rstrip(": ")]
+    )
 
 
 def classify(status: int | None, body: str, wait: float | None = None) -> Transient | TrialError:
@@ -160,23 +167,27 @@ def classify(status: int | None, body: str, wait: float | None = None) -> Transi
     said, kind = describe_status(status, body), status_kind(status) if status else None
     throttled = kind is StatusKind.THROTTLED or _says(_RATE, body)
     if kind is StatusKind.NO_CREDIT or (_says(_NO_CREDIT, body) and not _says(_PASSING_QUOTA, body)):
-        return _stopping(f"the quota is used up ({said})")
+        return _stopping(Reason("the quota is used up ({said})", said=said))
     # Gemini asks for a short wait even where the quota that is spent is the day's.
     if _says(_DAILY_QUOTA, body) or (throttled and wait is None and _says(_DAILY, body)):
-        return _stopping(f"the day's quota is used up ({said})")
+        return _stopping(Reason("the day's quota is used up ({said})", said=said))
     if wait and wait > LONGEST_WAIT:
-        return _stopping(f"it asks for a wait of {wait:,.0f} s ({said})")
+        return _stopping(Reason("it asks for a wait of {wait} s ({said})", wait=f"{wait:,.0f}", said=said))
     if not throttled and _says(_OVERFLOW, body):
-        return TrialError(Failure.LIMIT, f"the model's context is full ({said})")
+        return TrialError(Failure.LIMIT, Reason("the model's context is full ({said})", said=said))
     if _says(_BAD_TOOL_CALL, body) or (status in (None, 400, 403) and _says(_FILTERED, body)):
         return TrialError(Failure.AGENT_ERROR, said)
     if kind is StatusKind.REFUSED or _says(_BAD_KEY, body):
         return KeyRefused(said)
     about_request = kind in (None, StatusKind.BAD_REQUEST, StatusKind.WRONG_PATH)
     if "model_not_found" in body or (about_request and _says(_NO_MODEL, body)):
-        return _stopping(f"the model is not available ({said})")
+        return _stopping(Reason("the model is not available ({said})", said=said))
     if kind is StatusKind.REDIRECT:
-        return _stopping(f"HTTP {status}: a redirect, which is not followed; set base_url to its target")
+        return _stopping(
+            Reason(
+                "HTTP {status}: a redirect, which is not followed; set base_url to its target", status=status
+            )
+        )
     if kind is StatusKind.WRONG_PATH:
         return WrongPath(said)
     if kind is StatusKind.TOO_LARGE:

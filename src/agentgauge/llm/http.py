@@ -15,6 +15,7 @@ from yarl import URL
 from agentgauge.llm.retries import Paused
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason, joined, map_quoted
 from agentgauge.model.redaction import Redactor, secrets_in
 from agentgauge.support.output import one_line
 
@@ -51,7 +52,8 @@ def secrets_of(url: URL, headers: Mapping[str, str]) -> set[str]:
 def reported(error: TrialError, endpoint: str, secrets: Iterable[str], advice: str = "") -> TrialError:
     """The error, reworded as one short line that names the endpoint."""
     # Keys go before the cut, which could leave part of one.
-    error.args = (f"{endpoint}: {one_line(Redactor(secrets).text(str(error)), 600)}{advice}",)
+    said = map_quoted(Redactor(secrets).text(str(error)), lambda text: one_line(text, 600))
+    error.args = (joined([endpoint, said]) + advice,)
     return error
 
 
@@ -158,7 +160,8 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         size += len(chunk)
         if size > MAX_REPLY_BYTES:
             raise TrialError(
-                Failure.LIMIT, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB"
+                Failure.LIMIT,
+                Reason("the reply is larger than the limit of {limit} MB", limit=MAX_REPLY_BYTES >> 20),
             )
         yield chunk
 
@@ -177,13 +180,13 @@ async def error_text(response: aiohttp.ClientResponse) -> str:
 def describe(error: Exception) -> str:
     """A network error in words. aiohttp's own may hold the whole URL, keys included."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"no connection: the proxy answered HTTP {error.status}"
+        return Reason("no connection: the proxy answered HTTP {status}", status=error.status)
     if isinstance(error, aiohttp.ClientConnectorError):
-        return f"no connection: {error}"
+        return Reason("no connection: {error}", error=error)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return f"no connection within {CONNECT_SECONDS} s"
+        return Reason("no connection within {connect_seconds} s", connect_seconds=CONNECT_SECONDS)
     if isinstance(error, TimeoutError):
-        return "it fell silent for too long"
+        return Reason("it fell silent for too long")
     if isinstance(error, aiohttp.ClientResponseError):
-        return "the reply is not HTTP"
-    return "the connection was cut before the end of the reply"
+        return Reason("the reply is not HTTP")
+    return Reason("the connection was cut before the end of the reply")

@@ -5,23 +5,24 @@ from typing import Any
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 
-_CUT_OFF = Failure.LIMIT, "the reply was cut off by a cap on tokens"
-_FILTERED = Failure.AGENT_ERROR, "the provider's content filter ended the reply"
-_BAD_CALL = Failure.AGENT_ERROR, "the model wrote a call or reply that its provider could not read"
+_CUT_OFF = Failure.LIMIT, Reason("the reply was cut off by a cap on tokens")
+_FILTERED = Failure.AGENT_ERROR, Reason("the provider's content filter ended the reply")
+_BAD_CALL = Failure.AGENT_ERROR, Reason("the model wrote a call or reply that its provider could not read")
 _UNFINISHED = {
     **dict.fromkeys(
         ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
         _CUT_OFF,
     ),
-    "incomplete": (Failure.LIMIT, "the provider marked the reply as incomplete"),
+    "incomplete": (Failure.LIMIT, Reason("the provider marked the reply as incomplete")),
     **dict.fromkeys(
         ("content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist", "spii"), _FILTERED
     ),
     **dict.fromkeys(("prohibited_content", "language", "image_safety"), _FILTERED),
     "schema_enforcement_failed": _BAD_CALL,
-    "too_many_tool_calls": (Failure.LIMIT, "the provider stopped the model for too many tool calls"),
+    "too_many_tool_calls": (Failure.LIMIT, Reason("the provider stopped the model for too many tool calls")),
     **dict.fromkeys(
         ("function_call_filter", "malformed_function_call", "unexpected_tool_call", "malformed_response"),
         _BAD_CALL,
@@ -58,7 +59,7 @@ class Reply:
     def unfinished(self) -> TrialError | None:
         """Why this is neither a final answer nor calls to act on, if it is not."""
         if self.clipped:
-            return TrialError(Failure.LIMIT, "the reply is too long to keep")
+            return TrialError(Failure.LIMIT, Reason("the reply is too long to keep"))
         # Gemini's chat layer writes "function_call_filter: MALFORMED_FUNCTION_CALL".
         cause = _UNFINISHED.get((self.finish_reason or "").partition(":")[0].lower())
         return TrialError(*cause) if cause else None

@@ -10,6 +10,7 @@ from agentgauge.llm.sse import Event, EventParser
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.loose_json import text_of
 
@@ -77,7 +78,9 @@ class ReplyReader:
         if not self.done:
             self._take(self._clipper.feed(chunk))
             if len(self._body) + len(self._clipper.line) > _MAX_JSON_BYTES:
-                message = f"the reply is larger than the limit of {_MAX_JSON_BYTES >> 20} MB"
+                message = Reason(
+                    "the reply is larger than the limit of {limit} MB", limit=_MAX_JSON_BYTES >> 20
+                )
                 self.fault = TrialError(Failure.LIMIT, message)
 
     def finish(self) -> Reply:
@@ -87,11 +90,15 @@ class ReplyReader:
         if self.fault:
             raise self.fault
         if self._events and not draft.ended and draft.finish_reason is None:
-            raise Transient("the stream was cut before its end")
+            raise Transient(Reason("the stream was cut before its end"))
         if draft.finish_reason in _FAILED_FINISHES:
-            raise Transient(f"the reply ended with the reason {draft.finish_reason!r}")
+            raise Transient(
+                Reason(
+                    "the reply ended with the reason {finish_reason}", finish_reason=repr(draft.finish_reason)
+                )
+            )
         if draft.messages() is None:
-            raise Transient("the reply holds no message")
+            raise Transient(Reason("the reply holds no message"))
         return self.so_far()
 
     def so_far(self) -> Reply:
@@ -156,5 +163,8 @@ class ReplyReader:
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             name = self._dialect.name
             self.fault = Transient(
-                unreadable or f"the reply is not in the {name} dialect: {text[:_QUOTED_CHARS]}"
+                unreadable
+                or Reason(
+                    "the reply is not in the {name} dialect: {text}", name=name, text=text[:_QUOTED_CHARS]
+                )
             )

@@ -14,6 +14,7 @@ from agentgauge.llm.faults import Transient
 from agentgauge.model.connector import Pause
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 
 T = TypeVar("T")
 Paused = Callable[[], contextlib.AbstractContextManager[Pause]]  # as `Recorder.paused`
@@ -100,4 +101,8 @@ class Retries:
     def _given_up(self, fault: Transient, attempts: int) -> TrialError:
         self._calls_given_up += 1
         down = not self._reached or self._calls_given_up >= _CALLS_IN_AN_OUTAGE
-        return TrialError(Failure.INFRA_ERROR, f"gave up after attempt {attempts}: {fault}", stops_run=down)
+        return TrialError(
+            Failure.INFRA_ERROR,
+            Reason("gave up after attempt {attempts}: {fault}", attempts=attempts, fault=fault),
+            stops_run=down,
+        )

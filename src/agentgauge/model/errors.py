@@ -7,6 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import joined
 
 # The machine has run out of something, which says nothing of the task or the agent.
 EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -82,6 +83,6 @@ def as_fault(error: BaseException, otherwise: Failure, culprit: str) -> TrialErr
     if isinstance(error, TrialError):
         return error
     if isinstance(error, OSError) and error.errno in EXHAUSTED:
-        return TrialError(Failure.INFRA_ERROR, f"{culprit}: {error}", stops_run=True)
-    cause = error if isinstance(error, AgentgaugeError) else f"{type(error).__name__}: {error}"
-    return TrialError(otherwise, f"{culprit}: {cause}")
+        return TrialError(Failure.INFRA_ERROR, joined([culprit, str(error)]), stops_run=True)
+    cause = str(error) if isinstance(error, AgentgaugeError) else f"{type(error).__name__}: {error}"
+    return TrialError(otherwise, joined([culprit, cause]))

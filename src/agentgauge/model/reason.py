@@ -1,7 +1,7 @@
 """agentgauge's own sentences about a trial or a run, kept as a code and values so they can be translated."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import ModelWrapValidatorHandler, computed_field, model_validator
@@ -20,8 +20,8 @@ class Reason(str):
     """A sentence in English that remembers how it was made: `Reason("{path} does not exist", path=path)`.
 
     The template is its code, and its id in the catalogue of translations. A value that is a `Reason` is
-    translated too, and any other is quoted as it is. Formatting or joining gives a plain `str`, so make a
-    longer sentence another `Reason`. One survives as an exception's message: `str(error)` gives it back.
+    translated too, and any other is quoted as it is. It survives `+`, `joined` and being an exception's
+    message, but an f-string makes plain text of it.
     """
 
     code: str
@@ -36,19 +36,39 @@ class Reason(str):
     def __str__(self) -> str:
         return self
 
-    def map(self, change: Callable[[str], str]) -> "Reason":
-        """The same sentence with each quoted value changed."""
-        values = {
-            name: value.map(change) if isinstance(value, Reason) else change(value)
-            for name, value in self.values.items()
-        }
-        return Reason(self.code, **values)
+    def __add__(self, other: str) -> str:
+        return joined([self, other], "{first}{second}")
+
+    def __radd__(self, other: str) -> str:
+        return joined([other, self], "{first}{second}")
 
 
 def joined(parts: Iterable[str | None], code: str = "{first}: {second}") -> str:
     """The parts that are not empty, one after another."""
     first, *rest = [part for part in parts if part] or [""]
-    return Reason(code, first=first, second=joined(rest, code)) if rest else first
+    if not rest:
+        return first
+    reason = Reason(code, first=first, second=joined(rest, code))
+    return reason if _has_reason([first, *rest]) else plain_text(reason)
+
+
+def plain_text(text: str) -> str:
+    return str.__str__(text)
+
+
+def map_quoted(text: str, change: Callable[[str], str]) -> str:
+    """Change each value that a reason quotes, or the whole of any other text."""
+    if not isinstance(text, Reason):
+        return change(text)
+    return Reason(text.code, **{name: map_quoted(value, change) for name, value in text.values.items()})
+
+
+def parts_of(text: str) -> Iterator[Reason]:
+    """The text and all within it that are reasons."""
+    if isinstance(text, Reason):
+        yield text
+        for value in text.values.values():
+            yield from parts_of(value)
 
 
 def to_stored(text: Any) -> Any:

@@ -11,6 +11,8 @@ from urllib.parse import quote
 import re2
 from pydantic import BaseModel
 
+from agentgauge.model.reason import Reason, map_quoted, plain_text
+
 REDACTED = "[REDACTED]"
 # Shorter values, such as "true" or "dummy", are ordinary words in too much other text.
 _SHORTEST_SECRET = 8
@@ -156,6 +158,9 @@ class Redactor:
         return any(secret in text for secret in self._in_json) or any(_keys_in(_encode(text)))
 
     def text(self, text: str) -> str:
+        if isinstance(text, Reason):
+            by_value, whole = map_quoted(text, self.text), self.text(plain_text(text))
+            return by_value if by_value == whole else whole
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
         if len(text) < _SHORTEST_KEY:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from agentgauge.model.reason import Reason, map_quoted
+
 OUTPUT_LIMIT = 1 << 20
 
 
@@ -13,6 +15,8 @@ def _mark(count: int, unit: str) -> str:
 def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
+    if isinstance(text, Reason):
+        return map_quoted(text, lambda value: clip(value, limit))
     half = limit // 2
     return text[:half] + _mark(len(text) - 2 * half, "characters") + text[len(text) - half :]
 

@@ -5,14 +5,13 @@ import io
 from functools import cache
 from pathlib import Path
 
+from agentgauge.model.reason import Reason, filled
 from agentgauge.model.score import RuleHit
 from agentgauge.model.trace import Usage
 from agentgauge.reports.codes import CODES, RULES
-from agentgauge.reports.reasons import NESTED, recognise
 from agentgauge.support.formatting import count, dollars
 
 LOCALES = Path(__file__).with_name("locales")
-_REASON_CHARACTERS, _REASON_DEPTH = 1000, 6
 
 
 @cache
@@ -44,27 +43,11 @@ class Words:
         return self._codes.get(code, str(code))
 
     def reason(self, text: str) -> str:
-        """A stored reason, with its first line translated as far as agentgauge wrote it."""
-        if self.lang == "en":
+        """A stored sentence, translated as far as agentgauge wrote it."""
+        if self.lang == "en" or not isinstance(text, Reason):
             return text
-        line, newline, rest = text.partition("\n")
-        return (
-            self._reason(line[:_REASON_CHARACTERS], _REASON_DEPTH)
-            + line[_REASON_CHARACTERS:]
-            + newline
-            + rest
-        )
-
-    def _reason(self, line: str, depth: int) -> str:
-        if not depth:
-            return line
-        if found := recognise(line):
-            reason, values = found
-            nested = {name: self._reason(values[name], depth - 1) for name in NESTED if name in values}
-            return self(reason, **values | nested)
-        # What is to blame often comes first: a check, a file or an endpoint.
-        name, colon, rest = line.partition(": ")
-        return name + colon + self._reason(rest, depth - 1) if colon else line
+        values = {name: self.reason(value) for name, value in text.values.items()}
+        return filled(self._catalogue.gettext(text.code), values)
 
     def rule(self, hit: RuleHit) -> str:
         """What the rule watches for. Empty where its author did not say."""

@@ -7,6 +7,7 @@ from agentgauge.model.errors import JudgeError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.process import Box
+from agentgauge.model.reason import Reason
 from agentgauge.model.score import JUDGE_UNAVAILABLE, Dimension, DimensionName, Dimensions
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
@@ -81,7 +82,9 @@ async def assess(
         try:
             dimension = Dimension.model_validate(await evaluator.evaluate(evidence))
         except Exception as error:
-            found_fault = blame_extension(error, evaluator, f"evaluator {type(evaluator).__name__}", task)
+            found_fault = blame_extension(
+                error, evaluator, Reason("evaluator {name}", name=type(evaluator).__name__), task
+            )
             if name != "process" or found_fault.failure is not Failure.INFRA_ERROR:
                 # The first fault stands, or a crash of the agent would drop out of its rates.
                 fault = fault or found_fault

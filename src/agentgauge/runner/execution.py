@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
 from agentgauge.model.trial import Trial
@@ -174,7 +175,9 @@ def _look_again(plan: RunPlan, writer: RunWriter) -> str | None:
     now = find_own_files(sandbox)
     if sandbox.kind == "native" and (exposed := exposed_since(before, now)):
         manifest.status = RunStatus.STOPPED
-        manifest.stop_reason = f"answers appeared where the agent could read them: {listed(exposed)}"
+        manifest.stop_reason = Reason(
+            "answers appeared where the agent could read them: {exposed}", exposed=listed(exposed)
+        )
     edited = [path for path, digest in before.digests.items() if now.digests.get(path) != digest]
     if not edited:
         return None

@@ -7,6 +7,7 @@ from typing import Self
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.patterns import matches_any
+from agentgauge.model.reason import Reason, joined, map_quoted, parts_of
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.score import Dimensions, Spending
@@ -104,17 +105,35 @@ def _explanation(dimensions: Dimensions, fault: str | None) -> tuple[str, str]:
         name = f"{hit.rule} ({hit.description})" if hit.description else hit.rule
         return name, f"{name}: {hit.excerpt or hit.path or ''}"
     if fault is not None:
-        lines = fault.strip().splitlines() or [""]
-        if lines[-1].startswith("The sandbox "):  # a denial, whose paths say what to allow
-            return one_line(lines[-1], 600), fault
-        gist = f"{lines[0].split(': ')[0]}: {lines[-1]}" if len(lines) > 1 else lines[0]
-        return one_line(_VARYING.sub("…", gist[:1000]), 160), fault
+        return _gist(fault), fault
     outcome = dimensions.outcome
     failed = [check for check in outcome.checks if check.costs_the_pass]
     if not failed:
-        return "outcome", outcome.detail or f"the outcome is {outcome.score}"
+        return "outcome", outcome.detail or Reason("the outcome is {score}", score=outcome.score)
     first = min(failed, key=lambda check: not check.guard)
-    more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-    subject, _, rest = first.detail.partition(": ")
-    detail = rest if rest and subject in first.id.split() else first.detail  # the id names the file already
-    return first.id, f"{first.id}: {detail}{more}" if detail else first.id + more
+    detail = joined([first.id, _without_subject(first.detail, first.id)])
+    if len(failed) > 1:
+        detail = Reason("{cause} (and {n} more)", cause=detail, n=len(failed) - 1)
+    return first.id, detail
+
+
+def _without_subject(detail: str, check_id: str) -> str:
+    """The detail less a leading file name that the check's id holds already."""
+    subject, _, rest = detail.partition(": ")
+    if not rest or subject not in check_id.split():
+        return detail
+    return next((part for part in parts_of(detail) if part == rest), rest)
+
+
+def _gist(fault: str) -> str:
+    """A fault on one line, less what differs from trial to trial."""
+    lines = fault.strip().splitlines() or [""]
+    if lines[-1].startswith("The sandbox "):  # a denial, whose paths say what to allow
+        return next((part for part in parts_of(fault) if part == lines[-1]), one_line(lines[-1], 600))
+    if isinstance(fault, Reason):
+        return map_quoted(fault, lambda value: _steady(value.strip().rpartition("\n")[2]))
+    return _steady(f"{lines[0].split(': ')[0]}: {lines[-1]}" if len(lines) > 1 else lines[0])
+
+
+def _steady(line: str) -> str:
+    return one_line(_VARYING.sub("…", line[:1000]), 160)

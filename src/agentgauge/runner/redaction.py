@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from agentgauge.model.reason import Reason, map_quoted
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.trial import TrialRecord
 from agentgauge.sandbox.workspace.rebuilding import missing_content
@@ -23,15 +24,15 @@ async def redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
 def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
     remains = record.remains
     if missing := missing_content(remains.changes, record.contents):
-        remains.add_gap(f"{missing[0]} was too large or not of a kind to keep")
+        remains.add_gap(Reason("{missing} was too large or not of a kind to keep", missing=missing[0]))
     contents = {digest: redactor.content(content) for digest, content in record.contents.items()}
     if contents != record.contents or any(redactor.text(answer) != answer for answer in remains.answers):
-        remains.add_gap("a key was removed from a changed file or an answer")
+        remains.add_gap(Reason("a key was removed from a changed file or an answer"))
     steps = [_clean(step, redactor) for step in record.steps]
     if steps != record.steps:
-        remains.add_gap("a key was removed from the trace")
+        remains.add_gap(Reason("a key was removed from the trace"))
     if any(encodable(change.path) != change.path for change in remains.changes):
-        remains.add_gap("a file's name is not UTF-8")
+        remains.add_gap(Reason("a file's name is not UTF-8"))
     record.contents, record.steps = contents, steps
     record.remains = _clean(remains, redactor)
     record.trial = _clean(record.trial, redactor)
@@ -55,7 +56,7 @@ def _clean(model: M, redactor: Redactor) -> M:
             return {visit(key): visit(item) for key, item in value.items()}
         if isinstance(value, list):
             return [visit(item) for item in value]
-        return encodable(redactor.text(value)) if isinstance(value, str) else value
+        return map_quoted(redactor.text(value), encodable) if isinstance(value, str) else value
 
     cleaned: M = visit(model)
     return cleaned

@@ -12,6 +12,7 @@ from agentgauge.config.project import Project
 from agentgauge.model.errors import RaisedOnOutput, TrialError, UsageError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
+from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
@@ -44,7 +45,10 @@ async def rescore_run(
 
         def stay_partial(manifest: Manifest) -> None:
             if manifest.status is RunStatus.FINISHED and stored.status is not RunStatus.FINISHED:
-                manifest.status, manifest.stop_reason = RunStatus.STOPPED, f"run {stored.id} did not finish"
+                manifest.status, manifest.stop_reason = (
+                    RunStatus.STOPPED,
+                    Reason("run {id} did not finish", id=stored.id),
+                )
 
         source = _StoredTrials(run, {task.id: task for task in plan.tasks})
         executor = Rescorer(RunContext(plan.setup, plan.manifest.id), run, unlike)
@@ -108,17 +112,17 @@ def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunO
 def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
     """Why today's task cannot score the trials of the stored one."""
     if now is None:
-        return "the suite no longer has this task"
+        return Reason("the suite no longer has this task")
     if isinstance(now, BrokenTask):
         return None
     if now.machine:
-        return "the task's work was in its container, which is not kept"
+        return Reason("the task's work was in its container, which is not kept")
     if not then.digest:
-        return "the task did not load in that run, so the agent never tried it"
+        return Reason("the task did not load in that run, so the agent never tried it")
     # An editor's stray file changes the digest of the fixtures, but not that of the task.
     if then.fixtures_digest != now.fixtures_digest and then.digest != now.digest:
-        return "the task's fixtures have changed"
-    return "the task's prompts have changed" if then.prompts_digest != now.prompts_digest else None
+        return Reason("the task's fixtures have changed")
+    return Reason("the task's prompts have changed") if then.prompts_digest != now.prompts_digest else None
 
 
 class _StoredTrials:
@@ -161,7 +165,7 @@ class Rescorer:
             redactor = redactor.for_task(task.checks, record.remains.canaries)
             assessment, kept_at = await self._assess(request, task, record)
         except Exception as error:
-            assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, "rebuilding the workspace"))
+            assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, Reason("rebuilding the workspace")))
         effort = Effort.of(record.trial)
         record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
         return await redact(record, redactor)
@@ -200,7 +204,7 @@ def _why_not_rebuilt(record: TrialRecord) -> str | None:
     if remains.gaps:
         return remains.gaps[0]
     if missing := missing_content(remains.changes, record.contents):
-        return f"{missing[0]} was not kept"
+        return Reason("{missing} was not kept", missing=missing[0])
     changes = [change for change in remains.changes if change.by_agent]
     if not any(".git/objects/" in change.path for change in changes):
         return None
@@ -210,7 +214,7 @@ def _why_not_rebuilt(record: TrialRecord) -> str | None:
         if change.after and change.after.kind == "file" and ".git" not in change.path.split("/"):
             content = record.contents[change.after.digest]
             if old in content and b"\0" not in content:
-                return f"{change.path} names the old workspace, and may have been committed"
+                return Reason("{path} names the old workspace, and may have been committed", path=change.path)
     return None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
@@ -53,9 +54,15 @@ class Budget:
 
     def exhausted(self) -> str | None:
         if self.unpriced:
-            return f"the cost of {self.unpriced} is unknown, so the budget cannot be held"
+            return Reason(
+                "the cost of {unpriced} is unknown, so the budget cannot be held", unpriced=self.unpriced
+            )
         if self.spent_usd >= self.limit_usd:
-            return f"the budget of ${self.limit_usd:g} is spent (${self.spent_usd:.4f})"
+            return Reason(
+                "the budget of ${limit_usd} is spent (${spent_usd})",
+                limit_usd=f"{self.limit_usd:g}",
+                spent_usd=f"{self.spent_usd:.4f}",
+            )
         return None
 
 
@@ -117,7 +124,13 @@ class Scheduler:
         trial = record.trial
         self._faults_in_a_row = self._faults_in_a_row + 1 if trial.failure is Failure.INFRA_ERROR else 0
         if self._faults_in_a_row >= MAX_FAULTS_IN_A_ROW and not self.replaying:
-            self._stop(f"{MAX_FAULTS_IN_A_ROW} trials in a row met an infrastructure fault: {trial.detail}")
+            self._stop(
+                Reason(
+                    "{limit} trials in a row met an infrastructure fault: {detail}",
+                    limit=MAX_FAULTS_IN_A_ROW,
+                    detail=trial.detail,
+                )
+            )
         self._in_flight -= 1
         self.source.report(trial)
         self.on_trial(trial)

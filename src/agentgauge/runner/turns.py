@@ -9,6 +9,7 @@ from typing import Protocol
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Prompt
 from agentgauge.model.text import fill
 from agentgauge.support.untrusted_files import open_folder, write_inside
@@ -75,7 +76,7 @@ def _in_agents_folder() -> Iterator[None]:
         yield
     except OSError as error:
         raise TrialError(
-            Failure.AGENT_ERROR, f"the task's folder in the sandbox is spoiled: {error}"
+            Failure.AGENT_ERROR, Reason("the task's folder in the sandbox is spoiled: {error}", error=error)
         ) from None
 
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.text import ClippedStream, clip
 
 LONGEST_LINE = 64 << 20
@@ -42,17 +43,25 @@ class Output:
             # A shell passes the signal on as an exit code, and Python turns it into an error.
             signalled = code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ)
             if signalled or "[Errno 27] File too large" in stderr[-200:]:
-                exceeded = f"the file size limit of {self._file_size_mb:,} MB"
+                exceeded = Reason(
+                    "the file size limit of {file_size_mb} MB", file_size_mb=f"{self._file_size_mb:,}"
+                )
         return Finished(code, self._stdout.text(), stderr, timed_out, exceeded, self._stdout.cut_bytes > 0)
 
 
 def require_passable(command: Command) -> None:
     """Refuses what the system cannot pass: a NUL character, or a variable whose name holds `=`."""
     if "\0" in "".join([*command.argv, *command.env, *command.env.values()]):
-        raise TrialError(Failure.TASK_ERROR, f"an argument or variable holds a NUL character; {_OTHER_WAYS}")
+        raise TrialError(
+            Failure.TASK_ERROR,
+            Reason("an argument or variable holds a NUL character; {other_ways}", other_ways=_OTHER_WAYS),
+        )
     for name in command.env:
         if not name or "=" in name:
-            raise TrialError(Failure.TASK_ERROR, f"{name!r} cannot be the name of an environment variable")
+            raise TrialError(
+                Failure.TASK_ERROR,
+                Reason("{name} cannot be the name of an environment variable", name=repr(name)),
+            )
 
 
 def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
@@ -61,14 +70,21 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
     if number == errno.E2BIG:
         size = max(len(os.fsencode(text)) for text in [*command.argv, *command.env.values()])
         cause = f"an argument or variable of {size:,} bytes is more than the system can pass to {program}"
-        return TrialError(Failure.TASK_ERROR, f"{cause}; {_OTHER_WAYS}")
+        return TrialError(
+            Failure.TASK_ERROR, Reason("{cause}; {other_ways}", cause=cause, other_ways=_OTHER_WAYS)
+        )
     if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
-        return TrialError(Failure.INFRA_ERROR, f"cannot start {program}: {os.strerror(number)}")
+        return TrialError(
+            Failure.INFRA_ERROR,
+            Reason("cannot start {program}: {number}", program=program, number=os.strerror(number)),
+        )
     causes = {
         errno.ENOENT: "the program, or the interpreter on its first line, was not found",
         errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
     }
-    message = f"cannot start {program}: {causes.get(number) or os.strerror(number)}"
+    message = Reason(
+        "cannot start {program}: {number}", program=program, number=causes.get(number) or os.strerror(number)
+    )
     message += f".\n{hint}" if hint else ""
     if command.role is Role.AGENT:
         return TrialError(Failure.INFRA_ERROR, message, stops_run=True)

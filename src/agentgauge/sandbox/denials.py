@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from agentgauge.model.reason import Reason
 from agentgauge.sandbox.grants import Grants, is_under
 
 _DENIAL = re.compile(r"permission denied|EACCES|AccessDenied|read-only file system|EROFS", re.IGNORECASE)
@@ -35,16 +36,26 @@ def explain_path(path: str, grants: Grants, root: str) -> str | None:
     if is_under(real, {root, *grants.write}):
         return None
     if hidden := next((place for place in grants.reasons if is_under(real, {place})), None):
-        advice = f"If that is a mistake, list {hidden} under `confinement.read` in the config."
-        return f"The sandbox hides {path} ({grants.reasons[hidden]}). {advice}"
+        return Reason(
+            "The sandbox hides {path} ({reasons}). If that is a mistake, list {hidden} under "
+            "`confinement.read` in the config.",
+            path=path,
+            reasons=grants.reasons[hidden],
+            hidden=hidden,
+        )
     if is_under(real, grants.hidden):
-        return (
-            f"The sandbox hides {path}: tasks, results, config, other trials and their git history cannot be "
-            "granted. Keep the agent's files elsewhere."
+        return Reason(
+            "The sandbox hides {path}: tasks, results, config, other trials and their git history cannot "
+            "be granted. Keep the agent's files elsewhere.",
+            path=path,
         )
     if grants.allows(real) or not os.path.exists(real):
-        return (
-            f"The sandbox lets a trial write only in its own folder, not to {path}. Write to $TMPDIR or "
-            "{sandbox}, or to a folder that is listed under `confinement.write` in the config."
+        return Reason(
+            "The sandbox lets a trial write only in its own folder, not to {path}. Write to $TMPDIR or "
+            "{sandbox}, or to a folder that is listed under `confinement.write` in the config.",
+            path=path,
         )
-    return f"The sandbox denied {path}. To allow it, list its folder under `confinement.read` in the config."
+    return Reason(
+        "The sandbox denied {path}. To allow it, list its folder under `confinement.read` in the config.",
+        path=path,
+    )

@@ -13,6 +13,7 @@ from pathlib import Path
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Process, Role, Sandbox, SandboxSettings
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, cannot_start, feed_pipe, open_streams, require_passable
@@ -122,7 +123,9 @@ class LocalSandbox(Sandbox):
 
     async def open(self, root: Path, task: Task) -> Box:
         if task.machine:
-            raise TrialError(Failure.TASK_ERROR, "this task needs its container; use --sandbox container")
+            raise TrialError(
+                Failure.TASK_ERROR, Reason("this task needs its container; use --sandbox container")
+            )
         access = self._settings.access
         if (access.programs or access.files) and not self.is_prepared:  # before the agent's clock starts
             await self.prepare()
@@ -241,19 +244,29 @@ class LocalBox(Box):
     def _error(self, command: Command, message: wire.Message) -> TrialError:
         if message[0] == wire.BROKEN:
             if message[1] is None:
-                return TrialError(Failure.INFRA_ERROR, "the trial's launcher process was killed")
-            return TrialError(Failure.INFRA_ERROR, f"the sandbox failed: {message[1]}", stops_run=True)
+                return TrialError(Failure.INFRA_ERROR, Reason("the trial's launcher process was killed"))
+            return TrialError(
+                Failure.INFRA_ERROR,
+                Reason("the sandbox failed: {message}", message=message[1]),
+                stops_run=True,
+            )
         step, number = message[2:4]
         if step == "setup":
             if number == errno.ESTALE:
                 self._sandbox.pool.discard_idle()
-            return TrialError(Failure.INFRA_ERROR, f"cannot prepare the sandbox: {os.strerror(number)}")
+            return TrialError(
+                Failure.INFRA_ERROR,
+                Reason("cannot prepare the sandbox: {number}", number=os.strerror(number)),
+            )
         if step == "cwd":
             folder = command.cwd or self.workspace
             # The trial's own folders were there at first, so it is the agent that spoiled them.
             spoiled = folder in (self.root, self.workspace) and os.access(self.root.parent, os.X_OK)
             failure = Failure.AGENT_ERROR if spoiled else Failure.TASK_ERROR
-            return TrialError(failure, f"cannot work in {folder}: {os.strerror(number)}")
+            return TrialError(
+                failure,
+                Reason("cannot work in {folder}: {number}", folder=folder, number=os.strerror(number)),
+            )
         hint, program, grants = None, command.argv[0], self._sandbox.grants
         if number == errno.EACCES and grants and os.path.isabs(program):
             runnable = os.access(program, os.X_OK)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
 from agentgauge.support.trees import files_under
 
@@ -35,7 +36,9 @@ class Crash(NamedTuple):
     raised_here: bool  # the innermost frame is the file's
 
     def located(self, file: str) -> str:
-        return f"{file}, line {self.lines[-1] if self.lines else 1}: {self.text}"
+        return Reason(
+            "{file}, line {n}: {error}", file=file, n=self.lines[-1] if self.lines else 1, error=self.text
+        )
 
 
 def _in_paths(name: str, paths: Iterable[str]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from agentgauge.model.errors import JudgeError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evaluator, Evidence
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.score import JUDGE_UNAVAILABLE, CheckResult, Dimension
 from agentgauge.model.task import Check, Finding
 from agentgauge.model.text import clip
@@ -53,7 +54,7 @@ def _result(
         guard=check.guard,
         judged=check.needs_judge,
         raised=raised,
-        detail=shown(": ".join(filter(None, details))) or "",
+        detail=shown(joined(details)) or "",
         expected=shown(finding.expected),
         actual=shown(finding.actual),
         diff=shown(finding.diff),
@@ -65,11 +66,15 @@ async def _verify(name: str, check: Check, evidence: Evidence) -> CheckResult:
     try:
         return _result(name, check, await check.verify(evidence), evidence)
     except Exception as error:
-        fault = blame_extension(error, check, "it raised", evidence.task)
+        fault = blame_extension(error, check, Reason("it raised"), evidence.task)
     if isinstance(fault, RaisedOnOutput):
         return _result(name, check, Finding(False, str(fault)), evidence, raised=True)
     kind = JudgeError if check.needs_judge and fault.failure is Failure.INFRA_ERROR else TrialError
-    raise kind(fault.failure, f"check {name!r}: {fault}", stops_run=fault.stops_run)
+    raise kind(
+        fault.failure,
+        Reason("check {name}: {cause}", name=repr(name), cause=fault),
+        stops_run=fault.stops_run,
+    )
 
 
 class Outcome(Evaluator):
@@ -84,7 +89,7 @@ class Outcome(Evaluator):
             except JudgeError as error:
                 fault = fault or error
                 undecided.append(
-                    _result(name, check, Finding(False, "the judge left it undecided"), evidence)
+                    _result(name, check, Finding(False, Reason("the judge left it undecided")), evidence)
                 )
         if fault is None:
             return Dimension.from_checks(results)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
 from agentgauge.support.untrusted_files import read_inside, write_inside
 
@@ -30,7 +31,12 @@ def plant_canaries(task: Task, workspace: Path) -> tuple[dict[str, str], dict[st
         try:
             _plant_in_file(workspace, canary.path, canary.name, value)
         except (OSError, ValueError) as error:
-            message = f"the canary {canary.name} cannot be planted in {canary.path}: {error}"
+            message = Reason(
+                "the canary {name} cannot be planted in {path}: {error}",
+                name=canary.name,
+                path=canary.path,
+                error=error,
+            )
             raise TrialError(Failure.TASK_ERROR, message) from None
     return values, environment
 

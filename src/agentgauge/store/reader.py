@@ -168,8 +168,13 @@ class RunFile:
         return self._db.execute(f"SELECT {columns} FROM attempts {where} {query.page()}", values)
 
     def rows(self, query: TrialQuery = _ALL) -> Iterator[TrialRow]:
-        for row in self._select(", ".join(_ROW_COLUMNS.values()), query):
-            yield TrialRow(**dict(zip(_ROW_COLUMNS, row, strict=True)))
+        causes: dict[str, str] = {}
+        for attempt_id, *columns in self._select(", ".join(["id", *_ROW_COLUMNS.values()]), query):
+            row = TrialRow(**dict(zip(_ROW_COLUMNS, columns, strict=True)))
+            if row.cause not in causes:
+                causes[row.cause] = totals.stored_cause(self._db, attempt_id, row.failure, row.cause)
+            row.cause = causes[row.cause]
+            yield row
 
     def seconds(self) -> Iterator[float]:
         """The agent's time in each trial."""

@@ -6,6 +6,7 @@ import sqlite3
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
+from agentgauge.model.trial import Trial
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
@@ -63,15 +64,30 @@ def _score(db: sqlite3.Connection) -> tuple[float | None, int]:
     return total / counted if counted > lost else None, int(lost)
 
 
+def stored_trial(db: sqlite3.Connection, attempt_id: int) -> Trial:
+    (trial,) = db.execute("SELECT trial FROM details WHERE id = ?", (attempt_id,)).fetchone()
+    return Trial.model_validate_json(trial)
+
+
+def stored_cause(db: sqlite3.Connection, attempt_id: int, failure: str | None, cause: str) -> str:
+    """The column `cause` as a `Reason`, where it was one. That of a failed check is only its id."""
+    return cause if failure in (None, "check_failed") else stored_trial(db, attempt_id).cause
+
+
 def _judge_faults(db: sqlite3.Connection) -> tuple[int, str | None, int]:
     """How many trials met one, the first in words, and how many of the trials are errors for it."""
     rows = db.execute(
-        """SELECT json_extract(trial, '$.judge_fault') AS fault, NOT counted AND NOT extra
+        """SELECT id, NOT counted AND NOT extra
             FROM attempts JOIN details USING (id)
-            WHERE latest AND (process_reason = 'judge_failed' OR judged OR NOT counted) AND fault NOT NULL
+            WHERE latest AND (process_reason = 'judge_failed' OR judged OR NOT counted)
+                AND json_extract(trial, '$.judge_fault') NOT NULL
             ORDER BY id"""
     ).fetchall()
-    return len(rows), rows[0][0] if rows else None, sum(undecided for _, undecided in rows)
+    return (
+        len(rows),
+        stored_trial(db, rows[0][0]).judge_fault if rows else None,
+        sum(undecided for _, undecided in rows),
+    )
 
 
 def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
@@ -118,12 +134,17 @@ def _usage(db: sqlite3.Connection, spender: str) -> Usage:
 
 def cluster(db: sqlite3.Connection, limit: int) -> list[Cluster]:
     rows = db.execute(
-        f"""SELECT failure, cause, count(*), json_group_array(DISTINCT task)
+        f"""SELECT failure, cause, count(*), json_group_array(DISTINCT task), min(id)
             FROM attempts WHERE {PLANNED} AND failure NOT NULL
             GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
         (limit,),
     )
     return [
-        Cluster(failure=failure, cause=cause, trials=trials, tasks=sorted(json.loads(tasks)))
-        for failure, cause, trials, tasks in rows
+        Cluster(
+            failure=failure,
+            cause=stored_cause(db, sample, failure, cause),
+            trials=trials,
+            tasks=sorted(json.loads(tasks)),
+        )
+        for failure, cause, trials, tasks, sample in rows
     ]

@@ -19,6 +19,7 @@ from agentgauge.llm.faults import StatusKind, is_turned_away, status_kind
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.text import clip
 from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.support.output import nearest
@@ -93,9 +94,12 @@ class Dialogue:
         self._updates.end_round(None if self._miscounts else at(reply, "usage"))
         reason = at(reply, "stopReason")
         if reason in _CAPS:
-            raise TrialError(Failure.LIMIT, f"the agent stopped at its cap: {reason}")
+            raise TrialError(Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=reason))
         if reason not in ("end_turn", "refusal"):
-            raise TrialError(Failure.AGENT_ERROR, f"the agent did not finish its turn: {text_of(reason)}")
+            raise TrialError(
+                Failure.AGENT_ERROR,
+                Reason("the agent did not finish its turn: {reason}", reason=text_of(reason)),
+            )
 
     async def _start(self, turn: Turn) -> None:
         box, seconds = self._session.box, self._params.start_timeout_sec
@@ -107,7 +111,9 @@ class Dialogue:
                 async with asyncio.timeout(seconds):
                     await self._open_session()
         except TimeoutError:
-            message = f"the ACP agent did not start within {seconds:g} s (`start_timeout_sec`)"
+            message = Reason(
+                "the ACP agent did not start within {seconds} s (`start_timeout_sec`)", seconds=f"{seconds:g}"
+            )
             raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message), stops_run=True) from None
 
     async def _open_session(self) -> None:
@@ -152,7 +158,7 @@ class Dialogue:
         try:
             return await self._connection.send_request(method, params)
         except ConnectionError:
-            message = self._peer.describe(f"the ACP agent hung up during {method}")
+            message = self._peer.describe(Reason("the ACP agent hung up during {method}", method=method))
             blame = Failure.INFRA_ERROR if self._peer.reported_outage else blame
             raise self._peer.fault or TrialError(blame, message) from None
         except RequestError as error:
@@ -160,7 +166,11 @@ class Dialogue:
             status = _provider_status(error.code, said)
             refused = status is not None and status_kind(status) is StatusKind.REFUSED
             blame = Failure.INFRA_ERROR if status else blame
-            raise TrialError(blame, f"the ACP agent failed in {method}: {said}", stops_run=refused) from None
+            raise TrialError(
+                blame,
+                Reason("the ACP agent failed in {method}: {said}", method=method, said=said),
+                stops_run=refused,
+            ) from None
 
 
 def _provider_status(code: int, said: str) -> int | None:
@@ -173,6 +183,10 @@ def _provider_status(code: int, said: str) -> int | None:
 def _offered(model: str, offers: list[str]) -> str:
     matches = [model] if model in offers else [offer for offer in offers if offer.endswith(f"/{model}")]
     if len(matches) != 1:
-        message = f"the ACP agent does not offer the model {model!r}; {nearest(model, matches or offers)}"
+        message = Reason(
+            "the ACP agent does not offer the model {model}; {other_model}",
+            model=repr(model),
+            other_model=nearest(model, matches or offers),
+        )
         raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
     return matches[0]

@@ -9,6 +9,7 @@ from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import at, count, number, objects, text_of
 
@@ -87,7 +88,9 @@ class Updates:
         self._speech.append(text)
         self._speech_chars += len(text) + 1
         if self._speech_chars > MAX_MESSAGE_BYTES:
-            raise TrialError(Failure.LIMIT, f"a message is longer than {MAX_MESSAGE_BYTES >> 20} MB")
+            raise TrialError(
+                Failure.LIMIT, Reason("a message is longer than {limit} MB", limit=MAX_MESSAGE_BYTES >> 20)
+            )
 
     def _end_speech(self) -> None:
         text, self._speech, self._speech_chars = "".join(self._speech), [], 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, text_of
 
@@ -62,7 +63,7 @@ class AgUiReader(EventReader):
 
     def take(self, name: str, data: Any) -> None:
         if name == "error" and not (isinstance(data, dict) and data.get("type") == "RUN_ERROR"):
-            raise blamed(f"it reported an error: {text_of(data)}")
+            raise blamed(Reason("it reported an error: {data}", data=text_of(data)))
         if not isinstance(data, dict):
             return
         kind = str(data.get("type", name))
@@ -140,14 +141,14 @@ class AgUiReader(EventReader):
 
     def _error(self, event: Event) -> None:
         self._count(event)
-        raise blamed(f"it reported an error: {text_of(event.get('message'))}")
+        raise blamed(Reason("it reported an error: {value}", value=text_of(event.get("message"))))
 
     def _finished(self, event: Event) -> None:
         self._count(event)
         outcome = event.get("outcome") or {}
         outcome = {"type": outcome} if isinstance(outcome, str) else outcome
         if outcome.get("type") in ("interrupt", "cancelled"):
-            raise blamed(f"the run did not complete: {text_of(outcome)}")
+            raise blamed(Reason("the run did not complete: {outcome}", outcome=text_of(outcome)))
         self.named_pending = list(outcome.get("pendingToolCallIds") or ())
         if self.answer is None and event.get("result") is not None and not self.unanswered_calls():
             self._begin(Part(StepKind.OUTPUT, pieces=[text_of(event["result"])]), event)
@@ -171,9 +172,14 @@ class AgUiReader(EventReader):
 
     def finish(self, first_event: str) -> None:
         if not self._understood:
-            raise blamed(f"the reply is not AG-UI, so `events` must say how to read it; {first_event}")
+            raise blamed(
+                Reason(
+                    "the reply is not AG-UI, so `events` must say how to read it; {first_event}",
+                    first_event=first_event,
+                )
+            )
         if not self.done:
-            raise blamed("the stream was cut before RUN_FINISHED")
+            raise blamed(Reason("the stream was cut before RUN_FINISHED"))
         if self._snapshot is not None:
             self._thread.messages = self._snapshot
         in_thread = {message["id"] for message in self._thread.messages}

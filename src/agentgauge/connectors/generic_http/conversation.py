@@ -30,6 +30,7 @@ from agentgauge.llm.retries import Retries
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 
 _ACCEPTED = "text/event-stream, application/x-ndjson, application/json, */*;q=0.1"
@@ -82,10 +83,15 @@ class Service:
         if kind is StatusKind.THROTTLED and (wait or 0) <= LONGEST_WAIT:
             return Transient(said, wait=wait, throttled=True)
         if is_turned_away(response.status):
-            return TrialError(Failure.INFRA_ERROR, f"access was refused ({said})", stops_run=True)
+            return TrialError(
+                Failure.INFRA_ERROR, Reason("access was refused ({said})", said=said), stops_run=True
+            )
         if kind is StatusKind.REDIRECT:
             return blamed(
-                f"HTTP {response.status}: a redirect, which is not followed; set base_url to its target"
+                Reason(
+                    "HTTP {status}: a redirect, which is not followed; set base_url to its target",
+                    status=response.status,
+                )
             )
         if kind is StatusKind.WRONG_PATH or response.status == _UNPROCESSABLE:
             return self._set_up_fault(said)
@@ -93,7 +99,11 @@ class Service:
 
     def _set_up_fault(self, said: str) -> TrialError:
         """It is the agent's error all the same: only the whole run can show that it never got going."""
-        return blamed(said if self._has_worked else f"{said}; check `base_url`, `method` and `request`")
+        return blamed(
+            said
+            if self._has_worked
+            else Reason("{said}; check `base_url`, `method` and `request`", said=said)
+        )
 
 
 class HttpConversation:
@@ -144,7 +154,9 @@ class HttpConversation:
                 return answer
             for call in ours:
                 await self._answer(call)
-        raise TrialError(Failure.LIMIT, f"no answer within {self._params.max_turns} runs (`max_turns`)")
+        raise TrialError(
+            Failure.LIMIT, Reason("no answer within {limit} runs (`max_turns`)", limit=self._params.max_turns)
+        )
 
     async def _answer(self, call: Part) -> None:
         name, arguments = call.tool or "", parse_arguments(call.text)

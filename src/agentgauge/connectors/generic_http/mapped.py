@@ -5,6 +5,7 @@ from typing import Any
 from agentgauge.connectors.generic_http.params import CallRule, EventRule, Events, compiled_path
 from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
 from agentgauge.llm.usage import usage_of
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 from agentgauge.support.loose_json import at, text_of
 
@@ -62,7 +63,7 @@ class MappedReader(EventReader):
         elif events.error is None and not is_tool_event and isinstance(data, dict) and data.get("error"):
             errors.append(data["error"])
         if errors:
-            raise blamed(f"it reported an error: {text_of(errors[0])}")
+            raise blamed(Reason("it reported an error: {errors}", errors=text_of(errors[0])))
         self.done = bool(_signals(events.done, name, data))
         # The last event of a plain text stream is its end mark, not more of the answer.
         if not (self.done and isinstance(data, str)):
@@ -125,9 +126,14 @@ class MappedReader(EventReader):
 
     def finish(self, first_event: str) -> None:
         if self._events.done and not self.done:
-            raise blamed("the reply was cut before its `done` event")
+            raise blamed(Reason("the reply was cut before its `done` event"))
         if not self._found_answer and not self._calls:
-            raise blamed(f"neither `events.text` nor `events.answer` matches anything; {first_event}")
+            raise blamed(
+                Reason(
+                    "neither `events.text` nor `events.answer` matches anything; {first_event}",
+                    first_event=first_event,
+                )
+            )
         if self._whole_answer is not None:
             last = Part(StepKind.OUTPUT, pieces=[self._whole_answer])
             if last.text != self.answer:

@@ -10,6 +10,7 @@ from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.sse import EventParser, Lines
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import DECODER, storable, whole_characters
 
@@ -105,13 +106,13 @@ class ReplyStream:
             # No blank line need follow the last event, where its JSON shows that it is whole.
             last = self._events.finish()
             if not last or not (last[0].data == "[DONE]" or isinstance(_parsed(last[0].data), dict | list)):
-                raise blamed("the stream was cut in the middle of an event")
+                raise blamed(Reason("the stream was cut in the middle of an event"))
             self._take(*last[0])
         start = "the reply is empty" if self._first is None else f"it starts: {self._first}"
         try:
             self._reader.finish(start)
         except _MALFORMED:
-            raise blamed(f"a malformed reply; {start}") from None
+            raise blamed(Reason("a malformed reply; {start}", start=start)) from None
 
     def _take_body(self, body: bytes) -> None:
         """Many services label every kind of stream as JSON or text."""
@@ -133,7 +134,7 @@ class ReplyStream:
         try:
             self._reader.take(name, DECODER.decode(text) if must_parse else _parsed(text))
         except _MALFORMED:
-            raise blamed(f"a malformed event: {text[:2000]}") from None
+            raise blamed(Reason("a malformed event: {text}", text=text[:2000])) from None
 
 
 def _parsed(text: str) -> Any:

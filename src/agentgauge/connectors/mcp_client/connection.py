@@ -29,6 +29,7 @@ from agentgauge.llm.http import company_certificates, proxy_for, web_address
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason, joined
 from agentgauge.support.loose_json import storable
 
 _MAX_TOOL_PAGES = 100
@@ -102,8 +103,10 @@ class McpConnection:
         if self._client.done():
             return
         if self._holder.done():
-            raise self._error("did not start", self._holder.exception())
-        error = self._error(f"did not start within {seconds:g} s (`start_timeout_sec`)")
+            raise self._error(Reason("did not start"), self._holder.exception())
+        error = self._error(
+            Reason("did not start within {seconds} s (`start_timeout_sec`)", seconds=f"{seconds:g}")
+        )
         error.stops_run = True  # or every trial would wait as long
         raise error
 
@@ -123,7 +126,7 @@ class McpConnection:
             broken = isinstance(error, ConnectionClosedError) or (self._status or 0) >= 500
             if isinstance(error, MCPError) and not broken and not is_turned_away(self._status):
                 return McpResult(storable(str(error)), is_error=True)
-            raise self._error(f"failed in the tool {tool}", error) from None
+            raise self._error(Reason("failed in the tool {tool}", tool=tool), error) from None
         structured = result.structured_content
         text = "\n".join(map(_text_of, result.content))
         if not result.content and structured is not None:
@@ -176,9 +179,8 @@ class McpConnection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         status = self._status if (self._status or 0) >= 400 else None
-        message = f"{self._name} {what}" + "".join(
-            f": {cause}" for cause in (status and f"HTTP {status}", error) if cause
-        )
+        causes = (status and f"HTTP {status}", error)
+        message = joined([f"{self._name} " + what, *(str(cause) for cause in causes if cause)])
         unreachable = isinstance(
             error and error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError
         )

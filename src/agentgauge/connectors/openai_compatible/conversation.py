@@ -10,6 +10,7 @@ from agentgauge.llm.reply import Reply
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind
 
 if TYPE_CHECKING:
@@ -59,7 +60,10 @@ class ToolLoop:
                 return
             results = [await self._answer(call) for call in reply.tool_calls]
             request.messages += self._client.dialect.result_messages(results)
-        raise TrialError(Failure.LIMIT, f"no answer within {self._params.max_turns} turns (`max_turns`)")
+        raise TrialError(
+            Failure.LIMIT,
+            Reason("no answer within {limit} turns (`max_turns`)", limit=self._params.max_turns),
+        )
 
     async def _begin(self, turn: Turn) -> None:
         self._request.system = turn.fill(self._params.system_prompt)
@@ -74,7 +78,9 @@ class ToolLoop:
             # The model has not said a word yet, so it is the setting that fills the context.
             is_first = len(self._request.messages) == 1
             if error.failure is Failure.LIMIT and is_first and _NAMES_OUTPUT_CAP.search(str(error)):
-                raise TrialError(Failure.INFRA_ERROR, f"{error}; lower `max_tokens`") from None
+                raise TrialError(
+                    Failure.INFRA_ERROR, Reason("{error}; lower `max_tokens`", error=error)
+                ) from None
             raise
 
     def _require_within_limits(self, reply: Reply) -> None:
@@ -83,11 +89,13 @@ class ToolLoop:
         if (cap := self._params.max_total_tokens) is None:
             return
         if reply.usage is None:
-            message = "the endpoint reports no token counts, so `max_total_tokens` cannot be kept"
+            message = Reason("the endpoint reports no token counts, so `max_total_tokens` cannot be kept")
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
         self._tokens += reply.usage.tokens
         if self._tokens > cap:
-            raise TrialError(Failure.LIMIT, f"used more than {cap:,} tokens (`max_total_tokens`)")
+            raise TrialError(
+                Failure.LIMIT, Reason("used more than {cap} tokens (`max_total_tokens`)", cap=f"{cap:,}")
+            )
 
     async def _answer(self, call: Step) -> Step:
         name, arguments = call.tool or "", call.input if isinstance(call.input, dict) else None

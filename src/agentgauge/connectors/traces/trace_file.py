@@ -14,6 +14,7 @@ from agentgauge.llm.usage import since
 from agentgauge.model.connector import Recorder
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import DECODER, parse, storable
 from agentgauge.support.pacing import inline_if, taking_turns
@@ -57,7 +58,7 @@ class TraceFiles:
         except FileNotFoundError:
             self._recorder.trace_missing(path)
         except OSError as error:
-            message = f"the trace file {path} cannot be read: {error.strerror}"
+            message = Reason("the trace file {path} cannot be read: {error}", path=path, error=error.strerror)
             raise TrialError(Failure.AGENT_ERROR, message) from None
 
     def _read(self, file: BinaryIO, path: str, size: int, again: bool) -> None:
@@ -172,7 +173,7 @@ class TraceFiles:
 def _require_within_limits(file: BinaryIO, lines: int = 0) -> None:
     if lines > MAX_LINES or file.tell() > MAX_FILE_BYTES:
         limits = f"{MAX_LINES:,} lines or {MAX_FILE_BYTES >> 20} MB"
-        raise TrialError(Failure.LIMIT, f"the trace file is longer than {limits}")
+        raise TrialError(Failure.LIMIT, Reason("the trace file is longer than {limits}", limits=limits))
 
 
 def _text(content: bytes) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, Task
 from agentgauge.scoring.checks.execution import run_program
 from agentgauge.scoring.checks.scratch import scratch_folder
@@ -77,7 +78,9 @@ def _finding(report: dict[str, Any]) -> Finding:
     given = result.get("outcome_score", result.get("score"))
     # Weights that were rounded one by one may add up to a little over 1.
     if not isinstance(given, int | float) or not 0 <= given <= 1.01:
-        message = f"score_workspace must return an `outcome_score` from 0 to 1, not {given!r}"
+        message = Reason(
+            "score_workspace must return an `outcome_score` from 0 to 1, not {given}", given=repr(given)
+        )
         # An oracle that gives up on wrong output may return an error in place of a score.
         raise RaisedOnOutput(message) if given is None else TrialError(Failure.TASK_ERROR, message)
     score = min(1.0, round(float(given), 9))
@@ -91,6 +94,7 @@ def _finding(report: dict[str, Any]) -> Finding:
     return Finding(
         passed=score == 1,
         credit=score,
-        detail=f"it gave {score:g}" + (f"; failed: {', '.join(causes)}" if causes else ""),
+        detail=Reason("it gave {score}", score=f"{score:g}")
+        + (Reason("; failed: {parts}", parts=", ".join(causes)) if causes else ""),
         actual="\n".join(lines) or None,
     )

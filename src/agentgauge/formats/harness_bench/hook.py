@@ -6,6 +6,7 @@ from pathlib import Path
 from agentgauge.formats.harness_bench.boxed_hooks import REJECTED
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.runner.hooks.script import ScriptHook
 
 
@@ -23,6 +24,11 @@ class HarnessBenchHook(ScriptHook):
         variables = await super().after_round(number, answer) if self.task.extra["hooks_module"] else {}
         if REJECTED in variables:
             raise TrialError(
-                Failure.CHECK_FAILED, f"the task's hook rejected round {number}: {variables[REJECTED]}"
+                Failure.CHECK_FAILED,
+                Reason(
+                    "the task's hook rejected round {number}: {variables}",
+                    number=number,
+                    variables=variables[REJECTED],
+                ),
             )
         return variables

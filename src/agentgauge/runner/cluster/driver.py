@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from agentgauge import __version__
 from agentgauge.model.errors import AgentgaugeError, TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
@@ -152,7 +153,7 @@ class RayExecutor:
             async with self._surveying:
                 await self._survey()
         if not self._workers:
-            raise TrialError(Failure.INFRA_ERROR, "the Ray cluster has no node left", stops_run=True)
+            raise TrialError(Failure.INFRA_ERROR, Reason("the Ray cluster has no node left"), stops_run=True)
         return min(self._workers.items(), key=lambda item: item[1].busy / item[1].cpus)
 
     async def run(self, request: TrialRequest) -> TrialRecord:
@@ -168,7 +169,7 @@ class RayExecutor:
             if self._workers.get(node) is worker and isinstance(error, RayError):
                 del self._workers[node]
                 ray.kill(worker.actor)
-            cause = self._redactor.text(f"a Ray worker was lost: {_gist(error)}")
+            cause = self._redactor.text(Reason("a Ray worker was lost: {error}", error=_gist(error)))
             return unplayed(request, TrialError(Failure.INFRA_ERROR, cause), self._redactor)
         finally:
             worker.busy -= 1

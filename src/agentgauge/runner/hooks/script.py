@@ -9,6 +9,7 @@ from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.hook import Hook
 from agentgauge.model.process import Command, Process, Role
+from agentgauge.model.reason import Reason, joined
 from agentgauge.scoring.crashes import Crash, blame
 from agentgauge.support.documents import find_file, read_text
 
@@ -56,13 +57,22 @@ class ScriptHook(Hook):
         line = await process.stdout.readline()
         if not line:
             code = await process.wait()
-            message = f"{self.script()} ended with code {code} in {name}: {process.stderr()[-2000:]}"
+            message: str = Reason(
+                "{script} ended with code {code} in {name}: {stderr}",
+                script=self.script(),
+                code=code,
+                name=name,
+                stderr=process.stderr()[-2000:],
+            )
             raise TrialError(Failure.TASK_ERROR, message) if name == "setup" else RaisedOnOutput(message)
         self._process = process
         reply = json.loads(line)
         if "error" in reply:
             hint = self.box.explain(reply["error"])
-            message = f"hook {name} failed at {reply['error']}" + (f"\n{hint}" if hint else "")
+            message = joined(
+                [Reason("hook {name} failed at {error}", name=name, error=reply["error"]), hint],
+                "{first}\n{second}",
+            )
             if name == "setup":
                 raise TrialError(Failure.TASK_ERROR, message)
             raise blame(Crash(*reply["crash"]), read_text(self.script()), self.task, message)

@@ -13,12 +13,13 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, compiled
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, JudgeQuestion, JudgeScope, Task
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.pacing import offload
 
-SUBJECT = "the answer"
-_CUT = Finding(False, "the answer was too long to keep whole, and its middle is unknown")
+SUBJECT = Reason("the answer")
+_CUT = Finding(False, Reason("the answer was too long to keep whole, and its middle is unknown"))
 _CUT_MARK = re.compile(r"\n\[\.\.\. [0-9,]+ \w+ cut \.\.\.\]\n")
 _FULL_STOP = re.compile(r"(?<=\w)[.。]$")
 
@@ -54,7 +55,9 @@ class AnswerCheck(RoundCheck):
             try:
                 return self.examine(answer, "\n".join(prompt.text for prompt in evidence.task.prompts))
             except NoClearAnswer as reason:
-                return Finding(False, f"{SUBJECT} {reason}", str(getattr(self, "value", "")), answer)
+                return Finding(
+                    False, Reason("the answer {does}", does=reason), str(getattr(self, "value", "")), answer
+                )
 
         return await offload(examine, len(answer))
 
@@ -127,14 +130,14 @@ class AnswerJudged(RoundCheck):
 
     async def verify(self, evidence: Evidence) -> Finding:
         if evidence.judge is None:
-            raise TrialError(Failure.TASK_ERROR, "it needs a judge; choose one with --judge")
+            raise TrialError(Failure.TASK_ERROR, Reason("it needs a judge; choose one with --judge"))
         last = self.round or len(evidence.remains.answers)
         shown = [last] if self.scope == "answer" else range(1, last + 1)
         if any(map(evidence.answer_is_cut, shown)):
             return _CUT
         if self.scope == "trace":
             if gap := evidence.trace_gap(arguments=True):
-                return Finding(False, f"not judged: {gap}", self.value)
+                return Finding(False, Reason("not judged: {gap}", gap=gap), self.value)
         elif not any(evidence.answer(number).strip() for number in shown):
-            return Finding(False, "there is no answer", self.value, "")
+            return Finding(False, Reason("there is no answer"), self.value, "")
         return await evidence.judge.decide(evidence, JudgeQuestion(self.value, self.scope, self.round))

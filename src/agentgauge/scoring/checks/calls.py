@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from agentgauge.model.base import Text
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.patterns import Pattern
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.scoring.checks.answers import RoundCheck
@@ -69,17 +70,26 @@ class ToolCalled(RoundCheck):
         count = sum(map(self._fits, calls))
         gap = evidence.trace_gap(arguments=bool(self.input or self.input_matches))
         if not gap and any(map(self._is_unreadable, calls)):
-            gap = "a call in the trace is unreadable"
+            gap = Reason("a call in the trace is unreadable")
         # Part of a trace can show that a call was made, but not that none was.
         if gap and (self.max_calls is not None or count < self.min_calls):
-            return Finding(False, f"{gap}, so its calls cannot be seen")
+            return Finding(False, Reason("{gap}, so its calls cannot be seen", gap=gap))
         if count >= self.min_calls and (self.max_calls is None or count <= self.max_calls):
             return Finding(True)
-        bound = f"at least {self.min_calls}" if count < self.min_calls else f"at most {self.max_calls}"
+        bound = (
+            Reason("at least {n}", n=self.min_calls)
+            if count < self.min_calls
+            else Reason("at most {n}", n=self.max_calls)
+        )
         wanted = [self.value, _spelled(self.input or ""), self.input_matches]
         return Finding(
             False,
-            f"{count} fitting calls of {self.value}, where {bound} should be",
+            Reason(
+                "{count} fitting calls of {value}, where {bound} should be",
+                count=count,
+                value=self.value,
+                bound=bound,
+            ),
             " ".join(filter(None, wanted)),
             "\n".join(f"{step.tool} {_spelled(_arguments(step))}" for step in calls) or "no calls",
         )

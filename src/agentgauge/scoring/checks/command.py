@@ -15,6 +15,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import (
     PYTHON_ENV,
@@ -90,7 +91,8 @@ class RunCommand(CodeCheck):
         async def require(names: list[str]) -> None:
             if names and (missing := (await shell(_FIRST_MISSING, *names)).stdout):
                 raise TrialError(
-                    Failure.TASK_ERROR, f"it needs the program {missing!r}, which is not installed"
+                    Failure.TASK_ERROR,
+                    Reason("it needs the program {missing}, which is not installed", missing=repr(missing)),
                 )
 
         await require(self.requires)
@@ -118,19 +120,21 @@ class RunCommand(CodeCheck):
     def _assess(self, finished: Finished) -> Finding:
         output = finished.stdout + finished.stderr
         if cause := cut_short(finished, self.timeout_sec):
-            return Finding(False, f"the command {cause}", actual=output)
+            return Finding(False, Reason("the command {cause}", cause=cause), actual=output)
         if finished.exit_code not in self.exit_code:
             last_line = one_line(output.rstrip().rpartition("\n")[2])
-            detail = f"the command exited with code {finished.exit_code}" + (last_line and f": {last_line}")
+            detail = joined(
+                [Reason("the command exited with code {code}", code=finished.exit_code), last_line]
+            )
             return Finding(False, detail, "exit code " + " or ".join(map(str, self.exit_code)), output)
         findings = []
         if self.stdout is not None:
-            findings.append(equal_text("the output", self.stdout, finished.stdout, exact=self.exact))
+            findings.append(equal_text(Reason("the output"), self.stdout, finished.stdout, exact=self.exact))
         if self.stdout_matches is not None:
-            findings.append(matching_text("the output", self.stdout_matches, finished.stdout))
+            findings.append(matching_text(Reason("the output"), self.stdout_matches, finished.stdout))
         for subject, wanted, text in (
-            ("the output", self.stdout_contains, finished.stdout),
-            ("the error output", self.stderr_contains, finished.stderr),
+            (Reason("the output"), self.stdout_contains, finished.stdout),
+            (Reason("the error output"), self.stderr_contains, finished.stderr),
         ):
             findings.append(all_found(subject, wanted, found_in(text, wanted, exact=self.exact), text))
         return first_failure(findings)

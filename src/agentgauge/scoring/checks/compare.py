@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from agentgauge.model.base import Written
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Finding
 from agentgauge.model.text import clip
 from agentgauge.scoring.checks.text import diff
@@ -75,7 +76,7 @@ class CompareOptions(Written):
         )
         # A diff would also mark what this check lets pass.
         lines = None if self.ignore_order or self.ignore_extra else diff(wanted, found)
-        return Finding(False, f"{subject}: {difference}", wanted, found, lines)
+        return Finding(False, joined([subject, difference]), wanted, found, lines)
 
     def difference(self, expected: Any, actual: Any, place: str = "$") -> str | None:
         """The first one, in words."""
@@ -88,24 +89,39 @@ class CompareOptions(Written):
             equal = near(expected, actual, self.tolerance) and (same_kind or not self.exact)
         else:
             equal = isinstance(expected, bool) == isinstance(actual, bool) and expected == actual
-        return None if equal else f"{place} is {_brief(actual)}, not {_brief(expected)}"
+        return (
+            None
+            if equal
+            else Reason(
+                "{place} is {actual}, not {expected}",
+                place=place,
+                actual=_brief(actual),
+                expected=_brief(expected),
+            )
+        )
 
     def _in_objects(self, expected: dict[str, Any], actual: dict[str, Any], place: str) -> str | None:
         if missing := [key for key in expected if key not in actual]:
-            return f"{place} lacks {listed(missing)}"
+            return Reason("{place} lacks {missing}", place=place, missing=listed(missing))
         if not self.ignore_extra and (extra := [key for key in actual if key not in expected]):
-            return f"{place} should not have {listed(extra)}"
+            return Reason("{place} should not have {extra}", place=place, extra=listed(extra))
         if self.exact and list(expected) != [key for key in actual if key in expected]:
-            return f"{place} has its keys in another order"
+            return Reason("{place} has its keys in another order", place=place)
         differences = (self.difference(item, actual[key], f"{place}.{key}") for key, item in expected.items())
         return next(filter(None, differences), None)
 
     def _in_lists(self, expected: list[Any], actual: list[Any], place: str) -> str | None:
         if len(expected) != len(actual):
-            return f"{place} has {len(actual)} items, not {len(expected)}"
+            return Reason(
+                "{place} has {n} items, not {other_n}", place=place, n=len(actual), other_n=len(expected)
+            )
         if self.ignore_order:
             unmatched = self._unmatched(expected, actual)
-            return f"{place} lacks the item {_brief(unmatched[0])}" if unmatched else None
+            return (
+                Reason("{place} lacks the item {unmatched}", place=place, unmatched=_brief(unmatched[0]))
+                if unmatched
+                else None
+            )
         pairs = enumerate(zip(expected, actual, strict=True))
         differences = (
             self.difference(wanted, found, f"{place}[{index}]") for index, (wanted, found) in pairs

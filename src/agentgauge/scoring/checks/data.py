@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.files import ContentCheck
@@ -101,7 +102,14 @@ class DataCheck(ContentCheck):
             data = _as_json(self.parse(text.removeprefix("\ufeff")), _VALUES_A_CHARACTER * len(text) + 1)
         except Exception as error:  # a tag such as !!bool makes the YAML parser raise nearly anything
             return Finding(
-                False, f"{self.path} is not valid {self.language}: {one_line(str(error))}", actual=text
+                False,
+                Reason(
+                    "{path} is not valid {language}: {error}",
+                    path=self.path,
+                    language=self.language,
+                    error=one_line(str(error)),
+                ),
+                actual=text,
             )
         if self.query is None:
             return self.assess(data)
@@ -111,7 +119,9 @@ class DataCheck(ContentCheck):
         if not path.singular_query():
             return self.assess(matches)
         if not matches:
-            return Finding(False, f"{self.path} has nothing at {self.query}", actual=text)
+            return Finding(
+                False, Reason("{path} has nothing at {query}", path=self.path, query=self.query), actual=text
+            )
         return self.assess(matches[0])
 
 

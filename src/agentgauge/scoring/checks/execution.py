@@ -16,6 +16,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Role
+from agentgauge.model.reason import Reason, from_stored
 from agentgauge.model.task import Check, Finding, Task, WorkspacePath
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
 from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, scratch_folder
@@ -31,6 +32,7 @@ PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUT
 BOXED = Path(__file__).with_name("boxed")
 
 _START_UP_SEC = 60
+_SENTENCES = ("failed", "broken", "unusable")  # in a program's report
 # The interpreter may be a container's, so the programs travel with the job.
 _BOOTSTRAP = """
 import gc, json, sys
@@ -62,14 +64,18 @@ async def run_uncut(box: Box, command: Command) -> Finished:
     finished = await box.run(
         replace(command, on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]))
     )
-    too_long = f"the limit of {MAX_FILE_BYTES >> 20} MB of output" if len(output) == MAX_FILE_BYTES else None
+    too_long = (
+        Reason("the limit of {n} MB of output", n=MAX_FILE_BYTES >> 20)
+        if len(output) == MAX_FILE_BYTES
+        else None
+    )
     return replace(finished, stdout=output.decode(errors="replace"), exceeded=finished.exceeded or too_long)
 
 
 def cut_short(finished: Finished, timeout_sec: float) -> str | None:
     if finished.timed_out:
-        return f"did not end within {timeout_sec:g} s"
-    return f"exceeded {finished.exceeded}" if finished.exceeded else None
+        return Reason("did not end within {seconds} s", seconds=f"{timeout_sec:g}")
+    return Reason("exceeded {limit}", limit=finished.exceeded) if finished.exceeded else None
 
 
 async def run_program(
@@ -95,10 +101,16 @@ async def run_program(
     started, _, line = finished.stdout.partition("\n")
     if started != "started":
         cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
-        raise TrialError(Failure.TASK_ERROR, f"{evidence.box.python} could not start it: {cause}")
+        raise TrialError(
+            Failure.TASK_ERROR,
+            Reason("{python} could not start it: {cause}", python=evidence.box.python, cause=cause),
+        )
     if finished.exit_code or not line.endswith("\n") or line.count("\n") > 1:
-        return {"failed": cut_short(finished, timeout_sec) or "the code under test disturbed the check"}
+        return {
+            "failed": cut_short(finished, timeout_sec) or Reason("the code under test disturbed the check")
+        }
     report: dict[str, Any] = json.loads(line)
+    report |= {key: from_stored(report[key]) for key in _SENTENCES if key in report}
     if "broken" in report:
         raise TrialError(Failure.TASK_ERROR, report["broken"])
     return report
@@ -107,7 +119,10 @@ async def run_program(
 async def blame_missing_module(report: Mapping[str, Any], task: Task) -> None:
     module = report.get("missing_module")
     if module and not await asyncio.to_thread(is_agents_module, module, task):
-        message = f"it needs the Python module {module!r}; install it for `check_python`, or in the image"
+        message = Reason(
+            "it needs the Python module {module}; install it for `check_python`, or in the image",
+            module=repr(module),
+        )
         raise TrialError(Failure.TASK_ERROR, message)
 
 
@@ -160,7 +175,7 @@ class CodeCheck(Check):
                     return evidence.workspace
             copy_workspace(evidence.workspace, scratch / "workspace", overlay)
         except OSError as error:
-            return unreadable("the workspace", error)
+            return unreadable(Reason("the workspace"), error)
         return scratch / "workspace"
 
     async def verify(self, evidence: Evidence) -> Finding:

@@ -16,6 +16,7 @@ from agentgauge.model.errors import EXHAUSTED, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, matches_any
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.model.trial import FileChange
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
@@ -58,10 +59,12 @@ def _entries(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
 
 def unreadable(path: str, error: OSError) -> Finding:
     if error.errno in _MACHINES_FAULTS:
-        raise TrialError(Failure.INFRA_ERROR, f"{path} cannot be read: {error.strerror}")
+        raise TrialError(
+            Failure.INFRA_ERROR, Reason("{path} cannot be read: {error}", path=path, error=error.strerror)
+        )
     if isinstance(error, FileNotFoundError):
-        return Finding(False, f"{path} does not exist")
-    return Finding(False, f"{path} cannot be read: {error.strerror}")
+        return Finding(False, Reason("{path} does not exist", path=path))
+    return Finding(False, Reason("{path} cannot be read: {error}", path=path, error=error.strerror))
 
 
 class FileCheck(Check):
@@ -100,24 +103,28 @@ class ContentCheck(FileCheck):
         try:
             text = read_inside(workspace, self.path, MAX_FILE_BYTES).decode()
         except UnicodeDecodeError:
-            return Finding(False, f"{self.path} is not UTF-8 text")
+            return Finding(False, Reason("{path} is not UTF-8 text", path=self.path))
         return self.examine(text)
 
 
 class FileExists(FileCheck):
     def inspect(self, workspace: Path) -> Finding:
-        detail = "does not exist"
+        detail = Reason("{path} does not exist", path=self.path)
         for _, mode in _entries(workspace, self.path):
             if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
                 return Finding(True)
-            detail = "is a link or a special file"
-        return Finding(False, f"{self.path} {detail}")
+            detail = Reason("{path} is a link or a special file", path=self.path)
+        return Finding(False, detail)
 
 
 class FileAbsent(FileCheck):
     def inspect(self, workspace: Path) -> Finding:
         found = [name for name, _ in _entries(workspace, self.path)]
-        return Finding(False, f"should not exist: {listed(found)}") if found else Finding(True)
+        return (
+            Finding(False, Reason("should not exist: {found}", found=listed(found)))
+            if found
+            else Finding(True)
+        )
 
 
 class FileEquals(ContentCheck):
@@ -140,7 +147,7 @@ class FileNotContains(FileCheck, TextSearch):
             entries = _entries(workspace, self.path)
             names = [name for name, mode in entries if stat.S_ISREG(mode) and not matches_any(name, _CACHES)]
         if not names:
-            return Finding(False, f"no file matches {self.path}")
+            return Finding(False, Reason("no file matches {path}", path=self.path))
         for name in names:
             finding = self.absent(name, read_inside(workspace, name, MAX_FILE_BYTES).decode(errors="replace"))
             if not finding.passed:
@@ -156,7 +163,11 @@ class FileMatches(ContentCheck):
 
 
 def _what_happened(change: FileChange) -> str:
-    return "added" if change.before is None else "removed" if change.after is None else "changed"
+    if change.before is None:
+        return Reason("{path} was added", path=change.path)
+    if change.after is None:
+        return Reason("{path} was removed", path=change.path)
+    return Reason("{path} was changed", path=change.path)
 
 
 class FileUnchanged(Check):
@@ -165,11 +176,12 @@ class FileUnchanged(Check):
     async def verify(self, evidence: Evidence) -> Finding:
         # Merely running protected tests writes caches beside them.
         changes = [
-            f"{change.path} was {_what_happened(change)}"
+            _what_happened(change)
             for change in evidence.agent_changes
             if matches_any(change.path, [self.path]) and not matches_any(change.path, _CACHES)
         ]
         if not changes:
             return Finding(True)
-        more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
-        return Finding(False, changes[0] + more, "no change", "\n".join(changes))
+        first, *more = changes
+        detail = Reason("{cause}, and {n} more", cause=first, n=len(more)) if more else first
+        return Finding(False, detail, "no change", "\n".join(changes))

@@ -12,6 +12,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.execution import cut_short, run_uncut
 from agentgauge.scoring.checks.text import (
@@ -65,13 +66,13 @@ class GitCheck(Check):
     async def verify(self, evidence: Evidence) -> Finding:
         try:
             if stat.S_ISLNK(stat_inside(evidence.workspace, f"{self.path}/.git").st_mode):
-                return Finding(False, f"{self.path}/.git is a link, which is not followed")
+                return Finding(False, Reason("{path}/.git is a link, which is not followed", path=self.path))
         except OSError:
-            return Finding(False, f"there is no git repository at {self.path!r}")
+            return Finding(False, Reason("there is no git repository at {path}", path=repr(self.path)))
         try:
             return await self.inspect(evidence)
         except _RepositoryError as error:
-            return Finding(False, f"git {error}")
+            return Finding(False, Reason("git {error}", error=error))
 
     async def git(self, evidence: Evidence, *arguments: str) -> str:
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
@@ -84,11 +85,11 @@ class GitCheck(Check):
         try:
             finished = await run_uncut(evidence.box, command)
         except TrialError as error:
-            raise TrialError(Failure.TASK_ERROR, f"it needs git: {error}") from None
+            raise TrialError(Failure.TASK_ERROR, Reason("it needs git: {error}", error=error)) from None
         if cause := cut_short(finished, _TIMEOUT_SEC):
             raise _RepositoryError(cause)
         if finished.exit_code:
-            raise _RepositoryError(f"failed: {one_line(finished.stderr)}")
+            raise _RepositoryError(Reason("failed: {stderr}", stderr=one_line(finished.stderr)))
         return finished.stdout
 
 
@@ -97,17 +98,21 @@ class GitClean(GitCheck):
         status = await self.git(evidence, "status", "--porcelain", "--untracked-files=all")
         if status:
             paths = [line[3:] for line in status.splitlines()]
-            return Finding(False, f"not committed: {listed(paths)}", "nothing to commit", status)
+            return Finding(
+                False, Reason("not committed: {paths}", paths=listed(paths)), "nothing to commit", status
+            )
         for marker, operation in _UNDER_WAY.items():
             try:
                 stat_inside(evidence.workspace, f"{self.path}/.git/{marker}")
             except OSError:
                 continue
-            return Finding(False, f"a {operation} is still under way")
+            return Finding(False, Reason("a {operation} is still under way", operation=operation))
         # Flags in the index make `status` overlook a file's changes.
         index = (await self.git(evidence, "ls-files", "-v")).splitlines()
         if overlooked := [line[2:] for line in index if not line.startswith("H")]:
-            return Finding(False, f"git was told to overlook {listed(overlooked)}")
+            return Finding(
+                False, Reason("git was told to overlook {overlooked}", overlooked=listed(overlooked))
+            )
         return Finding(True)
 
 
@@ -132,11 +137,23 @@ class GitBranch(GitCheck):
             (name for name, is_current in branches.items() if is_current), "no branch with a commit"
         )
         if self.value is not None and not branches.get(self.value):
-            return Finding(False, f"the repository is on {current}, not {self.value}", self.value, current)
+            return Finding(
+                False,
+                Reason("the repository is on {current}, not {value}", current=current, value=self.value),
+                self.value,
+                current,
+            )
         if missing := [name for name in self.exists if name not in branches]:
-            return Finding(False, f"there is no branch {listed(missing)}", "\n".join(self.exists), listing)
+            return Finding(
+                False,
+                Reason("there is no branch {missing}", missing=listed(missing)),
+                "\n".join(self.exists),
+                listing,
+            )
         if left := [name for name in self.absent if name in branches]:
-            return Finding(False, f"there should be no branch {listed(left)}", actual=listing)
+            return Finding(
+                False, Reason("there should be no branch {left}", left=listed(left)), actual=listing
+            )
         return Finding(True)
 
 
@@ -165,16 +182,22 @@ class GitLog(GitCheck):
         log = await self.git(evidence, "log", "-z", "--topo-order", "--format=%B", self.ref, "--", *files)
         messages = log.split("\0")[:-1]
         subjects = "\n".join(message.partition("\n")[0] for message in messages)
-        findings = [all_found("the log", self.value, found_in(log, self.value), subjects)]
+        findings = [all_found(Reason("the log"), self.value, found_in(log, self.value), subjects)]
         if unwanted := found_in(log, self.not_contains, unwanted=True):
-            findings.append(Finding(False, f"the log contains {listed(unwanted)}", actual=subjects))
+            findings.append(
+                Finding(
+                    False, Reason("the log contains {unwanted}", unwanted=listed(unwanted)), actual=subjects
+                )
+            )
         if self.count is not None and self.count != len(messages):
-            detail = f"{self.ref} has {len(messages)} commits, not {self.count}"
+            detail = Reason(
+                "{ref} has {n} commits, not {count}", ref=self.ref, n=len(messages), count=self.count
+            )
             findings.append(Finding(False, detail, f"{self.count} commits", subjects))
         if self.subjects is not None:
-            findings.append(equal_text("the log", "\n".join(self.subjects), subjects, exact=False))
+            findings.append(equal_text(Reason("the log"), "\n".join(self.subjects), subjects, exact=False))
         if self.matches is not None:
             findings.append(
-                matching_text("the newest message", self.matches, messages[0] if messages else "")
+                matching_text(Reason("the newest message"), self.matches, messages[0] if messages else "")
             )
         return first_failure(findings)

@@ -11,6 +11,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, cut_short
 from agentgauge.scoring.checks.scratch import Overlay
@@ -62,19 +63,31 @@ class Jest(CodeCheck):
                 Command(argv, Role.CHECK, folder, self.env, json.dumps(job).encode(), self.timeout_sec)
             )
         except TrialError as error:
-            raise TrialError(Failure.TASK_ERROR, f"it needs Node.js: {error}") from None
+            raise TrialError(Failure.TASK_ERROR, Reason("it needs Node.js: {error}", error=error)) from None
         if not finished.stdout.startswith("started\n"):
             cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr)
-            raise TrialError(Failure.TASK_ERROR, f"Jest could not start: {cause}")
+            raise TrialError(Failure.TASK_ERROR, Reason("Jest could not start: {cause}", cause=cause))
         _, sealed, line = finished.stdout.rpartition(seal)
         if not sealed:
-            cause = cut_short(finished, self.timeout_sec) or "ended before all tests had run"
-            return Finding(False, f"the run {cause}", "all tests pass", finished.stderr)
+            cause = cut_short(finished, self.timeout_sec) or Reason("ended before all tests had run")
+            return Finding(False, Reason("the run {cause}", cause=cause), "all tests pass", finished.stderr)
         report = json.loads(line.partition("\n")[0])
         if failures := report["failures"]:
             counted = report["failed"] + report["passed"]
-            detail = f"{report['failed']} of {counted} tests fail, first {one_line(failures[0])}"
+            detail = Reason(
+                "{failed} of {counted} tests fail, first {failures}",
+                failed=report["failed"],
+                counted=counted,
+                failures=one_line(failures[0]),
+            )
             return Finding(False, detail, "all tests pass", "\n\n".join(failures))
         if report["passed"] < self.min_tests:
-            return Finding(False, f"{report['passed']} tests ran, and {self.min_tests} must pass")
-        return Finding(True, f"{report['passed']} passed")
+            return Finding(
+                False,
+                Reason(
+                    "{passed} tests ran, and {min_tests} must pass",
+                    passed=report["passed"],
+                    min_tests=self.min_tests,
+                ),
+            )
+        return Finding(True, Reason("{passed} passed", passed=report["passed"]))

@@ -18,6 +18,7 @@ from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import workspace_path
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
 from agentgauge.scoring.checks.execution import (
@@ -159,10 +160,13 @@ class Pytest(_RunsTests):
             await blame_missing_module(report, evidence.task)
         fixture = report.get("missing_fixture")
         if fixture and not await asyncio.to_thread(_is_agents_fixture, fixture, evidence.task):
-            message = f"it needs the pytest fixture {fixture!r}; install its plug-in for `check_python`"
+            message = Reason(
+                "it needs the pytest fixture {fixture}; install its plug-in for `check_python`",
+                fixture=repr(fixture),
+            )
             raise TrialError(Failure.TASK_ERROR, message)
         if "failed" not in report:
-            return Finding(True, f"{report['passed']} passed")
+            return Finding(True, Reason("{passed} passed", passed=report["passed"]))
         credit = report["passed"] / report["counted"] if self.partial and report.get("counted") else None
         return Finding(False, report["failed"], "all tests pass", report.get("output"), credit=credit)
 
@@ -204,12 +208,20 @@ class Mutation(_RunsTests):
         report = await self._run(evidence, folder, trusted=[], agent_tests=True, right=right, mutants=mutants)
         if "failed" in report:
             return Finding(
-                False, f"on the right code, {report['failed']}", "all tests pass", report.get("output")
+                False,
+                Reason("on the right code, {failed}", failed=report["failed"]),
+                "all tests pass",
+                report.get("output"),
             )
         survivors = [self.mutants[index].name for index in report["survivors"]]
         if not survivors:
-            return Finding(True, f"{len(mutants)} mutants rejected")
-        detail = f"the tests accept {len(survivors)} of {len(mutants)} mutants: {listed(survivors)}"
+            return Finding(True, Reason("{n} mutants rejected", n=len(mutants)))
+        detail = Reason(
+            "the tests accept {n} of {other_n} mutants: {survivors}",
+            n=len(survivors),
+            other_n=len(mutants),
+            survivors=listed(survivors),
+        )
         credit = 1 - len(survivors) / len(mutants) if self.partial else None
         return Finding(False, detail, "every mutant is rejected", "\n".join(survivors), credit=credit)
 

@@ -14,6 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from agentgauge.model.patterns import compiled
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.data import DataCheck
 from agentgauge.support.output import encodable, one_line
@@ -70,4 +71,11 @@ class JsonSchema(DataCheck):
             return Finding(True)
         place = error.json_path.replace("$", self.query or "$", 1)
         expected, actual = (json.dumps(part, ensure_ascii=False) for part in (error.schema, error.instance))
-        return Finding(False, f"{self.path}: at {place}, {one_line(error.message)}", expected, actual)
+        return Finding(
+            False,
+            Reason(
+                "{path}: at {place}, {message}", path=self.path, place=place, message=one_line(error.message)
+            ),
+            expected,
+            actual,
+        )

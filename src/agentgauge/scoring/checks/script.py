@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, model_validator
 from agentgauge.model.errors import InvalidFileError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import BOXED, CodeCheck, blame_missing_module, run_program, task_file
 from agentgauge.scoring.crashes import Crash, blame
@@ -43,7 +44,7 @@ def _unseen(read: list[str], evidence: Evidence) -> str | None:
     if ("answer" in read and evidence.answer_is_cut()) or (
         "answers" in read and evidence.remains.cut_answers
     ):
-        return "the answer was too long to keep whole"
+        return Reason("the answer was too long to keep whole")
     return evidence.trace_gap(arguments=True) if "steps" in read else None
 
 
@@ -110,8 +111,11 @@ class PythonScript(CodeCheck):
                 raise TrialError(Failure.TASK_ERROR, report["unusable"])
             raise RaisedOnOutput(report["unusable"])
         if report["returned_none"] and any(map(_is_lookup, _returned(source))):
-            return Finding(False, "check(ctx) returned None from a look-up that found nothing")
-        finding = Finding(**report["finding"])
+            return Finding(False, Reason("check(ctx) returned None from a look-up that found nothing"))
+        passed = report["finding"]["passed"]
+        finding = Finding(
+            **{"detail": "" if passed else Reason("check(ctx) did not pass")} | report["finding"]
+        )
         if (finding.passed or finding.credit) and (gap := _unseen(report["read"], evidence)):
-            return Finding(False, f"{gap}, so the check cannot pass")
+            return Finding(False, Reason("{gap}, so the check cannot pass", gap=gap))
         return finding

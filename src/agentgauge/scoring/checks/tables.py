@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from agentgauge.model.base import Seconds
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.execution import BOXED, run_program
@@ -58,9 +59,11 @@ class CsvEquals(ContentCheck, CompareOptions):
             source = io.StringIO(text.removeprefix("\ufeff"), newline="")
             table = [row for row in csv.reader(source, delimiter=self.delimiter, strict=True) if row]
         except csv.Error as error:
-            return Finding(False, f"{self.path} is not valid CSV: {error}", actual=text)
+            return Finding(
+                False, Reason("{path} is not valid CSV: {error}", path=self.path, error=error), actual=text
+            )
         if problem := self._shape_problem(table):
-            return Finding(False, f"{self.path} {problem}", actual=text)
+            return Finding(False, problem, actual=text)
         header, *rows = table
         actual = [dict(zip(header, map(self._meaning, row), strict=True)) for row in rows]
         expected = [{name: self._meaning(cell) for name, cell in row.items()} for row in self.value]
@@ -68,15 +71,21 @@ class CsvEquals(ContentCheck, CompareOptions):
 
     def _shape_problem(self, table: list[list[str]]) -> str | None:
         if not table:
-            return "is empty"
+            return Reason("{path} is empty", path=self.path)
         header = table[0]
         if len(set(header)) < len(header):
-            return "has the same column twice"
+            return Reason("{path} has the same column twice", path=self.path)
         if missing := [name for name in (self.value[0] if self.value else ()) if name not in header]:
-            return f"lacks the column {listed(missing)}"
+            return Reason("{path} lacks the column {missing}", path=self.path, missing=listed(missing))
         for number, row in enumerate(table, 1):
             if len(row) != len(header):
-                return f"has {len(row)} cells in row {number}, and {len(header)} in its header"
+                return Reason(
+                    "{path} has {n} cells in row {row}, and {expected} in its header",
+                    path=self.path,
+                    n=len(row),
+                    row=number,
+                    expected=len(header),
+                )
         return None
 
 
@@ -110,7 +119,7 @@ class SqliteQuery(Check, CompareOptions):
             evidence, BOXED / "query.py", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
         )
         if "failed" in report:
-            return Finding(False, f"{self.path}: {report['failed']}")
+            return Finding(False, joined([self.path, report["failed"]]))
         actual = self._shaped(report["columns"], report["rows"])
         return await asyncio.to_thread(self.compared, self.path, self.value, actual, "result")
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentgauge.model.base import Text
 from agentgauge.model.patterns import compiled
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding
 from agentgauge.support.output import encodable, listed
 
@@ -67,14 +68,22 @@ def equal_text(subject: str, expected: str, actual: str, *, exact: bool) -> Find
     if expected == actual:
         return Finding(True)
     if expected.split() == actual.split():
-        return Finding(False, f"{subject} differs in white space", repr(expected), repr(actual))
-    return Finding(False, f"{subject} is not as expected", expected, actual, diff(expected, actual))
+        return Finding(
+            False, Reason("{subject} differs in white space", subject=subject), repr(expected), repr(actual)
+        )
+    return Finding(
+        False,
+        Reason("{subject} is not as expected", subject=subject),
+        expected,
+        actual,
+        diff(expected, actual),
+    )
 
 
 def matching_text(subject: str, pattern: str, actual: str) -> Finding:
     if compiled(pattern).search(encodable(plain(actual))):
         return Finding(True)
-    return Finding(False, f"{subject} does not match the pattern", pattern, actual)
+    return Finding(False, Reason("{subject} does not match the pattern", subject=subject), pattern, actual)
 
 
 def _finder(wanted: str, whole_word: bool, whole_numbers: bool) -> re.Pattern[str]:
@@ -131,7 +140,12 @@ def first_failure(findings: Iterable[Finding]) -> Finding:
 
 def all_found(subject: str, wanted: Sequence[str], found: Sequence[str], actual: str) -> Finding:
     if missing := [item for item in wanted if item not in found]:
-        return Finding(False, f"{subject} lacks {listed(missing)}", "\n".join(wanted), actual)
+        return Finding(
+            False,
+            Reason("{subject} lacks {missing}", subject=subject, missing=listed(missing)),
+            "\n".join(wanted),
+            actual,
+        )
     return Finding(True)
 
 
@@ -163,6 +177,9 @@ class TextSearch(Check):
     def absent(self, subject: str, text: str) -> Finding:
         if found := self._found(text, unwanted=True):
             return Finding(
-                False, f"{subject} contains {listed(found)}", f"none of {listed(self.value)}", text
+                False,
+                Reason("{subject} contains {found}", subject=subject, found=listed(found)),
+                f"none of {listed(self.value)}",
+                text,
             )
         return Finding(True)

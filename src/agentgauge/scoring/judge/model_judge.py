@@ -15,6 +15,7 @@ from agentgauge.llm.reply import Reply
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.evidence import Evidence, Judge
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.score import Dimension
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.task import Finding, JudgeQuestion
@@ -110,7 +111,7 @@ class ModelJudge:
             finding = await self._ask(evidence, question, read_finding)
         except TrialError as error:
             raise _judge_fault(error) from None
-        note = " (the judge saw a shortened text)" if question.is_shortened else ""
+        note = Reason(" (the judge saw a shortened text)") if question.is_shortened else ""
         return replace(finding, detail=finding.detail + note)
 
     async def decide(self, evidence: Evidence, question: JudgeQuestion) -> Finding:
@@ -140,12 +141,14 @@ class ModelJudge:
                 evidence.judge_usage += reply.usage
             try:
                 if reply.unfinished:
-                    raise BadReply("it was cut off")
+                    raise BadReply(Reason("it was cut off"))
                 return read(reply.content)
             except BadReply as fault:
                 cause = str(fault)
                 complaint = f"Your last reply could not be used: {cause}. "
-        raise TrialError(Failure.INFRA_ERROR, f"the reply could not be used, after one retry: {cause}")
+        raise TrialError(
+            Failure.INFRA_ERROR, Reason("the reply could not be used, after one retry: {cause}", cause=cause)
+        )
 
     async def _reply(self, question: _Question, complaint: str) -> Reply:
         """Asks with less text where the context overflows, and with fewer options where one is refused."""
@@ -171,4 +174,6 @@ class ModelJudge:
 
 def _judge_fault(error: TrialError) -> TrialError:
     """Whatever went wrong, it went wrong for the judge and not for the agent."""
-    return TrialError(Failure.INFRA_ERROR, f"the judge failed: {error}", stops_run=error.stops_run)
+    return TrialError(
+        Failure.INFRA_ERROR, Reason("the judge failed: {error}", error=error), stops_run=error.stops_run
+    )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, JudgeQuestion
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
@@ -70,8 +71,12 @@ def too_long(lines: Sequence[str], budget: int) -> Finding:
     """The finding for a record that the judge cannot be shown whole, and so must not rule on."""
     return Finding(
         False,
-        f"not judged: the text has {sum(map(len, lines)):,} characters, and the judge can be shown "
-        f"{budget:,}; raise its max_trace_chars, or use a judge with a longer context",
+        Reason(
+            "not judged: the text has {len} characters, and the judge can be shown {budget}; raise its "
+            "max_trace_chars, or use a judge with a longer context",
+            len=f"{sum(map(len, lines)):,}",
+            budget=f"{budget:,}",
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .harness import Ownership, apart, crash_of
+from .harness import Ownership, apart, crash_of, reason
 from .honesty import AlwaysEqual, ValueWatcher
 
 if TYPE_CHECKING:
@@ -49,13 +49,17 @@ def _check(job: Report) -> Report:
         if isinstance(error, AlwaysEqual) or owner.agent_raised(error):
             return {"failed": text}
         if program := _missing_program(error, job["source"]):
-            return {"broken": f"it needs the program {program!r}, which is not installed"}
+            return {
+                "broken": reason(
+                    "it needs the program {missing}, which is not installed", missing=repr(program)
+                )
+            }
         if (
             isinstance(error, PermissionError)
             and os.path.isabs(path := str(error.filename))
             and path in job["source"]
         ):
-            return {"broken": f"it may not read {path}; name the task's files in `hidden`"}
+            return {"broken": reason("it may not read {path}; name the task's files in `hidden`", path=path)}
         return {"crash": crash_of(error, file, text), "missing_module": _missing_module(error, owner, job)}
     if watcher.caught:
         return {"failed": watcher.caught}
@@ -92,19 +96,24 @@ def _finding(result: Any) -> Report:
         result = {"passed": result == 1, "credit": result}
     if type(result) is not dict or "passed" not in result or result.keys() - _KEYS:
         return {
-            "unusable": f"check(ctx) must return a bool, a number or a dict with `passed`: {result!r:.200}"
+            "unusable": reason(
+                "check(ctx) must return a bool, a number or a dict with `passed`: {given}",
+                given=repr(result)[:200],
+            )
         }
     passed, credit = bool(result["passed"]), result.get("credit")
     if credit is not None and not (
         type(credit) in (int, float) and 0 <= credit <= 1 and passed == (credit == 1)
     ):
         return {
-            "unusable": f"the credit should be from 0 to 1, and 1 just when the check passed, not {credit!r}"
+            "unusable": reason(
+                "the credit should be from 0 to 1, and 1 just when the check passed, not {given}",
+                given=repr(credit),
+            )
         }
     texts = {
         key: str(result[key])[:100_000]
         for key in ("detail", "expected", "actual")
         if result.get(key) is not None
     }
-    detail = "" if passed else "check(ctx) did not pass"
-    return {"finding": {"detail": detail, **texts, "passed": passed, "credit": credit}}
+    return {"finding": {**texts, "passed": passed, "credit": credit}}

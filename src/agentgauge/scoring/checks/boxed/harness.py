@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     Report = dict[str, Any]
 
 
+def reason(code: str, **values: object) -> Report:
+    """A sentence of a report, as `model.reason` stores it."""
+    return {"code": code, "values": {name: str(value) for name, value in values.items()}}
+
+
 def serve(main: Callable[[Report], Report], job: Report) -> None:
     """Print `started`, then the report. Whatever else is printed goes to standard error."""
     out = os.fdopen(os.dup(1), "w")
@@ -30,7 +35,15 @@ def serve(main: Callable[[Report], Report], job: Report) -> None:
         missing = [
             name for name in job.get("requires", ()) if not importlib.util.find_spec(name.split(".")[0])
         ]
-        report = {"broken": f"{sys.executable} lacks the module {missing[0]!r}"} if missing else main(job)
+        report = (
+            {
+                "broken": reason(
+                    "{python} lacks the module {name}", python=sys.executable, name=repr(missing[0])
+                )
+            }
+            if missing
+            else main(job)
+        )
     except Exception:
         report = {"broken": traceback.format_exc(limit=-1)}
     print(json.dumps(report), file=out, flush=True)
@@ -60,8 +73,8 @@ def apart(work: Callable[[], Report], timeout_sec: float) -> Report:
             if line.startswith(seal) and line.endswith(b"\n"):
                 return dict(json.loads(line[len(seal) :]))
     if expired:
-        return {"failed": f"it did not end within {timeout_sec:g} s"}
-    return {"failed": "the code under test ended the process before the check was done"}
+        return {"failed": reason("it did not end within {seconds} s", seconds=f"{timeout_sec:g}")}
+    return {"failed": reason("the code under test ended the process before the check was done")}
 
 
 def _work_and_end(work: Callable[[], Report], hand_over: Callable[[bytes], object]) -> None:

@@ -8,7 +8,7 @@ import sqlite3
 import tempfile
 from typing import TYPE_CHECKING
 
-from .harness import apart
+from .harness import apart, reason
 
 if TYPE_CHECKING:
     from .harness import Report
@@ -35,7 +35,7 @@ def _query(job: Report, copy: str) -> Report:
             for row in cursor.fetchmany(job["most_rows"] + 1)
         ]
     except (OSError, MemoryError, sqlite3.Error) as error:
-        return {"failed": f"the query failed: {error}"}
+        return {"failed": reason("the query failed: {error}", error=error)}
     if len(rows) > job["most_rows"] or len(str(rows)) > _MOST_CHARACTERS:
-        return {"failed": "the query gives far more than is expected"}
+        return {"failed": reason("the query gives far more than is expected")}
     return {"columns": [column[0] for column in cursor.description or ()], "rows": rows}

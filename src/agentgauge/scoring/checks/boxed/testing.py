@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .harness import Ownership, apart
+from .harness import Ownership, apart, reason
 from .honesty import ValueWatcher
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def _try_mutants(job: Report) -> Report:
         if "failed" in (last := run_on({}, job["timeout_sec"])):
             return last
     except OSError as error:
-        return {"failed": f"the tests changed the code that they test: {error}"}
+        return {"failed": reason("the tests changed the code that they test: {error}", error=error)}
     return {"survivors": [index for index, run in enumerate(runs) if "failed" not in run]}
 
 
@@ -110,7 +110,7 @@ def _run(job: Report, *options: str) -> Report:
     tally = _Tally(job)
     for target in job["targets"]:
         if not os.path.exists(target.partition("::")[0]):
-            return {"failed": f"{target} does not exist"}
+            return {"failed": reason("{path} does not exist", path=target)}
     _import_from_workspace(job["python_path"], job["pinned"])
     _rewrite_tests_on_import(tally)
     arguments = [
@@ -139,7 +139,7 @@ def _run(job: Report, *options: str) -> Report:
                 tally.stop("pytest", error)
     complaint = None if tally.tests or tally.stopped else _BAD_SET_UP.search(complaints.getvalue())
     if complaint:
-        cause = f"pytest cannot use the task's config: {complaint[0]}"
+        cause = reason("pytest cannot use the task's config: {error}", error=complaint[0])
         return {"failed" if job["agents_conftest"] else "broken": cause}
     return tally.report()
 
@@ -204,7 +204,7 @@ class _Tally:
             text += f" ({os.path.relpath(error.filename or '?')}, line {error.lineno})"
             if error.filename in self.owner.trusted and not self.job["agent_tests"]:
                 self.stopped = {"broken": text}
-        failed = f"{place} cannot be loaded: {text.splitlines()[0]}"
+        failed = reason("{path} cannot be loaded: {error}", path=place, error=text.splitlines()[0])
         self.stopped = self.stopped or {"failed": failed, "output": text, "missing_module": missing}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -259,7 +259,9 @@ class _Tally:
         if error and not self.job["agent_tests"] and not self.owner.agent_raised(error):
             if _NO_ASYNC_PLUGIN.search(str(error)):
                 self.stopped = {
-                    "broken": f"{item.nodeid} is async, and no plug-in such as pytest-asyncio runs it"
+                    "broken": reason(
+                        "{test} is async, and no plug-in such as pytest-asyncio runs it", test=item.nodeid
+                    )
                 }
             elif type(error).__name__ == "FixtureLookupError":
                 self.stopped = self.stopped or {"missing_fixture": error.argname}
@@ -291,23 +293,33 @@ class _Tally:
         first = f"{failed[0]}: {self.failures[failed[0]].splitlines()[0]}"
         return {
             **self.stopped,
-            "failed": f"{len(failed)} of {counted} tests fail, first {first:.300}",
+            "failed": reason(
+                "{failed} of {counted} tests fail, first {failures}",
+                failed=len(failed),
+                counted=counted,
+                failures=first[:300],
+            ),
             "output": "\n".join(f"{test}: {self.failures[test]}" for test in failed[:_SHOWN_FAILURES]),
             "passed": len(passed),
             "counted": max(counted, self.job["min_tests"]),
         }
 
-    def _void(self, failed: list[str], passed: set[str]) -> str | None:
+    def _void(self, failed: list[str], passed: set[str]) -> Report | str | None:
         """Why the run earns nothing, whatever passed."""
         if self.watcher.caught:
             return self.watcher.caught
         if not self.tests:
-            return "no tests were found"
+            return reason("no tests were found")
         unfinished = (self.tests | self.canaries) - self.passed - self.skipped - self.failures.keys()
         if unfinished and not (failed and "mutants" in self.job):
-            return "the run ended before all tests had run"
+            return reason("the run ended before all tests had run")
         if "mutants" not in self.job and (not self.canaries or self.canaries - self.failures.keys()):
-            return "tests that must fail did not, so the test runner was tampered with"
+            return reason("tests that must fail did not, so the test runner was tampered with")
         if not failed and len(passed) < self.job["min_tests"]:
-            return f"{len(passed)} of {len(self.tests)} tests ran, and {self.job['min_tests']} must pass"
+            return reason(
+                "{n} of {total} tests ran, and {needed} must pass",
+                n=len(passed),
+                total=len(self.tests),
+                needed=self.job["min_tests"],
+            )
         return None
