@@ -82,9 +82,9 @@ class McpAgent(ProgramConnector):
         if wanted is not None and wanted not in tools:
             raise _misconfigured(
                 Reason(
-                    "the MCP server has no tool {wanted}; {other_wanted}",
+                    "the MCP server has no tool {wanted}; {advice}",
                     wanted=repr(wanted),
-                    other_wanted=nearest(wanted, tools),
+                    advice=nearest(wanted, tools),
                 )
             )
         return wanted or tools[0]

@@ -160,9 +160,7 @@ def require_success(finished: Finished, box: Box) -> None:
         )
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code == OUTAGE_EXIT_CODE:
-        message = Reason(
-            "the agent reported an outage (exit code {outage_exit_code})", outage_exit_code=OUTAGE_EXIT_CODE
-        )
+        message = Reason("the agent reported an outage (exit code {code})", code=OUTAGE_EXIT_CODE)
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code:
         message = Reason("the agent {ended}", ended=ending(finished.exit_code))

@@ -29,7 +29,7 @@ _GIVING_UP = re.compile(r"\b(?:error|please)\b|错误|请", re.IGNORECASE)
 _NO_CREDENTIALS = re.compile(r"api[ _-]?key|authenticat|unauthorized|credentials", re.IGNORECASE)
 _UV_DENIED = re.compile(r"\(os error (?:13|30)\)")
 _UV_WRITES = re.compile(r"\.venv|uv\.lock")
-_START_IN_THE_PROJECT = 'add cwd: "{project_root}" to its params'
+_START_IN_THE_PROJECT = Reason('add cwd: "{project_root}" to its params')
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +121,9 @@ def _missing_file(first: FirstRound) -> str | None:
             )
             if first.is_only_in_the_project(path) and not may_be_the_tasks and path not in first.prompt:
                 return Reason(
-                    "the agent looks for {path} in the folder where it starts, so {start_in_the_project}",
+                    "the agent looks for {path} in the folder where it starts, so {advice}",
                     path=path,
-                    start_in_the_project=_START_IN_THE_PROJECT,
+                    advice=_START_IN_THE_PROJECT,
                 )
     return None
 

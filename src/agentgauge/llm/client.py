@@ -102,7 +102,7 @@ class ModelClient:
             async with asyncio.timeout(PROBE_SECONDS):
                 await self._attempt(_PROBE, no_clock)
         except TimeoutError:
-            return Reason("no reply within {probe_seconds} s", probe_seconds=f"{PROBE_SECONDS:g}")
+            return Reason("no reply within {seconds} s", seconds=f"{PROBE_SECONDS:g}")
         except Transient as fault:
             return str(fault)
         except TrialError as error:  # an endpoint that only dislikes the probe has answered it

@@ -184,7 +184,7 @@ def describe(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
         return Reason("no connection: {error}", error=error)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return Reason("no connection within {connect_seconds} s", connect_seconds=CONNECT_SECONDS)
+        return Reason("no connection within {seconds} s", seconds=CONNECT_SECONDS)
     if isinstance(error, TimeoutError):
         return Reason("it fell silent for too long")
     if isinstance(error, aiohttp.ClientResponseError):

@@ -76,16 +76,16 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
     if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
         return TrialError(
             Failure.INFRA_ERROR,
-            Reason("cannot start {program}: {number}", program=program, number=os.strerror(number)),
+            Reason("cannot start {program}: {error}", program=program, error=os.strerror(number)),
         )
     causes = {
-        errno.ENOENT: "the program, or the interpreter on its first line, was not found",
-        errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
+        errno.ENOENT: Reason("the program, or the interpreter on its first line, was not found"),
+        errno.ENOEXEC: Reason("it is not a program; a script needs a first line such as #!/bin/sh"),
     }
-    message = Reason(
-        "cannot start {program}: {number}", program=program, number=causes.get(number) or os.strerror(number)
+    message: str = Reason(
+        "cannot start {program}: {error}", program=program, error=causes.get(number) or os.strerror(number)
     )
-    message += f".\n{hint}" if hint else ""
+    message += ".\n" + hint if hint else ""
     if command.role is Role.AGENT:
         return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
     return TrialError(Failure.TASK_ERROR, message)

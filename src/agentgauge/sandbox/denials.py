@@ -37,10 +37,10 @@ def explain_path(path: str, grants: Grants, root: str) -> str | None:
         return None
     if hidden := next((place for place in grants.reasons if is_under(real, {place})), None):
         return Reason(
-            "The sandbox hides {path} ({reasons}). If that is a mistake, list {hidden} under "
+            "The sandbox hides {path} ({why}). If that is a mistake, list {hidden} under "
             "`confinement.read` in the config.",
             path=path,
-            reasons=grants.reasons[hidden],
+            why=grants.reasons[hidden],
             hidden=hidden,
         )
     if is_under(real, grants.hidden):

@@ -256,7 +256,7 @@ class LocalBox(Box):
                 self._sandbox.pool.discard_idle()
             return TrialError(
                 Failure.INFRA_ERROR,
-                Reason("cannot prepare the sandbox: {number}", number=os.strerror(number)),
+                Reason("cannot prepare the sandbox: {error}", error=os.strerror(number)),
             )
         if step == "cwd":
             folder = command.cwd or self.workspace
@@ -265,7 +265,7 @@ class LocalBox(Box):
             failure = Failure.AGENT_ERROR if spoiled else Failure.TASK_ERROR
             return TrialError(
                 failure,
-                Reason("cannot work in {folder}: {number}", folder=folder, number=os.strerror(number)),
+                Reason("cannot work in {folder}: {error}", folder=folder, error=os.strerror(number)),
             )
         hint, program, grants = None, command.argv[0], self._sandbox.grants
         if number == errno.EACCES and grants and os.path.isabs(program):

@@ -184,9 +184,9 @@ def _offered(model: str, offers: list[str]) -> str:
     matches = [model] if model in offers else [offer for offer in offers if offer.endswith(f"/{model}")]
     if len(matches) != 1:
         message = Reason(
-            "the ACP agent does not offer the model {model}; {other_model}",
+            "the ACP agent does not offer the model {model}; {advice}",
             model=repr(model),
-            other_model=nearest(model, matches or offers),
+            advice=nearest(model, matches or offers),
         )
         raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
     return matches[0]

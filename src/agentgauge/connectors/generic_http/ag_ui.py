@@ -63,7 +63,7 @@ class AgUiReader(EventReader):
 
     def take(self, name: str, data: Any) -> None:
         if name == "error" and not (isinstance(data, dict) and data.get("type") == "RUN_ERROR"):
-            raise blamed(Reason("it reported an error: {data}", data=text_of(data)))
+            raise blamed(Reason("it reported an error: {error}", error=text_of(data)))
         if not isinstance(data, dict):
             return
         kind = str(data.get("type", name))
@@ -141,7 +141,7 @@ class AgUiReader(EventReader):
 
     def _error(self, event: Event) -> None:
         self._count(event)
-        raise blamed(Reason("it reported an error: {value}", value=text_of(event.get("message"))))
+        raise blamed(Reason("it reported an error: {error}", error=text_of(event.get("message"))))
 
     def _finished(self, event: Event) -> None:
         self._count(event)

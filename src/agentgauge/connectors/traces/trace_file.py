@@ -173,7 +173,7 @@ class TraceFiles:
 def _require_within_limits(file: BinaryIO, lines: int = 0) -> None:
     if lines > MAX_LINES or file.tell() > MAX_FILE_BYTES:
         limits = f"{MAX_LINES:,} lines or {MAX_FILE_BYTES >> 20} MB"
-        raise TrialError(Failure.LIMIT, Reason("the trace file is longer than {limits}", limits=limits))
+        raise TrialError(Failure.LIMIT, Reason("the trace file is longer than {limit}", limit=limits))
 
 
 def _text(content: bytes) -> str:

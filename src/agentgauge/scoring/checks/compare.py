@@ -113,7 +113,7 @@ class CompareOptions(Written):
     def _in_lists(self, expected: list[Any], actual: list[Any], place: str) -> str | None:
         if len(expected) != len(actual):
             return Reason(
-                "{place} has {n} items, not {other_n}", place=place, n=len(actual), other_n=len(expected)
+                "{place} has {n} items, not {expected}", place=place, n=len(actual), expected=len(expected)
             )
         if self.ignore_order:
             unmatched = self._unmatched(expected, actual)

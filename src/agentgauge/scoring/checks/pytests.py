@@ -217,9 +217,9 @@ class Mutation(_RunsTests):
         if not survivors:
             return Finding(True, Reason("{n} mutants rejected", n=len(mutants)))
         detail = Reason(
-            "the tests accept {n} of {other_n} mutants: {survivors}",
+            "the tests accept {n} of {total} mutants: {survivors}",
             n=len(survivors),
-            other_n=len(mutants),
+            total=len(mutants),
             survivors=listed(survivors),
         )
         credit = 1 - len(survivors) / len(mutants) if self.partial else None

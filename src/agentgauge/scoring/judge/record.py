@@ -72,9 +72,9 @@ def too_long(lines: Sequence[str], budget: int) -> Finding:
     return Finding(
         False,
         Reason(
-            "not judged: the text has {len} characters, and the judge can be shown {budget}; raise its "
+            "not judged: the text has {n} characters, and the judge can be shown {budget}; raise its "
             "max_trace_chars, or use a judge with a longer context",
-            len=f"{sum(map(len, lines)):,}",
+            n=f"{sum(map(len, lines)):,}",
             budget=f"{budget:,}",
         ),
     )
