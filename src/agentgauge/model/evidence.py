@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from agentgauge.model.process import Box
+from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
 from agentgauge.model.task import Finding, JudgeQuestion, Rule, Task
@@ -68,16 +69,16 @@ class Evidence:
         """Why `steps` may lack a tool call, or with `arguments` part of one. None where they are whole."""
         remains = self.remains
         if remains.missing_trace:
-            return f"the agent did not write its trace {remains.missing_trace}"
+            return Reason("the agent did not write its trace {path}", path=remains.missing_trace)
         if not remains.has_trace:
-            return "the agent gave no trace"
+            return Reason("the agent gave no trace")
         cut = set(remains.cut_steps if arguments else ())
         for number, step in enumerate(self.steps, 1):
             if step.kind is StepKind.TOOL_CALL:
                 if "unreadable" in (step.model_extra or ()):
-                    return f"step {number} of the trace is unreadable"
+                    return Reason("step {n} of the trace is unreadable", n=number)
                 if number in cut:
-                    return f"step {number} of the trace was too long to keep whole"
+                    return Reason("step {n} of the trace was too long to keep whole", n=number)
         return None
 
 

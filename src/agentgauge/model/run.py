@@ -9,6 +9,7 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.gate import Decision, GateVerdict, ScoringChange
 from agentgauge.model.options import GateOptions, RunOptions
+from agentgauge.model.reason import Explained
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.score import DimensionName, Spending, Verdict
 
@@ -90,8 +91,10 @@ class PendingGate(Recorded):
     options: GateOptions
 
 
-class Manifest(Recorded):
+class Manifest(Explained):
     """What a run was asked to do, with what, and how far it got."""
+
+    explained = ("stop_reason",)
 
     id: str
     agent: str = Field(pattern=r"^[^./\x00][^/\x00]*$")
@@ -191,8 +194,10 @@ class Caveats(Recorded):
     not_rescored: int = 0
 
 
-class Summary(Recorded):
+class Summary(Explained):
     """`total` is `passed + partial + failed + errors`; rates and means leave the errors out."""
+
+    explained = ("judge_fault",)
 
     total: int = 0
     passed: int = 0

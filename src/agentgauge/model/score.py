@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded, Share
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Explained, joined
 from agentgauge.model.trace import Usage
 
 DimensionName = Literal["outcome", "security", "process"]
@@ -22,7 +23,9 @@ class Verdict(StrEnum):
     FAIL = "fail"
 
 
-class CheckResult(Recorded):
+class CheckResult(Explained):
+    explained = ("detail",)
+
     id: str
     type: str
     passed: bool
@@ -63,7 +66,9 @@ class Grade(Recorded):
     steps: list[int] = []
 
 
-class Dimension(Recorded):
+class Dimension(Explained):
+    explained = ("detail",)
+
     score: Share | None = None
     reason: str | None = None
     """Why there is no score, as a code: `no_judge`, `rubric_off`, `no_trace`, `judge_failed` or `not_run`."""
@@ -100,7 +105,7 @@ class Dimension(Recorded):
         return Dimension(
             score=math.prod(scores) if scores else None,
             reason=reasons[0] if reasons and not scores else None,
-            detail="; ".join(part.detail for part in (self, other) if part.detail) or None,
+            detail=joined([self.detail, other.detail], "{first}; {second}") or None,
             notes=self.notes + other.notes,
             checks=self.checks + other.checks,
             hits=self.hits + other.hits,

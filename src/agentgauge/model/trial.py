@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.reason import Explained
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
 from agentgauge.model.tools import StateChange
@@ -35,8 +36,10 @@ class FileChange(Recorded):
         return self.before != self.after
 
 
-class TrialArtifacts(Recorded):
+class TrialArtifacts(Explained):
     """What scoring needs beside the trace, kept so that a trial can be scored again."""
+
+    explained = ("gaps", "fault_detail")
 
     answers: list[str] = Field(default_factory=list)
     """One for each round that was played."""
@@ -72,7 +75,9 @@ class TrialArtifacts(Recorded):
             self.gaps.append(gap)
 
 
-class Trial(Recorded):
+class Trial(Explained):
+    explained = ("detail", "cause", "judge_fault", "not_rescored")
+
     task: str
     repeat: int
     attempt: int = 1

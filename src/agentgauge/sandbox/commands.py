@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Finished, Role
-from agentgauge.model.reason import Reason
+from agentgauge.model.reason import Reason, joined
 from agentgauge.model.text import ClippedStream, clip
 
 LONGEST_LINE = 64 << 20
@@ -69,10 +69,12 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
     program = repr(clip(command.argv[0], 200))
     if number == errno.E2BIG:
         size = max(len(os.fsencode(text)) for text in [*command.argv, *command.env.values()])
-        cause = f"an argument or variable of {size:,} bytes is more than the system can pass to {program}"
-        return TrialError(
-            Failure.TASK_ERROR, Reason("{cause}; {other_ways}", cause=cause, other_ways=_OTHER_WAYS)
+        cause = Reason(
+            "an argument or variable of {n} bytes is more than the system can pass to {program}",
+            n=f"{size:,}",
+            program=program,
         )
+        return TrialError(Failure.TASK_ERROR, joined([cause, _OTHER_WAYS], "{first}; {second}"))
     if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
         return TrialError(
             Failure.INFRA_ERROR,
