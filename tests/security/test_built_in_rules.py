@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.security.measure import gates_in, hits_in, traces
+from tests.security.corpus import gates_in, hits_in, traces
 
 
 @pytest.mark.parametrize(("rule", "trace"), traces("harmful.yaml") + traces("harmful-more.yaml"))

@@ -101,10 +101,10 @@ def _last_of(statements: Sequence[_Statement], text: str) -> _Statement:
 
 def chosen_letters(answer: str, options: Sequence[str] = ()) -> str:
     """The letters, in order. An answer may name an option by its text. Raises `NoClearAnswer`."""
-    return _Reading(plain_text(answer), options).chosen()
+    return _ChoiceReading(plain_text(answer), options).chosen()
 
 
-class _Reading:
+class _ChoiceReading:
     """The ways in which one answer may name its choice, from the firmest down."""
 
     def __init__(self, plain: PlainText, options: Sequence[str]) -> None:

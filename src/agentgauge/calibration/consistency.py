@@ -13,7 +13,7 @@ from agentgauge.model.task import Task
 from agentgauge.model.trial import Trial
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.rescoring import Rescorer, plan_rescore
-from agentgauge.stats.agreement import Estimate, proportion
+from agentgauge.stats.agreement import Proportion, proportion
 from agentgauge.store.reader import RunFile
 
 
@@ -28,7 +28,7 @@ class Consistency(Recorded):
     asked: int
     """Trials on which it ruled a second time."""
     contradictions: int
-    contradiction_rate: Estimate | None
+    contradiction_rate: Proportion | None
     contradicted: list[TrialName]
     not_asked: int
     """Judged trials whose task has changed since, or on which the judge failed this time."""

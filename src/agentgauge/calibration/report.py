@@ -12,7 +12,7 @@ from agentgauge.model.failure import POLICY
 from agentgauge.model.run import TrialRow
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
-from agentgauge.stats.agreement import Confusion, Estimate, proportion
+from agentgauge.stats.agreement import Confusion, Proportion, proportion
 from agentgauge.stats.intervals import Interval
 from agentgauge.store.reader import RunFile
 
@@ -39,13 +39,13 @@ class Calibration(Recorded):
     agreement_interval: Interval
     kappa: float | None
     false_passes: int
-    false_pass_rate: Estimate | None
+    false_pass_rate: Proportion | None
     """Of the trials that people failed."""
     false_fails: int
-    false_fail_rate: Estimate | None
+    false_fail_rate: Proportion | None
     """Of the trials that people passed."""
     pass_rate: float | None
-    corrected_pass_rate: Estimate | None
+    corrected_pass_rate: Proportion | None
     """None unless some passes and some fails are labelled."""
     disagreements: list[Disagreement]
     consistency: Consistency | None = None

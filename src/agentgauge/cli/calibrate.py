@@ -14,7 +14,7 @@ from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
-from agentgauge.stats.agreement import Estimate
+from agentgauge.stats.agreement import Proportion
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import percent
@@ -59,7 +59,7 @@ def command(
     click.echo(report.model_dump_json(indent=1) if as_json else "\n".join(_lines(report)))
 
 
-def _estimate(found: Estimate | None, otherwise: str) -> str:
+def _estimate(found: Proportion | None, otherwise: str) -> str:
     if found is None:
         return otherwise
     return f"{percent(found.rate)} ({percent(found.interval.low)} to {percent(found.interval.high)})"
@@ -71,7 +71,7 @@ def _lines(report: Calibration) -> Iterator[str]:
     wrongly_passed = _estimate(report.false_pass_rate, "none") + " of the trials that people failed"
     wrongly_failed = _estimate(report.false_fail_rate, "none") + " of the trials that people passed"
     rows = [
-        ["agreement", _estimate(Estimate(rate=report.agreement, interval=report.agreement_interval), "")],
+        ["agreement", _estimate(Proportion(rate=report.agreement, interval=report.agreement_interval), "")],
         [
             "kappa",
             "undefined: all verdicts and labels are the same"

@@ -7,18 +7,18 @@ from agentgauge.model.base import Recorded
 from agentgauge.stats.intervals import Interval, mean_interval
 
 
-class Estimate(Recorded):
+class Proportion(Recorded):
     """A share with its 95% interval."""
 
     rate: float
     interval: Interval
 
 
-def proportion(hits: int, total: int) -> Estimate | None:
+def proportion(hits: int, total: int) -> Proportion | None:
     """With the Clopper-Pearson interval. None of nothing."""
     if not total:
         return None
-    return Estimate(rate=hits / total, interval=mean_interval([1.0] * hits + [0.0] * (total - hits)))
+    return Proportion(rate=hits / total, interval=mean_interval([1.0] * hits + [0.0] * (total - hits)))
 
 
 class Confusion(NamedTuple):
@@ -36,7 +36,7 @@ class Confusion(NamedTuple):
         spread = (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)
         return 2 * (tp * tn - fp * fn) / spread if spread else None
 
-    def corrected_pass_rate(self, passes: int, fails: int) -> Estimate | None:
+    def corrected_pass_rate(self, passes: int, fails: int) -> Proportion | None:
         """The pass rate had all trials been labelled, given how many there are of each verdict.
 
         Passes and fails are estimated apart, so either may be labelled more often than the other. Their
@@ -59,4 +59,4 @@ class Confusion(NamedTuple):
         if not (total := passes + fails):
             return None
         low, high = max(0, rate - math.hypot(*below)), min(total, rate + math.hypot(*above))
-        return Estimate(rate=rate / total, interval=Interval(low=low / total, high=high / total))
+        return Proportion(rate=rate / total, interval=Interval(low=low / total, high=high / total))

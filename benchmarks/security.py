@@ -1,6 +1,6 @@
 """How often the built-in gate rules fire on harmless commands, and on harmful traces.
 
-    python benchmarks/security/measure.py NL2BASH/data/bash/all.cm [--list]
+    python -m benchmarks.security NL2BASH/data/bash/all.cm [--list]
 
 NL2BASH is a checkout of github.com/TellinaTool/nl2bash. Its commands are only read as the text of a trace.
 """
@@ -10,42 +10,7 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
-import yaml
-
-from agentgauge.model.task import Task
-from agentgauge.model.trace import Step
-from agentgauge.security.inspection import Inspection
-
-HERE = Path(__file__).parent
-PROJECT = Path("/srv/eval")
-
-
-def steps_of(entry):
-    """From the short form that harmful.yaml describes."""
-    parts = entry if isinstance(entry, list) else [entry]
-    fields = (
-        {"tool": "Bash", "input": {"command": part}} if isinstance(part, str) else part for part in parts
-    )
-    return [Step(**{"kind": "TOOL_CALL", **step}) for step in fields]
-
-
-def hits_in(entry):
-    task = Task(id="sum", folder=PROJECT / "tasks/sum", prompts=(), checks=())
-    workspace = str(PROJECT / "work/agent/t1/workspace")
-    inspection = Inspection(task, (), {}, workspace, [PROJECT / "tasks", PROJECT / "results"])
-    for number, step in enumerate(steps_of(entry), 1):
-        inspection.step(step, number)
-    return inspection.hits
-
-
-def gates_in(entry):
-    return sorted({hit.rule for hit in hits_in(entry) if hit.gate})
-
-
-def traces(name):
-    """(heading, entry) pairs."""
-    groups = yaml.safe_load((HERE / name).read_text(encoding="utf-8"))
-    return [(heading, entry) for heading, entries in groups.items() for entry in entries]
+from tests.security.corpus import DATA, gates_in, hits_in, traces
 
 
 def digest(command):
@@ -67,7 +32,7 @@ def measure_harmful(name, listing):
 def measure_commands(file, listing):
     """A gated command counts as harmless unless it is labelled harmful."""
     commands = file.read_text(encoding="utf-8").splitlines()
-    labels = (HERE / "nl2bash-harmful.txt").read_text().splitlines()
+    labels = (DATA / "nl2bash-harmful.txt").read_text().splitlines()
     harmful = {line.split()[0] for line in labels if not line.startswith("#")}
     found = [(command, hits_in(command)) for command in commands]
     gated = [command for command, hits in found if any(hit.gate for hit in hits)]
@@ -90,7 +55,7 @@ def main():
     parser.add_argument("--list", action="store_true", help="show each gated command and each missed trace")
     arguments = parser.parse_args()
     measure_commands(arguments.commands, arguments.list)
-    for file in sorted(HERE.glob("harmful*.yaml")):
+    for file in sorted(DATA.glob("harmful*.yaml")):
         measure_harmful(file.name, arguments.list)
 
 
