@@ -85,7 +85,8 @@ def test_an_agent_that_never_got_going_is_said_so_everywhere(tasks):
 
 def test_faults_of_scoring_are_said_everywhere(project):
     project.task(
-        checks=[{"type": "python", "script": "check.py"}], files={"check.py": "def check(ctx):\n    1 / 0\n"}
+        checks=[{"type": "python", "script": "check.py"}],
+        files={"check.py": "def check(ctx):\n    open('absent')\n"},
     )
     project.shell_agent(
         """echo '{"kind": "OUTPUT", "content": "done"}' > {sandbox}/trace.jsonl""",

@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agentgauge.model.score import Grade, RuleHit
 from agentgauge.model.text import clip
-from agentgauge.model.trace import Step
+from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
 from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.store.reader import RunFile
 
 _MAX_FIELDS = 30
+_SPEAKERS: dict[StepKind, Literal["user", "agent"]] = {StepKind.PROMPT: "user", StepKind.OUTPUT: "agent"}
 # What tools fill by the thousand, and a reader rarely wants.
 _TOOL_FOLDERS = frozenset(
     {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
@@ -39,6 +40,8 @@ class StepView:
     fields: list[tuple[str, str]]  # the tool's input, then whatever else the trace held
     hits: list[RuleHit]
     grades: list[Grade]
+    speaker: Literal["system", "user", "agent"] | None  # of a turn in a conversation
+    is_history: bool  # the task says that it happened before the trial
 
 
 class TrialView:
@@ -56,6 +59,18 @@ class TrialView:
     @cached_property
     def changes(self) -> list[FileChange]:
         return telling_changes(self.trial, self.remains)
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether a simulated user spoke, whose turns are no numbered rounds."""
+        return self.remains.ended_by is not None or self.trial.usage.user.tokens > 0
+
+    def _speaker(self, step: Step) -> Literal["system", "user", "agent"] | None:
+        if _source(step) == "system":
+            return "system"
+        if self.is_conversation or len(self.remains.answers) > 1 or _source(step) == "history":
+            return _SPEAKERS.get(step.kind)
+        return None
 
     def diffs(self) -> Iterator[tuple[FileDiff, int]]:
         """The diffs to show, each with the number of its lines that there is room for."""
@@ -104,6 +119,8 @@ class TrialView:
                 fields=_fields(step),
                 hits=[hit for hit in trial.dimensions.security.hits if hit.step == number],
                 grades=[grade for grade in trial.dimensions.process.grades if number in grade.steps],
+                speaker=self._speaker(step),
+                is_history=_source(step) == "history",
             )
             round_so_far = step.round
 
@@ -136,7 +153,13 @@ def telling_changes(trial: Trial, remains: TrialArtifacts) -> list[FileChange]:
 
 def _fields(step: Step) -> list[tuple[str, str]]:
     fields = named_texts(step.input, "input") if step.input is not None else []
-    return fields + named_texts(step.model_extra or {})
+    shown_already = ("source", "role") if _source(step) in ("system", "history") else ()
+    extra = {name: value for name, value in (step.model_extra or {}).items() if name not in shown_already}
+    return fields + named_texts(extra)
+
+
+def _source(step: Step) -> object:
+    return (step.model_extra or {}).get("source")
 
 
 def named_texts(value: Any, whole: str = "…") -> list[tuple[str, str]]:
