@@ -2,12 +2,15 @@
 
 import random
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 
 from agentgauge.model.tally import TaskTally
-from agentgauge.regression.gate.procedure import Procedure, default_max_trials
+from agentgauge.regression.gate.procedure import Procedure
+from agentgauge.regression.gate.settings import GateSettings
+from agentgauge.regression.observation import Observation
 from agentgauge.stats.intervals import difference_interval
 from agentgauge.stats.paired import clearly_changed, stratified_interval
 from agentgauge.stats.reliability import run_statistics
@@ -80,6 +83,17 @@ class Scenario:
     """One task that passed at least 95% of the time now always fails."""
     quick: bool = False
     credit: Callable[[random.Random, float], float] = pass_or_fail
+    min_drop: float | None = None
+    limits: tuple[tuple[str, float], ...] = ()
+    cost_factor: float = 1
+    touched: float | None = None
+    """Under replay, the share of the tasks whose requests the change alters. The broken task is one."""
+    kept: float = 0.5
+    """The share of their requests before the first that differs."""
+    settled: float = 0.5
+    """How often those requests have already decided the outcome."""
+    only_where: float | None = None
+    """The change is met only on paths that end with this credit."""
 
 
 @dataclass
@@ -89,6 +103,8 @@ class Shares:
     named: float
     """Regressed, with the broken task among those named."""
     trials: float
+    live: float
+    """Requests that were paid for, in whole trials."""
     overclaimed: float
     """Passed, and said that it could have seen a drop of the size that there was."""
 
@@ -111,26 +127,73 @@ def worlds(
         yield rng, baseline, now, broken
 
 
-def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
-    regressed = inconclusive = named = trials = overclaimed = 0
-    for rng, baseline, rates, broken in worlds(scenario, runs, seed):
-        procedure = Procedure(
-            {str(task): credits for task, credits in enumerate(baseline)},
-            quick=scenario.quick,
-            max_trials=default_max_trials(scenario.tasks, 1),
+class SimulatedTask:
+    """Its baseline, and its trials now, live or replayed."""
+
+    def __init__(self, scenario: Scenario, rng: random.Random, baseline: Rates, rate: float, touched: bool):
+        self.scenario, self.rng, self.rate, self.touched = scenario, rng, rate, touched
+        self.usual_cost = rng.lognormvariate(-3, 1) if scenario.limits else 0.0
+        self.baseline = [self._observed(credit, 1)._replace(repeat=n) for n, credit in enumerate(baseline, 1)]
+
+    def _observed(self, credit: float, factor: float) -> Observation:
+        if not self.scenario.limits:
+            return Observation(credit)
+        # Costs are skewed, failures cost more, and one trial in fifty runs away.
+        size = self.rng.lognormvariate(0, 0.5) * (2 - credit) * (8 if self.rng.random() < 0.02 else 1)
+        cost = self.usual_cost * size * factor
+        return Observation(
+            credit, cost, seconds=cost * self.rng.uniform(50, 150), process=self.rng.uniform(0.5, 1)
         )
-        steps, credits = procedure.steps(), None
-        try:
-            while True:
-                credits = [scenario.credit(rng, rates[int(task)]) for task, _ in steps.send(credits)]
-                trials += len(credits)
-        except StopIteration:
-            regressed += procedure.regressed
-            inconclusive += bool(procedure.doubts) and not procedure.regressed
-            named += str(broken) in procedure.named
-            if scenario.drop and not procedure.regressed and not procedure.doubts:
-                overclaimed += procedure.drop_model().rules_out(scenario.drop)
-    return Shares(*(count / runs for count in (regressed, inconclusive, named, trials, overclaimed)))
+
+    def trial(self, recording: int | None) -> tuple[Observation, float]:
+        """The trial, and the share of its requests that were live."""
+        scenario, rng = self.scenario, self.rng
+        fresh = self._observed(scenario.credit(rng, self.rate), scenario.cost_factor)
+        if recording is None:
+            return fresh, 1
+        recorded = self.baseline[recording - 1]
+        if not self.touched or scenario.only_where not in (None, recorded.credit):
+            return recorded._replace(replayed=True), 0
+        if not scenario.kept:
+            return fresh._replace(diverged=True), 1
+        if rng.random() < scenario.settled or scenario.only_where is not None:
+            # The recorded outcome stands, unless the change takes it away.
+            spoiled = self.rate == 0 or rng.random() < scenario.drop
+            fresh = fresh._replace(credit=0.0 if spoiled else recorded.credit)
+        return fresh._replace(replayed=True, diverged=True), 1 - scenario.kept
+
+
+def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
+    settings = GateSettings(
+        quick=scenario.quick,
+        min_drop=scenario.min_drop,
+        limits=dict(scenario.limits),
+        replay=scenario.touched is not None,
+    )
+    totals = Counter()
+    for rng, baseline, rates, broken in worlds(scenario, runs, seed):
+        order = sorted(range(scenario.tasks), key=lambda task: task != broken)
+        touched = set(order[: round((scenario.touched or 0) * scenario.tasks)])
+        tasks = {
+            str(task): SimulatedTask(scenario, rng, baseline[task], rate, task in touched)
+            for task, rate in enumerate(rates)
+        }
+
+        def trial(slot, tasks=tasks):
+            observed, live = tasks[slot.task].trial(slot.recording)
+            totals["trials"] += 1
+            totals["live"] += live
+            return observed
+
+        before = {name: task.baseline for name, task in tasks.items()}
+        procedure = Procedure(before, settings, settings.trials_allowed(scenario.tasks))
+        procedure.play(trial)
+        totals["regressed"] += procedure.regressed
+        totals["inconclusive"] += bool(procedure.doubts) and not procedure.regressed
+        totals["named"] += str(broken) in procedure.named
+        if scenario.drop and not procedure.regressed and not procedure.doubts:
+            totals["overclaimed"] += procedure.drop_model().rules_out(scenario.drop)
+    return Shares(**{field.name: totals[field.name] / runs for field in fields(Shares)})
 
 
 def simulate_coverage(population: str, tasks: int, repeats: int, runs: int, seed: int) -> tuple[float, float]:

@@ -11,7 +11,9 @@ from agentgauge.model.tally import TaskTally
 from agentgauge.model.task import Task
 from agentgauge.regression.gate.lineup import Lineup
 from agentgauge.regression.gate.result import conclude
+from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.gate.source import GateSource
+from agentgauge.regression.observation import Observation
 from tests.stored_runs import record
 
 INFO = BaselineInfo(source="", agent=None, model=None, runs=[], trials=0)
@@ -20,9 +22,9 @@ INFO = BaselineInfo(source="", agent=None, model=None, runs=[], trials=0)
 def gate(baseline, behave, *, next_to_end=lambda flying: 0, stored=(), **options):
     """`behave` gives a trial's credit or its fault. Returns the result and the trials that ran."""
     tasks = [Task(id=task, folder=Path(), prompts=(), checks=()) for task in baseline]
-    source = GateSource(
-        tasks, Lineup({task: TaskTally.from_credits(task, it) for task, it in baseline.items()}), **options
-    )
+    lineup = Lineup({task: TaskTally.from_credits(task, it) for task, it in baseline.items()})
+    trials = {task: list(map(Observation, credits)) for task, credits in baseline.items()}
+    source = GateSource(tasks, lineup, trials, GateSettings(**options))
     for trial in stored:
         source.report(trial)
     flying, ran = [], []

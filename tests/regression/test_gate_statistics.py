@@ -12,7 +12,7 @@ from scipy import stats
 from agentgauge.regression.gate.broken_task import task_standing
 from agentgauge.regression.gate.drop_model import DropModel
 from agentgauge.regression.gate.record import TaskRecord, mostly_fails
-from agentgauge.regression.gate.suite_drop import PermutationTest
+from agentgauge.regression.gate.suite_drop import PermutationTest, TaskCredits
 from tests.regression.simulation import Scenario, four_checks, graded, simulate_coverage, simulate_gate
 
 
@@ -23,14 +23,14 @@ def credits(passed, trials):
 @given(st.integers(0, 10), st.integers(0, 6))
 def test_one_task_gives_fishers_exact_test(before, now):
     fisher = stats.fisher_exact([[before, 10 - before], [now, 6 - now]], alternative="greater")
-    assert PermutationTest([(credits(before, 10), credits(now, 6), False)]).p_value == pytest.approx(
+    assert PermutationTest([TaskCredits(credits(before, 10), credits(now, 6))]).p_value == pytest.approx(
         fisher.pvalue
     )
 
 
 def test_many_tasks_give_the_binomial_tail():
     # Each has one failure among six trials, which is today's with probability 1/6.
-    tasks = [(credits(5, 5), [0.0], False)] * 130 + [(credits(4, 5), [1.0], False)] * 470
+    tasks = [TaskCredits(credits(5, 5), [0.0])] * 130 + [TaskCredits(credits(4, 5), [1.0])] * 470
     assert PermutationTest(tasks).p_value == pytest.approx(stats.binom.sf(129, 600, 1 / 6))
 
 
@@ -40,7 +40,7 @@ def test_p_values_are_exact_over_the_assignments_in_which_the_tasks_would_be_cho
         for now in itertools.combinations(range(5), 2):
             baseline = [credit for index, credit in enumerate(pool) if index not in now]
             if not mostly_fails(baseline):
-                yield baseline, [pool[index] for index in now], True
+                yield TaskCredits(baseline, [pool[index] for index in now], True)
 
     p_values = [PermutationTest(tasks).p_value for tasks in itertools.product(*map(assignments, pools))]
     for level in set(p_values):

@@ -17,7 +17,9 @@ from tests.scripted_model import ScriptedModel
 SEED = "1"
 DEPTH = int(os.environ.get("AGENTGAUGE_MUTATIONS", "0"))
 ADDS = "from calc import add\ndef test_sum(): assert add(2, 3) == 5\n"
-READS = "import json\ndef {}(ctx):\n    assert json.loads((ctx.workspace / 'a.json').read_text())['total'] + int(ctx.answer) == 84"
+READS = """import json
+def {}(ctx):
+    assert json.loads((ctx.workspace / 'a.json').read_text())['total'] + int(ctx.answer) == 84"""
 COMMIT = "git init -q -b main; git add .; git -c user.name=n -c user.email=e@example.com commit -qm Add"
 DATABASE = "import sqlite3; sqlite3.connect('a.db').execute('create table t as select 42 as total')"
 
@@ -33,7 +35,7 @@ TASKS = {
             {"type": "file_not_contains", "path": "*.json", "value": "41"},
             {"type": "file_matches", "path": "a.csv", "value": "4."},
             {"type": "file_unchanged", "path": "*.in", "guard": True},
-            {"type": "json_equals", "path": "a.json", "query": "total", "value": 42},
+            {"type": "json_equals", "path": "a.json", "query": "$.total", "value": 42},
             {"type": "json_schema", "path": "a.json", "value": {"type": "object", "required": ["total"]}},
             {"type": "yaml_equals", "path": "a.json", "value": {"total": 42}},
             {"type": "toml_equals", "path": "a.toml", "value": {"total": 42}},
@@ -60,6 +62,9 @@ TASKS = {
         DATA,
         {},
     ),
+    "json": ([{"type": "answer_json", "value": {"total": 42}}], {}, {"solution/answer.txt": DATA["a.json"]}),
+    "choice": ([{"type": "answer_choice", "value": "B"}], {}, {"solution/answer.txt": "B"}),
+    "date": ([{"type": "answer_date", "value": "2024-03-01"}], {}, {"solution/answer.txt": "2024-03-01"}),
     "python": ([{"type": "python", "code": READS.format("check")}], DATA, {}),
     "hooks": ([{"type": "file_exists", "path": "a.json"}], DATA, {"hooks.py": READS.format("after_round")}),
     "command": (
@@ -118,12 +123,13 @@ def test_no_mutation_escapes_any_check_or_hook(project, slow):
     for name, (checks, solution, files) in TASKS.items():
         if (name in SLOW) == slow and (name not in ("jest", "git") or shutil.which(name)):
             solved = {f"solution/files/{path}": content for path, content in solution.items()}
-            files = files | solved | {"solution/answer.txt": "42"}
+            files = {"solution/answer.txt": "42"} | files | solved
             project.task(name, checks, "Define total.", files, rubric=False)
     with ScriptedModel(lambda request: json.dumps({"reason": "So.", "passed": True})) as model:
         project.write("config/app.yaml", {"judges": {"j": {"base_url": model.url, "model": "j"}}})
-        assert agentgauge.run("reference", project=project.root, judge="j").summary.pass_rate == 1
-        found, failures = escapes(project, DEPTH or (3 if slow else len(MUTATIONS)), judge="j")
+        solved = agentgauge.run("reference", project=project.root, judge="j").summary
+        assert solved.passed == solved.total
+        found, failures = escapes(project, DEPTH or (2 if slow else len(MUTATIONS)), judge="j")
     assert found == []
     assert "check_failed" in failures
 

@@ -15,10 +15,12 @@ from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
 from agentgauge.reports import gate_summary
+from agentgauge.reports.gate_measures import measure_rows
 from agentgauge.reports.publishing import gate_and_publish
 from agentgauge.support.output import listed, one_line
 
 _COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}
+_MARKS = {"exceeded": "✗ ", "unsettled": "? ", "unknown": "? "}
 
 
 @click.command("gate")
@@ -60,6 +62,8 @@ def _lines(result: GateResult) -> Iterator[str]:
         yield f"  {mark} {one_line(task)}: {before} → {now} — {finding}"
     if (more := len(result.evidence) - gate_summary.MOST_LISTED) > 0:
         yield f"  and {more} more; --json has them all"
+    for row in measure_rows(result):
+        yield f"  {_MARKS.get(row.finding or '', '')}{row.text}"
     yield from (f"  {one_line(sentence, 400)}" for sentence in gate_summary.sentences(result))
     for title, tasks in gate_summary.task_lists(result):
         yield f"  {title}: {listed(tasks, gate_summary.MOST_LISTED, one_line)}"

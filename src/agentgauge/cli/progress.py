@@ -12,6 +12,7 @@ import click
 
 from agentgauge.cli.errors import report_error, report_task_error, warn
 from agentgauge.cli.summary import summary_lines, trial_line
+from agentgauge.model.gate import GateEstimate
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
 from agentgauge.runner.execution import Watcher
@@ -73,6 +74,11 @@ class TerminalWatcher(Watcher):
 
     def error(self, message: str) -> None:
         report_error(message)
+
+    def estimated(self, estimate: GateEstimate) -> None:
+        from agentgauge.reports.gate_measures import estimate_text
+
+        self.say(estimate_text(estimate))
 
     def started(self, plan: RunPlan, done: int) -> None:
         for problem in map(str, plan.problems):

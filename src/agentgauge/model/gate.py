@@ -69,7 +69,7 @@ class MeasureChange(Recorded):
 
 
 class GateEstimate(Recorded):
-    """What the gate expected to take. Under `--replay` it is for a change to every request."""
+    """What the gate expected to take."""
 
     trials: int
     """If the agent is no worse."""
@@ -77,6 +77,8 @@ class GateEstimate(Recorded):
     """The judge's included. None where the baseline's cost is unknown."""
     max_trials: int
     max_cost_usd: float | None
+    replay: bool = False
+    """Under `--replay` the figures are for a change to every request."""
 
 
 class GateReplay(Recorded):

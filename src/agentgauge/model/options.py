@@ -13,6 +13,7 @@ from agentgauge.model.validation import explain
 
 Repeat = Annotated[int, Field(ge=1, le=1_000_000)]
 Concurrency = Annotated[int, Field(ge=1, le=10_000)]
+Increase = Annotated[float, Field(ge=0, le=1_000_000)]
 
 
 @dataclass(frozen=True)
@@ -124,10 +125,26 @@ class GateOptions(Options):
         bool, Flag(None, "Answer the model's requests from the baseline, until one differs.")
     ] = False
     quick: Annotated[bool, Flag(None, "Skip the tasks that mostly fail in the baseline.")] = False
+    min_drop: Annotated[
+        float | None,
+        Field(ge=1, lt=100),
+        Flag("PCT", "Pass only once a general drop of this size is ruled out. Default: aim at 20."),
+    ] = None
+    max_cost_increase: Annotated[
+        Increase | None, Flag("PCT", "A trial's mean cost may rise by this much, and no more.")
+    ] = None
+    max_time_increase: Annotated[Increase | None, Flag("PCT", "The same for its time.")] = None
+    max_process_drop: Annotated[
+        float | None,
+        Field(ge=0, le=100),
+        Flag("PCT", "The mean process score may fall by this much of itself."),
+    ] = None
     allow_uncompared: Annotated[
         bool, Flag(None, "Pass although new, renamed or edited tasks fail, which have no baseline.")
     ] = False
     max_trials: Annotated[
-        int | None, Field(ge=1), Flag("N", "Of the agent under test. Default: 7 a task, and 250 more.")
+        int | None,
+        Field(ge=1),
+        Flag("N", "Of the agent under test. Default: 7 a task and 250 more; more with --min-drop."),
     ] = None
     summary: Annotated[str | None, Flag("FILE", "Write a Markdown summary for a pull request.")] = None

@@ -16,7 +16,14 @@ from pydantic import ValidationError
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
-from agentgauge.regression.history_line import HistoryLine, parse_line, why_invalid
+from agentgauge.regression.history_line import (
+    HistoryLine,
+    TaskMeasures,
+    parse_line,
+    parse_measures,
+    why_invalid,
+)
+from agentgauge.regression.observation import columns, observations
 from agentgauge.store.reader import RunFile
 from agentgauge.support.documents import invalid
 
@@ -98,6 +105,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "errors": summary.errors,
         "skipped": sorted(skipped),
         "gate": manifest.gate and (manifest.gate.decision or "inconclusive"),
+        "measures": {task: columns(trials) for task, trials in observations(run).items()},
     }
 
 
@@ -145,10 +153,21 @@ class History:
     corrupt: list[Problem]
 
     def lines(self, entries: Iterable[HistoryEntry]) -> Iterator[HistoryLine]:
+        return map(parse_line, self._texts(entries))
+
+    def measures(self, entry: HistoryEntry) -> dict[str, TaskMeasures]:
+        """By task. They are most of a line, and only a baseline needs them."""
+        (text,) = self._texts([entry])
+        try:
+            return parse_measures(text)
+        except ValidationError as error:
+            raise invalid(self.path, entry.number, why_invalid(error)) from None
+
+    def _texts(self, entries: Iterable[HistoryEntry]) -> Iterator[bytes]:
         with self.path.open("rb") as file:
             for entry in entries:
                 file.seek(entry.offset)
-                yield parse_line(file.readline().removeprefix(codecs.BOM_UTF8).strip())
+                yield file.readline().removeprefix(codecs.BOM_UTF8).strip()
 
     def line(self, entry: HistoryEntry) -> HistoryLine:
         (line,) = self.lines([entry])

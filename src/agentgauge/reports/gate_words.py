@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from agentgauge.model.gate import Doubt, GateVerdict, TaskEvidence
 from agentgauge.model.tally import TaskTally
+from agentgauge.reports.gate_measures import measure_rows as measure_rows
+from agentgauge.reports.gate_measures import unknown_causes
 from agentgauge.reports.words import ENGLISH, Words
 from agentgauge.support.formatting import percent, score
 
@@ -21,7 +23,15 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
         yield _.plural(
             "The judge failed to grade {n} trial.", "The judge failed to grade {n} trials.", failures
         )
+    if result.replay and result.trials:
+        yield _(
+            "Replayed with the same requests and results: {n} of {total} tasks.",
+            n=result.replay.identical,
+            total=result.compared,
+        )
     yield from _doubts(result, _)
+    if Doubt.LIMIT_UNKNOWN in result.doubts:
+        yield from unknown_causes(result, _)
     if result.general_drop and result.general_drop.proven:
         yield _("The suite as a whole got worse (p = {p}).", p=f"{result.general_drop.p_value:.2g}")
     if result.decision != "regressed" and result.trials:
@@ -60,8 +70,14 @@ def _doubts(result: GateVerdict, _: Words) -> list[str]:
             "The baseline had traces and this run has none, so a security hit would go unseen."
         ),
         Doubt.NEVER_STARTED: _("The agent never got going, so its set-up is the likely cause."),
+        Doubt.MIN_DROP: _(
+            "These trials cannot rule out a general drop of {drop}, as --min-drop requires.",
+            drop=percent(result.min_drop),
+        ),
+        Doubt.LIMIT_UNSETTLED: _("A limit is passed, but the trials are too few to tell that from chance."),
+        Doubt.DIVERGED: _("Some trials left their recordings, and --offline could not ask the model."),
     }
-    return [words[doubt] for doubt in result.doubts if doubt is not Doubt.JUDGE_FAILED]
+    return [words[doubt] for doubt in result.doubts if doubt in words]
 
 
 def _sensitivity(result: GateVerdict, _: Words) -> Iterator[str]:
@@ -112,6 +128,10 @@ def task_lists(result: GateVerdict, _: Words = ENGLISH) -> Iterator[tuple[str, l
     edited = set(result.edited_and_failing)
     other_failures = [task for task in result.uncompared_failures if task not in edited]
     for title, tasks in (
+        (
+            _("Same requests as recorded, but another result"),
+            result.replay.other_result if result.replay else [],
+        ),
         (_("Skipped by --quick, so not in the pass rate"), result.skipped),
         (_("Passed steadily before an edit or renaming, and failing now"), result.edited_and_failing),
         (_("Failing, with no baseline to hold that against"), other_failures),

@@ -23,6 +23,8 @@ def write_overview_json(overview: Overview, out: TextIO) -> None:
     out.write(f',\n "run": {_inert(run.manifest.model_dump_json(exclude=_FOR_RESUMING))}')
     out.write(f',\n "summary": {_inert(run.summary.model_dump_json())}')
     out.write(f',\n "statistics": {_inert(overview.statistics.model_dump_json())}')
+    if verdict := overview.gate_result:
+        out.write(f',\n "gate": {_inert(verdict.model_dump_json())}')
     _write_list(out, "clusters", (cluster.model_dump_json() for cluster in overview.clusters))
     _write_list(out, "trials", run.trials_json(TrialQuery(with_extra=False)))
     _write_list(out, "extra_trials", run.trials_json(TrialQuery(only="extra")))

@@ -7,6 +7,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from agentgauge.model.run import RunStatus
 from agentgauge.model.trial import Trial
+from agentgauge.reports.gate_measures import measure_rows
+from agentgauge.reports.gate_words import sentences
 from agentgauge.reports.overview import doctor_command, judge_warning
 from agentgauge.reports.words import ENGLISH
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -27,11 +29,18 @@ def write_junit(runs: Sequence[RunFile], out: TextIO) -> None:
 
 def _write_suite(run: RunFile, out: TextIO) -> None:
     manifest, summary = run.manifest, run.summary
+    verdict = manifest.gate and manifest.gate.result
+    measures = list(measure_rows(verdict)) if verdict else []
+    exceeded = [row for row in measures if row.finding == "exceeded"]
     run_errors = list(_run_errors(run))
+    # A gate that did not pass must not leave a file in which all is green.
+    all_green = summary.passed == summary.total and not (run_errors or exceeded)
+    if verdict and verdict.decision != "pass" and all_green:
+        run_errors.append(("the gate passed", verdict.decision, " ".join(sentences(verdict))))
     suite = _attributes(
         name=manifest.agent,
-        tests=summary.total + len(run_errors),
-        failures=summary.failed + summary.partial,
+        tests=summary.total + len(exceeded) + len(run_errors),
+        failures=summary.failed + summary.partial + len(exceeded),
         errors=summary.errors + len(run_errors),
         skipped=0,
         time=f"{summary.seconds:.3f}",
@@ -44,6 +53,9 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     if summary.pass_rate_bounds:
         low, high = map(percent, summary.pass_rate_bounds)
         out.write(f"<property {_attributes(name='pass_rate_bounds', value=f'{low} to {high}')}/>\n")
+    if verdict:
+        for key, text in (("gate", verdict.decision), *((f"gate_{row.name}", row.text) for row in measures)):
+            out.write(f"<property {_attributes(name=key, value=text)}/>\n")
     out.write("</properties>\n")
     for trial in run.trials(TrialQuery(with_extra=False)):
         name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
@@ -51,6 +63,9 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
         out.write(
             f"<testcase {case}>{_failure(trial, summary.suspect_checks.get(trial.task, []))}</testcase>\n"
         )
+    for row in exceeded:
+        case = _attributes(classname=manifest.agent, name=f"{row.title.lower()} is within its limit")
+        out.write(f"<testcase {case}><failure {_attributes(type='gate', message=row.text)}/></testcase>\n")
     for name, kind, message in run_errors:
         case = _attributes(classname=manifest.agent, name=name)
         out.write(f"<testcase {case}><error {_attributes(type=kind, message=message)}/></testcase>\n")

@@ -70,6 +70,8 @@ def gate_lines(result: GateVerdict, _: Words) -> Iterator[str]:
     """The gate's evidence, and the commands that would settle its doubts."""
     most = gate_words.MOST_LISTED
     yield from (f"{markdown_text(sentence)}\n" for sentence in gate_words.sentences(result, _))
+    if measures := [row[:5] for row in gate_words.measure_rows(result, _)]:
+        yield from markdown_table(["", _("Baseline"), _("Now"), _("Change"), ""], measures)
     if result.evidence:
         rows = (gate_words.evidence_row(evidence, _) for evidence in result.evidence[:most])
         yield from markdown_table([_("Task"), _("Baseline"), _("Now"), _("Finding")], rows)

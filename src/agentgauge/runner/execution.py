@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.gate import GateEstimate
 from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
@@ -34,6 +35,9 @@ class Watcher:
     def __init__(self) -> None:
         self.interrupt = asyncio.Event()
         """Set it to end the run now. What has finished is kept and reported, and can be resumed."""
+
+    def estimated(self, estimate: GateEstimate) -> None:
+        """A gate is about to start."""
 
     def started(self, plan: RunPlan, done: int) -> None:
         """The run file exists, and holds `done` trials that need not run again."""

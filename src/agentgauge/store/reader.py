@@ -19,7 +19,7 @@ from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live
 from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
-from agentgauge.store.tallies import TrialValues, tally, trial_values
+from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
 Order = Literal[
@@ -154,6 +154,9 @@ class RunFile:
 
     def trial_values(self) -> dict[str, list[TrialValues]]:
         return trial_values(self._db)
+
+    def measurements(self) -> Iterator[Measurement]:
+        return measurements(self._db)
 
     def clusters(self, limit: int = -1) -> list[Cluster]:
         """The largest first."""

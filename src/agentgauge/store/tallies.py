@@ -73,6 +73,30 @@ def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
     return found
 
 
+class Measurement(NamedTuple):
+    """What one trial earned and used."""
+
+    task: str
+    repeat: int
+    passed: bool
+    outcome: float | None
+    cost_usd: float | None
+    tokens: int
+    seconds: float
+    process: float | None
+    judge_usd: float | None
+
+
+def measurements(db: sqlite3.Connection) -> Iterator[Measurement]:
+    """Of the planned, counted trials, in order."""
+    rows = db.execute(
+        f"""SELECT task, repeat, verdict = 'pass', outcome, agent_cost_usd,
+                   agent_input_tokens + agent_output_tokens, seconds, process, judge_cost_usd
+            FROM attempts WHERE {PLANNED} AND counted ORDER BY position, repeat"""
+    )
+    return map(Measurement._make, rows)
+
+
 class AlikeTrials(NamedTuple):
     """The planned trials of one task that scored the same."""
 

@@ -1,20 +1,20 @@
 """What a run is compared with: a stored run, or the pooled lines of a history file."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from itertools import islice, starmap, zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Scoring
 from agentgauge.model.tally import PASS, TaskTally
 from agentgauge.regression.history import History, HistoryEntry, agent_choices, has_traces
-from agentgauge.regression.history_line import HistoryLine
+from agentgauge.regression.history_line import HistoryLine, TaskMeasures
+from agentgauge.regression.observation import MOST_TRIALS, STORED, Observation, observations
 from agentgauge.stats.paired import clearly_changed
 from agentgauge.store.reader import RunFile
 
 MOST_POOLED_LINES = 50
-MOST_TRIALS = 100  # of one task
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ class Baseline:
     tasks: dict[str, TaskTally] = field(default_factory=dict)
     digests: dict[str, set[str]] = field(default_factory=dict)
     """Of each of `tasks`; empty where unknown."""
+    trials: dict[str, list[Observation]] = field(default_factory=dict)
+    """Of each of `tasks`."""
     warnings: list[str] = field(default_factory=list)
 
     def accepts(self, task: str, digests: set[str]) -> bool:
@@ -41,7 +43,8 @@ class Baseline:
         known = self.digests.get(task, digests)
         return known == digests or not known.isdisjoint(digests)
 
-    def add(self, tally: TaskTally, digests: set[str]) -> None:
+    def add(self, tally: TaskTally, digests: set[str], trials: Sequence[Observation]) -> None:
+        self.trials[tally.task] = [*self.trials.get(tally.task, ()), *trials][:MOST_TRIALS]
         self.digests.setdefault(tally.task, digests)
         if pooled := self.tasks.get(tally.task):
             credits, gated = pooled.credits + tally.credits, pooled.gated + tally.gated
@@ -112,11 +115,12 @@ def baseline_of_run(run: RunFile) -> Baseline:
     tallies = {tally.task: tally for tally in run.tallies()}
     # A gate's extra trials were chosen by results, so they give no credits. A hit in one is still a hit.
     hits = {tally.task: tally.gated for tally in run.tallies(with_extra=True)}
+    trials = observations(run)
     for task, info in run.tasks.items():
         if info.digest:
             tally = tallies.get(task) or TaskTally(task=task)
             tally.gated = hits.get(task, 0)
-            baseline.add(tally, info.digests)
+            baseline.add(tally, info.digests, trials.get(task, []))
     return baseline
 
 
@@ -152,11 +156,19 @@ def baseline_of_history(history: History, wanted: Wanted, last_line: int) -> Bas
             continue
         baseline.runs.append(line.run_id or f"line {entry.number}")
         baseline.traced |= line.traced
+        measures = history.measures(entry)
         for tally in tallies:
-            baseline.add(tally, digests[tally.task])
+            baseline.add(tally, digests[tally.task], _observed(tally, measures.get(tally.task, {})))
     if first.agent_digest is None:
         baseline.warnings.append(f"{history.path} has no digests, so a changed task or agent cannot be told")
     return baseline
+
+
+def _observed(tally: TaskTally, measures: TaskMeasures) -> list[Observation]:
+    """A line does not say which values go with which credit, and only replay would need to know."""
+    columns: list[Sequence[Any]] = [measures.get(name, ()) for name in STORED]
+    trials = zip_longest(tally.credits, *columns)
+    return list(starmap(Observation, islice(trials, min(tally.trials, MOST_TRIALS))))
 
 
 def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:

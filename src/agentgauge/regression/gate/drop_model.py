@@ -3,10 +3,12 @@
 In a drop of d, each task reaches its usual credit 1 - d times as often. The tasks' rates are taken to come
 from some Beta distribution, and likelihoods are averaged over a grid of them, from nearly deterministic
 agents to suites of equal tasks. So the baseline's own uncertainty counts, and 5 passes of 5 is not read as
-certainty.
+certainty. A replayed trial that is identical to its recording says nothing new of the task's rate, only
+that no drop took its credit away.
 """
 
 import math
+import random
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -30,8 +32,13 @@ class DropModel:
     def __init__(self, records: Iterable[TaskRecord], depth: int) -> None:
         """Only the first `depth` trials of a task count, so that one broken task does not pass for a drop."""
         self._tasks: Counter[_Counts] = Counter()
+        self._kept = 0
         for record in records:
             before, now = record.usual_in_baseline, record.now[:depth]
+            if record.recordings:
+                same = [credit for place, credit in enumerate(now) if record.is_identical(place)]
+                now = [credit for place, credit in enumerate(now) if not record.is_identical(place)]
+                self._kept += reaching(record.usual_credit, same)
             hits = reaching(record.usual_credit, now)
             # Partial credit is read off one baseline trial, which reaches it whatever the task does.
             given = record.usual_credit < PASS and len(record.baseline) > 1
@@ -50,10 +57,19 @@ class DropModel:
         index = bisect_left(drops, True, key=self.rules_out)
         return drops[index] if index < len(drops) else None
 
+    def draw_population(self, rng: random.Random) -> tuple[float, float]:
+        """The parameters of a Beta distribution, each as often as it explains the results."""
+        return rng.choices(_POPULATIONS, [math.exp(log - self._unchanged) for log in self._by_population(0)])[
+            0
+        ]
+
     def _log_likelihood(self, drop: float) -> float:
+        return _log_sum(self._by_population(drop) or [0.0]) + self._kept * math.log(1 - drop)
+
+    def _by_population(self, drop: float) -> list[float]:
         tasks = list(self._tasks.values())
         by_population = zip(*(_task_log_likelihoods(counts, drop) for counts in self._tasks), strict=True)
-        return _log_sum([sum(map(mul, tasks, logs)) for logs in by_population] or [0.0])
+        return [sum(map(mul, tasks, logs)) for logs in by_population]
 
 
 @lru_cache(maxsize=8192)

@@ -3,19 +3,21 @@
 from typing import NamedTuple
 
 from agentgauge.model.errors import ExitCode
-from agentgauge.model.gate import BaselineInfo, Doubt, GateVerdict
+from agentgauge.model.gate import BaselineInfo, Doubt, GateEstimate, GateVerdict
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin, GateState, Manifest, RunStatus
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.lineup import line_up
 from agentgauge.regression.gate.remedies import next_commands
 from agentgauge.regression.gate.result import GateResult, conclude
+from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.gate.source import GateSource
 from agentgauge.regression.history import has_traces
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.planning import RunPlan
 from agentgauge.runner.results import RunResult
 from agentgauge.store.reader import RunFile
+from agentgauge.support.pacing import in_thread
 
 
 class GateOutcome(NamedTuple):
@@ -27,14 +29,11 @@ class Gate:
     def __init__(self, plan: RunPlan, options: GateOptions, pin: BaselinePin, baseline: Baseline) -> None:
         self._plan, self._options, self._pin, self._baseline = plan, options, pin, baseline
         in_suite = (task.id for task in plan.suite.tasks)
-        self._source = GateSource(
-            plan.tasks,
-            line_up(baseline, plan.tasks, in_suite, plan.manifest.scoring),
-            quick=options.quick,
-            allow_uncompared=options.allow_uncompared,
-            repeat=plan.options.repeat,
-            max_trials=options.max_trials,
-        )
+        lineup, trials = line_up(baseline, plan.tasks, in_suite, plan.manifest.scoring), baseline.trials
+        if "judge" in lineup.scoring_changes:
+            trials = {task: [it._replace(process=None) for it in each] for task, each in trials.items()}
+        self._source = GateSource(plan.tasks, lineup, trials, GateSettings.of(options, plan.options))
+        self._estimate: GateEstimate | None = None
 
     async def run(self, watcher: Watcher, publish: Publish, spent_usd: float) -> GateOutcome:
         plan, source = self._plan, self._source
@@ -45,6 +44,10 @@ class Gate:
             return GateOutcome(self.decide(set()), None)
         if source.planned > source.max_trials:
             return GateOutcome(self.decide({Doubt.MAX_TRIALS}), None)
+        if not plan.options.offline:
+            self._estimate = await in_thread(source.estimate)
+        if self._estimate and not plan.resumed:
+            watcher.estimated(self._estimate)
         plan.manifest.planned = source.planned
         plan.manifest.gate = state = GateState(
             options=self._options,
@@ -85,6 +88,7 @@ class Gate:
             trials=sum(len(record.baseline) for record in source.procedure.records.values()),
         )
         result = conclude(source, plan.manifest.agent, info, doubts)
+        result.estimate = self._estimate
         if run:
             result.run, result.trials = run.manifest.id, run.summary.total + run.summary.extra_trials
             result.under_required_rate = run.is_under(plan.options.fail_under)

@@ -89,5 +89,5 @@ def _is_steady(tally: TaskTally) -> bool:
 
 
 def is_affected(task: Task, changes: Collection[ScoringChange]) -> bool:
-    """The gate leaves process scores aside, so a judge matters only where it decides a check."""
+    """A judge bears on outcomes only where it decides a check."""
     return "rules" in changes or ("judge" in changes and any(check.needs_judge for check in task.checks))

@@ -15,13 +15,14 @@ _GOOD_DEPTH = 5  # baseline trials a task
 _MORE_TRIALS = 50  # beyond twice the limit that was too low
 
 _UNCOMPARED = {Doubt.UNCOMPARED_FAILURES, Doubt.EDITED_AND_FAILING}
+_TOO_THIN = {Doubt.THIN_BASELINE, Doubt.MIN_DROP, Doubt.LIMIT_UNSETTLED}
 _NEEDS_NEW_BASELINE = {
     *_UNCOMPARED,
-    Doubt.THIN_BASELINE,
     Doubt.NOTHING_COMPARED,
     Doubt.BASELINE_PASSED_NOTHING,
     Doubt.SCORING_CHANGED,
     Doubt.TRACES_LOST,
+    *_TOO_THIN,
 }
 
 
@@ -45,11 +46,17 @@ def next_commands(
         commands.append(f"{resume} --allow-uncompared")
     if doubts & {Doubt.NEVER_STARTED, Doubt.JUDGE_FAILED}:
         commands += [shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]), _gate_again(plan, gate)]
+    if plan.options.offline and doubts & {Doubt.DIVERGED, Doubt.THIN_BASELINE}:
+        commands.append(_gate_again(plan, gate))
+    # A limit that only the baseline has no values for.
+    lacking = any(
+        it.finding == "unknown" and it.now is not None and not it.tasks for it in verdict.measures.values()
+    )
     if Doubt.SCORING_CHANGED in doubts and pin.last_line is None:
         commands.append(shlex.join(["agentgauge", "rescore", pin.path, *_flags(judge=plan.options.judge)]))
-    elif doubts & _NEEDS_NEW_BASELINE or (ran_out and not gate.max_trials):
+    elif doubts & _NEEDS_NEW_BASELINE or (doubts and lacking) or (ran_out and not gate.max_trials):
         depth = median_low([tally.trials for tally in lineup.compared.values()] or [0])
-        too_thin = ran_out or Doubt.THIN_BASELINE in doubts
+        too_thin = ran_out or doubts & _TOO_THIN
         repeat = max(_GOOD_DEPTH, 2 * depth if too_thin else depth)
         if gate.baseline_agent:
             commands.append(_gate_again(plan, gate.overridden_by(GateOptions(baseline_repeat=repeat))))
@@ -59,7 +66,8 @@ def next_commands(
 
 
 def _gate_again(plan: RunPlan, gate: GateOptions) -> str:
-    chosen = {name: gate.given.get(name) for name in ("baseline", "baseline_agent", "baseline_repeat")}
+    """The same gate, free to ask the model."""
+    chosen = gate.without("max_trials", "summary").given
     flags = _flags(agent=plan.manifest.agent, **chosen, **agent_choices(plan.manifest))
     return shlex.join(["agentgauge", "gate", *flags, *_shared_flags(plan)])
 
@@ -84,4 +92,9 @@ def _shared_flags(plan: RunPlan) -> list[str]:
 
 def _flags(**values: object) -> list[str]:
     given = {name.replace("_", "-"): value for name, value in values.items() if value is not None}
-    return [word for name, value in given.items() for word in (f"--{name}", str(value))]
+    words = []
+    for name, value in given.items():
+        if value is not False:
+            text = f"{value:g}" if isinstance(value, float) else str(value)
+            words += [f"--{name}"] if value is True else [f"--{name}", text]
+    return words

@@ -1,13 +1,22 @@
 """Turns the gate's trials into its answer."""
 
-from collections.abc import Set
+from collections.abc import Collection, Set
 from typing import get_args
 
 from agentgauge.model.errors import ExitCode
-from agentgauge.model.gate import BaselineInfo, Doubt, Finding, GateVerdict, GeneralDrop, TaskEvidence
+from agentgauge.model.gate import (
+    BaselineInfo,
+    Doubt,
+    Finding,
+    GateReplay,
+    GateVerdict,
+    GeneralDrop,
+    TaskEvidence,
+)
 from agentgauge.model.run import Summary
 from agentgauge.model.tally import TaskTally
 from agentgauge.regression.gate.broken_task import is_watched
+from agentgauge.regression.gate.record import TaskRecord
 from agentgauge.regression.gate.source import GateSource
 
 
@@ -30,11 +39,18 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
         regressions=[task for task in procedure.records if task in named],
         doubts=[doubt for doubt in Doubt if doubt in doubts],
         detectable_drop=procedure.drop_model().smallest_ruled_out(),
+        min_drop=procedure.settings.min_drop,
+        measures=procedure.measures(),
+        replay=_replay(procedure.records.values()) if procedure.settings.replay else None,
         general_drop=GeneralDrop(proven=procedure.general_drop, p_value=look.p_value) if look else None,
         evidence=_evidence(source),
         proving_ratio=procedure.threshold,
         compared=len(procedure.records),
-        unwatched=[task for task, it in procedure.records.items() if not is_watched(it, procedure.threshold)],
+        unwatched=[
+            task
+            for task, record in procedure.records.items()
+            if not is_watched(record.for_follow_up(), procedure.threshold)
+        ],
         skipped=source.skipped,
         changed=lineup.changed,
         new=lineup.new,
@@ -50,6 +66,12 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
         agent=agent,
         baseline=baseline,
     )
+
+
+def _replay(records: Collection[TaskRecord]) -> GateReplay:
+    free = [record for record in records if record.now and record.was_free and not record.errors]
+    other = [record.task for record in free if not all(map(record.is_identical, range(len(record.now))))]
+    return GateReplay(identical=len(free) - len(other), other_result=other)
 
 
 def _evidence(source: GateSource) -> list[TaskEvidence]:

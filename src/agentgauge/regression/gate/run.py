@@ -18,6 +18,7 @@ from agentgauge.runner.planning import RunPlan, default_agent, plan_run
 from agentgauge.runner.resuming import plan_resume
 from agentgauge.store.locate import all_runs, locate_run
 from agentgauge.store.reader import RunFile
+from agentgauge.support.pacing import in_thread
 
 _CANDIDATE_ONLY = {"model", "provider", "label", "history", "junit", "otlp", "fail_under", "repeat"}
 
@@ -39,6 +40,10 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
         raise UsageError("--dry-run runs no agent, so it cannot run --baseline-agent")
     if gate.quick and options.fail_under is not None:
         raise UsageError("--fail-under needs the pass rate of every task, and --quick skips the failing ones")
+    if options.offline and not (gate.replay and gate.baseline):
+        raise UsageError("--offline needs --replay, and a run as --baseline")
+    if gate.replay and gate.max_time_increase is not None:
+        raise UsageError("--max-time-increase needs real latencies, and replayed trials have none")
     agent = agent or ("noop" if options.dry_run else default_agent(project, options))
     hidden = [*options.hidden, *filter(None, [gate.summary])]
     if gate.baseline:
@@ -47,9 +52,12 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
         hidden.append(
             str(source.relative_to(project.root) if source.is_relative_to(project.root) else source)
         )
-    plan = plan_run(project, agent, options.model_copy(update={"hidden": hidden}))
+    plan = plan_run(project, agent, options.without("offline").model_copy(update={"hidden": hidden}))
     if not gate.baseline_agent:
-        return GatePlan(plan, gate, find_baseline(plan, source))
+        pin, baseline = find_baseline(plan, source)
+        if gate.replay:
+            plan = _replaying(plan, pin, offline=options.offline)
+        return GatePlan(plan, gate, (pin, baseline))
     shared = options.without(*_CANDIDATE_ONLY).given
     shared["hidden"] = [*hidden, *filter(None, [options.history, options.junit])]
     live = plan_run(
@@ -62,6 +70,17 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
         agent=plan.manifest.agent, run_options=plan.manifest.options, options=gate
     )
     return GatePlan(plan, gate, live)
+
+
+def _replaying(plan: RunPlan, pin: BaselinePin, *, offline: bool = False) -> RunPlan:
+    """The same run, answered from the baseline. Which run that is depends on the plan."""
+    if pin.last_line is not None:
+        raise UsageError(
+            f"{pin.path} is a history, which holds no recordings; "
+            "for --replay give a run file, a run id or results/AGENT as --baseline"
+        )
+    options = plan.options.overridden_by(RunOptions.of(replay=pin.path, offline=offline or None))
+    return plan_run(plan.project, plan.manifest.agent, options, plan.suite)
 
 
 def plan_gate_resume(
@@ -103,8 +122,15 @@ async def run_gate(plan: GatePlan, watcher: Watcher, publish: Publish) -> GateOu
         outcome = await gate.run(watcher, publish, resumed.baseline_usd if resumed else 0)
     else:
         live = await execute(plan.baseline, watcher=watcher, publish=publish)
-        gate = Gate(plan.run, plan.options, *find_baseline(plan.run, live.path))
-        if live.manifest.status is RunStatus.FINISHED and not watcher.interrupt.is_set():
+        pin, baseline = find_baseline(plan.run, live.path)
+        is_whole = live.manifest.status is RunStatus.FINISHED and not watcher.interrupt.is_set()
+        run = (
+            await in_thread(lambda: _replaying(plan.run, pin))
+            if is_whole and plan.options.replay
+            else plan.run
+        )
+        gate = Gate(run, plan.options, pin, baseline)
+        if is_whole:
             outcome = await gate.run(watcher, publish, live.summary.usage.known_cost_usd)
         else:
             outcome = GateOutcome(gate.decide({Doubt.UNFINISHED}), None)

@@ -4,28 +4,57 @@ Each task's trials, the baseline's and today's together, are split into better a
 changed, which of them are today's is a matter of chance. The test counts today's worse trials, and weighs
 those of steady tasks most. Where a task is run only because its baseline was good, only the assignments
 that would also have led to its being run are counted, which removes regression to the mean.
+
+A replayed trial is not independent of its recording. The two are one trial up to the first request that
+differs, and if the change does no harm either ending could have been the old one. So such a pair is only
+swapped, and a pair that earned the same adds no noise.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import chain, product
+from typing import NamedTuple, Self
 
-from agentgauge.regression.gate.record import HALF_CREDIT, reaching
+from agentgauge.regression.gate.record import HALF_CREDIT, TaskRecord, reaching
 
 _NEGLIGIBLE = 1e-15
 
 Distribution = tuple[tuple[int, float], ...]  # each value with its probability
+Pair = tuple[float, float]  # the credits of a recording and of its replay
+_Ways = Counter[tuple[int, int]]  # by the worse trials now, and the failing ones in the baseline
+
+
+class TaskCredits(NamedTuple):
+    baseline: Sequence[float]
+    now: Sequence[float]
+    chosen: bool = False
+    """It was run only because it does not mostly fail in the baseline."""
+    pairs: Sequence[Pair] = ()
+    """These are in neither `baseline` nor `now`."""
+
+    @classmethod
+    def of(cls, record: TaskRecord, depth: int, *, chosen: bool) -> Self:
+        if not record.recordings:
+            return cls(record.baseline, record.now[:depth], chosen)
+        pairs, baseline, now = record.split(depth)
+        return cls(
+            [record.baseline[old] for old in baseline],
+            [record.now[new] for new in now],
+            chosen,
+            [(record.baseline[old], record.now[new]) for old, new in pairs],
+        )
 
 
 class PermutationTest:
-    def __init__(self, tasks: Iterable[tuple[Sequence[float], Sequence[float], bool]]) -> None:
-        """Each task's baseline credits, its credits now, and whether it was chosen for not mostly failing."""
+    def __init__(self, tasks: Iterable[TaskCredits]) -> None:
         self._observed = 0
         self._distributions: Counter[Distribution] = Counter()
-        for baseline, now, chosen in tasks:
-            observed, distribution = _stratum(tuple(sorted(baseline)), tuple(sorted(now)), chosen)
+        for baseline, now, chosen, pairs in tasks:
+            observed, distribution = _stratum(
+                tuple(sorted(baseline)), tuple(sorted(now)), chosen, tuple(sorted(pairs))
+            )
             self._observed += observed
             if len(distribution) > 1:
                 self._distributions[distribution] += 1
@@ -63,23 +92,43 @@ class PermutationTest:
 
 
 @lru_cache(maxsize=65536)
-def _stratum(baseline: tuple[float, ...], now: tuple[float, ...], chosen: bool) -> tuple[int, Distribution]:
+def _stratum(
+    baseline: tuple[float, ...], now: tuple[float, ...], chosen: bool, pairs: tuple[Pair, ...]
+) -> tuple[int, Distribution]:
     """One task's weighted count of worse trials now, and how chance distributes it."""
     pool = baseline + now
-    bar = min(set(pool), key=lambda credit: (abs(2 * reaching(credit, pool) - len(pool)), -credit))
-    share = reaching(bar, pool) / len(pool)
+    everything = [*pool, *chain.from_iterable(pairs)]
+    bar = min(set(everything), key=lambda it: (abs(2 * reaching(it, everything) - len(everything)), -it))
+    share = reaching(bar, everything) / len(everything)
     weight = 3 if share > 0.75 else 2 if share > 0.5 else 1
-    kinds = Counter((credit < bar, chosen and credit < HALF_CREDIT) for credit in pool)
-    failing = sum(count for (_, fails), count in kinds.items() if fails)
-    ways: dict[int, int] = defaultdict(int)
-    *others, _ = kinds.values()
-    for some in product(*(range(min(count, len(now)) + 1) for count in others)):
-        if sum(some) > len(now):
+
+    def fails(credit: float) -> bool:
+        return chosen and credit < HALF_CREDIT
+
+    ways = _shuffles(Counter((credit < bar, fails(credit)) for credit in pool), len(now))
+    for old, new in pairs:
+        swapped: _Ways = Counter()
+        for (worse, failing), count in ways.items():
+            swapped[worse + (new < old), failing + fails(old)] += count
+            swapped[worse + (old < new), failing + fails(new)] += count
+        ways = swapped
+    possible: Counter[int] = Counter()
+    for (worse, failing), count in ways.items():
+        if count and 2 * failing <= len(baseline) + len(pairs):
+            possible[weight * worse] += count
+    total = possible.total()
+    observed = len(now) - reaching(bar, now) + sum(new < old for old, new in pairs)
+    return weight * observed, tuple((value, count / total) for value, count in sorted(possible.items()))
+
+
+def _shuffles(kinds: Counter[tuple[bool, bool]], now: int) -> _Ways:
+    """The ways to take `now` of the trials for today's. `kinds` counts them by being worse and by failing."""
+    ways: _Ways = Counter()
+    for some in product(*(range(min(count, now) + 1) for count in list(kinds.values())[:-1])):
+        if sum(some) > now:
             continue
-        drawn = dict(zip(kinds, (*some, len(now) - sum(some)), strict=True))
-        if 2 * (failing - sum(count for (_, fails), count in drawn.items() if fails)) <= len(baseline):
-            worse = sum(count for (is_worse, _), count in drawn.items() if is_worse)
-            ways[weight * worse] += math.prod(math.comb(kinds[kind], count) for kind, count in drawn.items())
-    total = sum(ways.values())
-    distribution = tuple((value, count / total) for value, count in sorted(ways.items()) if count)
-    return weight * (len(now) - reaching(bar, now)), distribution
+        drawn = dict(zip(kinds, (*some, now - sum(some)), strict=bool(kinds)))
+        worse = sum(count for (is_worse, _), count in drawn.items() if is_worse)
+        failing = sum(kinds[kind] - count for kind, count in drawn.items() if kind[1])
+        ways[worse, failing] += math.prod(math.comb(kinds[kind], count) for kind, count in drawn.items())
+    return ways

@@ -1,0 +1,59 @@
+"""What a gate is likely to take, found by playing it through with agents that are like the baseline's."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from agentgauge.model.gate import GateEstimate
+from agentgauge.regression.gate.procedure import Procedure, Slot
+from agentgauge.regression.gate.settings import GateSettings
+from agentgauge.regression.observation import Observation
+
+_MOST_PLAYS = 12
+_MOST_TRIALS = 600  # after which no further play starts; a large suite varies little
+
+Trials = Mapping[str, Sequence[Observation]]
+
+
+def estimate(baseline: Trials, settings: GateSettings, max_trials: int, uncompared: int) -> GateEstimate:
+    """`uncompared` of the `max_trials` go to tasks that have no baseline."""
+    rng, live = random.Random(0), replace(settings, replay=False, offline=False)
+    played: Counter[str] = Counter()
+    plays = 0
+    while plays < _MOST_PLAYS and played.total() < _MOST_TRIALS:
+        played += _play(Procedure(baseline, live, max_trials - uncompared), rng)
+        plays += 1
+    trials = round(played.total() / plays) + uncompared
+    costs = {task: fmean(known) for task in played if (known := _costs(baseline[task]))}
+    cost = most = None
+    if costs:
+        usual = fmean(costs.values())
+        cost = sum(costs.get(task, usual) * n for task, n in played.items()) / plays + usual * uncompared
+        most = max(cost, usual * max_trials)
+    return GateEstimate(
+        trials=trials, cost_usd=cost, max_trials=max_trials, max_cost_usd=most, replay=settings.replay
+    )
+
+
+def _costs(trials: Sequence[Observation]) -> list[float]:
+    return [trial.cost_usd + (trial.judge_usd or 0) for trial in trials if trial.cost_usd is not None]
+
+
+def _play(procedure: Procedure, rng: random.Random) -> Counter[str]:
+    """The trials of each task."""
+    records = procedure.records
+    a, b = procedure.drop_model().draw_population(rng)
+    rates = {
+        task: rng.betavariate(a + it.usual_in_baseline, b + len(it.baseline) - it.usual_in_baseline)
+        for task, it in records.items()
+    }
+
+    def trial(slot: Slot) -> Observation:
+        record = records[slot.task]
+        credit = record.usual_credit if rng.random() < rates[slot.task] else 0.0
+        return rng.choice(record.observed_before)._replace(credit=credit, replayed=False, diverged=False)
+
+    procedure.play(trial)
+    return Counter({task: record.started for task, record in records.items()})

@@ -1,0 +1,76 @@
+"""What the gate and a history keep of one counted trial."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from agentgauge.model.score import Verdict
+from agentgauge.model.tally import credit_of
+from agentgauge.model.trial import Trial
+from agentgauge.store.reader import RunFile
+
+MOST_TRIALS = 100  # of one task, in a baseline
+
+
+class Observation(NamedTuple):
+    """None where unknown."""
+
+    credit: float
+    cost_usd: float | None = None
+    tokens: float | None = None
+    seconds: float | None = None
+    process: float | None = None
+    judge_usd: float | None = None
+    repeat: int = 0
+    replayed: bool = False
+    """A reply came from its recording, so the two are not independent."""
+    diverged: bool = False
+
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        agent, replay = trial.usage.agent, trial.replay
+        return cls(
+            credit=credit_of(trial.dimensions.outcome.score or 0.0, passed=trial.verdict is Verdict.PASS),
+            cost_usd=_short(agent.cost_usd),
+            tokens=agent.tokens or None,
+            seconds=_short(trial.latency),
+            process=_short(trial.dimensions.process.score),
+            judge_usd=_short(trial.usage.judge.cost_usd),
+            repeat=trial.repeat,
+            replayed=bool(replay and replay.replayed_requests),
+            diverged=bool(replay and replay.divergence),
+        )
+
+
+STORED = ("cost_usd", "tokens", "seconds", "process", "judge_usd")
+"""The fields that a history holds beside the credits."""
+
+
+def observations(run: RunFile) -> dict[str, list[Observation]]:
+    """The first planned, counted trials of each task that has any, by their repeats."""
+    found: dict[str, list[Observation]] = {}
+    timed = run.summary.timed
+    for task, repeat, passed, outcome, cost, tokens, seconds, process, judge in run.measurements():
+        if len(trials := found.setdefault(task, [])) < MOST_TRIALS:
+            trials.append(
+                Observation(
+                    credit=credit_of(outcome or 0.0, passed=passed),
+                    cost_usd=_short(cost),
+                    tokens=tokens or None,
+                    seconds=_short(seconds) if timed else None,
+                    process=_short(process),
+                    judge_usd=_short(judge),
+                    repeat=repeat,
+                )
+            )
+    return found
+
+
+def columns(trials: Iterable[Observation]) -> dict[str, list[float | None]]:
+    """The trials' values of each stored field that any of them has."""
+    by_field = dict(zip(Observation._fields, map(list, zip(*trials, strict=True)), strict=False))
+    return {name: by_field[name] for name in STORED if any(it is not None for it in by_field.get(name, ()))}
+
+
+def _short(value: float | None) -> float | None:
+    """Few digits keep a history's lines short. Every trial is rounded alike, so equal ones stay equal."""
+    return value and float(f"{value:.5g}")
