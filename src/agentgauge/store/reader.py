@@ -179,6 +179,12 @@ class RunFile:
             row.cause = causes[row.cause]
             yield row
 
+    def trial_keys(self) -> list[tuple[str, int, float]]:
+        """Task, repeat and start of each counted trial, which is far quicker than `rows`."""
+        return self._db.execute(
+            "SELECT task, repeat, started_at FROM attempts WHERE latest AND counted"
+        ).fetchall()
+
     def seconds(self) -> Iterator[float]:
         """The agent's time in each trial."""
         return (seconds for (seconds,) in self._select("seconds", TrialQuery(with_extra=False)))

@@ -48,7 +48,9 @@ def dollars(amount: float | None) -> str:
     return f"${amount:.7f}" if amount >= 1e-7 else "<$0.0000001"
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 60:
