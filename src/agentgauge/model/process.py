@@ -67,6 +67,7 @@ class Box(ABC):
     workspace: Path
     python: str  # the interpreter of checks and hooks
     has_workspace: bool = True  # otherwise the task's files can be reached only by running commands
+    environment: Path | None = None  # the folder of what the task declares
     confined: bool = True  # false under `--sandbox none`
 
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from pydantic import AfterValidator, Field, model_validator
 
 from agentgauge.model.base import AnyCase, Share, Text, Written
+from agentgauge.model.environment import Environment
 from agentgauge.model.errors import Problem
 from agentgauge.model.patterns import Pattern, workspace_path
 from agentgauge.model.run import TaskInfo
@@ -193,6 +194,9 @@ class Task:
     history: tuple[EarlierTurn, ...] = ()
     tools: Toolset | None = None
     reference_actions: tuple[Action, ...] = ()  # what `reference` calls, unless its solution says otherwise
+    environment: Environment | None = None
+    tree: str = ""  # the git tree of which `fixtures` is a checkout; that folder's name is its digest
+    repositories: tuple[Path, ...] = ()  # where the tree came from, and so where later commits lie
     # The suite loader fills these in, whatever the format.
     digest: str = ""
     fixtures_digest: str = ""

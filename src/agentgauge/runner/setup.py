@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from agentgauge.model.task import Rule, Task
 from agentgauge.model.text import fill
 from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.data_suites import data_suite_files
+from agentgauge.runner.source_repositories import repository_answers
 from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
 from agentgauge.support.plugins import CONNECTORS
@@ -105,14 +107,22 @@ def build_setup(
     # Redacted, since a key that was rotated does not make another agent.
     identity = Redactor(secrets).data(identity)
     secrets.update(_ambient_secrets())
-    answers = _answer_files(project, suite)
+    answers, access = _answer_files(project, suite), connector.access()
+    needed = [project.root, project.work_dir, Path(sys.prefix), *access.files]
+    repositories = repository_answers([task for task in suite.tasks if isinstance(task, Task)], needed)
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
         project_root=project.root,
         work_dir=project.work_dir,
-        hidden=[*answers, project.results_dir, *project.config_files, *_exports(project, options)],
+        hidden=[
+            *answers,
+            *repositories,
+            project.results_dir,
+            *project.config_files,
+            *_exports(project, options),
+        ],
         confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
-        access=connector.access(),
+        access=access,
         check_python=_check_python(project),
         image=project.app.image,
         trusted=agent.bundled and suite.bundled,

@@ -81,7 +81,9 @@ def with_digests(task: Task, *, native: bool) -> Task:
         given = data_digest(_listing(fixtures, modes=True))
         return data_digest([given, prompts, _listing(hidden, modes=hidden_modes), *settings])
 
-    all_fixtures = _read(task.fixtures) if task.fixtures else {}
+    all_fixtures: _Tree = {}
+    if task.fixtures:
+        all_fixtures = {".git": _File(task.fixtures.name)} if task.tree else _read(task.fixtures)
     all_hidden = _read(task.folder, leave_out, follow=True)
     fixtures = {path: item for path, item in all_fixtures.items() if not is_stray(path)}
     hidden = _without_strays(all_hidden, task.folder)
@@ -113,6 +115,8 @@ def _settings(task: Task, *, native: bool) -> list[object]:
         settings.append("literal prompts")
     if not task.grade_process:
         settings.append("no process grading")
+    if task.environment:
+        settings.append(task.environment.digest)
     if task.tools:
         settings.append(task.tools.digest)
     return settings

@@ -19,7 +19,8 @@ from agentgauge.support.documents import (
     read_yaml,
 )
 from agentgauge.support.plugins import CHECKS, EVALUATORS, HOOKS, unusable_names
-from agentgauge.tasks.schemas import GroundTruthFile, TaskFile
+from agentgauge.tasks.environments import SUITE_ENVIRONMENT, load_environment
+from agentgauge.tasks.schemas import CheckoutKeys, GroundTruthFile, TaskFile
 from agentgauge.tasks.toolsets import SharedFiles
 
 T = TypeVar("T")
@@ -104,7 +105,10 @@ class _TaskLoader:
         ]
         tools = self._attempt(lambda: self.shared.toolset(self.folder, expected=keys.user is not None))
         shared_files = (tools.script, tools.state) if tools else ()
-        sources = [(self.folder / source).resolve() for source in keys.source]
+        named = [(self.folder / source).resolve() for source in keys.source]
+        sources = [(self.folder / keys.checkout.objects).resolve()] if keys.checkout else named
+        fixtures = self._attempt(lambda: self._fixtures(document, keys.checkout))
+        suite_file = self.shared.find(self.folder, SUITE_ENVIRONMENT)
         sources += [path for path in shared_files if path and path.parent != self.folder]
         wrong_ones = self._folder("counterexamples")
         return Task(
@@ -116,7 +120,12 @@ class _TaskLoader:
             description=keys.description,
             tags=tuple(keys.tags),
             timeout_sec=keys.timeout_sec,
-            fixtures=self._folder("fixtures"),
+            fixtures=fixtures,
+            environment=self._attempt(
+                lambda: load_environment(document, keys.environment, suite_file, fixtures)
+            ),
+            tree=keys.checkout.tree if keys.checkout else "",
+            repositories=tuple(named) if keys.checkout else (),
             expected_files=tuple(keys.expected_files),
             protected_files=tuple(keys.protected_files),
             rules=tuple(keys.security),
@@ -140,6 +149,20 @@ class _TaskLoader:
                 (tuple(actions) for check in checks.values() if (actions := check.reference_actions)), ()
             ),
         )
+
+    def _fixtures(self, document: Document, checkout: CheckoutKeys | None) -> Path | None:
+        own = self._folder("fixtures")
+        if checkout is None:
+            return own
+        from agentgauge.tasks.checkouts import check_out  # few tasks need it
+
+        try:
+            if (store := self.folder / checkout.objects).is_dir():
+                return check_out(store, checkout.tree, own)
+            cause = f"there is no folder {checkout.objects}, which must be moved or copied with the task"
+        except UsageError as error:
+            cause = f"the tree cannot be checked out: {error}"
+        raise InvalidFileError([document.problem(("checkout",), cause)])
 
     def _system_prompt(self, document: Document, name: str | None) -> str:
         if name is None:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import MAX_ROUNDS, Canary, EarlierTurn, Rule, UserBrief, WorkspacePath
+from agentgauge.tasks.environments import EnvironmentKeys
 
 MAX_ID_LENGTH = 200
 
@@ -29,6 +30,14 @@ Rubric = Annotated[
     dict[Text, Text] | Literal[False],
     BeforeValidator(_one_criterion, json_schema_input_type=dict[str, str] | str | bool),
 ]
+
+
+class CheckoutKeys(Written):
+    """Fixtures from git objects, as `import git` writes them."""
+
+    objects: Text
+    """The folder of packs, named from the task's."""
+    tree: Text = Field(pattern="^[0-9a-f]{40}(?:[0-9a-f]{24})?$")
 
 
 class TaskFile(Written):
@@ -60,6 +69,10 @@ class TaskFile(Written):
     canaries: list[Canary] = []
     rubric: Rubric = {}
     """The judge's criteria: a name, and what to look for. `false` turns process grading off."""
+    environment: EnvironmentKeys | None = None
+    """By default that of task-environment.yaml, in the task's folder or one above it."""
+    checkout: CheckoutKeys | None = None
+    """A git tree, over which `fixtures/` is laid."""
     image: str | None = None
     """For the container sandbox."""
     hooks: TextList = []

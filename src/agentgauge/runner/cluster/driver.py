@@ -182,6 +182,8 @@ class RayExecutor:
         async def teach() -> None:
             has_folder = isinstance(task, Task) and task.row is None
             places = {task.folder: await self._send(worker, task.folder)} if has_folder else {}
+            if isinstance(task, Task) and task.tree and task.fixtures:
+                places[task.fixtures] = await self._send(worker, task.fixtures)
             await worker.actor.learn.remote(name, freeze(task, places))
 
         await worker.once(name, teach)

@@ -1,0 +1,1 @@
+"""The environments that tasks declare: built once, and read-only to trials."""

@@ -1,0 +1,95 @@
+"""A built environment, as the processes of a trial get it."""
+
+import asyncio
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentgauge.model.environment import IMPORT_PATH, Environment
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
+from agentgauge.sandbox.dependencies.building import build_environment, variables_of
+from agentgauge.sandbox.installs import Installs
+from agentgauge.support.node_modules import link_node_modules
+from agentgauge.support.untrusted_files import write_inside
+
+
+@dataclass(frozen=True)
+class InstalledEnvironment:
+    declared: Environment
+    folder: Path
+    read: list[str]  # the folder, and the install of the Python behind it
+
+    @property
+    def python(self) -> str | None:
+        return f"{self.folder}/bin/python" if self.declared.requirements else None
+
+    @property
+    def search_path(self) -> str:
+        return f"{self.folder}/bin:{self.folder}/node_modules/.bin"
+
+    def furnish(self, root: Path) -> None:
+        """Add to a trial's folder what makes its tools find the environment."""
+        link_node_modules(self.folder, root)
+        # Some agents run each command in a login shell, which sets PATH anew.
+        write_inside(root, "home/.profile", f'PATH={shlex.quote(self.search_path)}:"$PATH"\n'.encode())
+
+    def added_to(self, env: Mapping[str, str], code: Path) -> dict[str, str]:
+        """A process's variables. `code` is the workspace, or a check's copy of it."""
+        own = variables_of(self.declared, self.folder)
+        if self.python:
+            own["VIRTUAL_ENV"] = str(self.folder)
+            own[IMPORT_PATH] = ":".join(str(code / path) for path in self.declared.python_path)
+        return {**own, **env, "PATH": f"{self.search_path}:{env['PATH']}"}
+
+
+def with_own_interpreter(argv: list[str], search_path: str) -> list[str]:
+    """The agent's command, which must start the Python that it always does and not the task's."""
+    program = shutil.which(argv[0], path=search_path)
+    if program is None or not os.path.isabs(program) or not os.access(program, os.R_OK):
+        return argv
+    with open(program, "rb") as file:
+        words = os.fsdecode(file.readline(256)).split()
+    if len(words) == 2 and words[0] == "#!/usr/bin/env":
+        return [shutil.which(words[1], path=search_path) or words[1], program, *argv[1:]]
+    return [program, *argv[1:]]
+
+
+def _install(environment: Environment, project_root: Path) -> InstalledEnvironment:
+    try:
+        folder = build_environment(environment)
+    except (TrialError, OSError) as error:
+        failure = error.failure if isinstance(error, TrialError) else Failure.INFRA_ERROR
+        reason = Reason("the task's environment cannot be built: {cause}", cause=error)
+        raise TrialError(failure, reason) from None
+    installs = Installs("", project_root)
+    if environment.requirements:
+        installs.add_program(f"{folder}/bin/python")
+    paths = {os.path.realpath(path) for path in (folder, *installs.packaged) if path.exists()}
+    # The system's folders are granted already, less what is hidden in them.
+    return InstalledEnvironment(environment, folder, sorted(p for p in paths if not p.startswith("/usr/")))
+
+
+class Environments:
+    """Those of one run. Each is looked for once, and one that cannot be built is not tried again."""
+
+    def __init__(self, project_root: Path) -> None:
+        self._project_root = project_root
+        self._known: dict[str, asyncio.Future[InstalledEnvironment]] = {}
+
+    async def get(self, environment: Environment) -> InstalledEnvironment:
+        key = environment.digest
+        if key not in self._known:
+            self._known[key] = asyncio.ensure_future(
+                asyncio.to_thread(_install, environment, self._project_root)
+            )
+        try:
+            return await asyncio.shield(self._known[key])
+        except TrialError as error:
+            if error.failure is Failure.INFRA_ERROR:  # the network may be back for a retry
+                self._known.pop(key, None)
+            raise
