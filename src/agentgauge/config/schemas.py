@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.options import Concurrency
-from agentgauge.model.settings import Confinement, JudgeSettings, Language, Price, SandboxKind
+from agentgauge.model.settings import Confinement, GatewayEntries, JudgeSettings, Language, Price, SandboxKind
 from agentgauge.model.task import Rule
 
 
@@ -70,6 +70,8 @@ class AgentEntry(Written):
     """Of a service or model, whose code agentgauge cannot see. Change it whenever that changes."""
     timeout_sec: Seconds | None = None
     """For each round of a task that sets none."""
+    gateway: GatewayEntries | None = None
+    """The providers whose requests go through the gateway, or false for none."""
     judge: JudgeSettings | None = None
     confinement: Confinement | None = None
     """Added to the project's."""

@@ -25,7 +25,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 
 PROBE_SECONDS = 10.0
-_PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
+PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
 _OLLAMA_PORT = 11434
 # No tokenizer makes fewer tokens of a text than it has of these.
 _TOKEN_AT_LEAST = re.compile(r"[A-Za-z]+|\d+|[\u4e00-\u9fff]{1,4}")
@@ -100,7 +100,7 @@ class ModelClient:
     async def _probe(self) -> str | None:
         try:
             async with asyncio.timeout(PROBE_SECONDS):
-                await self._attempt(_PROBE, no_clock)
+                await self._attempt(PROBE, no_clock)
         except TimeoutError:
             return Reason("no reply within {seconds} s", seconds=f"{PROBE_SECONDS:g}")
         except Transient as fault:

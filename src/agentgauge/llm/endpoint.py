@@ -70,7 +70,7 @@ def resolve_endpoint(
         base_url = known.address
     endpoint = Endpoint(base_url, known or provider_at(base_url), headers=headers)
     if api_key_env:
-        return replace(endpoint, key=_key_in(api_key_env), key_variable=api_key_env)
+        return replace(endpoint, key=key_in(api_key_env), key_variable=api_key_env)
     if {"authorization", "x-api-key"} & set(map(str.lower, headers)) or not endpoint.provider:
         return endpoint
     usual = provider_endpoint(endpoint.provider)
@@ -128,7 +128,7 @@ def _maker(model: str | None, remedy: str) -> Provider:
     raise UsageError(f"the provider of {model!r} is not known; {remedy} (providers: {', '.join(PROVIDERS)})")
 
 
-def _key_in(variable: str) -> str:
+def key_in(variable: str) -> str:
     if key := os.environ.get(variable, "").strip():
         return key
     if variable.isidentifier() and (variable.isupper() or len(variable) < 20):

@@ -110,6 +110,12 @@ class BadRequest(TrialError):
         super().__init__(Failure.INFRA_ERROR, message)
 
 
+class NoSuchModel(TrialError):
+    def __init__(self, message: str) -> None:
+        cause = Reason("the model is not available ({said})", said=message)
+        super().__init__(Failure.INFRA_ERROR, cause, stops_run=True)
+
+
 class WrongPath(TrialError):
     """No model API is at this address."""
 
@@ -181,7 +187,7 @@ def classify(status: int | None, body: str, wait: float | None = None) -> Transi
         return KeyRefused(said)
     about_request = kind in (None, StatusKind.BAD_REQUEST, StatusKind.WRONG_PATH)
     if "model_not_found" in body or (about_request and _says(_NO_MODEL, body)):
-        return _stopping(Reason("the model is not available ({said})", said=said))
+        return NoSuchModel(said)
     if kind is StatusKind.REDIRECT:
         return _stopping(
             Reason(

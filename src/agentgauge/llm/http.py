@@ -10,6 +10,7 @@ from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+from aiohttp.typedefs import LooseHeaders
 from yarl import URL
 
 from agentgauge.llm.retries import Paused
@@ -132,7 +133,7 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
 
     async def send(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, paused: Paused
+        self, method: str, url: URL, headers: LooseHeaders, body: bytes | None, paused: Paused
     ) -> aiohttp.ClientResponse:
         if self._session is None:
             self._session = aiohttp.ClientSession(

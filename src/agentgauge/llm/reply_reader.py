@@ -61,6 +61,7 @@ class ReplyReader:
 
     def __init__(self, dialect: Dialect) -> None:
         self.fault: Transient | TrialError | None = None
+        self.overflowed = False
         self._dialect = dialect
         self._draft = dialect.draft()
         self._clipper = _StringClipper()
@@ -81,7 +82,7 @@ class ReplyReader:
                 message = Reason(
                     "the reply is larger than the limit of {limit} MB", limit=_MAX_JSON_BYTES >> 20
                 )
-                self.fault = TrialError(Failure.LIMIT, message)
+                self.fault, self.overflowed = TrialError(Failure.LIMIT, message), True
 
     def finish(self) -> Reply:
         """The reply, once all its bytes are fed. Raises `Transient` or `TrialError` if it is not whole."""
@@ -147,7 +148,7 @@ class ReplyReader:
             self._draft.ended = True
         elif event.name == "error" and not data.startswith("{"):
             self.fault = classify_embedded(data)
-        else:
+        elif data.startswith(("{", "[")):  # any other is a server's way to keep the line open
             self._add_json(data, is_error=event.name == "error", unreadable=unreadable)
 
     def _add_json(self, text: str, *, is_error: bool = False, unreadable: str = "") -> None:

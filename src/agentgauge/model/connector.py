@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
 from agentgauge.model.process import Access, Box, Finished
-from agentgauge.model.settings import Agent
+from agentgauge.model.settings import Agent, GatewayEntry
 from agentgauge.model.task import EarlierTurn
 from agentgauge.model.tools import Action, TaskTools
 from agentgauge.model.trace import Step, Usage
@@ -104,6 +104,11 @@ class Connector(ABC):
     def provider(self) -> str | None:
         """Whose prices apply."""
         return self.agent.provider
+
+    @property
+    def gateway(self) -> Sequence[GatewayEntry]:
+        """The providers that it reaches through the gateway."""
+        return self.agent.gateway or ()
 
     def identity(self) -> str:
         """What makes this another agent though its entry is the same, such as an endpoint from a variable."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from agentgauge.model.budget import Budget
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial
 
@@ -17,6 +18,7 @@ class TrialRequest:
     solution: Path | None = None  # what `reference` applies instead of the task's own
     live: bool = False  # under `--replay`, do not replay the recording of this task and repeat
     recording: int | None = None  # under `--replay`, the repeat to replay where that is not its own
+    budget: Budget | None = None  # the run's, which the scheduler adds
 
 
 class TrialSource(Protocol):

@@ -1,10 +1,11 @@
 """Settings that the config files hold and the other layers act on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
 
@@ -33,6 +34,38 @@ class JudgeSettings(Written):
     timeout_sec: Seconds = 120
     max_trace_chars: int = Field(default=60_000, ge=1000)
     """Longer traces are shortened to this."""
+
+
+class GatewayEntry(Written):
+    """A provider that the agent reaches through the gateway."""
+
+    provider: Text | None = None
+    """By default the one at `base_url`, else openai."""
+    base_url: str | None = Field(default=None, pattern=r"(?i)^https?://[^/\s]")
+    api_key_env: str | None = None
+    """The name of the variable that holds the real key."""
+
+    @model_validator(mode="after")
+    def _names_a_provider(self) -> Self:
+        if not (self.provider or self.base_url):
+            raise ValueError("needs `provider` or `base_url`")
+        return self
+
+
+def _gateway_entries(value: object) -> object:
+    if value is True:
+        raise ValueError("should name a provider, such as openai")
+    listed = value if isinstance(value, list | tuple) else [] if value is False else [value]
+    return [{"provider": item} if isinstance(item, str) else item for item in listed]
+
+
+GatewayEntries = Annotated[
+    list[GatewayEntry],
+    BeforeValidator(
+        _gateway_entries,
+        json_schema_input_type=str | GatewayEntry | list[str | GatewayEntry] | Literal[False],
+    ),
+]
 
 
 class Confinement(Written):
@@ -66,3 +99,4 @@ class Agent:
     bundled: bool = False
     digest: str = ""
     version: str | None = None  # as its entry states it
+    gateway: Sequence[GatewayEntry] | None = None  # None where its entry does not say

@@ -6,6 +6,17 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from agentgauge.model.base import Recorded
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
+
+MAX_STEPS = 200_000
+MAX_TRACE_CHARS = 64 << 20
+
+
+def trace_too_long() -> TrialError:
+    limits = {"steps": f"{MAX_STEPS:,}", "size": MAX_TRACE_CHARS >> 20}
+    return TrialError(Failure.LIMIT, Reason("the trace is longer than {steps} steps or {size} MB", **limits))
 
 
 class StepKind(StrEnum):

@@ -46,6 +46,8 @@ class TrialArtifacts(Explained):
     has_trace: bool = False
     missing_trace: str | None = None
     """A trace that the agent's config names, and that it did not write in some round."""
+    model_requests: int | None = None
+    """How many passed through the gateway. None without one."""
     cut_answers: list[int] = Field(default_factory=list)
     """The rounds whose answer lost its middle."""
     cut_steps: list[int] = Field(default_factory=list)

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 
 from agentgauge.model.connector import Pause
+from agentgauge.model.errors import TrialError
 
 
 class RoundClock:
@@ -18,6 +19,7 @@ class RoundClock:
         self.seconds = seconds
         self.timeout = asyncio.timeout(None)
         self.expired = False
+        self.aborted_by: TrialError | None = None
         self._loop = asyncio.get_running_loop()
         self._started: float | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -50,6 +52,17 @@ class RoundClock:
             if self._started is not None and not pause.counts:
                 self._set_free(max(began, self._started), self._loop.time())
             self._check()
+
+    def refund(self, since: float) -> None:
+        """The time since that moment of the event loop has turned out not to be the agent's."""
+        if self._started is not None:
+            self._set_free(max(since, self._started), self._loop.time())
+
+    def abort(self, fault: TrialError) -> None:
+        """End the round now, if one is being played."""
+        if self._started is not None and not self.expired:
+            self.expired, self.aborted_by = True, fault
+            self.timeout.reschedule(self._loop.time())
 
     def _set_free(self, start: float, end: float) -> None:
         while self._free and self._free[-1][1] >= start:

@@ -1,10 +1,11 @@
-"""What the trials of a run share on one machine: the sandbox, the judge and the fixtures."""
+"""What the trials of a run share on one machine: the sandbox, the gateway, the judge and the fixtures."""
 
 import contextlib
 import os
 import re
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentgauge.llm.prices import Prices
 from agentgauge.model.evidence import Judge
@@ -19,6 +20,9 @@ from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import EVALUATORS
 
+if TYPE_CHECKING:
+    from agentgauge.gateway.server import Gateway
+
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
 
 
@@ -30,10 +34,19 @@ def _judge_of(setup: RunSetup) -> Judge | None:
     return create_judge(setup.judge)
 
 
+def _gateway_of(setup: RunSetup) -> "Gateway | None":
+    if not setup.gateway:
+        return None
+    from agentgauge.gateway.server import Gateway
+
+    return Gateway(setup.gateway)
+
+
 class RunContext:
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         self.setup = setup
         self.judge = _judge_of(setup)
+        self.gateway = _gateway_of(setup)
         self.sandbox = create_sandbox(setup.sandbox)
         self.redactor = Redactor(setup.secrets)
         self.prices = Prices(setup.prices)
@@ -77,6 +90,8 @@ class RunContext:
 
     async def close(self) -> None:
         await self.sandbox.close()
+        if self.gateway:
+            await self.gateway.close()
         if self.judge:
             await self.judge.close()
         await self._janitor.finish()

@@ -8,6 +8,7 @@ from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import TrialError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box
+from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialArtifacts
@@ -37,7 +38,7 @@ class Conversation:
         setup = context.setup
         self.seconds = 0.0
         self.remains = remains = TrialArtifacts(workspace=str(box.workspace))
-        self._setup, self._connector = setup, connector
+        self._context, self._connector = context, connector
         self._speaker: Speaker = PromptList(task.prompts)
         self._services: list[Service] = []
         self._clock = RoundClock(
@@ -59,7 +60,9 @@ class Conversation:
             "session_id": str(uuid.uuid4()),
             "model": connector.model or "",
         }
-        self._scope = TrialScope(task, workspace, box, remains, self.recorder, placeholders)
+        self._scope = TrialScope(
+            task, workspace, box, remains, self.recorder, self._clock, request, placeholders
+        )
         self._session = Session(
             id=placeholders["session_id"],
             task_id=task.id,
@@ -73,13 +76,19 @@ class Conversation:
 
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in services_for(self._scope, self._setup):
+        for service in services_for(self._scope, self._context):
             self._services.append(service)
             await service.start()
+        fault = None
         try:
             await self._connect_and_play()
-        finally:
-            self.recorder.finish()
+        except TrialError as error:
+            fault = error
+        for service in self._services:
+            fault = await service.after_conversation(fault)
+        self.recorder.finish()
+        if fault:
+            raise fault
 
     async def stop_services(self) -> TrialError | None:
         """Stop every service that was started, and return the first fault."""
@@ -117,8 +126,17 @@ class Conversation:
 
     def _fault(self, error: BaseException) -> TrialError:
         rounds = len(self.remains.answers)
+        if self._clock.aborted_by:
+            return self._clock.aborted_by
         if self._clock.expired:
-            return TrialError(Failure.TIMEOUT, f"round {max(1, rounds)} took over {self._clock.seconds:g} s")
+            return TrialError(
+                Failure.TIMEOUT,
+                Reason(
+                    "round {value} took over {seconds} s",
+                    value=max(1, rounds),
+                    seconds=f"{self._clock.seconds:g}",
+                ),
+            )
         # Once the agent has its prompt, whatever a connector did not foresee may follow from the reply.
         unreachable = (
             isinstance(error, ConnectionRefusedError | socket.gaierror) and not self.remains.has_trace

@@ -8,6 +8,7 @@ import resource
 import time
 from collections.abc import Callable
 
+from agentgauge.model.budget import Budget
 from agentgauge.model.errors import UsageError
 from agentgauge.model.gate import GateEstimate
 from agentgauge.model.reason import Reason
@@ -16,7 +17,7 @@ from agentgauge.model.schedule import TrialSource
 from agentgauge.model.trial import Trial
 from agentgauge.runner.planning import RunPlan
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.scheduler import Budget, Repeats, Scheduler
+from agentgauge.runner.scheduler import Repeats, Scheduler
 from agentgauge.runner.setup import Executor
 from agentgauge.runner.trial import LocalExecutor
 from agentgauge.runner.versions import agent_version

@@ -2,27 +2,27 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from agentgauge.llm.reasoning import split_reasoning
 from agentgauge.model.connector import Pause
-from agentgauge.model.errors import TrialError
-from agentgauge.model.failure import Failure
 from agentgauge.model.process import Finished
+from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.text import OUTPUT_LIMIT, clip
-from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, StepKind, Usage, trace_too_long
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
+from agentgauge.runner.merging import merged
 from agentgauge.security.cut_text import CutTextScanner
 from agentgauge.support.output import encodable
 
-MAX_STEPS = 200_000
-MAX_TRACE_CHARS = 64 << 20
 MAX_STEP_CHARS = 200_000
 _LOG_CHARS = 64_000
+_ACTIONS = (StepKind.TOOL_CALL, StepKind.TOOL_RESULT)
 
 
 class TraceRecorder:
@@ -38,12 +38,14 @@ class TraceRecorder:
     ) -> None:
         self.steps: list[Step] = []
         self.usage = Usage()
+        self.usage_by_model: dict[str | None, Usage] = defaultdict(Usage)
         self._clock = clock
         self._remains = remains
         self._scanner = scanner
         self._redactor = redactor
         self._price = price
         self._chars = 0
+        self._round_start = 0
         self._reporters: dict[tuple[StepKind, str], bool] = {}  # whether the agent told of it first
         self._has_output = False
 
@@ -51,6 +53,7 @@ class TraceRecorder:
         self._remains.answers.append("")
         self._has_output = False
         self._reporters.clear()
+        self._round_start = len(self.steps)
         self.observe(Step(kind=StepKind.PROMPT, content=prompt))
 
     def emit(self, step: Step) -> None:
@@ -67,8 +70,7 @@ class TraceRecorder:
     def _merge(self, step: Step, *, by_agent: bool) -> None:
         """Of a step that both sides report in a round, the first report is kept."""
         if step.usage:
-            step.usage = self._price(step.usage)
-            self.usage += step.usage
+            step.usage = self._count(step.usage)
         if (key := _identity(step)) and self._reporters.setdefault(key, by_agent) != by_agent:
             return
         if by_agent or step.kind is not StepKind.PROMPT:
@@ -78,10 +80,34 @@ class TraceRecorder:
             self._answer(clip(encodable(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
         self._add(step)
 
+    def merge_round(self, seen: list[Step]) -> None:
+        """Join what the gateway saw in the round, which has ended, with what the agent told of."""
+        remains, start = self._remains, self._round_start
+        if not remains.answers:
+            return
+        remains.has_trace, answer = True, remains.answers[-1]
+        for step in seen:
+            # What a model tells its agent, as a sub-agent or a guard does, is not the agent's answer.
+            if (
+                step.kind is StepKind.OUTPUT
+                and answer.strip()
+                and (step.content.strip() or "\0") not in answer
+            ):
+                step.kind = StepKind.REASONING
+        told = self.steps[start:]
+        numbers = {id(step): number for number, step in enumerate(told, start + 1)}
+        steps = merged(told, [step for step in seen if step.content or step.usage or step.kind in _ACTIONS])
+        moved = {numbers[id(step)]: new for new, step in enumerate(steps, start + 1) if id(step) in numbers}
+        remains.cut_steps = [moved.get(number, number) for number in remains.cut_steps]
+        self._scanner.renumber(moved)
+        del self.steps[start:]
+        self._chars -= sum(len(step.model_dump_json(exclude_defaults=True)) for step in told)
+        for step in steps:
+            self._add(step)
+
     def _add(self, step: Step) -> None:
         if len(self.steps) >= MAX_STEPS or self._chars > MAX_TRACE_CHARS:
-            limits = f"{MAX_STEPS:,} steps or {MAX_TRACE_CHARS >> 20} MB"
-            raise TrialError(Failure.LIMIT, f"the trace is longer than {limits}")
+            raise trace_too_long()
         step.round = max(1, len(self._remains.answers))
         step.time = step.time or time.time()
         try:
@@ -104,10 +130,16 @@ class TraceRecorder:
         remains.cut_answers = [number for number in remains.cut_answers if number != round]
         if cut:
             remains.cut_answers.append(round)
-            remains.add_gap(f"the answer of round {round} was cut")
+            remains.add_gap(Reason("the answer of round {round} was cut", round=round))
 
     def charge(self, usage: Usage) -> None:
-        self.usage += self._price(usage)
+        self._count(usage)
+
+    def _count(self, usage: Usage) -> Usage:
+        usage = self._price(usage)
+        self.usage += usage
+        self.usage_by_model[usage.model] += usage
+        return usage
 
     def paused(self) -> AbstractContextManager[Pause]:
         return self._clock.paused()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from agentgauge.model.budget import Budget
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest, TrialSource
@@ -34,36 +35,6 @@ class Repeats:
     def report(self, trial: Trial) -> None:
         if not self._started:
             self._stored.add((trial.task, trial.repeat))
-
-
-@dataclass
-class Budget:
-    """Stops trials from starting. Those in flight finish, so the total can pass the limit by their cost."""
-
-    limit_usd: float
-    agent_is_free: bool
-    spent_usd: float = 0.0
-    unpriced: str | None = None
-
-    def charge(self, trial: Trial) -> None:
-        agent = trial.usage.agent
-        self.spent_usd += trial.usage.known_cost_usd
-        finished = trial.failure in (None, Failure.CHECK_FAILED)
-        if agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free)):
-            self.unpriced = trial.task
-
-    def exhausted(self) -> str | None:
-        if self.unpriced:
-            return Reason(
-                "the cost of {unpriced} is unknown, so the budget cannot be held", unpriced=self.unpriced
-            )
-        if self.spent_usd >= self.limit_usd:
-            return Reason(
-                "the budget of ${limit_usd} is spent (${spent_usd})",
-                limit_usd=f"{self.limit_usd:g}",
-                spent_usd=f"{self.spent_usd:.4f}",
-            )
-        return None
 
 
 RETRY_WAITS_SEC = (0.25, 1.0)
@@ -137,7 +108,7 @@ class Scheduler:
         self._fill()
 
     async def _attempt(self, request: TrialRequest) -> TrialRecord:
-        record = await self.executor.run(request)
+        record = await self.executor.run(replace(request, budget=self.budget) if self.budget else request)
         async with self._writing:
             await offload(lambda: self.writer.add(record), record.size, record.items)
         if self.budget:

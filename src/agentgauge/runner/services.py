@@ -1,4 +1,4 @@
-"""What runs beside the agent during one trial: canaries and hooks."""
+"""What runs beside the agent during one trial: the gateway, canaries and hooks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -9,10 +9,13 @@ from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.hook import Hook
 from agentgauge.model.process import Box
+from agentgauge.model.reason import Reason
+from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialArtifacts
+from agentgauge.runner.clock import RoundClock
+from agentgauge.runner.context import RunContext
 from agentgauge.runner.recorder import TraceRecorder
-from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.scoring.crashes import blame_extension
 from agentgauge.security.canaries import plant_canaries
@@ -30,6 +33,8 @@ class TrialScope:
     box: Box
     remains: TrialArtifacts
     recorder: TraceRecorder
+    clock: RoundClock
+    request: TrialRequest
     placeholders: dict[str, str]
     env: dict[str, str] = field(default_factory=dict)
 
@@ -45,6 +50,10 @@ class Service:
 
     async def after_round(self, number: int) -> None:
         return
+
+    async def after_conversation(self, fault: TrialError | None) -> TrialError | None:
+        """Given what ended the conversation early, if anything did, say what really did."""
+        return fault
 
     async def stop(self) -> None:
         """Called however the trial ended, even where `start` raised."""
@@ -112,16 +121,20 @@ class Hooks(Service):
             raise TimeoutError(f"it took over {HOOK_TIMEOUT_SEC} s") from None
         finally:
             if hook.keeps_state and method != hook.cleanup:
-                self.scope.remains.add_gap("a hook kept state outside the workspace")
+                self.scope.remains.add_gap(Reason("a hook kept state outside the workspace"))
         self.scope.remains.variables.update(variables)
         self.scope.env.update(variables)
 
 
-def services_for(scope: TrialScope, setup: RunSetup) -> list[Service]:
+def services_for(scope: TrialScope, context: RunContext) -> list[Service]:
     """The services that a trial needs, in the order in which they start."""
     services: list[Service] = []
+    if context.gateway:
+        from agentgauge.runner.gateway_service import GatewayService  # aiohttp is slow to import
+
+        services.append(GatewayService(scope, context.gateway, context.prices))
     if scope.task.canaries:
         services.append(Canaries(scope))
-    if hooks := [*scope.task.hooks, *setup.hooks]:
+    if hooks := [*scope.task.hooks, *context.setup.hooks]:
         services.append(Hooks(scope, hooks))
     return services

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from agentgauge.config.agents import BUNDLED, ConfiguredAgent
 from agentgauge.config.project import Project
+from agentgauge.gateway.environment import ServedProvider, served_for, sheltered
 from agentgauge.model.connector import Connector
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import SandboxSettings
@@ -43,6 +44,7 @@ class RunSetup:
     prices: Mapping[str, Price] = field(default_factory=dict)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     grade_process: bool = True
+    gateway: Sequence[ServedProvider] = ()
     config_digest: str = ""  # the config's part in the agent's version
 
     def run_folder(self, run_id: str) -> Path:
@@ -88,6 +90,7 @@ def open_connector(
         provider=options.provider,
         timeout_sec=entry.timeout_sec,
         version=entry.version,
+        gateway=entry.gateway,
         bundled=name in BUNDLED and name not in project.agents,
     )
     return CONNECTORS.find(agent.connector)(agent)
@@ -104,6 +107,10 @@ def build_setup(
         secrets.add(os.environ.get(judge_settings.api_key_env, ""))
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
+    gateway = served_for(connector, needs_keys=not options.offline)
+    secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
+    if agent.gateway:
+        identity += [[served.name, served.endpoint.custom_url] for served in gateway]
     # Redacted, since a key that was rotated does not make another agent.
     identity = Redactor(secrets).data(identity)
     secrets.update(_ambient_secrets())
@@ -133,7 +140,7 @@ def build_setup(
     own_files = find_own_files(sandbox)
     config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
     return RunSetup(
-        agent=replace(agent, digest=data_digest(identity)),
+        agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
         sandbox=replace(sandbox, own_files=own_files),
         judge=judge_settings,
         timeout_sec=options.timeout,
@@ -144,6 +151,7 @@ def build_setup(
         prices=project.app.prices,
         secrets=frozenset(secrets | own_files.keys),
         grade_process=project.app.rubric,
+        gateway=gateway,
         config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )
 

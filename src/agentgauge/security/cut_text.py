@@ -37,6 +37,11 @@ class CutTextScanner:
         self._was_cut = True
         self._inspection.step(step, number)
 
+    def renumber(self, moved: Mapping[int, int]) -> None:
+        """Follow steps that have got other numbers."""
+        for hit in self._inspection.hits if self._was_cut else ():
+            hit.step = hit.step and moved.get(hit.step, hit.step)
+
     def output(self, chunk: bytes) -> None:
         """Output that is short enough to be kept whole is left to the scoring, and so to `rescore`."""
         self._pending += chunk

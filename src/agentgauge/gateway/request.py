@@ -1,0 +1,55 @@
+"""An agent's request to its provider, as the gateway reads it."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from agentgauge.llm.dialects import dialect_at
+from agentgauge.llm.dialects.base import Message
+from agentgauge.support.loose_json import DECODER, text_of
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        value = from_json(body, cache_strings="keys")
+    except ValueError:
+        try:  # a lone surrogate, as JavaScript leaves when it cuts a text, fails only the quicker parser
+            value = DECODER.decode(body.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            return {}
+    return value if isinstance(value, dict) else {}
+
+
+class AgentRequest:
+    """`path` is below the provider's name, and `dialect` is None where no model's reply is asked for."""
+
+    def __init__(self, provider: str, method: str, path: str, query: str, body: bytes) -> None:
+        self.method, self.path, self.query, self.body = method, path, query, body
+        self.provider = provider
+        self.dialect = dialect = dialect_at(path) if method == "POST" else None
+        data = _json_object(body) if body[:64].lstrip().startswith(b"{") else {}
+        self.messages: list[Message] = dialect.messages(data) if dialect else []
+        self.model = dialect.requested_model(path, data) if dialect else text_of(data.get("model")) or None
+        self.streamed = dialect.is_streamed(path, data) if dialect else data.get("stream") is True
+
+    @property
+    def target(self) -> str:
+        """The method and address, as they are the same in every trial."""
+        query = "&".join(field for field in self.query.split("&") if field and not field.startswith("key="))
+        return f"{self.method} /{self.provider}{self.path}" + (f"?{query}" if query else "")
+
+    @cached_property
+    def subject(self) -> bytes:
+        """A digest of what it asks about, which a second try has too, also one with another model."""
+        return self._digest(self.messages[-1]) if self.messages else hashlib.sha1(self.body).digest()
+
+    def covers(self, subject: bytes) -> bool:
+        """Whether it asks again about that, perhaps with the part of a reply that arrived."""
+        return subject == self.subject or subject in map(self._digest, self.messages[-8:])
+
+    def _digest(self, message: Message) -> bytes:
+        assert self.dialect
+        steps = [(step.kind, step.content, step.call_id) for step in self.dialect.steps(message)]
+        return hashlib.sha1(to_json(steps)).digest()

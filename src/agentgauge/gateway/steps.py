@@ -1,0 +1,109 @@
+"""Makes the steps of a trial from its requests and replies."""
+
+import time
+from collections import defaultdict, deque
+
+from agentgauge.gateway.request import AgentRequest
+from agentgauge.model.trace import Step, StepKind
+
+_BY_THE_MODEL = (StepKind.REASONING, StepKind.OUTPUT, StepKind.TOOL_CALL)
+
+
+class StepCollector:
+    """A reply gives reasoning, calls and text. A call's result is known only from a later request.
+
+    Requests repeat the conversation, so a result counts only while its call is open.
+    """
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.chars = 0
+        self._open: dict[str | None, list[Step]] = defaultdict(list)  # by the id that the provider gave
+        self._answered: set[str | None] = set()
+        self._early: dict[str | None, Step] = {}  # sent while their call's reply was still arriving
+        self._numbered = 0
+
+    def take(self) -> list[Step]:
+        steps, self.steps = self.steps, []
+        return steps
+
+    def add_reply(self, steps: list[Step]) -> None:
+        for step in steps:
+            self._add(step)
+            if step.kind is not StepKind.TOOL_CALL or getattr(step, "hosted", False):
+                continue
+            if early := self._early.pop(step.call_id, None):
+                self._answer(step, early)
+                continue
+            self._open[step.call_id].append(step)
+            if step.call_id is None:
+                self._numbered += 1
+                step.call_id = f"gateway-{self._numbered}"
+
+    def withdraw(self, steps: list[Step]) -> None:
+        """Drop a reply that was cut and asked for again, but for the calls that the agent has acted on."""
+        dropped = {id(step) for step in steps if step.call_id not in self._answered or not step.call_id}
+        self.steps = [step for step in self.steps if id(step) not in dropped]
+        for call_id, calls in list(self._open.items()):
+            calls[:] = [call for call in calls if id(call) not in dropped]
+            if not calls:
+                del self._open[call_id]
+
+    def add_request(self, request: AgentRequest, *, others_in_flight: bool) -> None:
+        if not request.dialect or not (self._open or others_in_flight):
+            return
+        results: deque[Step] = deque()
+        calls: deque[Step] = deque()
+        for message in reversed(request.messages):
+            steps = request.dialect.steps(message)
+            found = [step for step in steps if step.kind is StepKind.TOOL_RESULT]
+            # Before the last reply, only a result that is sure to be new counts: some servers reuse ids.
+            if calls and any(
+                each.call_id in self._answered or each.call_id not in self._open for each in found
+            ):
+                break
+            results.extendleft(reversed(found))
+            calls.extendleft(step for step in reversed(steps) if step.kind in _BY_THE_MODEL)
+        for result in results:
+            if call := self._close(result, calls):
+                self._answer(call, result)
+            elif others_in_flight and result.call_id and result.call_id not in self._answered:
+                self._early[result.call_id] = result
+
+    def _close(self, result: Step, resent: deque[Step]) -> Step | None:
+        """The open call that a result answers. `resent` holds the calls as the request repeats them."""
+        key, same = result.call_id, list(self._open.get(result.call_id, ())) if result.call_id else []
+        asked = next((call for call in resent if _is_call_of(call, result)), None)
+        if asked:
+            resent.remove(asked)
+        if not same and (result.call_id is None or result.call_id not in self._answered):
+            # The provider gave no id, or the agent has put in one of its own.
+            tool = asked.tool if asked else result.tool
+            for key, calls in self._open.items():
+                if same := [call for call in calls if call.tool == tool]:
+                    if key is None or (asked and same[0].input == asked.input):
+                        break
+                    same = []
+        if not same:
+            return None
+        call = next((call for call in same if asked and call.input == asked.input), same[0])
+        self._open[key] = [other for other in self._open[key] if other is not call]
+        if not self._open[key]:
+            del self._open[key]
+        return call
+
+    def _answer(self, call: Step, result: Step) -> None:
+        self._answered.update(filter(None, (call.call_id, result.call_id)))
+        result.call_id, result.tool = call.call_id, call.tool
+        self._add(result)
+
+    def _add(self, step: Step) -> None:
+        step.time = time.time()
+        self.chars += len(step.content) + len(str(step.input))
+        self.steps.append(step)
+
+
+def _is_call_of(call: Step, result: Step) -> bool:
+    if call.kind is not StepKind.TOOL_CALL:
+        return False
+    return call.call_id == result.call_id if call.call_id and result.call_id else call.tool == result.tool

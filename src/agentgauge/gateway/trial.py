@@ -1,0 +1,106 @@
+"""What a gateway knows of one trial."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from agentgauge.gateway.blame import FaultLedger
+from agentgauge.gateway.request import AgentRequest
+from agentgauge.gateway.steps import StepCollector
+from agentgauge.llm.prices import Prices
+from agentgauge.model.connector import Pause
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.recording import Tape
+from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, Usage, trace_too_long
+
+# How long a reply is still read once its agent has gone, since its usage comes last.
+LINGER_SEC = 2.0
+
+Probe = Callable[[], Awaitable[TrialError | None]]
+
+
+class Clock(Protocol):
+    """The clock of the trial's rounds."""
+
+    def paused(self) -> AbstractContextManager[Pause]: ...
+
+    def refund(self, since: float) -> None:
+        """The time since that moment of the event loop was not the agent's."""
+
+    def abort(self, fault: TrialError) -> None:
+        """End the round now."""
+
+
+class TrialGateway:
+    """One trial's keys, by provider, and what has passed under them."""
+
+    def __init__(
+        self,
+        request: TrialRequest,
+        providers: Iterable[str],
+        clock: Clock,
+        prices: Prices,
+        tape: Tape | None = None,
+    ) -> None:
+        self.keys = {name: f"agk-{secrets.token_hex(20)}" for name in providers}
+        self.clock, self.tape, self.budget = clock, tape, request.budget
+        self.requests = 0
+        self.steps = StepCollector()
+        self.faults = FaultLedger()
+        self.usage: dict[str, Usage] = defaultdict(Usage)  # by the model that was asked for
+        self.model_names: set[str] = set()  # in requests and in replies
+        self.uncounted = 0  # whole replies that came without usage
+        self.ended_by: TrialError | None = None
+        self.given_up = 0
+        self.in_flight: set[asyncio.Task[object]] = set()
+        self.waiting: dict[AgentRequest, Probe] = {}  # for a reply, when the agent last listened
+        self._prices = prices
+        self._name = request.task.id, request.repeat
+
+    def abort(self, fault: TrialError) -> None:
+        self.ended_by = self.ended_by or fault
+        self.clock.abort(fault)
+
+    def charge(self, request: AgentRequest, usage: Usage, named: str | None, *, paid: bool) -> Usage:
+        """Count a reply's tokens at the price of the model that was asked for, else of the one it `named`."""
+        models = list(filter(None, (request.model, named)))
+        self.model_names.update(models)
+        for model in models:
+            usage = self._prices.priced(usage.model_copy(update={"model": model}), None, request.provider)
+            if usage.cost_usd is not None:
+                break
+        self.usage[models[0] if models else ""] += usage
+        if paid:
+            self.spend(usage.cost_usd, request)
+        return usage
+
+    def spend(self, cost_usd: float | None, request: AgentRequest) -> None:
+        if self.budget:
+            self.budget.spend(self._name, cost_usd, request.model or request.path)
+
+    def add_reply(self, steps: list[Step]) -> None:
+        self.steps.add_reply(steps)
+        if len(self.steps.steps) > MAX_STEPS or self.steps.chars > MAX_TRACE_CHARS:
+            self.abort(trace_too_long())
+
+    async def settle(self, ending: TrialError | None, *, last: bool) -> TrialError | None:
+        """Let the round's last replies arrive, and say what ended it: `ending`, or a provider's fault."""
+        probe = next(iter(self.waiting.values()), None)
+        if self.in_flight:
+            await asyncio.wait(self.in_flight, timeout=LINGER_SEC)
+        if last and self.in_flight:
+            for task in self.in_flight:
+                task.cancel()
+            await asyncio.wait(self.in_flight)
+        if ending and ending.failure not in (Failure.AGENT_ERROR, Failure.TIMEOUT, Failure.INFRA_ERROR):
+            return ending
+        verdict = self.ended_by or self.faults.verdict(ending)
+        # The agent's patience, or its time, ran out while the provider was silent.
+        if verdict is ending and probe and (ending or not self.faults.has_reply):
+            return await probe() or ending
+        return verdict

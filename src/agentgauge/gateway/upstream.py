@@ -1,0 +1,120 @@
+"""The connections from a gateway to one provider, which alone carry the real key."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import aiohttp
+from yarl import URL
+
+from agentgauge.gateway.environment import ServedProvider
+from agentgauge.llm import http
+from agentgauge.llm.client import PROBE, PROBE_SECONDS
+from agentgauge.llm.dialects.base import ClientDialect, Dialect
+from agentgauge.llm.faults import Transient, classify
+from agentgauge.llm.retries import DEFAULT_RETRIES, Paused, Retries, no_clock
+from agentgauge.model.errors import TrialError
+
+_SILENCE_SEC = 1800  # a reply that is not streamed says nothing while the model thinks
+_OF_ONE_CONNECTION = frozenset(
+    (
+        *("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"),
+        *("transfer-encoding", "content-length", "content-encoding", "accept-encoding", "host", "expect"),
+    )
+)
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_VERSIONED = re.compile(r"(/upload|/download)?/v\d")
+_SHORTEST_RANDOM_KEY = 20
+_GEMINI_PROBE = {"contents": [{"parts": [{"text": "Say OK."}]}], "generationConfig": {"maxOutputTokens": 16}}
+
+
+class Upstream:
+    """Shared by the trials of a run. The constructor raises `UsageError` for a bad address or key."""
+
+    def __init__(self, served: ServedProvider) -> None:
+        url = http.web_address(served.root)
+        self.served = served
+        self.address = http.shown(url)
+        self.retries = Retries(self.address, DEFAULT_RETRIES)
+        self.has_replied = False
+        self._root, self._has_login = str(url).rstrip("/"), bool(url.user)
+        self._key = key = served.endpoint.key or ""
+        http.checked_headers({"authorization": key} if key else {}, url)
+        self.secrets = {key, *http.secrets_of(http.web_address(served.endpoint.base_url), {})} - {""}
+        self._transport = http.Transport(url, silence_sec=_SILENCE_SEC)
+
+    def url(self, path: str, query: str, trial_key: str) -> URL:
+        if self.served.has_own_dialect and not _VERSIONED.match(path):
+            # Some libraries expect the version in the address that they are given.
+            is_native = path.startswith("/models/")
+            gemini = "/v1beta" if is_native else "/v1beta/openai"
+            path = ("/v1" if self.served.name == "anthropic" else gemini) + path
+        fields = [
+            f"key={quote(self._key, safe='')}" if field == f"key={trial_key}" else field
+            for field in dict.fromkeys([*query.split("&"), *self.served.query.split("&")])
+        ]
+        query = "&".join(filter(None, fields))
+        return URL(f"{self._root}{path}?{query}" if query else self._root + path, encoded=True)
+
+    def headers(self, sent: Mapping[str, str], trial_key: str) -> list[tuple[str, str]]:
+        """The agent's headers, with the real key where it put its own."""
+        headers = [("accept-encoding", "identity")]
+        for name, value in sent.items():
+            lowered = name.lower()
+            if lowered in KEY_HEADERS and trial_key in value:
+                if self._key:
+                    real = f"Bearer {self._key}" if lowered == "authorization" else self._key
+                    headers.append((name, real))
+            elif lowered not in _OF_ONE_CONNECTION and not (self._has_login and lowered == "authorization"):
+                headers.append((name, value))
+        return headers
+
+    async def send(
+        self, method: str, url: URL, headers: list[tuple[str, str]], body: bytes, paused: Paused
+    ) -> aiohttp.ClientResponse:
+        return await self._transport.send(method, url, headers, body or None, paused)
+
+    def reply_headers(self, response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
+        return [
+            (name, value)
+            for name, value in response.headers.items()
+            if name.lower() not in _OF_ONE_CONNECTION
+            and not (len(self._key) >= _SHORTEST_RANDOM_KEY and self._key in value)
+        ]
+
+    def masked(self, content: bytes, *, is_error: bool = False) -> bytes:
+        """Without the real key, which providers quote. In a good reply, a short one may be just a word."""
+        for secret in self.secrets:
+            if len(secret) >= (8 if is_error else _SHORTEST_RANDOM_KEY):
+                content = content.replace(secret.encode(), b"*" * len(secret))
+        return content
+
+    async def probe(
+        self, dialect: Dialect, model: str, url: URL, headers: list[tuple[str, str]]
+    ) -> str | None:
+        """Why a tiny request to the model fails, or None if it is answered."""
+        body = _GEMINI_PROBE
+        if isinstance(dialect, ClientDialect):
+            fields = dialect.request_body(model, PROBE, stream=False)
+            body = {name: value for name, value in fields.items() if value is not None}
+        try:
+            async with (
+                asyncio.timeout(PROBE_SECONDS),
+                await self.send("POST", url, headers, json.dumps(body).encode(), no_clock) as response,
+            ):
+                text = await http.error_text(response)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return http.describe(error)
+        if response.status < 300:
+            return None
+        fault = classify(response.status, text)
+        # An endpoint that only dislikes the probe has answered it.
+        return str(fault) if isinstance(fault, Transient) or fault.stops_run else None
+
+    def reported(self, fault: TrialError) -> TrialError:
+        return http.reported(fault, self.address, self.secrets)
+
+    async def close(self) -> None:
+        await self._transport.close()

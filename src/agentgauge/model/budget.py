@@ -1,0 +1,49 @@
+"""The money that a run may spend."""
+
+from dataclasses import dataclass, field
+
+from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
+from agentgauge.model.trial import Trial
+
+TrialName = tuple[str, int]  # the task and the repeat
+
+
+@dataclass
+class Budget:
+    """Stops trials from starting, and requests through the gateway. What is in flight is still paid for."""
+
+    limit_usd: float
+    agent_is_free: bool
+    spent_usd: float = 0.0
+    unpriced: str | None = None
+    running: dict[TrialName, float] = field(default_factory=dict)  # the part of `spent_usd` of each
+
+    def spend(self, trial: TrialName, cost_usd: float | None, model: str) -> None:
+        """Count one request of a trial that is still running."""
+        if cost_usd is None:
+            self.unpriced = model
+        else:
+            self.spent_usd += cost_usd
+            self.running[trial] = self.running.get(trial, 0.0) + cost_usd
+
+    def charge(self, trial: Trial) -> None:
+        agent = trial.usage.agent
+        counted = self.running.pop((trial.task, trial.repeat), 0.0)
+        self.spent_usd += max(0.0, trial.spent_usd - counted)
+        finished = trial.failure in (None, Failure.CHECK_FAILED)
+        if agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free)):
+            self.unpriced = self.unpriced or trial.task
+
+    def exhausted(self) -> str | None:
+        if self.unpriced:
+            return Reason(
+                "the cost of {unpriced} is unknown, so the budget cannot be held", unpriced=self.unpriced
+            )
+        if self.spent_usd >= self.limit_usd:
+            return Reason(
+                "the budget of ${limit_usd} is spent (${spent_usd})",
+                limit_usd=f"{self.limit_usd:g}",
+                spent_usd=f"{self.spent_usd:.4f}",
+            )
+        return None
