@@ -23,17 +23,20 @@ from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
 from agentgauge.reports.publishing import gate_and_publish, run_and_publish
 from agentgauge.runner.execution import Watcher
+from agentgauge.runner.failed import failed_tasks
 from agentgauge.runner.planning import RunPlan, plan_runs
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.resuming import plan_resumes
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
+from agentgauge.tasks.inline import InlineTask, save_suite
 
 __all__ = [
     "AgentCall",
     "AgentgaugeError",
     "Comparison",
     "GateResult",
+    "InlineTask",
     "RunFile",
     "RunResult",
     "Trial",
@@ -71,11 +74,29 @@ class _Caller(Watcher):
         warnings.warn(message, stacklevel=1)
 
 
+def _prepared(
+    root: StrPath, agent: str | AgentFunction, name: str | None, given: dict[str, Any]
+) -> tuple[Project, str, RunOptions]:
+    """The project, the agent's name, and the options, in which inline tasks have become a suite."""
+    tasks = given.get("tasks")
+    tasks = [tasks] if isinstance(tasks, InlineTask) else tasks if isinstance(tasks, list | tuple) else []
+    inline = [task for task in tasks if isinstance(task, InlineTask)]
+    if inline and (len(inline) < len(tasks) or given.get("suite")):
+        raise UsageError("inline tasks are a suite by themselves; give no `suite` and no task's id with them")
+    if isinstance(given.get("replay"), RunResult):
+        given["replay"] = given["replay"].path
+    options = RunOptions.of(**given | ({"tasks": None} if inline else {}))
+    project = load_project(Path(root), options.variables)
+    if inline:
+        suite = save_suite(inline, project.results_dir / ".inline")
+        options = options.overridden_by(RunOptions(suite=str(suite)))
+    return *_with_agent(project, agent, name, options), options
+
+
 def _with_agent(
-    root: StrPath, agent: str | AgentFunction, name: str | None, options: RunOptions
+    project: Project, agent: str | AgentFunction, name: str | None, options: RunOptions
 ) -> tuple[Project, str]:
     """The project, in which a function becomes an agent, and the agent's name."""
-    project = load_project(Path(root))
     if isinstance(agent, str):
         return project, agent
     if options.ray:
@@ -97,18 +118,23 @@ async def run_async(
     name: str | None = None,
     on_trial: OnTrial | None = None,
     resume: Resume = False,
+    failed: Resume = False,
     **options: Any,
 ) -> RunResult:
     """Evaluate an agent, store the run and write its reports. Cancelling leaves a run that can be resumed.
 
     `options` are the flags of `agentgauge run`. `name` is for a function's results. `resume` is a run that
-    was cut short, or True for the agent's latest.
+    was cut short, or True for the agent's latest; `failed` names its run in the same way.
     """
-    choices = RunOptions.of(**options)
-    loaded, name = _with_agent(project, agent, name, choices)
+    loaded, name, choices = await asyncio.to_thread(_prepared, project, agent, name, options)
     if resume:
         plans = await asyncio.to_thread(plan_resumes, loaded, _resumed(resume), [name], choices)
     else:
+        if failed:
+            rerun = await asyncio.to_thread(failed_tasks, loaded, _resumed(failed), [name], choices)
+            if rerun.options is None:
+                raise UsageError(f"every task passed in run {rerun.run}, so there is nothing to run again")
+            choices = rerun.options
         plans = await asyncio.to_thread(plan_runs, loaded, [name], choices)
     (result,) = await run_and_publish(plans, _Caller(on_trial))
     return result
@@ -127,8 +153,7 @@ async def gate_async(
     """Run an agent until it is clear whether it regressed. `options` are the flags of `agentgauge gate`."""
     own = {key: options.pop(key) for key in options.keys() & GateOptions.model_fields}
     gate = GateOptions.of(baseline=baseline and _reference(baseline), **own)
-    choices = RunOptions.of(**options)
-    loaded, name = _with_agent(project, agent, name, choices)
+    loaded, name, choices = await asyncio.to_thread(_prepared, project, agent, name, options)
     if resume:
         plan = await asyncio.to_thread(plan_gate_resume, loaded, _resumed(resume), name, choices, gate)
     else:

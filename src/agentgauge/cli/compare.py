@@ -27,12 +27,16 @@ Formatter = Callable[[float], str]
 def command(runs: tuple[str, ...], as_json: bool) -> None:
     """Compare runs task by task, each with the first.
 
-    RUN is a run file, a run id, or results/AGENT for that agent's latest run.
+    RUN is a run file, a run id, a label, or results/AGENT for that agent's latest run.
     """
     comparison = compare(load_project(), runs)
     if as_json:
         click.echo(json.dumps(comparison.model_dump(mode="json"), indent=1))
-        return
+    else:
+        click.echo(comparison_text(comparison))
+
+
+def comparison_text(comparison: Comparison) -> str:
     lines = [
         *table([_run_row(n, run) for n, run in enumerate(comparison.runs, 1)]),
         "",
@@ -40,13 +44,14 @@ def command(runs: tuple[str, ...], as_json: bool) -> None:
     ]
     for number, pairing in enumerate(comparison.pairings, 2):
         lines += ["", *_pairing_lines(number, pairing)]
-    click.echo("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _run_row(number: int, run: ComparedRun) -> list[str]:
     summary = run.summary
     notes = [
         run.model,
+        *(f"{name}={value}" for name, value in run.variables.items()),
         run.label and f"[{run.label}]",
         quantity(summary.errors, "error") if summary.errors else None,
     ]
@@ -54,7 +59,7 @@ def _run_row(number: int, run: ComparedRun) -> list[str]:
         f"#{number} {run.agent}",
         run.id,
         f"{summary.passed}/{summary.counted} passed",
-        duration(summary.seconds),
+        duration(summary.seconds) if summary.timed else "replayed",
         dollars(summary.usage.agent.cost_usd),
         " ".join(filter(None, [*notes, None if run.status is RunStatus.FINISHED else f"({run.status})"])),
     ]
@@ -64,7 +69,11 @@ def _matrix(comparison: Comparison) -> Iterator[str]:
     rows = comparison.matrix
     if len(rows) > _MOST_ROWS:
         rows = [row for row in rows if row.changed or len(set(map(_cell, row.cells))) > 1][:_MOST_ROWS]
-    head = ["Task (passed, score)", *(f"#{n} {run.agent}" for n, run in enumerate(comparison.runs, 1)), ""]
+    head = [
+        "Task (passed, score)",
+        *(f"#{n} {run.variant or run.agent}" for n, run in enumerate(comparison.runs, 1)),
+        "",
+    ]
     body = [
         [row.task, *map(_cell, row.cells), "changed, not compared" if row.changed else ""] for row in rows
     ]

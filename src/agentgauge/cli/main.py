@@ -15,6 +15,7 @@ from agentgauge import __version__
 COMMANDS = {
     "run": ("run", "Evaluate agents, store the runs and write reports."),
     "gate": ("gate", "Run an agent until it is clear whether it regressed."),
+    "runs": ("runs", "List the stored runs."),
     "show": ("show", "Show one trial: checks, trace and diff."),
     "report": ("report", "Rebuild reports from a stored run."),
     "rescore": ("rescore", "Score a stored run again, without the agent."),

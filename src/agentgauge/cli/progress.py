@@ -93,7 +93,7 @@ class TerminalWatcher(Watcher):
 
     def announce(self, plan: RunPlan) -> None:
         manifest = plan.manifest
-        agent = manifest.agent + (" (a script, not a model)" if manifest.scripted else "")
+        agent = manifest.title + (" (a script, not a model)" if manifest.scripted else "")
         trials = quantity(len(plan.tasks), "task") + (f" × {manifest.repeat}" if self._repeated else "")
         state = f", {quantity(self._done, 'trial')} done before" if plan.resumed else ""
         self.say(printable(f"{agent} on {manifest.suite}: {trials}, sandbox {manifest.sandbox}{state}"))

@@ -17,8 +17,9 @@ from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
 from agentgauge.support.formatting import dollars, percent, score
-from agentgauge.support.output import one_line, printable, quantity
+from agentgauge.support.output import listed, one_line, printable, quantity
 
+_MOST_TAGS = 8
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
 
@@ -76,6 +77,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     counted = summary.counted
     with result.open() as run:
         interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
+        tags = run.tag_tallies()
     headline = f"{summary.passed}/{counted} passed"
     if summary.pass_rate is not None and interval:
         bounds = f"{percent(interval.low)} to {percent(interval.high)}"
@@ -84,6 +86,9 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         headline += f", score {score(summary.score)}"
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
+    if len(tags) > 1:
+        rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]
+        yield f"  by tag: {listed(rates, _MOST_TAGS, str)}"
     yield f"  {durations_line(durations, summary)}"
     for spender, usage in (("agent", summary.usage.agent), ("judge", summary.usage.judge)):
         if usage.tokens or usage.cost_usd:

@@ -28,6 +28,12 @@ class ConfiguredAgent:
     params: Deferred[Written]
     judge: Deferred[JudgeSettings] | None = None
 
+    @property
+    def variable_names(self) -> set[str]:
+        return {
+            name for part in (self.entry, self.params, self.judge) if part for name in part.variable_names
+        }
+
 
 def ready_made(name: str) -> ConfiguredAgent:
     connector = READY_MADE[name]

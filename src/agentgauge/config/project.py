@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentgauge.config.agents import READY_MADE, ConfiguredAgent, read_agents, ready_made
@@ -26,6 +26,24 @@ class Project:
     app: AppFile
     agents: Mapping[str, ConfiguredAgent]
     judges: Judges
+    variables: Mapping[str, str] = field(default_factory=dict)  # from `--var`
+    variable_names: frozenset[str] = frozenset()  # that app.yaml uses
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Project":
+        """The project as its config reads with these values of `${NAME}`. What a caller added stays."""
+        project = self
+        if variables != self.variables:
+            fresh = load_project(self.root, variables)
+            functions = {
+                name: each for name, each in self.agents.items() if hasattr(each.params.value, "function")
+            }
+            project = replace(
+                fresh, agents={**fresh.agents, **functions}, judges={**self.judges, **fresh.judges}
+            )
+        used = project.variable_names.union(*(agent.variable_names for agent in project.agents.values()))
+        if unused := sorted(variables.keys() - used):
+            raise UsageError(f"--var: the config has no ${{{unused[0]}}}; {nearest(unused[0], used)}")
+        return project
 
     def path(self, written: str | Path) -> Path:
         """Where a path in the config leads."""
@@ -111,11 +129,11 @@ def _check_folders(project: Project, file: ConfigFile) -> None:
             file.report((place,), f"work_dir and {key} must not hold one another")
 
 
-def load_project(root: Path | str = ".") -> Project:
+def load_project(root: Path | str = ".", variables: Mapping[str, str] | None = None) -> Project:
     """Read the project's `.env` and config. Raises `InvalidFileError` with every problem of the config."""
     root = Path(root).resolve()
     load_env_file(root)
-    app_file = ConfigFile.read(find_file(root / "config", "app.yaml"))
+    app_file = ConfigFile.read(find_file(root / "config", "app.yaml"), variables)
     rest, judges = take(app_file.document.data, "judges")
     app = app_file.settle(AppFile, rest)
     project = Project(root, app, {}, _read_judges(app_file, judges))
@@ -128,10 +146,12 @@ def load_project(root: Path | str = ".") -> Project:
     agent_path = find_file(named.parent, named.name)
     if agent_path is None and app.agent_config != AppFile().agent_config:
         app_file.report(("agent_config",), f"agent_config: {named} does not exist")
-    agent_file = ConfigFile.read(agent_path)
+    agent_file = ConfigFile.read(agent_path, variables)
     agents = read_agents(agent_file)
     _raise_problems(app_file, agent_file)
-    return replace(project, agents=agents)
+    return replace(
+        project, agents=agents, variables=variables or {}, variable_names=frozenset(app_file.variable_names)
+    )
 
 
 def load_server(project: Project) -> tuple[ServerFile, Project]:

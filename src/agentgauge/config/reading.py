@@ -1,5 +1,6 @@
 """Validates the parts of a config file, collecting every problem rather than stopping at the first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -23,6 +24,7 @@ class Deferred(Generic[M]):
     value: M | None
     problems: tuple[Problem, ...] = ()
     secrets: frozenset[str] = frozenset()
+    variable_names: frozenset[str] = frozenset()
 
     def use(self) -> M:
         if self.problems or self.value is None:
@@ -46,14 +48,16 @@ def _folded(place: Place) -> Place:
 class ConfigFile:
     document: Document
     problems: list[Problem] = field(default_factory=list)
+    variables: Mapping[str, str] = field(default_factory=dict)  # from `--var`
+    variable_names: set[str] = field(default_factory=set)  # that its parts have used so far
 
     @classmethod
-    def read(cls, path: Path | None) -> "ConfigFile":
+    def read(cls, path: Path | None, variables: Mapping[str, str] | None = None) -> "ConfigFile":
         """A missing file is an empty one."""
         if path is None:
             return cls(Document(Path(), "", None))
         try:
-            return cls(read_yaml(path))
+            return cls(read_yaml(path), variables=variables or {})
         except InvalidFileError as error:
             return cls(Document(path, "", None), list(error.problems))
 
@@ -62,8 +66,9 @@ class ConfigFile:
 
     def defer(self, model: type[M], data: Any, at: Place) -> Deferred[M]:
         """What is wrong as written is a problem now; what depends on a variable waits for the use."""
-        expansion = Expansion()
+        expansion = Expansion(self.variables)
         expanded = expansion.expand({} if data is None else data)
+        self.variable_names |= expansion.names
         later = {
             _folded(place): self.document.problem((*at, *place), f"the variable {name} is not set")
             for place, name in expansion.unset
@@ -80,7 +85,9 @@ class ConfigFile:
                 # A rule about several keys cannot be applied while one of them is unknown.
                 elif where or not expansion.unset:
                     self.problems.append(problem)
-        return Deferred(value, tuple(later.values()), frozenset(expansion.secrets))
+        return Deferred(
+            value, tuple(later.values()), frozenset(expansion.secrets), frozenset(expansion.names)
+        )
 
     def settle(self, model: type[M], data: Any) -> M:
         """The top level of the file, which is always in use. Defaults stand in where it is wrong."""

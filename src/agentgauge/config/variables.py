@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ _VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_][A-Za-z0-9_]*)(?::-(" + _DEFAULT + r
 class Expansion:
     """Expands values, and remembers where variables stood."""
 
+    overrides: Mapping[str, str] = field(default_factory=dict)  # of the environment
+    names: set[str] = field(default_factory=set)
     places: set[Place] = field(default_factory=set)
     unset: list[tuple[Place, str]] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set)
@@ -41,7 +44,8 @@ class Expansion:
         if escaped:
             return match[0][1:]
         self.places.add(place)
-        value = os.environ.get(name)
+        self.names.add(name)
+        value = self.overrides.get(name, os.environ.get(name))
         if not value and default is not None:
             return str(self.expand(default, place))
         if value is None:

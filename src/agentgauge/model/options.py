@@ -4,13 +4,41 @@ import os
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, ValidationError, model_serializer
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 
 from agentgauge.model.base import Seconds, TextList, Written
 from agentgauge.model.errors import UsageError
+from agentgauge.model.redaction import holds_key, secrets_in
 from agentgauge.model.settings import Language, SandboxKind
 from agentgauge.model.validation import explain
 
+
+def _as_assignments(value: object) -> object:
+    return [f"{name}={text}" for name, text in value.items()] if isinstance(value, dict) else value
+
+
+def _checked_assignments(assignments: list[str]) -> list[str]:
+    values: dict[str, str] = {}
+    for name, equals, value in (text.partition("=") for text in assignments):
+        if not (equals and name.isidentifier()):
+            raise ValueError("should be NAME=VALUE")
+        if values.setdefault(name, value) != value:
+            raise ValueError(f"{name} has two values; only `agentgauge run` makes a run for each")
+        if holds_key(value.encode(errors="replace")) or any(
+            len(key) > 15 for key in secrets_in({name: value})
+        ):
+            raise ValueError(f"{name} looks like a key, and a run stores its variables; set it in .env")
+    return assignments
+
+
+Assignments = Annotated[TextList, BeforeValidator(_as_assignments), AfterValidator(_checked_assignments)]
 Repeat = Annotated[int, Field(ge=1, le=1_000_000)]
 Concurrency = Annotated[int, Field(ge=1, le=10_000)]
 Increase = Annotated[float, Field(ge=0, le=1_000_000)]
@@ -78,6 +106,7 @@ class RunOptions(Options):
         Seconds | None, Flag("SEC", "For each round. Default: the task's, else the agent's, else 120.")
     ] = None
     model: Annotated[str | None, Flag("NAME", "The model, in place of the agent's model_id.")] = None
+    vars: Annotated[Assignments, Flag("NAME=VALUE", "Sets ${{NAME}} in the config.", "var")] = []
     provider: Annotated[str | None, Flag("NAME", "One of: {providers}.")] = None
     judge: Annotated[
         str | None,
@@ -113,6 +142,10 @@ class RunOptions(Options):
     lang: Annotated[Language | None, Flag(None, "The language of the reports.")] = None
     hidden: TextList = []
     """More files that agents must not read, such as a baseline."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value for name, _, value in (text.partition("=") for text in self.vars)}
 
 
 class GateOptions(Options):

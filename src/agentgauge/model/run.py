@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
@@ -91,6 +91,15 @@ class PendingGate(Recorded):
     options: GateOptions
 
 
+class Sibling(Recorded):
+    """One of the runs that one command started."""
+
+    agent: str
+    id: str
+    options: RunOptions = RunOptions()
+    """Its model and variables."""
+
+
 class Manifest(Explained):
     """What a run was asked to do, with what, and how far it got."""
 
@@ -137,8 +146,8 @@ class Manifest(Explained):
     gate: GateState | None = None
     """Set where a gate made this run."""
     baseline_for: PendingGate | None = None
-    together: dict[str, str] = {}
-    """The run id of each agent that the same command started."""
+    together: list[Sibling] = []
+    """Every run that the same command started, where there were several."""
     queued: bool = False
     """Its turn has not come."""
 
@@ -162,6 +171,26 @@ class Manifest(Explained):
                 "options": old["gate"],
             }
         return fields | data | {"options": {key: old[key] for key in old.keys() & RunOptions.model_fields}}
+
+    @field_validator("together", mode="before")
+    @classmethod
+    def _from_ids_by_agent(cls, data: Any) -> Any:
+        """As 0.1.0 stored it."""
+        return (
+            [{"agent": agent, "id": run} for agent, run in data.items()] if isinstance(data, dict) else data
+        )
+
+    @property
+    def variant(self) -> str:
+        """The model and variables that tell it from the agent's other runs of the same command, if any."""
+        own = [each.options for each in self.together if each.agent == self.agent]
+        model = self.options.model if len({options.model for options in own}) > 1 else None
+        varied = [text for text in self.options.vars if any(text not in options.vars for options in own)]
+        return " ".join(filter(None, [model, *varied]))
+
+    @property
+    def title(self) -> str:
+        return f"{self.agent} ({variant})" if (variant := self.variant) else self.agent
 
     @property
     def scoring(self) -> Scoring:

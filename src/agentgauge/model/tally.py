@@ -26,6 +26,17 @@ def credits_of(outcomes: Sequence[float], passes: int) -> list[float]:
     return credits
 
 
+class TagTally(Recorded):
+    """The counted trials of the tasks that have a tag."""
+
+    tag: str
+    tasks: int = 0
+    trials: int = 0
+    passed: int = 0
+    errors: int = 0
+    pass_rate: float | None = None
+
+
 class TaskTally(Recorded):
     """The trials of one task. All but `errors` is about the counted ones."""
 

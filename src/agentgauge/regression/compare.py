@@ -32,6 +32,10 @@ class ComparedRun(Recorded):
     agent: str
     model: str | None
     label: str | None
+    variables: dict[str, str]
+    """From `--var`."""
+    variant: str
+    """What tells it from the agent's other runs of the same command."""
     status: RunStatus
     summary: Summary
 
@@ -118,11 +122,18 @@ def compare_runs(runs: Sequence[RunFile]) -> Comparison:
         raise UsageError("a comparison needs at least two runs")
     values = [run.trial_values() for run in runs]
     return Comparison(
-        runs=[ComparedRun(summary=run.summary, **dict(run.manifest)) for run in runs],
+        runs=[_compared(run) for run in runs],
         pairings=[
             _pairing(runs[0], run, values[0], later) for run, later in zip(runs[1:], values[1:], strict=True)
         ],
         matrix=_matrix(runs, values),
+    )
+
+
+def _compared(run: RunFile) -> ComparedRun:
+    manifest = run.manifest
+    return ComparedRun(
+        summary=run.summary, variables=manifest.options.variables, variant=manifest.variant, **dict(manifest)
     )
 
 
@@ -193,6 +204,7 @@ def _pairing(
     clear = clearly_changed(passes) if same_outcome else set()
     # The mean of the known costs would be too low where the dear trials are the unknown ones.
     priced = {task: pair for task, pair in pairs.items() if all(map(_is_priced, pair))}
+    timed = first.summary.timed and second.summary.timed
     return Pairing(
         baseline=first.manifest.id,
         run=second.manifest.id,
@@ -205,7 +217,7 @@ def _pairing(
         },
         scoring_changes=changes,
         judges_differ=not same_judge and (judged or bool(by_dimension["process"])),
-        seconds=_change(_samples(pairs, "seconds").values(), shares=False),
+        seconds=_change(_samples(pairs if timed else {}, "seconds").values(), shares=False),
         cost_usd=_change(_samples(priced, "cost_usd").values(), shares=False),
         better=better,
         worse=worse,

@@ -1,5 +1,6 @@
 """The JSON report. Trials are copied from the run file one at a time, as they are stored."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import TextIO
@@ -25,6 +26,8 @@ def write_overview_json(overview: Overview, out: TextIO) -> None:
     out.write(f',\n "statistics": {_inert(overview.statistics.model_dump_json())}')
     if verdict := overview.gate_result:
         out.write(f',\n "gate": {_inert(verdict.model_dump_json())}')
+    out.write(f',\n "variables": {json.dumps(run.manifest.options.variables)}')
+    _write_list(out, "by_tag", (tally.model_dump_json() for tally in overview.by_tag))
     _write_list(out, "clusters", (cluster.model_dump_json() for cluster in overview.clusters))
     _write_list(out, "trials", run.trials_json(TrialQuery(with_extra=False)))
     _write_list(out, "extra_trials", run.trials_json(TrialQuery(only="extra")))

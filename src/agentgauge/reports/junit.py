@@ -38,7 +38,7 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     if verdict and verdict.decision != "pass" and all_green:
         run_errors.append(("the gate passed", verdict.decision, " ".join(sentences(verdict))))
     suite = _attributes(
-        name=manifest.agent,
+        name=manifest.title,
         tests=summary.total + len(exceeded) + len(run_errors),
         failures=summary.failed + summary.partial + len(exceeded),
         errors=summary.errors + len(run_errors),
@@ -59,15 +59,15 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     out.write("</properties>\n")
     for trial in run.trials(TrialQuery(with_extra=False)):
         name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
-        case = _attributes(classname=manifest.agent, name=name, time=f"{trial.seconds:.3f}")
+        case = _attributes(classname=manifest.title, name=name, time=f"{trial.seconds:.3f}")
         out.write(
             f"<testcase {case}>{_failure(trial, summary.suspect_checks.get(trial.task, []))}</testcase>\n"
         )
     for row in exceeded:
-        case = _attributes(classname=manifest.agent, name=f"{row.title.lower()} is within its limit")
+        case = _attributes(classname=manifest.title, name=f"{row.title.lower()} is within its limit")
         out.write(f"<testcase {case}><failure {_attributes(type='gate', message=row.text)}/></testcase>\n")
     for name, kind, message in run_errors:
-        case = _attributes(classname=manifest.agent, name=name)
+        case = _attributes(classname=manifest.title, name=name)
         out.write(f"<testcase {case}><error {_attributes(type=kind, message=message)}/></testcase>\n")
     out.write("</testsuite>\n")
 

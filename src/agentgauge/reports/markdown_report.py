@@ -22,7 +22,17 @@ _MARKS = re.compile(r"[\\`*\[\]<>|~&$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=ww
 
 
 def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
-    for section in (_verdict, _gate, _scores, _failures, _penalties, _tasks, _unexpected_files, _about):
+    for section in (
+        _verdict,
+        _gate,
+        _scores,
+        _tags,
+        _failures,
+        _penalties,
+        _tasks,
+        _unexpected_files,
+        _about,
+    ):
         out.writelines(f"{line}\n" for line in section(overview, _))
 
 
@@ -102,6 +112,25 @@ def _scores(overview: Overview, _: Words) -> Iterator[str]:
                 for row in overview.statistics.pass_k
             ),
         )
+
+
+def _tags(overview: Overview, _: Words) -> Iterator[str]:
+    if tags := overview.by_tag:
+        yield f"## {_('By tag')}\n"
+        yield from markdown_table(
+            [_("Tag"), _("Tasks"), _("Passed"), _.code("error"), _("Pass rate")],
+            (
+                [
+                    row.tag,
+                    count(row.tasks),
+                    f"{row.passed}/{row.trials}",
+                    count(row.errors),
+                    percent(row.pass_rate),
+                ]
+                for row in tags[:MAX_ROWS]
+            ),
+        )
+        yield from _left_out(len(tags), _)
 
 
 def _failures(overview: Overview, _: Words) -> Iterator[str]:

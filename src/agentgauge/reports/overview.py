@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TrialRow
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
@@ -56,6 +56,10 @@ class Overview:
         return self.run.tallies()
 
     @cached_property
+    def by_tag(self) -> list[TagTally]:
+        return self.run.tag_tallies()
+
+    @cached_property
     def statistics(self) -> Statistics:
         return run_statistics(self.tallies)
 
@@ -81,7 +85,7 @@ class Overview:
 
     def read_whole(self) -> Self:
         """Read every part now, so that the run may be closed."""
-        for part in ("statistics", "clusters", "unexpected_files", "extra_cost_usd"):
+        for part in ("statistics", "by_tag", "clusters", "unexpected_files", "extra_cost_usd"):
             getattr(self, part)
         return self
 
@@ -219,6 +223,7 @@ class Overview:
             (_("Run"), manifest.id),
             (_("Agent"), f"{manifest.agent_id or manifest.agent} ({manifest.connector})"),
             (_("Model"), manifest.model),
+            (_("Variables"), " ".join(manifest.options.vars)),
             (_("Label"), manifest.label),
             (_("Suite"), manifest.suite),
             (_("Repeats"), str(manifest.repeat)),

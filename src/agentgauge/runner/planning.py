@@ -1,5 +1,6 @@
 """Finds everything that could be wrong with a run before any agent starts."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from agentgauge.llm.prices import Prices
 from agentgauge.model.connector import Connector
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.options import RunOptions
-from agentgauge.model.run import Manifest, TaskInfo
+from agentgauge.model.run import Manifest, Sibling, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
 from agentgauge.runner.versions import agent_version, environment_digest, scoring_parts
@@ -23,6 +24,9 @@ from agentgauge.support.documents import find_file, read_yaml
 from agentgauge.support.output import nearest, unwritable
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite, load_suite
+
+MAX_RUNS = 200
+_AXES = ("model", "vars")
 
 
 @dataclass(frozen=True)
@@ -61,17 +65,48 @@ def default_agent(project: Project, options: RunOptions) -> str:
     raise UsageError(f"choose an agent with --agent: {', '.join(project.agent_names)}")
 
 
-def plan_runs(project: Project, agents: Sequence[str], options: RunOptions) -> list[RunPlan]:
-    """One plan for each agent, all on the same tasks."""
-    suite = open_suite(project, options.suite)
-    names = list(dict.fromkeys(agents)) or ["noop" if options.dry_run else default_agent(project, options)]
-    plans = [plan_run(project, name, options, suite) for name in names]
-    if options.dry_run:
+def combinations(options: RunOptions, models: Sequence[str], assignments: Sequence[str]) -> list[RunOptions]:
+    """The options once for each model and each choice of one `NAME=VALUE` for each name."""
+    by_name: dict[str, list[str]] = {}
+    for assignment in dict.fromkeys(assignments):
+        by_name.setdefault(assignment.partition("=")[0], []).append(assignment)
+    choices = itertools.product(list(dict.fromkeys(models)) or [""], *by_name.values())
+    return [
+        options.overridden_by(RunOptions.of(model=model or None, vars=chosen))
+        for model, *chosen in itertools.islice(choices, MAX_RUNS + 1)
+    ]
+
+
+def plan_matrix(project: Project, agents: Sequence[str], variants: Sequence[RunOptions]) -> list[RunPlan]:
+    """One plan for each agent with each of the `variants`, all on the same tasks."""
+    first = variants[0]
+    suite = open_suite(project, first.suite)
+    names = list(dict.fromkeys(agents)) or ["noop" if first.dry_run else default_agent(project, first)]
+    if len(names) * len(variants) > MAX_RUNS:
+        raise UsageError(f"that makes more than {MAX_RUNS} runs; give fewer agents, models or values")
+    plans = [plan_run(project, name, options, suite) for name in names for options in variants]
+    if first.dry_run:
         return plans[:1]
+    used = set(project.variable_names).union(*(project.agent(name).variable_names for name in names))
+    if unused := sorted(first.variables.keys() - used):
+        raise UsageError(f"--var {unused[0]} would change nothing: {' and '.join(names)} does not use it")
     if len(plans) > 1:
+        siblings = [
+            Sibling(agent=each.agent, id=each.id, options=RunOptions.of(**_axes(each.options)))
+            for each in (plan.manifest for plan in plans)
+        ]
         for plan in plans:
-            plan.manifest.together = {each.manifest.agent: each.manifest.id for each in plans}
+            plan.manifest.together = siblings
     return plans
+
+
+def _axes(options: RunOptions) -> dict[str, object]:
+    return {name: value for name, value in options.given.items() if name in _AXES}
+
+
+def plan_runs(project: Project, agents: Sequence[str], options: RunOptions) -> list[RunPlan]:
+    """One plan for each agent."""
+    return plan_matrix(project, agents, [options])
 
 
 def plan_run(
@@ -82,6 +117,7 @@ def plan_run(
     configured: ConfiguredAgent | None = None,
 ) -> RunPlan:
     """Plan one agent's run. `configured` stands in for the project's entry of that name."""
+    project = project.with_variables(options.variables)
     configured = configured or project.agent(agent)
     if options.dry_run:
         agent, configured = "noop", ready_made("noop")

@@ -1,5 +1,6 @@
 """Scores a stored run again, as a new run, on workspaces rebuilt from its file."""
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,6 +59,8 @@ async def rescore_run(
 def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[RunPlan, dict[str, str]]:
     """The plan of the new run, and by task id why a task's trials must keep their old scores."""
     stored = run.manifest
+    with contextlib.suppress(UsageError):  # the config may have dropped a variable since
+        project = project.with_variables(stored.options.variables)
     if options.sandbox is None and stored.sandbox == "container":
         options = options.model_copy(update={"sandbox": "container"})
     suite = open_suite(project, options.suite or stored.suite)
@@ -103,7 +106,7 @@ def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunO
         # The gate decided on the old scores.
         "gate": stored.gate and stored.gate.model_copy(update={"decision": None, "result": None}),
         "baseline_for": None,
-        "together": {},
+        "together": [],
         "options": stored.options.without("fail_under"),
     }
     return stored.model_copy(update=fresh)

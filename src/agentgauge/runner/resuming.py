@@ -8,10 +8,10 @@ from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
-from agentgauge.model.run import Manifest, RunStatus, TaskInfo
+from agentgauge.model.run import Manifest, RunStatus, Sibling, TaskInfo
 from agentgauge.runner.planning import RunPlan, plan_run
 from agentgauge.runner.versions import CONFIG, changed_parts
-from agentgauge.store.locate import all_runs, locate_run, run_with_id
+from agentgauge.store.locate import latest_run, locate_run, run_with_id
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.output import listed, printable
 
@@ -23,39 +23,31 @@ def plan_resumes(
 ) -> list[RunPlan]:
     """The given run, else the latest, and those that one command started with it."""
     names = ["noop"] if options.dry_run and not run else list(dict.fromkeys(agents))
-    first = plan_resume(
-        project, locate_run(run, project.results_dir) if run else _latest(project, names), options
-    )
-    own = first.manifest.agent
-    together = first.manifest.together or {own: first.manifest.id}
+    results = project.results_dir
+    first = plan_resume(project, locate_run(run, results) if run else latest_run(results, names), options)
+    own = Sibling(agent=first.manifest.agent, id=first.manifest.id)
+    together = first.manifest.together or [own]
+    if run and not names:
+        return [first]
     plans = []
-    for agent in names or ([own] if run else together):
-        if agent == own:
-            plans.append(first)
-        elif agent in together:
-            path = run_with_id(project.results_dir, together[agent])
-            plans.append(plan_resume(project, path, options) if path else _unstarted(first, agent))
+    for agent in names or dict.fromkeys(each.agent for each in together):
+        if siblings := [each for each in together if each.agent == agent]:
+            plans += [first if each.id == own.id else _sibling(first, each, options) for each in siblings]
         elif run:
-            raise UsageError(f"run {first.manifest.id} is of {own}, not {agent}")
+            raise UsageError(f"run {own.id} is of {own.agent}, not {agent}")
         else:
-            plans.append(plan_resume(project, _latest(project, [agent]), options))
+            plans.append(plan_resume(project, latest_run(results, [agent]), options))
     return plans
 
 
-def _latest(project: Project, agents: Sequence[str]) -> Path:
-    for path in all_runs(project.results_dir):
-        if not agents or path.parent.parent.name in agents:
-            return path
-    whose = f" of {' or '.join(agents)}" if agents else ""
-    raise UsageError(f"there is no run{whose} to resume in {project.results_dir}")
-
-
-def _unstarted(earlier: RunPlan, agent: str) -> RunPlan:
-    """The run of an agent whose turn never came."""
-    plan = plan_run(earlier.project, agent, earlier.options, earlier.suite)
-    together = plan.manifest.together = earlier.manifest.together
-    path = plan.path.with_stem(Path(together[agent]).name)
-    return replace(plan, manifest=plan.manifest.model_copy(update={"id": path.stem}), path=path)
+def _sibling(first: RunPlan, sibling: Sibling, options: RunOptions) -> RunPlan:
+    if path := run_with_id(first.project.results_dir, sibling.id):
+        return plan_resume(first.project, path, options)
+    # Its turn never came.
+    plan = plan_run(first.project, sibling.agent, first.options.overridden_by(sibling.options), first.suite)
+    path = plan.path.with_stem(Path(sibling.id).name)
+    same = {"id": path.stem, "together": first.manifest.together}
+    return replace(plan, manifest=plan.manifest.model_copy(update=same), path=path)
 
 
 def plan_resume(
@@ -86,6 +78,8 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
     now = plan.manifest
     values = {
         "model": (stored.model, now.model),
+        "--var": (stored.options.variables, plan.options.variables),
+        "--replay": (stored.options.replay, now.options.replay),
         "judge": (stored.judge, now.judge),
         "sandbox": (stored.sandbox, now.sandbox),
         "repeat": (stored.repeat, now.repeat),

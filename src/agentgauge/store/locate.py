@@ -1,9 +1,15 @@
 """Where run files lie, and which one a user means."""
 
+import contextlib
 import glob
+import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.run import Manifest
+from agentgauge.store.reader import RunFile
+from agentgauge.support.output import listed
 
 
 def run_path(results_dir: Path, agent: str, run_id: str) -> Path:
@@ -27,16 +33,53 @@ def run_with_id(results_dir: Path, run_id: str) -> Path | None:
     return next(results_dir.glob(f"*/runs/{glob.escape(run_id)}.db"), None)
 
 
+def latest_run(results_dir: Path, agents: Collection[str] = ()) -> Path:
+    """Of one of the agents, or of any."""
+    for path in all_runs(results_dir):
+        if not agents or path.parent.parent.name in agents:
+            return path
+    whose = f" of {' or '.join(agents)}" if agents else ""
+    raise UsageError(f"there is no run{whose} in {results_dir}")
+
+
+def _labelled(results_dir: Path, label: str) -> Iterator[tuple[Path, Manifest]]:
+    for path in all_runs(results_dir):
+        with contextlib.suppress(UsageError), RunFile(path) as run:
+            if run.manifest.label and label in (
+                run.manifest.label,
+                f"{run.manifest.agent}/{run.manifest.label}",
+            ):
+                yield path, run.manifest
+
+
+def run_with_label(results_dir: Path, label: str, agent: str | None = None) -> Path | None:
+    """The latest, by `LABEL` or `AGENT/LABEL`. The runs of `agent` come first, and a gate's own last."""
+    found = list(_labelled(results_dir, label))
+    found = [(path, run) for path, run in found if run.agent == agent] or found
+    found = [(path, run) for path, run in found if not run.gate] or found
+    if not found:
+        return None
+    path, latest = found[0]
+    siblings = {each.id for each in latest.together}
+    rivals = {run.title: run.id for _, run in found[::-1] if run.agent != latest.agent or run.id in siblings}
+    if rivals.keys() - {latest.title}:
+        choices = [f"{run} of {title}" for title, run in (rivals | {latest.title: latest.id}).items()]
+        raise UsageError(f"several runs have the label {label!r}; give an id: {listed(choices, 10, str)}")
+    return path.resolve()
+
+
 def locate_run(reference: str | Path, results_dir: Path) -> Path:
-    """From a run file, a run id, or an agent's name or results folder for its latest run."""
+    """From a run file, a run id, an agent's name or results folder for its latest run, or a label."""
     path = Path(reference)
-    if path.is_file():
+    if os.path.isfile(path):
         return path.resolve()
     if found := run_with_id(results_dir, str(reference)):
         return found
     if runs := runs_of(path) or runs_of(results_dir / path):
         return runs[0].resolve()
+    if found := run_with_label(results_dir, str(reference)):
+        return found
     raise UsageError(
-        f"no run found for {str(reference)!r}; give a run file, a run id, "
-        f"or an agent's folder under {results_dir}"
+        f"no run found for {str(reference)!r}; give a run file, a run id, a label, "
+        f"or an agent's folder under {results_dir}. `agentgauge runs` lists them"
     )

@@ -13,13 +13,13 @@ from typing import Literal, Self
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TrialRow
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live
 from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
-from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, trial_values
+from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, tally_tags, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
 Order = Literal[
@@ -151,6 +151,9 @@ class RunFile:
     def tallies(self, *, with_extra: bool = False, task: str | None = None) -> list[TaskTally]:
         """One for each task that has a trial."""
         return tally(self._db, with_extra=with_extra, task=task)
+
+    def tag_tallies(self) -> list[TagTally]:
+        return tally_tags(self._db)
 
     def trial_values(self) -> dict[str, list[TrialValues]]:
         return trial_values(self._db)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from agentgauge.model.tally import TaskTally, credits_of
+from agentgauge.model.tally import TagTally, TaskTally, credits_of
 from agentgauge.store.schema import PLANNED
 
 
@@ -43,6 +43,19 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
             )
         )
     return tallies
+
+
+def tally_tags(db: sqlite3.Connection) -> list[TagTally]:
+    """The tags that did worst come first. Their case does not matter, as for `--tag`."""
+    rows = db.execute(
+        f"""WITH tagged AS MATERIALIZED (
+                SELECT DISTINCT position, lower(value) AS tag FROM tasks, json_each(info, '$.tags')
+            )
+            SELECT tag, count(DISTINCT position), sum(counted), sum(verdict = 'pass'), sum(NOT counted),
+                   total(verdict = 'pass') / sum(counted) AS rate
+            FROM tagged CROSS JOIN attempts USING (position) WHERE {PLANNED} GROUP BY 1 ORDER BY rate, 1"""
+    )
+    return [TagTally(**dict(zip(TagTally.model_fields, row, strict=True))) for row in rows]
 
 
 class TrialValues(NamedTuple):
