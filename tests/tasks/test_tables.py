@@ -130,6 +130,12 @@ def test_options_reach_the_prompt(project, rows):
     assert only(project, rows) == ("Q\nA. tin\nB. oak", check)
 
 
+def test_a_letter_stands_for_yes_or_no_only_beside_its_opposite(project):
+    assert only(project, [HEADER[:2], ["Q", "F"], ["R", "T"]])[1] == {"type": "answer_choice", "value": "no"}
+    assert only(project, [HEADER[:2], ["Q", "Y"], ["R", "n"]])[1] == {"type": "answer_choice", "value": "yes"}
+    assert only(project, [HEADER[:2], ["Nitrogen?", "N"], ["Tin?", "Sn"]])[1]["value"] == ["N"]
+
+
 def test_the_notes_say_which_column_became_what(project):
     write_csv(
         project, "q.csv", [["Context", "Question", "Answer (model)", "Answer (gold)"], ["C", "Q", "1", "2"]]

@@ -32,7 +32,7 @@ _CHOSEN = re.compile(
 )
 _DECLARES = re.compile(
     rf"(?:{ANNOUNCEMENT}|(?i:\b(?:correct|right|best|final|my) (?:option|choice|one|letter)s?(?: is| are|:)"
-    r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b|^choice:)"
+    r"|\b(?:I|we)(?:'d|'ll| would| will)? (?:choose|pick|select|prefer|go with)\b|^choice:)"
     rf"|(?<![不没别能])(?<!不应)(?<!不应该)选择?(?!项)|正确的?选项(?:应该?)?[是为有:]){FILLER}"
 )
 _SUGGESTS = re.compile(rf"(?:(?i:\b(?:is|it's|be|so|therefore|thus|hence)\b,?)|(?<!不)[是为]){FILLER}")
@@ -41,6 +41,11 @@ _APPROVED = re.compile(
     rf"({_LETTER}(?:{_JOINT}{_LETTER}){{0,9}})\)?(?:选?项)? ?(?:(?:is|are) (?:the |all |both )?"
     r"(?:correct|right|best|answer)\b|[是为均都]{0,2}(?:正确|对的|符合题意|当选))"
 )
+_TICKED = re.compile(
+    rf"(?m)^[-* (]{{0,4}}({_LETTER})[.):、][^\n]{{0,200}}?"
+    r"(?:[✅✓✔√]\W{0,3}(?i:correct|正确)?|[-:(>→] ?(?i:correct|正确))\W{0,3}$"
+)
+_CROSSED = re.compile(r"(?i)(?:[❌✗✘]|[-:(>→] ?(?:wrong|incorrect|错误))\W{0,3}$")
 _LABEL = re.compile(rf"(?<![^\s(,;。、:])({_LETTER})(?:[.):、]|选?项)")
 _DISMISSED = re.compile(r"(?i)\b(?:not|wrong|incorrect|false)\b|n't|错误|不|排除")
 _EXPLANATION = re.compile(
@@ -50,18 +55,22 @@ _RIVAL = re.compile(rf"{ALTERNATIVE}(?: ?{ALTERNATIVE})?(?: it's| it is|是)?{FI
 
 _YES = "yes|yeah|yep|true|correct|是的|是|对的|对|正确的?"
 _NO = "no|nope|false|incorrect|不是的?|不对|不正确|否|错误的?|错的|错"
-_TRUTH = rf"(?i:(?P<no>{_NO})|{_YES})"
+_TRUTH_KEY = rf"(?i:(?P<no>{_NO})|{_YES})"
+# As a key, each of the further words is text to look for.
+_TRUTH = rf"(?i:(?P<no>not (?:true|correct)|{_NO}|不可以|不能|不行|^[nf×✗✘]\.?$)|{_YES}|可以的?|^[yt√✓✔]\.?$)"
 # Without punctuation, the next word tells "No it isn't" from "No idea".
 _STANDS_ALONE = (
-    r"(?=[ \t]*(?:$|[^\w \t'-])| ?- |(?i: (?:it|i|we|you|he|she|they|there|that|this|the|an?|not|because|but|"
-    r"of course|indeed|and|or|sir)\b)|(?<=[是对]的)(?!话)|(?<=[^a-z]) )"
+    r"(?=[ \t]*(?:$|[^\w \t'-])| ?- |(?<=[Yy]es) | [A-Z0-9]\w* (?:is|was|are|were|has|does|did|can)"
+    r"|(?i:[ -](?:it|i|we|you|he|she|they|there|"
+    r"that|this|the|an?|not|because|but|of course|indeed|and|or|sir)\b)|(?<=[是对]的)(?!话)|(?<=[^a-z]) )"
 )
 _TRUTH_ALONE = re.compile(rf"{_TRUTH}{_STANDS_ALONE}")
 _OPENS_A_SENTENCE = re.compile(
     r"(?i)(?:^|[.!?。\n])[\W_]{0,9}(?:(?:well|so|therefore|thus|in short|actually|wait|所以|因此),? ?){0,2}"
 )
 _CALLS_IT = re.compile(
-    r"(?i)\b(?:statement|claim|that|this|it)(?: is|'s) (?=true|false)|(?:说法|陈述|这句话)是?"
+    r"(?i)\b(?:statement|claim|that|this|it)(?: is|'s) (?=(?:not )?(?:true|false|correct)|incorrect)"
+    r"|\bI(?:'d| would)? (?:think|say|believe),? |(?:说法|陈述|这句话)是?"
 )
 _OTHER_TRUTH = re.compile(rf"[ ,]{{0,2}}(?:{ALTERNATIVE}|and|/|也|和)? ?{_TRUTH}{_STANDS_ALONE}")
 
@@ -82,7 +91,7 @@ def parse_letters(written: str) -> str | None:
 
 def parse_yes_no(written: str) -> str | None:
     """ "yes" or "no", for a key that is such a word."""
-    found = re.fullmatch(_TRUTH, written.strip().rstrip(".。"))
+    found = re.fullmatch(_TRUTH_KEY, written.strip().rstrip(".。"))
     return _yes_or_no(found) if found else None
 
 
@@ -117,7 +126,14 @@ class _ChoiceReading:
         is_letter = parse_letters(self._text) and len(_bare(self._text)) == 1
         if not is_letter and (letter := self._option_named(self._text)):
             return letter
-        for find in (self._declared, self._opening, self._approved, self._suggested, self._by_text):
+        for find in (
+            self._declared,
+            self._ticked,
+            self._opening,
+            self._approved,
+            self._suggested,
+            self._by_text,
+        ):
             if statements := list(find()):
                 last = _last_of(statements, self._text)
                 self._refuse_rivals(last)
@@ -155,12 +171,19 @@ class _ChoiceReading:
             elif letter := self._option_named(clause):
                 yield _Statement(start, start + len(clause), letter)
 
+    def _ticked(self) -> Iterator[_Statement]:
+        """In a list of the options, those whose line ends on a tick or on "correct"."""
+        found = list(_TICKED.finditer(self._text))
+        letters = {each[1] for each in found}
+        if letters and letters <= set(self._letters):
+            yield _Statement(found[0].start(), len(self._text), "".join(sorted(letters)))
+
     def _opening(self) -> Iterator[_Statement]:
         """A letter that opens the answer and is not the subject of a sentence."""
         for found in self._at(self._after_filler(0)):
             rest = self._line_from(found.end)
             stands_alone = _ENDS_A_CHOICE.match(rest) or self._option_named(rest)
-            if stands_alone and not self._lists_others(found, len(self._text)):
+            if stands_alone and not _CROSSED.search(rest) and not self._lists_others(found, len(self._text)):
                 yield found
 
     def _approved(self) -> Iterator[_Statement]:
@@ -211,9 +234,10 @@ class _ChoiceReading:
         if len(named) == 1:
             (option,) = named
             choice, text = self._option_named(option), text.replace(option, "")
-        elif not self._options and not re.search("option|选项", text):
-            choice = self._text.rstrip(" \n.。)")[-1:]
-            choice = choice if choice in letters else None
+        elif not named and not re.search("option|选项", text):
+            bare = self._text.rstrip(" \n.。)")
+            is_pointed_at = not self._options or bare[:-1].rstrip(" (").endswith((":", ">", "→"))
+            choice = bare[-1] if is_pointed_at and bare[-1:] in letters else None
         if choice and letters <= {choice} and not _DISMISSED.search(text):
             yield _Statement(0, len(self._text), choice)
 
@@ -253,7 +277,7 @@ def yes_or_no(answer: str) -> str:
     text, boxed, _ = plain_text(answer)
     text = text.strip("\n ") if not boxed else text
     declared = [found.end() for found in re.finditer(ANNOUNCEMENT + FILLER, text)]
-    opening = [found.end() for found in _OPENS_A_SENTENCE.finditer(text)]
+    opening = {0, *(found.end() for found in _OPENS_A_SENTENCE.finditer(text))}
     called = [found.end() for found in _CALLS_IT.finditer(text)]
     for starts in ([*declared, *(start for start, _ in boxed)], opening, called):
         found = [each for start in starts if (each := _TRUTH_ALONE.match(text, start))]

@@ -30,6 +30,7 @@ _SPELLINGS = [
 ]
 _AROUND_A_KEY = re.compile(r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |[ T]0?0:00(?::00)?Z?$")
 _OR = re.compile(rf",? ?{ALTERNATIVE} ?(?:on )?")
+_DIGITS_APART = re.compile(r"\d\D+\d\d|\d\d\D+\d")  # as in every date
 _LONGEST_KEY = 50
 
 
@@ -49,7 +50,7 @@ def _scan(text: str) -> Iterator[tuple[int, int, datetime.date]]:
 
 def parse_date(written: str) -> datetime.date | None:
     """The date that the text is, with nothing beside it but its weekday or midnight."""
-    if len(written) > _LONGEST_KEY or not re.search("[0-9]{2}", written):
+    if len(written) > _LONGEST_KEY or not _DIGITS_APART.search(written):
         return None
     text = _AROUND_A_KEY.sub("", plain_text(written).text.strip())
     return next((date for start, end, date in _scan(text) if (start, end) == (0, len(text))), None)

@@ -10,6 +10,9 @@ Span = tuple[int, int]
 _BOX_OPEN, _BOX_CLOSE, _BOLD_OPEN, _BOLD_CLOSE = _MARKS = "\ue000\ue001\ue002\ue003"
 _MARK = re.compile(f"([{_MARKS}])")
 _HAS_MARKUP = re.compile(r"[\\{]|\*\*|(?i:<answer>)")
+_MONEY_SCALE = re.compile(r"(?<=[$€£¥])([0-9][0-9,.]{0,20}) ?(MM?|mn|B)\b(?!\$)")
+_CHEQUE_NUMERALS = re.compile("[壹贰叁肆伍陆柒捌玖拾佰仟][壹贰叁肆伍陆柒捌玖拾佰仟零万亿]{1,40}|[萬億兩]")
+_EVERYDAY_NUMERALS = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟萬億兩", "一二三四五六七八九十百千万亿两")
 _PLAIN_NUMBER = r" ?(-?[0-9][0-9,.]{0,40}) ?"
 _MARKUP = [
     (re.compile(pattern), replacement)
@@ -40,9 +43,10 @@ _MARKUP = [
 
 # What announces an answer, up to where the answer itself begins.
 ANNOUNCEMENT = (
-    r"(?i:(?<!wrong )(?<!incorrect )\banswers?"
+    r"(?i:(?<!wrong )(?<!incorrect )\b(?:answers?|ans\.?)"
     r"(?: to (?:the|this|your) (?:question|problem))?(?: here| therefore)?"
-    r"(?P<verb> is| are| would be| should be| must be| will be)?(?(verb)\b|(?= ?[:=\n]|\" ?:| - ))"
+    r"(?P<verb> is| are| would be| should be| must be| will be)?"
+    r"(?(verb)\b|(?:(?= ?[:=\n]|\" ?:| - )|(?<=\.)))"
     r"|(?<!错误)答案(?:应该?|就|则)?(?:[是为选]|(?=[:】 \n]|[A-Z0-9]))|答(?=:))"
 )
 # What may stand between an announcement and the answer.
@@ -77,6 +81,8 @@ class PlainText(NamedTuple):
 def plain_text(answer: str) -> PlainText:
     """Reads LaTeX and Markdown as a person sees them once rendered."""
     text = _MARK.sub("", without_reasoning(answer)).replace("$$", "\n").replace("`", "")
+    text = _MONEY_SCALE.sub(lambda found: found[1] + (" billion" if found[2] == "B" else " million"), text)
+    text = _CHEQUE_NUMERALS.sub(lambda found: found[0].translate(_EVERYDAY_NUMERALS), text)
     # A dollar sign is a delimiter or a currency, and neither changes a value.
     text = text.replace("\\$", "").replace("$", "")
     # Folded into a plain comma, it could be taken to group thousands.

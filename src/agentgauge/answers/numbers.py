@@ -31,8 +31,9 @@ _ENDS_A_STATEMENT = re.compile(
 )
 _FINAL = re.compile(r"(?i)(?:final |最终)$")
 _AFTERTHOUGHT = re.compile(
-    r"(?im)(?:^|(?<=[.。]) ?)[#*(\- ]{0,6}(?:(?:(?:double[- ])?check|verification|note|to (?:check|verify))"
-    r" ?[:,]|let(?:'s| me) (?:double[- ])?(?:check|verify)|(?:验证|检验|验算|注意?)[:,])"
+    r"(?im)(?:^|(?<=[.。]) ?)[#*(\- ]{0,6}(?:(?:(?:double[- ])?check|verification|note|to (?:check|verify)|"
+    r"confidence|sources?|references?) ?[:,]|let(?:'s| me) (?:double[- ])?(?:check|verify|know)|"
+    r"(?:验证|检验|验算|注意?|置信度|来源|参考资料)[:,])"
 )
 _CONCLUSION = re.compile(r"(?i)\b(?:therefore|thus|hence)\b|所以|因此")
 _WORKING = re.compile(r"(?i)=|\b(?:so|therefore|thus|total|altogether)\b|所以|因此|共|合计")
@@ -40,11 +41,12 @@ _ASKS_A_YEAR = re.compile(r"(?i)\b(?:what|which) year\b|^when\b|哪一?年|何�
 _YEAR = re.compile("[12][0-9]{3}")
 _ASKS_A_UNIT = re.compile(r"(?i)\bhow many (?!more\b)([a-z]{2,}?)s?\b|(?:几|多少)个?([一-鿿])")
 _HAS_A_UNIT = re.compile(r"[ -](?!(?:in|of|on|at|for|left|now|more|each|per|and)\b)[a-z]| ?[一-鿿]")
+_LINK = re.compile(r"https?://[!-(*-~]+")
 _BECAUSE = re.compile(r"\bbecause\b|因为")
 _BRACKETED = re.compile(r"(?<![/√])\([^()\n]{1,200}\)(?!/)")
 _DENIED = re.compile(r"(?i)(?:\bnot|n't|\brather than|\binstead of|不是|而非|并非|不等于|≠) ?[€£¥]?$")
 _CIRCUMSTANCE = re.compile(
-    r"(?i)\b(?:(?P<aside>for|with|out of)|in|on|at|of|over|after|within|during|across|from|"
+    r"(?i)\b(?:(?P<aside>for|with|out of|as of)|in|on|at|of|over|after|within|during|across|from|"
     r"among|per|than|and|to(?: [a-z]+)?|first|last|by|all|each|every|the|those|these|his|her|their)"
     r"(?: [a-z]+ing)?(?: the| all| an?)? [€£¥]?$"
 )
@@ -74,8 +76,10 @@ class _Reading:
     """The numbers of one answer, with the text around them."""
 
     def __init__(self, answer: str, question: str) -> None:
-        self._text, self._boxed, self._bold = plain_text(answer)
+        self._text, self._boxed, self._bold = plain_text(_LINK.sub("", answer))
         self._question = question
+        if "第几" in question:  # elsewhere an ordinal numbers a step or a clause
+            self._text = self._text.replace("第", " ")
         self._all = [number for number in scan_numbers(self._text) if not self._is_after(_DENIED, number)]
         self._starts = [number.start for number in self._all]
 

@@ -36,7 +36,7 @@ _SCALES = {
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 
 _DIGITS = (
-    r"(?:(?:[1-9][0-9]{0,2}(?:(?:,[0-9]{3})++|(?:[ ][0-9]{3})++)(?![0-9])"
+    r"(?:(?:[1-9][0-9]{0,2}(?:(?:,[0-9]{3})++|(?:[ '][0-9]{3})++)(?![0-9])"
     r"|[0-9]{1,2}(?:,[0-9]{2}){1,4},[0-9]{3}(?![0-9])|[0-9]++)(?:\.[0-9]++)?|(?<![.)])\.[0-9]++)"
 )
 _SCALE_WORD = "(?i:hundred|thousand|million|billion|trillion)"
@@ -47,8 +47,9 @@ _HAN_SCALE = "(?:[十万亿]|百(?!分[点比])|千(?![克米瓦卡焦帕伏赫]
 _HAN = rf"(?:{_HAN_DIGIT}|十(?!分(?![之钟])))(?:{_HAN_DIGIT}|{_HAN_SCALE}|点(?={_HAN_DIGIT})){{0,40}}"
 _NUMBER = re.compile(
     rf"""(?ax)
-    # The digits in Q3, v1.2, m^2 and [1] are no number, and the hyphen in 3-5 is no sign.
-    (?<![A-Za-z0-9_])(?<![0-9]\.)(?<![A-Za-z]\^)(?<![A-Za-z]\^-)(?<!第)(?!(?<=[\w.]\[)[0-9]{{1,2}}\])
+    # The digits in Q3, GPT-4, v1.2, m^2 and [1] are no number, and the hyphen in 3-5 is no sign.
+    (?<![A-Za-z0-9_])(?<![A-Z][A-Z]-)(?<![0-9]\.)(?<![A-Za-z]\^)(?<![A-Za-z]\^-)
+    (?<!第)(?!(?<=[\w.]\[)[0-9]{{1,2}}\])
     (?P<sign>(?<![-)%])(?<![0-9)]\ )-[€£¥]?|(?<=[=:]\ )-\ |^-\ (?=[0-9./]+\s*$)|负|零下
       |(?i:negative\ |(?<![0-9]\ )minus\ ))?
     (?:(?P<other>[0-9]++(?:(?:[-/][0-9]++){{2,}}+(?![.,][0-9])|(?:\.[0-9]++){{2,}}+|(?::[0-9]++)++))
@@ -57,7 +58,7 @@ _NUMBER = re.compile(
     |(?:(?P<mantissa>{_DIGITS})\ ?[×x*·]\ ?)?10\^(?P<power>[-+]?[0-9]{{1,3}})(?![0-9])
     |(?P<digits>{_DIGITS}(?:[eE][-+]?[0-9]{{1,4}}(?![0-9])|(?:[kK]|bn)\b|(?:\ ?{_SCALE_WORD}\b){{1,3}}
       |\ ?{_HAN_SCALE}{{1,3}}(?:零?[0-9]{{1,4}}{_HAN_SCALE}{{0,2}}){{0,5}})?)
-    |(?P<words>(?:{_WORD}|(?i:a)(?=\ {_SCALE_WORD}))
+    |(?P<words>(?:{_WORD}|(?i:(?:half\ )?a)(?=\ {_SCALE_WORD}))
       (?:[ -](?:{_WORD}|{_SCALE_WORD}\b(?:\ and(?=\ {_WORD}))?)){{0,20}}|{_HAN})
       (?:[ -](?P<part>(?i:{"|".join(_PARTS)}))s?\b)?)
     (?P<half>\ and\ a\ half\b|个?半)?
@@ -108,7 +109,9 @@ def _amount(written: str) -> Fraction:
     """Raises `ValueError` for what is no single amount, such as 三四 (three or four)."""
     if written.isdecimal():
         return Fraction(int(written))
-    whole, point, rest = re.sub(r"(?<=[0-9])[, ](?=[0-9])", "", written.lower()).partition("点")
+    if written.lower().startswith("half "):
+        return _amount(written[5:]) / 2
+    whole, point, rest = re.sub(r"(?<=[0-9])[, '](?=[0-9])", "", written.lower()).partition("点")
     tokens = _TOKEN.findall(whole)
     if point:
         decimals = "".join(str(_VALUES[character]) for character in rest if character in _VALUES)

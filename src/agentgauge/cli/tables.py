@@ -9,8 +9,12 @@ from agentgauge.support.output import one_line
 
 def table(rows: Sequence[Sequence[object]], indent: str = "", widest: int = 1000) -> Iterator[str]:
     """A cell wider than `widest` is not cut, but pushes the rest of its row along."""
-    cells = [[one_line(str(cell)) for cell in row] for row in rows]
-    widths = [min(widest, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield indent + "  ".join(padded).rstrip()
+    columns = [_padded(column, widest) for column in zip(*rows, strict=True)]
+    return (indent + "  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def _padded(column: Sequence[object], widest: int) -> list[str]:
+    cells = [one_line(str(cell)) for cell in column]
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    width = min(widest, max(lengths))
+    return [cell + " " * (width - length) for cell, length in zip(cells, lengths, strict=True)]

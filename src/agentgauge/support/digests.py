@@ -4,6 +4,8 @@ import hashlib
 import io
 import json
 
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
+
 
 def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -21,4 +23,4 @@ def file_digest(path: str) -> str:
 
 def data_digest(data: object) -> str:
     """A short one, of JSON-like data, whatever the order of its keys."""
-    return content_digest(json.dumps(data, sort_keys=True, default=str).encode())[:16]
+    return content_digest(_as_json(data).encode())[:16]

@@ -43,7 +43,8 @@ def encodable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = printable(" ".join(text[: 4 * width].split()))
+    line = " ".join(text[: 4 * width].split())
+    line = line if line.isprintable() else printable(line)
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

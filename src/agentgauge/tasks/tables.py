@@ -207,7 +207,8 @@ def _sheets(path: Path, wanted: str | None) -> dict[str, Rows]:
                     path, None, f"no sheet is named {wanted!r}; {nearest(wanted, book.sheet_names)}"
                 )
             shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            sheets = {name: book.get_sheet_by_name(name) for name in ([wanted] if wanted else shown)}
+            names = [wanted] if wanted else shown
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
     except (zipfile.BadZipFile, CalamineError) as error:
         cause = f"not a readable .xlsx workbook ({error}); save it as one, without a password"
         raise invalid(path, None, cause) from None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from agentgauge.answers import NoClearAnswer
@@ -28,6 +29,8 @@ _LOCAL_DATE = re.compile(
     r"[0-3]?[0-9]([-/.])[0-3]?[0-9]\1(?:[12][0-9]{3}|(?<!\.)[0-9]{2})(?: 0?0:00(?::00)?)?"
 )
 _LOCAL_NUMBER = re.compile(r"-?[0-9. ]+,[0-9]+ ?[%€]?|-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+")
+_SHORT_TRUTHS = (("Y", "N"), ("T", "F"), ("√", "×"), ("✓", "✗"))
+SHORT_TRUTHS = frozenset(key for pair in _SHORT_TRUTHS for key in pair)
 _LONGEST_VALUE = 100
 # 007 and 4K are names.
 _CODE = re.compile(r"0[0-9].*|.*[kK]")
@@ -79,6 +82,13 @@ def foreign_check(expected: str, *, is_promptfoo: bool) -> Entry | None:
         advice = "give the row a match, such as contains, to take it as text"
         raise ValueError(f"{name!r} is an assertion of promptfoo that is not among {known}; {advice}")
     return _UNDERSTOOD[name] | {"value": value}
+
+
+def short_truths(keys: Iterable[str]) -> dict[str, str]:
+    """What Y and N or T and F stand for in a table that has both. One alone is more likely a symbol."""
+    found = SHORT_TRUTHS.intersection(key.upper() for key in keys)
+    pairs = [pair for pair in _SHORT_TRUTHS if found.issuperset(pair)]
+    return {key: word for pair in pairs for key, word in zip(pair, ("yes", "no"), strict=True)}
 
 
 def implied_match(expected: str, prompt: str, *, decimal_comma: bool) -> str:

@@ -2,10 +2,9 @@
 
 import hashlib
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +68,8 @@ class QuestionTable:
         notes = [self._columns.describe(), f"Rows by match: {matches}"]
         if self._cut_keys:
             notes.append(f"In {self._cut_keys:,} rows, the key is what follows '####' in a worked solution")
+        if truths := vars(self).get("_short_truths"):
+            notes.append("Keys read as yes or no: " + ", ".join(truths))
         return notes
 
     def reject(self, line: int, cause: str) -> None:
@@ -135,6 +136,10 @@ class QuestionTable:
         rows = self._columns.table.rows()
         return options.first_position((self._key(cells), self._options(cells)) for _, cells in rows)
 
+    @cached_property
+    def _short_truths(self) -> dict[str, str]:
+        return keys.short_truths(self._read["expected"](cells) for _, cells in self._columns.table.rows())
+
     def _key(self, cells: list[str]) -> str:
         expected, pattern = self._cell("expected", cells), self._settings.expected_pattern
         if pattern:
@@ -170,6 +175,8 @@ class QuestionTable:
             self._matches["choice"] += 1
             letters = options.key_letters(key, choices, self._first_position if key.isdecimal() else None)
             return [{"type": "answer_choice", "value": letters, "options": choices}], letters
+        if match in (None, "choice") and key.upper() in keys.SHORT_TRUTHS:
+            key = self._short_truths.get(key.upper(), key)
         match = match or keys.implied_match(key, prompt, decimal_comma=columns.table.separator == ";")
         self._matches[match] += 1
         entries = keys.checks_for(key, match)
@@ -208,9 +215,10 @@ def _as_prose(cell: str) -> str:
     return "\n\n".join(each["content"] for each in found)
 
 
+@lru_cache(maxsize=4096)
 def _tags(cell: str) -> tuple[str, ...]:
     tags = (tag.strip(" []\"'") for tag in _TAG_SEPARATORS.split(cell))
-    return tuple(dict.fromkeys(sys.intern(tag) for tag in tags if tag))
+    return tuple(dict.fromkeys(tag for tag in tags if tag))
 
 
 def _validated(entry: keys.Entry) -> Check:
