@@ -18,13 +18,14 @@ def many_tasks(root):
     yield "run, 2,000 distinct tasks", [*RUN, "--concurrency", 8]
 
 
-def many_files(root):
-    write_project(root, PROCESS)
-    for number in range(5000):
-        file = root / f"tasks/task-0/fixtures/src/{number % 100}/{number}.py"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"value = {number}\n" * 100)
-    yield "run, 8 trials on a fixture of 5,000 files", [*RUN, "--repeat", 8]
+def many_rows(root):
+    with (root / "rows.csv").open("w") as table:
+        print("id,question,expected,category", file=table)
+        for n in range(100_000):
+            question = f"A shop sells {n} apples on Monday and {2 * n} on Tuesday. How many is that in all?"
+            print(f"row-{n},{question},{3 * n},shop-{n % 20}", file=table)
+    yield "list, 100,000 rows", ["list", "--suite", "rows.csv"]
+    yield "run, 100,000 rows", ["run", "--suite", "rows.csv", "--agent", "reference"]
 
 
 def big_fixture(root):
@@ -89,7 +90,7 @@ def long_history(root):
     yield "trend, 100,000 lines", ["trend", "--history", "history.jsonl"]
 
 
-CASES = [many_tasks, many_files, big_fixture, long_trace, big_run, big_audit, long_history]
+CASES = [many_tasks, many_rows, big_fixture, long_trace, big_run, big_audit, long_history]
 
 if __name__ == "__main__":
     for case in CASES:

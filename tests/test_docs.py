@@ -14,6 +14,7 @@ from agentgauge.cli.main import cli
 from agentgauge.config.project import load_project, load_server
 from agentgauge.config.schemas import AppFile, ServerFile
 from agentgauge.support.plugins import CHECKS
+from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import TaskFile
 from tests.project import REPOSITORY, needs
 
@@ -47,6 +48,9 @@ def test_commands_samples_and_links_are_valid(project, page):
         keys = yaml.safe_load(sample).keys()
         if keys <= TaskFile.model_fields.keys():
             TaskFile.model_validate(yaml.safe_load(sample))
+            continue
+        if "data" in keys:
+            SuiteFile.model_validate(yaml.safe_load(sample))
             continue
         is_server = keys <= ServerFile.model_fields.keys() and not keys <= AppFile.model_fields.keys()
         file = project.write(

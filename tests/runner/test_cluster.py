@@ -58,6 +58,12 @@ def test_a_cluster_gives_the_local_verdicts_and_survives_losing_a_node_and_the_d
         assert "files" in reports[0]["run"]["protections"]
         assert project.json("audit", "--ray", ADDRESS)["findings"] == []
 
+        project.write("q.csv", "question,expected\nSay 7.,7\nSay 8.,8\n")
+        table = ("--suite", "q.csv", "--ray", ADDRESS)
+        assert project.run(*table, "--repeat", 5, agent="reference")["summary"]["passed"] == 10
+        gate = project.json("gate", "--agent", "noop", "--baseline", "results/reference", *table, code=1)
+        assert gate["decision"] == "regressed"
+
         with project.start("run", "--repeat", 60, "--ray", ADDRESS) as driver:
             wait_until(lambda: finished(project) >= 8)
             driver.send_signal(signal.SIGKILL)

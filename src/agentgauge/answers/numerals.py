@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentgauge.answers.markup import plain_text
@@ -164,6 +165,7 @@ def scan_numbers(text: str) -> Iterator[Number]:
         )
 
 
+@lru_cache(maxsize=1024)
 def parse_number(written: str) -> Number | None:
     """The number that the text is, with nothing beside it but a currency sign."""
     if written.isascii() and written.isdecimal() and len(written) <= _LONGEST_NUMBER:

@@ -6,7 +6,9 @@ from agentgauge.cli.errors import report_task_error
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
-from agentgauge.runner.catalogue import Catalogue, catalogue
+from agentgauge.model.task import BrokenTask
+from agentgauge.runner.catalogue import Catalogue, Numbered, catalogue, numbered_tasks
+from agentgauge.runner.planning import open_suite
 from agentgauge.support.output import printable
 
 _WIDEST_COLUMN = 60
@@ -17,22 +19,24 @@ _WIDEST_COLUMN = 60
 @json_option
 def command(suite: str | None, tasks: tuple[str, ...], tags: tuple[str, ...], as_json: bool) -> None:
     """List tasks with their numbers, agents and connectors."""
-    found = catalogue(load_project(), suite, tasks, tags)
-    for problem in (problem for task in found.tasks for problem in task.problems):
-        report_task_error(problem)
-    click.echo(found.model_dump_json() if as_json else _text(found))
+    project = load_project()
+    found = open_suite(project, suite)
+    numbered = numbered_tasks(found, tasks, tags)
+    for _, task in numbered:
+        for problem in task.problems if isinstance(task, BrokenTask) else ():
+            report_task_error(str(problem))
+    if as_json:
+        click.echo(catalogue(project, found, numbered).model_dump_json())
+    else:
+        click.echo(_text(catalogue(project, found), numbered))
 
 
-def _text(found: Catalogue) -> str:
+def _text(found: Catalogue, numbered: Numbered) -> str:
     tasks = [
-        [
-            task.number,
-            task.id,
-            task.rounds,
-            "(does not load)" if task.problems else task.title,
-            ", ".join(task.tags),
-        ]
-        for task in found.tasks
+        (number, task.id, 1, "(does not load)", "")
+        if isinstance(task, BrokenTask)
+        else (number, task.id, len(task.prompts), task.title, ", ".join(task.tags))
+        for number, task in numbered
     ]
     agents = [[agent.name, agent.connector, agent.model or "", agent.note] for agent in found.agents]
     return "\n".join(

@@ -7,9 +7,11 @@ from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.run import TaskInfo
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.runner.planning import open_suite
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.selection import select
+from agentgauge.tasks.suite import Suite
+
+Numbered = Sequence[tuple[int, Task | BrokenTask]]
 
 
 class ListedTask(TaskInfo):
@@ -34,12 +36,13 @@ class Catalogue(Recorded):
     connectors: list[str]
 
 
-def catalogue(
-    project: Project, suite: str | None = None, wanted: Sequence[str] = (), tags: Sequence[str] = ()
-) -> Catalogue:
-    found = open_suite(project, suite)
-    chosen = {task.id for task in (select(found, wanted, tags) if wanted or tags else found.tasks)}
-    tasks = [listed_task(number, task) for number, task in enumerate(found.tasks, 1) if task.id in chosen]
+def numbered_tasks(suite: Suite, wanted: Sequence[str], tags: Sequence[str]) -> Numbered:
+    chosen = {task.id for task in (select(suite, wanted, tags) if wanted or tags else suite.tasks)}
+    return [(number, task) for number, task in enumerate(suite.tasks, 1) if task.id in chosen]
+
+
+def catalogue(project: Project, found: Suite, numbered: Numbered = ()) -> Catalogue:
+    tasks = [listed_task(number, task) for number, task in numbered]
     agents = [_agent(project, name) for name in project.agent_names]
     return Catalogue(
         suite=found.name, notes=list(found.notes), tasks=tasks, agents=agents, connectors=CONNECTORS.names()
