@@ -188,6 +188,7 @@ def test_a_judged_row_gets_a_criterion_and_not_the_bare_key(project):
             "q.csv:2: 'javascript' is an assertion",
         ),
         ([["question", "__expected", "__expected2"], ["Q", "a", "b"]], {}, "would go unchecked"),
+        ([["question", "answer"], ["When was it signed?", 45366]], {}, "may be a date"),
         ([["question", "answer"], ["Q", '["a", "b"]']], {}, "a list may be"),
         ([["question", "A", "B", "answer"], ["Q", "x", "y", "C"]], {}, "not one of the row's options"),
         ([["question", "A", "B", "answer"], ["Q", "x", "y", "1"]], {}, "first option is 0 or 1"),

@@ -28,6 +28,11 @@ _MATCH_NAMES = {spelling: name for name, chinese in MATCHES.items() for spelling
 _LOCAL_DATE = re.compile(
     r"[0-3]?[0-9]([-/.])[0-3]?[0-9]\1(?:[12][0-9]{3}|(?<!\.)[0-9]{2})(?: 0?0:00(?::00)?)?"
 )
+_DAY_NUMBER = re.compile("[1-5][0-9]{4}")  # a spreadsheet's days since 1900
+_ASKS_A_DATE = re.compile(
+    r"(?i)(?:^|[.?\n] ?)(?:when (?:was|is|did|does|will)|(?:on )?(?:what|which) (?:date|day))\b"
+    r"|哪一?天|什么时候|几月几[日号]"
+)
 _LOCAL_NUMBER = re.compile(r"-?[0-9. ]+,[0-9]+ ?[%€]?|-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+")
 _SHORT_TRUTHS = (("Y", "N"), ("T", "F"), ("√", "×"), ("✓", "✗"))
 SHORT_TRUTHS = frozenset(key for pair in _SHORT_TRUTHS for key in pair)
@@ -101,6 +106,9 @@ def implied_match(expected: str, prompt: str, *, decimal_comma: bool) -> str:
         raise ValueError(f"{expected} reads differently from country to country; {advice}")
     if is_date:
         return "date"
+    if _DAY_NUMBER.fullmatch(expected) and _ASKS_A_DATE.search(prompt):
+        advice = "format the cell as a date, or set the match to number"
+        raise ValueError(f"{expected} may be a date that the spreadsheet saved as a number; {advice}")
     if _is_number(expected):
         return "number"
     if _is_choice(expected) or (parse_letters(expected) and _OPTIONS_IN_TEXT.search(prompt)):
