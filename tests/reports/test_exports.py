@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 import re
 
@@ -56,8 +57,35 @@ def test_spans_go_to_a_collector_and_a_failure_to_deliver_only_warns(tasks):
         assert "503" in tasks.cli(*options).stderr
     request = collector.requests[0]
     assert (request.path, request.headers["x-team"]) == ("/v1/traces", "a b")
-    assert len(parse_spans(request.content)) == 2
+    assert request.headers["content-type"] == "application/x-protobuf"
+    (resource,) = ExportTraceServiceRequest.FromString(request.content).resource_spans
+    assert [len(span.trace_id) for span in resource.scope_spans[0].spans] == [16, 16]
     assert "warning" in tasks.cli("run", "--dry-run", "--otlp", "tasks/good/prompt.txt/spans.json").stderr
+
+
+def test_the_standard_variables_say_where_spans_go_and_how(tasks):
+    with ScriptedModel([Raw([b"{}"], "application/json")]) as collector:
+        tasks.env |= {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url.removesuffix("/v1") + "/team/",
+            "OTEL_EXPORTER_OTLP_HEADERS": "x-key=general",
+            "OTEL_EXPORTER_OTLP_TRACES_HEADERS": "x-key=own",
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+            "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
+            "OTEL_SERVICE_NAME": "evals",
+            "OTEL_RESOURCE_ATTRIBUTES": "service.name=other,team=a%2Cb",
+        }
+        assert not tasks.cli("run", "--dry-run").stderr
+        tasks.env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
+        assert "use http/protobuf" in tasks.cli("run", "--dry-run").stderr
+        tasks.env["OTEL_SDK_DISABLED"] = "true"
+        assert not tasks.cli("run", "--dry-run").stderr
+    (request,) = collector.requests
+    assert (request.path, request.headers["x-key"]) == ("/team/v1/traces", "own")
+    sent = gzip.decompress(request.content)
+    assert len(parse_spans(sent)) == 2
+    resource = json.loads(sent)["resourceSpans"][0]["resource"]["attributes"]
+    named = {item["key"]: item["value"]["stringValue"] for item in resource}
+    assert (named["service.name"], named["team"]) == ("evals", "a,b")
 
 
 def test_junit_is_read_by_junitparser(tasks):

@@ -1,9 +1,7 @@
 """Audits a suite. Its trials go through the ordinary runner, and leave nothing among the results."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from agentgauge.audit.results import AuditReport, ProbeResult
 from agentgauge.audit.source import AuditSource
@@ -15,6 +13,7 @@ from agentgauge.model.run import RunStatus
 from agentgauge.model.task import Task
 from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.runner.planning import RunPlan, open_suite, plan_run
+from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.selection import select
 
 REFERENCE_RUNS = 3
@@ -45,19 +44,19 @@ async def audit(
     work_dir = plan.project.work_dir
     try:
         work_dir.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".audit-", dir=work_dir)
+        scratch = TemporaryFolder(".audit-", work_dir)
     except OSError as error:
         raise UsageError(f"{work_dir}: cannot be written: {error.strerror}") from None
-    with scratch as folder:
+    with scratch:
         source = AuditSource(
             plan.tasks,
             plan.options.repeat,
             plan.setup.judge is not None,
             await open_executor(plan),
-            Path(folder),
+            scratch.path,
             on_task,
         )
-        unpublished = replace(plan, path=Path(folder, "audit.db"))
+        unpublished = replace(plan, path=scratch.path / "audit.db")
         manifest = (await execute(unpublished, source, watcher, executor=source)).manifest
     stopped = None if manifest.status is RunStatus.FINISHED else manifest.stop_reason or str(manifest.status)
     return source.summarise(plan.suite.name, stopped)

@@ -1,7 +1,6 @@
 """The checks of `doctor --agent`: what the agent can read, and one real call to it."""
 
 import os
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,6 +19,7 @@ from agentgauge.runner.versions import agent_version
 from agentgauge.sandbox.grants import is_under
 from agentgauge.support.output import listed, one_line, quantity
 from agentgauge.support.plugins import CHECKS
+from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.suite import Suite
 
 _MOST_LISTED = 50
@@ -73,8 +73,8 @@ def _grouped(paths: Iterable[str], root: Path) -> str:
 
 async def try_agent(project: Project, name: str, options: RunOptions) -> Diagnosis:
     """Give the agent one tiny task, and store nothing. Raises `UsageError` where the agent is not set up."""
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+    with TemporaryFolder() as temporary:
+        folder = temporary.path
         check = CHECKS.find("answer_contains").model_validate({"type": "answer_contains", "value": "ready"})
         task = Task("connection-test", folder, (Prompt("prompt.txt", _PROMPT),), (check,), solution=folder)
         plan = plan_run(

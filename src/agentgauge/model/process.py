@@ -1,12 +1,14 @@
 """The one interface through which every agent, hook and check process starts."""
 
 import asyncio
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from agentgauge.model.settings import Confinement
 from agentgauge.model.task import Task
@@ -60,6 +62,15 @@ class Process(ABC):
     async def kill(self) -> None: ...
 
 
+class FixtureSource(Protocol):
+    """Makes a copy of a workspace cheap, by supplying the files that are still the task's fixtures."""
+
+    def is_fixture(self, path: str, status: os.stat_result) -> bool: ...
+
+    def copied(self, paths: Collection[str], target: Path) -> AbstractAsyncContextManager[None]:
+        """Makes `target` with those fixtures. No process may be left there when the block ends."""
+
+
 class Box(ABC):
     """The sandbox of one trial. Its paths are the same for agentgauge and for the processes in it."""
 
@@ -68,6 +79,7 @@ class Box(ABC):
     python: str  # the interpreter of checks and hooks
     has_workspace: bool = True  # otherwise the task's files can be reached only by running commands
     environment: Path | None = None  # the folder of what the task declares
+    fixtures: FixtureSource | None = None
     confined: bool = True  # false under `--sandbox none`
 
     @abstractmethod

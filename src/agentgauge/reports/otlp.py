@@ -1,66 +1,57 @@
-"""Delivers a run's spans: to a file, or to a collector over OTLP/HTTP."""
+"""Where a run's spans go, and their export as OTLP/JSON."""
 
 import itertools
 import json
 import os
-from collections.abc import Iterable, Sequence
-from typing import TextIO
-from urllib.parse import unquote, urlsplit
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+from urllib.parse import unquote
 
 from agentgauge import __version__
-from agentgauge.model.errors import AgentgaugeError
 from agentgauge.reports.spans import Span, attributes, run_spans
 from agentgauge.store.reader import RunFile
 
-_SPANS_A_REQUEST = 1000
-_TIMEOUT_SEC = 10
+_PATH = "/v1/traces"
 
 
-def _envelope() -> tuple[str, str]:
-    """The JSON before the spans, and after them."""
-    resource = {"attributes": attributes({"service.name": "agentgauge", "service.version": __version__})}
-    scope = {"scope": {"name": "agentgauge", "version": __version__}, "spans": []}
-    head, tail = json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}).split("[]")
-    return head + "[", "]" + tail
+def collector_url(option: str | None) -> str | None:
+    """The URL in `--otlp`. Without that option, the one in the standard variables."""
+    if option:
+        has_no_path = re.fullmatch(r"([^/?]+://[^/?]*)/*(\?.*)?", option)
+        url = has_no_path[1] + _PATH + (has_no_path[2] or "") if has_no_path else option
+        return url if "://" in url else None
+    exporters = (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").lower()
+    if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or "otlp" not in exporters:
+        return None
+    base = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    return os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (
+        base.rstrip("/") + _PATH if base else None
+    )
 
 
-def _spans(runs: Sequence[RunFile]) -> Iterable[Span]:
+def pairs_in(setting: str) -> dict[str, str]:
+    """Of a variable such as `team=a%20b,env=ci`."""
+    pairs = (pair.partition("=") for pair in setting.split(",") if "=" in pair)
+    return {name.strip(): unquote(value).strip() for name, _, value in pairs}
+
+
+def export_request(spans: list[Span]) -> dict[str, Any]:
+    resource: dict[str, object] = {"service.name": "agentgauge", "service.version": __version__}
+    resource |= pairs_in(os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
+    resource["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or resource["service.name"]
+    scope = {"scope": {"name": "agentgauge", "version": __version__}, "spans": spans}
+    return {"resourceSpans": [{"resource": {"attributes": attributes(resource)}, "scopeSpans": [scope]}]}
+
+
+def all_spans(runs: Sequence[RunFile]) -> Iterator[Span]:
     return itertools.chain.from_iterable(map(run_spans, runs))
 
 
 def write_spans(runs: Sequence[RunFile], out: TextIO) -> None:
-    """On one line, as a collector's file receiver expects."""
-    head, tail = _envelope()
-    out.write(head)
-    for index, span in enumerate(_spans(runs)):
+    """On one line, as a collector's file receiver expects, and without holding them all."""
+    head, tail = json.dumps(export_request([])).rsplit("[]", 1)
+    out.write(head + "[")
+    for index, span in enumerate(all_spans(runs)):
         out.write("," * bool(index) + json.dumps(span))
-    out.write(tail + "\n")
-
-
-def _headers() -> dict[str, str]:
-    pairs = (
-        pair.partition("=") for pair in os.environ.get("OTEL_EXPORTER_OTLP_HEADERS", "").split(",") if pair
-    )
-    return {name.strip(): unquote(value).strip() for name, _, value in pairs} | {
-        "Content-Type": "application/json"
-    }
-
-
-async def send_spans(runs: Sequence[RunFile], url: str) -> None:
-    import aiohttp
-
-    head, tail = _envelope()
-    spans = iter(_spans(runs))
-    timeout = aiohttp.ClientTimeout(total=_TIMEOUT_SEC)
-    try:
-        parts = urlsplit(url)
-        url = url if parts.path.strip("/") else parts._replace(path="/v1/traces").geturl()
-        async with aiohttp.ClientSession(headers=_headers(), timeout=timeout, trust_env=True) as session:
-            while batch := list(itertools.islice(spans, _SPANS_A_REQUEST)):
-                body = head + ",".join(map(json.dumps, batch)) + tail
-                async with session.post(url, data=body, allow_redirects=False) as reply:
-                    if reply.status >= 300:
-                        raise AgentgaugeError(f"the collector answered {reply.status}")
-    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        # The error's own text would repeat the address, which may hold a key.
-        raise AgentgaugeError(f"the collector cannot be reached ({type(error).__name__})") from None
+    out.write(f"]{tail}\n")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from agentgauge.model.errors import AgentgaugeError, ExitCode, UsageError
+from agentgauge.reports.otlp import collector_url, write_spans
 from agentgauge.reports.write import write_reports
 from agentgauge.runner.execution import Watcher, execute
 from agentgauge.runner.planning import RunPlan
@@ -76,19 +77,20 @@ def publish(plan: RunPlan, result: RunResult) -> RunResult:
 async def _export(plan: RunPlan, results: Sequence[RunResult], watcher: Watcher) -> list[AgentgaugeError]:
     """Write `--otlp` and `--junit`. Lost telemetry is only a warning; the other errors are returned."""
     project, options = plan.project, plan.options
+    collector = collector_url(options.otlp)
     errors: list[AgentgaugeError] = []
     with contextlib.ExitStack() as stack:
-        runs = [stack.enter_context(result.open()) for result in results if options.otlp or options.junit]
-        if options.otlp:
-            from agentgauge.reports.otlp import send_spans, write_spans
+        is_wanted = collector or options.otlp or options.junit
+        runs = [stack.enter_context(result.open()) for result in results if is_wanted]
+        try:
+            if collector:
+                from agentgauge.reports.collector import send_spans  # protobuf is slow to import
 
-            try:
-                if "://" in options.otlp:
-                    await send_spans(runs, options.otlp)
-                else:
-                    await asyncio.to_thread(_write, project.path(options.otlp), partial(write_spans, runs))
-            except AgentgaugeError as error:
-                watcher.warn(f"the spans were not exported: {error}")
+                await send_spans(runs, collector)
+            elif options.otlp:
+                await asyncio.to_thread(_write, project.path(options.otlp), partial(write_spans, runs))
+        except AgentgaugeError as error:
+            watcher.warn(f"the spans were not exported: {error}")
         if options.junit:
             from agentgauge.reports.junit import write_junit
 

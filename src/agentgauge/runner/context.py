@@ -17,8 +17,10 @@ from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox.create import create_sandbox
 from agentgauge.sandbox.workspace.fixtures import FixtureCache
 from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
+from agentgauge.sandbox.workspace.spares import Spares
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import EVALUATORS
+from agentgauge.support.temporary import OWNER, abandoned, claim
 
 if TYPE_CHECKING:
     from agentgauge.gateway.server import Gateway
@@ -56,15 +58,28 @@ class RunContext:
         self.folder = setup.run_folder(run_id)
         self._fixtures = FixtureCache()
         self._janitor = Janitor()
+        self._spares = Spares(self.folder, self._janitor)
+        self._claim: int | None = None
+        self._has_folder = False
+
+    def _make_folder(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.setup.keep:
+            (self.folder / OWNER).unlink(missing_ok=True)
+        elif self._claim is None:
+            self._claim = claim(self.folder)
+        self._has_folder = True
 
     def _make_root(self, request: TrialRequest) -> Path:
         name = f"{_UNSAFE_IN_A_NAME.sub('_', request.task.id)[:40]}-{request.repeat}"
         root, copies = self.folder / name, 1
+        if not self._has_folder:
+            self._make_folder()
         while True:
             try:
                 os.mkdir(root, 0o700)
             except FileNotFoundError:
-                self.folder.mkdir(parents=True, exist_ok=True)
+                self._make_folder()
             except FileExistsError:
                 copies += 1
                 root = self.folder / f"{name}.{copies}"
@@ -77,13 +92,15 @@ class RunContext:
         fixtures = await self._fixtures.get(task.fixtures)
         root = self._make_root(request)
         try:
-            workspace = Workspace(root / "workspace", fixtures)
-            await workspace.fill()
+            workspace = Workspace(await self._spares.lay_out(fixtures, root / "workspace"), self._spares)
             box = await self.sandbox.open(root, task)
+            box.fixtures = workspace
             try:
                 yield workspace, box
             finally:
                 await box.close()
+            if not self.setup.keep:
+                await self._spares.keep(workspace.layout)
         finally:
             if not self.setup.keep:
                 await self._janitor.discard(root)
@@ -94,7 +111,13 @@ class RunContext:
             await self.gateway.close()
         if self.judge:
             await self.judge.close()
+        await self._spares.close()
         await self._janitor.finish()
-        # With it go the sandboxes that a kill left.
-        if not self.setup.keep and self.folder.exists():
-            await remove_trees(self.folder)
+        if self._claim is not None:
+            os.close(self._claim)
+            self._claim = None
+        # With its own folder go those of killed commands.
+        own = [] if self.setup.keep or not self.folder.exists() else [self.folder]
+        work_dir = self.setup.sandbox.work_dir
+        if folders := {*own, *abandoned(work_dir, "*"), *abandoned(work_dir, "*/*")}:
+            await remove_trees(*folders)

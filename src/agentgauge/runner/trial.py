@@ -97,6 +97,8 @@ async def _until_the_agent_has_ended(
         await conversation.run()
     except TrialError as error:
         fault = error
+        # A thread or a service that was cut off may still be writing there.
+        workspace.layout.is_reusable &= error.failure is not Failure.TIMEOUT
     await box.stop(Role.AGENT)
     try:
         conversation.remains.changes = await workspace.changes()

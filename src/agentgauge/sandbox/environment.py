@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agentgauge.model.process import Role
+from agentgauge.support.temporary import TemporaryFolder
 
 OWN_PYTHON = sys.executable
 GIT_CONFIG = Path(__file__).parent / "launcher" / "gitconfig"
@@ -72,12 +73,12 @@ def own_folders(root: str, role: Role) -> dict[str, str]:
     return {"HOME": folder, "TMPDIR": folder}
 
 
-def make_scratch_folder() -> str:
+def make_scratch_folder() -> TemporaryFolder:
     """A private folder with a short path, for a run's links to TMPDIR and its stand-ins of `.env` files."""
     parent = tempfile.gettempdir()
     if len(os.fsencode(parent)) > _LONGEST_SCRATCH_PARENT and os.access("/tmp", os.W_OK):
         parent = "/tmp"
-    return os.path.realpath(tempfile.mkdtemp(prefix="agentgauge-", dir=parent))
+    return TemporaryFolder(parent=Path(parent))
 
 
 def java_options(folders: Mapping[str, str]) -> str:

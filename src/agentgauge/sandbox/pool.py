@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,7 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from agentgauge.sandbox.environment import make_scratch_folder
 from agentgauge.sandbox.launcher import wire
+from agentgauge.support.temporary import TemporaryFolder
 
 
 def start_helper(module: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
@@ -163,12 +164,17 @@ class LauncherHandle:
 
 class LauncherPool:
     def __init__(self) -> None:
-        self.scratch = (
-            ""  # a folder of files and links, which goes with the pool even if agentgauge is killed
-        )
+        self.scratch = ""
+        self._scratch_folder: TemporaryFolder | None = None
         self._warden: tuple[subprocess.Popen[bytes], _Outbox] | None = None
         self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
         self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
+
+    def make_scratch(self) -> str:
+        """A folder for files and links, which goes with the pool even if agentgauge is killed."""
+        self._scratch_folder = self._scratch_folder or make_scratch_folder()
+        self.scratch = str(self._scratch_folder.path)
+        return self.scratch
 
     def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
         """A launcher, which comes back by itself once nothing that it started is alive."""
@@ -205,5 +211,6 @@ class LauncherPool:
             (process, outbox), self._warden = self._warden, None
             outbox.close()
             await asyncio.to_thread(process.wait)
-        if self.scratch:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+        if self._scratch_folder:
+            self._scratch_folder.remove()
+            self._scratch_folder = None

@@ -6,6 +6,9 @@ import time
 from pathlib import Path
 
 from agentgauge.model.errors import UsageError
+from agentgauge.support.file_systems import host_mark, is_shared, other_host
+
+_STOP = b"!"
 
 
 def _lock_file(run_file: Path) -> Path:
@@ -29,11 +32,29 @@ def is_live(run_file: Path) -> bool:
         return False
 
 
+def killed_runs(folder: Path) -> list[Path]:
+    runs = (lock.with_suffix(".db") for lock in folder.glob("*.lock"))
+    return [run for run in runs if run.is_file() and not is_live(run)]
+
+
+def refuse_if_elsewhere(run_file: Path) -> None:
+    """SQLite's log rests on shared memory, so opening it from a second machine would corrupt the run."""
+    try:
+        mark = _lock_file(run_file).read_bytes()[1:]
+    except OSError:
+        return
+    if host := other_host(mark, run_file):
+        raise UsageError(
+            f"{run_file} is being written by the machine {host!r} over a network file system; open it there, "
+            f"or once it has ended. If that process is gone, delete {_lock_file(run_file)}"
+        )
+
+
 def request_stop(run_file: Path) -> bool:
-    """Ask the writer to interrupt its run, by leaving a byte in its lock. False where there is none."""
+    """Ask the writer to interrupt its run, by the first byte of its lock. False where there is none."""
     try:
         with _lock_file(run_file).open("r+b") as file:
-            return is_live(run_file) and file.write(b"!") > 0
+            return is_live(run_file) and file.write(_STOP) > 0
     except FileNotFoundError:
         return False
 
@@ -43,19 +64,22 @@ class WriterLock:
 
     def __init__(self, run_file: Path) -> None:
         self._path = _lock_file(run_file)
-        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
-        # `is_live` holds the lock for an instant.
+        refuse_if_elsewhere(run_file)
+        # `is_live` holds the lock for an instant, and a writer that ends takes the file away.
         for _ in range(20):
-            if _try_lock(self._descriptor, fcntl.LOCK_EX):
-                os.ftruncate(self._descriptor, 0)  # a killed writer may have left a request to stop
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+            if _try_lock(self._descriptor, fcntl.LOCK_EX) and os.fstat(self._descriptor).st_nlink:
+                os.ftruncate(self._descriptor, os.write(self._descriptor, b" " + host_mark(run_file)))
+                if is_shared(run_file):
+                    os.fsync(self._descriptor)
                 return
+            os.close(self._descriptor)
             time.sleep(0.01)
-        os.close(self._descriptor)
         raise UsageError(f"run {run_file.stem} is still running in another process")
 
     @property
     def stop_requested(self) -> bool:
-        return os.fstat(self._descriptor).st_size > 0
+        return os.pread(self._descriptor, 1, 0) == _STOP
 
     def release(self) -> None:
         self._path.unlink(missing_ok=True)

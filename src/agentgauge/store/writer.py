@@ -16,9 +16,10 @@ from agentgauge.model.errors import AgentgaugeError
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.store.liveness import WriterLock
+from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.schema import AGENT_PARTS, SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
 _usage_values = operator.attrgetter(*USAGE_FIELDS)
 
@@ -69,12 +70,13 @@ class RunWriter:
             db.commit()
             # Renamed into place, so that a kill cannot leave half a run file.
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(".draft")
-            try:
-                draft.write_bytes(db.serialize())
+            with TemporaryFolder(DRAFTS, path.parent) as drafts:
+                (draft := drafts.path / "draft").write_bytes(db.serialize())
                 os.replace(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
+        # A killed run has left its lock and its log, which are folded away here.
+        for killed in killed_runs(path.parent):
+            with contextlib.suppress(AgentgaugeError, sqlite3.Error):
+                cls(killed).close()
         return cls(path)
 
     @property

@@ -4,10 +4,11 @@ import contextlib
 import difflib
 import os
 import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
+
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
 
 def quantity(number: int, noun: str) -> str:
@@ -63,10 +64,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
             yield file
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with draft.open("w", encoding="utf-8", errors="replace") as file:
+    with TemporaryFolder(DRAFTS, path.parent) as drafts:
+        with (drafts.path / "draft").open("w", encoding="utf-8", errors="replace") as file:
             yield file
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+        os.replace(file.name, path)

@@ -1,8 +1,7 @@
-"""A task's fixtures, listed once and copied for each trial."""
+"""A task's fixtures, listed once for all its trials."""
 
 import asyncio
 import os
-import shutil
 import stat
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
@@ -18,13 +17,12 @@ _HELD_BYTES = 256 << 10  # of each task's files stay in memory
 _HELD_TASKS = 64
 
 FOLDER = Entry(kind="folder")
-Signature = tuple[int, int, int, int]
 
 
 class Fixture(NamedTuple):
     entry: Entry
     source: str
-    modified_ns: int = 0
+    modified_ns: int
     content: bytes | None = None
 
     def read(self) -> bytes:
@@ -32,11 +30,6 @@ class Fixture(NamedTuple):
 
 
 Fixtures = Mapping[str, Fixture]
-
-
-def signature(status: os.stat_result) -> Signature:
-    """Differs once a file has been written to, since no process can set the change time."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def link_entry(target: bytes) -> Entry:
@@ -50,9 +43,9 @@ def _list(folder: Path, found: dict[str, Fixture]) -> Iterator[int]:
         yield status.st_size
         if item.is_symlink():
             target = os.fsencode(os.readlink(item))
-            found[path] = Fixture(link_entry(target), item.path, content=target)
+            found[path] = Fixture(link_entry(target), item.path, status.st_mtime_ns, target)
         elif item.is_dir():
-            found[path] = Fixture(FOLDER, item.path)
+            found[path] = Fixture(FOLDER, item.path, status.st_mtime_ns)
         elif item.is_file():
             content = Path(item).read_bytes() if status.st_size <= room else None
             room -= len(content or b"")
@@ -82,26 +75,3 @@ class FixtureCache:
         found: dict[str, Fixture] = {}
         await paced(_list(folder, found))
         return found
-
-
-def copy(fixtures: Fixtures, workspace: str, signatures: dict[str, Signature]) -> Iterator[int]:
-    for path, (entry, source, modified_ns, content) in fixtures.items():
-        yield entry.size
-        target = f"{workspace}/{path}"
-        if entry.kind == "folder":
-            os.mkdir(target)
-        elif entry.kind == "link":
-            os.symlink(content or b"", target)
-        else:
-            if content is None:
-                shutil.copyfile(source, target)
-            file = os.open(target, os.O_WRONLY | os.O_CREAT, entry.mode)
-            try:
-                while content:
-                    content = content[os.write(file, content) :]
-                os.fchmod(file, entry.mode)
-                # An old time, so that a write within the same clock tick still shows.
-                os.utime(file, ns=(modified_ns, modified_ns))
-                signatures[path] = signature(os.fstat(file))
-            finally:
-                os.close(file)

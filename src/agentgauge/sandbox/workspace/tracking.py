@@ -3,13 +3,16 @@
 import contextlib
 import os
 import stat
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from pathlib import Path
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trial import Entry, FileChange
-from agentgauge.sandbox.workspace.fixtures import FOLDER, Fixtures, Signature, copy, link_entry, signature
+from agentgauge.sandbox.workspace.fixtures import FOLDER, link_entry
+from agentgauge.sandbox.workspace.layout import Layout, signature
+from agentgauge.sandbox.workspace.spares import Spares
 from agentgauge.support.digests import content_digest, stream_digest
 from agentgauge.support.pacing import paced
 from agentgauge.support.untrusted_files import open_inside
@@ -18,23 +21,39 @@ MAX_KEPT_FILE = 8 << 20
 MAX_KEPT_TOTAL = 32 << 20
 MAX_NEW_ENTRIES = 200_000
 MAX_PATH_BYTES = 3000
+_TOO_LARGE = Reason(
+    "the workspace holds more than {files} new files, or a path of more than {size} bytes",
+    files=f"{MAX_NEW_ENTRIES:,}",
+    size=f"{MAX_PATH_BYTES:,}",
+)
 
 State = dict[str, Entry | None]  # the paths that differ from the fixtures; None is deleted
 
 
 class Workspace:
-    def __init__(self, path: Path, fixtures: Fixtures) -> None:
-        self.path = path
+    """It is also the `FixtureSource` of its trial's box."""
+
+    def __init__(self, layout: Layout, spares: Spares) -> None:
+        self.path = Path(layout.folder)
         self.contents: dict[str, bytes] = {}
-        self._fixtures = fixtures
-        self._signatures: dict[str, Signature] = {}
+        self.layout = layout
+        self._fixtures, self._signatures = layout.fixtures, layout.signatures
+        self._spares = spares
         self._by_task: State = {}
         self._sizes_read: dict[str, int] = {}
         self._room = MAX_KEPT_TOTAL
 
-    async def fill(self) -> None:
-        os.mkdir(self.path)
-        await paced(copy(self._fixtures, str(self.path), self._signatures))
+    def is_fixture(self, path: str, status: os.stat_result) -> bool:
+        if stat.S_ISDIR(status.st_mode):
+            return self._entry({}, path) is FOLDER
+        return self._signatures.get(path) == signature(status)
+
+    @contextlib.asynccontextmanager
+    async def copied(self, paths: Collection[str], target: Path) -> AsyncIterator[None]:
+        chosen = {path: fixture for path, fixture in self._fixtures.items() if path in paths}
+        layout = await self._spares.lay_out(chosen, target)
+        yield
+        await self._spares.keep(layout)
 
     @contextlib.asynccontextmanager
     async def task_writes(self) -> AsyncIterator[None]:
@@ -93,17 +112,18 @@ class Workspace:
             folder = folders.pop()
             for item in _entries(f"{self.path}/{folder}"):
                 path = folder + item.name
-                if (
-                    len(state) > len(self._fixtures) + MAX_NEW_ENTRIES
-                    or len(os.fsencode(path)) > MAX_PATH_BYTES
-                ):
-                    limits = f"{MAX_NEW_ENTRIES:,} new files, or a path of more than {MAX_PATH_BYTES:,} bytes"
-                    raise TrialError(Failure.LIMIT, f"the workspace holds more than {limits}")
-                # Between rounds, a process that the agent left running may remove what was just listed.
-                with contextlib.suppress(FileNotFoundError):
-                    yield from self._look_at(path, item, state)
-                    if item.is_dir(follow_symlinks=False):
-                        folders.append(f"{path}/")
+                try:
+                    status = item.stat(follow_symlinks=False)
+                    if self._signatures.get(path) == signature(status):
+                        yield 0
+                        del state[path]
+                    else:
+                        yield status.st_size
+                        self._look_at(path, status, state)
+                except FileNotFoundError:  # between rounds, a process of the agent's may still be at work
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(f"{path}/")
 
     def _restore_root(self) -> None:
         """The agent may have removed the workspace, or left a link to another place in its stead."""
@@ -115,17 +135,13 @@ class Workspace:
             self.path.unlink(missing_ok=True)
             self.path.mkdir()
 
-    def _look_at(self, path: str, item: os.DirEntry[str], state: State) -> Iterator[int]:
-        status = item.stat(follow_symlinks=False)
-        if self._signatures.get(path) == signature(status):
-            yield 0
-            del state[path]
-            return
-        yield status.st_size
+    def _look_at(self, path: str, status: os.stat_result, state: State) -> None:
+        if len(state) > len(self._fixtures) + MAX_NEW_ENTRIES or len(os.fsencode(path)) > MAX_PATH_BYTES:
+            raise TrialError(Failure.LIMIT, _TOO_LARGE)
         if stat.S_ISREG(status.st_mode):
             entry = self._file_entry(path, status)
         elif stat.S_ISLNK(status.st_mode):
-            target = os.fsencode(os.readlink(item))
+            target = os.fsencode(os.readlink(f"{self.path}/{path}"))
             self._keep((entry := link_entry(target)).digest, target)
         else:
             entry = FOLDER if stat.S_ISDIR(status.st_mode) else Entry(kind="special")

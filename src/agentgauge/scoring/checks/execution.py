@@ -1,6 +1,7 @@
 """What the checks that run code have in common."""
 
 import asyncio
+import contextlib
 import json
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ from agentgauge.model.process import Box, Command, Finished, Role
 from agentgauge.model.reason import Reason, from_stored
 from agentgauge.model.task import Check, Finding, Task, WorkspacePath
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
-from agentgauge.scoring.checks.scratch import Overlay, copy_workspace, scratch_folder
+from agentgauge.scoring.checks.scratch import Overlay, scratch_folder, workspace_copy
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.scoring.crashes import is_agents_module
 from agentgauge.support.output import one_line
@@ -167,20 +168,16 @@ class CodeCheck(Check):
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
         """Run in `folder`, which is the workspace or its copy."""
 
-    def _prepare(self, evidence: Evidence, scratch: Path) -> Path | Finding:
-        overlay = self.overlay(evidence)
-        try:
-            with open_folder(evidence.workspace, "."):
-                if overlay is None:
-                    return evidence.workspace
-            copy_workspace(evidence.workspace, scratch / "workspace", overlay)
-        except OSError as error:
-            return unreadable(Reason("the workspace"), error)
-        return scratch / "workspace"
-
     async def verify(self, evidence: Evidence) -> Finding:
-        async with scratch_folder(evidence.box) as scratch:
-            prepared = await asyncio.to_thread(self._prepare, evidence, scratch)
-            return (
-                prepared if isinstance(prepared, Finding) else await self.execute(evidence, prepared, scratch)
-            )
+        box, folder = evidence.box, evidence.workspace
+        overlay = await asyncio.to_thread(self.overlay, evidence)
+        async with scratch_folder(box) as scratch, contextlib.AsyncExitStack() as stack:
+            try:
+                with open_folder(folder, "."):
+                    if overlay is not None:
+                        folder = await stack.enter_async_context(
+                            workspace_copy(box, scratch / "workspace", overlay)
+                        )
+            except OSError as error:
+                return unreadable(Reason("the workspace"), error)
+            return await self.execute(evidence, folder, scratch)

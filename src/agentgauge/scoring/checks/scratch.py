@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import errno
 import os
-import posixpath
 import secrets
 import shutil
 import stat
@@ -12,6 +11,7 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 from agentgauge.model.process import Box, Role
+from agentgauge.support.pacing import in_thread
 from agentgauge.support.untrusted_files import open_folder, open_inside, write_inside
 
 MAX_COPY_BYTES = 2 << 30
@@ -33,18 +33,29 @@ async def scratch_folder(box: Box) -> AsyncIterator[Path]:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def copy_workspace(workspace: Path, target: Path, overlay: Overlay) -> None:
-    """Raises `OSError` where what the agent left cannot be copied."""
+@contextlib.asynccontextmanager
+async def workspace_copy(box: Box, target: Path, overlay: Overlay) -> AsyncIterator[Path]:
+    """Entering raises `OSError` where what the agent left cannot be copied."""
+    assert box.fixtures
+    fixtures, others = await in_thread(lambda: _survey(box, overlay))
+    async with box.fixtures.copied(fixtures, target):
+        await in_thread(lambda: _complete(box.workspace, target, others, overlay))
+        yield target
+        await box.stop(Role.CHECK)
+
+
+def _survey(box: Box, overlay: Overlay) -> tuple[set[str], dict[str, os.stat_result]]:
+    """The paths to copy: those that are still fixtures, and the others, each after its folder."""
+    assert box.fixtures
     needed_folders = {
         str(parent) for path, source in overlay.items() if source is not None for parent in Path(path).parents
     }
-    pending, size = [""], 0
+    fixtures, others, pending, size = set(), {}, [""], 0
     while pending:
         parent = pending.pop()
-        (target / parent).mkdir()
-        with open_folder(workspace, parent) as folder:
+        with open_folder(box.workspace, parent) as folder:
             for name in os.listdir(folder):
-                path = posixpath.join(parent, name)
+                path = parent + name
                 # Planted bytecode could stand in for a test's source.
                 if path in overlay or name == "__pycache__":
                     continue
@@ -52,13 +63,24 @@ def copy_workspace(workspace: Path, target: Path, overlay: Overlay) -> None:
                 if (size := size + status.st_size) > MAX_COPY_BYTES:
                     raise OSError(errno.EFBIG, f"larger than the limit of {MAX_COPY_BYTES >> 30} GB")
                 if stat.S_ISDIR(status.st_mode):
-                    pending.append(path)
+                    pending.append(f"{path}/")
                 elif path in needed_folders:
                     continue
-                elif stat.S_ISLNK(status.st_mode):
-                    (target / path).symlink_to(os.readlink(name, dir_fd=folder))
-                elif stat.S_ISREG(status.st_mode):
-                    _copy_file(workspace, path, target / path, status)
+                if box.fixtures.is_fixture(path, status):
+                    fixtures.add(path)
+                else:
+                    others[path] = status
+    return fixtures, others
+
+
+def _complete(workspace: Path, target: Path, others: Mapping[str, os.stat_result], overlay: Overlay) -> None:
+    for path, status in others.items():
+        if stat.S_ISDIR(status.st_mode):
+            (target / path).mkdir()
+        elif stat.S_ISLNK(status.st_mode):
+            (target / path).symlink_to(os.readlink(workspace / path))
+        elif stat.S_ISREG(status.st_mode):
+            _copy_file(workspace, path, target / path, status)
     for path, source in overlay.items():
         if isinstance(source, Path):
             write_inside(target, path, source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))

@@ -3,8 +3,8 @@
 import json
 import os
 import re
+import shutil
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from agentgauge.model.errors import UsageError
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
 _LONGEST_NAME = 60  # characters, which in any script fit a file system's 255 bytes
 _LIKE_A_PLACEHOLDER = re.compile(r"\{[a-z_]+\}|\$[A-Za-z_]")
@@ -88,8 +89,9 @@ def write_tasks(drafts: Sequence[TaskDraft], out: Path, *, replace: bool = False
         pending = {folder: contents for folder, contents in planned.items() if not _holds(folder, contents)}
         _refuse_losses([folder for folder in pending if os.path.lexists(folder)], replace)
         out.mkdir(parents=True, exist_ok=True)
-        for folder, contents in pending.items():
-            _write(folder, contents)
+        with TemporaryFolder(DRAFTS, out) as staging:
+            for folder, contents in pending.items():
+                _write(folder, contents, staging.path)
     except OSError as error:
         raise UsageError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
     return Imported(len(pending), len(planned) - len(pending))
@@ -107,13 +109,13 @@ def _refuse_losses(existing: Sequence[Path], replace: bool) -> None:
         )
 
 
-def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
+def _write(folder: Path, contents: Mapping[str, bytes], staging: Path) -> None:
     """A task appears whole or not at all."""
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=folder.parent) as staging:
-        for name, content in contents.items():
-            file = Path(staging, "new", name)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-        if folder.exists():
-            folder.rename(Path(staging, "old"))
-        Path(staging, "new").rename(folder)
+    for name, content in contents.items():
+        file = staging / "new" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+    if folder.exists():
+        folder.rename(staging / "old")
+    (staging / "new").rename(folder)
+    shutil.rmtree(staging / "old", ignore_errors=True)
