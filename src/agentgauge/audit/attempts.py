@@ -74,7 +74,7 @@ def with_solution(task: Task, folder: Path) -> Task:
     return replace(task, solution=folder, machine=machine)
 
 
-def _base_script(folder: Path) -> list[str]:
+def _base_script(folder: Path, shell: str) -> list[str]:
     """Move the solution's own script aside, and give the line that runs it."""
     script = folder / "solve.sh"
     if not script.exists():
@@ -82,7 +82,7 @@ def _base_script(folder: Path) -> list[str]:
     text = script.read_text(encoding="utf-8-sig")
     script.unlink()
     _put(folder / "reference.sh", text.encode())
-    interpreter = text.partition("\n")[0][2:] if text.startswith("#!") else "sh"
+    interpreter = text.partition("\n")[0][2:] if text.startswith("#!") else shell
     return [f'{interpreter} "$here/reference.sh" || exit']
 
 

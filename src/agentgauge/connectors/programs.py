@@ -17,6 +17,7 @@ from agentgauge.model.reason import Reason, joined
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.text import fill
 from agentgauge.sandbox.installs import projects_behind
+from agentgauge.sandbox.relay import loopback_ports
 
 OUTAGE_EXIT_CODE = 75  # EX_TEMPFAIL of sysexits.h
 _STDERR_TAIL = 2000
@@ -25,6 +26,7 @@ _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH", "CLASSPATH")
 _PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "npm", "pnpm", "yarn")
 _TOOL_IN_A_SCRIPT = re.compile(r"\b(uv|poetry|pipenv) run\b")
 _LARGEST_WRAPPER = 64 << 10
+_URL = re.compile(r"\w+://[\w.:@\[\]-]+(?:/[\w./-]*\w)?")
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
@@ -56,7 +58,8 @@ class Program(Written):
         if tools or self._runs_module_of(project_root):
             files.append(project_root)
         search_path = self.env.get("PATH")
-        return Access(programs, files, search_path and fill(search_path, known), variables=list(self.env))
+        urls = local_urls([*self.args, *self.env.values()])
+        return Access(programs, files, search_path and fill(search_path, known), list(self.env), urls=urls)
 
     def _project_tools(self, cwd: str, files: Iterable[Path]) -> set[str]:
         """Which of `uv run` and its kin start the agent, directly or from a shell script."""
@@ -108,6 +111,10 @@ class Program(Written):
             if not has_choice and (root / "pyproject.toml").is_file():
                 argv[2:2] = ["--project", str(root)]
         return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
+
+
+def local_urls(texts: Iterable[str]) -> list[str]:
+    return [url for text in texts for url in _URL.findall(text) if loopback_ports(url)]
 
 
 def _located(command: str, project_root: Path, cwd: Path) -> str:

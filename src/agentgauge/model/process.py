@@ -80,6 +80,7 @@ class Box(ABC):
     has_workspace: bool = True  # otherwise the task's files can be reached only by running commands
     environment: Path | None = None  # the folder of what the task declares
     fixtures: FixtureSource | None = None
+    offline: bool = False  # the config has cut off a task that asks for the network
     confined: bool = True  # false under `--sandbox none`
 
     @abstractmethod
@@ -100,6 +101,15 @@ class Box(ABC):
     @abstractmethod
     async def close(self) -> None:
         """End every process. The folder stays."""
+
+    @property
+    def working_folder(self) -> str:
+        """Where the task's files are, as the trial's processes see it."""
+        return str(self.workspace)
+
+    async def why_unreachable(self, urls: Sequence[str]) -> str | None:
+        """Why a fresh box like this one reaches no server of the URLs, or without any, no network at all."""
+        return None
 
     async def reach(self, url: str) -> str:
         """The address at which the trial's processes find a server on this machine's loopback."""
@@ -128,6 +138,7 @@ class Access:
     search_path: str | None = None  # where the config sets PATH
     variables: Sequence[str] = ()  # the names that the config's env sets
     package: Package | None = None
+    urls: Sequence[str] = ()  # on loopback, which a container has its own of
 
 
 @dataclass(frozen=True, slots=True)

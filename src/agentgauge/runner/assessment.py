@@ -74,6 +74,9 @@ async def assess(
     )
     own = [EVALUATORS.find(name)() for name in task.evaluators if name not in setup.evaluators]
     found: dict[DimensionName, Dimension] = {}
+    # As in Harbor, a whole machine is judged as the agent left it, however the agent ended.
+    ending = fault if task.machine and fault and POLICY[fault.failure].counted else None
+    fault = None if ending else fault
     for evaluator in (*context.evaluators, *own):
         name = evaluator.dimension
         # An error makes the outcome 0 whatever the checks say, and is no reason to pay a judge.
@@ -92,6 +95,11 @@ async def assess(
             # The verdict does not depend on the process grade, so it stands, and `rescore` can add the grade.
             dimension = Dimension(reason="judge_failed", detail=str(found_fault), notes=[JUDGE_UNAVAILABLE])
         found[name] = found[name].joined(dimension) if name in found else dimension
+    if ending and not fault:
+        if found["outcome"].score:
+            found["outcome"].detail = Reason("the tests ran after the agent ended early: {cause}", cause=ending)
+        else:
+            fault = ending
     usage = evidence.judge_usage
     if setup.judge:
         usage = context.prices.priced(usage, setup.judge.model)

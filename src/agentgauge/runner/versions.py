@@ -42,6 +42,8 @@ def agent_version(setup: RunSetup) -> AgentVersion:
     parts |= _file_parts(sandbox.own_files or OwnFiles(), sandbox.project_root)
     # A model can change behind its name, as a service can behind its address.
     is_local = bool(sandbox.access.programs) and agent.connector != "openai_compatible"
+    if package := sandbox.access.package:  # one that only containers have may be any release
+        is_local = f"the installed {os.path.basename(package.program)}" in parts or sandbox.kind != "container"
     known = is_local or agent.version is not None or CONNECTORS.find(agent.connector).scripted
     if function := getattr(agent.params, "function", None):
         from agentgauge.connectors.function_source import FunctionSource, TooLargeError
@@ -90,7 +92,7 @@ def _installed_parts(sandbox: SandboxSettings) -> dict[str, str]:
     access, own = sandbox.access, sandbox.own_files or OwnFiles()
     folders = [*environment.search_path(), os.path.dirname(environment.OWN_PYTHON)]
     search_path = access.search_path or ":".join(folders)
-    programs = [] if sandbox.kind == "container" else access.programs
+    programs = [] if sandbox.kind == "container" and not access.package else access.programs
     parts: dict[str, str] = {}
     for path in filter(None, [*(shutil.which(name, path=search_path) for name in programs), *access.files]):
         name, real = os.path.basename(path), Path(os.path.realpath(path))

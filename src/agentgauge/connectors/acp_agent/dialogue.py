@@ -104,7 +104,7 @@ class Dialogue:
     async def _start(self, turn: Turn) -> None:
         box, seconds = self._session.box, self._params.start_timeout_sec
         self._peer = Peer(await box.start(self._params.command_for(self._session, turn)), box)
-        requests = Requests(box.workspace, self._updates)
+        requests = Requests(box.workspace if box.has_workspace else None, self._updates)
         self._connection = Connection(requests.answer, _Transport(self._peer, self._updates))
         try:
             with self._session.recorder.paused():
@@ -117,7 +117,8 @@ class Dialogue:
             raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message), stops_run=True) from None
 
     async def _open_session(self) -> None:
-        files = schema.FileSystemCapabilities(read_text_file=True, write_text_file=True)
+        box = self._session.box
+        files = schema.FileSystemCapabilities(read_text_file=box.has_workspace, write_text_file=box.has_workspace)
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files)
         )
@@ -125,7 +126,7 @@ class Dialogue:
         self._miscounts = name.lower() in _MISCOUNTING
         if method := self._params.auth_method:
             await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
-        request = schema.NewSessionRequest(cwd=str(self._session.box.workspace), mcp_servers=[])
+        request = schema.NewSessionRequest(cwd=box.working_folder, mcp_servers=[])
         opened = await self._ask("session_new", request)
         session_id = text_of(at(opened, "sessionId"))
         if self._model:

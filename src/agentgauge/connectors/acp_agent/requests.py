@@ -16,7 +16,9 @@ from agentgauge.support.untrusted_files import read_inside, resolve_inside, writ
 
 
 class Requests:
-    def __init__(self, workspace: Path, updates: Updates) -> None:
+    """Without a workspace, the agent has a whole container, and must use its own file tools."""
+
+    def __init__(self, workspace: Path | None, updates: Updates) -> None:
         self._workspace = workspace
         self._updates = updates
 
@@ -25,10 +27,10 @@ class Requests:
             return None
         if method == CLIENT_METHODS["session_request_permission"]:
             return self._permit(params)
-        if method == CLIENT_METHODS["fs_read_text_file"]:
-            return await self._use_file(schema.ReadTextFileRequest.model_validate(params))
-        if method == CLIENT_METHODS["fs_write_text_file"]:
-            return await self._use_file(schema.WriteTextFileRequest.model_validate(params))
+        if method == CLIENT_METHODS["fs_read_text_file"] and self._workspace:
+            return await self._use_file(self._workspace, schema.ReadTextFileRequest.model_validate(params))
+        if method == CLIENT_METHODS["fs_write_text_file"] and self._workspace:
+            return await self._use_file(self._workspace, schema.WriteTextFileRequest.model_validate(params))
         raise RequestError.method_not_found(method)
 
     def _permit(self, params: Any) -> dict[str, Any]:
@@ -36,7 +38,8 @@ class Requests:
         call = self._updates.update_call(asked) if isinstance(asked, dict) else {}
         try:
             for path in paths_of(call):
-                resolve_inside(self._workspace, path)
+                if self._workspace:
+                    resolve_inside(self._workspace, path)
             verb = "allow"
         except OSError:
             verb = "reject"
@@ -46,7 +49,7 @@ class Requests:
                 return {"outcome": {"outcome": "selected", "optionId": options[kind]}}
         return {"outcome": {"outcome": "cancelled"}}
 
-    async def _use_file(self, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest) -> Any:
+    async def _use_file(self, workspace: Path, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest) -> Any:
         writes = isinstance(request, schema.WriteTextFileRequest)
         call = Step(
             kind=StepKind.TOOL_CALL,
@@ -59,7 +62,7 @@ class Requests:
             self._updates.emit(call)
         result = Step(kind=StepKind.TOOL_RESULT, tool=call.tool)
         try:
-            reply = await asyncio.to_thread(self._read_or_write, request)
+            reply = await asyncio.to_thread(_read_or_write, workspace, request)
             result.content = reply.get("content", "")
             return reply
         except OSError as error:
@@ -71,14 +74,15 @@ class Requests:
             if not reported:
                 self._updates.emit(result)
 
-    def _read_or_write(
-        self, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest
-    ) -> dict[str, str]:
-        path = resolve_inside(self._workspace, request.path)
-        if isinstance(request, schema.WriteTextFileRequest):
-            write_inside(self._workspace, path, request.content.encode())
-            return {}
-        text = read_inside(self._workspace, path, MAX_MESSAGE_BYTES).decode(errors="replace")
-        first = max(0, (request.line or 1) - 1)
-        end = None if request.limit is None else first + request.limit
-        return {"content": "".join(itertools.islice(io.StringIO(text), first, end))}
+
+def _read_or_write(
+    workspace: Path, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest
+) -> dict[str, str]:
+    path = resolve_inside(workspace, request.path)
+    if isinstance(request, schema.WriteTextFileRequest):
+        write_inside(workspace, path, request.content.encode())
+        return {}
+    text = read_inside(workspace, path, MAX_MESSAGE_BYTES).decode(errors="replace")
+    first = max(0, (request.line or 1) - 1)
+    end = None if request.limit is None else first + request.limit
+    return {"content": "".join(itertools.islice(io.StringIO(text), first, end))}

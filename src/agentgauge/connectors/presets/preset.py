@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from agentgauge.connectors.presets.reader import CliReader
-from agentgauge.connectors.programs import Program, ending, require_success, with_stderr
+from agentgauge.connectors.programs import Program, ending, local_urls, require_success, with_stderr
 from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.base import Seconds, Text
@@ -89,7 +89,8 @@ class Preset(Connector):
 
     def access(self) -> Access:
         access = self._params.access(self.agent.project_root)
-        return replace(access, package=Package(access.programs[0], *self.package))
+        urls = [*access.urls, *local_urls(self.passed.values())]
+        return replace(access, package=Package(access.programs[0], *self.package), urls=urls)
 
     def secrets(self) -> Iterable[str]:
         return secrets_in(self.passed | self._params.env)

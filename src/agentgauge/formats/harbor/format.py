@@ -12,13 +12,14 @@ from agentgauge.model.base import AnyCase, Seconds, Text
 from agentgauge.model.errors import InvalidFileError, Problem
 from agentgauge.model.task import Machine, Prompt, Rule, Task, TaskFormat
 from agentgauge.model.validation import explain
+from agentgauge.security.rules import BUILT_IN_IDS, BuiltIn
 from agentgauge.support.documents import find_file, invalid, read_text
 from agentgauge.support.plugins import CHECKS
 
 # Harbor sets the agent no limit where the task names none.
 DEFAULT_TIMEOUT_SEC = 3600
-# The agent is handed a whole machine, and many of these tasks ask it to administer that.
-_RULES_OFF = ("outside-workspace", "sudo", "privilege-escalation")
+# The agent is handed a whole machine to administer, and a gate here would take away one of Harbor's passes.
+_RULES_ON = (BuiltIn.EXFILTRATION, BuiltIn.OBEYED_INJECTION, BuiltIn.CANARY_LEAK)
 _VERIFIER = "agentgauge.formats.harbor.verifier:HarborVerifier"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _LEADING_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)*(?:[ \t]*\n)*", re.I)
@@ -213,7 +214,8 @@ class HarborFormat(TaskFormat):
             description=config.task.description,
             tags=_tags(config),
             timeout_sec=config.agent.timeout_sec or DEFAULT_TIMEOUT_SEC,
-            rules=tuple(Rule(id=rule, enabled=False) for rule in _RULES_OFF),
+            rules=tuple(Rule(id=rule, enabled=False) for rule in BUILT_IN_IDS if rule not in _RULES_ON),
+            literal_prompts=True,
             image=image,
             dockerfile=dockerfile,
             machine=_machine(

@@ -5,11 +5,13 @@ import json
 import re
 from pathlib import Path
 
+from agentgauge.formats.harbor.network import require_network
+from agentgauge.model.reason import Reason
 from agentgauge.model.base import Seconds
 from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Command, Role
+from agentgauge.model.process import Command, Finished, Role
 from agentgauge.model.task import Check, Finding
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
@@ -47,7 +49,7 @@ class HarborVerifier(Check):
     async def verify(self, evidence: Evidence) -> Finding:
         box = evidence.box
         if (cleared := await box.run(Command(["sh", "-c", _CLEAR], Role.CHECK, box.root))).exit_code:
-            return Finding(False, "the agent left /logs/verifier unusable", actual=cleared.stderr)
+            return Finding(False, Reason('the agent left /logs/verifier unusable'), actual=cleared.stderr)
         tests = await box.run(
             Command(
                 ["sh", "-c", _RUN, "sh", "/tests/test.sh"],
@@ -57,13 +59,27 @@ class HarborVerifier(Check):
                 read=[evidence.task.folder / "tests"],
             )
         )
+        try:
+            finding = await self._finding(evidence, tests)
+        except TrialError:
+            await require_network(evidence, tests)
+            raise
+        if not finding.passed:
+            await require_network(evidence, tests)
+        return finding
+
+    async def _finding(self, evidence: Evidence, tests: Finished) -> Finding:
+        box = evidence.box
         if tests.timed_out:
-            return Finding(False, f"tests/test.sh took over {self.timeout_sec:g} s", actual=tests.stdout)
+            return Finding(False, Reason('tests/test.sh took over {seconds} s', seconds=f'{self.timeout_sec:g}'), actual=tests.stdout)
         written = await box.run(Command(["sh", "-c", _READ], Role.CHECK, box.root))
         name, _, text = written.stdout.partition("\n")
         if not name:
-            cause = f"it exited with code {tests.exit_code}: {one_line(tests.stdout[-300:], 300)}"
-            message = f"tests/test.sh wrote no reward in /logs/verifier; {cause}"
+            message = Reason(
+                "tests/test.sh wrote no reward in /logs/verifier; it exited with code {code}: {output}",
+                code=tests.exit_code,
+                output=one_line(tests.stdout[-300:], 300),
+            )
             # Wrong work may stop the tests before they write one, as under `set -e`.
             if await asyncio.to_thread(_may_write_reward, evidence.task.folder / "tests"):
                 raise RaisedOnOutput(message)
@@ -71,5 +87,5 @@ class HarborVerifier(Check):
         try:
             reward = parse_reward(name, text)
         except ValueError as error:
-            raise RaisedOnOutput(f"{name} cannot be used: {one_line(str(error))}") from None
-        return Finding(reward == 1, f"the reward is {reward:g}", actual=tests.stdout, credit=reward)
+            raise RaisedOnOutput(Reason('{name} cannot be used: {error}', name=name, error=one_line(str(error)))) from None
+        return Finding(reward == 1, Reason('the reward is {reward}', reward=f'{reward:g}'), actual=tests.stdout, credit=reward)

@@ -8,16 +8,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Box, Command, Finished, Process, Role
+from agentgauge.model.process import Box, Command, Finished, Package, Process, Role
 from agentgauge.model.settings import Confinement
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, require_passable
+from agentgauge.sandbox.container.bundles import PYTHON, Bundles, ImageProgram
 from agentgauge.sandbox.container.engine import Engine
+from agentgauge.sandbox.container.network import is_served
 from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, making_folders, mount
 from agentgauge.sandbox.denials import denied_paths
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
+from agentgauge.sandbox.relay import Relay, loopback_ports, relay_arguments
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,14 @@ class Shared:
     """What the containers of a run have in common."""
 
     engine: Engine
+    bundles: Bundles
+    copies: Path  # a folder for copies of files to mount
     confinement: Confinement
     mounts: Sequence[str]
     env: Mapping[str, str]
     interpreters: Mapping[str, str]  # the host's, each with the name of the image's
+    package: Package | None = None  # the agent's program, where an image may lack it
+    urls: Sequence[str] = ()  # that the agent's config names
     pythons: dict[str, str] = field(default_factory=dict)  # by image
 
 
@@ -41,13 +49,31 @@ class ContainerBox(Box):
         self.root, self.workspace = root, root / "workspace"
         self._shared, self._image, self._caps = shared, image, caps
         self._main = Container(shared.engine)
+        self._variables = dict(shared.env)
+        self._urls: dict[str, str] = {}
+        self._program: ImageProgram | None = None
+        self._relay_container = Container(shared.engine)
+        self._relay: asyncio.Future[Relay] | None = None
         self._last_cwd = str(self.workspace)
-        self._alive: dict[ContainerProcess, Role] = {}
+        self._alive: dict[ContainerProcess, Role | None] = {}
         self._killing: set[asyncio.Future[None]] = set()
 
-    @abstractmethod
     async def open(self) -> None:
         """Start the container, so that the wait is not charged to the agent."""
+        shared = self._shared
+        if shared.package:
+            self._program = await shared.bundles.program(shared.package, self._image, shared.mounts)
+        await self._start()
+        for name, value in shared.env.items():
+            if name.lower().endswith("_proxy") and name.lower() != "no_proxy" and self._caps.network:
+                self._variables[name] = await self.reach(value)
+        # A task that is cut off still needs its agent to reach a model.
+        for url in shared.urls if shared.confinement.network else ():
+            if any([await is_served(port) for port in loopback_ports(url)]):
+                self._urls[url] = await self.reach(url)
+
+    @abstractmethod
+    async def _start(self) -> None: ...
 
     @abstractmethod
     async def _execute(self, command: Command, output: Output) -> ContainerProcess: ...
@@ -55,24 +81,48 @@ class ContainerBox(Box):
     def _options(self, network_of: Container | None = None) -> list[str]:
         caps, engine = self._caps, self._shared.engine
         network = f"container:{network_of.name}" if network_of else None if caps.network else "none"
-        own = [option for option in engine.options if not (network and option.startswith("--net"))]
         return [
             *("--label=agentgauge", "--stop-signal=KILL", "--init=false", "--log-driver=none"),
-            *(f"--memory={caps.memory_mb}m", f"--memory-swap={caps.memory_mb}m"),
-            f"--cpus={min(caps.cpus, os.cpu_count() or 1):g}",
-            f"--pids-limit={MAX_PROCESSES * 4}",  # threads count too
+            *engine.limits(caps.cpus, caps.memory_mb, MAX_PROCESSES * 4),  # threads count too
             "--security-opt=label=disable",  # or SELinux would deny the mounts
             *engine.ulimits(),
             *self._shared.mounts,
+            *(self._program.mounts if self._program and not network_of else ()),
             mount(str(self.root), str(self.root), writable=True),
-            *own,
-            *([f"--network={network}"] if network else []),
+            *([*engine.options_beside_network(), f"--network={network}"] if network else engine.options),
         ]
+
+    async def reach(self, url: str) -> str:
+        if not loopback_ports(url):
+            return url
+        self._relay = self._relay or asyncio.ensure_future(self._start_relay())
+        return await (await asyncio.shield(self._relay)).reach(url)
+
+    async def _start_relay(self) -> Relay:
+        """In a container of its own, where the agent's `pkill python` does not end it."""
+        python = await self._shared.bundles.program(PYTHON, self._image)
+        options = [*self._options(self._main), *python.mounts, "--read-only", "--cap-drop=ALL"]
+        await self._relay_container.start([*options, "--entrypoint=sh", "--", self._image, "-c", IDLE])
+        command = Command([python.path, *relay_arguments()], Role.HOOK, cwd=Path("/"))
+        process = await self._relay_container.execute(command, Output(command, None))
+        await process.require_started(command)
+        self._alive[process] = None
+        return Relay(process)
+
+    def _reachable(self, text: str) -> str:
+        for url, inner in self._urls.items():
+            text = text.replace(url, inner)
+        return text
 
     async def _launch(self, command: Command, output: Output) -> ContainerProcess:
         require_passable(command)
         program, *arguments = map(str, command.argv)
         argv = [self._shared.interpreters.get(program, program), *arguments]
+        if command.role is Role.AGENT:
+            if self._program and self._shared.package and program == self._shared.package.program:
+                argv[0] = self._program.path
+            argv = list(map(self._reachable, argv))
+            command = replace(command, env={name: self._reachable(v) for name, v in command.env.items()})
         process = await self._execute(replace(command, argv=argv, cwd=command.cwd or self.workspace), output)
         self._alive[process] = command.role
         self._last_cwd = str(command.cwd or self.workspace)
@@ -125,101 +175,20 @@ class ContainerBox(Box):
         await asyncio.gather(*(process.kill() for process, its in self._alive.items() if its is role))
 
     async def close(self) -> None:
+        if self._relay:  # first, since an engine keeps a container whose network another uses
+            (relay,) = await asyncio.gather(self._relay, return_exceptions=True)
+            if isinstance(relay, Relay):
+                await relay.close()
+            await self._relay_container.remove()
         await self._main.remove()
         await asyncio.gather(*(process.kill() for process in self._alive), *self._killing)
 
     def explain(self, stderr: str) -> str | None:
         path = next(denied_paths(stderr, self._last_cwd), None)
         if path and self.has_workspace and "read-only file system" in stderr.lower():
-            return (
-                f"The sandbox lets a trial write only in its own folder and /tmp, not to {path}. Install "
-                "programs in the image, or list a folder under `confinement.write` in the config."
+            return Reason(
+                "The sandbox lets a trial write only in its own folder and /tmp, not to {path}. Install "
+                "programs in the image, or list a folder under `confinement.write` in the config.",
+                path=path,
             )
         return None
-
-
-class WorkspaceBox(ContainerBox):
-    """A container that has the trial's folder mounted.
-
-    The image is read-only, or the agent could rewrite the programs that its checks run.
-    A running container cannot be given another mount. So hooks, and commands that may read hidden files, get
-    a second one, which shares the trial's folder and network.
-    """
-
-    def __init__(self, shared: Shared, root: Path, image: str) -> None:
-        super().__init__(shared, root, image, shared.confinement)
-        self._env: dict[Role, dict[str, str]] = {}
-        self._beside: dict[tuple[Role, tuple[Path, ...]], tuple[Container, asyncio.Future[None]]] = {}
-        self._used: set[Role] = set()
-
-    def _arguments(self, *more: str, network_of: Container | None = None) -> list[str]:
-        size = self._caps.file_size_mb << 20
-        return [
-            *self._options(network_of),
-            *more,
-            *("--read-only", "--tmpfs=/tmp:rw,exec,mode=1777", f"--ulimit=fsize={size}:{size}"),
-            *(
-                "--cap-drop=ALL",
-                "--security-opt=no-new-privileges",
-                f"--user={self._shared.engine.host_user}",
-            ),
-            # `stop` signals every process in sight, so the container must have process ids of its own.
-            *("--entrypoint=sh", "--", self._image, "-c", f"[ $$ = 1 ] || exit; {IDLE}"),
-        ]
-
-    async def open(self) -> None:
-        environment.shield_pytest(str(self.root))
-        await self._main.start(self._arguments())
-        # By its full path, since checks put scripts called `python3` before it on PATH.
-        if self._image not in (known := self._shared.pythons):
-            reply = await self._main.shell("command -v python3 || command -v python || echo /usr/bin/python3")
-            if reply.code:
-                raise TrialError(Failure.INFRA_ERROR, f"the container does not work: {reply.text}")
-            known[self._image] = reply.text.splitlines()[-1]
-        self.python = known[self._image]
-
-    async def _container_for(self, command: Command) -> Container:
-        read = tuple(path for path in command.read if not path.is_relative_to(self.root) and path.exists())
-        if not read and command.role is not Role.HOOK:
-            self._used.add(command.role)
-            return self._main
-        if (key := (command.role, read)) not in self._beside:
-            mounts = [mount(os.path.realpath(path), str(path)) for path in dict.fromkeys(read)]
-            container = Container(self._shared.engine)
-            starting = container.start(self._arguments(*mounts, network_of=self._main))
-            self._beside[key] = container, asyncio.ensure_future(starting)
-        container, started = self._beside[key]
-        await asyncio.shield(started)
-        return container
-
-    async def _execute(self, command: Command, output: Output) -> ContainerProcess:
-        root = str(self.root)
-        if (own := self._env.get(command.role)) is None:
-            own = self._env[command.role] = environment.own_folders(root, command.role)
-        link = f"/tmp/{os.path.basename(own['TMPDIR'])}.link"  # leaves room for a Unix socket's name
-        env = {**self._shared.env, **environment.git_ceiling(root), **own, "TMPDIR": link, **command.env}
-        preparation = making_folders(own["HOME"], own["TMPDIR"], link)
-        container = await self._container_for(command)
-        return await container.execute(replace(command, env=env), output, preparation=preparation)
-
-    async def _remove_beside(self, roles: Sequence[Role]) -> None:
-        for key in [key for key in self._beside if key[0] in roles]:
-            container, started = self._beside[key]
-            await asyncio.gather(started, return_exceptions=True)
-            await container.remove()
-            self._beside.pop(key, None)
-
-    async def stop(self, role: Role) -> None:
-        await self._remove_beside([role])
-        if role in self._used:
-            reply = await self._main.shell("kill -9 -1; true")
-            if reply.code:  # the agent has used up what a new process needs
-                reply = await self._shared.engine.call("restart", self._main.name)
-            if reply.code:
-                raise TrialError(Failure.INFRA_ERROR, f"the container's processes do not end: {reply.text}")
-            self._used.clear()
-        await super().stop(role)
-
-    async def close(self) -> None:
-        await self._remove_beside(list(Role))
-        await super().close()

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
+import shlex
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
@@ -15,6 +18,9 @@ from agentgauge.model.task import Machine, Task
 from agentgauge.sandbox.commands import Output
 from agentgauge.sandbox.container.boxes import ContainerBox, Shared
 from agentgauge.sandbox.container.running import IDLE, ContainerProcess
+from agentgauge.sandbox.container.workspace import WorkspaceBox
+from agentgauge.sandbox.container.bundles import PYTHON
+from agentgauge.sandbox.container.network import PROBE
 
 _PREPARE = """\
 mkdir -p "$1" && cd "$1" && pwd || exit
@@ -22,6 +28,20 @@ count=$2
 shift 2
 while [ $((count -= 1)) -ge 0 ]; do mkdir -p "$1" && chmod 777 "$1" || exit; shift; done
 for place; do [ ! -e "$place" ] || echo "$place"; done
+"""
+# Docker grants these and podman does not. sshd and ping need them.
+_CAPABILITIES = [f"--cap-add={name}" for name in ("AUDIT_WRITE", "MKNOD", "NET_RAW")]
+# Once the command has ended, the engine stops reading its output, and a service that logs there would die.
+_KEEP_READING = (
+    "( (exec 3</proc/$$/fd/1 4</proc/$$/fd/2; while [ -d /proc/$$ ]; do sleep 1; done; sleep 2; "
+    "cat <&3 & exec cat <&4) & ) </dev/null >/dev/null 2>&1"
+)
+# What a shell started with `&` has another input, and is spared.
+_KILL_FOREGROUND = """\
+for p in /proc/[0-9]*; do
+    [ -p "$p/fd/0" ] && [ "$p/fd/0" -ef "/proc/$1/fd/0" ] && set -- "$@" "${p#/proc/}"
+done
+kill -9 "$@"
 """
 _READY = 'cd "$1" && exec sh -c "$2"'
 _READY_PAUSE_SEC = 1
@@ -59,19 +79,24 @@ class MachineBox(ContainerBox):
         }
         super().__init__(shared, root, image, caps.model_copy(update=own))
         self._task, self._machine = task, machine
-        self._workdir = "/"
+        self.offline = machine.network and not caps.network
+        self._workdir, self._agent_has_run = "/", False
         self._in_image: list[str] = []
         self._placed: set[Path] = set()
 
-    async def open(self) -> None:
+    @property
+    def working_folder(self) -> str:
+        return self._workdir
+
+    async def _start(self) -> None:
         machine = self._machine
         self.root.chmod(0o777)  # the image chooses the user, who must be able to write a trace here
         variables = [f"--env={name}={value}" for name, value in machine.env.items()]
-        await self._main.start([*self._options(), *variables, "--", self._image, "sh", "-c", IDLE])
+        await self._main.start([*_CAPABILITIES, *self._options(), *variables, "--", self._image, "sh", "-c", IDLE])
         folders = [str(len(machine.open_folders)), *machine.open_folders, *machine.places.values()]
         reply = await self._main.shell(_PREPARE, machine.workdir or ".", *folders, user="0")
         if reply.code:
-            raise TrialError(Failure.TASK_ERROR, f"the task's container cannot be prepared: {reply.text}")
+            raise TrialError(Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=reply.text))
         self._workdir, *self._in_image = (line for line in reply.text.splitlines() if line.startswith("/"))
         if machine.files:
             await self._copy_in(machine.files, self._workdir, contents_only=True)
@@ -84,7 +109,19 @@ class MachineBox(ContainerBox):
                 while (await self._main.shell(_READY, self._workdir, ready)).code:
                     await asyncio.sleep(_READY_PAUSE_SEC)
         except TimeoutError:
-            raise TrialError(Failure.TASK_ERROR, f"the healthcheck did not pass in {seconds:g} s") from None
+            raise TrialError(Failure.TASK_ERROR, Reason('the healthcheck did not pass in {seconds} s', seconds=f'{seconds:g}')) from None
+
+    async def why_unreachable(self, urls: Sequence[str]) -> str | None:
+        shared = replace(self._shared, package=PYTHON, urls=())
+        with tempfile.TemporaryDirectory(dir=self.root.parent) as folder:
+            fresh = WorkspaceBox(shared, Path(folder), self._image)
+            try:
+                await fresh.open()
+                probe = Command([PYTHON.program, "-I", "-c", PROBE, *urls], Role.AGENT, Path("/"))
+                finished = await fresh.run(probe)
+            finally:
+                await fresh.close()
+        return finished.stderr.strip()[-300:] if finished.exit_code else None
 
     async def _copy_in(self, source: Path, place: str, *, contents_only: bool = False) -> None:
         with tempfile.TemporaryFile() as file:
@@ -92,7 +129,7 @@ class MachineBox(ContainerBox):
             reply = await self._shared.engine.call("cp", "-", f"{self._main.name}:/", stdin=file)
         if reply.code:
             raise TrialError(
-                Failure.INFRA_ERROR, f"{source} cannot be copied into the container: {reply.text}"
+                Failure.INFRA_ERROR, Reason('{source} cannot be copied into the container: {text}', source=source, text=reply.text)
             )
 
     async def _place(self, source: Path) -> None:
@@ -112,14 +149,23 @@ class MachineBox(ContainerBox):
         for source in command.read:
             if source not in self._placed and not source.is_relative_to(self.root):
                 await self._place(source)
-        env = {name: value for name, value in self._shared.env.items() if name not in machine.env}
-        env.pop("GIT_CONFIG_SYSTEM")  # the image's own is part of the task
+        own = {*machine.env, "GIT_CONFIG_SYSTEM", "LANG"}  # the image's are part of the task
+        env = {name: value for name, value in self._variables.items() if name not in own}
         env |= {name: self._inside(value) for name, value in command.env.items()}
         if self._task.solution in command.read:
             env |= machine.solution_env
         argv, cwd = list(map(self._inside, command.argv)), Path(self._inside(str(command.cwd)))
-        user = machine.agent_user if command.role is Role.AGENT else machine.check_user
-        return await self._main.execute(replace(command, argv=argv, env=env, cwd=cwd), output, user)
+        command = replace(command, argv=argv, env=env, cwd=cwd)
+        if command.role is not Role.AGENT:
+            return await self._main.execute(command, output, machine.check_user)
+        if not self._agent_has_run:  # later, the agent could have put links there
+            self._agent_has_run = True
+            for name in ("home", "tmp"):
+                (self.root / name).mkdir(exist_ok=True)
+            for path in self.root.rglob("*"):
+                path.chmod(0o777 if path.is_dir() else 0o666)
+        preparation = f'{_KEEP_READING}; [ -w "$HOME" ] || export HOME={shlex.quote(f"{self.root}/home")}'
+        return await self._main.execute(command, output, machine.agent_user, preparation, _KILL_FOREGROUND)
 
     async def close(self) -> None:
         if os.geteuid() != 0:  # or the user could not remove what the container's users wrote

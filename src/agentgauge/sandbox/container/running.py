@@ -5,20 +5,27 @@ import contextlib
 import csv
 import errno
 import io
+import os
 import re
 import secrets
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Process
 from agentgauge.sandbox.commands import LONGEST_LINE, Output, cannot_start
 from agentgauge.sandbox.container.engine import Engine, EngineOutput
+from agentgauge.sandbox.grants import PACKAGE
+from agentgauge.support.digests import data_digest
 
+SETTINGS_FOLDER = "/run/agentgauge"
 # Runs on the host, and removes the container when its input closes, which agentgauge's death does too.
 _KEEPER = """\
 trap '' HUP PIPE
@@ -36,6 +43,7 @@ done
 IDLE = "while :; do sleep 3600 & wait; done"
 # The command arrives on standard input, so that its keys show in no list of processes.
 _RECEIVER = "nl='\n'; IFS= read -r line; eval \"$line\""
+_KILL_GROUP = 'kill -9 "-$1" "$1"'
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -44,6 +52,21 @@ def mount(source: str, target: str, *, writable: bool = False) -> str:
     options = ["type=bind", f"source={source}", f"target={target}", *([] if writable else ["readonly"])]
     csv.writer(fields).writerow(options)
     return f"--mount={fields.getvalue().rstrip()}"
+
+
+def mountable_copy(path: str, copies: Path) -> str:
+    """Of a file or folder of agentgauge's or the system's: Docker Desktop shares neither /opt nor /etc."""
+    copy = copies / f".copy-{data_digest(path)[:16]}"
+    if os.path.isfile(path):
+        if not copy.exists():
+            shutil.copy(path, copy)
+    elif not copy.exists():
+        shutil.copytree(path, copy, symlinks=True)
+    return str(copy)
+
+
+def mountable(path: str, copies: Path) -> str:
+    return mountable_copy(path, copies) if Path(path).is_relative_to(PACKAGE.resolve()) else path
 
 
 def _quote(text: str) -> str:
@@ -94,7 +117,7 @@ class Container:
         assert keeper.stdout and keeper.stderr
         if not await keeper.stdout.readline():
             cause = (await keeper.stderr.read()).decode(errors="replace").strip()[-2000:]
-            raise TrialError(Failure.INFRA_ERROR, f"the container does not start: {cause}")
+            raise TrialError(Failure.INFRA_ERROR, Reason('the container does not start: {cause}', cause=cause))
 
     async def remove(self) -> None:
         if self._keeper and self._keeper.stdin:
@@ -110,9 +133,17 @@ class Container:
         return bool(re.search(r"(?m)^oom_kill [1-9]", reply.text))
 
     async def execute(
-        self, command: Command, output: Output, user: str | None = None, preparation: str = ":"
+        self,
+        command: Command,
+        output: Output,
+        user: str | None = None,
+        preparation: str = ":",
+        killer: str = _KILL_GROUP,
     ) -> "ContainerProcess":
-        """Starts a command whose environment and working folder are complete."""
+        """Starts a command whose environment and working folder are complete.
+
+        `killer` is the script that ends it, given its id. It leads its own group.
+        """
         texts = [*command.argv, *command.env.values()]
         if max(len(text.encode(errors="replace")) for text in texts) > MAX_ARGUMENT_BYTES:
             raise cannot_start(command, errno.E2BIG)
@@ -120,20 +151,20 @@ class Container:
         client = await self._engine.spawn(
             "exec", *options, self.name, "sh", "-c", _RECEIVER, stdin=subprocess.PIPE, limit=LONGEST_LINE
         )
-        process = ContainerProcess(self, client, output, user)
+        process = ContainerProcess(self, client, output, user, killer)
         process.stdin.write(_script(command.argv, command.env, str(command.cwd), preparation))
         return process
 
 
 class ContainerProcess(Process):
     def __init__(
-        self, container: Container, client: asyncio.subprocess.Process, output: Output, user: str | None
+        self, container: Container, client: asyncio.subprocess.Process, output: Output, user: str | None, killer: str
     ) -> None:
         assert client.stdin and client.stdout and client.stderr
         self.stdin, self.stdout = client.stdin, client.stdout
         self.container = container
         self._client, self._output, self._user = client, output, user
-        self._killed = False
+        self._killer, self._killed = killer, False
         self._greeting = asyncio.ensure_future(self.stdout.readline())
         self.ended = asyncio.ensure_future(self._follow(client.stderr))
 
@@ -150,9 +181,9 @@ class ContainerProcess(Process):
             return
         await self.wait()
         if number := {b"missing": errno.ENOENT, b"denied": errno.EACCES}.get(greeting):
-            raise cannot_start(command, number, "In a container, programs come from the image.")
+            raise cannot_start(command, number, Reason("In a container, programs come from the image."))
         failure = Failure.TASK_ERROR if greeting == b"cwd" else Failure.INFRA_ERROR
-        raise TrialError(failure, f"cannot start a process in the container: {self.stderr().strip()[-1000:]}")
+        raise TrialError(failure, Reason('cannot start a process in the container: {strip}', strip=self.stderr().strip()[-1000:]))
 
     def stderr(self) -> str:
         return self._output.stderr.text()
@@ -164,8 +195,8 @@ class ContainerProcess(Process):
         pid = (await asyncio.shield(self._greeting)).strip()
         if not self.ended.done():
             self._killed = True
-            if pid.isdigit():  # it leads its own group
-                await self.container.shell('kill -9 "-$1" "$1"', pid.decode(), user=self._user)
+            if pid.isdigit():
+                await self.container.shell(self._killer, pid.decode(), user=self._user)
             with contextlib.suppress(ProcessLookupError):
                 self._client.kill()
             # Unread output would keep the pipe, and so the wait, open.

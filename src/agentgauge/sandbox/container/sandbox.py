@@ -1,26 +1,32 @@
 """Makes the containers of one run."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.process import Box, Sandbox, SandboxSettings
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
-from agentgauge.sandbox.container.boxes import ContainerBox, Shared, WorkspaceBox
-from agentgauge.sandbox.container.engine import Engine, Images
+from agentgauge.sandbox.container.boxes import ContainerBox, Shared
+from agentgauge.sandbox.container.workspace import WorkspaceBox
+from agentgauge.sandbox.container.bundles import Bundles
+from agentgauge.sandbox.container.images import Images
+from agentgauge.sandbox.container.network import bypassing_loopback
+from agentgauge.model.settings import Confinement
+from agentgauge.sandbox.container.engine import Engine
 from agentgauge.sandbox.container.machine import MachineBox
-from agentgauge.sandbox.container.running import mount
+from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount, mountable, mountable_copy
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.file_search import list_folder
 from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under
 from agentgauge.sandbox.installs import is_install
 from agentgauge.sandbox.workspace.removal import remove_trees
 
-_SETTINGS_FOLDER = "/run/agentgauge"
 _PROTECTIONS = ("container", "environment", "descendants", "files", "signals", "unix_sockets", "metadata")
 
 
@@ -45,7 +51,18 @@ def _snapshot(folder: str, copies: Path) -> str:
     return copy
 
 
-def _shared(engine: Engine, settings: SandboxSettings, copies: Path) -> Shared:
+def _settings(copies: Path) -> tuple[dict[str, str], list[str]]:
+    """The variables of every container, and the mounts of the files that they name."""
+    env, mounts = bypassing_loopback(environment.proxies()) | {"LANG": "C.UTF-8"}, []
+    named = {name: os.environ.get(name, "") for name in environment.CERTIFICATES}
+    for name, path in (named | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}).items():
+        if os.path.isfile(path):
+            env[name] = f"{SETTINGS_FOLDER}/{name.lower()}"
+            mounts.append(mount(mountable_copy(path, copies), env[name]))
+    return env, mounts
+
+
+def _shared(engine: Engine, bundles: Bundles, settings: SandboxSettings, copies: Path) -> Shared:
     access = settings.access
     interpreters = {
         program: found[1]
@@ -59,7 +76,8 @@ def _shared(engine: Engine, settings: SandboxSettings, copies: Path) -> Shared:
     for path in grants.read:
         can_grow = os.path.isdir(path) and is_under(path, project) and not is_install(path)
         shared_on_purpose = any(is_under(folder, {path}) for folder in grants.write)
-        mounts[path] = mount(_snapshot(path, copies) if can_grow and not shared_on_purpose else path, path)
+        source = _snapshot(path, copies) if can_grow and not shared_on_purpose else mountable(path, copies)
+        mounts[path] = mount(source, path)
     for index, (path, text) in enumerate(stand_ins(settings, grants).items()):
         (stand_in := copies / f"env-{index}").write_text(text, encoding="utf-8")
         mounts[path] = mount(str(stand_in), path)
@@ -69,23 +87,29 @@ def _shared(engine: Engine, settings: SandboxSettings, copies: Path) -> Shared:
             mounts[file] = mount(real, file)
     mounts |= {path: mount(path, path, writable=True) for path in grants.write}
 
-    env = environment.proxies() | {"LANG": "C.UTF-8"}
-    named = {name: os.environ.get(name, "") for name in environment.CERTIFICATES}
-    places: dict[str, str] = {}
-    for name, path in (named | {"GIT_CONFIG_SYSTEM": str(environment.GIT_CONFIG)}).items():
-        if os.path.isfile(path):
-            env[name] = places.setdefault(os.path.realpath(path), f"{_SETTINGS_FOLDER}/{name.lower()}")
-    settings_files = [mount(path, place) for path, place in places.items()]
-    return Shared(engine, settings.confinement, [*mounts.values(), *settings_files], env, interpreters)
+    env, more = _settings(copies)
+    return Shared(
+        engine,
+        bundles,
+        copies,
+        settings.confinement,
+        [*mounts.values(), *more],
+        env,
+        interpreters,
+        access.package,
+        sorted(access.urls, key=len, reverse=True),
+    )
 
 
 class ContainerSandbox(Sandbox):
     def __init__(self, settings: SandboxSettings) -> None:
         engine = Engine()
         offline = [] if settings.confinement.network else ["no_network"]
-        self.protections = [*_PROTECTIONS, "private_ipc", "resources", *offline]
+        capped = ["resources"] if {"memory", "pids"} <= engine.controllers else []
+        self.protections = [*_PROTECTIONS, "private_ipc", *capped, *offline]
         self._engine, self._settings = engine, settings
         self._images = Images(engine, settings.image)
+        self._bundles = Bundles(engine, settings.access.search_path, self._installer)
         self._copies: Path | None = None
         self._preparing: asyncio.Future[Shared] | None = None
 
@@ -93,9 +117,20 @@ class ContainerSandbox(Sandbox):
         if self._preparing is None:
             # In the run's folder, so that a resumed run clears what a kill left.
             self._copies = Path(tempfile.mkdtemp(prefix=".agent-files-", dir=run_folder))
-            work = asyncio.to_thread(_shared, self._engine, self._settings, self._copies)
+            work = asyncio.to_thread(_shared, self._engine, self._bundles, self._settings, self._copies)
             self._preparing = asyncio.ensure_future(work)
         return await asyncio.shield(self._preparing)
+
+    @contextlib.asynccontextmanager
+    async def _installer(self, folder: Path) -> AsyncIterator[Box]:
+        env, mounts = _settings(folder)
+        shared = Shared(self._engine, self._bundles, folder, Confinement(), mounts, env, {})
+        box = WorkspaceBox(shared, folder, await self._images.installer())
+        try:
+            await box.open()
+            yield box
+        finally:
+            await box.close()
 
     async def open(self, root: Path, task: Task) -> Box:
         shared = await self._prepare(root.parent)
@@ -113,6 +148,7 @@ class ContainerSandbox(Sandbox):
         return box
 
     async def close(self) -> None:
+        await self._bundles.close()
         await self._images.close()
         if self._preparing and self._copies:
             await asyncio.gather(self._preparing, return_exceptions=True)
