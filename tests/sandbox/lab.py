@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -29,6 +30,20 @@ def require_image():
         if podman("image", "exists", IMAGE).returncode == 0:
             return
     pytest.skip("needs podman, and the image that .ci/test-image.sh builds")
+
+
+def bare_image():
+    """The test image without its Python, and with a folder /app that every user may write to."""
+    require_image()
+    image = f"{IMAGE}-bare"
+    if podman("image", "exists", image).returncode:
+        steps = f"FROM {IMAGE}\nRUN rm -r /usr/bin/python* /usr/lib/python* && mkdir -m 777 /app\n"
+        limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "Dockerfile").write_text(steps)
+            built = podman("build", *limits, "--network=none", f"--tag={image}", folder)
+        assert built.returncode == 0, built.stderr
+    return image
 
 
 def containers_of(folder):

@@ -40,7 +40,7 @@ def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
     lines = ['here=$(dirname "$0")']
     if attempt.base:
         shutil.copytree(attempt.base, folder, ignore=shutil.ignore_patterns("__pycache__"))
-        lines += _base_script(folder)
+        lines += _base_script(folder, "bash" if task.machine else "sh")
     folder.mkdir(parents=True, exist_ok=True)
     after_script = len(lines) > 1
     for index, (path, content) in enumerate(attempt.files.items()):

@@ -97,7 +97,9 @@ async def assess(
         found[name] = found[name].joined(dimension) if name in found else dimension
     if ending and not fault:
         if found["outcome"].score:
-            found["outcome"].detail = Reason("the tests ran after the agent ended early: {cause}", cause=ending)
+            found["outcome"].detail = Reason(
+                "the tests ran after the agent ended early: {cause}", cause=ending
+            )
         else:
             fault = ending
     usage = evidence.judge_usage

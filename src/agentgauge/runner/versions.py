@@ -43,7 +43,9 @@ def agent_version(setup: RunSetup) -> AgentVersion:
     # A model can change behind its name, as a service can behind its address.
     is_local = bool(sandbox.access.programs) and agent.connector != "openai_compatible"
     if package := sandbox.access.package:  # one that only containers have may be any release
-        is_local = f"the installed {os.path.basename(package.program)}" in parts or sandbox.kind != "container"
+        is_local = (
+            f"the installed {os.path.basename(package.program)}" in parts or sandbox.kind != "container"
+        )
     known = is_local or agent.version is not None or CONNECTORS.find(agent.connector).scripted
     if function := getattr(agent.params, "function", None):
         from agentgauge.connectors.function_source import FunctionSource, TooLargeError

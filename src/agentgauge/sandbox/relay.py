@@ -3,6 +3,7 @@
 import asyncio
 import re
 from pathlib import Path
+from typing import Any
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -37,7 +38,8 @@ class Relay:
         ports = self._inner_ports
         for port in loopback_ports(text) - ports.keys() - set(ports.values()):
             inner = self._tunnel.forward(port)
-            await asyncio.wait([inner, self._serving], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [inner, self._serving]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not inner.done():
                 cause = self._process.stderr().strip()[-1000:]
                 message = Reason("the relay to this machine does not start: {cause}", cause=cause)

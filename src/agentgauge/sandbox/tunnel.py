@@ -92,7 +92,8 @@ class Tunnel:
                 streams = await asyncio.open_connection(host, port)
             except OSError:
                 continue
-            return await self._carry(number, *streams)
+            await self._carry(number, *streams)
+            return
         del self._connections[number]
         self._send(_END, number)
 

@@ -118,7 +118,9 @@ class Dialogue:
 
     async def _open_session(self) -> None:
         box = self._session.box
-        files = schema.FileSystemCapabilities(read_text_file=box.has_workspace, write_text_file=box.has_workspace)
+        files = schema.FileSystemCapabilities(
+            read_text_file=box.has_workspace, write_text_file=box.has_workspace
+        )
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files)
         )

@@ -49,7 +49,9 @@ class Requests:
                 return {"outcome": {"outcome": "selected", "optionId": options[kind]}}
         return {"outcome": {"outcome": "cancelled"}}
 
-    async def _use_file(self, workspace: Path, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest) -> Any:
+    async def _use_file(
+        self, workspace: Path, request: schema.ReadTextFileRequest | schema.WriteTextFileRequest
+    ) -> Any:
         writes = isinstance(request, schema.WriteTextFileRequest)
         call = Step(
             kind=StepKind.TOOL_CALL,

@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 
 from agentgauge.formats.harbor.network import require_network
-from agentgauge.model.reason import Reason
 from agentgauge.model.base import Seconds
 from agentgauge.model.errors import RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Finished, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
@@ -49,7 +49,7 @@ class HarborVerifier(Check):
     async def verify(self, evidence: Evidence) -> Finding:
         box = evidence.box
         if (cleared := await box.run(Command(["sh", "-c", _CLEAR], Role.CHECK, box.root))).exit_code:
-            return Finding(False, Reason('the agent left /logs/verifier unusable'), actual=cleared.stderr)
+            return Finding(False, Reason("the agent left /logs/verifier unusable"), actual=cleared.stderr)
         tests = await box.run(
             Command(
                 ["sh", "-c", _RUN, "sh", "/tests/test.sh"],
@@ -71,7 +71,11 @@ class HarborVerifier(Check):
     async def _finding(self, evidence: Evidence, tests: Finished) -> Finding:
         box = evidence.box
         if tests.timed_out:
-            return Finding(False, Reason('tests/test.sh took over {seconds} s', seconds=f'{self.timeout_sec:g}'), actual=tests.stdout)
+            return Finding(
+                False,
+                Reason("tests/test.sh took over {seconds} s", seconds=f"{self.timeout_sec:g}"),
+                actual=tests.stdout,
+            )
         written = await box.run(Command(["sh", "-c", _READ], Role.CHECK, box.root))
         name, _, text = written.stdout.partition("\n")
         if not name:
@@ -87,5 +91,12 @@ class HarborVerifier(Check):
         try:
             reward = parse_reward(name, text)
         except ValueError as error:
-            raise RaisedOnOutput(Reason('{name} cannot be used: {error}', name=name, error=one_line(str(error)))) from None
-        return Finding(reward == 1, Reason('the reward is {reward}', reward=f'{reward:g}'), actual=tests.stdout, credit=reward)
+            raise RaisedOnOutput(
+                Reason("{name} cannot be used: {error}", name=name, error=one_line(str(error)))
+            ) from None
+        return Finding(
+            reward == 1,
+            Reason("the reward is {reward}", reward=f"{reward:g}"),
+            actual=tests.stdout,
+            credit=reward,
+        )

@@ -1,24 +1,20 @@
 """A trial in a container."""
 
 import asyncio
-import os
 import signal
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agentgauge.model.reason import Reason
-from agentgauge.model.errors import TrialError
-from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Package, Process, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.settings import Confinement
-from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, require_passable
 from agentgauge.sandbox.container.bundles import PYTHON, Bundles, ImageProgram
 from agentgauge.sandbox.container.engine import Engine
 from agentgauge.sandbox.container.network import is_served
-from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, making_folders, mount
+from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, mount
 from agentgauge.sandbox.denials import denied_paths
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
 from agentgauge.sandbox.relay import Relay, loopback_ports, relay_arguments

@@ -154,7 +154,7 @@ class Bundles:
     async def _candidates(self, package: Package, image: str) -> AsyncGenerator[ImageProgram, None]:
         place = _place(package)
         here = sys.executable if package is PYTHON else shutil.which(package.program, path=self._search_path)
-        makers = []
+        makers: list[Callable[[], Awaitable[Path]]] = []
         if here and sys.platform == "linux":
             makers.append(lambda: self._pack(package, here))
         if "/" not in package.program and (not here or package is PYTHON or _is_release(package, here)):

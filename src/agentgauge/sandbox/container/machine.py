@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Machine, Task
 from agentgauge.sandbox.commands import Output
 from agentgauge.sandbox.container.boxes import ContainerBox, Shared
-from agentgauge.sandbox.container.running import IDLE, ContainerProcess
-from agentgauge.sandbox.container.workspace import WorkspaceBox
 from agentgauge.sandbox.container.bundles import PYTHON
 from agentgauge.sandbox.container.network import PROBE
+from agentgauge.sandbox.container.running import IDLE, ContainerProcess
+from agentgauge.sandbox.container.workspace import WorkspaceBox
 
 _PREPARE = """\
 mkdir -p "$1" && cd "$1" && pwd || exit
@@ -92,11 +92,15 @@ class MachineBox(ContainerBox):
         machine = self._machine
         self.root.chmod(0o777)  # the image chooses the user, who must be able to write a trace here
         variables = [f"--env={name}={value}" for name, value in machine.env.items()]
-        await self._main.start([*_CAPABILITIES, *self._options(), *variables, "--", self._image, "sh", "-c", IDLE])
+        await self._main.start(
+            [*_CAPABILITIES, *self._options(), *variables, "--", self._image, "sh", "-c", IDLE]
+        )
         folders = [str(len(machine.open_folders)), *machine.open_folders, *machine.places.values()]
         reply = await self._main.shell(_PREPARE, machine.workdir or ".", *folders, user="0")
         if reply.code:
-            raise TrialError(Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=reply.text))
+            raise TrialError(
+                Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=reply.text)
+            )
         self._workdir, *self._in_image = (line for line in reply.text.splitlines() if line.startswith("/"))
         if machine.files:
             await self._copy_in(machine.files, self._workdir, contents_only=True)
@@ -109,7 +113,10 @@ class MachineBox(ContainerBox):
                 while (await self._main.shell(_READY, self._workdir, ready)).code:
                     await asyncio.sleep(_READY_PAUSE_SEC)
         except TimeoutError:
-            raise TrialError(Failure.TASK_ERROR, Reason('the healthcheck did not pass in {seconds} s', seconds=f'{seconds:g}')) from None
+            raise TrialError(
+                Failure.TASK_ERROR,
+                Reason("the healthcheck did not pass in {seconds} s", seconds=f"{seconds:g}"),
+            ) from None
 
     async def why_unreachable(self, urls: Sequence[str]) -> str | None:
         shared = replace(self._shared, package=PYTHON, urls=())
@@ -129,7 +136,10 @@ class MachineBox(ContainerBox):
             reply = await self._shared.engine.call("cp", "-", f"{self._main.name}:/", stdin=file)
         if reply.code:
             raise TrialError(
-                Failure.INFRA_ERROR, Reason('{source} cannot be copied into the container: {text}', source=source, text=reply.text)
+                Failure.INFRA_ERROR,
+                Reason(
+                    "{source} cannot be copied into the container: {text}", source=source, text=reply.text
+                ),
             )
 
     async def _place(self, source: Path) -> None:

@@ -3,6 +3,7 @@
 It also runs as a script in the container that installs a program, so it needs only the standard library.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -43,18 +44,17 @@ def _place_file(source: str | Path, target: str | Path) -> None:
     source = os.path.realpath(source)
     os.makedirs(os.path.dirname(target), exist_ok=True)
     mode = os.stat(source).st_mode
-    try:
-        if mode & 0o004:  # the image chooses the user
-            return os.link(source, target)
-    except OSError:  # another file system, or another user's file
-        pass
+    if mode & 0o004:  # the image chooses the user
+        with contextlib.suppress(OSError):  # another file system, or another user's file
+            os.link(source, target)
+            return
     shutil.copy2(source, target)
     os.chmod(target, 0o755 if mode & 0o100 else 0o644)
 
 
 def _place_tree(source: Path, target: Path, unneeded: re.Pattern[str] | None = None) -> None:
     if source.is_file():
-        return _place_file(source, target)
+        _place_file(source, target)
     for entry in os.scandir(source) if source.is_dir() else ():
         if entry.is_symlink():  # not followed, since it may lead to the user's own files
             target.mkdir(parents=True, exist_ok=True)

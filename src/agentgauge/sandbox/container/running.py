@@ -16,10 +16,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Process
+from agentgauge.model.reason import Reason
 from agentgauge.sandbox.commands import LONGEST_LINE, Output, cannot_start
 from agentgauge.sandbox.container.engine import Engine, EngineOutput
 from agentgauge.sandbox.grants import PACKAGE
@@ -117,7 +117,9 @@ class Container:
         assert keeper.stdout and keeper.stderr
         if not await keeper.stdout.readline():
             cause = (await keeper.stderr.read()).decode(errors="replace").strip()[-2000:]
-            raise TrialError(Failure.INFRA_ERROR, Reason('the container does not start: {cause}', cause=cause))
+            raise TrialError(
+                Failure.INFRA_ERROR, Reason("the container does not start: {cause}", cause=cause)
+            )
 
     async def remove(self) -> None:
         if self._keeper and self._keeper.stdin:
@@ -158,7 +160,12 @@ class Container:
 
 class ContainerProcess(Process):
     def __init__(
-        self, container: Container, client: asyncio.subprocess.Process, output: Output, user: str | None, killer: str
+        self,
+        container: Container,
+        client: asyncio.subprocess.Process,
+        output: Output,
+        user: str | None,
+        killer: str,
     ) -> None:
         assert client.stdin and client.stdout and client.stderr
         self.stdin, self.stdout = client.stdin, client.stdout
@@ -183,7 +190,10 @@ class ContainerProcess(Process):
         if number := {b"missing": errno.ENOENT, b"denied": errno.EACCES}.get(greeting):
             raise cannot_start(command, number, Reason("In a container, programs come from the image."))
         failure = Failure.TASK_ERROR if greeting == b"cwd" else Failure.INFRA_ERROR
-        raise TrialError(failure, Reason('cannot start a process in the container: {strip}', strip=self.stderr().strip()[-1000:]))
+        raise TrialError(
+            failure,
+            Reason("cannot start a process in the container: {cause}", cause=self.stderr().strip()[-1000:]),
+        )
 
     def stderr(self) -> str:
         return self._output.stderr.text()

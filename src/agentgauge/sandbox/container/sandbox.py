@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.process import Box, Sandbox, SandboxSettings
+from agentgauge.model.settings import Confinement
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.container.boxes import ContainerBox, Shared
-from agentgauge.sandbox.container.workspace import WorkspaceBox
 from agentgauge.sandbox.container.bundles import Bundles
-from agentgauge.sandbox.container.images import Images
-from agentgauge.sandbox.container.network import bypassing_loopback
-from agentgauge.model.settings import Confinement
 from agentgauge.sandbox.container.engine import Engine
+from agentgauge.sandbox.container.images import Images
 from agentgauge.sandbox.container.machine import MachineBox
+from agentgauge.sandbox.container.network import bypassing_loopback
 from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount, mountable, mountable_copy
+from agentgauge.sandbox.container.workspace import WorkspaceBox
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.file_search import list_folder
 from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under

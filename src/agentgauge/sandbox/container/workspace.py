@@ -2,29 +2,25 @@
 
 import asyncio
 import os
-import signal
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from agentgauge.model.reason import Reason
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Box, Command, Finished, Package, Process, Role
-from agentgauge.model.settings import Confinement
+from agentgauge.model.process import Command, Role
+from agentgauge.model.reason import Reason
 from agentgauge.sandbox import environment
-from agentgauge.sandbox.commands import Output, require_passable
-from agentgauge.sandbox.container.bundles import PYTHON, Bundles, ImageProgram
-from agentgauge.sandbox.container.engine import Engine
-from agentgauge.sandbox.container.network import is_served
-from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, making_folders, mount, mountable
-from agentgauge.sandbox.denials import denied_paths
-from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
-from agentgauge.sandbox.relay import Relay, loopback_ports, relay_arguments
-
-
+from agentgauge.sandbox.commands import Output
 from agentgauge.sandbox.container.boxes import ContainerBox, Shared
+from agentgauge.sandbox.container.running import (
+    IDLE,
+    Container,
+    ContainerProcess,
+    making_folders,
+    mount,
+    mountable,
+)
 
 
 class WorkspaceBox(ContainerBox):
@@ -63,7 +59,9 @@ class WorkspaceBox(ContainerBox):
         if self._image not in (known := self._shared.pythons):
             reply = await self._main.shell("command -v python3 || command -v python || echo /usr/bin/python3")
             if reply.code:
-                raise TrialError(Failure.INFRA_ERROR, Reason('the container does not work: {text}', text=reply.text))
+                raise TrialError(
+                    Failure.INFRA_ERROR, Reason("the container does not work: {text}", text=reply.text)
+                )
             known[self._image] = reply.text.splitlines()[-1]
         self.python = known[self._image]
 
@@ -106,7 +104,10 @@ class WorkspaceBox(ContainerBox):
             if reply.code:  # the agent has used up what a new process needs
                 reply = await self._shared.engine.call("restart", self._main.name)
             if reply.code:
-                raise TrialError(Failure.INFRA_ERROR, Reason("the container's processes do not end: {text}", text=reply.text))
+                raise TrialError(
+                    Failure.INFRA_ERROR,
+                    Reason("the container's processes do not end: {text}", text=reply.text),
+                )
             self._used.clear()
         await super().stop(role)
 
