@@ -27,7 +27,6 @@ def harbor_task(project, name="task", config=PREBUILT, test=REWARDS_HELLO, instr
 def on_podman(project):
     require_image()
     project.env |= PODMAN
-    project.write("config/app.yaml", {"sandbox": "container"})
     yield project
     assert not containers_of(project.root)
 
@@ -72,7 +71,9 @@ def test_a_model_works_in_the_container_through_its_shell(on_podman):
 
 def test_another_sandbox_is_refused(project):
     harbor_task(project)
-    assert "--sandbox container" in project.cli("run", "--agent", "noop", code=2).stderr
+    assert (
+        "--sandbox container" in project.cli("run", "--agent", "noop", "--sandbox", "native", code=2).stderr
+    )
 
 
 def test_a_terminal_bench_file_as_windows_saves_it(project):

@@ -123,6 +123,9 @@ def plan_run(
         agent, configured = "noop", ready_made("noop")
     suite = suite or open_suite(project, options.suite)
     connector = open_connector(project, agent, configured, options)
+    selected = select(suite, options.tasks, options.tags)
+    if options.sandbox is None and _needs_containers(project, selected):
+        options = options.overridden_by(RunOptions(sandbox="container"))
     setup = build_setup(project, configured, options, suite, connector)
     for path in (project.path(name) for name in (options.history, options.junit) if name):
         if obstacle := unwritable(path):
@@ -131,10 +134,10 @@ def plan_run(
         _require_prices(setup, connector)
     if problems := _unknown_switches(setup.rules, (), project.config_files[0]):
         raise InvalidFileError(problems)
-    tasks = [usable(task, setup) for task in select(suite, options.tasks, options.tags)]
+    tasks = [usable(task, setup) for task in selected]
     whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
     if whole and setup.sandbox.kind != "container":
-        raise UsageError(f"task {whole[0]!r} needs its own container; add --sandbox container")
+        raise UsageError(f"task {whole[0]!r} needs its own container; use --sandbox container")
     version = agent_version(setup)
     manifest = Manifest(
         id=new_run_id(),
@@ -162,6 +165,13 @@ def plan_run(
     )
     path = run_path(project.results_dir, agent, manifest.id)
     return RunPlan(project, options, suite, tasks, setup, manifest, path, agent_parts=version.parts)
+
+
+def _needs_containers(project: Project, tasks: Sequence[Task | BrokenTask]) -> bool:
+    """A whole machine cannot do without one. A task's own image can, where the config says so."""
+    is_chosen = "sandbox" in project.app.model_fields_set
+    loaded = (task for task in tasks if isinstance(task, Task))
+    return any(task.machine or (not is_chosen and (task.image or task.dockerfile)) for task in loaded)
 
 
 def _stored(options: RunOptions, suite: Suite) -> RunOptions:

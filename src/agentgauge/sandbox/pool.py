@@ -17,6 +17,8 @@ from agentgauge.sandbox.environment import make_scratch_folder
 from agentgauge.sandbox.launcher import wire
 from agentgauge.support.temporary import TemporaryFolder
 
+_HANDOVER_SEC = 5
+
 
 def start_helper(module: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
     """Run a launcher module, with no secret, in a session that the terminal's Ctrl-C misses."""
@@ -189,6 +191,8 @@ class LauncherPool:
                 self._warden = start_helper("warden", self.scratch, stdin=theirs.fileno()), _Outbox(ours)
             first = tuple(limits) if limits else None
         ours, theirs = socket.socketpair()
+        if sys.platform == "darwin":  # it may lose a socket that is closed before the receiver has taken it
+            asyncio.get_running_loop().call_later(_HANDOVER_SEC, theirs.dup().close)
         self._warden[1].send((first, flexible), [theirs.detach()])
         launcher = LauncherHandle(ours, self._retire)
         self._flexible[launcher] = flexible
