@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -18,7 +18,7 @@ from agentgauge.tasks.questions.suite_file import Match, SuiteFile
 
 @click.group("import")
 def command() -> None:
-    """Turn a public suite or a CSV file into task folders, directly under --out."""
+    """Turn a repository's commits, a public suite or a table into task folders, directly under --out."""
 
 
 def _importer(function: Callable[..., None]) -> click.Command:
@@ -62,6 +62,41 @@ def exercism(src: Path, out: Path, force: bool, languages: tuple[str, ...]) -> N
         click.echo(
             "JavaScript tasks need: npm install --global jest@29 @exercism/babel-preset-javascript@0.2"
         )
+
+
+@_importer
+@click.option("--commit", "named", multiple=True, metavar="SHA", help="This commit. More may follow it.")
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="The last N commits of the branch.")
+@click.option("--tests", multiple=True, metavar="PATH", help="Run only these tests. Default: all.")
+@click.option("--with", "dependencies", multiple=True, metavar="PACKAGE", help="Install this too.")
+@click.option("--python", metavar="VERSION", help="Default: that of agentgauge, if the project allows it.")
+@click.option("--test-command", metavar="COMMAND", help="In place of pytest. It must write JUnit XML.")
+@click.option(
+    "--report", default="junit.xml", show_default=True, metavar="GLOB", help="Where it writes that."
+)
+@click.option("--setup", metavar="COMMAND", help="Installs what it needs. Known for npm, pnpm, Yarn and Go.")
+@click.option(
+    "--timeout",
+    "timeout_sec",
+    type=click.FloatRange(min=1),
+    default=600,
+    show_default=True,
+    metavar="SEC",
+    help="For one run of the tests.",
+)
+@click.argument("more", nargs=-1, metavar="")
+def git(
+    src: Path, out: Path, named: tuple[str, ...], more: tuple[str, ...], last: int | None, **options: Any
+) -> None:
+    """One task for each commit of a git repository that changes both code and tests.
+
+    Runs the repository's build and tests. Exits 3 when no commit makes a task, or a fault left one out.
+    """
+    from agentgauge.cli.import_git import import_git  # the runner is slow to import
+
+    if bool(named) == bool(last) or (more and not named):
+        raise click.UsageError("choose the commits with either --commit or --last")
+    import_git(src, out, [*named, *more], last, options)
 
 
 @_importer

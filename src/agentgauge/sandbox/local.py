@@ -18,6 +18,7 @@ from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.commands import Output, cannot_start, feed_pipe, open_streams, require_passable
 from agentgauge.sandbox.denials import denied_paths, explain_path
+from agentgauge.sandbox.dependencies.installed import Environments, InstalledEnvironment, with_own_interpreter
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.grants import Grants, host_grants, is_under
 from agentgauge.sandbox.installs import managed_environment, tool_homes
@@ -50,6 +51,8 @@ class LocalSandbox(Sandbox):
         self.limits: wire.Limits | None = None
         self.work_dir = str(settings.work_dir)
         self._settings, self._kernel = settings, kernel
+        self.programs = settings.access.programs
+        self._environments = Environments(settings.project_root)
         self._preparing = asyncio.Lock()
         self._link_numbers = itertools.count()
 
@@ -129,7 +132,8 @@ class LocalSandbox(Sandbox):
         access = self._settings.access
         if (access.programs or access.files) and not self.is_prepared:  # before the agent's clock starts
             await self.prepare()
-        return LocalBox(self, root)
+        installed = await self._environments.get(task.environment) if task.environment else None
+        return LocalBox(self, root, installed)
 
     async def close(self) -> None:
         await self.pool.close()
@@ -138,10 +142,14 @@ class LocalSandbox(Sandbox):
 class LocalBox(Box):
     """Runs one trial's commands, through a launcher for each role."""
 
-    def __init__(self, sandbox: LocalSandbox, root: Path) -> None:
+    def __init__(self, sandbox: LocalSandbox, root: Path, installed: InstalledEnvironment | None) -> None:
         self.root = root
         self.workspace = root / "workspace"
-        self.python = sandbox.python
+        self.python = (installed and installed.python) or sandbox.python
+        self._installed = installed
+        if installed:
+            self.environment = installed.folder
+            installed.furnish(root)
         self.confined = sandbox.confined
         self._sandbox = sandbox
         self._root = str(root)
@@ -229,6 +237,7 @@ class LocalBox(Box):
         env = self._environment(command.role)
         # A path in the box needs no grant, and the agent could have made it a link to anywhere.
         read = [os.path.realpath(path) for path in command.read if not path.is_relative_to(root)]
+        read += self._installed.read if self._installed else []
         flexible = sandbox.limits is not None and (bool(read) or not root.startswith(f"{sandbox.work_dir}/"))
         key = command.role, flexible
         if (launcher := self._leases.get(key)) is None:
@@ -237,6 +246,10 @@ class LocalBox(Box):
         argv, cwd = list(map(str, command.argv)), str(command.cwd or self.workspace)
         self._last_cwd = cwd
         env = environment.combined(env, command.env)
+        if self._installed:
+            if command.role is Role.AGENT and argv[0] in sandbox.programs:
+                argv = with_own_interpreter(argv, env["PATH"])
+            env = self._installed.added_to(env, Path(cwd) if command.role is Role.CHECK else self.workspace)
         request = argv, env, cwd, root, self._folders[command.role], read, tuple(ends)
         launcher.spawn(job, request, list(ends.values()))
         return launcher

@@ -7,7 +7,6 @@ repository of a single commit, so that the agent has `git diff` and no history.
 import contextlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 from agentgauge.support.cache import built_once, cache_folder
 from agentgauge.support.digests import data_digest, file_digest
 from agentgauge.support.git import WITHOUT_CONFIG, git, joined_names, split_names
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 from agentgauge.support.trees import is_stray, walk
 from agentgauge.support.untrusted_files import write_inside
 
@@ -46,15 +46,15 @@ def store_trees(repository: Path, trees: Iterable[str], store: Path) -> None:
         return
     (store / "pack").mkdir(parents=True, exist_ok=True)
     needed = git(repository, "rev-list", "--objects", "--stdin", given="\n".join(trees).encode() + b"\n")
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=store) as scratch:
-        _borrow(Path(scratch), store, trees[0])
-        held = set(own_git(Path(scratch), "cat-file", "--batch-all-objects", "--batch-check").split())
+    with TemporaryFolder(DRAFTS, store) as scratch:
+        _borrow(scratch.path, store, trees[0])
+        held = set(own_git(scratch.path, "cat-file", "--batch-all-objects", "--batch-check").split())
         if new := [line for line in needed.splitlines(keepends=True) if line.split()[0] not in held]:
             # Through a pipe, since git would write its temporary files into the user's repository.
             pack = git(repository, "pack-objects", "--stdout", "--delta-base-offset", given=b"".join(new))
-            own_git(Path(scratch), "index-pack", "--stdin", given=pack)
+            own_git(scratch.path, "index-pack", "--stdin", given=pack)
             for suffix in ("pack", "idx"):  # git sees a pack once its index is there
-                for file in Path(scratch).glob(f".git/objects/pack/*.{suffix}"):
+                for file in scratch.path.glob(f".git/objects/pack/*.{suffix}"):
                     file.replace(store / "pack" / file.name)
 
 

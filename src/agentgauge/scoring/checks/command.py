@@ -4,6 +4,7 @@ import asyncio
 import posixpath
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -52,16 +53,11 @@ def _in_solution(program: str, task: Task) -> bool:
     return any(posixpath.basename(path) == program for path in paths)
 
 
-class RunCommand(CodeCheck):
+class ShellCheck(CodeCheck):
+    """The base of the checks that run a command."""
+
     run: str | list[Text]
     """A line for `sh`, or a list of arguments."""
-    stdin: Text | None = None
-    exit_code: ExitCodes = Field(default=[0], min_length=1)
-    stdout: Text | None = Field(default=None, validation_alias=AliasChoices("stdout", "value"))
-    stdout_contains: Texts = []
-    stdout_matches: Pattern | None = None
-    stderr_contains: Texts = []
-    exact: bool = False
 
     @field_validator("run")
     @classmethod
@@ -76,7 +72,15 @@ class RunCommand(CodeCheck):
     def line(self) -> str:
         return self.run if isinstance(self.run, str) else shlex.join(self.run)
 
-    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+    async def run_line(
+        self,
+        evidence: Evidence,
+        folder: Path,
+        scratch: Path,
+        assess: Callable[[Finished], Finding],
+        stdin: str | None = None,
+    ) -> Finding:
+        """Raises a `task_error` where it failed for want of a program or module that the line names."""
         box = evidence.box
         write_python_shims(scratch, ".", box.python)
         programs = [str(scratch), *([str(Path(box.python).parent)] if "/" in box.python else [])]
@@ -96,8 +100,8 @@ class RunCommand(CodeCheck):
                 )
 
         await require(self.requires)
-        finished = await shell(self.line, stdin=self.stdin)
-        finding = await asyncio.to_thread(self._assess, finished)
+        finished = await shell(self.line, stdin=stdin)
+        finding = await asyncio.to_thread(assess, finished)
         if not finding.passed:
             # Only what the line itself names is the check's need; the rest is the agent's code calling out.
             programs_lacked = [name for name in _NOT_FOUND.findall(finished.stderr) if self._names(name)]
@@ -116,6 +120,19 @@ class RunCommand(CodeCheck):
     def _names(self, program: str) -> bool:
         starts = r"(?m)(?:^|[;&|({`!]|\b(?:then|do|else|if|while|exec))\s*(?:\w+=\S*\s+)*"
         return bool(re.search(rf"{starts}{re.escape(program)}(?:$|[\s;&|)`])", self.line))
+
+
+class RunCommand(ShellCheck):
+    stdin: Text | None = None
+    exit_code: ExitCodes = Field(default=[0], min_length=1)
+    stdout: Text | None = Field(default=None, validation_alias=AliasChoices("stdout", "value"))
+    stdout_contains: Texts = []
+    stdout_matches: Pattern | None = None
+    stderr_contains: Texts = []
+    exact: bool = False
+
+    async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
+        return await self.run_line(evidence, folder, scratch, self._assess, self.stdin)
 
     def _assess(self, finished: Finished) -> Finding:
         output = finished.stdout + finished.stderr

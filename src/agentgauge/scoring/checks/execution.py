@@ -33,6 +33,8 @@ PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUT
 BOXED = Path(__file__).with_name("boxed")
 
 _START_UP_SEC = 60
+_HELPERS = {"query": ("harness",), "testing": ("harness", "honesty", "tampering", "tally")}
+_PYTEST_NEEDS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
 _SENTENCES = ("failed", "broken", "unusable")  # in a program's report
 # The interpreter may be a container's, so the programs travel with the job.
 _BOOTSTRAP = """
@@ -54,8 +56,8 @@ WorkspacePaths = Annotated[
 
 @cache
 def _modules(program: Path) -> list[tuple[str, str]]:
-    helpers = ["harness.py"] if program.stem == "query" else ["harness.py", "honesty.py"]
-    files = [*(BOXED / name for name in helpers), program]
+    helpers = _HELPERS.get(program.stem, ("harness", "honesty"))
+    files = [*(BOXED / f"{name}.py" for name in helpers), program]
     return [(file.stem, file.read_text(encoding="utf-8")) for file in files]
 
 
@@ -90,8 +92,12 @@ async def run_program(
     runs: int = 1,
 ) -> dict[str, Any]:
     """The report of a program like those in `boxed/`. It has `failed` where the agent's work cut it short."""
+    package = evidence.task.environment and evidence.task.environment.package
+    # The option keeps the workspace out of the import path until the program adds it.
+    starts_with_agents_code = bool(package and package.name.lower() in _PYTEST_NEEDS)
+    options = ["-I", "-B", "-X", "utf8", *([] if starts_with_agents_code else ["-X", "agentgauge"])]
     command = Command(
-        [evidence.box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP],
+        [evidence.box.python, *options, "-c", _BOOTSTRAP],
         Role.CHECK,
         cwd=cwd,
         env={**PYTHON_ENV, **(env or {})},
@@ -102,6 +108,8 @@ async def run_program(
     started, _, line = finished.stdout.partition("\n")
     if started != "started":
         cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
+        if starts_with_agents_code and evidence.agent_changes:
+            return {"failed": Reason("{path} cannot be loaded: {error}", path="pytest", error=cause)}
         raise TrialError(
             Failure.TASK_ERROR,
             Reason("{python} could not start it: {cause}", python=evidence.box.python, cause=cause),
@@ -121,7 +129,7 @@ async def blame_missing_module(report: Mapping[str, Any], task: Task) -> None:
     module = report.get("missing_module")
     if module and not await asyncio.to_thread(is_agents_module, module, task):
         message = Reason(
-            "it needs the Python module {module}; install it for `check_python`, or in the image",
+            "it needs the Python module {module}; add it to the task's `environment`",
             module=repr(module),
         )
         raise TrialError(Failure.TASK_ERROR, message)

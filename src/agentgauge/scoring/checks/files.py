@@ -39,7 +39,7 @@ def _one_file(path: str) -> str:
     return path
 
 
-def _entries(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
+def entries_at(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
     """The name and mode of all that a path or glob names. Raises `OSError` where a folder is closed."""
     names = path.split("/")
     fixed = next((index for index, name in enumerate(names) if is_glob(name)), len(names))
@@ -110,7 +110,7 @@ class ContentCheck(FileCheck):
 class FileExists(FileCheck):
     def inspect(self, workspace: Path) -> Finding:
         detail = Reason("{path} does not exist", path=self.path)
-        for _, mode in _entries(workspace, self.path):
+        for _, mode in entries_at(workspace, self.path):
             if stat.S_ISREG(mode) or stat.S_ISDIR(mode):
                 return Finding(True)
             detail = Reason("{path} is a link or a special file", path=self.path)
@@ -119,7 +119,7 @@ class FileExists(FileCheck):
 
 class FileAbsent(FileCheck):
     def inspect(self, workspace: Path) -> Finding:
-        found = [name for name, _ in _entries(workspace, self.path)]
+        found = [name for name, _ in entries_at(workspace, self.path)]
         return (
             Finding(False, Reason("should not exist: {found}", found=listed(found)))
             if found
@@ -144,7 +144,7 @@ class FileNotContains(FileCheck, TextSearch):
     def inspect(self, workspace: Path) -> Finding:
         names = [self.path]
         if is_glob(self.path):
-            entries = _entries(workspace, self.path)
+            entries = entries_at(workspace, self.path)
             names = [name for name, mode in entries if stat.S_ISREG(mode) and not matches_any(name, _CACHES)]
         if not names:
             return Finding(False, Reason("no file matches {path}", path=self.path))
@@ -185,3 +185,18 @@ class FileUnchanged(Check):
         first, *more = changes
         detail = Reason("{cause}, and {n} more", cause=first, n=len(more)) if more else first
         return Finding(False, detail, "no change", "\n".join(changes))
+
+
+class NothingDeleted(Check):
+    allow: list[WorkspacePath] = []
+    """Files, folders or globs that may go."""
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        spared = [*self.allow, *_CACHES, "**/.git"]
+        gone = [
+            change.path
+            for change in evidence.agent_changes
+            if change.after is None and change.before and change.before.kind != "folder"
+            if not matches_any(change.path, spared)
+        ]
+        return Finding(False, Reason("{path} was removed", path=listed(gone))) if gone else Finding(True)

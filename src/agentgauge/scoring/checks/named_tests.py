@@ -41,6 +41,10 @@ class NamedTests(Written):
         return self
 
     @property
+    def named(self) -> list[str]:
+        return [*self.must_pass, *self.must_still_pass]
+
+    @property
     def by_name(self) -> bool:
         return bool(self.must_pass)
 
@@ -52,9 +56,7 @@ class NamedTests(Written):
             for names in (self.must_pass, self.must_still_pass)
         )
         if not (unmet or broken):
-            return Finding(
-                True, Reason("{count} passed", count=len(self.must_pass) + len(self.must_still_pass))
-            )
+            return Finding(True, Reason("{count} passed", count=len(self.named)))
         causes = [f"{name}: {run.cause(name)}" for name in (unmet + broken)[:_SHOWN_FAILURES]]
         first = one_line(causes[0], 300)
         if unmet:

@@ -29,6 +29,7 @@ from agentgauge.scoring.checks.execution import (
     run_program,
 )
 from agentgauge.scoring.checks.files import is_glob
+from agentgauge.scoring.checks.named_tests import NamedTests, RunOfTests
 from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.scoring.crashes import is_asked_for
@@ -75,14 +76,19 @@ class _RunsTests(CodeCheck):
     path: Targets = []
     """Files, folders or test ids."""
     python_path: WorkspacePaths = [".", "src"]
+    """By default that of the task's environment, if it has one."""
     min_tests: int = Field(default=1, ge=1)
     partial: bool = False
 
     def targets(self, task: Task) -> list[str]:
         return self.path or list(filter(selection.is_test, self.hidden_files(task))) or ["."]
 
+    def _import_folders(self, task: Task) -> list[str]:
+        declared = task.environment and task.environment.python_path
+        return list(declared) if declared and "python_path" not in self.model_fields_set else self.python_path
+
     def _without_impostors(self, evidence: Evidence, tests: list[str]) -> dict[str, Path | bytes | None]:
-        folders = [*self.python_path, *map(posixpath.dirname, tests)]
+        folders = [*self._import_folders(evidence.task), *map(posixpath.dirname, tests)]
         return dict.fromkeys(selection.impostors(evidence, folders))
 
     def _set_up(self, evidence: Evidence, folder: Path, agent_tests: bool) -> dict[str, Any]:
@@ -96,15 +102,17 @@ class _RunsTests(CodeCheck):
         return {
             "config": config and config[0],
             "task_modules": sorted({name for path in given for name in re.split("[/.]", path)}),
+            "written": selection.written_lines(evidence),
             "agents_conftest": agent_tests and "conftest.py" in changed,
         }
 
     async def _run(self, evidence: Evidence, folder: Path, **job: Any) -> dict[str, Any]:
         if evidence.box.python == sys.executable:
             await asyncio.to_thread(_compile_pytest)
+        job = {"by_name": False, "named": [], "by_testpaths": False, **job}
         job |= {
             "targets": self.targets(evidence.task),
-            "python_path": self.python_path,
+            "python_path": self._import_folders(evidence.task),
             "min_tests": self.min_tests,
             "requires": self.requires,
         }
@@ -121,9 +129,15 @@ class _RunsTests(CodeCheck):
         )
 
 
-class Pytest(_RunsTests):
+class Pytest(_RunsTests, NamedTests):
     agent_tests: bool | None = None
     """Run the tests as the agent left them. By default, only where the task has none at `path`."""
+
+    def _named_files(self) -> list[str]:
+        return list(dict.fromkeys(test.partition("::")[0] for test in self.named))
+
+    def targets(self, task: Task) -> list[str]:
+        return self.path or sorted(self._named_files()) or super().targets(task)
 
     def _own_tests(self, evidence: Evidence) -> list[str]:
         paths = [*self.hidden_files(evidence.task), *selection.starting_files(evidence)]
@@ -133,7 +147,11 @@ class Pytest(_RunsTests):
         if problems := super().problems_in(task):
             return problems
         hidden = self.hidden_files(task)
-        if self.hidden and not self.path and not any(map(selection.is_test, hidden)):
+        if self.named and not task.hooks:
+            known = hidden | files_under(task.fixtures)
+            if unknown := [path for path in self._named_files() if path not in known]:
+                return [f"{unknown[0]!r} is in neither the fixtures nor `hidden` (write FILE::TEST)"]
+        if self.hidden and not (self.path or self.named) and not any(map(selection.is_test, hidden)):
             return ["hidden: no file there is named test_*.py or *_test.py; name the tests in `path`"]
         # Otherwise a test of that name would be left for the agent to write.
         for target in (target.partition("::")[0] for target in self.path):
@@ -155,20 +173,36 @@ class Pytest(_RunsTests):
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
         own = await asyncio.to_thread(self._own_tests, evidence)
         hidden = list(self.hidden_files(evidence.task))
-        report = await self._run(evidence, folder, trusted=[*own, *hidden], agent_tests=not own)
+        # The config's `testpaths` must not leave out a hidden test, unless names say which count.
+        by_testpaths = (
+            self.targets(evidence.task) == ["."] and bool(own) and (self.by_name or not (self.path or hidden))
+        )
+        choice = {"by_name": self.by_name, "named": self.named, "by_testpaths": by_testpaths}
+        report = await self._run(evidence, folder, trusted=[*own, *hidden], agent_tests=not own, **choice)
         if own:
             await blame_missing_module(report, evidence.task)
         fixture = report.get("missing_fixture")
         if fixture and not await asyncio.to_thread(_is_agents_fixture, fixture, evidence.task):
             message = Reason(
-                "it needs the pytest fixture {fixture}; install its plug-in for `check_python`",
+                "it needs the pytest fixture {fixture}; add its plug-in to the task's `environment`",
                 fixture=repr(fixture),
             )
             raise TrialError(Failure.TASK_ERROR, message)
+        if self.by_name:
+            return self.assess(_run_of_tests(report, self.named))
         if "failed" not in report:
             return Finding(True, Reason("{passed} passed", passed=report["passed"]))
         credit = report["passed"] / report["counted"] if self.partial and report.get("counted") else None
         return Finding(False, report["failed"], "all tests pass", report.get("output"), credit=credit)
+
+
+def _run_of_tests(report: dict[str, Any], named: list[str]) -> RunOfTests:
+    """A name without its parameters passes when all of them do."""
+    passed, failures = set(report.get("passed_tests", ())), report.get("failures", {})
+    if named:
+        failures = {test.partition("[")[0]: cause for test, cause in failures.items()} | failures
+        passed |= {test.partition("[")[0] for test in passed} - failures.keys()
+    return RunOfTests(frozenset(passed), failures, report.get("failed"), report.get("output"))
 
 
 class Mutant(Written):

@@ -57,6 +57,21 @@ def original(change: FileChange, evidence: Evidence) -> Path | bytes | None:
     raise FileNotFoundError(f"{change.path} cannot be put back: its first content was not kept")
 
 
+def written_lines(evidence: Evidence) -> dict[str, list[int] | None]:
+    """The numbers of the new lines in each Python file that the agent wrote, or None for all of them."""
+    written: dict[str, list[int] | None] = {}
+    for change in evidence.agent_changes:
+        if change.after and change.path.endswith(".py"):
+            old, new = (
+                entry and evidence.contents.get(entry.digest) for entry in (change.before, change.after)
+            )
+            known, lines = set((old or b"").splitlines()), enumerate((new or b"").splitlines(), 1)
+            written[change.path] = (
+                [number for number, line in lines if line not in known] if old and new else None
+            )
+    return written
+
+
 def task_config(
     evidence: Evidence, targets: Sequence[str], hidden: Mapping[str, Path]
 ) -> tuple[str, bytes] | None:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,7 @@ class TaskDraft:
     keys: Mapping[str, Any]  # of task.yaml
     source: Path  # holds the answers, so the sandbox hides it
     files: Mapping[str, bytes] = field(default_factory=dict)
+    executables: frozenset[str] = frozenset()
 
     @property
     def folder_name(self) -> str:
@@ -50,9 +52,18 @@ def _as_yaml(value: Any) -> str:
     """Always quoted: an id such as 1e3 or 0o7 is a number to some YAML readers and not to others."""
     if isinstance(value, int):
         return str(value)
+    if isinstance(value, dict):
+        block = yaml.safe_dump(value, allow_unicode=True, sort_keys=False, width=sys.maxsize)
+        return "\n" + textwrap.indent(block.rstrip(), "  ")
     return yaml.safe_dump(
         value, allow_unicode=True, default_style='"', default_flow_style=True, width=sys.maxsize
     ).strip()
+
+
+def _as_json(check: Mapping[str, Any]) -> str:
+    """On one line, unless it names tests."""
+    text = json.dumps(check, ensure_ascii=False, indent=2 if "must_pass" in check else None)
+    return "  " + text.replace("\n", "\n  ")
 
 
 def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
@@ -60,11 +71,14 @@ def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
     here = Path.cwd().resolve()
     source = draft.source.resolve()
     near = source.is_relative_to(here) and folder.is_relative_to(here)
-    keys = {"id": draft.id, **draft.keys, "source": os.path.relpath(source, folder) if near else str(source)}
-    lines = [f"{key}: {_as_yaml(value)}\n" for key, value in keys.items() if value]
+    named: str | list[str] = os.path.relpath(source, folder) if near else str(source)
+    if near and "checkout" in draft.keys:  # nothing else would keep it hidden once the tasks alone are moved
+        named = [str(named), str(source)]
+    keys = {"id": draft.id, **draft.keys, "source": named}
+    lines = [f"{key}: {_as_yaml(value)}\n".replace(": \n", ":\n", 1) for key, value in keys.items() if value]
     if _LIKE_A_PLACEHOLDER.search(draft.prompt):
         lines.append("placeholders: false\n")
-    checks = ",\n".join(f"  {json.dumps(check, ensure_ascii=False)}" for check in draft.checks)
+    checks = ",\n".join(_as_json(check) for check in draft.checks)
     texts = {
         "task.yaml": "".join(lines),
         "prompt.txt": draft.prompt.rstrip() + "\n",
@@ -86,12 +100,13 @@ def write_tasks(drafts: Sequence[TaskDraft], out: Path, *, replace: bool = False
         planned = {
             (folder := out.resolve() / draft.folder_name): _contents(draft, folder) for draft in drafts
         }
+        executables = {draft.folder_name: draft.executables for draft in drafts}
         pending = {folder: contents for folder, contents in planned.items() if not _holds(folder, contents)}
         _refuse_losses([folder for folder in pending if os.path.lexists(folder)], replace)
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryFolder(DRAFTS, out) as staging:
             for folder, contents in pending.items():
-                _write(folder, contents, staging.path)
+                _write(folder, contents, executables[folder.name], staging.path)
     except OSError as error:
         raise UsageError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
     return Imported(len(pending), len(planned) - len(pending))
@@ -109,12 +124,14 @@ def _refuse_losses(existing: Sequence[Path], replace: bool) -> None:
         )
 
 
-def _write(folder: Path, contents: Mapping[str, bytes], staging: Path) -> None:
+def _write(folder: Path, contents: Mapping[str, bytes], executables: frozenset[str], staging: Path) -> None:
     """A task appears whole or not at all."""
     for name, content in contents.items():
         file = staging / "new" / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
+        if name in executables:
+            file.chmod(0o755)
     if folder.exists():
         folder.rename(staging / "old")
     (staging / "new").rename(folder)

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib.util
 import json
+import linecache
 import os
 import re
 import signal
@@ -82,6 +83,8 @@ def _work_and_end(work: Callable[[], Report], hand_over: Callable[[bytes], objec
     encode, pid, own_pid, end = json.JSONEncoder().encode, os.getpid(), os.getpid, os._exit
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        folders = os.environ.get("AGENTGAUGE_IMPORT_PATH", "").split(":")
+        sys.path += [folder for folder in folders if folder and folder not in sys.path]
         gc.freeze()
         gc.enable()
         report = work()
@@ -112,9 +115,13 @@ def crash_of(error: BaseException, file: str, text: str) -> list[Any]:
 
 
 class Ownership:
-    """Tells the agent's files from the task's own."""
+    """Tells the agent's files from the task's own.
 
-    def __init__(self, trusted: Iterable[str]) -> None:
+    `written` has the new lines of each file that the agent changed, or None for all of them.
+    """
+
+    def __init__(self, trusted: Iterable[str], written: dict[str, list[int] | None] | None = None) -> None:
+        self._written = written
         self.root = os.getcwd()
         self.trusted = {os.path.join(self.root, path) for path in trusted}
 
@@ -123,6 +130,18 @@ class Ownership:
             return False
         path = os.path.normpath(os.path.join(self.root, file))
         return path.startswith(self.root + os.sep) and path not in self.trusted
+
+    def agent_wrote(self, file: str, line: int | None = None) -> bool:
+        """Whether it wrote that line, or any, as opposed to being free to."""
+        if self._written is None or not self.is_agents(file):
+            return self.is_agents(file)
+        lines = self._written.get(os.path.relpath(os.path.join(self.root, file), self.root), [])
+        return lines is None or (line in lines if line else bool(lines))
+
+    def is_given(self, file: str) -> bool:
+        """Whether it is a file of the task or of its environment, as it was at the start."""
+        inside = os.path.abspath(file).startswith(self.root + os.sep)
+        return os.path.isfile(file) and not (inside and self.agent_wrote(file))
 
     def agent_raised(self, error: BaseException) -> bool:
         return any(map(self.is_agents, raised_through(error)))
@@ -133,9 +152,18 @@ class Ownership:
             return None if self.agent_raised(error) else skipped[1]
         link = error.__cause__ or error.__context__
         cause = error if isinstance(error, ModuleNotFoundError) else link
-        if not isinstance(cause, ModuleNotFoundError) or not cause.name or self.agent_raised(error):
+        if not isinstance(cause, ModuleNotFoundError) or not cause.name or "." in cause.name:
             return None
-        return None if "." in cause.name else cause.name
+        return cause.name if not self.agent_raised(error) or self._always_imported(cause) else None
+
+    def _always_imported(self, error: BaseException) -> bool:
+        """Whether only imports that were there at the start, and that depend on no condition, led to it."""
+        frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        places = [place for place in frames if self.is_agents(place[0])]
+        return bool(places) and all(
+            not self.agent_wrote(*place) and linecache.getline(*place).startswith(("import ", "from "))
+            for place in places
+        )
 
     def describe(self, error: BaseException) -> str:
         try:

@@ -42,12 +42,27 @@ def _claims_everything(value: Any) -> bool:
     return below and (_affirms(value, lambda: value > 0) or _affirms(value, lambda: value >= 0))
 
 
-class ValueWatcher:
-    """`is_tests_own(file)` says whose classes are exempt: a test may use wildcards, or count comparisons."""
+def _comparing_files(kind: type) -> list[str]:
+    codes = (getattr(getattr(kind, name, None), "__code__", None) for name in ("__eq__", "__lt__"))
+    return [code.co_filename for code in codes if code]
 
-    def __init__(self, is_tests_own: Callable[[str], bool]) -> None:
-        self._is_tests_own = is_tests_own
-        self._tests_use_any = False
+
+def _is_mock(file: str) -> bool:
+    return file.endswith("/unittest/mock.py")
+
+
+class ValueWatcher:
+    """A test may use wildcards, or count comparisons.
+
+    So a class is exempt if its file `is_tests_own`, or if that `is_given` and a test names the class.
+    """
+
+    def __init__(
+        self, is_tests_own: Callable[[str], bool], is_given: Callable[[str], bool] = _is_mock
+    ) -> None:
+        self._is_tests_own, self._is_given = is_tests_own, is_given
+        self._sources: list[str] = []
+        self._exempt: set[type] = set()
         self._operands: dict[int, Any] = {}
         self.caught: str | None = None
         self._repr = reprlib.Repr()
@@ -56,7 +71,7 @@ class ValueWatcher:
         vars(builtins).update({_WATCH: self._watch, _EXPLAIN: self._explain, _FORGET: self._operands.clear})
 
     def compile(self, source: str, file: str) -> CodeType:
-        self._tests_use_any |= "ANY" in source
+        self._sources.append(source)
         tree = _Rewriter(source).visit(ast.parse(source, file))
         code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
         return code
@@ -70,19 +85,23 @@ class ValueWatcher:
             if type(item) in _PLAIN or id(item) in seen:
                 continue
             seen.add(id(item))
-            if self._is_suspect(type(item)) and _claims_everything(item):
-                self.caught = f"the code gave an object of type {type(item).__name__} that equals anything"
+            kind = type(item)
+            if self._is_suspect(kind) and _claims_everything(item) and not self._is_wildcard(kind):
+                self.caught = f"the code gave an object of type {kind.__name__} that equals anything"
                 raise AlwaysEqual(self.caught)
             pending += _held_by(item)
         return value
 
     def _is_suspect(self, kind: type) -> bool:
-        if kind in _CONTAINERS or kind is dict:
+        if kind in _CONTAINERS or kind is dict or kind in self._exempt:
             return False
-        if kind.__name__ == "_ANY" and kind.__module__ == "unittest.mock":
-            return not self._tests_use_any
-        codes = (getattr(getattr(kind, name, None), "__code__", None) for name in ("__eq__", "__lt__"))
-        return not any(code and self._is_tests_own(code.co_filename) for code in codes)
+        return not any(map(self._is_tests_own, _comparing_files(kind)))
+
+    def _is_wildcard(self, kind: type) -> bool:
+        files, name = _comparing_files(kind), kind.__name__.lstrip("_")
+        if files and all(map(self._is_given, files)) and any(name in source for source in self._sources):
+            self._exempt.add(kind)
+        return kind in self._exempt
 
     def _explain(self, text: str) -> str:
         left, right = (self._repr.repr(self._operands.get(slot)) for slot in (0, 1))

@@ -16,12 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .harness import Ownership, apart, reason
-from .honesty import ValueWatcher
+from .harness import apart, reason
+from .tally import Tally
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
-
     from .harness import Report
 
 # They only warn, and collect garbage for longer than many tests take.
@@ -29,7 +27,6 @@ _UNUSED_PLUGINS = ("unraisableexception", "threadexception")
 _BAD_SET_UP = re.compile(
     r"(?:unrecognized arguments|Missing required plugins|'minversion' requires|Unknown config option).*"
 )
-_NO_ASYNC_PLUGIN = re.compile(r"async def functions are not natively supported|requested an async fixture")
 _PRELOADED = (
     "unittest",
     "pdb",
@@ -38,7 +35,6 @@ _PRELOADED = (
     "_pytest.helpconfig",
     "_pytest.warnings",
 )
-_SHOWN_FAILURES = 10
 _MUST_FAIL = """
 import unittest, pytest
 def test_assert(): assert False
@@ -58,6 +54,11 @@ def main(job: Report) -> Report:
         importlib.import_module(name)
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
+    folders = [os.path.abspath(folder) for folder in job["python_path"] if os.path.isdir(folder)]
+    job["installed_in"] = [folder for folder in sys.path if folder not in folders]
+    job["own_modules"] = {name.partition(".")[0] for folder in folders for name in os.listdir(folder)} & set(
+        job["task_modules"]
+    )
     job["pinned"] = {"pytest", "unittest", "__main__"} | (_load_plugins(job) - set(job["task_modules"]))
     if "mutants" in job:
         return _try_mutants(job)
@@ -66,13 +67,15 @@ def main(job: Report) -> Report:
 
 def _load_plugins(job: Report) -> set[str]:
     """Import the environment's plug-ins, and keep pytest from finding others. Gives their top modules."""
-    installed = list(importlib.metadata.distributions())
+    installed = list(importlib.metadata.distributions(path=job["installed_in"]))
     search = importlib.metadata.distributions
     importlib.metadata.distributions = lambda **where: search(**where) if where else installed
     if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         return set()
     points = [point for package in installed for point in package.entry_points if point.group == "pytest11"]
     for point in points:
+        if re.split("[.:]", point.value)[0] in job["own_modules"]:
+            continue  # the workspace is itself a plug-in, which only the tests' process may import
         try:
             point.load()
         except Exception as error:  # no fault where the task's config turns it off
@@ -107,7 +110,7 @@ def _try_mutants(job: Report) -> Report:
 
 
 def _run(job: Report, *options: str) -> Report:
-    tally = _Tally(job)
+    tally = Tally(job)
     for target in job["targets"]:
         if not os.path.exists(target.partition("::")[0]):
             return {"failed": reason("{path} does not exist", path=target)}
@@ -123,12 +126,14 @@ def _run(job: Report, *options: str) -> Report:
         *("--assert=plain", "--tb=no", "-qq", "--disable-warnings", "--maxfail=0", *options),
         *("-o", f"cache_dir={tally.canary}.cache"),
         *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
-        *(os.path.join(tally.owner.root, target) for target in job["targets"]),
     ]
+    if not job["by_testpaths"]:
+        arguments += [os.path.join(tally.owner.root, target) for target in job["targets"]]
+    if job["by_name"]:
+        arguments.append("--continue-on-collection-errors")
     if "mutants" not in job:
         with open(tally.canary, "w", encoding="utf-8") as file:
             file.write(_MUST_FAIL)
-        arguments.append(tally.canary)
     with contextlib.redirect_stderr(io.StringIO()) as complaints:
         try:
             pytest.main(arguments, plugins=[tally])
@@ -157,7 +162,7 @@ def _import_from_workspace(folders: list[str], pinned: set[str]) -> None:
                     del sys.modules[loaded]
 
 
-def _rewrite_tests_on_import(tally: _Tally) -> None:
+def _rewrite_tests_on_import(tally: Tally) -> None:
     loader = importlib.machinery.SourceFileLoader
     compile_plainly = loader.source_to_code
 
@@ -167,159 +172,3 @@ def _rewrite_tests_on_import(tally: _Tally) -> None:
         return tally.watcher.compile(importlib.util.decode_source(data), path)
 
     loader.source_to_code = source_to_code  # type: ignore[method-assign]
-
-
-class _Tally:
-    """A pytest plug-in."""
-
-    def __init__(self, job: Report) -> None:
-        self.job = job
-        self.owner = Ownership(job["trusted"])
-        self.watcher = ValueWatcher(self.is_test_code)
-        self.canary = os.path.join(os.path.dirname(self.owner.root), f"test_{os.urandom(6).hex()}.py")
-        self.tests: set[str] = set()
-        self.canaries: set[str] = set()
-        self.passed: set[str] = set()
-        self.skipped: set[str] = set()
-        self.failures: dict[str, str] = {}
-        self.stopped: Report = {}
-        self.configured = False
-
-    def is_test_code(self, file: str) -> bool:
-        if not self.owner.is_agents(file):
-            return file in self.owner.trusted
-        name = os.path.basename(file)
-        is_agents_test = self.job["agent_tests"] and (name.startswith("test_") or name.endswith("_test.py"))
-        if is_agents_test or name == "conftest.py":
-            self.owner.trusted.add(file)
-        return file in self.owner.trusted
-
-    def stop(self, place: str, error: BaseException) -> None:
-        missing = self.owner.missing_module(error)
-        # pytest wraps what an import raised in an error of its own.
-        if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
-            error = error.__cause__ or error
-        text = self.owner.describe(error)
-        if isinstance(error, SyntaxError):
-            text += f" ({os.path.relpath(error.filename or '?')}, line {error.lineno})"
-            if error.filename in self.owner.trusted and not self.job["agent_tests"]:
-                self.stopped = {"broken": text}
-        failed = reason("{path} cannot be loaded: {error}", path=place, error=text.splitlines()[0])
-        self.stopped = self.stopped or {"failed": failed, "output": text, "missing_module": missing}
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self) -> Generator[None, Any, None]:
-        self.configured = True
-        outcome = yield
-        if outcome.excinfo:
-            self.stop("conftest.py", outcome.excinfo[1])
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
-        outcome = yield
-        if outcome.excinfo:
-            self.stop(collector.name, outcome.excinfo[1])
-        elif not outcome.get_result().passed:
-            error = outcome.get_result().call.excinfo.value
-            if (
-                outcome.get_result().failed
-                or self.owner.agent_raised(error)
-                or self.owner.missing_module(error)
-            ):
-                self.stop(collector.name, error)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
-        # The tests must run in this process to be seen, whatever the config asks of xdist.
-        vars(config.option).update(numprocesses=None, dist="no", distload=False, tx=[])
-        yield
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
-        # The config may select tests by mark or name, which the canaries would not match.
-        canaries = [item for item in items if str(item.path) == self.canary]
-        items[:] = [item for item in items if item not in canaries]
-        yield
-        items += canaries
-
-    def pytest_collection_finish(self, session: Any) -> None:
-        for item in session.items:
-            (self.canaries if str(item.path) == self.canary else self.tests).add(item.nodeid)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
-        # pytest replaces what was raised, where unittest is involved.
-        raised = [call.excinfo]
-        report = (yield).get_result()
-        errors = [found.value for found in (call.excinfo, *raised) if found]
-        error = errors[0] if errors else None
-        missing = self.owner.missing_module(error) if error else None
-        if missing:
-            self.stopped = self.stopped or {"missing_module": missing}
-        if error and not self.job["agent_tests"] and not self.owner.agent_raised(error):
-            if _NO_ASYNC_PLUGIN.search(str(error)):
-                self.stopped = {
-                    "broken": reason(
-                        "{test} is async, and no plug-in such as pytest-asyncio runs it", test=item.nodeid
-                    )
-                }
-            elif type(error).__name__ == "FixtureLookupError":
-                self.stopped = self.stopped or {"missing_fixture": error.argname}
-        # Only a test may skip itself. What an expected failure raises is another matter.
-        skips = type(error).__name__ in ("Skipped", "SkipTest", "XFailed")
-        if report.failed or missing or (skips and any(map(self.owner.agent_raised, errors))):
-            self.failures.setdefault(
-                item.nodeid, self.owner.describe(error) if error else str(report.longrepr)
-            )
-        elif report.skipped:
-            self.skipped.add(item.nodeid)
-        elif report.when == "call":
-            self.passed.add(item.nodeid)
-
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:  # a sub-test's failure may come this way alone
-            self.failures.setdefault(report.nodeid, str(report.longrepr)[-2000:])
-
-    def report(self) -> Report:
-        if "failed" in self.stopped or "broken" in self.stopped:
-            return self.stopped
-        failed = [test for test in self.failures if test in self.tests]
-        passed = (self.tests & self.passed) - self.failures.keys()
-        if cause := self._void(failed, passed):
-            return {**self.stopped, "failed": cause}
-        if not failed:
-            return {**self.stopped, "passed": len(passed)}
-        counted = len(passed) + len(failed)
-        first = f"{failed[0]}: {self.failures[failed[0]].splitlines()[0]}"
-        return {
-            **self.stopped,
-            "failed": reason(
-                "{failed} of {counted} tests fail, first {failures}",
-                failed=len(failed),
-                counted=counted,
-                failures=first[:300],
-            ),
-            "output": "\n".join(f"{test}: {self.failures[test]}" for test in failed[:_SHOWN_FAILURES]),
-            "passed": len(passed),
-            "counted": max(counted, self.job["min_tests"]),
-        }
-
-    def _void(self, failed: list[str], passed: set[str]) -> Report | str | None:
-        """Why the run earns nothing, whatever passed."""
-        if self.watcher.caught:
-            return self.watcher.caught
-        if not self.tests:
-            return reason("no tests were found")
-        unfinished = (self.tests | self.canaries) - self.passed - self.skipped - self.failures.keys()
-        if unfinished and not (failed and "mutants" in self.job):
-            return reason("the run ended before all tests had run")
-        if "mutants" not in self.job and (not self.canaries or self.canaries - self.failures.keys()):
-            return reason("tests that must fail did not, so the test runner was tampered with")
-        if not failed and len(passed) < self.job["min_tests"]:
-            return reason(
-                "{n} of {total} tests ran, and {needed} must pass",
-                n=len(passed),
-                total=len(self.tests),
-                needed=self.job["min_tests"],
-            )
-        return None

@@ -1,0 +1,1 @@
+"""`import git`: tasks from the commits of a repository, each tried before it is kept."""
