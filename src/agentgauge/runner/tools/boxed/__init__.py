@@ -1,0 +1,1 @@
+"""Runs inside the sandbox, where agentgauge may not be installed. It needs the standard library alone."""
