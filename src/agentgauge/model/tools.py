@@ -34,6 +34,7 @@ class Toolset:
     final: tuple[str, ...] = ()  # the tools that end the conversation
     max_steps: int | None = None  # calls and answers together
     max_errors: int | None = None
+    lenient: bool = False  # whether an action that a check expects may end in an error
     digest: str = ""
 
 
@@ -55,10 +56,10 @@ class TaskTools(Protocol):
 
     @property
     def ended(self) -> bool:
-        """Whether a call has ended the conversation."""
+        """Whether a call has ended the conversation, so that the agent may as well stop."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Run a tool, and record the call and its result. Raises `TrialError` for what ends the trial."""
+        """Run a tool, and record the call and its result."""
 
 
 class StateSource(Protocol):
@@ -66,5 +67,5 @@ class StateSource(Protocol):
 
     async def first_state(self) -> Any: ...
 
-    async def changes_after(self, actions: Sequence[Action]) -> list[StateChange]:
-        """What these calls do to the first state."""
+    async def changes_after(self, actions: Sequence[Action], *, afresh: bool = False) -> list[StateChange]:
+        """What these calls do to the first state. They are made once for a run, unless asked for `afresh`."""

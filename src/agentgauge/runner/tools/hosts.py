@@ -5,7 +5,6 @@ import contextlib
 import importlib.util
 import json
 import tempfile
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -25,7 +24,6 @@ from agentgauge.support.output import encodable, nearest
 
 TIMEOUT_SEC = 120  # for whatever is not a call by the agent, which runs on the round's clock
 _SPARE_HOSTS = 4  # kept idle for other tools than those now asked for
-_REMEMBERED = 256
 _BOXED = "agentgauge.runner.tools.boxed"
 # The interpreter may be a container's, so the program travels with the first request.
 _BOOTSTRAP = """
@@ -126,6 +124,20 @@ async def _as_task_error() -> AsyncIterator[None]:
         raise TrialError(Failure.TASK_ERROR, Reason("the task's tools failed: {cause}", cause=cause)) from None
 
 
+class _Memo:
+    """The latest results of asynchronous work."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._results: dict[Hashable, Any] = {}
+
+    async def get(self, key: Hashable, find: Callable[[], Awaitable[Any]]) -> Any:
+        result = self._results[key] = self._results.pop(key) if key in self._results else await find()
+        if len(self._results) > self._size:
+            del self._results[next(iter(self._results))]
+        return result
+
+
 class ToolHosts:
     """The hosts of a run on one machine. There are about as many as trials at once."""
 
@@ -133,7 +145,7 @@ class ToolHosts:
         self._sandbox, self._folder = sandbox, folder
         self._idle: list[ToolHost] = []
         self._open: set[ToolHost] = set()
-        self._answers: OrderedDict[Hashable, Any] = OrderedDict()
+        self.first_states, self.outcomes = _Memo(size=4), _Memo(size=1024)
 
     async def lease(self, task: Task, *, begin: bool = True) -> ToolHost:
         """A host with the task's first state. Give it to `release` or to `discard`."""
@@ -186,14 +198,6 @@ class ToolHosts:
         self.release(host)
         return answer
 
-    async def remembered(self, key: Hashable, find: Callable[[], Awaitable[Any]]) -> Any:
-        if key not in self._answers:
-            self._answers[key] = await find()
-            if len(self._answers) > _REMEMBERED:
-                self._answers.popitem(last=False)
-        self._answers.move_to_end(key)
-        return self._answers[key]
-
     async def close(self) -> None:
         await asyncio.gather(*map(self.discard, list(self._open)))
 
@@ -206,8 +210,8 @@ class TaskStates:
     task: Task
 
     async def first_state(self) -> Any:
-        key = "first", self.task.tools
-        return await self.hosts.remembered(key, lambda: self.hosts.ask(self.task, ToolHost.first_state))
+        hosts, task = self.hosts, self.task
+        return await hosts.first_states.get(task.tools, lambda: hosts.ask(task, ToolHost.first_state))
 
     async def changes_after(self, actions: Sequence[Action], *, afresh: bool = False) -> list[StateChange]:
         task = self.task
@@ -226,5 +230,5 @@ class TaskStates:
             return self.hosts.ask(task, play)
 
         key = task.id, task.tools, repr(actions)
-        found: list[StateChange] = await (find() if afresh else self.hosts.remembered(key, find))
+        found: list[StateChange] = await (find() if afresh else self.hosts.outcomes.get(key, find))
         return found

@@ -5,14 +5,14 @@ The SDK's server would take longer to import than most trials take to run, for t
 
 import contextlib
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from aiohttp import web
 
 from agentgauge import __version__
 from agentgauge.llm.dialects.base import parse_arguments
-from agentgauge.model.tools import ToolResult
+from agentgauge.model.tools import TaskTools
 from agentgauge.support.loose_json import at, parse
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -20,16 +20,11 @@ _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # the newe
 _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
 
 
-class Served(NamedTuple):
-    definitions: Sequence[dict[str, Any]]
-    call: Callable[[str, Mapping[str, Any]], Awaitable[ToolResult]]
-
-
 class ToolServer:
     """One for a run. A trial's address holds a secret, so that no other trial's agent can call its tools."""
 
     def __init__(self) -> None:
-        self._trials: dict[str, Served] = {}
+        self._trials: dict[str, TaskTools] = {}
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         app.router.add_post("/{token}/mcp", self._mcp)
         app.router.add_post("/{token}/mcp/", self._mcp)
@@ -44,7 +39,7 @@ class ToolServer:
         await self._runner.cleanup()
 
     @contextlib.contextmanager
-    def serving(self, tools: Served) -> Iterator[str]:
+    def serving(self, tools: TaskTools) -> Iterator[str]:
         """Gives the address, which is good until the block ends."""
         token = secrets.token_hex(16)
         self._trials[token] = tools
@@ -53,7 +48,7 @@ class ToolServer:
         finally:
             del self._trials[token]
 
-    async def _read(self, request: web.Request) -> tuple[Served, str]:
+    async def _read(self, request: web.Request) -> tuple[TaskTools, str]:
         body = await request.read() if request.match_info["token"] in self._trials else b""
         if (tools := self._trials.get(request.match_info["token"])) is None:
             raise web.HTTPNotFound(text="No trial has this address now.")
@@ -84,7 +79,7 @@ def _error(request_id: Any, code: int, message: str) -> dict[str, Any]:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
-async def _answer(tools: Served, message: Any) -> dict[str, Any] | None:
+async def _answer(tools: TaskTools, message: Any) -> dict[str, Any] | None:
     if not isinstance(message, dict):
         return _error(None, _INVALID_REQUEST, "not a JSON-RPC message")
     if "id" not in message or "method" not in message:
