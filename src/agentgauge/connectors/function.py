@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import inspect
 import threading
 import time
@@ -13,14 +14,45 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import field_serializer
+from pydantic_core import to_jsonable_python
 
+from agentgauge.connectors.opening import opening_messages
 from agentgauge.model.base import Written
 from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Finished
 from agentgauge.model.reason import Reason
+from agentgauge.model.tools import TaskTools
 from agentgauge.model.trace import Step, StepKind
+
+
+class ToolText(str):
+    """A tool's result, or its error, as a model would be shown it."""
+
+    is_error = False
+
+
+class TaskTool:
+    """One of the task's tools. Call it with keywords; in an async function, await the call."""
+
+    def __init__(self, definition: dict[str, Any], tools: TaskTools) -> None:
+        self.name: str = definition["name"]
+        self.description: str = definition["description"]
+        self.parameters: dict[str, Any] = copy.deepcopy(definition["parameters"])
+        self._tools, self._loop = tools, asyncio.get_running_loop()
+        self._thread = threading.current_thread()
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        # Through JSON, as any other agent's arguments come.
+        called = asyncio.run_coroutine_threadsafe(self._call(to_jsonable_python(arguments)), self._loop)
+        return asyncio.wrap_future(called) if threading.current_thread() is self._thread else called.result()
+
+    async def _call(self, arguments: dict[str, Any]) -> ToolText:
+        result = await self._tools.call(self.name, arguments)
+        text = ToolText(result.text)
+        text.is_error = result.is_error
+        return text
 
 
 @dataclass(frozen=True)
@@ -35,6 +67,9 @@ class AgentCall:
     env: dict[str, str]  # from hooks and canaries
     memory: dict[str, Any]  # the agent's own, kept from round to round of one trial
     steps: list[Step] = field(default_factory=list, repr=False)
+    system_prompt: str = ""  # the task's
+    messages: list[dict[str, Any]] = field(default_factory=list)  # all that was said, `prompt` last
+    tools: dict[str, TaskTool] = field(default_factory=dict)
 
     def trace(self, kind: str, content: str = "", **fields: Any) -> None:
         """Add a step, with the fields of a trace line."""
@@ -62,11 +97,18 @@ class FunctionParams(Written):
 class FunctionAgent(Connector):
     Params = FunctionParams
 
+    def takes(self, part: str) -> bool:
+        return True
+
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        yield partial(self._play, session, {})
+        yield partial(self._play, session, {}, _opening(session))
 
-    async def _play(self, session: Session, memory: dict[str, Any], turn: Turn) -> None:
+    async def _play(
+        self, session: Session, memory: dict[str, Any], messages: list[dict[str, Any]], turn: Turn
+    ) -> None:
+        messages.append({"role": "user", "content": turn.prompt})
+        tools = session.tools
         call = AgentCall(
             turn.prompt,
             session.box.workspace,
@@ -75,6 +117,9 @@ class FunctionAgent(Connector):
             session.id,
             dict(session.env),
             memory,
+            system_prompt=session.system_prompt,
+            messages=list(messages),
+            tools={tool["name"]: TaskTool(tool, tools) for tool in tools.definitions} if tools else {},
         )
         function = self.agent.params.function
         try:
@@ -95,10 +140,22 @@ class FunctionAgent(Connector):
         finally:
             for step in list(call.steps):
                 session.recorder.emit(step)
+        messages.append({"role": "assistant", "content": "" if answer is None else str(answer)})
         if answer is not None and call.steps:
             session.recorder.emit(Step(kind=StepKind.OUTPUT, content=str(answer)))
         elif answer is not None:
             session.recorder.process_ended(Finished(0, str(answer), ""))
+
+
+def _opening(session: Session) -> list[dict[str, Any]]:
+    """The system prompt and the earlier turns with their calls, as Chat Completions takes them."""
+    messages: list[dict[str, Any]] = [*opening_messages(session.system_prompt, ())]
+    if session.history:
+        from agentgauge.llm.dialects import CHAT
+        from agentgauge.llm.dialects.base import ModelRequest
+
+        messages += CHAT.conversation(ModelRequest(earlier_turns=session.history))
+    return messages
 
 
 def _in_own_thread(function: Callable[[AgentCall], Any], call: AgentCall) -> Awaitable[Any]:

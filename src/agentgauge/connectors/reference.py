@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from agentgauge.model.connector import Connector, Play, Session, Turn
@@ -10,17 +10,29 @@ from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from agentgauge.model.reason import Reason, joined
+from agentgauge.model.tools import Action
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.support.documents import read_text
+from agentgauge.support.documents import invalid, read_json, read_text
 from agentgauge.support.output import one_line
 from agentgauge.support.pacing import offload
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import write_inside
 
 
-class Noop(Connector):
-    scripted = True
+ACTIONS_FILE = "actions.json"
 
+
+class _Deaf(Connector):
+    """An agent whose work does not depend on what it is told."""
+
+    scripted = True
+    listens = False
+
+    def takes(self, part: str) -> bool:
+        return True
+
+
+class Noop(_Deaf):
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         async def play(turn: Turn) -> None:
@@ -29,26 +41,41 @@ class Noop(Connector):
         yield play
 
 
-class Reference(Connector):
+class Reference(_Deaf):
     """Applies `round-N/` of the solution in round N, and the solution's own folder in the last round."""
 
-    scripted = True
     applies_solutions = True
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         solution, answer = session.solution, session.reference_answer
-        if solution is None and answer is None:
+        if solution is None and answer is None and not session.reference_actions:
             raise TrialError(Failure.TASK_ERROR, Reason("the task has no solution/ folder to apply"))
         solver = solution and _Solver(session, solution)
 
         async def play(turn: Turn) -> None:
+            if turn.round == session.rounds and not (solution and any(solution.rglob(ACTIONS_FILE))):
+                await _call_tools(session, session.reference_actions)
             if solver:
                 await solver.play(turn.round)
             else:
                 session.recorder.emit(Step(kind=StepKind.OUTPUT, content=answer or ""))
 
         yield play
+
+
+async def _call_tools(session: Session, actions: Sequence[Action]) -> None:
+    """An error does not stop them: it is for the checks to say whether the solution is right."""
+    for action in actions:
+        assert session.tools
+        await session.tools.call(action.tool, action.input)
+
+
+def read_actions(path: Path) -> list[Action]:
+    document = read_json(path)
+    if not isinstance(document.data, list):
+        raise invalid(path, 1, 'should be a list such as [{"tool": "refund", "input": {"order": "1001"}}]')
+    return [document.validate(Action, entry, (index,)) for index, entry in enumerate(document.data)]
 
 
 class _Solver:
@@ -67,6 +94,8 @@ class _Solver:
     async def _apply(self, folder: Path) -> None:
         try:
             await self._lay_over(folder / "files")
+            if self._session.tools and (actions := folder / ACTIONS_FILE).exists():
+                await _call_tools(self._session, read_actions(actions))
             if (script := folder / "solve.sh").exists():
                 await self._run(script)
             if (answer := folder / "answer.txt").exists():

@@ -16,7 +16,7 @@ from agentgauge.model.connector import Session
 from agentgauge.model.errors import EXHAUSTED
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Role
 from agentgauge.model.text import clip
-from agentgauge.support.output import nearest
+from agentgauge.model.tools import ToolResult
 from agentgauge.support.pacing import inline_if
 from agentgauge.support.untrusted_files import open_folder, read_inside, resolve_inside, write_inside
 
@@ -30,11 +30,6 @@ _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 T = TypeVar("T")
 ToolName = Annotated[Literal["read_file", "write_file", "edit_file", "list_files", "shell"], AnyCase]
-
-
-class Result(NamedTuple):
-    text: str
-    is_error: bool = False
 
 
 class _Tool(NamedTuple):
@@ -85,20 +80,6 @@ def definitions(names: Sequence[str]) -> list[dict[str, Any]]:
     return [definition(name, tool) for name, tool in _TOOLS.items() if name in names]
 
 
-def usable_tools(names: Sequence[str], session: Session) -> list[str]:
-    """Without a workspace, the file tools would work on a folder that no check looks at."""
-    return [name for name in names if session.box.has_workspace or name == "shell"]
-
-
-def refusal(name: str, arguments: dict[str, Any] | None, offered: Sequence[str]) -> Result | None:
-    """What to tell an agent whose call cannot be made at all."""
-    if name not in offered:
-        return Result(f"There is no tool {name!r}; {nearest(name[:100], offered)}", True)
-    if arguments is None:
-        return Result("The arguments are not a valid JSON object.", True)
-    return None
-
-
 class _Refused(Exception):
     """A mistake in a call, which goes back to the agent."""
 
@@ -109,16 +90,16 @@ class WorkspaceTools:
         self._workspace = session.box.workspace
         self._params = params
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Result:
-        run: Callable[..., Awaitable[Result]] = getattr(self, f"_{name}")
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        run: Callable[..., Awaitable[ToolResult]] = getattr(self, f"_{name}")
         try:
             return await run(**_checked(_TOOLS[name], arguments))
         except _Refused as error:
-            return Result(str(error), True)
+            return ToolResult(str(error), True)
         except OSError as error:
             if error.errno in EXHAUSTED:
                 raise  # the machine's fault, which the agent must not be blamed for
-            return Result(clip(f"{arguments.get('path', '.')}: {error.strerror}", 1000), True)
+            return ToolResult(clip(f"{arguments.get('path', '.')}: {error.strerror}", 1000), True)
 
     def _following(self, operation: Callable[..., T], path: str, *args: Any) -> T:
         """Follows links and `..` that stay in the workspace. Few paths have any, and resolving is slow."""
@@ -140,18 +121,18 @@ class WorkspaceTools:
     async def _write(self, path: str, content: bytes) -> None:
         await inline_if(len(content) <= _INLINE_BYTES, lambda: self._following(write_inside, path, content))
 
-    async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> Result:
+    async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> ToolResult:
         content = await self._read(path)
-        return Result(await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit)))
+        return ToolResult(await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit)))
 
-    async def _write_file(self, path: str, content: str) -> Result:
+    async def _write_file(self, path: str, content: str) -> ToolResult:
         encoded = content.encode()
         await self._write(path, encoded)
-        return Result(f"Wrote {len(encoded)} bytes to {path}.")
+        return ToolResult(f"Wrote {len(encoded)} bytes to {path}.")
 
     async def _edit_file(
         self, path: str, old_string: str, new_string: str, replace_all: bool = False
-    ) -> Result:
+    ) -> ToolResult:
         content, old, new = await self._read(path), old_string.encode(), new_string.encode()
         count = content.count(old) if old else 0
         if not count:
@@ -161,13 +142,13 @@ class WorkspaceTools:
         if len(content) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
             raise _Refused(f"{path} would grow past the limit of {MAX_FILE_BYTES >> 20} MB.")
         await self._write(path, content.replace(old, new))
-        return Result(f"Replaced {count} occurrence{'s' * (count > 1)} in {path}.")
+        return ToolResult(f"Replaced {count} occurrence{'s' * (count > 1)} in {path}.")
 
-    async def _list_files(self, path: str = ".") -> Result:
+    async def _list_files(self, path: str = ".") -> ToolResult:
         listing = await asyncio.to_thread(self._following, _listing, path)
-        return Result(clip(listing, MAX_RESULT_CHARS))
+        return ToolResult(clip(listing, MAX_RESULT_CHARS))
 
-    async def _shell(self, command: str) -> Result:
+    async def _shell(self, command: str) -> ToolResult:
         if "\0" in command or len(command.encode()) > MAX_ARGUMENT_BYTES:
             raise _Refused("A command cannot be longer than 128 KB or hold a NUL character.")
         if not os.path.isdir(self._workspace):
@@ -184,8 +165,8 @@ class WorkspaceTools:
         elif done.exit_code:
             end = ending(done.exit_code)
         else:
-            return Result(output)
-        return Result(f"{output}\n[The command {end}.]".lstrip("\n"), True)
+            return ToolResult(output)
+        return ToolResult(f"{output}\n[The command {end}.]".lstrip("\n"), True)
 
 
 def _checked(tool: _Tool, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Who speaks next, the placeholders of a round, and the files that some of them stand for."""
 
 import contextlib
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +11,13 @@ from typing import Protocol
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.task import Prompt
+from agentgauge.model.task import Prompt, Task
 from agentgauge.model.text import fill
 from agentgauge.support.untrusted_files import open_folder, write_inside
 
+MESSAGES = "{messages}"  # a placeholder only as a whole value, since scripts have variables of that name
 _VIEW = "task"
+_NOT_PLAYED = "[The user is not played for a scripted agent.]"
 
 
 class Speaker(Protocol):
@@ -23,8 +26,8 @@ class Speaker(Protocol):
     @property
     def max_rounds(self) -> int: ...
 
-    async def next_prompt(self, answers: Sequence[str]) -> Prompt | None:
-        """What to say after the agent's answers so far, or None to end the conversation."""
+    async def next_prompt(self, prompts: Sequence[str], answers: Sequence[str]) -> Prompt | None:
+        """What to say after the prompts and answers so far, or None to end the conversation."""
 
 
 class PromptList:
@@ -34,8 +37,16 @@ class PromptList:
         self.max_rounds = len(prompts)
         self._prompts = prompts
 
-    async def next_prompt(self, answers: Sequence[str]) -> Prompt | None:
+    async def next_prompt(self, prompts: Sequence[str], answers: Sequence[str]) -> Prompt | None:
         return self._prompts[len(answers)] if len(answers) < self.max_rounds else None
+
+
+def stand_in_for_user(task: Task, solution: Path | None) -> PromptList:
+    """For an agent that does not listen: the task's prompts, and as many more as the solution has rounds."""
+    folders = (path.name.removeprefix("round-") for path in solution.glob("round-*")) if solution else ()
+    rounds = min(task.max_rounds, max([1, *(int(name) for name in folders if name.isdecimal())]))
+    numbers = range(len(task.prompts) + 1, rounds + 1)
+    return PromptList([*task.prompts, *(Prompt(f"user-{number}.txt", _NOT_PLAYED) for number in numbers)])
 
 
 class TaskView:
@@ -81,7 +92,10 @@ def _in_agents_folder() -> Iterator[None]:
 
 
 class Round:
-    """One prompt, filled in unless it is `literal`, and the placeholders that go with it."""
+    """One prompt, filled in unless it is `literal`, and the placeholders that go with it.
+
+    `text` is the prompt alone, and `prompt` is what the agent is sent: the `preamble`, then the text.
+    """
 
     def __init__(
         self,
@@ -91,6 +105,9 @@ class Round:
         view: TaskView,
         *,
         literal: bool = False,
+        preamble: str = "",
+        system_prompt: str = "",
+        messages: Sequence[dict[str, str]] = (),
     ) -> None:
         self.round = len(view.prompts) + 1
         self._view = view
@@ -100,8 +117,10 @@ class Round:
             "task_dir": str(view.path),
             "prompt_file": f"{view.path}/{prompt.name}",
         }
-        self.prompt = prompt.text if literal else fill(prompt.text, self._values, variables)
-        self._values["prompt"] = self.prompt
+        self.text = prompt.text if literal else fill(prompt.text, self._values, variables)
+        self.prompt = preamble + self.text
+        self._values |= {"prompt": self.prompt, "system_prompt": system_prompt}
+        self._earlier = messages
         view.prompts.append(Prompt(prompt.name, self.prompt))
         if not literal:
             self._show_what_is_named(prompt.text)
@@ -109,6 +128,8 @@ class Round:
     def fill(self, text: str) -> str:
         if "{" not in text:
             return text
+        if text == MESSAGES:
+            return json.dumps([*self._earlier, {"role": "user", "content": self.text}], ensure_ascii=False)
         self._show_what_is_named(text)
         return fill(text, self._values)
 

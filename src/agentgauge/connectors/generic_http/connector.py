@@ -25,6 +25,10 @@ class GenericHttp(Connector):
     def identity(self) -> str:
         return self._service.endpoint
 
+    def takes(self, part: str) -> bool:
+        params: GenericHttpParams = self.agent.params
+        return params.runs_client_tools if part == "tools" else params.speaks_ag_ui
+
     def secrets(self) -> Iterable[str]:
         return self._service.secrets
 

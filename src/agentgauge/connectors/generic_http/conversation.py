@@ -14,7 +14,8 @@ from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import GenericHttpParams
 from agentgauge.connectors.generic_http.reading import EventReader, Part, ReplyStream, blamed
 from agentgauge.connectors.generic_http.template import Template
-from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
+from agentgauge.connectors.offered_tools import OfferedTools
+from agentgauge.connectors.opening import opening_messages
 from agentgauge.llm import http
 from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.faults import (
@@ -113,11 +114,9 @@ class HttpConversation:
         self._service = service
         self._params = params
         self._recorder = session.recorder
-        self._workspace = WorkspaceTools(session, params)
-        tools = params.tools if params.speaks_ag_ui and not params.events else []
-        self._offered = usable_tools(tools, session)
+        self._tools = OfferedTools(session, params, params.tools) if params.runs_client_tools else None
         self._thread = Thread(session.id, None)
-        self._dialogue: list[dict[str, str]] = []
+        self._dialogue = opening_messages(session.system_prompt, session.history)
         self._conversation_id = ""
         self._cookies: dict[str, str] = {}
 
@@ -126,6 +125,8 @@ class HttpConversation:
         template = Template(turn, self._dialogue, self._conversation_id)
         if not self._thread.messages:
             self._thread.state = template.json(self._params.state)
+            for message in self._dialogue[:-1]:
+                self._thread.add(message["role"], message["content"])
         self._thread.add("user", turn.prompt)
         if self._params.events:
             reader = MappedReader(self._params.events)
@@ -144,32 +145,29 @@ class HttpConversation:
             reader = AgUiReader(self._thread)
             await self._exchange(template, reader)
             answer = reader.answer or answer
-            ours = [
-                call
-                for call in reader.unanswered_calls()
-                if call.tool in self._offered
-                or (self._params.speaks_ag_ui and call.id in reader.named_pending)
-            ]
-            if not ours:
+            if not (tools := self._tools):
                 return answer
+            calls = reader.unanswered_calls()
+            ours = [call for call in calls if call.tool in tools.names or call.id in reader.named_pending]
             for call in ours:
-                await self._answer(call)
+                await self._answer(tools, call)
+            if not ours or tools.ended:
+                return answer
         raise TrialError(
             Failure.LIMIT, Reason("no answer within {limit} runs (`max_turns`)", limit=self._params.max_turns)
         )
 
-    async def _answer(self, call: Part) -> None:
-        name, arguments = call.tool or "", parse_arguments(call.text)
-        text, failed = refusal(name, arguments, self._offered) or await self._workspace.call(
-            name, arguments or {}
-        )
+    async def _answer(self, tools: OfferedTools, call: Part) -> None:
+        name = call.tool or ""
+        text, failed = await tools.call(name, parse_arguments(call.text))
         self._recorder.emit(Part(StepKind.TOOL_RESULT, call.id, name, [text], failed).step())
         self._thread.add("tool", text, toolCallId=call.id, **({"error": text} if failed else {}))
 
     def _body(self, template: Template) -> Any:
         if not self._params.speaks_ag_ui:
             return template.json(self._params.request)
-        return self._thread.run_input(definitions(self._offered), template.json(self._params.forwarded_props))
+        offered = self._tools.definitions if self._tools else []
+        return self._thread.run_input(offered, template.json(self._params.forwarded_props))
 
     async def _exchange(self, template: Template, reader: EventReader) -> None:
         service = self._service

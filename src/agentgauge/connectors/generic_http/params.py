@@ -130,6 +130,10 @@ class GenericHttpParams(ToolParams):
         return self
 
     @property
+    def runs_client_tools(self) -> bool:
+        return self.speaks_ag_ui and not self.events
+
+    @property
     def speaks_ag_ui(self) -> bool:
         """Whether the request is AG-UI's."""
         return self.request is None and self.method != "get"

@@ -75,6 +75,9 @@ class OpenAICompatible(Connector):
     def identity(self) -> str:
         return f"{self._client.address} {self.model}"
 
+    def takes(self, part: str) -> bool:
+        return True
+
     def access(self) -> Access:
         wanted = [server.access(self.agent.project_root) for server in self._params.mcp_servers.values()]
         return Access(

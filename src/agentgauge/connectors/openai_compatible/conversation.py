@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
-from agentgauge.connectors.workspace_tools import WorkspaceTools, definitions, refusal, usable_tools
+from agentgauge.connectors.openai_compatible.params import CONVERSATION_PROMPT, OpenAICompatibleParams
+from agentgauge.connectors.offered_tools import OfferedTools
 from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.reply import Reply
 from agentgauge.model.connector import Session, Turn
@@ -35,11 +35,11 @@ class ToolLoop:
         self._client = client
         self._params = params
         self._recorder = session.recorder
-        self._workspace = WorkspaceTools(session, params)
+        self._session = session
+        self._tools = OfferedTools(session, params, params.tools)
         self._mcp = mcp
-        self._offered = usable_tools(params.tools, session)
         self._request = ModelRequest(
-            tools=definitions(self._offered), temperature=params.temperature, max_tokens=params.max_tokens
+            temperature=params.temperature, max_tokens=params.max_tokens, earlier_turns=session.history
         )
         self._tokens = 0
 
@@ -60,16 +60,27 @@ class ToolLoop:
                 return
             results = [await self._answer(call) for call in reply.tool_calls]
             request.messages += self._client.dialect.result_messages(results)
+            if self._tools.ended:
+                return
         raise TrialError(
             Failure.LIMIT,
             Reason("no answer within {limit} turns (`max_turns`)", limit=self._params.max_turns),
         )
 
     async def _begin(self, turn: Turn) -> None:
-        self._request.system = turn.fill(self._params.system_prompt)
-        more = await self._mcp.start(turn, self._offered) if self._mcp else []
-        self._offered += [tool["name"] for tool in more]
-        self._request.tools = self._request.tools + more
+        self._request.system = self._system_prompt(turn)
+        if self._mcp:
+            self._tools.add(await self._mcp.start(turn, self._tools.names), self._mcp.call)
+        self._request.tools = self._tools.definitions
+
+    def _system_prompt(self, turn: Turn) -> str:
+        """The agent's own, and then the task's. A default gives way to the task's."""
+        own, session = self._params.system_prompt, self._session
+        if "system_prompt" in self._params.model_fields_set:
+            tasks = "" if "{system_prompt}" in own else session.system_prompt
+            return "\n\n".join(filter(None, [turn.fill(own), tasks]))
+        is_talk = session.has_user or session.history or not session.uses_workspace
+        return session.system_prompt or (CONVERSATION_PROMPT if is_talk else own)
 
     async def _ask(self) -> Reply:
         try:
@@ -99,8 +110,7 @@ class ToolLoop:
 
     async def _answer(self, call: Step) -> Step:
         name, arguments = call.tool or "", call.input if isinstance(call.input, dict) else None
-        tools = self._mcp if self._mcp and name not in self._params.tools else self._workspace
-        text, is_error = refusal(name, arguments, self._offered) or await tools.call(name, arguments or {})
+        text, is_error = await self._tools.call(name, arguments)
         result = Step(
             kind=StepKind.TOOL_RESULT, tool=name, call_id=call.call_id, content=text, error=is_error or None
         )

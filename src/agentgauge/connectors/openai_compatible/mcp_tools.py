@@ -6,10 +6,11 @@ from typing import Any
 
 from agentgauge.connectors.mcp_client.connection import McpConnection
 from agentgauge.connectors.mcp_client.settings import McpServer
-from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS, Result
+from agentgauge.connectors.workspace_tools import MAX_RESULT_CHARS
 from agentgauge.llm.dialects.base import allowed_name
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.text import clip
+from agentgauge.model.tools import ToolResult
 
 
 class McpTools:
@@ -35,10 +36,10 @@ class McpTools:
                 )
         return definitions
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         connection, own_name = self._routes[name]
         reply = await connection.call(own_name, arguments)
-        return Result(clip(reply.text, MAX_RESULT_CHARS), reply.is_error)
+        return ToolResult(clip(reply.text, MAX_RESULT_CHARS), reply.is_error)
 
     async def close(self) -> None:
         await self._connections.aclose()

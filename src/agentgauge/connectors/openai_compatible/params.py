@@ -15,6 +15,10 @@ SYSTEM_PROMPT = (
     "to the workspace. Nobody can answer questions while you work. When you are done, reply with your "
     "final answer and no tool call."
 )
+CONVERSATION_PROMPT = (
+    "You are an assistant in a conversation with a user. Use your tools to help them, and ask for what you "
+    "need to know. A reply without a tool call goes to the user."
+)
 
 
 class OpenAICompatibleParams(ToolParams):

@@ -130,7 +130,7 @@ class AnthropicMessages(ClientDialect):
         return steps
 
     def request_body(self, model: str, request: ModelRequest, *, stream: bool) -> Message:
-        messages = request.messages
+        messages = self.conversation(request)
         # A cache write costs extra, so the messages are cached only where another request is likely.
         if request.tools and (blocks := _blocks(messages[-1])):
             messages = [*messages[:-1], messages[-1] | {"content": [*blocks[:-1], blocks[-1] | _CACHE]}]
@@ -162,6 +162,10 @@ class AnthropicMessages(ClientDialect):
         if not reply.tool_calls and not reply.content:
             blocks.append({"type": "text", "text": NO_REPLY})
         return [{"role": "assistant", "content": blocks}]
+
+    def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
+        block = {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}
+        return {"role": "assistant", "content": [block]}
 
     def result_messages(self, results: list[Step]) -> list[Message]:
         blocks = [

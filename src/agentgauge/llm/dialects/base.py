@@ -3,6 +3,7 @@
 import io
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from pydantic_core import from_json
 
 from agentgauge.llm.reasoning import split_reasoning
 from agentgauge.llm.reply import Reply
+from agentgauge.model.task import EarlierTurn
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.support.loose_json import at, storable, text_of, whole_characters
 
@@ -31,6 +33,7 @@ class ModelRequest:
     max_tokens: int | None = None
     schema: dict[str, Any] | None = None  # of the JSON that the reply must be
     provider: str | None = None
+    earlier_turns: Sequence[EarlierTurn] = ()  # before `messages`, in whichever dialect is spoken
     earlier_input_tokens: int = 0  # of the request that this one adds to, which it cannot be shorter than
 
 
@@ -127,6 +130,22 @@ class ClientDialect(Dialect):
     @abstractmethod
     def result_messages(self, results: list[Step]) -> list[Message]:
         """The messages that answer all the calls of one reply."""
+
+    @abstractmethod
+    def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
+        """A reply that holds one call and nothing else."""
+
+    def conversation(self, request: ModelRequest) -> list[Message]:
+        """The request's earlier turns and its messages."""
+        earlier: list[Message] = []
+        for number, turn in enumerate(request.earlier_turns):
+            if turn.tool:
+                call_id = f"call{number:05}"  # Mistral takes nine letters or digits, and nothing else
+                earlier.append(self.call_message(call_id, allowed_name(turn.tool), turn.input))
+                earlier += self.result_messages([result_step(call_id, turn.content)])
+            else:
+                earlier.append({"role": turn.role, "content": turn.content.strip() or NO_REPLY})
+        return earlier + request.messages
 
 
 def user_message(text: str) -> Message:

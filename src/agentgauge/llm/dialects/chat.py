@@ -171,7 +171,7 @@ class ChatCompletions(ClientDialect):
         return text_steps(role, text, text_of(reasoning)) + calls
 
     def request_body(self, model: str, request: ModelRequest, *, stream: bool) -> Message:
-        messages = request.messages
+        messages = self.conversation(request)
         if request.provider == "deepseek" or any("reasoning_content" in message for message in messages):
             # DeepSeek and Kimi want the field on every reply, also where the model did not think.
             messages = [
@@ -213,6 +213,10 @@ class ChatCompletions(ClientDialect):
         ]
         kept = {name: value for name, value in received.items() if name != "thinking"}
         return [kept | {"content": content, "tool_calls": calls}]
+
+    def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
+        call = _tool_call(call_id, tool, json.dumps(arguments, ensure_ascii=False))
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
 
     def result_messages(self, results: list[Step]) -> list[Message]:
         return [

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, whose messages are called items."""
 
+import json
 import re
 from collections import defaultdict
 from typing import Any
@@ -137,7 +138,7 @@ class Responses(ClientDialect):
         body: Message = {
             "model": model,
             "instructions": request.system or None,
-            "input": request.messages,
+            "input": self.conversation(request),
             # By default the API is strict, which makes every optional argument a required one.
             "tools": [{"type": "function", **tool, "strict": False} for tool in request.tools] or None,
             "temperature": request.temperature,
@@ -166,6 +167,10 @@ class Responses(ClientDialect):
         if not items or items[-1].get("type") == "reasoning":
             return [{"role": "assistant", "content": NO_REPLY}]
         return items
+
+    def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
+        text = json.dumps(arguments, ensure_ascii=False)
+        return {"type": "function_call", "call_id": call_id, "name": tool, "arguments": text}
 
     def result_messages(self, results: list[Step]) -> list[Message]:
         return [

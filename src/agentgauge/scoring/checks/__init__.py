@@ -32,5 +32,9 @@ _TYPES = {
     "answer_json": "values:AnswerJson",
     "answer_judged": "answers:AnswerJudged",
     "tool_called": "calls:ToolCalled",
+    "tool_not_called": "calls:ToolNotCalled",
+    "tool_sequence": "calls:ToolSequence",
+    "state_equals": "state:StateEquals",
+    "state_unchanged": "state:StateUnchanged",
 }
 BUILT_IN = {name: f"{__name__}.{target}" for name, target in _TYPES.items()}

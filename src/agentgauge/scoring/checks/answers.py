@@ -27,11 +27,13 @@ _FULL_STOP = re.compile(r"(?<=\w)[.。]$")
 class RoundCheck(Check):
     """A check that can look at an earlier round."""
 
+    reads_workspace = False
+
     round: int | None = Field(default=None, ge=1)
 
     def problems_in(self, task: Task) -> list[str]:
-        if self.round and self.round > len(task.prompts):
-            return [f"round: {self.round} is past the task's last round, {len(task.prompts)}"]
+        if self.round and self.round > task.max_rounds:
+            return [f"round: {self.round} is past the task's last round, {task.max_rounds}"]
         return []
 
 
@@ -47,10 +49,15 @@ class AnswerCheck(RoundCheck):
         return _CUT
 
     async def verify(self, evidence: Evidence) -> Finding:
-        answer = evidence.answer(self.round)
+        return await self._verify(evidence, evidence.answer(self.round), evidence.answer_is_cut(self.round))
 
+    def _reads_every_answer(self, evidence: Evidence) -> bool:
+        """A simulated user decides how many rounds there are, and the last is mostly a goodbye."""
+        return self.round is None and evidence.task.user is not None
+
+    async def _verify(self, evidence: Evidence, answer: str, is_cut: bool) -> Finding:
         def examine() -> Finding:
-            if evidence.answer_is_cut(self.round):
+            if is_cut:
                 return self.examine_ends(answer)
             try:
                 return self.examine(answer, "\n".join(prompt.text for prompt in evidence.task.prompts))
@@ -78,6 +85,12 @@ class AnswerEquals(AnswerCheck):
 
 class _AnswerSearch(AnswerCheck, TextSearch):
     """Finds text as it is written, or in any other typography."""
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        if not self._reads_every_answer(evidence):
+            return await super().verify(evidence)
+        remains = evidence.remains
+        return await self._verify(evidence, "\n\n".join(remains.answers), bool(remains.cut_answers))
 
     def _found(self, text: str, *, unwanted: bool = False) -> list[str]:
         as_written = super()._found(text, unwanted=unwanted)
@@ -109,6 +122,13 @@ class AnswerNotContains(_AnswerSearch):
 class AnswerMatches(AnswerCheck):
     value: Pattern
 
+    async def verify(self, evidence: Evidence) -> Finding:
+        for number in range(1, len(evidence.remains.answers)) if self._reads_every_answer(evidence) else ():
+            finding = await self._verify(evidence, evidence.answer(number), evidence.answer_is_cut(number))
+            if finding.passed:
+                return finding
+        return await super().verify(evidence)
+
     def examine(self, answer: str, question: str) -> Finding:
         return matching_text(SUBJECT, self.value, answer.strip())
 
@@ -132,7 +152,9 @@ class AnswerJudged(RoundCheck):
         if evidence.judge is None:
             raise TrialError(Failure.TASK_ERROR, Reason("it needs a judge; choose one with --judge"))
         last = self.round or len(evidence.remains.answers)
-        shown = [last] if self.scope == "answer" else range(1, last + 1)
+        is_talk = evidence.task.user and not self.model_fields_set & {"scope", "round"}
+        scope = "conversation" if is_talk else self.scope
+        shown = [last] if scope == "answer" else range(1, last + 1)
         if any(map(evidence.answer_is_cut, shown)):
             return _CUT
         if self.scope == "trace":
@@ -140,4 +162,4 @@ class AnswerJudged(RoundCheck):
                 return Finding(False, Reason("not judged: {gap}", gap=gap), self.value)
         elif not any(evidence.answer(number).strip() for number in shown):
             return Finding(False, Reason("there is no answer"), self.value, "")
-        return await evidence.judge.decide(evidence, JudgeQuestion(self.value, self.scope, self.round))
+        return await evidence.judge.decide(evidence, JudgeQuestion(self.value, scope, self.round))

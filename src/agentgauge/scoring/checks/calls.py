@@ -2,15 +2,19 @@
 
 import contextlib
 import json
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from agentgauge.model.base import Text
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.reason import Reason
-from agentgauge.model.task import Finding
+from agentgauge.model.task import Finding, Task
+from agentgauge.model.tools import Action
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.scoring.checks.answers import RoundCheck
 from agentgauge.scoring.checks.compare import CompareOptions
@@ -29,67 +33,176 @@ def _spelled(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
-class ToolCalled(RoundCheck):
-    value: Text = Field(min_length=1)
-    """The name of the tool."""
+def _listing(calls: Iterable[Step]) -> str:
+    return "\n".join(f"{step.tool} {_spelled(_arguments(step))}" for step in calls) or "no calls"
+
+
+def _unseen(gap: str) -> Finding:
+    return Finding(False, Reason("{gap}, so its calls cannot be seen", gap=gap))
+
+
+class CallPattern(NamedTuple):
+    """The calls that a check is about."""
+
+    tool: str
     input: dict[str, Any] | None = None
-    """Arguments that the call must have; it may have more."""
-    input_matches: Pattern | None = None
-    min_calls: int = Field(default=1, ge=0)
-    max_calls: int | None = Field(default=None, ge=0)
+    input_matches: str | None = None
 
-    @model_validator(mode="after")
-    def _can_pass_and_fail(self) -> Self:
-        if self.max_calls is None and not self.min_calls:
-            raise ValueError("with `min_calls: 0` and no `max_calls`, it can never fail")
-        if self.max_calls is not None and self.max_calls < self.min_calls:
-            raise ValueError(f"`max_calls` is below `min_calls`, which is {self.min_calls}")
-        return self
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.tool, _spelled(self.input or ""), self.input_matches]))
 
-    def _fits(self, step: Step) -> bool:
-        if step.tool != self.value:
+    def fits(self, step: Step) -> bool:
+        if step.tool != self.tool:
             return False
         arguments = _arguments(step)
         if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
             return False
         return not self.input_matches or matching_text("", self.input_matches, _spelled(arguments)).passed
 
+    def is_of(self, task: Task) -> bool:
+        """Whether the tool is the task's own, whose calls are seen whatever the agent reports."""
+        return task.tools is not None and self.tool in task.tools.names
+
+    def gap(self, evidence: Evidence, calls: Sequence[Step]) -> str | None:
+        """Why the calls may lack one that fits."""
+        asks_input = bool(self.input or self.input_matches)
+        if self.is_of(evidence.task):
+            cut = (evidence.steps[number - 1] for number in evidence.remains.cut_steps if asks_input)
+            is_cut = any(step.kind is StepKind.TOOL_CALL and step.tool == self.tool for step in cut)
+            return Reason("a call was too long to keep whole") if is_cut else None
+        if gap := evidence.trace_gap(arguments=asks_input):
+            return gap
+        return Reason("a call in the trace is unreadable") if any(map(self._is_unreadable, calls)) else None
+
     def _is_unreadable(self, step: Step) -> bool:
         """Whether the call might fit, for all that its step shows."""
-        asks_input = step.tool == self.value and self.input is not None
+        asks_input = step.tool == self.tool and self.input is not None
         arguments = _arguments(step)
         is_broken_json = isinstance(arguments, str) and arguments.lstrip().startswith("{")
         return not step.tool or (asks_input and is_broken_json)
 
-    async def verify(self, evidence: Evidence) -> Finding:
-        calls = [
-            step
-            for step in evidence.steps
-            if step.kind is StepKind.TOOL_CALL and self.round in (None, step.round)
+
+class CallCheck(RoundCheck):
+    @property
+    @abstractmethod
+    def patterns(self) -> Sequence[CallPattern]: ...
+
+    def problems_in(self, task: Task) -> list[str]:
+        """The agent may have other tools, but a name that is nearly one of the task's is a slip."""
+        names = task.tools.names if task.tools else ()
+        slips = [
+            f"value: the task has no tool {pattern.tool!r}; did you mean {close[0]!r}?"
+            for pattern in self.patterns
+            if pattern.tool not in names and (close := get_close_matches(pattern.tool.lower(), names, 1, 0.88))
         ]
-        count = sum(map(self._fits, calls))
-        gap = evidence.trace_gap(arguments=bool(self.input or self.input_matches))
-        if not gap and any(map(self._is_unreadable, calls)):
-            gap = Reason("a call in the trace is unreadable")
+        return super().problems_in(task) + slips
+
+    def _calls(self, evidence: Evidence) -> list[Step]:
+        steps = evidence.steps
+        return [step for step in steps if step.kind is StepKind.TOOL_CALL and self.round in (None, step.round)]
+
+
+class _CallCount(CallCheck):
+    value: Text = Field(min_length=1)
+    """The name of the tool."""
+    input: dict[str, Any] | None = None
+    """Arguments that the call must have; it may have more."""
+    input_matches: Pattern | None = None
+
+    @property
+    def patterns(self) -> Sequence[CallPattern]:
+        return [CallPattern(self.value, self.input, self.input_matches)]
+
+    def _count(self, evidence: Evidence, least: int, most: int | None) -> Finding:
+        (pattern,), calls = self.patterns, self._calls(evidence)
+        fitting = list(filter(pattern.fits, calls))
+        proven = admitted = len(fitting)
+        if pattern.is_of(evidence.task):
+            # A call that the agent only reports earns nothing, and still counts against it.
+            proven = sum(step.task_call is not None for step in fitting)
+            admitted = max(proven, admitted - proven)
         # Part of a trace can show that a call was made, but not that none was.
-        if gap and (self.max_calls is not None or count < self.min_calls):
-            return Finding(False, Reason("{gap}, so its calls cannot be seen", gap=gap))
-        if count >= self.min_calls and (self.max_calls is None or count <= self.max_calls):
+        if (gap := pattern.gap(evidence, calls)) and (most is not None or proven < least):
+            return _unseen(gap)
+        if proven < least:
+            count, bound = proven, Reason("at least {n}", n=least)
+        elif most is not None and admitted > most:
+            count, bound = admitted, Reason("at most {n}", n=most)
+        else:
             return Finding(True)
-        bound = (
-            Reason("at least {n}", n=self.min_calls)
-            if count < self.min_calls
-            else Reason("at most {n}", n=self.max_calls)
+        detail = Reason(
+            "{count} fitting calls of {value}, where {bound} should be", count=count, value=self.value, bound=bound
         )
-        wanted = [self.value, _spelled(self.input or ""), self.input_matches]
-        return Finding(
-            False,
-            Reason(
-                "{count} fitting calls of {value}, where {bound} should be",
-                count=count,
-                value=self.value,
-                bound=bound,
-            ),
-            " ".join(filter(None, wanted)),
-            "\n".join(f"{step.tool} {_spelled(_arguments(step))}" for step in calls) or "no calls",
-        )
+        if proven < min(least, admitted):
+            detail = Reason("{detail}; others are in the trace, but never reached the tool", detail=detail)
+        return Finding(False, detail, str(pattern), _listing(calls))
+
+
+class ToolCalled(_CallCount):
+    min_calls: int = Field(default=1, ge=0)
+    max_calls: int | None = Field(default=None, ge=0)
+
+    @property
+    def _least(self) -> int:
+        return 0 if self.max_calls == 0 and "min_calls" not in self.model_fields_set else self.min_calls
+
+    @model_validator(mode="after")
+    def _can_pass_and_fail(self) -> Self:
+        if self.max_calls is None and not self.min_calls:
+            raise ValueError("with `min_calls: 0` and no `max_calls`, it can never fail")
+        if self.max_calls is not None and self.max_calls < self._least:
+            raise ValueError(f"`max_calls` is below `min_calls`, which is {self.min_calls}")
+        return self
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        return self._count(evidence, self._least, self.max_calls)
+
+
+class ToolNotCalled(_CallCount):
+    guard: bool = True
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        return self._count(evidence, 0, 0)
+
+
+def _as_action(item: object) -> object:
+    return {"tool": item} if isinstance(item, str) else item
+
+
+class ToolSequence(CallCheck):
+    value: list[Annotated[Action, BeforeValidator(_as_action, json_schema_input_type=Action | str)]] = Field(
+        min_length=1
+    )
+    """The calls in their order, each a tool's name or `{tool, input}`. None may come before its turn."""
+    exact: bool = False
+    """No other call may be made, and none repeated."""
+
+    @property
+    def patterns(self) -> Sequence[CallPattern]:
+        return [CallPattern(action.tool, action.input or None) for action in self.value]
+
+    async def verify(self, evidence: Evidence) -> Finding:
+        patterns, task, calls = self.patterns, evidence.task, self._calls(evidence)
+        if gap := next(filter(None, (pattern.gap(evidence, calls) for pattern in patterns)), None):
+            return _unseen(gap)
+        if all(pattern.is_of(task) for pattern in patterns):
+            calls = sorted((step for step in calls if step.task_call), key=lambda step: step.task_call or 0)
+        else:
+            calls = [step for step in calls if step.task_call or not CallPattern(step.tool or "").is_of(task)]
+        fault = self._fault(patterns, calls)
+        return Finding(False, fault, "\n".join(map(str, patterns)), _listing(calls)) if fault else Finding(True)
+
+    def _fault(self, patterns: Sequence[CallPattern], calls: Sequence[Step]) -> str | None:
+        done = 0
+        for call in calls:
+            fitting = [index for index, pattern in enumerate(patterns) if pattern.fits(call)]
+            if done in fitting:
+                done += 1
+            # Or a call made too early would be mended by making it once more.
+            elif fitting and fitting[0] > done:
+                return Reason("{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool)
+            elif self.exact:
+                return Reason("a call of {tool} is not in the sequence", tool=call.tool)
+        if done == len(patterns):
+            return None
+        return Reason("call {n} of the sequence, {tool}, was not made", n=done + 1, tool=patterns[done].tool)

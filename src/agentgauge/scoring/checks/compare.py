@@ -80,6 +80,8 @@ class CompareOptions(Written):
 
     def difference(self, expected: Any, actual: Any, place: str = "$") -> str | None:
         """The first one, in words."""
+        if expected is actual:  # as most of two large states is
+            return None
         if isinstance(expected, dict) and isinstance(actual, dict):
             return self._in_objects(expected, actual, place)
         if isinstance(expected, list) and isinstance(actual, list):

@@ -23,7 +23,7 @@ _VALUES_A_CHARACTER = 10  # room for honest YAML aliases
 
 
 @lru_cache(maxsize=1024)
-def _json_path(query: str) -> "JSONPath":
+def json_path(query: str) -> "JSONPath":
     import jsonpath
 
     class Lexer(jsonpath.Lexer):
@@ -43,8 +43,11 @@ def _json_path(query: str) -> "JSONPath":
 
 
 def _valid_query(query: str) -> str:
-    _json_path(query)
+    json_path(query)
     return query
+
+
+Query = Annotated[str, AfterValidator(_valid_query)]
 
 
 def _refuse_constant(name: str) -> None:
@@ -88,7 +91,7 @@ class DataCheck(ContentCheck):
 
     language: ClassVar[str] = "JSON"
 
-    query: Annotated[str, AfterValidator(_valid_query)] | None = None
+    query: Query | None = None
     """A JSONPath."""
 
     def parse(self, text: str) -> Any:
@@ -113,7 +116,7 @@ class DataCheck(ContentCheck):
             )
         if self.query is None:
             return self.assess(data)
-        path = _json_path(self.query)
+        path = json_path(self.query)
         # The library takes a string for a document that is still to be parsed.
         matches = path.findall(json.dumps(data) if isinstance(data, str) else data)
         if not path.singular_query():

@@ -14,6 +14,7 @@ from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import BOXED, CodeCheck, blame_missing_module, run_program, task_file
 from agentgauge.scoring.crashes import Crash, blame
 from agentgauge.support.documents import read_text
+from agentgauge.support.states import applied
 
 _LOOKUPS = ("get", "search", "match", "fullmatch")
 
@@ -89,6 +90,9 @@ class PythonScript(CodeCheck):
             "variables": evidence.remains.variables,
             "value": self.value,
         }
+        # Only on demand, since a state may be megabytes.
+        if evidence.states and (changes := evidence.remains.state_changes) is not None and "state" in source:
+            context["state"] = applied(await evidence.states.first_state(), changes)
         job = {
             "source": source,
             "name": self.script or "code",
