@@ -6,7 +6,7 @@ import copy
 import inspect
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,6 +31,11 @@ class ToolText(str):
     """A tool's result, or its error, as a model would be shown it."""
 
     is_error = False
+
+    def __await__(self) -> Generator[None, None, "ToolText"]:
+        """So that a call can be awaited in an event loop of the agent's own too."""
+        yield from ()
+        return self
 
 
 class TaskTool:

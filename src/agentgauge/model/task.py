@@ -63,9 +63,9 @@ class Check(Written, ABC):
         return self.weight > 0 and not self.guard
 
     @property
-    def reference_actions(self) -> Sequence[Action]:
-        """Calls of the task's tools that are known to satisfy it."""
-        return ()
+    def reference_actions(self) -> Sequence[Action] | None:
+        """Calls of the task's tools that are known to satisfy it, if it names any."""
+        return None
 
     def problems_in(self, task: "Task") -> list[str]:
         """What makes this check unusable in its task, such as a missing file. Asked at load time."""

@@ -81,8 +81,8 @@ class StateEquals(StateCheck):
         return self
 
     @property
-    def reference_actions(self) -> Sequence[Action]:
-        return self.actions or ()
+    def reference_actions(self) -> Sequence[Action] | None:
+        return self.actions
 
     def problems_in(self, task: Task) -> list[str]:
         names = task.tools.names if task.tools else ()

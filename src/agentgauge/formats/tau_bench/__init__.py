@@ -1,0 +1,1 @@
+"""τ-bench and its successor, read in place from a checkout."""
