@@ -3,7 +3,10 @@
 import asyncio
 import socket
 import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from agentgauge.connectors.opening import opening_messages, preamble
 from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import TrialError, as_fault
 from agentgauge.model.failure import Failure
@@ -11,14 +14,18 @@ from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
+from agentgauge.model.trace import Usage
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.recorder import TraceRecorder
 from agentgauge.runner.services import Service, TrialScope, services_for
-from agentgauge.runner.turns import PromptList, Round, Speaker, TaskView
+from agentgauge.runner.turns import PromptList, Round, Speaker, TaskView, stand_in_for_user
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.security.cut_text import CutTextScanner
+
+if TYPE_CHECKING:
+    from agentgauge.runner.tools.service import TrialTools
 
 DEFAULT_TIMEOUT_SEC = 120
 
@@ -39,7 +46,7 @@ class Conversation:
         self.seconds = 0.0
         self.remains = remains = TrialArtifacts(workspace=str(box.workspace))
         self._context, self._connector = context, connector
-        self._speaker: Speaker = PromptList(task.prompts)
+        self.user_usage = Usage()
         self._services: list[Service] = []
         self._clock = RoundClock(
             setup.timeout_sec or task.timeout_sec or setup.agent.timeout_sec or DEFAULT_TIMEOUT_SEC
@@ -63,6 +70,10 @@ class Conversation:
         self._scope = TrialScope(
             task, workspace, box, remains, self.recorder, self._clock, request, placeholders
         )
+        solution = (request.solution or task.solution) if connector.applies_solutions else None
+        self._speaker = self._speaker_of(task, solution)
+        self._tools = self._tools_of(task)
+        is_reference = connector.applies_solutions and not request.solution
         self._session = Session(
             id=placeholders["session_id"],
             task_id=task.id,
@@ -70,13 +81,42 @@ class Conversation:
             box=box,
             recorder=self.recorder,
             env=self._scope.env,
-            solution=(request.solution or task.solution) if connector.applies_solutions else None,
+            solution=solution,
             reference_answer=task.reference_answer if connector.applies_solutions else None,
+            reference_actions=task.reference_actions if is_reference else (),
+            tools=self._tools if task.tools else None,
+            system_prompt=task.system_prompt,
+            history=task.history,
+            has_user=task.user is not None,
+            uses_workspace=task.uses_workspace,
         )
+
+    def _speaker_of(self, task: Task, solution: Path | None) -> Speaker:
+        if task.user is None:
+            return PromptList(task.prompts)
+        if (client := self._context.user_client) is None:
+            return stand_in_for_user(task, solution)
+        from agentgauge.runner.simulated_user import SimulatedUser  # its HTTP client is slow to import
+
+        def charge(usage: Usage) -> None:
+            self.user_usage += self._context.prices.priced(usage, client.model)
+
+        return SimulatedUser(self._scope, task.user, client, self._context.redactor, charge)
+
+    def _tools_of(self, task: Task) -> "TrialTools | None":
+        """An agent that is set up to look for tools finds a server on every task, if only an empty one."""
+        is_named = "tools_url" in self._context.placeholders
+        if not (task.tools or is_named):
+            return None
+        from agentgauge.runner.tools.service import TrialTools
+
+        is_named = is_named or any("{tools_url}" in prompt.text for prompt in task.prompts)
+        served = is_named or not self._connector.takes("tools")
+        return TrialTools(self._scope, self._context.tool_hosts, served=served)
 
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in services_for(self._scope, self._context):
+        for service in services_for(self._scope, self._context, self._tools):
             self._services.append(service)
             await service.start()
         fault = None
@@ -145,13 +185,26 @@ class Conversation:
         return as_fault(error, failure, f"the {self._connector.agent.connector} connector")
 
     async def _play_rounds(self, play: Play) -> None:
-        scope = self._scope
-        view = TaskView(scope.box.root, scope.task.fixtures)
-        while prompt := await self._speaker.next_prompt(self.remains.answers):
+        scope, task, answers = self._scope, self._scope.task, self.remains.answers
+        view = TaskView(scope.box.root, task.fixtures)
+        prompts: list[str] = []
+        messages = opening_messages(task.system_prompt, task.history)
+        self.recorder.open_with(task.system_prompt, task.history)
+        while prompt := await self._speaker.next_prompt(prompts, answers):
+            for service in self._services:
+                await service.before_round()
             turn = Round(
-                prompt, scope.placeholders, self.remains.variables, view, literal=scope.task.literal_prompts
+                prompt,
+                scope.placeholders,
+                self.remains.variables,
+                view,
+                literal=task.literal_prompts or len(prompts) >= len(task.prompts),
+                preamble="" if prompts else self._preamble(),
+                system_prompt=task.system_prompt,
+                messages=messages,
             )
-            self.recorder.begin_round(turn.prompt)
+            prompts.append(turn.text)
+            self.recorder.begin_round(turn.text, turn.prompt)
             self._clock.restart()
             try:
                 await play(turn)
@@ -161,3 +214,14 @@ class Conversation:
                 raise TimeoutError
             for service in self._services:
                 await service.after_round(turn.round)
+            if self._tools and self._tools.ended:
+                return
+            messages += [{"role": "user", "content": turn.text}, {"role": "assistant", "content": answers[-1]}]
+
+    def _preamble(self) -> str:
+        """What the agent would not get otherwise of the task's system prompt and earlier turns."""
+        task, takes, named = self._scope.task, self._connector.takes, self._context.placeholders
+        if "messages" in named:
+            return ""
+        has_system_prompt = takes("system_prompt") or "system_prompt" in named
+        return preamble("" if has_system_prompt else task.system_prompt, () if takes("history") else task.history)

@@ -80,7 +80,7 @@ class _Matching:
         return bool(longest) and longest <= self._told_words(told)
 
     def results(self) -> None:
-        told, seen = _results_by_call(self.told), _results_by_call(self.seen)
+        told, seen = results_by_call(self.told), results_by_call(self.seen)
         for call, result in seen.items():
             if (other := told.get(self.pairs.get(call, -1))) is not None:
                 self.pairs[result] = other
@@ -89,7 +89,7 @@ class _Matching:
         return self._seen_words(seen) <= self._told_words(told)
 
 
-def _results_by_call(steps: Sequence[Step]) -> dict[int, int]:
+def results_by_call(steps: Sequence[Step]) -> dict[int, int]:
     """The place of each call's result, which without ids is the first that follows for the same tool."""
     open_calls: list[int] = []
     results = {}
@@ -141,7 +141,7 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
         if step.kind is StepKind.TOOL_CALL:
             ids[step.call_id] = own.call_id
             told_less = matching.is_same_tool(other, place) and not matching.holds_arguments(other, place)
-            if told_less and own.task_call is None:
+            if told_less:
                 own.input = step.input
         before[max(reached, other)] += lacking
         lacking, reached = [], max(reached, other + 1)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,6 +12,7 @@ from agentgauge.model.connector import Pause
 from agentgauge.model.process import Finished
 from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import Redactor
+from agentgauge.model.task import EarlierTurn
 from agentgauge.model.text import OUTPUT_LIMIT, clip
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, StepKind, Usage, trace_too_long
 from agentgauge.model.trial import TrialArtifacts
@@ -49,14 +50,26 @@ class TraceRecorder:
         self._reporters: dict[tuple[StepKind, str], bool] = {}  # whether the agent told of it first
         self._has_output = False
 
-    def begin_round(self, prompt: str) -> None:
+    def open_with(self, system_prompt: str, history: Sequence[EarlierTurn]) -> None:
+        """Add what precedes the first prompt, in kinds of step that are never taken for the agent's doing."""
+        if system_prompt:
+            self._add(Step.model_validate({"kind": "PROMPT", "content": system_prompt, "source": "system"}))
+        for turn in history:
+            fields = {"kind": "TOOL_RESULT", "tool": turn.tool, "input": turn.input} if turn.tool else {}
+            said = {"kind": "PROMPT", "content": turn.content, "source": "history", "role": turn.role}
+            self._add(Step.model_validate(said | fields))
+
+    def begin_round(self, prompt: str, sent: str | None = None) -> None:
+        """`sent` is the prompt as the agent got it, where that is longer."""
         self._remains.answers.append("")
         self._has_output = False
         self._reporters.clear()
         self._round_start = len(self.steps)
         self.observe(Step(kind=StepKind.PROMPT, content=prompt))
+        self._reporters[StepKind.PROMPT, (sent or prompt).strip()] = False
 
     def emit(self, step: Step) -> None:
+        step.task_call = None  # not the agent's to claim
         if step.kind is StepKind.OUTPUT:
             thought, step.content = split_reasoning(step.content)
             if thought:
@@ -82,7 +95,7 @@ class TraceRecorder:
 
     def merge_round(self, seen: list[Step]) -> None:
         """Join what the gateway saw in the round, which has ended, with what the agent told of."""
-        remains, start = self._remains, self._round_start
+        remains = self._remains
         if not remains.answers:
             return
         remains.has_trace, answer = True, remains.answers[-1]
@@ -94,9 +107,15 @@ class TraceRecorder:
                 and (step.content.strip() or "\0") not in answer
             ):
                 step.kind = StepKind.REASONING
+        telling = [step for step in seen if step.content or step.usage or step.kind in _ACTIONS]
+        self.rewrite_round(lambda told: merged(told, telling))
+
+    def rewrite_round(self, rewrite: Callable[[list[Step]], list[Step]]) -> None:
+        """Replace the steps of the round, which has ended, by a list that holds them and more."""
+        remains, start = self._remains, self._round_start
         told = self.steps[start:]
         numbers = {id(step): number for number, step in enumerate(told, start + 1)}
-        steps = merged(told, [step for step in seen if step.content or step.usage or step.kind in _ACTIONS])
+        steps = rewrite(told)
         moved = {numbers[id(step)]: new for new, step in enumerate(steps, start + 1) if id(step) in numbers}
         remains.cut_steps = [moved.get(number, number) for number in remains.cut_steps]
         self._scanner.renumber(moved)

@@ -110,6 +110,7 @@ class _TaskLoader:
         fixtures = self._attempt(lambda: self._fixtures(document, keys.checkout))
         suite_file = self.shared.find(self.folder, SUITE_ENVIRONMENT)
         sources += [path for path in shared_files if path and path.parent != self.folder]
+        known = [actions for check in checks.values() if (actions := check.reference_actions) is not None]
         wrong_ones = self._folder("counterexamples")
         return Task(
             id=keys.id or self.folder.name,
@@ -145,9 +146,8 @@ class _TaskLoader:
             system_prompt=self._attempt(lambda: self._system_prompt(document, keys.system_prompt_file)) or "",
             history=tuple(keys.history),
             tools=tools,
-            reference_actions=next(
-                (tuple(actions) for check in checks.values() if (actions := check.reference_actions)), ()
-            ),
+            reference_actions=tuple(known[0]) if known else (),
+            reference_answer="" if known else None,
         )
 
     def _fixtures(self, document: Document, checkout: CheckoutKeys | None) -> Path | None:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mappin
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.failure import Failure
@@ -21,6 +21,9 @@ from agentgauge.sandbox.workspace.removal import remove_trees
 from agentgauge.support.documents import read_text
 from agentgauge.support.loose_json import storable
 from agentgauge.support.output import encodable, nearest
+
+if TYPE_CHECKING:
+    from agentgauge.runner.tools.server import ToolServer
 
 TIMEOUT_SEC = 120  # for whatever is not a call by the agent, which runs on the round's clock
 _SPARE_HOSTS = 4  # kept idle for other tools than those now asked for
@@ -143,6 +146,8 @@ class ToolHosts:
 
     def __init__(self, sandbox: Sandbox, folder: Path) -> None:
         self._sandbox, self._folder = sandbox, folder
+        self._server: ToolServer | None = None
+        self._starting = asyncio.Lock()
         self._idle: list[ToolHost] = []
         self._open: set[ToolHost] = set()
         self.first_states, self.outcomes = _Memo(size=4), _Memo(size=1024)
@@ -198,7 +203,20 @@ class ToolHosts:
         self.release(host)
         return answer
 
+    async def server(self) -> "ToolServer":
+        """The server that gives trials' tools an address, which starts when first needed."""
+        from agentgauge.runner.tools.server import ToolServer  # aiohttp is slow to import
+
+        async with self._starting:
+            if self._server is None:
+                server = ToolServer()
+                await server.start()
+                self._server = server
+        return self._server
+
     async def close(self) -> None:
+        if self._server:
+            await self._server.close()
         await asyncio.gather(*map(self.discard, list(self._open)))
 
 
