@@ -35,10 +35,12 @@ class Effort:
     seconds: float = 0.0
     step_count: int = 0
     usage: Usage = field(default_factory=Usage)
+    user_usage: Usage = field(default_factory=Usage)
 
     @classmethod
     def of(cls, trial: Trial) -> Self:
-        return cls(trial.started_at, trial.total_seconds, trial.seconds, trial.step_count, trial.usage.agent)
+        usage = trial.usage
+        return cls(trial.started_at, trial.total_seconds, trial.seconds, trial.step_count, usage.agent, usage.user)
 
 
 def build_trial(
@@ -75,7 +77,7 @@ def build_trial(
         seconds=effort.seconds,
         total_seconds=effort.total_seconds,
         step_count=effort.step_count,
-        usage=Spending(agent=effort.usage, judge=assessment.judge_usage),
+        usage=Spending(agent=effort.usage, judge=assessment.judge_usage, user=effort.user_usage),
         changed_files=changed[:_LISTED_FILES],
         unexpected_files=unexpected[:_LISTED_FILES],
         kept_at=kept_at,

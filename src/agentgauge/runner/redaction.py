@@ -35,6 +35,8 @@ def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
         remains.add_gap(Reason("a file's name is not UTF-8"))
     record.contents, record.steps = contents, steps
     record.remains = _clean(remains, redactor)
+    if record.remains.state_changes != remains.state_changes:
+        record.remains.add_gap(Reason("a key was removed from the final state"))
     record.trial = _clean(record.trial, redactor)
     return record
 

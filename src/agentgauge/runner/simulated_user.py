@@ -1,6 +1,7 @@
 """A user who is played by a model."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from agentgauge.llm.client import ModelClient
 from agentgauge.llm.dialects.base import NO_REPLY, Message, ModelRequest, user_message
@@ -14,7 +15,9 @@ from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.task import STOP, Prompt, UserBrief
 from agentgauge.model.text import clip, fill
 from agentgauge.model.trace import Usage
-from agentgauge.runner.services import TrialScope
+
+if TYPE_CHECKING:
+    from agentgauge.runner.services import TrialScope
 
 GUIDELINES = f"""You play a person who is chatting with an AI agent. Your brief follows.
 
@@ -49,7 +52,7 @@ class SimulatedUser:
 
     def __init__(
         self,
-        scope: TrialScope,
+        scope: "TrialScope",
         brief: UserBrief,
         client: ModelClient,
         redactor: Redactor,

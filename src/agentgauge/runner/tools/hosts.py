@@ -203,6 +203,9 @@ class ToolHosts:
         self.release(host)
         return answer
 
+    def states(self, task: Task) -> "TaskStates":
+        return TaskStates(self, task)
+
     async def server(self) -> "ToolServer":
         """The server that gives trials' tools an address, which starts when first needed."""
         from agentgauge.runner.tools.server import ToolServer  # aiohttp is slow to import
