@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import AsyncIterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ from agentgauge.support.temporary import OWNER, abandoned, claim
 
 if TYPE_CHECKING:
     from agentgauge.gateway.server import Gateway
+    from agentgauge.llm.client import ModelClient
+    from agentgauge.runner.tools.hosts import ToolHosts
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
 
@@ -44,10 +47,21 @@ def _gateway_of(setup: RunSetup) -> "Gateway | None":
     return Gateway(setup.gateway)
 
 
+def _user_client_of(setup: RunSetup) -> "ModelClient | None":
+    if setup.user is None:
+        return None
+    from agentgauge.runner.simulated_user import user_client
+
+    return user_client(setup.user)
+
+
 class RunContext:
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         self.setup = setup
         self.judge = _judge_of(setup)
+        self.user_client = _user_client_of(setup)
+        # The names in braces among the agent's params.
+        self.placeholders = frozenset(re.findall(r"\{(\w+)\}", str(setup.agent.params.model_dump())))
         self.gateway = _gateway_of(setup)
         self.sandbox = create_sandbox(setup.sandbox)
         self.redactor = Redactor(setup.secrets)
@@ -69,6 +83,12 @@ class RunContext:
         elif self._claim is None:
             self._claim = claim(self.folder)
         self._has_folder = True
+
+    @cached_property
+    def tool_hosts(self) -> "ToolHosts":
+        from agentgauge.runner.tools.hosts import ToolHosts
+
+        return ToolHosts(self.sandbox, self.folder)
 
     def _make_root(self, request: TrialRequest) -> Path:
         name = f"{_UNSAFE_IN_A_NAME.sub('_', request.task.id)[:40]}-{request.repeat}"
@@ -106,6 +126,10 @@ class RunContext:
                 await self._janitor.discard(root)
 
     async def close(self) -> None:
+        if "tool_hosts" in vars(self):
+            await self.tool_hosts.close()
+        if self.user_client:
+            await self.user_client.close()
         await self.sandbox.close()
         if self.gateway:
             await self.gateway.close()
