@@ -72,6 +72,8 @@ async def assess(
         context.judge,
         context.redactor.for_task(task.checks, remains.canaries),
     )
+    if task.tools:
+        evidence.states = context.tool_hosts.states(task)
     own = [EVALUATORS.find(name)() for name in task.evaluators if name not in setup.evaluators]
     found: dict[DimensionName, Dimension] = {}
     # As in Harbor, a whole machine is judged as the agent left it, however the agent ended.
