@@ -36,6 +36,7 @@ class RunSetup:
     agent: Agent
     sandbox: SandboxSettings
     judge: JudgeSettings | None = None
+    user: JudgeSettings | None = None  # the model that plays simulated users
     timeout_sec: float | None = None
     keep: bool = False
     rules: Sequence[Rule] = ()
@@ -105,6 +106,11 @@ def build_setup(
     secrets = {*configured.params.secrets, *connector.secrets(), *(judge.secrets if judge else ())}
     if judge_settings and judge_settings.api_key_env:
         secrets.add(os.environ.get(judge_settings.api_key_env, ""))
+    has_users = any(isinstance(task, Task) and task.user for task in suite.tasks)
+    user = project.judge(options.user_model, configured) if options.user_model else judge
+    user_settings = user.use() if user and has_users and connector.listens else None
+    if user and user_settings:
+        secrets.update(user.secrets, [os.environ.get(user_settings.api_key_env or "", "")])
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
     gateway = served_for(connector, needs_keys=not options.offline)
@@ -143,6 +149,7 @@ def build_setup(
         agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
         sandbox=replace(sandbox, own_files=own_files),
         judge=judge_settings,
+        user=user_settings,
         timeout_sec=options.timeout,
         keep=options.keep,
         rules=project.app.security,
