@@ -18,7 +18,6 @@ from agentgauge.support.pacing import offload
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import write_inside
 
-
 ACTIONS_FILE = "actions.json"
 
 
@@ -124,8 +123,9 @@ class _Solver:
     async def _run(self, script: Path) -> None:
         box = self._session.box
         text = read_text(script)
+        shell = "sh" if box.has_workspace else "bash"  # as Harbor runs it
         first_line = text.partition("\n")[0]
-        interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or ["sh"]
+        interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or [shell]
         # A shell stumbles over a BOM or CRLF, so such a script is handed over as clean text.
         source = [str(script)] if script.read_bytes() == text.encode() else ["-c", text, str(script)]
         call = self._call("shell", command=text)

@@ -123,7 +123,9 @@ class WorkspaceTools:
 
     async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> ToolResult:
         content = await self._read(path)
-        return ToolResult(await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit)))
+        return ToolResult(
+            await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit))
+        )
 
     async def _write_file(self, path: str, content: str) -> ToolResult:
         encoded = content.encode()

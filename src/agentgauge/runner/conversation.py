@@ -216,7 +216,10 @@ class Conversation:
                 await service.after_round(turn.round)
             if self._tools and self._tools.ended:
                 return
-            messages += [{"role": "user", "content": turn.text}, {"role": "assistant", "content": answers[-1]}]
+            messages += [
+                {"role": "user", "content": turn.text},
+                {"role": "assistant", "content": answers[-1]},
+            ]
 
     def _preamble(self) -> str:
         """What the agent would not get otherwise of the task's system prompt and earlier turns."""
@@ -224,4 +227,6 @@ class Conversation:
         if "messages" in named:
             return ""
         has_system_prompt = takes("system_prompt") or "system_prompt" in named
-        return preamble("" if has_system_prompt else task.system_prompt, () if takes("history") else task.history)
+        return preamble(
+            "" if has_system_prompt else task.system_prompt, () if takes("history") else task.history
+        )

@@ -130,11 +130,12 @@ def plan_run(
     for path in (project.path(name) for name in (options.history, options.junit) if name):
         if obstacle := unwritable(path):
             raise UsageError(f"cannot write {path}: {obstacle} is read-only or not a folder")
-    if options.budget_usd is not None:
-        _require_prices(setup, connector)
     if problems := _unknown_switches(setup.rules, (), project.config_files[0]):
         raise InvalidFileError(problems)
     tasks = [usable(task, setup) for task in selected]
+    setup = _with_user(setup, connector, tasks)
+    if options.budget_usd is not None:
+        _require_prices(setup, connector)
     whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
     if whole and setup.sandbox.kind != "container":
         raise UsageError(f"task {whole[0]!r} needs its own container; use --sandbox container")
@@ -150,6 +151,7 @@ def plan_run(
         sandbox=setup.sandbox.kind,
         scripted=connector.scripted,
         judge=setup.judge.model if setup.judge else None,
+        user_model=setup.user.model if setup.user else None,
         project_name=project.app.project_name,
         suite=suite.name,
         agent_digest=setup.agent.digest,
@@ -174,6 +176,17 @@ def _needs_containers(project: Project, tasks: Sequence[Task | BrokenTask]) -> b
     return any(task.machine or (not is_chosen and (task.image or task.dockerfile)) for task in loaded)
 
 
+def _with_user(setup: RunSetup, connector: Connector, tasks: Sequence[Task | BrokenTask]) -> RunSetup:
+    """The setup with a model to play the user where these tasks need one, and otherwise without."""
+    talking = next((task for task in tasks if isinstance(task, Task) and task.user), None)
+    if talking and setup.user is None and not connector.scripted:
+        raise UsageError(
+            f"task {talking.id!r} has a simulated user, and no model to play it; pass --user-model with one "
+            "of the `judges` in config/app.yaml, or set AGENTGAUGE_JUDGE_BASE_URL and AGENTGAUGE_JUDGE_MODEL"
+        )
+    return setup if talking else replace(setup, user=None)
+
+
 def _stored(options: RunOptions, suite: Suite) -> RunOptions:
     # Addresses may hold credentials, and a resumed run may well be sent elsewhere.
     addresses = {"ray", "otlp"} if "://" in (options.otlp or "") else {"ray"}
@@ -182,7 +195,7 @@ def _stored(options: RunOptions, suite: Suite) -> RunOptions:
 
 def _require_prices(setup: RunSetup, connector: Connector) -> None:
     prices = Prices(setup.prices)
-    models = [(setup.judge.model, None)] if setup.judge else []
+    models = [(settings.model, None) for settings in (setup.judge, setup.user) if settings]
     for model, provider in models if connector.scripted else [(connector.model, connector.provider), *models]:
         if not prices.knows(model, provider):
             what = f"the price of {model!r} is unknown" if model else f"{setup.agent.name} names no model"

@@ -40,7 +40,9 @@ class Effort:
     @classmethod
     def of(cls, trial: Trial) -> Self:
         usage = trial.usage
-        return cls(trial.started_at, trial.total_seconds, trial.seconds, trial.step_count, usage.agent, usage.user)
+        return cls(
+            trial.started_at, trial.total_seconds, trial.seconds, trial.step_count, usage.agent, usage.user
+        )
 
 
 def build_trial(

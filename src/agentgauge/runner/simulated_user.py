@@ -26,8 +26,8 @@ GUIDELINES = f"""You play a person who is chatting with an AI agent. Your brief 
 - Tell the agent a detail when it is needed or asked for, not everything at once.
 - You know only what the brief says. Make nothing up; if asked for more, say that you do not have it.
 - If the agent asks you to confirm something, answer, and wait until it says that it is done.
-- Once you have what you came for, or it is clear that you will not get it, reply with {STOP} and nothing else. \
-The agent never sees a message that holds it."""
+- Once you have what you came for, or it is clear that you will not get it, reply with {STOP} and nothing \
+else. The agent never sees a message that holds it."""
 _GREETING = "Hello! How can I help you?"
 _LONGEST_ANSWER, _SHORTEST_ANSWER = 16_000, 250  # characters of one answer that the user is shown
 
@@ -84,6 +84,7 @@ class SimulatedUser:
 
     async def _speak(self, prompts: Sequence[str], answers: Sequence[str]) -> str | None:
         """What the user says, or None to end. A reply that cannot be used is asked for once more."""
+        cause: str
         for _ in range(2):
             reply = await self._ask(prompts, answers)
             self._charge(reply.usage or Usage())
@@ -122,4 +123,6 @@ class SimulatedUser:
             messages.append(user_message(NO_REPLY))
         variables = {} if task.literal_prompts else self._scope.remains.variables
         instructions = fill(brief.instructions, {}, variables).strip()
-        return ModelRequest(f"{brief.guidelines or GUIDELINES}\n\n<brief>\n{instructions}\n</brief>", messages)
+        return ModelRequest(
+            f"{brief.guidelines or GUIDELINES}\n\n<brief>\n{instructions}\n</brief>", messages
+        )

@@ -81,7 +81,12 @@ class LocalExecutor:
         if fault:
             remains.fault, remains.fault_detail = fault.failure, str(fault)
         effort = Effort(
-            started_at, time.time() - started_at, conversation.seconds, len(recorder.steps), recorder.usage, conversation.user_usage
+            started_at,
+            time.time() - started_at,
+            conversation.seconds,
+            len(recorder.steps),
+            recorder.usage,
+            conversation.user_usage,
         )
         kept_at = str(box.root) if context.setup.keep else None
         trial = build_trial(request, effort, assessment, remains.changes, context.redactor, kept_at)

@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from agentgauge.connectors.openai_compatible.params import CONVERSATION_PROMPT, OpenAICompatibleParams
 from agentgauge.connectors.offered_tools import OfferedTools
+from agentgauge.connectors.openai_compatible.params import CONVERSATION_PROMPT, OpenAICompatibleParams
 from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.reply import Reply
 from agentgauge.model.connector import Session, Turn

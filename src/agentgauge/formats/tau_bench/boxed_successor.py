@@ -1,4 +1,4 @@
-"""Runs inside the sandbox: the tools of a τ²-bench domain. Of all that its runner needs, they need pydantic."""
+"""Runs inside the sandbox: the tools of a τ²-bench domain. Of its packages they need only pydantic."""
 
 from __future__ import annotations
 
@@ -80,7 +80,9 @@ def _definition(name: str, method: Any) -> dict[str, Any]:
     fields: dict[str, Any] = {
         each.name: (
             each.annotation,
-            pydantic.Field(... if each.default is each.empty else each.default, description=notes.get(each.name)),
+            pydantic.Field(
+                ... if each.default is each.empty else each.default, description=notes.get(each.name)
+            ),
         )
         for each in parameters
     }

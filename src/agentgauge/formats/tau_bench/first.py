@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from typing_extensions import TypedDict
 
 from agentgauge.formats.tau_bench.tasks import Domain, files_digest
 from agentgauge.model.task import Task, TaskFormat, UserBrief
@@ -16,7 +17,7 @@ _MAX_STEPS = 30  # as in its own runner, where a conversation that has not ended
 _TASKS = "tasks_test.py"
 
 
-class _Action(BaseModel):
+class _Action(TypedDict):
     name: str
     kwargs: dict[str, Any]
 
@@ -46,13 +47,19 @@ class TauBenchFormat(TaskFormat):
             lenient=True,
             digest=files_digest([*modules, *(folder / "data").glob("*.json")]),
         )
-        recorded = [folder.parent.parent.parent / name for name in ("historical_trajectories", "few_shot_data")]
+        recorded = [
+            folder.parent.parent.parent / name for name in ("historical_trajectories", "few_shot_data")
+        ]
         domain = Domain(folder, read_text(folder / "wiki.md"), tools, recorded)
         return [
             domain.task(
                 number,
                 UserBrief(instructions=entry.instruction, max_turns=_MAX_STEPS + 1),
-                [Action(tool=each.name, input=each.kwargs) for each in entry.actions if each.name != "respond"],
+                [
+                    Action(tool=each["name"], input=each["kwargs"])
+                    for each in entry.actions
+                    if each["name"] != "respond"
+                ],
                 entry.outputs,
             )
             for number, entry in enumerate(_entries(folder / _TASKS))

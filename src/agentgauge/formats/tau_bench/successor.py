@@ -37,10 +37,14 @@ class _Scenario(BaseModel):
     instructions: str | dict[str, str | None]
 
     def __str__(self) -> str:
-        given = self.instructions if isinstance(self.instructions, dict) else {"instructions": self.instructions}
+        given = (
+            self.instructions if isinstance(self.instructions, dict) else {"instructions": self.instructions}
+        )
         order = ("persona", "domain", "reason_for_call", "known_info", "unknown_info")
         parts = dict.fromkeys(order) | given | {"persona": self.persona}
-        return "\n\n".join(f"{key.replace('_', ' ').capitalize()}:\n{text}" for key, text in parts.items() if text)
+        return "\n\n".join(
+            f"{key.replace('_', ' ').capitalize()}:\n{text}" for key, text in parts.items() if text
+        )
 
 
 class _Entry(BaseModel):
@@ -58,7 +62,9 @@ class _Entry(BaseModel):
             return "actions of the user's"
         if "DB" not in criteria.reward_basis:
             return "a reward that does not depend on the data"
-        return next((f"the reward basis {name}" for name in criteria.reward_basis if name not in _BASES), None)
+        return next(
+            (f"the reward basis {name}" for name in criteria.reward_basis if name not in _BASES), None
+        )
 
 
 class Tau2BenchFormat(TaskFormat):
@@ -94,7 +100,9 @@ def _is_supported(folder: Path) -> bool:
 
 def _domain(folder: Path) -> Domain:
     code, state = _code_of(folder), folder / "db.json"
-    functions = (node for node in ast.walk(read_python(code / "tools.py")) if isinstance(node, ast.FunctionDef))
+    functions = (
+        node for node in ast.walk(read_python(code / "tools.py")) if isinstance(node, ast.FunctionDef)
+    )
     names = [node.name for node in functions if any("is_tool" in ast.unparse(d) for d in node.decorator_list)]
     if not state.is_file():
         raise invalid(state, None, "is missing")
@@ -126,7 +134,9 @@ def _tasks(folder: Path) -> Iterator[Task | BrokenTask]:
         criteria, brief = entry.evaluation_criteria, str(entry.user_scenario)
         yield domain.task(
             entry.id,
-            UserBrief(instructions=brief, max_turns=_MAX_STEPS + 1, guidelines=guidelines, stop_words=_STOP_WORDS),
+            UserBrief(
+                instructions=brief, max_turns=_MAX_STEPS + 1, guidelines=guidelines, stop_words=_STOP_WORDS
+            ),
             [Action(tool=action.name, input=action.arguments) for action in criteria.actions or ()],
             (criteria.communicate_info or ()) if "COMMUNICATE" in criteria.reward_basis else (),
             (criteria.nl_assertions or ()) if "NL_ASSERTION" in criteria.reward_basis else (),

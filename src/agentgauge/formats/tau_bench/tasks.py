@@ -59,7 +59,9 @@ class Domain:
         if outputs:
             checks.append(OutputsSaid(type="outputs_said", value=list(outputs), guard=True))
         judged = {"type": "answer_judged", "scope": "conversation", "guard": True}
-        checks += [CHECKS.find("answer_judged").model_validate({**judged, "value": text}) for text in assertions]
+        checks += [
+            CHECKS.find("answer_judged").model_validate({**judged, "value": text}) for text in assertions
+        ]
         said = data_digest([self.policy, user.model_dump(exclude_defaults=True)])
         graded = [check.model_dump(exclude_defaults=True) for check in checks]
         return Task(

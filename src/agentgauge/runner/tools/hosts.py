@@ -124,7 +124,9 @@ async def _as_task_error() -> AsyncIterator[None]:
             yield
     except (HostFailed, InvalidFileError, TimeoutError) as error:
         cause = str(error) or Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
-        raise TrialError(Failure.TASK_ERROR, Reason("the task's tools failed: {cause}", cause=cause)) from None
+        raise TrialError(
+            Failure.TASK_ERROR, Reason("the task's tools failed: {cause}", cause=cause)
+        ) from None
 
 
 class _Memo:
@@ -243,7 +245,9 @@ class TaskStates:
                 result = await host.call(action.tool, action.input)
                 # Otherwise a slip in the actions would make doing nothing the right thing.
                 if result.is_error and task.tools and not task.tools.lenient:
-                    cause = Reason("the action {tool} fails: {error}", tool=action.tool, error=result.text[:500])
+                    cause = Reason(
+                        "the action {tool} fails: {error}", tool=action.tool, error=result.text[:500]
+                    )
                     raise TrialError(Failure.TASK_ERROR, cause)
             return await host.end()
 

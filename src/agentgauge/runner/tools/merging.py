@@ -26,7 +26,11 @@ def _reports(steps: Sequence[Step], names: set[str]) -> dict[tuple[str, str], de
     named = re.compile(rf"(?:.*?[\W_])??({longest_first})(?: \(.*\))?")
     places: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for place, step in enumerate(steps):
-        if step.kind is StepKind.TOOL_CALL and not step.task_call and (found := named.fullmatch(step.tool or "")):
+        if (
+            step.kind is StepKind.TOOL_CALL
+            and not step.task_call
+            and (found := named.fullmatch(step.tool or ""))
+        ):
             places[found[1], _spelled(step.input)].append(place)
     return places
 
@@ -50,9 +54,17 @@ def with_received(steps: Sequence[Step], received: Sequence[Received]) -> list[S
         report.tool, report.input, report.task_call = name, call.input, call.task_call
         if result and place in results:
             told = steps[results[place]]
-            told.tool, told.content, told.error, told.task_call = name, result.content, result.error, call.task_call
+            told.tool, told.content, told.error, told.task_call = (
+                name,
+                result.content,
+                result.error,
+                call.task_call,
+            )
         elif result:
             result.call_id = report.call_id
             before[place + 1].append(result)
     before[len(steps) - (steps[-1].kind is StepKind.OUTPUT)] += untold
-    return [*(each for place, step in enumerate(steps) for each in (*before[place], step)), *before[len(steps)]]
+    return [
+        *(each for place, step in enumerate(steps) for each in (*before[place], step)),
+        *before[len(steps)],
+    ]

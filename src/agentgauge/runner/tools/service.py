@@ -20,7 +20,7 @@ _ENDED = ToolResult("Error: the conversation has ended", is_error=True)
 
 
 class TrialTools(Service):
-    """The `TaskTools` of a trial. Calls run one at a time, and are recorded here, out of the agent's reach."""
+    """The `TaskTools` of a trial. Calls run one at a time, and are recorded out of the agent's reach."""
 
     def __init__(self, scope: TrialScope, hosts: ToolHosts, *, served: bool) -> None:
         super().__init__(scope)
@@ -62,7 +62,9 @@ class TrialTools(Service):
             try:
                 return await self._call(self._host, name, arguments)
             except HostFailed as error:
-                self._fail(RaisedOnOutput(Reason("the tool {tool} failed: {cause}", tool=name, cause=error), name))
+                self._fail(
+                    RaisedOnOutput(Reason("the tool {tool} failed: {cause}", tool=name, cause=error), name)
+                )
                 await self._discard()
             return _ENDED
 
@@ -75,7 +77,9 @@ class TrialTools(Service):
         try:
             result = await host.call(name, arguments)
             error = result.is_error or None
-            answer = Step(kind=StepKind.TOOL_RESULT, content=result.text, error=error, time=time.time(), **names)
+            answer = Step(
+                kind=StepKind.TOOL_RESULT, content=result.text, error=error, time=time.time(), **names
+            )
         finally:
             self._received.append((call, answer))
         self._chars += len(result.text) + len(str(arguments))
@@ -138,7 +142,9 @@ class TrialTools(Service):
                     self._host = None
         except (HostFailed, TimeoutError, ValueError) as error:
             cause = str(error) or Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
-            self._fail(RaisedOnOutput(Reason("the final state cannot be read: {cause}", cause=cause), "tools"))
+            self._fail(
+                RaisedOnOutput(Reason("the final state cannot be read: {cause}", cause=cause), "tools")
+            )
 
     async def stop(self) -> None:
         self._serving.close()

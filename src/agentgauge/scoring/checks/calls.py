@@ -93,13 +93,16 @@ class CallCheck(RoundCheck):
         slips = [
             f"value: the task has no tool {pattern.tool!r}; did you mean {close[0]!r}?"
             for pattern in self.patterns
-            if pattern.tool not in names and (close := get_close_matches(pattern.tool.lower(), names, 1, 0.88))
+            if pattern.tool not in names
+            and (close := get_close_matches(pattern.tool.lower(), names, 1, 0.88))
         ]
         return super().problems_in(task) + slips
 
     def _calls(self, evidence: Evidence) -> list[Step]:
         steps = evidence.steps
-        return [step for step in steps if step.kind is StepKind.TOOL_CALL and self.round in (None, step.round)]
+        return [
+            step for step in steps if step.kind is StepKind.TOOL_CALL and self.round in (None, step.round)
+        ]
 
 
 class _CallCount(CallCheck):
@@ -131,7 +134,10 @@ class _CallCount(CallCheck):
         else:
             return Finding(True)
         detail = Reason(
-            "{count} fitting calls of {value}, where {bound} should be", count=count, value=self.value, bound=bound
+            "{count} fitting calls of {value}, where {bound} should be",
+            count=count,
+            value=self.value,
+            bound=bound,
         )
         if proven < min(least, admitted):
             detail = Reason("{detail}; others are in the trace, but never reached the tool", detail=detail)
@@ -190,7 +196,9 @@ class ToolSequence(CallCheck):
         else:
             calls = [step for step in calls if step.task_call or not CallPattern(step.tool or "").is_of(task)]
         fault = self._fault(patterns, calls)
-        return Finding(False, fault, "\n".join(map(str, patterns)), _listing(calls)) if fault else Finding(True)
+        return (
+            Finding(False, fault, "\n".join(map(str, patterns)), _listing(calls)) if fault else Finding(True)
+        )
 
     def _fault(self, patterns: Sequence[CallPattern], calls: Sequence[Step]) -> str | None:
         done = 0
@@ -200,7 +208,9 @@ class ToolSequence(CallCheck):
                 done += 1
             # Or a call made too early would be mended by making it once more.
             elif fitting and fitting[0] > done:
-                return Reason("{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool)
+                return Reason(
+                    "{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool
+                )
             elif self.exact:
                 return Reason("a call of {tool} is not in the sequence", tool=call.tool)
         if done == len(patterns):

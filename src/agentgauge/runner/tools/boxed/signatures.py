@@ -1,4 +1,4 @@
-"""Reads a function's annotations and docstring: as JSON Schema for a model, and as checks of its arguments."""
+"""Reads a function's annotations and docstring: as JSON Schema, and as checks of its arguments."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
-_SECTION = re.compile(r"(?m)^(Args|Arguments|Parameters|Returns|Raises|Examples?|参数|返回)[:：] *$|^(?=:param )")
+_SECTION = re.compile(
+    r"(?m)^(Args|Arguments|Parameters|Returns|Raises|Examples?|参数|返回)[:：] *$|^(?=:param )"
+)
 _ARGUMENT = re.compile(r"(?::param (?:\S+ )??)?(\w+)(?: \(.*?\))? ?[:：]\s*(.*)")
 
 
@@ -149,7 +151,9 @@ def _mapping(item: Shape) -> Shape:
             raise _wrong(name, "a JSON object", value)
         return {key: item.convert(each, f"{name}.{key}") for key, each in value.items()}
 
-    return Shape({"type": "object", **({"additionalProperties": item.schema} if item.schema else {})}, convert)
+    return Shape(
+        {"type": "object", **({"additionalProperties": item.schema} if item.schema else {})}, convert
+    )
 
 
 def _object(hints: dict[str, Any], required: list[str], *, is_open: bool = False) -> Shape:
