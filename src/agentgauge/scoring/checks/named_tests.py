@@ -6,12 +6,16 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agentgauge.model.base import TextList, Written
+from agentgauge.model.base import TextList
+from agentgauge.model.evidence import Evidence
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding
-from agentgauge.support.output import one_line
+from agentgauge.scoring.checks.execution import CodeCheck
+from agentgauge.support.output import listed, one_line
 
 _SHOWN_FAILURES = 10
+_MORE_RUNS = 2
+_MOST_UNSTEADY = 10
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,14 @@ class RunOfTests:
         return self.failures.get(test) or self.failures.get(test.partition("::")[0]) or "it did not run"
 
 
-class NamedTests(Written):
+@dataclass(frozen=True, slots=True)
+class _GuardsFailed(Finding):
+    """The work is done, but these tests of `must_still_pass` failed."""
+
+    tests: frozenset[str] = frozenset()
+
+
+class NamedTests(CodeCheck):
     must_pass: TextList = []
     """The tests that earn the credit. With it, tests that are not named do not count."""
     must_still_pass: TextList = []
@@ -48,6 +59,25 @@ class NamedTests(Written):
     def by_name(self) -> bool:
         return bool(self.must_pass)
 
+    async def verify(self, evidence: Evidence) -> Finding:
+        """A real suite has tests that fail on a busy machine, so an old test must fail in every run."""
+        finding = await super().verify(evidence)
+        if not isinstance(finding, _GuardsFailed) or len(broken := finding.tests) > _MOST_UNSTEADY:
+            return finding
+        for _ in range(_MORE_RUNS):
+            again = await super().verify(evidence)
+            if not (again.passed or isinstance(again, _GuardsFailed)):
+                break
+            if not (broken := broken & getattr(again, "tests", frozenset())):
+                unsteady = listed(sorted(finding.tests))
+                return Finding(
+                    True,
+                    Reason(
+                        "{passed} passed, {tests} only in another run", passed=len(self.named), tests=unsteady
+                    ),
+                )
+        return finding
+
     def assess(self, run: RunOfTests) -> Finding:
         if run.void:
             return Finding(False, run.void, "all tests pass", run.output)
@@ -56,23 +86,22 @@ class NamedTests(Written):
             for names in (self.must_pass, self.must_still_pass)
         )
         if not (unmet or broken):
-            return Finding(True, Reason("{count} passed", count=len(self.named)))
+            return Finding(True, Reason("{passed} passed", passed=len(self.named)))
         causes = [f"{name}: {run.cause(name)}" for name in (unmet + broken)[:_SHOWN_FAILURES]]
-        first = one_line(causes[0], 300)
-        if unmet:
-            detail = Reason(
-                "{count} of {total} tests fail, first {first}",
-                count=len(unmet),
-                total=len(self.must_pass),
-                first=first,
-            )
-        else:
+        first, actual = one_line(causes[0], 300), "\n".join([*causes, run.output or ""]).rstrip()
+        if not unmet:
             detail = Reason(
                 "{count} of the tests that passed before now fail, first {first}",
                 count=len(broken),
                 first=first,
             )
-        credit = 1 - len(unmet) / len(self.must_pass) if self.partial and not broken else None
-        return Finding(
-            False, detail, "all tests pass", "\n".join([*causes, run.output or ""]).rstrip(), credit=credit
+            return _GuardsFailed(False, detail, "all tests pass", actual, tests=frozenset(broken))
+        total = len(self.must_pass)
+        detail = Reason(
+            "{failed} of {counted} tests fail, first {failures}",
+            failed=len(unmet),
+            counted=total,
+            failures=first,
         )
+        credit = 1 - len(unmet) / total if self.partial and not broken else None
+        return Finding(False, detail, "all tests pass", actual, credit=credit)

@@ -130,6 +130,8 @@ class Tally:
         canaries = [item for item in items if _file_of(item) == self.canary]
         items[:] = [item for item in items if item not in canaries]
         yield
+        if self.surveys:  # benchmarks take long, and guard nothing
+            items[:] = [item for item in items if "benchmark" not in getattr(item, "fixturenames", ())]
         if self.named:
             wanted = self.named.intersection
             items[:] = [item for item in items if wanted((name := self.name(item), name.partition("[")[0]))]
