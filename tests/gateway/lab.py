@@ -39,8 +39,9 @@ def use(project, model):
 
 
 def _agent(project, args, params, entry):
+    name = entry.pop("name", "sh")
     params = {"command": sys.executable, "args": ["-S", *args], "cwd": "{workspace}", **(params or {})}
-    project.agent("sh", connector="local_process", params={"stdin": "{prompt}", **params}, **entry)
+    project.agent(name, connector="local_process", params={"stdin": "{prompt}", **params}, **entry)
 
 
 def plain_agent(project, dialect="chat", *flags, params=None, **entry):
