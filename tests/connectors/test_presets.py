@@ -14,14 +14,14 @@ REQUESTS = dict.fromkeys(PRESETS, 4) | {"gemini-cli": 6}  # it asks which model 
 ENDPOINT = "http://127.0.0.1:9"  # never contacted
 
 
-def attach(project, preset, recording=None, **params):
+def attach(project, preset, recording=None, gateway=None, **params):
     program = project.write(
         "cli/replay", "#!/usr/bin/env python3\n" + (HERE / "programs/replay_cli.py").read_text()
     )
     program.chmod(0o755)
     played = project.write(f"cli/{preset}.json", recording or (HERE / f"data/{preset}.json").read_text())
     params |= {"command": str(program), "env": {"RECORDING": str(played)}}
-    project.agent(preset, connector=preset, params=params)
+    project.agent(preset, connector=preset, gateway=gateway, params=params)
     point_at(project, preset, ENDPOINT)
 
 
@@ -54,7 +54,8 @@ def test_two_rounds(project, preset):
     first, second = started(project, trial), started(project, trial, 1)
     assert "- two-rounds {x}" in first["prompt"]
     assert "--mine" in first["args"]
-    assert KEY in first["env"].values()
+    assert KEY not in str(first) and ENDPOINT not in str(first)
+    assert any(value.startswith("agk-") for value in first["env"].values())
     assert "dummy-key-of-another" not in str(first)
     if preset == "mini-swe-agent":
         assert "Finished one." in second["prompt"]
@@ -116,7 +117,7 @@ def test_how_a_round_of_claude_code_can_end(project):
 )
 def test_mini_swe_agent_sends_a_key_to_the_address_that_it_is_for(project, provider, key, name, address):
     two_rounds(project)
-    attach(project, "mini-swe-agent")
+    attach(project, "mini-swe-agent", gateway=False)
     project.env[key] = "dummy-regional-key"
     start = started(project, project.trial("--keep", "--model", f"{provider}/m", agent="mini-swe-agent"))
     assert f"--model={name}/m" in start["args"]
@@ -136,7 +137,7 @@ def test_codex_keeps_its_own_sandbox_unless_ours_confines_it(project, sandbox, m
 
 def test_qwen_code_sends_a_key_to_its_own_provider_only(project):
     two_rounds(project)
-    attach(project, "qwen-code")
+    attach(project, "qwen-code", gateway=False)
     del project.env["OPENAI_BASE_URL"]
     env = started(project, project.trial("--keep", agent="qwen-code"))["env"]
     assert env["OPENAI_BASE_URL"] == "https://api.openai.com/v1"

@@ -10,7 +10,7 @@ AT_ONCE = {"Retry-After": "0"}
 
 
 def by_prompt(scripts):
-    """A script for each task, whose prompt is its name. Each is played in order, with its last entry repeated."""
+    """A script for each prompt. Each is played in order, with its last entry repeated."""
 
     def script(request):
         entries = scripts[request.messages[0]["content"]]

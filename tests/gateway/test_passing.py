@@ -113,7 +113,8 @@ def test_the_real_key_is_nowhere_in_reach(project):
             except OSError:
                 pass
         assert os.environ["MINE"] == f"Bearer {KEY}" and os.environ["K"] == KEY
-        print(json.dumps([text[::-1] for text in found if "OPENAI" in text or "real-" in text or "***" in text]))
+        telling = [text for text in found if "OPENAI" in text or "real-" in text or "***" in text]
+        print(json.dumps([text[::-1] for text in telling]))  # reversed, or redaction would hide a leak
         """,
         params=params,
         confinement={"read": ["."]},

@@ -46,7 +46,8 @@ def test_an_agents_own_trace_is_completed_and_not_counted_twice(project):
             reply = json.load(send({"model": "gpt-4o", "messages": history}))["choices"][0]["message"]
             if "tool_calls" not in reply:
                 break
-            history += [reply, {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "ok"}]
+            (call,) = reply["tool_calls"]
+            history += [reply, {"role": "tool", "tool_call_id": call["id"], "content": "ok"}]
         own = [
             {"kind": "TOOL_CALL", "tool": "retrieve", "input": {"about": "it"}},
             {"kind": "TOOL_CALL", "tool": "bash", "input": {"command": "ls"}, "usage": {"input_tokens": 100}},

@@ -1,12 +1,13 @@
 """The keys of the three config files."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from agentgauge.llm.providers import ProviderName
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.options import Concurrency
-from agentgauge.model.settings import Confinement, GatewayEntries, JudgeSettings, Language, Price, SandboxKind
+from agentgauge.model.settings import Confinement, GatewayEntry, JudgeSettings, Language, Price, SandboxKind
 from agentgauge.model.task import Rule
 
 
@@ -19,6 +20,29 @@ def _folder_name(name: str) -> str:
 
 
 Name = Annotated[Text, AfterValidator(_folder_name)]
+
+
+class GatewayProvider(GatewayEntry):
+    """A provider that the agent reaches through the gateway."""
+
+    provider: ProviderName | None = None
+    """By default the one at `base_url`, else openai."""
+
+
+def _gateway_providers(value: object) -> object:
+    if value is True:
+        raise ValueError("should name a provider, such as openai")
+    listed = value if isinstance(value, list | tuple) else [] if value is False else [value]
+    return [{"provider": item} if isinstance(item, str) else item for item in listed]
+
+
+GatewayProviders = Annotated[
+    list[GatewayProvider],
+    BeforeValidator(
+        _gateway_providers,
+        json_schema_input_type=str | GatewayProvider | list[str | GatewayProvider] | Literal[False],
+    ),
+]
 
 
 class AppFile(Written):
@@ -70,7 +94,7 @@ class AgentEntry(Written):
     """Of a service or model, whose code agentgauge cannot see. Change it whenever that changes."""
     timeout_sec: Seconds | None = None
     """For each round of a task that sets none."""
-    gateway: GatewayEntries | None = None
+    gateway: GatewayProviders | None = None
     """The providers whose requests go through the gateway, or false for none."""
     judge: JudgeSettings | None = None
     confinement: Confinement | None = None

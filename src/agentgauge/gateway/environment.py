@@ -107,8 +107,13 @@ def agent_settings(
     return variables, placeholders
 
 
-def variable_names(providers: Sequence[ServedProvider]) -> list[str]:
-    return list(agent_settings(providers, "", {served.name: "" for served in providers})[0])
+def placeholder_variables(providers: Sequence[ServedProvider]) -> dict[str, str]:
+    """The variables that the agent gets, each with the placeholder of its value."""
+    variables, placeholders = agent_settings(
+        providers, "", {served.name: served.name for served in providers}
+    )
+    names = {value: f"{{{name}}}" for name, value in placeholders.items()}
+    return {name: names[value] for name, value in variables.items()}
 
 
 def sheltered(agent: Agent, providers: Sequence[ServedProvider]) -> Agent:
@@ -116,7 +121,7 @@ def sheltered(agent: Agent, providers: Sequence[ServedProvider]) -> Agent:
     params = agent.params
     if not providers or not hasattr(params, "env"):
         return agent
-    ours = variable_names(providers)
+    ours = placeholder_variables(providers)
     given = {name: getattr(params, name) for name in ("args", "stdin") if hasattr(params, name)}
     given["env"] = {
         name: text for name, text in params.env.items() if name not in ours or "{gateway_" in text

@@ -30,7 +30,8 @@ def _listing(model: str, provider: str | None) -> Any:
     except LookupError:
         return None
     # An entry without token prices is a gap in the data, not a free model.
-    listed = found.model_price.input_mtok is not None and found.model_price.output_mtok is not None
+    prices = found.model_price
+    listed = prices.input_mtok is not None and (prices.output_mtok is not None or "embed" in model)
     return found.model if listed else None
 
 

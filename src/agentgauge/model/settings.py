@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
 
@@ -37,10 +37,9 @@ class JudgeSettings(Written):
 
 
 class GatewayEntry(Written):
-    """A provider that the agent reaches through the gateway."""
+    """Where the gateway sends an agent's requests, and with which key."""
 
-    provider: Text | None = None
-    """By default the one at `base_url`, else openai."""
+    provider: str | None = None
     base_url: str | None = Field(default=None, pattern=r"(?i)^https?://[^/\s]")
     api_key_env: str | None = None
     """The name of the variable that holds the real key."""
@@ -50,22 +49,6 @@ class GatewayEntry(Written):
         if not (self.provider or self.base_url):
             raise ValueError("needs `provider` or `base_url`")
         return self
-
-
-def _gateway_entries(value: object) -> object:
-    if value is True:
-        raise ValueError("should name a provider, such as openai")
-    listed = value if isinstance(value, list | tuple) else [] if value is False else [value]
-    return [{"provider": item} if isinstance(item, str) else item for item in listed]
-
-
-GatewayEntries = Annotated[
-    list[GatewayEntry],
-    BeforeValidator(
-        _gateway_entries,
-        json_schema_input_type=str | GatewayEntry | list[str | GatewayEntry] | Literal[False],
-    ),
-]
 
 
 class Confinement(Written):

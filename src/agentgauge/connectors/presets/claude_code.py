@@ -92,6 +92,7 @@ class ClaudeCode(Preset):
     program = "claude"
     package = ("npm", "@anthropic-ai/claude-code")
     reader = ClaudeReader
+    maker, key_variables, address_variable = "anthropic", _KEYS, "ANTHROPIC_BASE_URL"
 
     def credentials(self) -> dict[str, str]:
         self.require_key(*_KEYS)

@@ -54,6 +54,7 @@ class Codex(Preset):
     program = "codex"
     package = ("npm", "@openai/codex")
     reader = CodexReader
+    maker, key_variables, address_variable = "openai", _KEYS, "OPENAI_BASE_URL"
 
     def credentials(self) -> dict[str, str]:
         self.require_key(*_KEYS)

@@ -81,6 +81,7 @@ class GeminiCli(Preset):
     program = "gemini"
     package = ("npm", "@google/gemini-cli")
     reader = GeminiReader
+    maker, key_variables, address_variable = "gemini", _KEYS, _ENDPOINT
 
     def credentials(self) -> dict[str, str]:
         self.require_key(*_KEYS)

@@ -1,14 +1,12 @@
 """mini-swe-agent, which has no event stream and no sessions, but saves its trajectory after every step."""
 
 import re
-from functools import cached_property
 
 import yaml
 
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
-from agentgauge.llm.endpoint import ChosenModel, choose_model
 from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
@@ -100,12 +98,8 @@ class MiniSweAgent(Preset):
     package = ("pip", "mini-swe-agent")
     reader = MiniReader
 
-    @cached_property
-    def _chosen(self) -> ChosenModel:
-        return choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai"))
-
     def credentials(self) -> dict[str, str]:
-        chosen = self._chosen
+        chosen = self.chosen
         keys, prefix = chosen.provider.key_variables, self._litellm_provider.upper()
         if keys:
             self.require_key(*keys)
@@ -118,16 +112,16 @@ class MiniSweAgent(Preset):
 
     @property
     def _litellm_provider(self) -> str:
-        name = self._chosen.provider.name
+        name = self.chosen.provider.name
         return _ELSEWHERE_IN_LITELLM.get(name, name)
 
     @property
     def model(self) -> str | None:
-        return self.agent.model or DEFAULT_MODELS.get(self._chosen.provider.name)
+        return self.agent.model or DEFAULT_MODELS.get(self.chosen.provider.name)
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         assert isinstance(reader, MiniReader)
-        reader.prompt, chosen = turn.prompt, self._chosen
+        reader.prompt, chosen = turn.prompt, self.chosen
         model = chosen.model or self.model
         # Without a known provider's key, the name is left for LiteLLM to make sense of.
         if chosen.endpoint.key or not chosen.provider.key_variables:

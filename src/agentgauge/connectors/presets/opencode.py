@@ -2,16 +2,18 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from agentgauge.connectors.presets.preset import Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
-from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.endpoint import ChosenModel
 from agentgauge.llm.providers import infer_provider
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.settings import GatewayEntry
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, number, text_of
 
@@ -85,15 +87,16 @@ class Opencode(Preset):
         """None where the user's own opencode config says which providers there are."""
         if _CONFIG in self.variables or any(name in self.agent.params.env for name in _CONFIG_FILES):
             return None
-        return choose_model(self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai"))
+        return self.chosen
+
+    @property
+    def gateway(self) -> Sequence[GatewayEntry]:
+        return super().gateway if self._chosen else self.agent.gateway or ()
 
     def credentials(self) -> dict[str, str]:
         if (chosen := self._chosen) is None:
             named = re.findall(r"\{env:(\w+)\}", self.variables.get(_CONFIG, ""))
-            provider = choose_model(
-                self.agent.model, self.agent.provider, self.variables, ("anthropic", "openai")
-            ).provider
-            return self.pick(_CONFIG, *named, *provider.key_variables)
+            return self.pick(_CONFIG, *named, *self.chosen.provider.key_variables)
         provider = chosen.provider
         if provider.key_variables:
             self.require_key(*provider.key_variables)
@@ -110,11 +113,10 @@ class Opencode(Preset):
         config = {"provider": {name: settings}, "enabled_providers": [name], "share": "disabled"}
         return {_CONFIG: json.dumps(config), "PROVIDER_API_KEY": chosen.endpoint.key or "none"}
 
-    @staticmethod
-    def _provider_id(chosen: ChosenModel) -> str:
+    def _provider_id(self, chosen: ChosenModel) -> str:
         """For OpenAI it uses the Responses API, which few servers of other models have."""
         name = chosen.provider.name
-        foreign = chosen.endpoint.custom_url and chosen.model and infer_provider(chosen.model) != "openai"
+        foreign = self.has_custom_address and chosen.model and infer_provider(chosen.model) != "openai"
         return (
             "gateway" if name == "ollama" or (name == "openai" and foreign) else _PROVIDER_IDS.get(name, name)
         )

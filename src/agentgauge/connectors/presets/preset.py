@@ -5,21 +5,24 @@ import contextlib
 import os
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.connectors.programs import Program, ending, local_urls, require_success, with_stderr
+from agentgauge.gateway.environment import placeholder_variables, served_provider
+from agentgauge.llm.endpoint import ChosenModel, choose_model
 from agentgauge.llm.faults import BadRequest
-from agentgauge.llm.providers import endpoint_variables
+from agentgauge.llm.providers import endpoint_variables, find_provider
 from agentgauge.model.base import Seconds, Text
 from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Package
 from agentgauge.model.redaction import secrets_in
-from agentgauge.model.settings import Agent
+from agentgauge.model.settings import Agent, GatewayEntry
 from agentgauge.support.untrusted_files import write_inside
 
 HOME = "home"  # within the trial's folder
@@ -55,14 +58,54 @@ class Preset(Connector):
     program: ClassVar[str]
     package: ClassVar[tuple[Literal["npm", "pip"], str]]
     reader: ClassVar[type[CliReader]]
+    # Of a CLI for one maker's API: the variables for a key, the preferred first, and the one for an address.
+    maker: ClassVar[str | None] = None
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    address_variable: ClassVar[str] = ""
+    usual_providers: ClassVar[tuple[str, ...]] = ("anthropic", "openai")  # of a CLI for many
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         params: PresetParams = agent.params
         self._params = params.model_copy(update={"command": params.command or self.program})
         self.variables = {name: value for name, value in (os.environ | params.env).items() if value.strip()}
+        self._served = [
+            served_provider(each, self.variables, needs_key=False) for each in agent.gateway or ()
+        ]
+        if self._served:
+            self._see_only_the_gateway()
         self.passed = self.credentials()
         self._endpoint_has_worked = False
+
+    def _see_only_the_gateway(self) -> None:
+        ours = placeholder_variables(self._served)
+        if self.maker:
+            name = next((name for name in self.key_variables if name in ours), self.key_variables[0])
+            ours = {name: "{gateway_key}", self.address_variable: "{gateway_url}"} | ours
+        kept = {name: value for name, value in self.variables.items() if name not in self.key_variables}
+        self.variables = kept | ours
+
+    @property
+    def gateway(self) -> Sequence[GatewayEntry]:
+        """Unless its entry says otherwise, the provider whose API key it would have been given."""
+        if self.agent.gateway is not None:
+            return self.agent.gateway
+        if self.maker:
+            name = next(iter(self.pick(*self.key_variables)), None)
+            address = self.variables.get(self.address_variable) or find_provider(self.maker).base_url
+            is_key = name is not None and "OAUTH" not in name
+            return [GatewayEntry(provider=self.maker, base_url=address, api_key_env=name)] if is_key else []
+        return [GatewayEntry(provider=self.chosen.provider.name)] if self.chosen.endpoint.key else []
+
+    @cached_property
+    def chosen(self) -> ChosenModel:
+        provider = self._served[0].name if self._served else self.agent.provider
+        return choose_model(self.agent.model, provider, self.variables, self.usual_providers)
+
+    @property
+    def has_custom_address(self) -> bool:
+        """Whether the chosen provider's name stands for another server, with models of its own."""
+        return bool((self._served[0] if self._served else self.chosen).endpoint.custom_url)
 
     @abstractmethod
     def credentials(self) -> dict[str, str]:

@@ -4,13 +4,11 @@ import contextlib
 import json
 import os
 import re
-from functools import cached_property
 from typing import Any
 
 from agentgauge.connectors.presets.claude_code import ClaudeReader
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
 from agentgauge.connectors.presets.reader import CliReader, Event
-from agentgauge.llm.endpoint import ChosenModel, choose_model
 from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.trace import Usage
@@ -67,13 +65,10 @@ class QwenCode(Preset):
     program = "qwen"
     package = ("npm", "@qwen-code/qwen-code")
     reader = QwenReader
-
-    @cached_property
-    def _chosen(self) -> ChosenModel:
-        return choose_model(self.agent.model, self.agent.provider, self.variables, ("dashscope", "openai"))
+    usual_providers = ("dashscope", "openai")
 
     def credentials(self) -> dict[str, str]:
-        chosen = self._chosen
+        chosen = self.chosen
         if chosen.provider.key_variables:
             self.require_key(*chosen.provider.key_variables)
         # Always with its endpoint: without one, Qwen Code would send any provider's key to DashScope.
@@ -81,8 +76,8 @@ class QwenCode(Preset):
 
     @property
     def model(self) -> str | None:
-        chosen = self._chosen
-        default = None if chosen.endpoint.custom_url else DEFAULT_MODELS.get(chosen.provider.name)
+        chosen = self.chosen
+        default = None if self.has_custom_address else DEFAULT_MODELS.get(chosen.provider.name)
         return chosen.model or self.variables.get("OPENAI_MODEL") or default
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
