@@ -28,7 +28,7 @@ class Reason(str):
     values: dict[str, str]
 
     def __new__(cls, code: str, /, **values: object) -> Self:
-        texts = {name: str(value) for name, value in values.items()}
+        texts = {name: _storable(str(value)) for name, value in values.items()}
         reason = super().__new__(cls, filled(code, texts))
         reason.code, reason.values = code, texts
         return reason
@@ -41,6 +41,13 @@ class Reason(str):
 
     def __radd__(self, other: str) -> str:
         return joined([other, self], "{first}{second}")
+
+
+def _storable(text: str) -> str:
+    """pydantic refuses a subclass of `str` with a lone surrogate, as from a file name that is not UTF-8."""
+    if text.isascii() or isinstance(text, Reason):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def joined(parts: Iterable[str | None], code: str = "{first}: {second}") -> str:
