@@ -88,7 +88,13 @@ TASKS = {
         {"test_calc.py": ADDS, "fixtures/pytest.ini": "[pytest]"},
     ),
     "mutation": (
-        [{"type": "mutation", "mutants": [{"path": "calc.py", "old": "+", "new": "*"}]}],
+        [
+            {
+                "type": "mutation",
+                "path": "test_calc.py",
+                "mutants": [{"path": "calc.py", "old": "+", "new": "*"}],
+            }
+        ],
         {"test_calc.py": ADDS},
         {"fixtures/calc.py": "def add(a, b): return a + b"},
     ),
@@ -102,14 +108,14 @@ SLOW = ("pytest", "mutation", "jest")
 
 
 def escapes(project, repeat, **options):
-    """The trials that were not counted or were played again, and the failures of all."""
+    """The trials that went uncounted, were played again or tripped our own code, and the failures of all."""
     project.agent("mutant", connector="tests.runner.mutants:Mutant", model_id=SEED)
     with agentgauge.run("mutant", project=project.root, repeat=repeat, **options).open() as run:
         trials = list(run.trials())
     found = [
         f"{trial.task}, {mutation_for(SEED, trial.task, trial.repeat)}: {trial.failure}: {trial.detail}"
         for trial in trials
-        if not trial.counted or trial.attempt > 1
+        if not trial.counted or trial.attempt > 1 or "ValidationError" in trial.detail
     ]
     return found, {trial.failure for trial in trials}
 
