@@ -1,4 +1,4 @@
-"""Drives the gate's own decision logic with simulated agents, and prints the tables of docs/gate.md.
+"""Drives the gate's own decision logic with simulated agents, and prints the tables of docs/gate-method.md.
 
     python benchmarks/gate_simulation.py [--runs 1000] [--seed 1] [TABLE ...]
 
@@ -96,6 +96,80 @@ class Tables:
             same, *caught = (rule(Scenario("real", 80, 5, **c), self.runs, self.seed) for c in changes)
             row(name, same, "", trials, *caught)
 
+    def sizes(self) -> None:
+        print("Real agents, baseline of 5: regressed / inconclusive / mean trials")
+        header("Tasks", "Unchanged", "One task broken", "50% drop", "20% drop", "10% drop")
+        changes = [{}, {"broken": True}, {"drop": 0.5}, {"drop": 0.2}, {"drop": 0.1}]
+        for tasks in (8, 30, 80):
+            found = [self.gate(Scenario("real", tasks, 5, **change)) for change in changes]
+            row(tasks, *map(outcome, found))
+            self.require(found[0].regressed <= 0.05, f"false alarms on {tasks} tasks")
+
+    def min_drop(self) -> None:
+        print("Real agents: regressed / inconclusive / mean trials")
+        header("`--min-drop`", "Tasks", "Baseline", "Unchanged", "That drop")
+        for drop, tasks, repeats in ((0.1, 80, 10), (0.1, 80, 5), (0.2, 8, 10), (0.2, 8, 30)):
+            same, worse = (
+                self.gate(Scenario("real", tasks, repeats, min_drop=drop, drop=each)) for each in (0, drop)
+            )
+            row(round(drop * 100), tasks, repeats, outcome(same), outcome(worse))
+            self.require(max(same.regressed, 1 - worse.regressed - worse.inconclusive) <= 0.05, (drop, tasks))
+            if (tasks, repeats) == (80, 10):
+                self.require(worse.regressed >= 0.85 and same.trials <= 300, "--min-drop 10")
+
+    def replay(self) -> None:
+        """A trial's cost is taken to be spread evenly over its requests."""
+        print("80 real tasks, baseline of 5: regressed / inconclusive / requests paid for, in whole trials")
+        header("The change touches", "Harmless", "One task broken", "20% drop")
+        changes = [{}, {"broken": True}, {"drop": 0.2}]
+        live = [self.gate(Scenario("real", 80, 5, **change)) for change in changes]
+        row("Without replay", *map(paid, live))
+        same = self.gate(Scenario("real", 80, 5, touched=0))
+        row("Nothing", paid(same), "", "")
+        self.require(same.live == same.regressed == same.inconclusive == 0, "replay: unchanged")
+        for name, touch in {
+            "10% of tasks, halfway": {"touched": 0.1},
+            "All tasks, halfway": {"touched": 1},
+            "The system prompt": {"touched": 1, "kept": 0},
+        }.items():
+            found = [
+                self.gate(Scenario("real", 80, 5, **touch, **change))
+                for change in changes[: 3 if touch["touched"] == 1 else 2]
+            ]
+            row(name, *map(paid, found), *[""] * (3 - len(found)))
+            self.require(found[0].regressed <= 0.05 and found[1].named >= 0.99, f"replay: {name}")
+            if touch["touched"] < 1:
+                self.require(found[0].live <= live[0].live / 10, f"replay's cost: {name}")
+            if "kept" in touch:
+                self.require(found == live, f"replay: {name}")
+
+    def awkward_replay(self) -> None:
+        print("Harmless changes to every task, baseline of 5: regressed / inconclusive / mean trials")
+        header(
+            "Pass probabilities", "Tasks", "Outcome still open", "Only passing paths", "Only failing paths"
+        )
+        for population, tasks in (("real", 80), ("all 0.5", 8), ("all 0.7", 30), ("1 or 0.3", 8)):
+            found = [
+                self.gate(Scenario(population, tasks, 5, touched=1, **how))
+                for how in ({"settled": 0}, {"only_where": 1.0}, {"only_where": 0.0})
+            ]
+            row(population, tasks, *map(outcome, found))
+            self.require(all(it.regressed <= 0.05 for it in found), f"replay: {population}")
+
+    def limits(self) -> None:
+        print(
+            "Limits on cost, time and process at once, baseline of 5: regressed / inconclusive / mean trials"
+        )
+        header("Limits", "Tasks", "Unchanged", "Cost and time +50%", "Cost and time ×3")
+        for limit, tasks in ((0.2, 8), (0.2, 80), (0, 8), (0, 80)):
+            limits = (("cost_usd", limit), ("seconds", limit), ("process", -limit))
+            found = [
+                self.gate(Scenario("real", tasks, 5, limits=limits, cost_factor=factor))
+                for factor in (1, 1.5, 3)
+            ]
+            row(f"{limit:.0%}", tasks, *map(outcome, found))
+            self.require(found[0].regressed <= 0.05, f"limits of {limit:.0%} on {tasks} tasks")
+
     def unchanged(self) -> None:
         self._unchanged_grid(["flat", "all 0.7", "all 0.9", "deterministic"], (8, 30, 300))
 
@@ -116,7 +190,7 @@ class Tables:
                 cells = []
                 for repeats in (1, 3, 10):
                     it = self.gate(scenario := Scenario(population, tasks, repeats, **options))
-                    cells.append(f"{it.regressed:.1%} / {it.inconclusive:.1%} / {it.trials:.0f}")
+                    cells.append(outcome(it))
                     self.require(it.regressed <= 0.05 and (repeats < 3 or it.inconclusive <= 0.1), scenario)
                 row(population, tasks, *cells)
 
@@ -185,6 +259,14 @@ class Tables:
             )
 
 
+def outcome(it: Shares) -> str:
+    return f"{it.regressed:.1%} / {it.inconclusive:.1%} / {it.trials:.0f}"
+
+
+def paid(it: Shares) -> str:
+    return f"{it.regressed:.1%} / {it.inconclusive:.1%} / {it.live:.1f}"
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join(f"{c:.1%}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
 
@@ -195,13 +277,14 @@ def header(*titles: str) -> None:
 
 
 def main() -> None:
-    names = ["headline", "unchanged", "broken", "drops", "awkward", "partial", "coverage", "compare"]
+    names = ["headline", "sizes", "replay", "min_drop", "limits", "unchanged", "broken", "drops"]
+    names += ["awkward", "awkward_replay", "partial", "coverage", "compare"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--runs", type=int, default=1000, help="simulated runs for each figure")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=20271)
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(names):
         parser.error(f"unknown table {unknown.pop()!r}")

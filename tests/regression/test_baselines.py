@@ -9,7 +9,7 @@ import pytest
 import agentgauge
 from agentgauge.regression.trend import trend
 from tests.regression.scripted import SAYS_OK, Team, agent
-from tests.scripted_model import Fault, ScriptedModel
+from tests.scripted_model import Fault, Say, ScriptedModel
 
 both_baselines = pytest.mark.parametrize("baseline", ["h.jsonl", "results/a"])
 JUDGED = {"type": "answer_judged", "value": "It agrees."}
@@ -220,3 +220,35 @@ def test_trend_looks_past_a_run_of_one_task_and_one_that_never_started(team):
     team.run(agent(crashes=True), repeat=1)
     team.run(agent("t0"), repeat=1)
     assert trend(team.root / "h.jsonl").regressions == ["t0"]
+
+
+def test_a_replayed_line_adds_no_copies_to_the_trials_that_it_replayed(team):
+    live, replayed = team.run(agent(), repeat=2), team.run(agent(), repeat=1)
+    file = team.root / "h.jsonl"
+    first, second = map(json.loads, file.read_text().splitlines())
+    copy = json.dumps(second | {"replayed": True}) + "\n"
+    file.write_text(json.dumps(first) + "\n" + copy)
+    baseline = team.gate(agent()).baseline
+    assert (baseline.runs, baseline.trials) == (ids(live), 8)
+    file.write_text(copy)
+    assert team.gate(agent()).baseline.runs == ids(replayed)
+
+
+def test_an_outage_is_no_regression(project):
+    Team(project, 2)
+    project.shell_agent("echo ok")
+    project.run("--repeat", 3)
+    project.shell_agent("exit 75")
+    result = project.json("gate", "--baseline", "results/sh", code=3)
+    assert (result["doubts"], result["regressions"], result["summary"]["pass_rate"]) == (["errors"], [], None)
+
+
+def test_a_silent_endpoint_is_no_regression(team, monkeypatch):
+    monkeypatch.setattr("agentgauge.llm.client.PROBE_SECONDS", 0.2)
+    replies = [Say("ok")]
+    with ScriptedModel(lambda request: replies[0]) as model:
+        team.project.agent("m", connector="openai_compatible", model_id="m", params={"base_url": model.url})
+        baseline = agentgauge.run("m", project=team.root, repeat=3)
+        replies[0] = Say("ok", delay=5)
+        result = agentgauge.gate("m", project=team.root, baseline=baseline, timeout=0.3)
+    assert (result.exit_code, result.regressions, result.summary.pass_rate) == (3, [], None)

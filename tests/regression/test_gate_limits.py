@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import agentgauge
+from agentgauge.scoring.judge.rubric import DEFAULT_RUBRIC
 from tests.regression.scripted import Team, agent
 from tests.scripted_model import ScriptedModel
 
@@ -78,7 +79,7 @@ def test_an_excess_that_cannot_be_proven_does_not_pass(project):
     [
         (agent(), agent(), "max_cost_increase", False),
         (agent(), costing(0.01), "max_cost_increase", True),
-        (costing(0.01), agent(), "max_cost_increase", False),
+        (costing(0.01), agent(traced=True), "max_cost_increase", False),
         (costing(0.01), costing(0.01, unpriced="t2"), "max_cost_increase", False),
         (agent(), agent(), "max_process_drop", False),
     ],
@@ -101,7 +102,9 @@ def test_a_history_without_measures_shows_none_and_holds_no_limit(team):
 def test_a_fall_in_process_is_gated_under_the_same_judge_only(team):
     def grade(request):
         score = 0.5 if "sloppy" in request.content.decode() else 1
-        return json.dumps({"grades": {"care": {"score": score, "reason": "So.", "steps": [1]}}})
+        return json.dumps(
+            {"grades": {key: {"score": score, "reason": "So.", "steps": [1]} for key in DEFAULT_RUBRIC}}
+        )
 
     def works(manner, call):
         call.trace("TOOL_CALL", tool="think", input={"manner": manner})
@@ -109,7 +112,7 @@ def test_a_fall_in_process_is_gated_under_the_same_judge_only(team):
 
     with ScriptedModel(grade) as model:
         judges = {name: {"base_url": model.url, "model": name} for name in "jk"}
-        team.project.write("config/app.yaml", {"judges": judges, "rubric": {"care": "It takes care."}})
+        team.project.write("config/app.yaml", {"judges": judges})
         team.run(partial(works, "tidy"), judge="j")
         sloppy = partial(team.gate, partial(works, "sloppy"))
         assert sloppy(judge="j", max_process_drop=10).measures["process"].finding == "exceeded"
@@ -171,7 +174,7 @@ def test_the_terminal_the_summary_junit_and_the_reports_carry_them(project):
     assert "| Cost per trial | $0.10 | $3.50 | ×35 |" in (project.root / "pr.md").read_text().replace(
         "\\", ""
     )
-    assert "每次试验的费用" in (project.root / "results/sh/report.html").read_text()
+    assert "单次试验费用" in (project.root / "results/sh/report.html").read_text()
     report = json.loads((project.root / "results/sh/report.json").read_text())
     assert report["gate"]["measures"]["cost_usd"]["finding"] == "exceeded"
     (suite,) = ElementTree.parse(project.root / "j.xml").getroot()

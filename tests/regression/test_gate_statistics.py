@@ -11,9 +11,20 @@ from scipy import stats
 
 from agentgauge.regression.gate.broken_task import task_standing
 from agentgauge.regression.gate.drop_model import DropModel
+from agentgauge.regression.gate.estimate import estimate
 from agentgauge.regression.gate.record import TaskRecord, mostly_fails
+from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.gate.suite_drop import PermutationTest, TaskCredits
-from tests.regression.simulation import Scenario, four_checks, graded, simulate_coverage, simulate_gate
+from agentgauge.regression.observation import Observation
+from agentgauge.stats.shuffling import Shuffle, ShuffledSum
+from tests.regression.simulation import (
+    Scenario,
+    four_checks,
+    graded,
+    simulate_coverage,
+    simulate_gate,
+    worlds,
+)
 
 
 def credits(passed, trials):
@@ -110,6 +121,92 @@ def test_a_deterministic_agents_broken_task_never_passes(tasks, quick):
             simulate_gate(Scenario("deterministic", tasks, repeats, broken=True, quick=quick), 20, 2).named
             == 1
         )
+
+
+@given(st.integers(0, 8), st.integers(0, 8), st.integers(0, 8))
+def test_replayed_pairs_give_the_exact_sign_test_and_equal_ones_add_nothing(lost, gained, equal):
+    pairs = [(1.0, 0.0)] * lost + [(0.0, 1.0)] * gained + [(1.0, 1.0), (0.0, 0.0)] * equal
+    test = PermutationTest([TaskCredits([], [], pairs=[pair]) for pair in pairs])
+    assert test.p_value == pytest.approx(stats.binom.sf(lost - 1, lost + gained, 0.5))
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0.25, 1]), min_size=7, max_size=7), min_size=1, max_size=2))
+def test_p_values_stay_exact_with_pairs_beside_live_trials_of_chosen_tasks(tasks):
+    def assignments(trials):
+        pool, orders = trials[4:], [(trials[n : n + 2], trials[n : n + 2][::-1]) for n in (0, 2)]
+        for now, *pairs in itertools.product(range(3), *orders):
+            rest = pool[:now] + pool[now + 1 :]
+            if not mostly_fails(rest + [old for old, _ in pairs]):
+                yield TaskCredits(rest, [pool[now]], True, list(map(tuple, pairs)))
+
+    p_values = [PermutationTest(each).p_value for each in itertools.product(*map(assignments, tasks))]
+    for level in set(p_values):
+        assert statistics.fmean(p <= level + 1e-9 for p in p_values) == pytest.approx(level)
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1, 2, 3.5, 90]), min_size=5, max_size=5), min_size=1, max_size=3)
+)
+def test_the_bound_on_a_shuffled_sum_is_never_under_the_exact_p_value(groups):
+    def sums(values):
+        for now in itertools.combinations(values, 2):
+            yield sum(now) - 2 * (sum(values) - sum(now)) / 3
+
+    observed = sum(sum(values[3:]) - 2 * statistics.fmean(values[:3]) for values in groups)
+    exact = statistics.fmean(sum(each) >= observed - 1e-9 for each in itertools.product(*map(sums, groups)))
+    test = ShuffledSum([Shuffle(values[:3], values[3:]) for values in groups])
+    assert test.observed == pytest.approx(observed, abs=1e-6)
+    assert test.p_value() >= exact - 1e-9
+
+
+def test_the_bound_is_exact_where_every_value_now_is_the_highest():
+    assert ShuffledSum([Shuffle([1, 2, 3], [50, 60])] * 3).p_value() == pytest.approx(10**-3, rel=0.01)
+
+
+def test_replay_pays_only_for_what_changed():
+    def real(runs, **change):
+        return simulate_gate(Scenario("real", 80, 5, **change), runs, seed=2)
+
+    same, harmless, live = real(30, touched=0), real(100, touched=0.1), real(40)
+    assert (same.live, same.regressed, same.inconclusive) == (0, 0, 0)
+    assert harmless.regressed <= 0.05 and harmless.live <= live.live / 10
+    assert real(100, touched=0.1, broken=True).named >= 0.99
+    assert real(60, touched=1).regressed <= 0.05
+    assert real(40, touched=1, kept=0) == live
+    assert real(20, touched=1, kept=0, drop=0.2) == real(20, drop=0.2)
+
+
+def test_min_drop_sees_a_small_drop():
+    same, worse = (
+        simulate_gate(Scenario("real", 80, 10, min_drop=0.1, drop=d), 30, seed=2) for d in (0, 0.1)
+    )
+    assert same.trials <= 300 and worse.regressed >= 0.85
+
+
+def test_limits_of_zero_on_skewed_costs_raise_few_alarms_and_a_tripled_cost_does_not_pass():
+    limits = (("cost_usd", 0), ("seconds", 0), ("process", 0))
+    assert simulate_gate(Scenario("real", 8, 5, limits=limits), 100, seed=2).regressed <= 0.05
+    assert simulate_gate(Scenario("real", 8, 5, limits=limits, cost_factor=3), 40, seed=2).regressed >= 0.8
+
+
+@pytest.mark.parametrize("population", ["real", "all 0.9"])
+def test_the_estimate_is_near_what_gates_take(population):
+    scenario, settings = Scenario(population, 30, 5), GateSettings()
+    estimates = [
+        estimate(
+            {
+                str(n): [Observation(credit, 2.0, judge_usd=0.5) for credit in it]
+                for n, it in enumerate(baseline)
+            },
+            settings,
+            settings.trials_allowed(30),
+            uncompared=0,
+        )
+        for _, baseline, _, _ in worlds(scenario, 8, seed=2)
+    ]
+    taken = simulate_gate(scenario, 100, seed=2).trials
+    assert statistics.fmean(it.trials for it in estimates) == pytest.approx(taken, rel=0.2)
+    assert estimates[0].cost_usd == pytest.approx(2.5 * estimates[0].trials, rel=0.02)
 
 
 def test_intervals_cover_on_eight_tasks():

@@ -64,6 +64,11 @@ def test_a_cluster_gives_the_local_verdicts_and_survives_losing_a_node_and_the_d
         gate = project.json("gate", "--agent", "noop", "--baseline", "results/reference", *table, code=1)
         assert gate["decision"] == "regressed"
 
+        gate = ["gate", "--baseline", "results/demo-local", "--suite", "builtin", "--ray", ADDRESS]
+        same = project.json(*gate, "--agent", "demo-local")
+        worse = project.json(*gate, "--agent", "noop", code=1)
+        assert (same["trials"], len(worse["regressions"]), worse["trials"] > 8) == (8, 8, True)
+
         with project.start("run", "--repeat", 60, "--ray", ADDRESS) as driver:
             wait_until(lambda: finished(project) >= 8)
             driver.send_signal(signal.SIGKILL)

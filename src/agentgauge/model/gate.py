@@ -63,8 +63,8 @@ class MeasureChange(Recorded):
     tasks: int = 0
     limit: float | None = None
     """The change that was allowed: 0.2 for `--max-cost-increase 20`, -0.1 for `--max-process-drop 10`."""
-    finding: Literal["within", "exceeded", "unsettled", "unknown"] | None = None
-    """None without a limit. `exceeded` is proven; `unsettled` is past the limit, but could be chance."""
+    finding: Literal["within", "chance", "exceeded", "unsettled", "unknown"] | None = None
+    """None without a limit. Past it, `chance` is noise, `exceeded` is proven, and `unsettled` neither."""
     p_value: float | None = None
 
 

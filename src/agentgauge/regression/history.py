@@ -100,6 +100,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "scoring": manifest.scoring.model_dump(),
         "judged": summary.caveats.judged > 0,
         "traced": has_traces(summary),
+        "replayed": not summary.timed,
         "status": status,
         "spoiled": status != "finished",
         "errors": summary.errors,

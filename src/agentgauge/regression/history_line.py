@@ -54,6 +54,8 @@ class HistoryLine(Recorded):
     judged: bool = False
     """The judge decided a check."""
     traced: bool = False
+    replayed: bool = False
+    """Some of its model's replies came from another run."""
     choices: dict[str, str] = Field(default_factory=dict)
     status: str | None = None
     spoiled: bool = False

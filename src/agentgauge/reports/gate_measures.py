@@ -69,6 +69,8 @@ def _finding(measure: MeasureChange, _: Words) -> str:
             return _("past the limit of {limit} (p ≤ {p})", limit=limit, p=f"{measure.p_value:.2g}")
         case "unsettled":
             return _("past the limit of {limit}, but not proven", limit=limit)
+        case "chance":
+            return _("past the limit of {limit}, but within chance of the baseline", limit=limit)
         case "unknown":
             return _("too little is known to hold the limit of {limit}", limit=limit)
     return _("within the limit of {limit}", limit=limit)

@@ -145,14 +145,21 @@ def baseline_of_history(history: History, wanted: Wanted, last_line: int) -> Bas
         choices=first.choices,
         warnings=history.warnings,
     )
-    for entry, line in sorted(same_version, key=lambda each: each[0] != latest):
+    # Whichever lines give the trials, the latest says which version of each task they must be of.
+    for task, known in first.digests.items():
+        if known:
+            baseline.digests[task] = known
+    for entry, line in sorted(same_version, key=lambda each: (each[1].replayed, each[0] != latest)):
         if line.scoring.changes_since(first.scoring):
             continue
         digests = line.digests
         # A task with neither a trial nor a digest did not load in that run.
         tallies = [tally for tally in line.tallies() if tally.trials or digests[tally.task]]
         tallies = [tally for tally in tallies if baseline.accepts(tally.task, digests[tally.task])]
-        if baseline.is_contradicted_by(tallies):
+        if line.replayed:  # its trials may be copies of another line's, so they only fill gaps
+            have = {task for task, pooled in baseline.tasks.items() if pooled.trials}
+            tallies = [tally for tally in tallies if tally.task not in have]
+        if baseline.is_contradicted_by(tallies) or (line.replayed and baseline.runs and not tallies):
             continue
         baseline.runs.append(line.run_id or f"line {entry.number}")
         baseline.traced |= line.traced

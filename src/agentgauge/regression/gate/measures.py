@@ -17,6 +17,8 @@ from agentgauge.stats.shuffling import Shuffle, ShuffledSum
 
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 _MOST_UNKNOWN = 0.1  # of the trials that ended before they used anything, and of the baseline's tasks
+_NEAR = 0.25
+_SUSPICIOUS = 1.645  # standard errors
 
 
 class _Group(NamedTuple):
@@ -63,9 +65,17 @@ class MeasureTest:
             change.finding = "exceeded"
         elif not self._is_known():
             change.finding = "unknown"
+        elif is_past:
+            change.finding = "chance" if self._is_noise(change.change, self._limit) else "unsettled"
         else:
-            change.finding = "unsettled" if is_past else "within"
+            change.finding = "within"
         return change
+
+    def _is_noise(self, change: float | None, limit: float) -> bool:
+        """Whether it is near the limit, and what an unchanged agent would often show."""
+        unchanged = self._excess_over(0)
+        is_near = change is not None and abs(change - limit) <= _NEAR * (1 + limit)
+        return is_near and unchanged.observed < _SUSPICIOUS * unchanged.deviation
 
     def _mean(self, parts: Iterable[float]) -> float:
         return math.fsum(parts) / self._tasks
