@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from agentgauge.cli.options import json_option
-from agentgauge.cli.summary import mark, usage_text
+from agentgauge.cli.summary import diff_lines, divergence_lines, mark, time_text, usage_text
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.score import DIMENSIONS, Dimension
@@ -39,7 +39,7 @@ _SHORT_FILES = 20
 def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_json: bool) -> None:
     """Show one trial: checks, trace and diff.
 
-    RUN is a run file, a run id, or results/AGENT for its latest run.
+    RUN is a run file, a run id, a label, or results/AGENT for its latest run.
     """
     with RunFile(locate_run(run, load_project().results_dir)) as stored:
         trial = _find_trial(stored, task, repeat)
@@ -78,11 +78,6 @@ def _block(text: str, indent: int = 6) -> str:
     return textwrap.indent(printable(text.rstrip("\n")), " " * indent)
 
 
-def _diff(text: str, indent: int) -> Iterator[str]:
-    for line in printable(text).split("\n"):
-        yield " " * indent + click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
-
-
 def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
     yield from _overview(run, trial)
     yield from _checks(trial.dimensions.outcome)
@@ -104,7 +99,7 @@ def _changes(run: RunFile, changes: list[FileChange], full: bool) -> Iterator[st
     if shown:
         yield _heading("Changes")
     for change in shown:
-        yield from _diff(unified_diff(run, change), 2)
+        yield from diff_lines(unified_diff(run, change), 2)
     if len(shown) < len(changes):
         yield f"  and {len(changes) - len(shown)} more; --full shows them"
 
@@ -115,7 +110,7 @@ def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
     title = f"{trial.task} #{trial.repeat}: {result}"
     yield f"{mark(trial)} {click.style(printable(title), bold=True)}"
     yield printable(
-        f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {trial.seconds:.1f}s"
+        f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {time_text(trial)}"
     )
     for name in DIMENSIONS if trial.counted else ():
         dimension = trial.dimensions[name]
@@ -124,6 +119,8 @@ def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
         yield f"  {name:9}{shown}" + "".join(f" [{one_line(note)}]" for note in notes)
     if trial.usage.agent.tokens:
         yield f"  {usage_text(trial.usage.agent)}"
+    if trial.replay and trial.replay.divergence:
+        yield from divergence_lines(trial.replay.divergence)
     if trial.kept_at:
         yield printable(f"  kept at {trial.kept_at}")
     if trial.not_rescored:
@@ -145,7 +142,7 @@ def _checks(outcome: Dimension) -> Iterator[str]:
             continue
         yield _block(check.detail)
         if check.diff:
-            yield from _diff(check.diff, 6)
+            yield from diff_lines(check.diff, 6)
         else:
             sides = (("expected", check.expected), ("actual", check.actual))
             yield from (_block(f"{side}: {text}") for side, text in sides if text is not None)

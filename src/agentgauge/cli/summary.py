@@ -7,15 +7,18 @@ from pathlib import Path
 import click
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.replay import Divergence
 from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
-from agentgauge.reports.overview import doctor_command, scoring_warnings
+from agentgauge.reports import replay_words
+from agentgauge.reports.overview import doctor_command, offline_warning, scoring_warnings
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
 from agentgauge.stats.reliability import run_statistics
+from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import listed, one_line, printable, quantity
 
@@ -32,8 +35,35 @@ def mark(trial: Trial) -> str:
     return click.style(sign, fg=colour)
 
 
+def time_text(trial: Trial) -> str:
+    if trial.replay and trial.latency is None:
+        live = trial.replay.live_requests
+        return f"{trial.replay.replayed_requests} replayed" + (f", {live} live" if live else "")
+    return f"{trial.seconds:.1f}s"
+
+
+def diff_lines(text: str, indent: int) -> Iterator[str]:
+    for line in printable(text).split("\n"):
+        yield " " * indent + click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+
+
+def divergence_lines(found: Divergence, whose: str = "") -> Iterator[str]:
+    where = f" [{found.where}]" if found.where else ""
+    yield "  " + one_line(f"{whose}{replay_words.sentence(found, ENGLISH)}{where}", 600)
+    if found.diff:
+        yield from diff_lines(found.diff, 4)
+
+
+def _divergences(run: RunFile) -> Iterator[str]:
+    shared = replay_words.divergences(run)
+    for found, tasks in shared[: replay_words.MOST_SHOWN]:
+        yield from divergence_lines(found, f"{listed(tasks, 3, str)}: ")
+    if (more := len(shared) - replay_words.MOST_SHOWN) > 0:
+        yield f"  and {more} more; `agentgauge show {run.manifest.id} TASK` has each"
+
+
 def trial_line(trial: Trial, *, numbered: bool) -> str:
-    line = f"  {mark(trial)} {trial.task}{f' #{trial.repeat}' if numbered else ''} ({trial.seconds:.1f}s)"
+    line = f"  {mark(trial)} {trial.task}{f' #{trial.repeat}' if numbered else ''} ({time_text(trial)})"
     if trial.failure is None:
         return line
     kind = "" if trial.failure is Failure.CHECK_FAILED else f"{trial.failure}: "
@@ -59,7 +89,7 @@ def errors_text(summary: Summary) -> str:
 
 
 def durations_line(durations: Durations, summary: Summary) -> str:
-    times = f"avg={durations.avg_ms:.0f}ms p95={durations.p95_ms:.0f}ms"
+    times = f"avg={durations.avg_ms:.0f}ms p95={durations.p95_ms:.0f}ms" if summary.timed else "not timed"
     kinds = ", ".join(f"{failure}={count}" for failure, count in summary.failures.items())
     failures = f"failures {sum(summary.failures.values())}" + (f" ({kinds})" if kinds else "")
     return f"eval.task n={durations.count} {times}   {failures}"
@@ -77,7 +107,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     counted = summary.counted
     with result.open() as run:
         interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
-        tags = run.tag_tallies()
+        tags, diverged = run.tag_tallies(), list(_divergences(run))
     headline = f"{summary.passed}/{counted} passed"
     if summary.pass_rate is not None and interval:
         bounds = f"{percent(interval.low)} to {percent(interval.high)}"
@@ -93,6 +123,8 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     for spender, usage in (("agent", summary.usage.agent), ("judge", summary.usage.judge)):
         if usage.tokens or usage.cost_usd:
             yield f"  {spender}: {usage_text(usage)}"
+    yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))
+    yield from diverged
     yield from unfinished_lines(result)
     if result.report:
         yield f"Report: {shown_path(result.report)}"
@@ -106,6 +138,8 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
         why = f": {printable(manifest.stop_reason)}" if manifest.stop_reason else ""
         state = f"{manifest.status.capitalize()} after {summary.total} of {manifest.planned} trials{why}"
         yield click.style(state, fg="yellow")
+    if diverged := summary.failures.get(Failure.DIVERGED):
+        yield click.style(offline_warning(diverged, ENGLISH), fg="yellow")
     if summary.never_started:
         advice = f"Its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
         yield click.style(printable(f"The agent failed at the start of every trial. {advice}"), fg="yellow")

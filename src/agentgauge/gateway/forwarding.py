@@ -216,7 +216,9 @@ class Forwarding:
     def _charge(self, *, paid: bool) -> None:
         copy = self._copy
         if usage := copy.usage():
-            copy.set_usage(self._trial.charge(self._request, usage, copy.model, paid=paid))
+            copy.set_usage(usage := self._trial.charge(self._request, usage, copy.model, paid=paid))
+            if self._trial.tape and not paid:
+                self._trial.tape.saved(usage)
 
     def _count(self, status: int, content_type: str, *, replayed: bool = False) -> None:
         """Enter the reply, as far as it has come, in the trial's steps, usage and faults."""

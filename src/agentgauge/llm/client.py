@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -22,10 +22,12 @@ from agentgauge.llm.routes import Route, routes
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.trace import StepKind
+from agentgauge.model.recording import Asker, Exchange, HttpReply, Tape
+from agentgauge.model.trace import StepKind, Usage
 
 PROBE_SECONDS = 10.0
 PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
+_MOST_KEPT_BYTES = 8 << 20
 _OLLAMA_PORT = 11434
 # No tokenizer makes fewer tokens of a text than it has of these.
 _TOKEN_AT_LEAST = re.compile(r"[A-Za-z]+|\d+|[\u4e00-\u9fff]{1,4}")
@@ -72,16 +74,26 @@ class ModelClient:
         """The dialect in use, which is settled once there has been a reply."""
         return self._routes[0].dialect
 
-    async def complete(self, request: ModelRequest, paused: Paused = no_clock) -> Reply:
-        """Ask the model. `paused` stops the round's clock for time that faults cost.
+    async def complete(
+        self,
+        request: ModelRequest,
+        paused: Paused = no_clock,
+        tape: Tape | None = None,
+        asker: Asker = "agent",
+    ) -> Reply:
+        """Ask the model. `paused` stops the round's clock for time that faults cost; `tape` may answer.
 
         Raises `TrialError`. A reply that was cut off or filtered is returned: see `Reply.unfinished`.
         """
         try:
-            reply = await self._retries.run(partial(self._timed_attempt, request, paused), paused)
+            reply = await self._retries.run(
+                partial(self._timed_attempt, request, paused, tape, asker), paused
+            )
             if self._is_ollama:
                 self._require_whole_prompt(request, reply)
         except TrialError as error:
+            if error.failure is Failure.DIVERGED:
+                raise
             advice = self._key_advice() if isinstance(error, KeyRefused) else ""
             raise http.reported(error, http.shown(self._routes[0].url), self.secrets, advice) from None
         return reply
@@ -109,13 +121,15 @@ class ModelClient:
             return str(error) if error.stops_run else None
         return None
 
-    async def _timed_attempt(self, request: ModelRequest, paused: Paused) -> Reply:
+    async def _timed_attempt(
+        self, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker
+    ) -> Reply:
         """One attempt, whose time is the agent's unless the endpoint turns out to be at fault."""
         with paused() as pause:
             pause.counts, seconds = True, pause.seconds_left + self._retries.grace_sec
             try:
                 async with asyncio.timeout(None if math.isinf(seconds) else seconds):
-                    return await self._attempt(request, paused)
+                    return await self._attempt(request, paused, tape, asker)
             except Transient:
                 pause.counts = False
                 raise
@@ -130,34 +144,60 @@ class ModelClient:
             )
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=not self._has_replied)
 
-    async def _attempt(self, request: ModelRequest, paused: Paused) -> Reply:
+    async def _attempt(
+        self, request: ModelRequest, paused: Paused, tape: Tape | None = None, asker: Asker = "agent"
+    ) -> Reply:
+        recorded = tape.recorded_targets(asker) if tape and not self._has_replied else ()
+        # The recording has settled the dialect, as a first reply does.
+        self._routes = [route for route in self._routes if _target(route) in recorded] or self._routes
         untried = list(self._routes)
         while True:
-            route = untried.pop(0)
             try:
-                reply = await self._exchange(route, request, paused)
+                return await self._exchange(untried.pop(0), request, paused, tape, asker)
             except WrongPath:
                 if not untried:
                     raise
-            else:
-                self._routes, self._has_replied = [route], True
-                return reply
 
-    async def _exchange(self, route: Route, request: ModelRequest, paused: Paused) -> Reply:
-        dialect, url = route
-        fields = dialect.request_body(
+    async def _exchange(
+        self, route: Route, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker
+    ) -> Reply:
+        fields = route.dialect.request_body(
             self.model, replace(request, provider=self._provider), stream=self._stream
         )
         body = json.dumps(
             {name: value for name, value in (fields | self._extra_body).items() if value is not None}
-        )
+        ).encode()
+        if tape is None:
+            return await self._send(route, body, paused, _Copy())
+        exchange = await tape.ask(_target(route), body, asker)
+        if exchange.reply:
+            reply = _read_recorded(exchange.reply, route.dialect)
+            tape.saved((reply.usage or Usage()).model_copy(update={"model": self.model}), asker)
+            return reply
+        copy = _Copy()
+        try:
+            reply = await self._send(route, body, paused, copy)
+        except (Transient, TrialError) as fault:
+            # A refusal of the request itself, such as for its length, would come again.
+            is_own = (
+                isinstance(fault, TrialError) and not fault.stops_run and not isinstance(fault, WrongPath)
+            )
+            copy.keep(tape, exchange, replayable=is_own)
+            raise
+        copy.keep(tape, exchange)
+        return reply
+
+    async def _send(self, route: Route, body: bytes, paused: Paused, copy: "_Copy") -> Reply:
+        dialect, url = route
         try:
             async with await self._transport.send(
-                "POST", url, self._headers[dialect], body.encode(), paused
+                "POST", url, self._headers[dialect], body, paused
             ) as response:
-                return await _read(response, dialect)
+                reply = await _read(response, dialect, copy)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Transient(http.describe(error), reached=not isinstance(error, http.NO_CONNECTION)) from None
+        self._routes, self._has_replied = [route], True
+        return reply
 
     def _key_advice(self) -> str:
         if self._endpoint.key_variable:
@@ -190,15 +230,49 @@ def _headers(dialect: ClientDialect, endpoint: Endpoint) -> dict[str, str]:
     return {"content-type": "application/json", **dialect.headers, **key, **endpoint.headers}
 
 
-async def _read(response: aiohttp.ClientResponse, dialect: ClientDialect) -> Reply:
+def _target(route: Route) -> str:
+    return f"POST /{route.dialect.path}"
+
+
+@dataclass(slots=True)
+class _Copy:
+    """A response as far as it has been read, for the tape."""
+
+    status: int = 0
+    content_type: str = ""
+    body: bytearray = field(default_factory=bytearray)
+
+    def add(self, chunk: bytes) -> None:
+        if len(self.body) <= _MOST_KEPT_BYTES:
+            self.body += chunk
+
+    def keep(self, tape: Tape, exchange: Exchange, *, replayable: bool = True) -> None:
+        if replayable and self.status and len(self.body) <= _MOST_KEPT_BYTES:
+            tape.answered(exchange, HttpReply(self.status, self.content_type, bytes(self.body)))
+        else:
+            tape.failed(exchange)
+
+
+def _read_recorded(recorded: HttpReply, dialect: ClientDialect) -> Reply:
+    if recorded.status >= 300:
+        raise classify(recorded.status, recorded.body.decode(errors="replace"))
+    reader = ReplyReader(dialect)
+    reader.feed(recorded.body)
+    return reader.finish()
+
+
+async def _read(response: aiohttp.ClientResponse, dialect: ClientDialect, copy: _Copy) -> Reply:
+    copy.status, copy.content_type = response.status, response.content_type
     if response.status >= 300:
         text = await http.error_text(response)
+        copy.add(text.encode(errors="replace"))
         raise classify(response.status, text, asked_wait(response.headers, text))
     reader, start = ReplyReader(dialect), b""
     async for chunk in http.chunks(response):
         start = start or chunk.lstrip()[:1]
         if start == b"<" and response.content_type == "text/html":
             raise WrongPath(Reason("the reply is a web page"))
+        copy.add(chunk)
         reader.feed(chunk)
         if reader.done:
             break

@@ -1,7 +1,9 @@
 """Works out where requests go and with which key. A key goes only to the address that it was given for."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,6 +18,18 @@ from agentgauge.llm.providers import (
 )
 from agentgauge.model.errors import UsageError
 from agentgauge.support.product_variables import product_setting
+
+_OFFLINE = ContextVar("offline", default=False)
+
+
+@contextlib.contextmanager
+def keys_optional(offline: bool) -> Iterator[None]:
+    """Endpoints that are made inside it need no key if `offline`, since nothing will be sent to them."""
+    token = _OFFLINE.set(offline or _OFFLINE.get())
+    try:
+        yield
+    finally:
+        _OFFLINE.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +47,7 @@ class Endpoint:
 
     def require_key(self) -> "Endpoint":
         """This endpoint. Raises `UsageError` if its provider needs a key and none was found."""
-        if not self.key and self.provider and (names := self.provider.key_variables):
+        if not self.key and self.provider and (names := self.provider.key_variables) and not _OFFLINE.get():
             raise UsageError(f"no key for {self.provider.name}; set {' or '.join(names)}")
         return self
 
@@ -129,7 +143,7 @@ def _maker(model: str | None, remedy: str) -> Provider:
 
 
 def key_in(variable: str) -> str:
-    if key := os.environ.get(variable, "").strip():
+    if (key := os.environ.get(variable, "").strip()) or _OFFLINE.get():
         return key
     if variable.isidentifier() and (variable.isupper() or len(variable) < 20):
         raise UsageError(f"the variable {variable}, which `api_key_env` names, is not set")

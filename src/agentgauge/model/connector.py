@@ -10,6 +10,7 @@ from typing import ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
 from agentgauge.model.process import Access, Box, Finished
+from agentgauge.model.recording import Tape
 from agentgauge.model.settings import Agent, GatewayEntry
 from agentgauge.model.task import EarlierTurn
 from agentgauge.model.tools import Action, TaskTools
@@ -67,6 +68,7 @@ class Session:
     history: Sequence[EarlierTurn] = ()
     has_user: bool = False  # whether someone will answer the agent's questions
     uses_workspace: bool = True
+    tape: Tape | None = None
 
 
 class Turn(Protocol):
@@ -91,6 +93,7 @@ class Connector(ABC):
     Params: ClassVar[type[Written]] = Written
     scripted: ClassVar[bool] = False
     applies_solutions: ClassVar[bool] = False
+    uses_tape: ClassVar[bool] = False  # it puts its model requests on `Session.tape`, so can be replayed
     listens: ClassVar[bool] = True  # otherwise no model is needed to play its user
 
     def __init__(self, agent: Agent) -> None:

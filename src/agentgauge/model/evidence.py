@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import Tape
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.score import Dimension, DimensionName
 from agentgauge.model.task import Finding, JudgeQuestion, Rule, Task
@@ -45,6 +46,7 @@ class Evidence:
     judge: Judge | None = None
     redactor: Redactor = field(default_factory=Redactor)
     judge_usage: Usage = field(default_factory=Usage)
+    tape: Tape | None = None  # keeps the judge's answers
     states: StateSource | None = None  # of a task with tools
 
     @property

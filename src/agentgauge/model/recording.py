@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic_core import from_json, to_json
 
+from agentgauge.model.trace import Usage
+
 Asker = Literal["agent", "user", "judge"]
 _CONVERSATION_FIELDS = ("messages", "input", "contents")
 
@@ -78,6 +80,13 @@ class Recording:
         return sum(map(len, self.parts)) + sum(len(each.reply.body) for each in self.exchanges if each.reply)
 
 
+class Replay(NamedTuple):
+    """How a trial is to be replayed."""
+
+    recording: Recording | None  # None where the earlier run has no such trial
+    offline: bool
+
+
 class Tape(Protocol):
     """Records a trial's model requests, and under `--replay` answers them from an earlier trial's."""
 
@@ -92,6 +101,9 @@ class Tape(Protocol):
 
     def failed(self, exchange: Exchange) -> None:
         """Forget a request that met a fault of the provider, which is not to be replayed."""
+
+    def saved(self, usage: Usage, asker: Asker = "agent") -> None:
+        """Note the usage of a replayed reply, with its cost or its `model`."""
 
     def recorded_targets(self, asker: Asker) -> set[str]:
         """Where the replayed trial sent its requests."""

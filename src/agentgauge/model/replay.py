@@ -10,9 +10,12 @@ class Divergence(Recorded):
 
     request: int
     """The number of the model request, from 1."""
-    reason: Literal["differs", "extra_request", "fewer_requests", "no_recording"] = "differs"
+    reason: Literal[
+        "differs", "extra_request", "fewer_requests", "no_reply", "not_continued", "no_recording"
+    ] = "differs"
+    """`no_reply`: the recorded one never came, or held a key. `not_continued`: by the provider."""
     where: str = ""
-    """The part of the request, such as `system`, `tools` or `tool result 3`."""
+    """The part of the request, such as `system`, `tools` or `message 4 (tool)`."""
     diff: str = ""
     """A few short lines that start with `-` (recorded), `+` (now) or a space."""
 
@@ -24,6 +27,8 @@ class TrialReplay(Recorded):
     """None where it made exactly the recorded requests."""
     saved_usd: float = 0.0
     """The part of the trial's `usage`, the judge's included, that was answered from the record."""
+    judge_saved_usd: float = 0.0
+    """The judge's part of that."""
 
     @property
     def paired(self) -> bool:
@@ -35,4 +40,4 @@ class ReplaySummary(Recorded):
     replayed_requests: int = 0
     live_requests: int = 0
     diverged: list[str] = []
-    """The tasks with a trial that left its recording."""
+    """The tasks with a trial that made a request which its recording could not answer."""

@@ -141,6 +141,8 @@ class Manifest(Explained):
     status: RunStatus = RunStatus.RUNNING
     stop_reason: str | None = None
     rescored_from: str | None = None
+    replayed_from: str | None = None
+    """The id of the run that `--replay` named."""
     version: str
     options: RunOptions = RunOptions()
     gate: GateState | None = None

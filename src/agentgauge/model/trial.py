@@ -8,6 +8,7 @@ from pydantic import Field
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Explained
+from agentgauge.model.recording import Recording
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
 from agentgauge.model.tools import StateChange
@@ -99,7 +100,7 @@ class Trial(Explained):
     """Why the judge could not do its part, where that is an infrastructure fault."""
     started_at: float
     seconds: float
-    """The time that the agent took. Under replay that leaves out the model's; see `latency`."""
+    """The agent's time. A replayed request counts as long as it took when recorded; see `latency`."""
     total_seconds: float
     step_count: int = 0
     usage: Spending = Field(default_factory=Spending)
@@ -143,12 +144,13 @@ class TrialRecord:
     remains: TrialArtifacts = field(default_factory=TrialArtifacts)
     contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
     stops_run: bool = False
+    recording: Recording | None = None
 
     @property
     def size(self) -> int:
         """Roughly how many bytes of text and files it holds."""
         text = sum(len(step.content) for step in self.steps) + sum(map(len, self.remains.answers))
-        return text + sum(map(len, self.contents.values()))
+        return text + sum(map(len, self.contents.values())) + (self.recording.size if self.recording else 0)
 
     @property
     def items(self) -> int:

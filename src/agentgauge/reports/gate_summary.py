@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from agentgauge.regression.gate.result import GateResult
+from agentgauge.reports import replay_words
 from agentgauge.reports.gate_words import MOST_LISTED as MOST_LISTED
 from agentgauge.reports.gate_words import advice as advice
 from agentgauge.reports.gate_words import evidence_row as evidence_row
 from agentgauge.reports.gate_words import sentences as sentences
 from agentgauge.reports.gate_words import task_lists as task_lists
-from agentgauge.reports.markdown_report import gate_lines, markdown_text
+from agentgauge.reports.markdown_report import divergence_section, gate_lines, markdown_text
 from agentgauge.reports.overview import scoring_warnings
 from agentgauge.reports.words import ENGLISH
+from agentgauge.runner.results import RunResult
 from agentgauge.support.formatting import percent
 from agentgauge.support.output import quantity
 
@@ -23,8 +25,13 @@ def headline(result: GateResult) -> str:
     return f"{result.decision.upper()} after {quantity(result.trials, 'trial')}{extra}"
 
 
-def write_gate_summary(result: GateResult, out: TextIO) -> None:
+def write_gate_summary(result: GateResult, run: RunResult | None, out: TextIO) -> None:
     out.writelines(f"{line}\n" for line in _markdown(result))
+    if run and run.summary.replay:
+        with run.open() as stored:
+            diverged = divergence_section(replay_words.divergences(stored), "###", ENGLISH)
+        totals = " ".join(replay_words.totals(run.manifest, run.summary, ENGLISH))
+        out.writelines(f"{line}\n" for line in (f"{markdown_text(totals)}\n", *diverged))
 
 
 def _markdown(result: GateResult) -> Iterator[str]:

@@ -17,7 +17,9 @@ from agentgauge.support.output import one_line, printable
 
 
 def _attributes(**values: object) -> str:
-    return " ".join(f"{name}={quoteattr(printable(str(value)))}" for name, value in values.items())
+    return " ".join(
+        f"{name}={quoteattr(printable(str(value)))}" for name, value in values.items() if value is not None
+    )
 
 
 def write_junit(runs: Sequence[RunFile], out: TextIO) -> None:
@@ -43,7 +45,7 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
         failures=summary.failed + summary.partial + len(exceeded),
         errors=summary.errors + len(run_errors),
         skipped=0,
-        time=f"{summary.seconds:.3f}",
+        time=f"{summary.seconds:.3f}" if summary.timed else None,
         timestamp=f"{datetime.fromtimestamp(manifest.started_at, UTC):%Y-%m-%dT%H:%M:%S}",
     )
     out.write(f"<testsuite {suite}>\n<properties>\n")
@@ -59,7 +61,11 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
     out.write("</properties>\n")
     for trial in run.trials(TrialQuery(with_extra=False)):
         name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
-        case = _attributes(classname=manifest.title, name=name, time=f"{trial.seconds:.3f}")
+        case = _attributes(
+            classname=manifest.title,
+            name=name,
+            time=None if trial.latency is None else f"{trial.latency:.3f}",
+        )
         out.write(
             f"<testcase {case}>{_failure(trial, summary.suspect_checks.get(trial.task, []))}</testcase>\n"
         )

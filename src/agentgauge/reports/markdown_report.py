@@ -7,7 +7,7 @@ from typing import TextIO
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial
-from agentgauge.reports import gate_words
+from agentgauge.reports import gate_words, replay_words
 from agentgauge.reports.overview import Overview, standing, unscored
 from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
@@ -25,6 +25,7 @@ def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
     for section in (
         _verdict,
         _gate,
+        _replay,
         _scores,
         _tags,
         _failures,
@@ -90,8 +91,31 @@ def gate_lines(result: GateVerdict, _: Words) -> Iterator[str]:
     for title, tasks in gate_words.task_lists(result, _):
         yield _("{name}: {value}", name=title, value=listed(tasks, most, markdown_text)) + "\n"
     for command in result.next_commands:
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
-        yield f"{gate_words.advice(command, _)}:\n\n{fence}sh\n{one_line(command, 4000)}\n{fence}\n"
+        yield f"{gate_words.advice(command, _)}:\n\n{_fenced(one_line(command, 4000), 'sh')}"
+
+
+def _replay(overview: Overview, _: Words) -> Iterator[str]:
+    yield from divergence_section(overview.divergences, "##", _)
+
+
+def divergence_section(
+    shared: Sequence[replay_words.SharedDivergence], level: str, _: Words
+) -> Iterator[str]:
+    if shared:
+        yield f"{level} {_('Where the replay diverged')}\n"
+    for found, tasks in shared[: replay_words.MOST_SHOWN]:
+        where = f" ({markdown_text(found.where)})" if found.where else ""
+        said = replay_words.sentence(found, _) + where
+        yield _("{name}: {value}", name=f"**{listed(tasks, 5, markdown_text)}**", value=said) + "\n"
+        if found.diff:
+            yield _fenced(printable(found.diff), "diff")
+    if len(shared) > replay_words.MOST_SHOWN:
+        yield _("There are more. report.json has them all.") + "\n"
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}\n"
 
 
 def _scores(overview: Overview, _: Words) -> Iterator[str]:
@@ -213,7 +237,9 @@ def _tasks(overview: Overview, _: Words) -> Iterator[str]:
                 f"{tally.passed}/{tally.trials}",
                 count(tally.errors),
                 score(tally.score),
-                duration(tally.total_seconds / tally.trials) if tally.trials else UNKNOWN,
+                duration(tally.total_seconds / tally.trials)
+                if tally.trials and overview.summary.timed
+                else UNKNOWN,
             ]
             for tally in overview.worst_tasks(MAX_ROWS)
         ),

@@ -11,6 +11,7 @@ from agentgauge.model.gate import GateVerdict
 from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trial import Trial
+from agentgauge.reports import replay_words
 from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -60,6 +61,10 @@ class Overview:
         return self.run.tag_tallies()
 
     @cached_property
+    def divergences(self) -> list[replay_words.SharedDivergence]:
+        return replay_words.divergences(self.run)
+
+    @cached_property
     def statistics(self) -> Statistics:
         return run_statistics(self.tallies)
 
@@ -85,7 +90,7 @@ class Overview:
 
     def read_whole(self) -> Self:
         """Read every part now, so that the run may be closed."""
-        for part in ("statistics", "by_tag", "clusters", "unexpected_files", "extra_cost_usd"):
+        for part in ("statistics", "divergences", "by_tag", "clusters", "unexpected_files", "extra_cost_usd"):
             getattr(self, part)
         return self
 
@@ -162,11 +167,13 @@ class Overview:
             )
         elif summary.total < manifest.planned and not live:
             yield _("Partial run: the totals cover {done} of {planned} trials.", **progress)
-        if summary.errors:
+        if diverged := summary.failures.get(Failure.DIVERGED, 0):
+            yield offline_warning(diverged, _)
+        if errors := summary.errors - diverged:
             yield _.plural(
                 "{n} trial ended in an infrastructure or task error, and is left out of rates and means.",
                 "{n} trials ended in infrastructure or task errors, and are left out of rates and means.",
-                summary.errors,
+                errors,
             )
         if command := self.listing.resume_command:
             if manifest.status is RunStatus.STOPPED or Failure.INFRA_ERROR in summary.failures:
@@ -189,6 +196,13 @@ class Overview:
         decision = gate and gate.decision
         if decision and not self.gate_result and self.manifest.status is not RunStatus.RUNNING:
             yield _("The gate made this run. Its decision: {decision}.", decision=_.code(decision))
+        if summary.replay:
+            untimed = _(
+                "Times count a replayed request as long as it took when recorded, so they are not latencies."
+            )
+            yield " ".join(
+                [*replay_words.totals(self.manifest, summary, _), "" if summary.timed else untimed]
+            ).strip()
         if self.manifest.scripted:
             yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
         if untraced := summary.caveats.without_trace:
@@ -231,7 +245,7 @@ class Overview:
             (_("Rescored from"), manifest.rescored_from),
             (_("Started"), moment(manifest.started_at)),
             (_("Ended"), moment(manifest.ended_at) if manifest.ended_at else None),
-            (_("Agent time"), duration(self.summary.seconds)),
+            (_("Agent time"), duration(self.summary.seconds) if self.summary.timed else None),
             (_("Agent tokens"), _.tokens(usage.agent)),
             (_("Agent cost"), _.cost(usage.agent)),
             (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),
@@ -258,6 +272,14 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
         yield _("{check} of {task} raised in every trial, so it may be broken.", check=check, task=task)
     if len(suspects) > _NAMED_SUSPECTS:
         yield _("So did {n} more. report.json has them all.", n=len(suspects) - _NAMED_SUSPECTS)
+
+
+def offline_warning(trials: int, _: Words) -> str:
+    return _.plural(
+        "{n} trial needs the model, so it is not scored. Run again without --offline.",
+        "{n} trials need the model, so they are not scored. Run again without --offline.",
+        trials,
+    )
 
 
 def judge_warning(run_id: str, summary: Summary, _: Words) -> str:

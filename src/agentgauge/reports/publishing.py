@@ -30,7 +30,7 @@ async def run_and_publish(plans: Sequence[RunPlan], watcher: Watcher) -> list[Ru
     for plan in plans:
         if watcher.interrupt.is_set():
             break
-        spent = sum(result.summary.usage.known_cost_usd for result in results)
+        spent = sum(result.summary.spent_usd for result in results)
         results.append(await execute(plan, watcher=watcher, spent_usd=spent, publish=publish))
     errors = await _export(plans[0], results, watcher)
     return [replace(result, write_errors=(*result.write_errors, *errors)) for result in results]
@@ -44,7 +44,7 @@ async def gate_and_publish(plan: "GatePlan", watcher: Watcher) -> "GateResult":
     errors = [*run.write_errors, *await _export(plan.run, [run], watcher)] if run else []
     if plan.options.summary:
         try:
-            _write(plan.run.project.path(plan.options.summary), partial(write_gate_summary, result))
+            _write(plan.run.project.path(plan.options.summary), partial(write_gate_summary, result, run))
         except UsageError as error:
             watcher.warn(str(error))
     # A pass whose history line or JUnit file is lost would leave CI green and blind.

@@ -9,7 +9,7 @@ from jinja2.bccache import Bucket
 from agentgauge import __version__
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import clip
-from agentgauge.reports import gate_words
+from agentgauge.reports import gate_words, replay_words
 from agentgauge.reports.diff import narrowed
 from agentgauge.reports.overview import run_state, standing, unscored
 from agentgauge.reports.trial_view import named_texts
@@ -81,6 +81,7 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
         standing=standing,
         state=run_state,
         narrowed=narrowed,
+        divergence_sentence=lambda found: replay_words.sentence(found, translate),
         unscored=lambda mean: unscored(mean, translate),
     )
     return env

@@ -87,6 +87,8 @@ class _TrialSpans:
             "eval.label": manifest.label,
             "eval.repeat": trial.repeat,
             "eval.extra": trial.extra,
+            "eval.replayed_requests": trial.replay and trial.replay.replayed_requests,
+            "eval.spent_usd": trial.replay and trial.spent_usd,
             "eval.verdict": trial.verdict,
             "eval.score": trial.score,
             **{f"eval.{name}": trial.dimensions[name].score for name in DIMENSIONS},

@@ -8,6 +8,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import Tape
 from agentgauge.model.score import JUDGE_UNAVAILABLE, Dimension, DimensionName, Dimensions
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
@@ -58,6 +59,7 @@ async def assess(
     remains: TrialArtifacts,
     contents: Mapping[str, bytes],
     fault: TrialError | None,
+    tape: Tape | None = None,
 ) -> Assessment:
     """Score a trial whose agent has ended, with `fault` where it ended early."""
     setup = context.setup
@@ -71,6 +73,7 @@ async def assess(
         setup.sandbox.hidden,
         context.judge,
         context.redactor.for_task(task.checks, remains.canaries),
+        tape=tape,
     )
     if task.tools:
         evidence.states = context.tool_hosts.states(task)

@@ -58,6 +58,14 @@ class RoundClock:
         if self._started is not None:
             self._set_free(max(since, self._started), self._loop.time())
 
+    def advance(self, seconds: float) -> None:
+        """Count time as the agent's that did not pass, as for a replayed reply."""
+        self._free_seconds -= seconds
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        self._check()
+
     def abort(self, fault: TrialError) -> None:
         """End the round now, if one is being played."""
         if self._started is not None and not self.expired:

@@ -20,6 +20,7 @@ from agentgauge.runner.clock import RoundClock
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.recorder import TraceRecorder
 from agentgauge.runner.services import Service, TrialScope, services_for
+from agentgauge.runner.taping import Taping
 from agentgauge.runner.turns import PromptList, Round, Speaker, TaskView, stand_in_for_user
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.security.cut_text import CutTextScanner
@@ -67,8 +68,9 @@ class Conversation:
             "session_id": str(uuid.uuid4()),
             "model": connector.model or "",
         }
+        self.taping = Taping(context, request, task, self._clock, placeholders, remains)
         self._scope = TrialScope(
-            task, workspace, box, remains, self.recorder, self._clock, request, placeholders
+            task, workspace, box, remains, self.recorder, self._clock, request, placeholders, self.taping.tape
         )
         solution = (request.solution or task.solution) if connector.applies_solutions else None
         self._speaker = self._speaker_of(task, solution)
@@ -81,6 +83,7 @@ class Conversation:
             box=box,
             recorder=self.recorder,
             env=self._scope.env,
+            tape=self.taping.tape,
             solution=solution,
             reference_answer=task.reference_answer if connector.applies_solutions else None,
             reference_actions=task.reference_actions if is_reference else (),
@@ -127,7 +130,7 @@ class Conversation:
         for service in self._services:
             fault = await service.after_conversation(fault)
         self.recorder.finish()
-        if fault:
+        if fault := self.taping.fault or fault:
             raise fault
 
     async def stop_services(self) -> TrialError | None:

@@ -8,6 +8,7 @@ import resource
 import time
 from collections.abc import Callable
 
+from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.budget import Budget
 from agentgauge.model.errors import UsageError
 from agentgauge.model.gate import GateEstimate
@@ -16,6 +17,7 @@ from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
 from agentgauge.model.trial import Trial
 from agentgauge.runner.planning import RunPlan
+from agentgauge.runner.replaying import ReplayingExecutor
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import Repeats, Scheduler
 from agentgauge.runner.setup import Executor
@@ -62,6 +64,15 @@ Publish = Callable[[RunPlan, RunResult], RunResult]
 
 
 async def open_executor(plan: RunPlan) -> Executor:
+    options = plan.options
+    with keys_optional(options.offline):
+        executor = await _executor_for(plan)
+    if options.replay:
+        return ReplayingExecutor(executor, plan.project.path(options.replay), offline=options.offline)
+    return executor
+
+
+async def _executor_for(plan: RunPlan) -> Executor:
     if not plan.options.ray:
         return LocalExecutor(plan.setup, plan.manifest.id)
     if importlib.util.find_spec("ray") is None:
@@ -140,7 +151,7 @@ def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
     done = 0
     with RunFile(plan.path) as run:
         if scheduler.budget:
-            scheduler.budget.spent_usd += run.summary.usage.known_cost_usd
+            scheduler.budget.spent_usd += run.summary.spent_usd
         for trial in run.trials():
             if trial.owed:
                 scheduler.attempts_before[trial.task, trial.repeat] = trial.attempt

@@ -18,7 +18,7 @@ class GatewayService(Service):
         super().__init__(scope)
         self._gateway = gateway
         names = [served.name for served in gateway.providers]
-        self._trial = TrialGateway(scope.request, names, scope.clock, prices)
+        self._trial = TrialGateway(scope.request, names, scope.clock, prices, scope.tape)
 
     async def start(self) -> None:
         scope, gateway = self.scope, self._gateway

@@ -9,12 +9,14 @@ from pathlib import Path
 from agentgauge import __version__
 from agentgauge.config.agents import ConfiguredAgent, ready_made
 from agentgauge.config.project import Project
+from agentgauge.llm.endpoint import keys_optional
 from agentgauge.llm.prices import Prices
 from agentgauge.model.connector import Connector
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, Sibling, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
+from agentgauge.runner.replaying import pin_replay
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
 from agentgauge.runner.versions import agent_version, environment_digest, scoring_parts
 from agentgauge.security.rules import BUILT_IN_IDS
@@ -122,11 +124,17 @@ def plan_run(
     if options.dry_run:
         agent, configured = "noop", ready_made("noop")
     suite = suite or open_suite(project, options.suite)
-    connector = open_connector(project, agent, configured, options)
+    options, replayed_from = pin_replay(project, options)
     selected = select(suite, options.tasks, options.tags)
     if options.sandbox is None and _needs_containers(project, selected):
         options = options.overridden_by(RunOptions(sandbox="container"))
-    setup = build_setup(project, configured, options, suite, connector)
+    with keys_optional(options.offline):
+        connector = open_connector(project, agent, configured, options)
+        setup = build_setup(project, configured, options, suite, connector)
+    if options.replay and not (setup.gateway or connector.uses_tape or options.dry_run):
+        raise UsageError(
+            f"{agent} asks its model out of sight, so it cannot be replayed; give it a `gateway`"
+        )
     for path in (project.path(name) for name in (options.history, options.junit) if name):
         if obstacle := unwritable(path):
             raise UsageError(f"cannot write {path}: {obstacle} is read-only or not a folder")
@@ -148,6 +156,7 @@ def plan_run(
         model=connector.model,
         provider=connector.provider,
         label=options.label,
+        replayed_from=replayed_from,
         sandbox=setup.sandbox.kind,
         scripted=connector.scripted,
         judge=setup.judge.model if setup.judge else None,

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from agentgauge.model.reason import Reason, map_quoted
+from agentgauge.model.recording import Recording
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.trial import TrialRecord
 from agentgauge.sandbox.workspace.rebuilding import missing_content
@@ -29,6 +30,8 @@ def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
     if contents != record.contents or any(redactor.text(answer) != answer for answer in remains.answers):
         remains.add_gap(Reason("a key was removed from a changed file or an answer"))
     steps = [_clean(step, redactor) for step in record.steps]
+    if record.recording:
+        _redact_recording(record.recording, redactor, trace_had_key=steps != record.steps)
     if steps != record.steps:
         remains.add_gap(Reason("a key was removed from the trace"))
     if any(encodable(change.path) != change.path for change in remains.changes):
@@ -39,6 +42,23 @@ def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
         record.remains.add_gap(Reason("a key was removed from the final state"))
     record.trial = _clean(record.trial, redactor)
     return record
+
+
+def _redact_recording(recording: Recording, redactor: Redactor, *, trace_had_key: bool) -> None:
+    """A stream may split a key, so where a key was about, replies are read and not searched."""
+    parts = list(map(redactor.content, recording.parts))
+    key_was_about, recording.parts = trace_had_key or parts != recording.parts, parts
+    recording.values = {name: redactor.text(value) for name, value in recording.values.items()}
+    for exchange in recording.exchanges:
+        exchange.target = redactor.text(exchange.target)
+        if reply := exchange.reply:
+            body = redactor.content(reply.body)
+            if key_was_about:
+                from agentgauge.replay.replies import rewritten
+
+                body = rewritten(body, redactor.text, frozenset())
+            if body != reply.body:
+                exchange.reply, exchange.replayable = reply._replace(body=body), False
 
 
 def _clean(model: M, redactor: Redactor) -> M:

@@ -14,10 +14,12 @@ from agentgauge.model.errors import RaisedOnOutput, TrialError, UsageError, as_f
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import Tape
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
+from agentgauge.replay.tape import RecordingTape
 from agentgauge.runner.assessment import Assessment, assess
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.execution import Publish, Watcher, execute
@@ -169,8 +171,11 @@ class Rescorer:
             assessment, kept_at = await self._assess(request, task, record)
         except Exception as error:
             assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, Reason("rebuilding the workspace")))
-        effort = Effort.of(record.trial)
+        effort, replay = Effort.of(record.trial), record.trial.replay
         record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
+        if replay:  # whose judge has now been paid
+            saved_usd = replay.saved_usd - replay.judge_saved_usd
+            record.trial.replay = replay.model_copy(update={"saved_usd": saved_usd, "judge_saved_usd": 0.0})
         return await redact(record, redactor)
 
     async def _load(self, request: TrialRequest) -> TrialRecord:
@@ -182,7 +187,9 @@ class Rescorer:
         def load() -> TrialRecord:
             found = {entry.digest: run.content(entry.digest) for entry in entries}
             contents = {digest: content for digest, content in found.items() if content is not None}
-            return TrialRecord(trial, list(run.steps(trial)), remains, contents)
+            return TrialRecord(
+                trial, list(run.steps(trial)), remains, contents, recording=run.recording(trial)
+            )
 
         return await offload(load, sum(entry.size for entry in entries), len(entries) + trial.step_count)
 
@@ -197,8 +204,18 @@ class Rescorer:
         async with context.stage(request, task) as (_, box):
             contents = _relinked(remains, record.contents, box.workspace)
             await paced(rebuild(box.workspace, remains.changes, contents))
-            assessment = await assess(context, task, box, record.steps, remains, record.contents, fault)
+            assessment = await assess(
+                context, task, box, record.steps, remains, record.contents, fault, _judge_tape(record)
+            )
         return assessment, str(box.root) if context.setup.keep else None
+
+
+def _judge_tape(record: TrialRecord) -> Tape | None:
+    """Keeps the judge's new answers in place of its old ones, for a replay of the new run."""
+    if (recording := record.recording) is None:
+        return None
+    recording.exchanges = [each for each in recording.exchanges if each.asker != "judge"]
+    return RecordingTape(recording)
 
 
 def _why_not_rebuilt(record: TrialRecord) -> str | None:

@@ -10,6 +10,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.hook import Hook
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import Tape
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialArtifacts
@@ -36,6 +37,7 @@ class TrialScope:
     clock: RoundClock
     request: TrialRequest
     placeholders: dict[str, str]
+    tape: Tape
     env: dict[str, str] = field(default_factory=dict)
 
 

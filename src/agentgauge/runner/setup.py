@@ -216,5 +216,5 @@ def _answer_files(project: Project, suite: Suite) -> list[Path]:
 
 
 def _exports(project: Project, options: RunOptions) -> list[Path]:
-    named = [options.history, options.junit, options.otlp, *options.hidden]
+    named = [options.history, options.junit, options.otlp, options.replay, *options.hidden]
     return [project.path(path) for path in named if path and "://" not in path]

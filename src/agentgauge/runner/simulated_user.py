@@ -103,7 +103,9 @@ class SimulatedUser:
         """Shows less of each answer where they overflow, or long ones would earn an agent another try."""
         while True:
             try:
-                return await self._client.complete(self._request(prompts, answers))
+                return await self._client.complete(
+                    self._request(prompts, answers), tape=self._scope.tape, asker="user"
+                )
             except TrialError as error:
                 shorter = min(self._answer_chars, max(map(len, answers), default=0)) // 2
                 if error.failure is not Failure.LIMIT or shorter < _SHORTEST_ANSWER:

@@ -65,7 +65,16 @@ class LocalExecutor:
         remains, recorder = conversation.remains, conversation.recorder
         try:
             fault = await _until_the_agent_has_ended(conversation, workspace, box)
-            assessment = await assess(context, task, box, recorder.steps, remains, workspace.contents, fault)
+            assessment = await assess(
+                context,
+                task,
+                box,
+                recorder.steps,
+                remains,
+                workspace.contents,
+                fault,
+                conversation.taping.tape,
+            )
             output = remains.stderr + str(assessment.fault)
             disk_fault = None if assessment.solved else _full_disk(context.folder, output)
         finally:
@@ -91,7 +100,9 @@ class LocalExecutor:
         kept_at = str(box.root) if context.setup.keep else None
         trial = build_trial(request, effort, assessment, remains.changes, context.redactor, kept_at)
         stops_run = bool(assessment.fault and assessment.fault.stops_run)
-        return TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
+        record = TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
+        conversation.taping.keep_in(record, self.connector.provider)
+        return record
 
 
 async def _until_the_agent_has_ended(

@@ -12,13 +12,15 @@ from typing import Literal, Self
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.recording import Recording
 from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
-from agentgauge.store.liveness import is_live
-from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.liveness import is_live, refuse_if_elsewhere
+from agentgauge.store.recordings import has_recordings, read_recording
+from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id, has_table
 from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, tally_tags, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
@@ -90,6 +92,7 @@ class RunFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        refuse_if_elsewhere(path)
         live = is_live(path)
         try:
             self._db = sqlite3.connect(
@@ -139,7 +142,7 @@ class RunFile:
 
     def agent_parts(self) -> list[dict[str, str]]:
         """The digests behind the agent's version, each time they were noted. None are in files of 0.1.0."""
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'agent_parts'").fetchone():
+        if not has_table(self._db, "agent_parts"):
             return []
         rows = self._db.execute("SELECT parts FROM agent_parts ORDER BY rowid")
         return [json.loads(zlib.decompress(parts)) for (parts,) in rows]
@@ -247,6 +250,25 @@ class RunFile:
             "SELECT remains FROM details WHERE id = ?", (self._attempt_id(trial),)
         ).fetchone()
         return TrialArtifacts.model_validate_json(row[0])
+
+    def recording(self, trial: Trial | TrialRow) -> Recording | None:
+        """Its model requests and their replies, where they passed through agentgauge."""
+        try:
+            return read_recording(self._db, self._attempt_id(trial))
+        except ValueError as error:
+            raise UsageError(f"{self.path}: the recording of {trial.task} is damaged: {error}") from None
+
+    @property
+    def has_recordings(self) -> bool:
+        return has_recordings(self._db)
+
+    def divergences(self) -> Iterator[Trial]:
+        """The trials that left their recording, those that did not pass first."""
+        if has_table(self._db, "replays"):
+            query = """SELECT trial FROM replays JOIN attempts USING (id) JOIN details USING (id)
+                       WHERE latest AND divergence != 'no_recording'
+                       ORDER BY verdict = 'pass', repeat, position"""
+            yield from (Trial.model_validate_json(trial) for (trial,) in self._db.execute(query))
 
     def content(self, digest: str) -> bytes | None:
         """A changed file's bytes by `Entry.digest`, or None where it was too large to keep."""

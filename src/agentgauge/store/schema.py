@@ -1,5 +1,7 @@
 """The layout of a run file."""
 
+import sqlite3
+
 APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
 FORMAT = 1
 STEPS_PER_CHUNK = 20
@@ -39,6 +41,15 @@ CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
 """
 # Added to a run file when first needed, so that one of 0.1.0 can be resumed. Compressed JSON.
 AGENT_PARTS = "CREATE TABLE IF NOT EXISTS agent_parts (parts BLOB NOT NULL)"
+# Likewise, by the id of an attempt.
+RECORDINGS = "CREATE TABLE IF NOT EXISTS recordings (id INTEGER PRIMARY KEY, askers TEXT, packed BLOB)"
+SHARED_PARTS = "CREATE TABLE IF NOT EXISTS shared_parts (digest TEXT PRIMARY KEY, packed BLOB)"
+REPLAYS = """CREATE TABLE IF NOT EXISTS replays (
+    id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL)"""
+
+
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
 
 
 def chunk_id(attempt_id: int, chunk: int) -> int:

@@ -3,11 +3,12 @@
 import json
 import sqlite3
 
+from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
-from agentgauge.store.schema import PLANNED, USAGE_FIELDS
+from agentgauge.store.schema import PLANNED, USAGE_FIELDS, has_table
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
@@ -22,6 +23,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
     by_failure = dict(db.execute(failures))
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
+    replay, saved_usd = _replay(db)
     return Summary(
         total=total,
         passed=passed,
@@ -36,6 +38,8 @@ def summarise(db: sqlite3.Connection) -> Summary:
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
         usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge")),
+        replay=replay,
+        saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
         judge_faults=judge_faults,
         judge_fault=judge_fault,
@@ -43,6 +47,21 @@ def summarise(db: sqlite3.Connection) -> Summary:
         scored_as_zero=scored_as_zero,
         suspect_checks=_suspect_checks(db),
     )
+
+
+def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:
+    """Of every attempt, as the usage is, with the money saved."""
+    if not has_table(db, "replays"):
+        return None, 0.0
+    replayed, live, saved = db.execute(
+        "SELECT total(replayed), total(live), total(saved_usd) FROM replays"
+    ).fetchone()
+    tasks = db.execute(
+        """SELECT task FROM replays JOIN attempts USING (id)
+           WHERE latest AND divergence != 'fewer_requests' GROUP BY position ORDER BY position"""
+    )
+    diverged = [task for (task,) in tasks]
+    return ReplaySummary(replayed_requests=replayed, live_requests=live, diverged=diverged), saved
 
 
 def _score(db: sqlite3.Connection) -> tuple[float | None, int]:

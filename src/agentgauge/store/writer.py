@@ -17,7 +17,8 @@ from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
-from agentgauge.store.schema import AGENT_PARTS, SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
+from agentgauge.store.recordings import write_recording
+from agentgauge.store.schema import AGENT_PARTS, REPLAYS, SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
@@ -122,6 +123,16 @@ class RunWriter:
                 lines = "\n".join(step.model_dump_json(exclude_defaults=True) for step in steps)
                 db.execute("INSERT INTO steps VALUES (?, ?)", (chunk_id(attempt_id, chunk), lines))
             db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", record.contents.items())
+            if record.recording:
+                write_recording(db, attempt_id, record.recording)
+            if replay := trial.replay:
+                db.execute(REPLAYS)
+                counts = replay.replayed_requests, replay.live_requests
+                reason = replay.divergence and replay.divergence.reason
+                db.execute(
+                    "INSERT INTO replays VALUES (?, ?, ?, ?, ?)",
+                    (attempt_id, *counts, reason, replay.saved_usd),
+                )
 
     def close(self) -> None:
         """Fold the log into the file, which can then be copied alone."""

@@ -35,6 +35,7 @@ def endpoint_and_model(agent: Agent) -> tuple[Endpoint, str]:
 
 class OpenAICompatible(Connector):
     Params = OpenAICompatibleParams
+    uses_tape = True
 
     def __init__(self, agent: Agent) -> None:
         from agentgauge.llm.client import ModelClient  # reading a config must not cost aiohttp's import

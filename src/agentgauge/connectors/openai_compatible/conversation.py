@@ -84,7 +84,7 @@ class ToolLoop:
 
     async def _ask(self) -> Reply:
         try:
-            return await self._client.complete(self._request, self._recorder.paused)
+            return await self._client.complete(self._request, self._recorder.paused, self._session.tape)
         except TrialError as error:
             # The model has not said a word yet, so it is the setting that fills the context.
             is_first = len(self._request.messages) == 1

@@ -188,7 +188,12 @@ class RayExecutor:
 
         await worker.once(name, teach)
         solution = await self._send(worker, request.solution) if request.solution else None
-        fields = {"repeat": request.repeat, "attempt": request.attempt, "extra": request.extra}
+        fields = {
+            "repeat": request.repeat,
+            "attempt": request.attempt,
+            "extra": request.extra,
+            "replay": request.replay,
+        }
         record: bytes = await worker.actor.run.remote(name, solution, fields)
         return record
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentgauge import __version__
+from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.errors import UsageError
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
@@ -45,7 +46,9 @@ class Node:
         await asyncio.to_thread(unpack, project, self._root / "project")
         os.environ.update(variables)
         try:
-            self._executor = LocalExecutor(self._moved_here(pickle.loads(setup)), run_id)
+            # The driver has made sure of the keys, unless the run is offline and needs none.
+            with keys_optional(True):
+                self._executor = LocalExecutor(self._moved_here(pickle.loads(setup)), run_id)
         except UsageError as error:
             return Welcome(refusal=str(error))
         connector = self._executor.connector

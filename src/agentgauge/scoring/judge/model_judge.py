@@ -1,6 +1,7 @@
 """A judge on any model endpoint."""
 
 import asyncio
+import json
 import re
 import statistics
 from collections.abc import Callable, Collection
@@ -12,19 +13,25 @@ from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.endpoint import Endpoint, resolve_endpoint
 from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.reply import Reply
+from agentgauge.model.base import Recorded
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.evidence import Evidence, Judge
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import HttpReply
 from agentgauge.model.score import Dimension
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.task import Finding, JudgeQuestion
+from agentgauge.model.trace import Usage
 from agentgauge.scoring.judge import record, rubric
 from agentgauge.scoring.judge.replies import BadReply, read_finding, read_grades
 
 T = TypeVar("T")
 
 _RETRIES = 3
+_TARGET = "POST /judge"
+# An agent's own fields of a step are ids and timings, which differ in every trial.
+_STEP_FIELDS = frozenset({"step", "kind", "content", "tool", "input", "error"})
 _SMALLEST_BUDGET = 1000
 # The optional parts of a request to try in turn, and the words by which a refusal names each.
 _OPTION_SETS: list[tuple[str, ...]] = [("schema", "temperature"), ("schema",), ("temperature",), ()]
@@ -55,6 +62,15 @@ class _Question:
     def is_shortened(self) -> bool:
         return sum(map(len, self.lines)) > self.budget
 
+    def identity(self, judge: JudgeSettings) -> bytes:
+        """All that the answer depends on, in the shape of a request, with the record as its conversation."""
+        entries = [
+            {name: value for name, value in entry.items() if "step" not in entry or name in _STEP_FIELDS}
+            for entry in map(json.loads, self.lines)
+        ]
+        settings = {"model": judge.model, "extra_body": judge.extra_body, "budget": self.budget}
+        return json.dumps({**settings, "question": self.instructions, "messages": entries}).encode()
+
     def request(self, complaint: str, options: Collection[str]) -> ModelRequest:
         reminder = (
             f"The record has ended. {complaint}Reply with the JSON object that the instructions describe."
@@ -66,6 +82,13 @@ class _Question:
             schema=self.schema if "schema" in options else None,
             temperature=0 if "temperature" in options else None,
         )
+
+
+class _Answer(Recorded):
+    content: str
+    usage: Usage
+    budget: int
+    """How much of the record the judge was shown in the end."""
 
 
 class ModelJudge:
@@ -93,7 +116,7 @@ class ModelJudge:
             grades = await self._ask(evidence, question, lambda text: read_grades(text, criteria, step_count))
             dimension = Dimension(score=statistics.fmean(grade.score for grade in grades), grades=grades)
         except TrialError as error:
-            if error.stops_run:
+            if error.stops_run or error.failure is Failure.DIVERGED:
                 raise _judge_fault(error) from None
             dimension = Dimension(reason="judge_failed", detail=str(error))
         dimension.judge_model, dimension.rubric_digest = self._settings.model, rubric.rubric_digest(criteria)
@@ -134,15 +157,39 @@ class ModelJudge:
         await self._client.close()
 
     async def _ask(self, evidence: Evidence, question: _Question, read: Callable[[str], T]) -> T:
-        complaint = ""
+        """The answer on the tape, where the same judge has had the same question, else a new one."""
+        if (tape := evidence.tape) is None:
+            return read((await self._answer(evidence, question, read)).content)
+        exchange = await tape.ask(_TARGET, question.identity(self._settings), "judge")
+        if exchange.reply:
+            answer = _Answer.model_validate_json(exchange.reply.body)
+            question.budget = answer.budget
+            evidence.judge_usage += answer.usage
+            tape.saved(answer.usage.model_copy(update={"model": self._settings.model}), "judge")
+            return read(answer.content)
+        try:
+            answer = await self._answer(evidence, question, read)
+        except TrialError:
+            tape.failed(exchange)
+            raise
+        tape.answered(exchange, HttpReply(200, "application/json", answer.model_dump_json().encode()))
+        return read(answer.content)
+
+    async def _answer(
+        self, evidence: Evidence, question: _Question, read: Callable[[str], object]
+    ) -> _Answer:
+        """One that `read` accepts."""
+        complaint, usage = "", Usage()
         for _ in range(2):
             reply = await self._reply(question, complaint)
             if reply.usage:
                 evidence.judge_usage += reply.usage
+                usage += reply.usage
             try:
                 if reply.unfinished:
                     raise BadReply(Reason("it was cut off"))
-                return read(reply.content)
+                read(reply.content)
+                return _Answer(content=reply.content, usage=usage, budget=question.budget)
             except BadReply as fault:
                 cause = str(fault)
                 complaint = f"Your last reply could not be used: {cause}. "

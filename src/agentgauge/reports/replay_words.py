@@ -1,0 +1,58 @@
+"""What is said of a replay: how much it answered, and where trials left their recordings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentgauge.model.replay import Divergence
+from agentgauge.model.run import Manifest, Summary
+from agentgauge.reports.words import Words
+from agentgauge.store.reader import RunFile
+from agentgauge.support.formatting import dollars
+
+MOST_SHOWN = 10
+
+
+class SharedDivergence(NamedTuple):
+    """The tasks whose trials diverged alike, as all do after a change to the system prompt."""
+
+    divergence: Divergence
+    tasks: list[str]
+
+
+def divergences(run: RunFile) -> list[SharedDivergence]:
+    """Those of trials that did not pass come first."""
+    groups: dict[tuple[str, str, str], tuple[Divergence, dict[str, None]]] = {}
+    for trial in run.divergences():
+        if found := trial.replay and trial.replay.divergence:
+            groups.setdefault((found.reason, found.where, found.diff), (found, {}))[1][trial.task] = None
+    return [SharedDivergence(found, list(tasks)) for found, tasks in groups.values()]
+
+
+def sentence(found: Divergence, _: Words) -> str:
+    n = found.request
+    return {
+        "differs": _("Request {n} differs from the recording.", n=n),
+        "extra_request": _("Request {n} is one more than was recorded.", n=n),
+        "fewer_requests": _("It ended before the recorded request {n}.", n=n),
+        "no_reply": _("The recorded reply to request {n} never came, or held a key.", n=n),
+        "not_continued": _("At request {n}, the provider refused to carry on from the recording.", n=n),
+        "no_recording": _("There was no recording of this trial to replay."),
+    }[found.reason]
+
+
+def totals(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
+    if (replay := summary.replay) is None:
+        return
+    yield _(
+        "Model requests: {replayed} replayed from run {run}, {live} live.",
+        replayed=replay.replayed_requests,
+        run=manifest.replayed_from,
+        live=replay.live_requests,
+    )
+    usage = summary.usage
+    if all(part.cost_usd is not None or not part.tokens for part in (usage.agent, usage.user, usage.judge)):
+        yield _(
+            "Spent {spent}, of the {cost} that these trials cost without replay.",
+            spent=dollars(round(summary.spent_usd, 10)),
+            cost=dollars(usage.known_cost_usd),
+        )

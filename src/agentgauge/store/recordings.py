@@ -1,0 +1,96 @@
+"""Recordings in a run file. What trials have in common, such as a system prompt, is stored once."""
+
+import hashlib
+import io
+import json
+import lzma
+import sqlite3
+import zlib
+
+from agentgauge.model.recording import Exchange, HttpReply, Recording
+from agentgauge.store.schema import RECORDINGS, SHARED_PARTS, has_table
+
+_SMALLEST_SHARED = 512
+_ZLIB_WINDOW = 32 << 10
+_LARGEST_UNPACKED = 256 << 20
+
+
+def _pack(data: bytes) -> bytes:
+    """Streams and prompts repeat themselves from further back than zlib can see, but it starts sooner."""
+    return zlib.compress(data, 1) if len(data) <= _ZLIB_WINDOW else lzma.compress(data, preset=1)
+
+
+def _unpack(packed: bytes) -> bytes:
+    unpacker = lzma.LZMADecompressor() if packed.startswith(b"\xfd7zXZ") else zlib.decompressobj()
+    return unpacker.decompress(packed, _LARGEST_UNPACKED)
+
+
+def write_recording(db: sqlite3.Connection, attempt_id: int, recording: Recording) -> None:
+    for table in (RECORDINGS, SHARED_PARTS):
+        db.execute(table)
+    openings = {(each.asker, each.target): each for each in reversed(recording.exchanges)}
+    requests = map(recording.request, openings.values())
+    common = {part for request in requests for part in (*request.settings, *request.messages)}
+    pieces: list[bytes] = []
+
+    def place(piece: bytes) -> int | str:
+        """Its length in the trial's own bytes, or its digest among the shared parts."""
+        if len(piece) < _SMALLEST_SHARED or piece not in common:
+            pieces.append(piece)
+            return len(piece)
+        digest = hashlib.sha256(piece).hexdigest()[:32]
+        if not db.execute("SELECT 1 FROM shared_parts WHERE digest = ?", (digest,)).fetchone():
+            db.execute("INSERT INTO shared_parts VALUES (?, ?)", (digest, _pack(piece)))
+        return digest
+
+    index = {
+        "parts": list(map(place, recording.parts)),
+        "exchanges": [
+            {name: getattr(each, name) for name in Exchange.__slots__}
+            | {"reply": each.reply and [*each.reply[:2], place(each.reply.body)]}
+            for each in recording.exchanges
+        ],
+        **{name: getattr(recording, name) for name in ("links", "values", "days", "timed_out_at")},
+    }
+    askers = " ".join(sorted({each.asker for each in recording.exchanges}))
+    packed = _pack(b"".join([json.dumps(index).encode(), b"\n", *pieces]))
+    db.execute("INSERT INTO recordings VALUES (?, ?, ?)", (attempt_id, askers, packed))
+
+
+def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
+    """Raises `ValueError` for one that is damaged."""
+    query = "SELECT packed FROM recordings WHERE id = ?"
+    row = db.execute(query, (attempt_id,)).fetchone() if has_table(db, "recordings") else None
+    if row is None:
+        return None
+    try:
+        data = io.BytesIO(_unpack(row[0]))
+
+        def piece(place: int | str) -> bytes:
+            if isinstance(place, int):
+                return data.read(place)
+            return _unpack(
+                db.execute("SELECT packed FROM shared_parts WHERE digest = ?", (place,)).fetchone()[0]
+            )
+
+        index = json.loads(data.readline())
+        index["parts"] = list(map(piece, index["parts"]))
+        index["links"] = list(map(tuple, index["links"]))
+        index["exchanges"] = [
+            Exchange(
+                **each
+                | {"reply": (reply := each["reply"]) and HttpReply(reply[0], reply[1], piece(reply[2]))}
+            )
+            for each in index["exchanges"]
+        ]
+        if any(before >= number for number, (before, _) in enumerate(index["links"])):
+            raise ValueError("its messages form a loop")
+        return Recording(**index)
+    except (lzma.LZMAError, zlib.error, sqlite3.Error, TypeError, LookupError) as error:
+        raise ValueError(str(error)) from None
+
+
+def has_recordings(db: sqlite3.Connection) -> bool:
+    """Whether any trial's agent has its model requests recorded."""
+    query = "SELECT 1 FROM recordings WHERE askers LIKE '%agent%'"
+    return has_table(db, "recordings") and db.execute(query).fetchone() is not None
