@@ -40,10 +40,11 @@ class Gate:
         for warning in self._baseline.warnings:
             watcher.warn(warning)
         # Where no trial could settle anything, none is paid for.
-        if not any(any(record.baseline) for record in source.procedure.records.values()):
-            return GateOutcome(self.decide(set()), None)
-        if source.planned > source.max_trials:
-            return GateOutcome(self.decide({Doubt.MAX_TRIALS}), None)
+        is_blind = not any(any(record.baseline) for record in source.procedure.records.values())
+        if is_blind or source.planned > source.max_trials:
+            for problem in plan.problems:  # a run would have said these
+                watcher.warn(str(problem))
+            return GateOutcome(self.decide(set() if is_blind else {Doubt.MAX_TRIALS}), None)
         if not plan.options.offline:
             self._estimate = await in_thread(source.estimate)
         if self._estimate and not plan.resumed:
