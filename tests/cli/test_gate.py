@@ -227,3 +227,14 @@ def test_a_verdict_outlives_a_file_that_cannot_be_written(suite, script, verdict
     assert f"Gate: {verdict}" in done.stdout and "cannot append to the history" in done.stderr
     assert verdict in (suite.root / "s.md").read_text()
     assert (suite.root / "j.xml").read_text().count("<testcase") == 4
+
+
+def test_a_task_that_does_not_load_is_named_and_needs_another_gate(suite):
+    suite.run("--repeat", 2)
+    suite.write("tasks/a/ground_truth.json", "{")
+    result = gate(suite, "--max-time-increase", 900, code=3)
+    assert result["next_commands"] == [
+        "agentgauge gate --agent sh --baseline results/sh --max-time-increase 900"
+    ]
+    alone = suite.cli("gate", "--baseline", "results/sh", "--task", "a", code=3)
+    assert "ground_truth.json:1" in alone.stderr

@@ -195,7 +195,7 @@ def test_the_estimate_is_near_what_gates_take(population):
     estimates = [
         estimate(
             {
-                str(n): [Observation(credit, 2.0, judge_usd=0.5) for credit in it]
+                str(n): [Observation(credit, 2.0, other_usd=0.5) for credit in it]
                 for n, it in enumerate(baseline)
             },
             settings,

@@ -19,7 +19,8 @@ class Observation(NamedTuple):
     tokens: float | None = None
     seconds: float | None = None
     process: float | None = None
-    judge_usd: float | None = None
+    other_usd: float | None = None
+    """What the judge and a simulated user cost. Only a baseline's is needed, for the estimate."""
     repeat: int = 0
     replayed: bool = False
     """A reply came from its recording, so the two are not independent."""
@@ -34,21 +35,24 @@ class Observation(NamedTuple):
             tokens=agent.tokens or None,
             seconds=_short(trial.latency),
             process=_short(trial.dimensions.process.score),
-            judge_usd=_short(trial.usage.judge.cost_usd),
             repeat=trial.repeat,
             replayed=bool(replay and replay.replayed_requests),
             diverged=bool(replay and replay.divergence),
         )
 
 
-STORED = ("cost_usd", "tokens", "seconds", "process", "judge_usd")
+STORED = ("cost_usd", "tokens", "seconds", "process", "other_usd")
 """The fields that a history holds beside the credits."""
 
 
 def observations(run: RunFile) -> dict[str, list[Observation]]:
     """The first planned, counted trials of each task that has any, by their repeats."""
     found: dict[str, list[Observation]] = {}
-    timed = run.summary.timed
+    summary = run.summary
+    timed, user = (
+        summary.timed,
+        (summary.usage.user.cost_usd or 0) / max(1, summary.total + summary.extra_trials),
+    )
     for task, repeat, passed, outcome, cost, tokens, seconds, process, judge in run.measurements():
         if len(trials := found.setdefault(task, [])) < MOST_TRIALS:
             trials.append(
@@ -58,7 +62,7 @@ def observations(run: RunFile) -> dict[str, list[Observation]]:
                     tokens=tokens or None,
                     seconds=_short(seconds) if timed else None,
                     process=_short(process),
-                    judge_usd=_short(judge),
+                    other_usd=_short((judge or 0) + user) or None,
                     repeat=repeat,
                 )
             )

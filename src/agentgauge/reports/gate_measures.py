@@ -28,7 +28,10 @@ class MeasureRow(NamedTuple):
     @property
     def text(self) -> str:
         change, note = self.change and f" ({self.change})", self.note and f" — {self.note}"
-        return f"{self.title}: {self.baseline} → {self.now}{change}{note}"
+        values = (
+            self.now if self.baseline == self.now and not self.change else f"{self.baseline} → {self.now}"
+        )
+        return f"{self.title}: {values}{change}{note}"
 
 
 def measure_rows(result: GateVerdict, _: Words = ENGLISH) -> Iterator[MeasureRow]:

@@ -38,7 +38,7 @@ def estimate(baseline: Trials, settings: GateSettings, max_trials: int, uncompar
 
 
 def _costs(trials: Sequence[Observation]) -> list[float]:
-    return [trial.cost_usd + (trial.judge_usd or 0) for trial in trials if trial.cost_usd is not None]
+    return [trial.cost_usd + (trial.other_usd or 0) for trial in trials if trial.cost_usd is not None]
 
 
 def _play(procedure: Procedure, rng: random.Random) -> Counter[str]:

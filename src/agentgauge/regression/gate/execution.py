@@ -95,5 +95,5 @@ class Gate:
             result.under_required_rate = run.is_under(plan.options.fail_under)
         if result.under_required_rate:
             result.exit_code = ExitCode.FINDING
-        result.next_commands = next_commands(result, plan, self._options, self._pin, baseline, source.lineup)
+        result.next_commands = next_commands(result, plan, self._options, self._pin, baseline, source)
         return result

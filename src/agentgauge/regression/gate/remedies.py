@@ -7,7 +7,7 @@ from agentgauge.model.gate import Doubt, GateVerdict
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin
 from agentgauge.regression.gate.baseline import Baseline
-from agentgauge.regression.gate.lineup import Lineup
+from agentgauge.regression.gate.source import GateSource
 from agentgauge.regression.history import AGENT_OPTIONS, agent_choices
 from agentgauge.runner.planning import RunPlan
 
@@ -32,13 +32,13 @@ def next_commands(
     gate: GateOptions,
     pin: BaselinePin,
     baseline: Baseline,
-    lineup: Lineup,
+    source: GateSource,
 ) -> list[str]:
     doubts, commands = set(verdict.doubts), []
     resume = f"agentgauge gate --resume {verdict.run}"
-    # A resumed run would not play the trials again that the judge failed to grade.
+    # A resumed run would not play the trials again that the judge failed to grade, nor a faulty task's.
     if verdict.run and doubts & {Doubt.UNFINISHED, Doubt.ERRORS} and Doubt.JUDGE_FAILED not in doubts:
-        commands.append(resume)
+        commands.append(_gate_again(plan, gate) if source.task_errors else resume)
     ran_out = verdict.run and Doubt.MAX_TRIALS in doubts
     if ran_out:
         commands.append(f"{resume} --max-trials {2 * (verdict.max_trials or 0) + _MORE_TRIALS}")
@@ -55,14 +55,14 @@ def next_commands(
     if Doubt.SCORING_CHANGED in doubts and pin.last_line is None:
         commands.append(shlex.join(["agentgauge", "rescore", pin.path, *_flags(judge=plan.options.judge)]))
     elif doubts & _NEEDS_NEW_BASELINE or (doubts and lacking) or (ran_out and not gate.max_trials):
-        depth = median_low([tally.trials for tally in lineup.compared.values()] or [0])
+        depth = median_low([tally.trials for tally in source.lineup.compared.values()] or [0])
         too_thin = ran_out or doubts & _TOO_THIN
         repeat = max(_GOOD_DEPTH, 2 * depth if too_thin else depth)
         if gate.baseline_agent:
             commands.append(_gate_again(plan, gate.overridden_by(GateOptions(baseline_repeat=repeat))))
         else:
             commands.append(_run_baseline(plan, pin, baseline, repeat))
-    return commands
+    return list(dict.fromkeys(commands))
 
 
 def _gate_again(plan: RunPlan, gate: GateOptions) -> str:

@@ -38,7 +38,7 @@ class GateSource:
         self.gate_hits: Counter[str] = Counter()
         """Tasks that hit a security gate now, and never in the baseline."""
         self.uncompared_gate_hits: set[str] = set()
-        self.judge_failures = 0
+        self.judge_failures = self.task_errors = 0
         self._spoiled = False
         """A planned trial met an error. One in an extra trial is made good by another trial."""
         self._diverged = False
@@ -78,6 +78,7 @@ class GateSource:
             self._diverged = True
         else:
             self._spoiled |= not trial.counted and not trial.extra
+        self.task_errors += trial.failure is Failure.TASK_ERROR
         self.judge_failures += trial.judge_fault is not None
         if trial.failure is Failure.SECURITY_GATE and not (before and before.gated):
             if before:
