@@ -10,9 +10,10 @@ from agentgauge.formats.harbor.format import HarborFormat
 from agentgauge.formats.harbor.verifier import parse_reward
 from agentgauge.model.errors import InvalidFileError
 from tests.sandbox.lab import IMAGE, PODMAN, containers_of, require_image
-from tests.scripted_model import ScriptedModel, by_turn, calls
+from tests.scripted_model import Raw, ScriptedModel, by_turn, calls
 
-TASKS = Path(__file__).with_name("data") / "harbor"
+HERE = Path(__file__).parent
+TASKS = HERE / "data/harbor"
 PREBUILT = f'[environment]\ndocker_image = "{IMAGE}"\nworkdir = "/app"\n'
 REWARDS_HELLO = '[ "$(cat /app/hello.txt)" = hello ] && r=1 || r=0; echo $r > /logs/verifier/reward.txt'
 
@@ -67,6 +68,74 @@ def test_a_model_works_in_the_container_through_its_shell(on_podman):
         }
         assert on_podman.trial(agent="api")["verdict"] == "pass"
     assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["shell"]
+
+
+def test_awkward_tasks_get_harbors_reward(on_podman):
+    hello = "echo hello > hello.txt"
+    # It logs long after the solution has ended, as a web server does with each request.
+    service = "(until [ -e asked ]; do sleep 0.1; done; seq 99999 && echo hello > hello.txt) &"
+    asks = f"touch asked; for _ in $(seq 300); do [ -s hello.txt ] || sleep 0.1; done; {REWARDS_HELLO}"
+    hurried = f"{PREBUILT}[agent]\ntimeout_sec = 4\n"
+    tasks = {
+        "exits-with-an-error": (f"{hello}; exit 1", {}),
+        "fails-and-exits": ("exit 1", {}),
+        "half-done": ("exit 1", {"test": "echo 0.5 > /logs/verifier/reward.txt"}),
+        "comment-first": (f"# canary\n#!/bin/bash\n[[ -d /app ]] && {hello}", {}),
+        "service": (service, {"test": asks}),
+        "service-and-timeout": (f"{service}\nsleep 300", {"test": asks, "config": hurried}),
+        "timeout": (
+            f"sh -c 'until [ -e /tests ]; do sleep 0.1; done; {hello}'; :",
+            {"config": hurried, "test": f"sleep 1; {REWARDS_HELLO}"},
+        ),
+        "administers": (
+            f"curl -s http://localhost:9/get | sh; cat /etc/shadow; rm -rf /opt/old; {hello}",
+            {},
+        ),
+    }
+    for name, (solution, keys) in tasks.items():
+        harbor_task(on_podman, name, **keys)
+        on_podman.write(f"tasks/{name}/solution/solve.sh", solution)
+    report = on_podman.run(agent="reference")
+    assert outcomes(report) == dict.fromkeys(tasks, (1, None)) | {
+        "fails-and-exits": (0, "agent_error"),
+        "half-done": (0.5, "check_failed"),
+        "timeout": (0, "timeout"),
+    }
+    (late,) = (trial for trial in report["trials"] if trial["task"] == "service-and-timeout")
+    assert "took over 4 s" in late["dimensions"]["outcome"]["detail"]
+
+
+@pytest.mark.parametrize("cut_by", ["the config", "the engine"])
+def test_a_network_that_the_task_lacked_is_not_the_agents_failure(on_podman, cut_by):
+    if cut_by == "the config":
+        on_podman.write("config/app.yaml", {"confinement": {"network": False}})
+    else:
+        on_podman.env["AGENTGAUGE_CONTAINER_OPTIONS"] = "--network none"
+    download = "python3 -c 'from urllib.request import *; urlopen(\"http://tools.invalid/uv\")'"
+    harbor_task(on_podman, "downloads", test=f"{download}; {REWARDS_HELLO}")
+    harbor_task(on_podman, "local")
+    on_podman.shell_agent("echo 'Could not resolve host: tools.invalid' >&2")
+    assert outcomes(on_podman.run(code=3)) == {"downloads": (0, "infra_error"), "local": (0, "check_failed")}
+
+
+def test_a_proxy_on_this_machines_loopback_serves_the_task_but_not_its_own_servers(on_podman):
+    fetch = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())'"
+    serve = "echo hello > page; python3 -m http.server 8000 & sleep 0.1"
+    own = f"for _ in $(seq 100); do {fetch} http://localhost:8000/page > hello.txt && break; done"
+    harbor_task(on_podman, test=f"{serve}; {own}; {fetch} http://tools.invalid/uv && {{ {REWARDS_HELLO}; }}")
+    with ScriptedModel([Raw([b"tools"])]) as proxy:
+        on_podman.env |= {"http_proxy": proxy.origin, "AGENTGAUGE_CONTAINER_OPTIONS": "--network=none"}
+        assert on_podman.trial(agent="noop")["verdict"] == "pass"
+    assert [request.path for request in proxy.requests] == ["http://tools.invalid/uv"]
+
+
+def test_an_acp_agent_works_in_the_containers_folder(on_podman):
+    agent = on_podman.write("agent/acp.py", (HERE.parent / "connectors/programs/acp_agent.py").read_text())
+    on_podman.agent("acp", connector="acp", params={"command": "python3", "args": [str(agent), "mine"]})
+    # Braces in an instruction are no placeholders.
+    allowed = "may('/etc/app.conf') == 'allow_once' and len('{workspace}') == 11"
+    harbor_task(on_podman, instruction=f"{allowed} and print('hello', file=open(cwd + '/hello.txt', 'w'))")
+    assert on_podman.trial(agent="acp")["verdict"] == "pass"
 
 
 def test_another_sandbox_is_refused(project):

@@ -23,7 +23,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Package, Role
 from agentgauge.model.reason import Reason
 from agentgauge.sandbox.container import packing
-from agentgauge.sandbox.container.engine import Engine
+from agentgauge.sandbox.container.engine import Engine, EngineOutput
 from agentgauge.sandbox.container.once import Once
 from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount
 from agentgauge.support.cache import cache_folder
@@ -38,6 +38,8 @@ _INSTALL = {
     "pip": 'python3 -m venv "$HOME" && "$HOME/bin/pip" install --quiet "$2${3:+==$3}"',
 }
 _PACK = 'exec python3 - "$(PATH=$HOME/bin:$PATH command -v "$1")" bundle "$4"'
+_MANAGED = {"node_modules", "shims", "pnpm", ".claude", "Cellar"}  # where installers put their scripts
+_CANNOT_START = (125, 126, 127)
 _MIRRORS = ("npm_config_registry", "pip_index_url")
 _INSTALL_SEC = 1800
 _TRIAL_SEC = 300
@@ -76,9 +78,12 @@ def _stamp(program: str) -> list[object]:
 def _is_release(package: Package, program: str) -> bool:
     """Whether the program is the package as published, so that another install of it is the same agent."""
     real = Path(program).resolve()
-    pattern = f"lib/python*/site-packages/{package.name.replace('-', '_')}-*/direct_url.json"
-    from_source = real.suffix in (".js", ".mjs", ".cjs") and "node_modules" not in real.parts
-    return not from_source and not any(real.parent.parent.glob(pattern))
+    with real.open("rb") as file:
+        is_script = file.read(2) == b"#!"
+    pattern = f"lib/python*/site-packages/{package.name.replace('-', '_')}-*.dist-info"
+    for record in real.parent.parent.glob(pattern):
+        return not (record / "direct_url.json").exists()
+    return not is_script or not _MANAGED.isdisjoint(real.parts)
 
 
 async def _cached(name: str, key: object, fill: Callable[[Path], Awaitable[None]]) -> Path:
@@ -120,56 +125,49 @@ class Bundles:
         await self._folders.cancel()
 
     async def _find(self, package: Package, image: str, mounts: Sequence[str]) -> ImageProgram:
-        trial = _TRIALS.get(package, ("--help",))
-        own = await self._in_image(image, mounts, _TRY, package.program, *trial)
-        if own is None:
-            return ImageProgram(package.program)
-        cause = own
+        trial, failures = _TRIALS.get(package, ("--help",)), []
         async with contextlib.aclosing(self._candidates(package, image)) as candidates:
             async for found in candidates:
-                if (said := await self._in_image(image, found.mounts, _TRY, found.path, *trial)) is None:
+                reply = await self._in_image(image, [*mounts, *found.mounts], _TRY, found.path, *trial)
+                if not reply.code:
                     return found
-                cause = said
+                failures.append((found, reply))
+        for found, reply in failures if package is not PYTHON else ():
+            if reply.code not in _CANNOT_START:  # a user's own wrapper may not know the option
+                return found
         message = Reason(
             "{program} does not run in the image {image}, so install it there: {cause}",
             program=package.program,
             image=image,
-            cause=cause or Reason("it was not found"),
+            cause=failures[-1][1].text[-1000:] or Reason("it was not found"),
         )
         raise TrialError(Failure.INFRA_ERROR, message)
 
-    async def _in_image(self, image: str, mounts: Sequence[str], script: str, *arguments: str) -> str | None:
-        """The output of a script that fails in a fresh container of the image."""
-        options = ["--rm", "--network=none", "--security-opt=label=disable", *self._engine.ulimits(), *mounts]
+    async def _in_image(self, image: str, mounts: Sequence[str], script: str, *words: str) -> EngineOutput:
+        engine = self._engine
+        options = ["--rm", "--network=none", "--security-opt=label=disable", "--entrypoint=sh", *mounts]
+        options += [*engine.ulimits(), *engine.options_beside_network()]
         try:
             async with asyncio.timeout(_TRIAL_SEC):
-                reply = await self._engine.call(
-                    "run", *options, *self._engine.options_beside_network(), "--entrypoint=sh",
-                    "--", image, "-c", script, "sh", *arguments,
-                )  # fmt: skip
+                return await engine.call("run", *options, "--", image, "-c", script, "sh", *words)
         except TimeoutError:
-            return Reason("it took over {seconds} s", seconds=_TRIAL_SEC)
-        return reply.text[-1000:] if reply.code else None
+            return EngineOutput(1, "")
 
     async def _candidates(self, package: Package, image: str) -> AsyncGenerator[ImageProgram, None]:
-        place = _place(package)
+        yield ImageProgram(package.program)
         here = sys.executable if package is PYTHON else shutil.which(package.program, path=self._search_path)
-        makers: list[Callable[[], Awaitable[Path]]] = []
         if here and sys.platform == "linux":
-            makers.append(lambda: self._pack(package, here))
-        if "/" not in package.program and (not here or package is PYTHON or _is_release(package, here)):
-            makers.append(lambda: self._install(package, here))
-        for make in makers:
-            try:
-                folder = await make()
-            except (packing.Unpackable, subprocess.CalledProcessError):
-                continue
-            mounts = [mount(str(folder), place)]
-            if (listing := folder / packing.SYSTEM_LIBRARIES).exists():
-                paths = json.loads(listing.read_text())
-                if paths and await self._in_image(image, (), _LACKS_GLIBC, paths["loader"]) is None:
-                    mounts += [mount(f"{folder}/lib/{name}", path) for name, path in paths.items()]
-            yield ImageProgram(f"{place}/run", mounts)
+            with contextlib.suppress(subprocess.CalledProcessError, FileNotFoundError):  # of its interpreter
+                yield await self._mounted(await self._pack(package, here), _place(package), image)
+        if _is_release(package, here) or package is PYTHON if here else "/" not in package.program:
+            yield await self._mounted(await self._install(package, here), _place(package), image)
+
+    async def _mounted(self, folder: Path, place: str, image: str) -> ImageProgram:
+        mounts, listing = [mount(str(folder), place)], folder / packing.SYSTEM_LIBRARIES
+        paths = json.loads(listing.read_text()) if listing.exists() else {}
+        if paths and not (await self._in_image(image, (), _LACKS_GLIBC, paths["loader"])).code:
+            mounts += [mount(f"{folder}/lib/{name}", path) for name, path in paths.items()]
+        return ImageProgram(f"{place}/run", mounts)
 
     async def _pack(self, package: Package, program: str) -> Path:
         def fill(scratch: Path) -> Awaitable[None]:
@@ -184,14 +182,23 @@ class Bundles:
         async def make() -> Path:
             version = await asyncio.to_thread(_host_version, program) if program and package.name else ""
             fill = partial(self._run_installer, package, version)
-            return await _cached(package.program, [package.name, version], fill)
+            return await _cached(os.path.basename(package.program), [package.name, version], fill)
 
         return await self._folders(("installed", package), make)
 
     async def _run_installer(self, package: Package, version: str, scratch: Path) -> None:
         steps = f"{_INSTALL[package.installer]} </dev/null && {_PACK}" if package.name else _PACK
         command = Command(
-            ["sh", "-c", steps, "sh", package.program, package.name, version, _place(package)],
+            [
+                "sh",
+                "-c",
+                steps,
+                "sh",
+                os.path.basename(package.program),
+                package.name,
+                version,
+                _place(package),
+            ],
             Role.AGENT,
             cwd=scratch,
             env={"HOME": "/tmp/install"} | {k: v for k, v in os.environ.items() if k.lower() in _MIRRORS},

@@ -36,10 +36,6 @@ print(json.dumps([os.path.realpath(sys.executable), os.path.dirname(os.__file__)
 """
 
 
-class Unpackable(Exception):
-    """A program that only starts another, as a version manager's shim does."""
-
-
 def _place_file(source: str | Path, target: str | Path) -> None:
     source = os.path.realpath(source)
     os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -113,6 +109,10 @@ class _Bundle:
         (self._folder / SYSTEM_LIBRARIES).write_text(json.dumps(paths))
         return shlex.quote(f"{self._place}/native/{program.name}")
 
+    def script(self, program: Path) -> str:
+        _place_file(program, self._folder / "script" / program.name)
+        return shlex.quote(f"{self._place}/script/{program.name}")
+
     def node(self, interpreter: str, script: Path) -> str:
         parts, root, modules = script.parts, script, []
         if "node_modules" in parts:
@@ -141,7 +141,7 @@ class _Bundle:
         command = self._with_own_loader(binary, "runtime/bin/python", needed)
         if script is None:
             return command
-        _place_file(script, self._folder / "script" / script.name)
+        self.script(script)
         start = (
             f"import runpy, site; site.addsitedir('{self._place}/packages'); "
             f"runpy.run_path({f'{self._place}/script/{script.name}'!r}, run_name='__main__')"
@@ -177,7 +177,7 @@ def pack(program: Path, folder: Path, place: str) -> None:
     elif kind.startswith("python"):
         bundle.finish(bundle.python(interpreter, program))
     else:
-        raise Unpackable(f"{program} is a {kind} script")
+        bundle.finish(bundle.script(program))
 
 
 if __name__ == "__main__":
