@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from agentgauge.sandbox.grants import PACKAGE
 from tests.project import needs
 from tests.sandbox.lab import IMAGE, PODMAN, bare_image, containers_of
 from tests.scripted_model import Raw, ScriptedModel
@@ -94,4 +95,5 @@ def test_an_engine_is_asked_only_for_what_it_can_limit_and_share(project):
     assert "--memory=" in runs
     assert "--cpus" not in runs
     sources = [word.split(",")[1] for word in runs.split() if word.startswith("--mount=")]
-    assert [source for source in sources if not source.startswith(f"source={project.root}")] == []
+    assert sources
+    assert not [source for source in sources if source.startswith(f"source={PACKAGE}")]
