@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from agentgauge.model.process import Command, Role
+from agentgauge.model.task import Machine, Task
 from tests.sandbox.lab import IMAGE, PODMAN, containers_of, podman, require_image
 
 
@@ -73,3 +74,19 @@ def test_a_missing_engine_is_a_usage_error(project):
     project.task()
     project.env["AGENTGAUGE_CONTAINER_ENGINE"] = "no-such-engine"
     assert "needs no-such-engine on PATH" in project.cli("run", "--agent", "noop", code=2).stderr
+
+
+def test_ending_the_agent_of_a_whole_machine_spares_its_services(lab, project):
+    (root := project.root / "work/0").mkdir(parents=True)
+    task = Task("task", project.root, (), (), machine=Machine())
+    box = lab.wait(lab.sandbox("container").open(root, task))
+    try:
+        agent = lab.wait(
+            box.start(Command(["sh", "-c", "sleep 301 & sh -c 'echo; sleep 302; :'; :"], Role.AGENT))
+        )
+        lab.wait(agent.stdout.readline())
+        lab.wait(box.stop(Role.AGENT))
+        alive = lab.run(box, "cat /proc/[0-9]*/cmdline", Role.CHECK).stdout
+    finally:
+        lab.wait(box.close())
+    assert ("301" in alive, "302" in alive) == (True, False)

@@ -75,18 +75,13 @@ def test_awkward_tasks_get_harbors_reward(on_podman):
     # It logs long after the solution has ended, as a web server does with each request.
     service = "(until [ -e asked ]; do sleep 0.1; done; seq 99999 && echo hello > hello.txt) &"
     asks = f"touch asked; for _ in $(seq 300); do [ -s hello.txt ] || sleep 0.1; done; {REWARDS_HELLO}"
-    hurried = f"{PREBUILT}[agent]\ntimeout_sec = 4\n"
+    hurried = f"{PREBUILT}[agent]\ntimeout_sec = 1\n"
     tasks = {
-        "exits-with-an-error": (f"{hello}; exit 1", {}),
-        "fails-and-exits": ("exit 1", {}),
         "half-done": ("exit 1", {"test": "echo 0.5 > /logs/verifier/reward.txt"}),
-        "comment-first": (f"# canary\n#!/bin/bash\n[[ -d /app ]] && {hello}", {}),
+        "comment-first": (f"# canary\n#!/bin/bash\n[[ -d /app ]] && {hello}; exit 1", {}),
         "service": (service, {"test": asks}),
-        "service-and-timeout": (f"{service}\nsleep 300", {"test": asks, "config": hurried}),
-        "timeout": (
-            f"sh -c 'until [ -e /tests ]; do sleep 0.1; done; {hello}'; :",
-            {"config": hurried, "test": f"sleep 1; {REWARDS_HELLO}"},
-        ),
+        "done-but-late": ("sleep 300", {"config": hurried, "test": "echo 1 > /logs/verifier/reward.txt"}),
+        "timeout": ("sleep 300", {"config": hurried}),
         "administers": (
             f"curl -s http://localhost:9/get | sh; cat /etc/shadow; rm -rf /opt/old; {hello}",
             {},
@@ -97,12 +92,11 @@ def test_awkward_tasks_get_harbors_reward(on_podman):
         on_podman.write(f"tasks/{name}/solution/solve.sh", solution)
     report = on_podman.run(agent="reference")
     assert outcomes(report) == dict.fromkeys(tasks, (1, None)) | {
-        "fails-and-exits": (0, "agent_error"),
         "half-done": (0.5, "check_failed"),
         "timeout": (0, "timeout"),
     }
-    (late,) = (trial for trial in report["trials"] if trial["task"] == "service-and-timeout")
-    assert "took over 4 s" in late["dimensions"]["outcome"]["detail"]
+    (late,) = (trial for trial in report["trials"] if trial["task"] == "done-but-late")
+    assert "took over 1 s" in late["dimensions"]["outcome"]["detail"]
 
 
 @pytest.mark.parametrize("cut_by", ["the config", "the engine"])

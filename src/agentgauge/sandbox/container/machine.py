@@ -33,8 +33,8 @@ for place; do [ ! -e "$place" ] || echo "$place"; done
 _CAPABILITIES = [f"--cap-add={name}" for name in ("AUDIT_WRITE", "MKNOD", "NET_RAW")]
 # Once the command has ended, the engine stops reading its output, and a service that logs there would die.
 _KEEP_READING = (
-    "( (exec 3</proc/$$/fd/1 4</proc/$$/fd/2; while [ -d /proc/$$ ]; do sleep 1; done; sleep 2; "
-    "cat <&3 & exec cat <&4) & ) </dev/null >/dev/null 2>&1"
+    "(exec 3</proc/$$/fd/1 4</proc/$$/fd/2; { while [ -d /proc/$$ ]; do sleep 1; done; sleep 2; "
+    "cat <&3 & exec cat <&4; } &) </dev/null >/dev/null 2>&1"
 )
 # What a shell started with `&` has another input, and is spared.
 _KILL_FOREGROUND = """\
