@@ -252,3 +252,14 @@ def test_a_silent_endpoint_is_no_regression(team, monkeypatch):
         replies[0] = Say("ok", delay=5)
         result = agentgauge.gate("m", project=team.root, baseline=baseline, timeout=0.3)
     assert (result.exit_code, result.regressions, result.summary.pass_rate) == (3, [], None)
+
+
+def test_of_a_matrix_the_run_with_the_gates_variables_is_the_baseline(project):
+    team = Team(project, 2)
+    project.shell_agent("echo ${WORD}")
+    project.cli("run", "--var", "WORD=ok", "--var", "WORD=no", "--repeat", 3, "--history", "h.jsonl")
+    team.task("new", checks=[{"type": "answer_equals", "value": "unsaid"}])
+    for baseline in ("h.jsonl", "results/sh"):
+        result = agentgauge.gate("sh", project=project.root, baseline=baseline, vars=["WORD=ok"])
+        assert (result.doubts, result.unwatched) == (["uncompared_failures"], [])
+        assert "--var WORD=ok" in result.next_commands[-1]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.regression.history_line import (
@@ -31,6 +32,7 @@ MAX_LINE_BYTES = 64 << 20
 _MAX_PROBLEMS_SHOWN = 20
 
 AGENT_OPTIONS = ("model", "provider", "timeout")
+VARIABLE = "var "  # what the key of a `--var` starts with, among a line's choices
 
 
 def append_history(path: Path, run: RunFile) -> None:
@@ -48,9 +50,16 @@ def append_history(path: Path, run: RunFile) -> None:
         raise UsageError(f"{path}: cannot append to the history: {error.strerror}") from None
 
 
-def agent_choices(manifest: Manifest) -> dict[str, str]:
+def agent_choices(options: RunOptions) -> dict[str, str]:
     """The options of `run` that made the agent what it was."""
-    return {name: str(value) for name, value in manifest.options.given.items() if name in AGENT_OPTIONS}
+    choices = {name: str(value) for name, value in options.given.items() if name in AGENT_OPTIONS}
+    return choices | {VARIABLE + name: value for name, value in options.variables.items()}
+
+
+def sibling_choices(manifest: Manifest) -> list[dict[str, str]]:
+    """Those of the agent's other runs in the same matrix."""
+    others = (run for run in manifest.together if run.agent == manifest.agent and run.id != manifest.id)
+    return [agent_choices(run.options) for run in others]
 
 
 def is_whole_suite(manifest: Manifest) -> bool:
@@ -96,7 +105,8 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "model": manifest.model,
         "suite": manifest.suite,
         "wholeSuite": is_whole_suite(manifest),
-        "choices": agent_choices(manifest),
+        "choices": agent_choices(manifest.options),
+        "siblings": sibling_choices(manifest),
         "scoring": manifest.scoring.model_dump(),
         "judged": summary.caveats.judged > 0,
         "traced": has_traces(summary),

@@ -57,6 +57,8 @@ class HistoryLine(Recorded):
     replayed: bool = False
     """Some of its model's replies came from another run."""
     choices: dict[str, str] = Field(default_factory=dict)
+    siblings: list[dict[str, str]] = Field(default_factory=list)
+    """The choices of the other runs of its matrix."""
     status: str | None = None
     spoiled: bool = False
     """Errors spoiled the run, it did not finish, or the agent never got going."""

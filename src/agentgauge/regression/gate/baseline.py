@@ -73,6 +73,7 @@ class Wanted(NamedTuple):
     suite: str
     tasks: Set[str]
     scoring: Scoring
+    choices: dict[str, str]
 
 
 class Coverage(NamedTuple):
@@ -82,15 +83,21 @@ class Coverage(NamedTuple):
     tasks: Set[str]
     whole_suite: bool | None
     """None where the run does not say."""
+    siblings: Sequence[dict[str, str]]
+    """The choices of the other runs of its matrix."""
 
 
 def latest_covering(runs: Iterable[tuple[T, Coverage]], wanted: Wanted) -> T | None:
     """The first of `runs` that has every wanted task, or had all of their suite at the time.
 
-    Failing that, the first of those that have the most. So a debugging run of one task is passed over.
+    Failing that, the first of those that have the most. So a debugging run of one task is passed over. Of a
+    matrix, the run with the wanted model and variables comes first.
     """
     best, most = None, -1
     for run, coverage in runs:
+        if wanted.choices in coverage.siblings:
+            best = best or run
+            continue
         covered = len(wanted.tasks & coverage.tasks)
         if covered == len(wanted.tasks) or (coverage.whole_suite and coverage.suite == wanted.suite):
             return run
@@ -110,7 +117,7 @@ def baseline_of_run(run: RunFile) -> Baseline:
         suite_tasks=list(run.tasks),
         scoring=manifest.scoring,
         traced=has_traces(run.summary),
-        choices=agent_choices(manifest),
+        choices=agent_choices(manifest.options),
     )
     tallies = {tally.task: tally for tally in run.tallies()}
     # A gate's extra trials were chosen by results, so they give no credits. A hit in one is still a hit.
@@ -202,7 +209,7 @@ def _latest(history: History, entries: list[HistoryEntry], wanted: Wanted) -> Hi
 
 
 def _coverage(line: HistoryLine) -> Coverage:
-    return Coverage(line.suite, {result["id"] for result in line.results}, line.whole_suite)
+    return Coverage(line.suite, {result["id"] for result in line.results}, line.whole_suite, line.siblings)
 
 
 def _same_version(

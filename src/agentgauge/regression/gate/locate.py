@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from agentgauge.config.project import Project
@@ -16,27 +15,28 @@ from agentgauge.regression.gate.baseline import (
     baseline_of_run,
     latest_covering,
 )
-from agentgauge.regression.history import is_whole_suite, read_history
+from agentgauge.regression.history import agent_choices, is_whole_suite, read_history, sibling_choices
 from agentgauge.runner.planning import RunPlan
-from agentgauge.store.locate import locate_run, runs_of
+from agentgauge.store.locate import run_with_id, run_with_label, runs_of
 from agentgauge.store.reader import RunFile
 from agentgauge.support.digests import content_digest
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
-def baseline_source(project: Project, reference: str) -> Path:
-    """The history file, run file or agent's results folder that `reference` names, as a path or an id."""
+def baseline_source(project: Project, reference: str, agent: str | None = None) -> Path:
+    """The history file, run file or agent's results folder that a path, an id or a label names."""
     path = project.path(reference)
     if path.is_file():
         return path
     for folder in (path, project.results_dir / reference):
         if runs_of(folder):
             return folder
-    with suppress(UsageError):
-        return locate_run(reference, project.results_dir)
+    results = project.results_dir
+    if found := run_with_id(results, reference) or run_with_label(results, reference, agent):
+        return found
     raise UsageError(
-        f"no baseline found for {reference!r}; give a history file, a run file, a run id, "
+        f"no baseline found for {reference!r}; give a history file, a run file, a run id, a label, "
         f"or an agent's folder under {project.results_dir}"
     )
 
@@ -44,7 +44,8 @@ def baseline_source(project: Project, reference: str) -> Path:
 def find_baseline(plan: RunPlan, source: Path, last_line: int | None = None) -> tuple[BaselinePin, Baseline]:
     """The baseline in `source` for the planned run. Lines of a history after `last_line` are left out."""
     manifest, root = plan.manifest, plan.project.root
-    wanted = Wanted(manifest.agent, manifest.suite, {task.id for task in plan.tasks}, manifest.scoring)
+    tasks = {task.id for task in plan.tasks}
+    wanted = Wanted(manifest.agent, manifest.suite, tasks, manifest.scoring, agent_choices(plan.options))
     path = _latest_run(source, wanted) if source.is_dir() else source
     if _is_run_file(path):
         with RunFile(path) as run:
@@ -97,7 +98,17 @@ def _finished_runs(folder: Path, *, measured: bool) -> Iterator[tuple[Path, Cove
             found = rescored.pop(manifest.id, [])
             is_finished = manifest.gate is None and manifest.status is RunStatus.FINISHED
             if is_finished and measured == (summary.counted > 0 and not summary.never_started):
-                found.append((path, Coverage(manifest.suite, run.tasks.keys(), is_whole_suite(manifest))))
+                found.append(
+                    (
+                        path,
+                        Coverage(
+                            manifest.suite,
+                            run.tasks.keys(),
+                            is_whole_suite(manifest),
+                            sibling_choices(manifest),
+                        ),
+                    )
+                )
         if manifest.rescored_from:
             rescored.setdefault(manifest.rescored_from, []).extend(found)
         else:

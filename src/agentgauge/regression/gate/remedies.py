@@ -8,7 +8,7 @@ from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.source import GateSource
-from agentgauge.regression.history import AGENT_OPTIONS, agent_choices
+from agentgauge.regression.history import AGENT_OPTIONS, VARIABLE, agent_choices
 from agentgauge.runner.planning import RunPlan
 
 _GOOD_DEPTH = 5  # baseline trials a task
@@ -68,23 +68,34 @@ def next_commands(
 def _gate_again(plan: RunPlan, gate: GateOptions) -> str:
     """The same gate, free to ask the model."""
     chosen = gate.without("max_trials", "summary").given
-    flags = _flags(agent=plan.manifest.agent, **chosen, **agent_choices(plan.manifest))
-    return shlex.join(["agentgauge", "gate", *flags, *_shared_flags(plan)])
+    flags = _flags(agent=plan.manifest.agent, **chosen)
+    return shlex.join(
+        ["agentgauge", "gate", *flags, *_choice_flags(agent_choices(plan.options)), *_shared_flags(plan)]
+    )
 
 
 def _run_baseline(plan: RunPlan, pin: BaselinePin, baseline: Baseline, repeat: int) -> str:
     """A `run` with the options that the baseline had."""
-    # A history may come from anywhere, so it does not get to name other options.
-    choices = {name: baseline.choices.get(name) for name in AGENT_OPTIONS}
-    flags = _flags(agent=baseline.agent or plan.manifest.agent, repeat=repeat, **choices)
+    flags = _flags(agent=baseline.agent or plan.manifest.agent, repeat=repeat) + _choice_flags(
+        baseline.choices
+    )
     history = _flags(history=None if pin.last_line is None else pin.path)
     return shlex.join(["agentgauge", "run", *flags, *_shared_flags(plan), *history])
+
+
+def _choice_flags(choices: dict[str, str]) -> list[str]:
+    # A history may come from anywhere, so it does not get to name other options.
+    words = _flags(**{name: choices.get(name) for name in AGENT_OPTIONS})
+    for key, value in choices.items():
+        if key.startswith(VARIABLE):
+            words += ["--var", f"{key.removeprefix(VARIABLE)}={value}"]
+    return words
 
 
 def _shared_flags(plan: RunPlan) -> list[str]:
     """The options that a baseline must have in common with the gate."""
     options = plan.options
-    words = _flags(suite=options.suite, judge=options.judge)
+    words = _flags(suite=options.suite, judge=options.judge, user_model=options.user_model)
     for flag, values in (("--task", options.tasks), ("--tag", options.tags)):
         words += [word for value in values for word in (flag, value)]
     return words

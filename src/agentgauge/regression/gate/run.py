@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentgauge.config.project import Project
+from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.gate import Doubt
 from agentgauge.model.options import GateOptions, RunOptions
@@ -48,11 +49,12 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
     hidden = [*options.hidden, *filter(None, [gate.summary])]
     if gate.baseline:
         # A whole results folder is hidden, since its reports show what the checks expected.
-        source = baseline_source(project, gate.baseline)
+        source = baseline_source(project, gate.baseline, agent)
         hidden.append(
             str(source.relative_to(project.root) if source.is_relative_to(project.root) else source)
         )
-    plan = plan_run(project, agent, options.without("offline").model_copy(update={"hidden": hidden}))
+    with keys_optional(options.offline):
+        plan = plan_run(project, agent, options.without("offline").model_copy(update={"hidden": hidden}))
     if not gate.baseline_agent:
         pin, baseline = find_baseline(plan, source)
         if gate.replay:
