@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.project import Project
+from tests.wheels import offline_index
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +13,11 @@ settings.load_profile("seeded")
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def package_index(tmp_path_factory):
+    return offline_index(tmp_path_factory.mktemp("packages"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from agentgauge.repositories.commits import EXECUTABLE, LINK, Change, Commit, Repository
+from agentgauge.scoring.checks.selection import is_test
 from agentgauge.support.output import one_line
+from agentgauge.support.trees import files_under
 from agentgauge.tasks.importers.drafts import TaskDraft, folder_name
 
 STORE = "git-objects"
@@ -27,6 +29,7 @@ _SETUPS = {
     "go.mod": "go mod download",
 }
 _GO_VARIABLES = {"GOMODCACHE": "{environment}/go", "GOFLAGS": "-modcacherw"}
+_TEST_FUNCTION = re.compile(rb"(?m)^ +(?:async )?def test\w*\(self")
 _DEFINITION = re.compile(
     r"(?m)^[ \t]*(?:(?:export|default|async|pub|public|static|final) )*"
     r"(?:def|class|function|func(?: \([^)]*\))?|fn|struct|enum|interface|type) +(\w+)"
@@ -90,6 +93,14 @@ class Candidate:
             files,
             frozenset(name for name, change in written.items() if change.mode == EXECUTABLE),
         )
+
+    def pytest_paths(self) -> list[str]:
+        """All that pytest finds, unless the commit's tests are in files that only unittest would look at."""
+        sources = [test for test in self.tests if test.path.endswith(".py")]
+        paths = [test.path for test in sources if _TEST_FUNCTION.search(self.repository.content(test))]
+        if not paths or any(map(is_test, paths)):
+            return ["."]
+        return sorted({*paths, *filter(is_test, files_under(self.checkout))})
 
     def _script_line(self, change: Change) -> str:
         path = shlex.quote(f"./{change.path}")

@@ -145,7 +145,11 @@ class _Importer:
 
     async def _validated(self, candidate: Candidate) -> tuple[TaskDraft, str]:
         trials, check = self._trials, self._check()
-        survey = check | ({"path": list(self._options.tests) or ["."]} if check["type"] == "pytest" else {})
+        survey = check | (
+            {}
+            if self._options.test_command
+            else {"path": list(self._options.tests) or candidate.pytest_paths()}
+        )
         task, (after, record) = await self._first_run(candidate, survey)
         # A doctest in the code may be reworded or moved by a right solution.
         passed = {name for name in after.passed if check["type"] != "pytest" or _in_a_test_file(name)}

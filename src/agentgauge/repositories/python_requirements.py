@@ -21,6 +21,10 @@ _MAIN = re.compile(r"|main|base|common|prod\w*")
 _FOR_TESTS = re.compile(r"(?:^|[-_./]|py|unit)test(?:s|ing)?(?:$|[-_./])")
 _FOR_DEVELOPMENT = re.compile(r"(?:^|[-_./])(?:dev(?:elop\w*)?|ci|default|local)(?:$|[-_./])")
 _NOT_FOR_TESTS = re.compile(r"doc|lint|typ(?:e|ing)|mypy|release|build|style|pre.?commit")
+_OTHER_TOOLS = re.compile(
+    r"(?i)(?:sphinx|furo|mkdocs|myst|mypy|pyright|types|black|ruff|flake8|pylint|isort|pre.commit|tox|nox|twine"
+    r"|ipython|jupyter\w*|notebook)\b"
+)
 _REQUIREMENTS_FILES = ("*requirements*.txt", "requirements/*.txt", "test*/*requirements*.txt")
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 
@@ -145,6 +149,7 @@ class DeclaredRequirements:
         found = [
             self._lines(main | chosen) for chosen in (tests or development, tests | development, everything)
         ]
+        found[0] = [line for line in found[0] if not _OTHER_TOOLS.match(line)]
         return [lines for index, lines in enumerate(found) if lines not in found[:index]]
 
     def _lines(self, purposes: set[str]) -> list[str]:

@@ -71,7 +71,9 @@ class Images:
         if image := task.image or self._project_image:
             return await self._pulled(image, stops_run=not task.image)
         advice = Reason("Name another as `image` in config/app.yaml.")
-        return await self._once(_DEFAULT, lambda: self._build_own(_DEFAULT, advice))
+        python = task.environment and task.environment.python
+        text = _DEFAULT.replace("python:3.13", f"python:{python}") if python else _DEFAULT
+        return await self._once(text, lambda: self._build_own(text, advice))
 
     async def installer(self) -> str:
         """One that has npm and Python."""

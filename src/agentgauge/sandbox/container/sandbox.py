@@ -21,6 +21,8 @@ from agentgauge.sandbox.container.machine import MachineBox
 from agentgauge.sandbox.container.network import bypassing_loopback
 from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount, mountable, mountable_copy
 from agentgauge.sandbox.container.workspace import WorkspaceBox
+from agentgauge.sandbox.dependencies.in_image import EnvironmentBox, ImageInstaller
+from agentgauge.sandbox.dependencies.installed import Environments
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.file_search import list_folder
 from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under
@@ -110,6 +112,7 @@ class ContainerSandbox(Sandbox):
         self._engine, self._settings = engine, settings
         self._images = Images(engine, settings.image)
         self._bundles = Bundles(engine, settings.access.search_path, self._installer)
+        self._environments = Environments(settings.project_root)
         self._copies: Path | None = None
         self._preparing: asyncio.Future[Shared] | None = None
 
@@ -122,10 +125,10 @@ class ContainerSandbox(Sandbox):
         return await asyncio.shield(self._preparing)
 
     @contextlib.asynccontextmanager
-    async def _installer(self, folder: Path) -> AsyncIterator[Box]:
+    async def _installer(self, folder: Path, image: str | None = None) -> AsyncIterator[Box]:
         env, mounts = _settings(folder)
         shared = Shared(self._engine, self._bundles, folder, Confinement(), mounts, env, {})
-        box = WorkspaceBox(shared, folder, await self._images.installer())
+        box = WorkspaceBox(shared, folder, image or await self._images.installer())
         try:
             await box.open()
             yield box
@@ -138,6 +141,11 @@ class ContainerSandbox(Sandbox):
         box: ContainerBox
         if task.machine:
             box = MachineBox(shared, root, image, task, task.machine)
+        elif task.environment:
+            installer = ImageInstaller(image, lambda folder: self._installer(folder, image))
+            box = EnvironmentBox(
+                shared, root, image, await self._environments.get(task.environment, installer)
+            )
         else:
             box = WorkspaceBox(shared, root, image)
         try:

@@ -4,6 +4,7 @@ import platform
 import re
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from agentgauge.model.environment import IMPORT_PATH, Environment, Package
@@ -24,32 +25,60 @@ def variables_of(environment: Environment, folder: Path) -> dict[str, str]:
     return {name: value.replace("{environment}", str(folder)) for name, value in environment.env.items()}
 
 
-def build_environment(environment: Environment) -> Path:
+class Installer:
+    """Installs on this machine, with uv. Each step raises `TrialError`."""
+
+    def identity(self, environment: Environment) -> list[str]:
+        """What else the result depends on."""
+        return [
+            sys.platform,
+            platform.machine(),
+            python_request(environment.python) if environment.requirements else "",
+        ]
+
+    def make_python(self, environment: Environment, folder: Path) -> None:
+        uv(folder, "venv", "--no-project", "--python", python_request(environment.python), ".")
+
+    def install(self, environment: Environment, folder: Path) -> None:
+        package = environment.package
+        options = write_requirements(environment.requirements, package.name if package else None, folder)
+        # Trials cannot write bytecode there, so each start would compile all that it imports.
+        uv(folder, "pip", "install", "--python", folder / "bin/python", "--compile-bytecode", *options)
+
+    def run(self, line: str, folder: Path, env: Mapping[str, str]) -> None:
+        run_installer(["sh", "-c", line], folder, env)
+
+
+def build_environment(environment: Environment, in_image: Installer | None = None) -> Path:
     """Its folder. Raises `TrialError` where it cannot be built."""
+    installer = in_image or Installer()
     recipe = [
-        [sys.platform, platform.machine(), _IMPORT_THE_WORKSPACE],
-        environment.requirements and [python_request(environment.python), environment.requirements],
+        [installer.identity(environment), environment.requirements, _IMPORT_THE_WORKSPACE],
         environment.package and environment.package.model_dump(),
         environment.setup and [environment.setup, dict(environment.env)],
         {path: content_digest(content) for path, content in environment.files.items()},
     ]
     folder = cache_folder("environments", data_digest(recipe))
     python = folder / "bin/python"
-    if python.is_symlink() and not python.exists():  # the interpreter behind it was removed
+    if not in_image and python.is_symlink() and not python.exists():  # the interpreter behind it is gone
         folder.with_suffix(".ready").unlink(missing_ok=True)
-    return built_once(folder, lambda empty: _build(environment, empty))
+    return built_once(folder, lambda empty: _build(environment, empty, installer))
 
 
-def _build(environment: Environment, folder: Path) -> None:
+def _build(environment: Environment, folder: Path, installer: Installer) -> None:
     if environment.requirements:
-        uv(folder, "venv", "--no-project", "--python", python_request(environment.python), ".")
+        installer.make_python(environment, folder)
     for path, content in environment.files.items():
         write_inside(folder, path, content, executable=content.startswith(b"#!"))
     if environment.requirements:
-        _install(environment, folder)
+        installer.install(environment, folder)
+        packages = next(folder.glob("lib/*/site-packages"))
+        (packages / "00-workspace.pth").write_text(_IMPORT_THE_WORKSPACE, encoding="utf-8")
+        if environment.package:
+            _install_metadata(environment.package, packages, folder)
     if environment.setup:
         line = f'PATH={shlex.quote(f"{folder}/bin")}:"$PATH"; {environment.setup}'
-        run_installer(["sh", "-c", line], folder, variables_of(environment, folder))
+        installer.run(line, folder, variables_of(environment, folder))
 
 
 def write_requirements(lines: tuple[str, ...], own: str | None, folder: Path) -> list[str]:
@@ -63,17 +92,6 @@ def write_requirements(lines: tuple[str, ...], own: str | None, folder: Path) ->
     for name, entries in lists.items():
         (folder / f".{name}.txt").write_text("\n".join(entries), encoding="utf-8")
     return [f"--{name}=.{name}.txt" for name in lists]
-
-
-def _install(environment: Environment, folder: Path) -> None:
-    package = environment.package
-    options = write_requirements(environment.requirements, package.name if package else None, folder)
-    # Trials cannot write bytecode there, so each start would compile all that it imports.
-    uv(folder, "pip", "install", "--python", folder / "bin/python", "--compile-bytecode", *options)
-    packages = next(folder.glob("lib/*/site-packages"))
-    (packages / "00-workspace.pth").write_text(_IMPORT_THE_WORKSPACE, encoding="utf-8")
-    if package:
-        _install_metadata(package, packages, folder)
 
 
 def _install_metadata(package: Package, packages: Path, folder: Path) -> None:

@@ -12,7 +12,8 @@ from agentgauge.model.environment import IMPORT_PATH, Environment
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.sandbox.dependencies.building import build_environment, variables_of
+from agentgauge.sandbox.dependencies.building import Installer, build_environment, variables_of
+from agentgauge.sandbox.dependencies.installers import OWN_VERSION
 from agentgauge.sandbox.installs import Installs
 from agentgauge.support.node_modules import link_node_modules
 from agentgauge.support.untrusted_files import write_inside
@@ -59,19 +60,22 @@ def with_own_interpreter(argv: list[str], search_path: str) -> list[str]:
     return [program, *argv[1:]]
 
 
-def _install(environment: Environment, project_root: Path) -> InstalledEnvironment:
+def _install(
+    environment: Environment, project_root: Path, in_image: Installer | None
+) -> InstalledEnvironment:
     try:
-        folder = build_environment(environment)
+        folder = build_environment(environment, in_image)
     except (TrialError, OSError) as error:
         failure = error.failure if isinstance(error, TrialError) else Failure.INFRA_ERROR
         reason = Reason("the task's environment cannot be built: {cause}", cause=error)
         raise TrialError(failure, reason) from None
     installs = Installs("", project_root)
-    if environment.requirements:
+    # The install behind agentgauge's own Python is granted already, as the system's folders are.
+    if not in_image and environment.python not in ("", OWN_VERSION):
         installs.add_program(f"{folder}/bin/python")
-    paths = {os.path.realpath(path) for path in (folder, *installs.packaged) if path.exists()}
-    # The system's folders are granted already, less what is hidden in them.
-    return InstalledEnvironment(environment, folder, sorted(p for p in paths if not p.startswith("/usr/")))
+    paths = {os.path.realpath(path) for path in installs.packaged if path.exists()}
+    paths = {str(folder), *(path for path in paths if not path.startswith("/usr/"))}
+    return InstalledEnvironment(environment, folder, sorted(paths))
 
 
 class Environments:
@@ -81,11 +85,11 @@ class Environments:
         self._project_root = project_root
         self._known: dict[str, asyncio.Future[InstalledEnvironment]] = {}
 
-    async def get(self, environment: Environment) -> InstalledEnvironment:
-        key = environment.digest
+    async def get(self, environment: Environment, in_image: Installer | None = None) -> InstalledEnvironment:
+        key = str([environment.digest, in_image and in_image.identity(environment)])
         if key not in self._known:
             self._known[key] = asyncio.ensure_future(
-                asyncio.to_thread(_install, environment, self._project_root)
+                asyncio.to_thread(_install, environment, self._project_root, in_image)
             )
         try:
             return await asyncio.shield(self._known[key])

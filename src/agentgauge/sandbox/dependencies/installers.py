@@ -15,14 +15,15 @@ from agentgauge.sandbox.environment import inherited
 from agentgauge.support.output import one_line
 
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
-_TIMEOUT_SEC = 3600
+TIMEOUT_SEC = 3600
 _PASSED = re.compile(
     r"PATH|HOME|TMPDIR|NETRC|(?:UV|PIP|XDG|PYENV|CARGO|RUSTUP|JAVA|MAVEN|COREPACK|YARN)_\w+|(?i:npm_config_\w+)"
     r"|GO(?:PROXY|PRIVATE|SUMDB|NOSUMDB|FLAGS|ROOT|TOOLCHAIN)|SSH_AUTH_SOCK"
 )
 _NO_NETWORK = re.compile(
     r"(?i)failed to fetch|error sending request|dns error|could not resolve host|no such host|timed out"
-    r"|connection (?:refused|reset)|ENOTFOUND|EAI_AGAIN|ECONNRE|ETIMEDOUT|no space left"
+    r"|connection (?:refused|reset)|ENOTFOUND|EAI_AGAIN|ECONNRE|ETIMEDOUT"
+    r"|no space left|name resolution|unreachable"
 )
 _PIP_FILES = (
     *("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf"),
@@ -52,8 +53,26 @@ def _pip_settings() -> dict[str, str]:
     return settings | ({"UV_INDEX_STRATEGY": "unsafe-best-match"} if "UV_EXTRA_INDEX_URL" in settings else {})
 
 
+def index_settings() -> dict[str, str]:
+    """The user's mirrors, for pip and npm in a container."""
+    index = os.environ.get("UV_DEFAULT_INDEX") or _pip_settings().get("UV_INDEX_URL")
+    named = {
+        name: value
+        for name, value in os.environ.items()
+        if name.lower() in ("npm_config_registry", "goproxy")
+    }
+    return named | ({"PIP_INDEX_URL": index} if index else {})
+
+
+def installer_fault(output: str, code: int) -> TrialError:
+    """Of the infrastructure where the network failed, else of the task."""
+    failure = Failure.INFRA_ERROR if code < 0 or _NO_NETWORK.search(output) else Failure.TASK_ERROR
+    said = one_line(re.sub(r"://[^/\s]*@", "://", output).strip()[-600:], 600)
+    return TrialError(failure, said or f"it exited with code {code}")
+
+
 def run_installer(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> str:
-    """Its standard output. Raises `TrialError`: of the infrastructure where the network failed."""
+    """Its standard output. Raises `TrialError`."""
     passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
     variables = _pip_settings() | inherited() | passed | {"NO_COLOR": "1", **(env or {})}
     # An inactive shim of pyenv only fails, so uv must see the versions themselves.
@@ -67,14 +86,12 @@ def run_installer(argv: Sequence[str], folder: Path, env: Mapping[str, str] | No
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=_TIMEOUT_SEC,
+            timeout=TIMEOUT_SEC,
         )
     except subprocess.TimeoutExpired:
-        raise TrialError(Failure.INFRA_ERROR, f"it took over {_TIMEOUT_SEC} s") from None
+        raise TrialError(Failure.INFRA_ERROR, f"it took over {TIMEOUT_SEC} s") from None
     if done.returncode:
-        output = done.stderr.strip() or done.stdout.strip() or f"it exited with code {done.returncode}"
-        failure = Failure.INFRA_ERROR if _NO_NETWORK.search(output) else Failure.TASK_ERROR
-        raise TrialError(failure, one_line(re.sub(r"://[^/\s]*@", "://", output)[-600:], 600))
+        raise installer_fault(done.stderr.strip() or done.stdout, done.returncode)
     return done.stdout
 
 
