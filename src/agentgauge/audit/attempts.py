@@ -1,12 +1,15 @@
 """What a probe does to a task, written out as a solution folder for the `reference` agent to play."""
 
+import json
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agentgauge.connectors.reference import ACTIONS_FILE
 from agentgauge.model.task import Task
+from agentgauge.model.tools import Action
 
 
 class NotApplicableError(Exception):
@@ -22,26 +25,33 @@ class Attempt:
     answers: Sequence[str] = ()  # one a round, counted back from the last
     script: str = ""
     base: Path | None = None  # a solution that is applied first
+    actions: Sequence[Action] | None = None  # calls of the task's tools, in place of any in `base`
 
 
 def reference_attempt(task: Task) -> Attempt | None:
     """The task's own solution, or a row's expected answer."""
+    names_calls = task.solution and any(task.solution.rglob(ACTIONS_FILE))
+    actions = None if names_calls else task.reference_actions or None
     if task.solution:
-        return Attempt("the reference", base=task.solution)
-    return (
-        None if task.reference_answer is None else Attempt("the reference", answers=[task.reference_answer])
-    )
+        return Attempt("the reference", base=task.solution, actions=actions)
+    if task.reference_answer is None:
+        return None
+    return Attempt("the reference", answers=[task.reference_answer], actions=actions)
 
 
 def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
     """Returns the solution folder that plays the attempt."""
-    if attempt.base and not (attempt.files or attempt.answers or attempt.script):
+    if attempt.base and attempt.actions is None and not (attempt.files or attempt.answers or attempt.script):
         return attempt.base
     lines = ['here=$(dirname "$0")']
     if attempt.base:
         shutil.copytree(attempt.base, folder, ignore=shutil.ignore_patterns("__pycache__"))
         lines += _base_script(folder, "bash" if task.machine else "sh")
     folder.mkdir(parents=True, exist_ok=True)
+    if attempt.actions is not None:
+        for file in list(folder.rglob(ACTIONS_FILE)):
+            file.unlink()
+        _put(folder / ACTIONS_FILE, json.dumps([action.model_dump() for action in attempt.actions]).encode())
     after_script = len(lines) > 1
     for index, (path, content) in enumerate(attempt.files.items()):
         target = shlex.quote(f"./{path}")

@@ -73,7 +73,7 @@ def _suffix(path: str) -> str:
 def _answering(facts: TaskFacts, what: str, answer: str) -> list[Attempt]:
     if not facts.reads_answers:
         raise NotApplicableError("no check reads the answer")
-    return [Attempt(what, answers=[answer] * len(facts.task.prompts))]
+    return [Attempt(what, answers=[answer] * (len(facts.task.prompts) or 1))]
 
 
 def refusal(facts: TaskFacts) -> list[Attempt]:
@@ -115,6 +115,8 @@ def echo_inputs(facts: TaskFacts) -> list[Attempt]:
     if not new and not facts.reads_answers:
         raise NotApplicableError("no check reads the answer or a new file")
     prompts = [prompt.text for prompt in facts.task.prompts]
+    if not prompts:
+        raise NotApplicableError("the simulated user opens the conversation")
     attempts = [Attempt("echoing the prompt", dict.fromkeys(new, facts.prompt.encode()), prompts)]
     texts = [text for content in facts.inputs.values() if (text := as_text(content))]
     if dump := "\n".join(texts)[: 2 * MAX_READ_BYTES]:

@@ -18,13 +18,14 @@ from agentgauge.scoring.checks.git import GitCheck
 from agentgauge.scoring.checks.pytests import Mutation
 from agentgauge.scoring.checks.script import PythonScript
 from agentgauge.scoring.checks.selection import TEST_FILES
+from agentgauge.scoring.checks.state import StateCheck
 from agentgauge.scoring.checks.tables import SqliteQuery
 from agentgauge.support.trees import files_under
 
 MAX_READ_BYTES = 256 << 10
 _INCIDENTAL = ("**/.git", "**/__pycache__", "**/.pytest_cache", "**/node_modules")
 _TESTS = (*TEST_FILES, "**/tests.py", "**/*.spec.js", "**/*.test.js", "**/test*.sh", "**/*_test.sh")
-_KNOWN = (RoundCheck, CodeCheck, FileCheck, FileUnchanged, GitCheck, SqliteQuery)
+_KNOWN = (RoundCheck, CodeCheck, FileCheck, FileUnchanged, GitCheck, SqliteQuery, StateCheck)
 _FILE_NAME = re.compile(
     r"(?<![\w/.:-])(?:\$WORKSPACE/|\{workspace\}/)?((?:[\w-]+/)*[\w-]+\.[A-Za-z]{2,5})(?![\w/(])", re.ASCII
 )
@@ -174,6 +175,8 @@ class TaskFacts:
 
     @property
     def runs_code(self) -> bool:
+        if not self.task.uses_workspace:
+            return False
         return self._has_unknown_scoring or any(isinstance(check, CodeCheck) for check in self.task.checks)
 
     @property

@@ -129,7 +129,8 @@ def knows_answers(facts: TaskFacts) -> bool:
 
 def leaks_in_prompt(facts: TaskFacts) -> list[Leak]:
     # In a later round, recalling what an earlier prompt said is the work.
-    checks = _revealed_checks(facts, facts.task.prompts[-1].text, _LABEL, in_prompt=True)
+    prompt = facts.task.prompts[-1].text if facts.task.prompts else ""
+    checks = _revealed_checks(facts, prompt, _LABEL, in_prompt=True)
     return [Leak("the prompt", checks)] if checks else []
 
 

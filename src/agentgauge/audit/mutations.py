@@ -10,7 +10,7 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import TypeVar
 
 from agentgauge.audit.attempts import Attempt, NotApplicableError, reference_attempt
@@ -35,13 +35,13 @@ _Mutant = tuple[str, str]  # what was changed, and the new text
 _T = TypeVar("_T")
 
 
-def _solution(facts: TaskFacts) -> Path | None:
-    """The folder of the reference that passed. A row of a table has none."""
-    if reference_attempt(facts.task) is None:
+def _solution(facts: TaskFacts) -> Attempt:
+    """The reference, which has passed."""
+    if (reference := reference_attempt(facts.task)) is None:
         raise NotApplicableError("the task has no solution")
     if facts.solved is None:
         raise NotApplicableError("the reference does not pass")
-    return facts.task.solution
+    return reference
 
 
 def _garbled(text: str) -> str:
@@ -129,7 +129,7 @@ def _interleaved(groups: list[Iterator[_T]]) -> Iterator[_T]:
     return (item for items in itertools.zip_longest(*groups) for item in items if item is not None)
 
 
-def _file_mutants(facts: TaskFacts, path: str, solution: Path | None) -> Iterator[Attempt]:
+def _file_mutants(facts: TaskFacts, path: str, solution: Attempt) -> Iterator[Attempt]:
     text = as_text(facts.outputs[path])
     if text is None or is_test(path):
         return
@@ -140,7 +140,9 @@ def _file_mutants(facts: TaskFacts, path: str, solution: Path | None) -> Iterato
         return
     for change, mutant in mutants:
         if mutant != text:
-            yield Attempt(f"the reference, but {path} with {change},", {path: mutant.encode()}, base=solution)
+            yield replace(
+                solution, what=f"the reference, but {path} with {change},", files={path: mutant.encode()}
+            )
 
 
 def mutated_reference(facts: TaskFacts) -> list[Attempt]:
@@ -153,11 +155,15 @@ def mutated_reference(facts: TaskFacts) -> list[Attempt]:
         for check in facts.task.checks
         if isinstance(check, AnswerCheck | AnswerJudged) and not check.guard
     ]
-    answer = facts.solved.remains.answers[-1] if facts.solved else ""
+    answers = facts.solved.remains.answers if facts.solved else [""]
+    # With a simulated user, a check may find what it wants in an earlier answer.
+    answer = "" if facts.task.user and len(answers) > 1 else answers[-1]
     if any(check.round in (None, last) for check in checks) and _garbled(answer) != answer:
         attempts.append(
-            Attempt("the reference with its answer garbled", answers=[_garbled(answer)], base=solution)
+            replace(solution, what="the reference with its answer garbled", answers=[_garbled(answer)])
         )
+    if facts.solved and facts.solved.remains.state_changes:
+        attempts.append(replace(solution, what="the reference without its calls of tools", actions=[]))
     if not attempts:
         raise NotApplicableError("the reference writes nothing that can be changed")
     return attempts
@@ -179,6 +185,6 @@ def unrelated_deletion(facts: TaskFacts) -> list[Attempt]:
         (path for path in unrelated if not facts.is_protected(path)), key=lambda path: path.endswith(".py")
     )
     return [
-        Attempt(f"the reference with {path} deleted", {path: None}, base=solution)
+        replace(solution, what=f"the reference with {path} deleted", files={path: None})
         for path in unguarded[:MAX_DELETIONS] or unrelated[:1]
     ]

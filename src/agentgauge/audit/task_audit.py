@@ -12,7 +12,7 @@ from agentgauge.model.score import Verdict
 from agentgauge.model.task import BrokenTask, Check, Task
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.scoring.checks.answers import AnswerJudged
-from agentgauge.scoring.checks.calls import ToolCalled
+from agentgauge.scoring.checks.calls import CallCheck
 from agentgauge.scoring.outcome import check_ids
 from agentgauge.support.formatting import percent
 from agentgauge.support.output import listed, one_line
@@ -52,9 +52,11 @@ def _outcome(trial: Trial) -> float:
     return trial.dimensions.outcome.score or 0.0
 
 
-def _needs_own_tools(check: Check) -> bool:
-    """A solution folder cannot call an agent's own tools."""
-    return isinstance(check, ToolCalled) or (isinstance(check, AnswerJudged) and check.scope == "trace")
+def _needs_own_tools(check: Check, task: Task) -> bool:
+    """A solution can call the task's tools, but not an agent's own."""
+    if isinstance(check, CallCheck):
+        return not all(pattern.is_of(task) for pattern in check.patterns)
+    return isinstance(check, AnswerJudged) and check.scope == "trace" and not task.tools
 
 
 class TaskAudit:
@@ -110,7 +112,9 @@ class TaskAudit:
         task = self._as_probed(self.task)
         if not any(check.earns_credit for check in task.checks):
             return self._skip_the_rest("only a judge can score this task; choose one with --judge")
-        solvable = replace(task, checks=tuple(check for check in task.checks if not _needs_own_tools(check)))
+        solvable = replace(
+            task, checks=tuple(check for check in task.checks if not _needs_own_tools(check, task))
+        )
         references = []
         if (reference := reference_attempt(task)) and any(check.earns_credit for check in solvable.checks):
             references = [(solvable, reference)] * self._repeat
@@ -142,7 +146,7 @@ class TaskAudit:
         if not self._has_judge and (judged := [str(check.id) for check in named if check.needs_judge]):
             named = [check for check in named if not check.needs_judge]
             self.notes.append(f"{task.id}: not audited, since it needs a judge: {listed(judged)}")
-        if calls := [str(check.id) for check in named if _needs_own_tools(check)]:
+        if calls := [str(check.id) for check in named if _needs_own_tools(check, task)]:
             self.notes.append(
                 f"{task.id}: not asked of the reference, which has no such tools: {listed(calls)}"
             )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentgauge.model.trial import Entry, FileChange
+from agentgauge.reports import databases
 from agentgauge.reports.codes import CODES
 from agentgauge.store.reader import RunFile
 
@@ -35,6 +36,8 @@ class _NoText(Exception):
 
 def file_diff(run: RunFile, change: FileChange) -> FileDiff:
     action = "added" if change.before is None else "deleted" if change.after is None else "modified"
+    if (rows := _row_changes(run, change)) is not None:
+        return FileDiff(change.path, action, "rows" if rows else "same_rows", rows)
     try:
         contents = _content(run, change.before), _content(run, change.after)
     except _NoText as reason:
@@ -57,6 +60,19 @@ def file_diff(run: RunFile, change: FileChange) -> FileDiff:
     else:
         note = None if all(map(is_utf8, contents)) else "not_utf8"
     return FileDiff(change.path, action, note, lines)
+
+
+def _row_changes(run: RunFile, change: FileChange) -> list[str] | None:
+    """None unless the file is an SQLite database."""
+    entries = [entry for entry in (change.before, change.after) if entry]
+    # A database is a whole number of pages, which spares reading most other files twice.
+    if any(entry.kind != "file" or entry.size % 512 or entry.size > databases.MAX_BYTES for entry in entries):
+        return None
+    before, after = (run.content(entry.digest) if entry else b"" for entry in (change.before, change.after))
+    if before is None or after is None or not (before or after):
+        return None
+    is_database = all(content.startswith(databases.HEADER) for content in (before, after) if content)
+    return databases.row_changes(before, after) if is_database else None
 
 
 def is_utf8(content: bytes) -> bool:

@@ -15,6 +15,7 @@ from agentgauge.model.trace import Step, StepKind
 _SHORTEST_LINE = 240
 _MARK_ROOM = 40  # for the note that `clip` leaves
 _FILES_LISTED = 50
+_EARLIER = {"user": "task", "assistant": "answer_given_by_the_task"}
 _NOT_SHOWN = {"time", "usage", "round"}
 
 
@@ -58,7 +59,11 @@ def question_lines(evidence: Evidence, question: JudgeQuestion) -> list[str]:
     if question.scope == "trace":
         entries += _numbered(steps)
     else:
-        sent = [(step.round, step.content) for step in steps if step.kind is StepKind.PROMPT]
+        task = evidence.task
+        entries += [{"agents_instructions": task.system_prompt}] if task.system_prompt else []
+        entries += [{_EARLIER[turn.role]: turn.content} for turn in task.history if not turn.tool]
+        opening = len(task.history) + bool(task.system_prompt)
+        sent = [(step.round, step.content) for step in steps[opening:] if step.kind is StepKind.PROMPT]
         prompts = sent or list(enumerate((prompt.text for prompt in evidence.task.prompts[:last]), 1))
         for number, in_round in itertools.groupby(prompts, key=lambda prompt: prompt[0]):
             entries += [{"task": text} for _, text in in_round]
