@@ -20,11 +20,17 @@ from agentgauge.reports.trial_view import telling_changes
 from agentgauge.reports.words import ENGLISH
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support import states
 from agentgauge.support.formatting import score
 from agentgauge.support.output import nearest, one_line, printable
 
 _SHORT_CHARS = 1500
 _SHORT_FILES = 20
+_ENDINGS = {
+    "user": "The user ended the conversation.",
+    "max_turns": "The conversation reached max_turns.",
+    "tool": "A tool ended the conversation.",
+}
 
 
 @click.command("show")
@@ -48,8 +54,10 @@ def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_
             return
         if as_json:
             steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
-            answers = stored.remains(trial).answers
-            click.echo(json.dumps({**trial.model_dump(mode="json"), "answers": answers, "steps": steps}))
+            kept = stored.remains(trial).model_dump(
+                mode="json", include={"answers", "state_changes", "ended_by"}
+            )
+            click.echo(json.dumps({**trial.model_dump(mode="json"), **kept, "steps": steps}))
             return
         for line in _lines(stored, trial, full):
             click.echo(line)
@@ -85,10 +93,15 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
     remains = run.remains(trial)
     yield _heading("Trace" if remains.has_trace else "Trace (the agent wrote none)")
     yield from _steps(run.steps(trial), full)
+    if remains.ended_by:
+        yield f"      {_ENDINGS[remains.ended_by]}"
     for title, text in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):
         if text.strip():
             yield _heading(title)
             yield _block(text if full else clip(text, _SHORT_CHARS), 2)
+    if remains.state_changes is not None:
+        yield _heading("Changes to the state")
+        yield from diff_lines("\n".join(states.diff_lines(remains.state_changes)) or "none", 2)
     yield from _changes(run, telling_changes(trial, remains), full)
     if trial.unexpected_files:
         yield printable(f"\nOutside expected_files: {', '.join(trial.unexpected_files)}")
@@ -119,6 +132,8 @@ def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
         yield f"  {name:9}{shown}" + "".join(f" [{one_line(note)}]" for note in notes)
     if trial.usage.agent.tokens:
         yield f"  {usage_text(trial.usage.agent)}"
+    if trial.usage.user.tokens:
+        yield f"  simulated user: {usage_text(trial.usage.user)}"
     if trial.replay and trial.replay.divergence:
         yield from divergence_lines(trial.replay.divergence)
     if trial.kept_at:

@@ -120,7 +120,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]
         yield f"  by tag: {listed(rates, _MOST_TAGS, str)}"
     yield f"  {durations_line(durations, summary)}"
-    for spender, usage in (("agent", summary.usage.agent), ("judge", summary.usage.judge)):
+    for spender, usage in summary.usage:
         if usage.tokens or usage.cost_usd:
             yield f"  {spender}: {usage_text(usage)}"
     yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))

@@ -85,6 +85,10 @@ class _Turns:
     def add(self, step: Step) -> None:
         if self._starts_turn(step.kind):
             source = "user" if step.kind is StepKind.PROMPT else "agent"
+            if getattr(step, "source", None) == "system":
+                source = "system"
+            elif getattr(step, "source", None) == "history" and getattr(step, "role", None) != "user":
+                source = "agent"
             stamp = step.time and datetime.fromtimestamp(step.time, UTC).isoformat()
             head = {"step_id": len(self.entries) + 1, "timestamp": stamp, "source": source, "message": ""}
             self.entries.append(_present(head) | {"extra": {"round": step.round}})

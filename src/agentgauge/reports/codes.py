@@ -84,6 +84,8 @@ CODES = {
     "added": _("added"),
     "modified": _("modified"),
     "deleted": _("deleted"),
+    "rows": _("A database: the rows that differ"),
+    "same_rows": _("A database whose rows are the same"),
     "binary": _("Binary file"),
     "too_large": _("Too large to show"),
     "folder": _("Folder"),

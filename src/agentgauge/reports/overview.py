@@ -241,6 +241,7 @@ class Overview:
             (_("Label"), manifest.label),
             (_("Suite"), manifest.suite),
             (_("Repeats"), str(manifest.repeat)),
+            (_("Simulated user"), manifest.user_model),
             (_("Judge"), manifest.judge or _("none")),
             (_("Rescored from"), manifest.rescored_from),
             (_("Started"), moment(manifest.started_at)),
@@ -251,6 +252,8 @@ class Overview:
             (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),
             (_("Judge tokens"), _.tokens(usage.judge) if judged else None),
             (_("Judge cost"), _.cost(usage.judge) if judged else None),
+            (_("Simulated user's tokens"), _.tokens(usage.user) if usage.user.tokens else None),
+            (_("Simulated user's cost"), _.cost(usage.user) if usage.user.tokens else None),
             (_("Sandbox"), manifest.sandbox),
             (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
         ]

@@ -12,6 +12,7 @@ from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
 from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.store.reader import RunFile
+from agentgauge.support.states import diff_lines
 
 _MAX_FIELDS = 30
 _SPEAKERS: dict[StepKind, Literal["user", "agent"]] = {StepKind.PROMPT: "user", StepKind.OUTPUT: "agent"}
@@ -71,6 +72,16 @@ class TrialView:
         if self.is_conversation or len(self.remains.answers) > 1 or _source(step) == "history":
             return _SPEAKERS.get(step.kind)
         return None
+
+    @cached_property
+    def state_lines(self) -> list[str]:
+        """How the state of the task's tools changed."""
+        return list(diff_lines(self.remains.state_changes or ()))
+
+    @property
+    def shows_files(self) -> bool:
+        """That no file changed goes without saying where the work was on a state."""
+        return bool(self.changes) or self.remains.state_changes is None
 
     def diffs(self) -> Iterator[tuple[FileDiff, int]]:
         """The diffs to show, each with the number of its lines that there is room for."""

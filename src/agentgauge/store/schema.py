@@ -46,6 +46,7 @@ RECORDINGS = "CREATE TABLE IF NOT EXISTS recordings (id INTEGER PRIMARY KEY, ask
 SHARED_PARTS = "CREATE TABLE IF NOT EXISTS shared_parts (digest TEXT PRIMARY KEY, packed BLOB)"
 REPLAYS = """CREATE TABLE IF NOT EXISTS replays (
     id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL)"""
+USER_USAGE = f"CREATE TABLE IF NOT EXISTS user_usage ({', '.join(f'user_{name}' for name in USAGE_FIELDS)})"
 
 
 def has_table(db: sqlite3.Connection, name: str) -> bool:

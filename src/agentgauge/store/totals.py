@@ -24,6 +24,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
+    user_usage = _usage(db, "user", "user_usage") if has_table(db, "user_usage") else Usage()
     return Summary(
         total=total,
         passed=passed,
@@ -37,7 +38,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
-        usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge")),
+        usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge"), user=user_usage),
         replay=replay,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
@@ -131,7 +132,8 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
 def _any_activity(db: sqlite3.Connection) -> bool:
     query = f"""SELECT 1 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
                 AND (json_extract(remains, '$.has_trace') OR json_array_length(trial, '$.changed_files'))"""
-    return db.execute(query).fetchone() is not None
+    called_tools = """SELECT 1 FROM steps WHERE instr(steps, '"task_call":')"""
+    return any(db.execute(each).fetchone() for each in (query, called_tools))
 
 
 def _mean(db: sqlite3.Connection, name: DimensionName) -> Mean:
@@ -141,11 +143,11 @@ def _mean(db: sqlite3.Connection, name: DimensionName) -> Mean:
     return Mean(score=score, scored=scored, unscored=dict(db.execute(reasons)))
 
 
-def _usage(db: sqlite3.Connection, spender: str) -> Usage:
+def _usage(db: sqlite3.Connection, spender: str, table: str = "attempts") -> Usage:
     *sums, unpriced = db.execute(
         f"""SELECT {", ".join(f"sum({spender}_{field})" for field in USAGE_FIELDS)},
                    total({spender}_cost_usd IS NULL AND {spender}_input_tokens + {spender}_output_tokens > 0)
-            FROM attempts"""
+            FROM {table}"""
     ).fetchone()
     known = {field: value for field, value in zip(USAGE_FIELDS, sums, strict=True) if value is not None}
     return Usage(**known | ({"cost_usd": None} if unpriced else {}))

@@ -18,7 +18,15 @@ from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.recordings import write_recording
-from agentgauge.store.schema import AGENT_PARTS, REPLAYS, SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
+from agentgauge.store.schema import (
+    AGENT_PARTS,
+    REPLAYS,
+    SCHEMA,
+    STEPS_PER_CHUNK,
+    USAGE_FIELDS,
+    USER_USAGE,
+    chunk_id,
+)
 from agentgauge.store.totals import summarise
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
@@ -123,6 +131,10 @@ class RunWriter:
                 lines = "\n".join(step.model_dump_json(exclude_defaults=True) for step in steps)
                 db.execute("INSERT INTO steps VALUES (?, ?)", (chunk_id(attempt_id, chunk), lines))
             db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", record.contents.items())
+            if trial.usage.user.tokens:
+                db.execute(USER_USAGE)
+                spent = _usage_values(trial.usage.user)
+                db.execute(f"INSERT INTO user_usage VALUES ({', '.join('?' * len(spent))})", spent)
             if record.recording:
                 write_recording(db, attempt_id, record.recording)
             if replay := trial.replay:
