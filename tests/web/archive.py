@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+from agentgauge.calibration.labels import Label, LabelStore
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import RunStatus
 from agentgauge.model.score import Dimension, Grade, RuleHit, Spending
@@ -75,6 +76,7 @@ def fill(project):
         ),
         "empty": store_run(results, [], "idle", ["hello"], id="20250104-1", status=RunStatus.INTERRUPTED),
     }
+    LabelStore(results, "sh").add([Label.of(hostile_record().trial, True, MARKUP)])
     project.write("results/sh/runs/damaged.db", "not a database")
     return {name: path.stem for name, path in runs.items()}
 
@@ -96,6 +98,8 @@ def page_addresses(ids):
         f"/compare/traces?task={odd}&a={ids['old']}&b={ids['new']}",
         *(f"/runs/{ids[name]}" for name in ("new", "many", "spoiled", "empty")),
         f"/runs/{ids['new']}/trial?task={odd}",
+        f"/runs/{ids['new']}/review?task={odd}",
+        f"/runs/{ids['empty']}/review",
         f"/runs/{ids['spoiled']}/trial?task=hello&attempt=1",
         f"/api/runs/{ids['new']}/reports/report.html",
     ]

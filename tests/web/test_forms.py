@@ -58,7 +58,8 @@ def test_a_gate_starts_from_the_form_and_its_page_explains_it(page, served):
     baseline = served.project.run("--repeat", 5)["run"]["id"]
     page.goto(f"{served.address}/new?token={served.key}")
     page.get_by_role("textbox", name="Model").fill("worse")
-    page.get_by_label("Gate against").select_option(baseline)
+    page.get_by_role("radio", name="Gate").check()
+    expect(page.locator("#baseline")).to_have_value(baseline)
     page.get_by_role("button", name="Start gate").click()
     page.get_by_role("link", name="Gate: Regressed").click()
     expect(page.locator(".gate-verdict h2")).to_have_css("color", "rgb(180, 38, 38)")

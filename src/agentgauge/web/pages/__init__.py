@@ -1,5 +1,5 @@
 """The console's pages. Each view has its own address."""
 
-from agentgauge.web.pages import analysis, project, runs
+from agentgauge.web.pages import analysis, project, review, runs
 
-ROUTERS = (runs.router, analysis.router, project.router)
+ROUTERS = (runs.router, review.router, analysis.router, project.router)

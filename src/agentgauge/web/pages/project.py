@@ -1,10 +1,11 @@
 """Starting a run, the task bank, and judges."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.config.agents import BUNDLED
+from agentgauge.model.task import Task
 from agentgauge.runner.catalogue import listed_task
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
@@ -26,11 +27,15 @@ def new_run_page(
     agent: Annotated[list[str], Query(default_factory=list)],
     suite: str | None = None,
     task: str = "",
+    mode: Literal["run", "gate", "replay"] = "run",
+    baseline: str = "",
 ) -> Response:
     server, project = load_console(console.root)
     main = list(dict.fromkeys([*project.agents, *BUNDLED]))
     found = tasks.current_suite(project, suite)
-    baselines = [each for each in Series(console.results).measured if each.run.suite == found.name]
+    series = Series(console.results)
+    stored = [each for each in series.measured if each.run.suite == found.name]
+    usual = series.usual_baselines(stored)
     return render(
         request,
         "new.html",
@@ -43,7 +48,15 @@ def new_run_page(
         suites=tasks.suite_names(project),
         tasks=found.tasks,
         listed=len(found.tasks) <= _MOST_TICK_BOXES,
-        baselines=baselines[:_OFFERED_BASELINES],
+        baselines=[
+            each
+            for index, each in enumerate(stored)
+            if index < _OFFERED_BASELINES or each.run.id in (baseline, *usual)
+        ],
+        usual_baselines=usual,
+        baseline=baseline,
+        mode=mode,
+        has_users=any(isinstance(each, Task) and each.user for each in found.tasks),
         judges=list_judges(project),
         concurrency=server.concurrency,
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
+from agentgauge.calibration.labels import trial_key
 from agentgauge.model.run import RunListing
 from agentgauge.reports.trial_view import DisplayLimits, TrialView
 from agentgauge.store.reader import TrialQuery
@@ -13,6 +14,8 @@ from agentgauge.web.console import Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
 from agentgauge.web.services.errors import NotFound
+from agentgauge.web.services.results import MAX_COMPARED
+from agentgauge.web.services.review import label_store
 from agentgauge.web.services.series import Series, flaws
 from agentgauge.web.services.tasks import is_known_suite
 
@@ -78,12 +81,15 @@ def run_page(
 ) -> Response:
     overview = console.results.overview(run_id)
     paging = Paging.of(page, _TRIALS_A_PAGE, run.count(query))
+    series, manifest = Series(console.results), console.results.listing(run_id).run
     return render(
         request,
         "run.html",
         run_id=run_id,
         overview=overview,
-        previous=Series(console.results).previous(console.results.listing(run_id).run),
+        previous=series.previous(manifest),
+        together=series.started_together(manifest)[:MAX_COMPARED],
+        in_task_bank=is_known_suite(console.started_with, manifest.suite),
         rows=list(run.rows(replace(query, offset=paging.start, limit=paging.size))),
         query=query,
         paging=paging,
@@ -125,6 +131,7 @@ def trial_page(request: Request, console: TheConsole, run_id: str, run: TheRun, 
         repeats=list(run.rows(nearby)),
         a_pass=next(run.rows(TrialQuery(task=trial.task, standing="pass", limit=1)), None),
         in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
+        label=label_store(run, console.results.folder).read().get(trial_key(trial)),
         earlier=earlier,
         later=later,
     )

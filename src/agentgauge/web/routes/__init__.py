@@ -1,5 +1,5 @@
 """The JSON API, under /api."""
 
-from agentgauge.web.routes import project, runs
+from agentgauge.web.routes import project, review, runs
 
-ROUTERS = (runs.router, project.router)
+ROUTERS = (runs.router, review.router, project.router)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.task import BrokenTask, Task
+from agentgauge.model.task import BrokenTask, EarlierTurn, Task, UserBrief
 from agentgauge.runner.catalogue import ListedTask, listed_task
 from agentgauge.support.output import printable
 from agentgauge.tasks.selection import select
@@ -44,7 +44,13 @@ class Selection(Recorded):
 
 class TaskDetail(ListedTask):
     prompts: list[str]
-    """One for each round."""
+    """One for each round. With a `user`, those that open the conversation."""
+    system_prompt: str
+    history: list[EarlierTurn]
+    user: UserBrief | None
+    """What the simulated user is told."""
+    tools: list[str]
+    """The task's own."""
     checks: list[dict[str, Any]]
     rules: list[dict[str, Any]]
     """Its own security rules."""
@@ -92,6 +98,10 @@ def task_detail(console: Console, suite: Suite, number: int, task: Task | Broken
     return TaskDetail(
         **vars(listed_task(number, task)),
         prompts=[prompt.text for prompt in loaded.prompts],
+        system_prompt=loaded.system_prompt,
+        history=list(loaded.history),
+        user=loaded.user,
+        tools=list(loaded.tools.names) if loaded.tools else [],
         checks=checks,
         rules=rules,
         rubric=dict(loaded.rubric),

@@ -90,14 +90,14 @@ def list_runs(
 
 @router.post("/runs", status_code=201)
 def start_runs(console: TheConsole, request: RunRequest) -> Started:
-    """Start one run for each agent, or a gate. The answer comes once the first has started."""
+    """Start one run for each agent and model, or a gate. The answer comes once the first has started."""
     project = console.project()
     # Refused here, where it costs no process.
     known_suite(project, request.suite)
     for agent in request.agents:
         project.agent(agent)
-    if request.gate and len(request.agents) > 1:
-        raise Refused("A gate tests one agent at a time.")
+    if request.gate and (len(request.agents) > 1 or len(request.model) > 1):
+        raise Refused("A gate tests one agent and model at a time.")
     return Started(runs=launch(project, LaunchOrder(wanted=request)))
 
 

@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import Annotated
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded, Written
@@ -19,16 +19,27 @@ from agentgauge.web.services.results import Results
 MAX_LAUNCHES = 16
 _slots = threading.BoundedSemaphore(MAX_LAUNCHES)
 _Word = Annotated[str, Field(max_length=5000)]
+# Only a name's characters pass, since a command may hold it.
+_Model = Annotated[str, Field(max_length=200, pattern=r"^\w[\w.:/@+=\[\]-]*$")]
+_ONE_OR_MORE = BeforeValidator(
+    lambda given: [given] if isinstance(given, str) else given, list[_Model] | _Model
+)
 
 
 class GateRequest(Written):
-    """Makes a run a gate."""
+    """Makes a run a gate. The fields are the options of `agentgauge gate`."""
 
     model_config = ConfigDict(defer_build=False)
 
     baseline: _Word | None = None
     """A run's id. By default the baseline is `results/AGENT`."""
     quick: bool = False
+    replay: bool = False
+    allow_uncompared: bool = False
+    min_drop: float | None = None
+    max_cost_increase: float | None = None
+    max_time_increase: float | None = None
+    max_process_drop: float | None = None
 
 
 class RunRequest(Written):
@@ -41,13 +52,19 @@ class RunRequest(Written):
     suite: _Word | None = None
     tasks: list[_Word] = Field(default=[], max_length=100_000)
     """Ids, globs, or list numbers such as `1,3-5`. Empty means all."""
-    model: str | None = Field(default=None, max_length=200, pattern=r"^\w[\w.:/@+=\[\]-]*$")
-    """In place of the agent's `model_id`. Only a name's characters pass, since a command may hold it."""
+    model: Annotated[list[_Model], Field(max_length=50), _ONE_OR_MORE] = []
+    """In place of the agent's `model_id`. With several, each agent runs with each."""
     judge: _Word | None = None
     """A judge's name, or `none`. By default the agent's, else the environment's."""
+    user_model: _Word | None = None
+    """The name of a judge, to play simulated users. By default the judge."""
     repeat: Repeat = 1
     concurrency: Concurrency | None = None
     label: str | None = Field(default=None, max_length=200)
+    budget_usd: float | None = Field(default=None, gt=0)
+    replay: _Word | None = None
+    """The id of a run that is to answer the model's requests. A gate replays its baseline instead."""
+    offline: bool = False
     gate: GateRequest | None = None
 
 

@@ -82,6 +82,14 @@ class Series:
         # Beside real agents, a bundled script is only noise.
         return [listing for listing in found if not listing.run.scripted] or found
 
+    def usual_baselines(self, listings: Sequence[RunListing]) -> list[str]:
+        """For each agent, the id of the run that speaks for it among those that no gate made."""
+        by_agent: dict[str, list[RunListing]] = {}
+        for listing in listings:
+            if not listing.run.gate:
+                by_agent.setdefault(listing.run.agent, []).append(listing)
+        return [self.representative(runs).run.id for runs in by_agent.values()]
+
     def _same_tasks(self, one: Manifest, other: Manifest) -> bool:
         these, those = self._results.task_digests(one.id), self._results.task_digests(other.id)
         return these is those or (
@@ -136,6 +144,10 @@ class Series:
             return None
         pinned = [Path(gate.baseline.path).stem] if gate.baseline and gate.baseline.last_line is None else []
         return self._latest_stored(gate.result.baseline.runs if gate.result else pinned)
+
+    def started_together(self, run: Manifest) -> list[str]:
+        """The ids of the runs that one command or form started with this one, itself among them."""
+        return [run_id for run_id in run.together.values() if run_id in self._by_id]
 
     def _latest_stored(self, run_ids: Iterable[str]) -> str | None:
         return max((run_id for run_id in run_ids if run_id in self._by_id), default=None)

@@ -106,6 +106,7 @@ def search_tasks(suite: Suite, words: str) -> list[tuple[int, Task | BrokenTask]
         texts = [task.id]
         if isinstance(task, Task):
             texts += [task.title, task.description, *task.tags, *(prompt.text for prompt in task.prompts)]
+            texts += [task.user.instructions] if task.user else []
         return wanted == str(number) or wanted in " ".join(texts).lower()
 
     return [

@@ -36,16 +36,19 @@ def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
     project, results = with_console_judges(project), Results(project.results_dir)
     if isinstance(wanted, str):
         return [plan_resume(project, results.path(wanted))]
-    choices = wanted.model_dump(exclude={"agents", "gate"}) | {
+    choices = wanted.model_dump(exclude={"agents", "model", "gate"}, exclude_defaults=True) | {
         "suite": known_suite(project, wanted.suite),
         "concurrency": wanted.concurrency or server.concurrency,
+        "replay": wanted.replay and results.path(wanted.replay),
     }
-    options = RunOptions.of(**choices)
+    variants = [RunOptions.of(**choices, model=model) for model in dict.fromkeys(wanted.model)]
+    variants = variants or [RunOptions.of(**choices)]
     if wanted.gate is None:
-        return plan_runs(project, wanted.agents, options)
-    (agent,) = wanted.agents
+        return [plan for options in variants for plan in plan_runs(project, wanted.agents, options)]
+    (agent,), (options,) = wanted.agents, variants
     baseline = results.path(wanted.gate.baseline) if wanted.gate.baseline else project.results_dir / agent
-    return plan_gate(project, agent, options, GateOptions.of(baseline=baseline, quick=wanted.gate.quick))
+    gate = GateOptions.of(**wanted.gate.model_dump(exclude_defaults=True) | {"baseline": baseline})
+    return plan_gate(project, agent, options, gate)
 
 
 class _LoggingWatcher(Watcher):

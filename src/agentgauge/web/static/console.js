@@ -217,7 +217,12 @@ addEventListener("keydown", (event) => {
     for (const menu of all(".menu[open]")) menu.open = false;
   }
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), select")) return;
-  all("[data-key]").find((link) => link.dataset.key === event.key)?.click();
+  const control = all("[data-key]:not([hidden])").find((each) => each.dataset.key === event.key);
+  // A key that is held down must not label trial after trial.
+  if (!control || event.repeat) return;
+  event.preventDefault();
+  if (control.matches("input")) control.focus();
+  else control.click();
 });
 
 addEventListener("pointerdown", (event) => (pointerIsDown = event.button === 0 && !event.target.closest("select")));

@@ -1,4 +1,4 @@
-// The form that starts a run or a gate. The ticked boxes alone decide which tasks run; numbers and search set them.
+// The form that starts a run, a gate or a replay. The ticked boxes alone decide which tasks run; numbers and search set them.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -6,6 +6,7 @@ const form = byId("new-run");
 const [numbers, problem, search, everyShown, total, start] = ["numbers", "numbers-problem", "find", "all", "total", "start"].map(byId);
 const boxes = () => all("[name=tasks]", form);
 const ticked = (name) => all(`[name=${name}]:checked`, form).map((box) => box.value);
+const models = () => [...new Set(form.model.value.split(/[,，\s]+/).filter(Boolean))];
 const shown = () => boxes().filter((box) => !box.parentElement.hidden);
 // The suite is read from the list on show, so that no other suite can start.
 const listedSuite = () => byId("picks").dataset.suite;
@@ -14,17 +15,27 @@ const unlisted = () => byId("picks").dataset.unlisted;
 // For each field that the server has yet to answer, the latest question. Nothing starts meanwhile.
 const pending = new Map();
 let starting = false;
+let baselineChosen = Boolean(form.querySelector("#baseline [selected]"));
 let tickedByHand = boxes().some((box) => !box.checked);
 
+// Until a baseline is chosen by hand, it is the ticked agent's own. Another agent's is never taken unasked.
+function suggestBaseline() {
+  if (baselineChosen) return;
+  const usual = all("[data-usual]", form.baseline).find((option) => option.dataset.agent === ticked("agents")[0]);
+  form.baseline.value = usual?.value ?? "";
+}
+
 function recount() {
-  const gating = Boolean(form.baseline.value);
-  const agents = ticked("agents").length;
-  const trials = agents * (unlisted() ?? ticked("tasks").length) * form.repeat.value;
-  total.value = (gating ? "≈ " : "") + trials.toLocaleString();
+  const mode = form.mode.value;
+  const runs = ticked("agents").length * (models().length || 1);
+  const trials = runs * (unlisted() ?? ticked("tasks").length) * form.repeat.value;
+  for (const part of all("[data-modes]")) part.hidden = part.disabled = !part.dataset.modes.includes(mode);
+  suggestBaseline();
+  total.value = (mode === "gate" ? "≈ " : "") + trials.toLocaleString();
   search.hidden = everyShown.parentElement.hidden = Boolean(unlisted());
-  byId("gate-options").hidden = !gating;
-  start.textContent = gating ? start.dataset.gate : start.dataset.run;
-  start.disabled = starting || !trials || pending.size > 0 || !problem.hidden || (gating && agents > 1);
+  byId("one-only").hidden = mode !== "gate" || runs < 2;
+  start.textContent = form.querySelector("[name=mode]:checked").dataset.action;
+  start.disabled = starting || !trials || pending.size > 0 || !problem.hidden || !byId("one-only").hidden;
   const visible = shown();
   const some = visible.some((box) => box.checked);
   everyShown.checked = some && visible.every((box) => box.checked);
@@ -76,9 +87,9 @@ function changeSuite() {
   const address = `/new?${new URLSearchParams({ suite: form.suite.value })}`;
   askServer(form.suite, () => fetchPage(address), (page) => {
     if (page) {
-      const baseline = form.baseline.value;
-      for (const id of ["picks", "baseline"]) byId(id).replaceWith(page.getElementById(id));
-      if (all("option", form.baseline).some((option) => option.value === baseline)) form.baseline.value = baseline;
+      const userModel = form.user_model.value;
+      for (const id of ["picks", "baseline", "user-model"]) byId(id).replaceWith(page.getElementById(id));
+      [form.user_model.value, baselineChosen] = [userModel, false];
       pending.clear();
       [tickedByHand, numbers.value, search.value, problem.hidden] = [false, "", "", true];
       history.replaceState(null, "", address);
@@ -90,6 +101,8 @@ function changeSuite() {
 form.addEventListener("input", ({ target }) => {
   if (target === form.suite) {
     changeSuite();
+  } else if (target === form.baseline) {
+    baselineChosen = true;
   } else if (target === search) {
     find();
   } else if (target === numbers) {
@@ -108,20 +121,30 @@ for (const input of [numbers, search]) {
   input.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
 }
 
+function gateRequest() {
+  const limits = all("[data-limit]").filter((input) => input.value).map((input) => [input.name, +input.value]);
+  const switches = ["quick", "replay", "allow_uncompared"].map((name) => [name, form.elements[name].checked]);
+  return { baseline: form.baseline.value, ...Object.fromEntries([...limits, ...switches]) };
+}
+
 function request() {
-  const text = (name) => form.elements[name].value.trim() || null;
-  const baseline = text("baseline");
+  const given = new FormData(form);
+  const text = (name) => given.get(name)?.trim() || null;
   const chosen = boxes().every((box) => box.checked) ? [] : ticked("tasks");
   return {
     agents: ticked("agents"),
     suite: listedSuite(),
     tasks: unlisted() ? [numbers.value.trim()].filter(Boolean) : chosen,
-    model: text("model"),
+    model: models(),
     judge: text("judge"),
+    user_model: text("user_model"),
     label: text("label"),
     repeat: +form.repeat.value,
     concurrency: +form.concurrency.value,
-    gate: baseline && { baseline: baseline === "latest" ? null : baseline, quick: form.quick.checked },
+    budget_usd: +form.budget_usd.value || null,
+    replay: form.mode.value === "replay" ? text("baseline") : null,
+    offline: given.has("offline"),
+    gate: form.mode.value === "gate" ? gateRequest() : null,
   };
 }
 
@@ -134,6 +157,7 @@ form.addEventListener("submit", async (event) => {
   recount();
   try {
     const { runs } = await api("POST", "/api/runs", request());
+    if (runs.length > 1) keepTicks(runs);
     location.assign(runs.length === 1 ? `/runs/${runs[0]}` : "/");
   } catch (error) {
     starting = false;

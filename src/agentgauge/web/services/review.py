@@ -1,0 +1,53 @@
+"""Labelling a run's trials one after another, for `calibrate`."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from agentgauge.calibration.labels import Label, LabelStore, TrialKey, trial_key
+from agentgauge.calibration.report import Calibration, calibrate
+from agentgauge.model.failure import POLICY
+from agentgauge.model.run import TrialRow
+from agentgauge.model.trial import Trial
+from agentgauge.store.reader import RunFile, TrialQuery
+
+
+def label_store(run: RunFile, results_dir: Path) -> LabelStore:
+    return LabelStore(results_dir, run.manifest.agent)
+
+
+def _place(key: TrialKey) -> bytes:
+    return hashlib.blake2s(f"{key[0]}#{key[1]}".encode(), digest_size=8).digest()
+
+
+class Review:
+    """A run's counted trials in a fixed random order, so that however far one gets is a fair sample."""
+
+    def __init__(self, run: RunFile, results_dir: Path) -> None:
+        self._run = run
+        self._labels = label_store(run, results_dir).read()
+        self.order = sorted(run.trial_keys(), key=_place)
+        self.unlabelled = [key for key in self.order if key not in self._labels]
+
+    def label_of(self, trial: Trial) -> Label | None:
+        return self._labels.get(trial_key(trial))
+
+    def around(self, trial: Trial) -> tuple[TrialKey | None, TrialKey | None]:
+        """The trial before this one, and the next that has no label, going on from the start."""
+        key = trial_key(trial)
+        at = self.order.index(key) if key in self.order else 0
+        others = (other for other in self.order[at:] + self.order[:at] if other != key)
+        return self.order[at - 1] if at else None, next((o for o in others if o not in self._labels), None)
+
+    @cached_property
+    def labelled(self) -> list[tuple[TrialRow, Label]]:
+        """As `labelled_rows` gives them, without reading every row of a large run."""
+        tasks = sorted({key[0] for key in self.order if key in self._labels})
+        rows = (row for task in tasks for row in self._run.rows(TrialQuery(task=task)))
+        return [(row, label) for row in rows if (label := self._labels.get(trial_key(row)))]
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """None until a trial that counts has a label."""
+        has_any = any(POLICY[row.failure].counted for row, _ in self.labelled)
+        return calibrate(self._run, self.labelled) if has_any else None

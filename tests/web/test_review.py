@@ -1,0 +1,51 @@
+"""Labelling trials in Chromium, and the figures that follow."""
+
+import re
+
+from playwright.sync_api import expect
+
+from agentgauge.model.failure import Failure
+from tests.project import needs
+from tests.served import Served
+from tests.stored_runs import record, store_run
+
+pytestmark = needs("chromium")
+
+
+def test_trials_are_labelled_by_keyboard_and_give_the_figures_of_calibrate(page, project):
+    passes = {"a": True, "b": True, "c": False, "d": False}
+    records = [record(task, passed=passed) for task, passed in passes.items()]
+    run = store_run(project.root / "results", [*records, record("e", fault=Failure.INFRA_ERROR)]).stem
+    with Served(project) as served:
+        page.goto(f"{served.address}/runs/{run}?token={served.key}")
+        page.get_by_role("link", name="Review").click()
+        seen = []
+        for done in range(4):
+            expect(page.locator("#progress")).to_contain_text(f"{done} of 4 trials")
+            page.wait_for_load_state()
+            seen.append(task := re.search(r"(\w) #1", page.get_by_role("heading", level=1).inner_text())[1])
+            expect(page.locator("#verdict .badge")).to_be_hidden()
+            if task == "b":
+                page.keyboard.press("v")
+                expect(page.locator("#verdict .badge")).to_be_visible()
+                page.keyboard.type("npuffed up <b>\n")
+            page.keyboard.press("p" if task == "a" else "f")
+        assert sorted(seen) == list("abcd") != seen
+
+        figures = page.locator("#figures .tile > b")
+        expect(figures).to_have_text(["75%", "0.50", "1", "0", "25%"])
+        printed = project.json("calibrate", run)
+        assert printed == served.api("GET", f"/runs/{run}/calibration")
+        assert [(each["task"], each["note"]) for each in printed["disagreements"]] == [("b", "puffed up <b>")]
+
+        page.locator("#disagreements").get_by_role("link").click()
+        expect(page.get_by_label("Note")).to_have_value("puffed up <b>")
+        expect(page.get_by_role("button", name="Fail")).to_have_attribute("aria-pressed", "true")
+        page.get_by_label("Note").fill("second thoughts")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("status")).to_have_text("Saved.")
+        assert served.api("GET", f"/runs/{run}/calibration")["disagreements"][0]["note"] == "second thoughts"
+        page.keyboard.press("u")
+        expect(page.get_by_role("button", name="Take back")).to_be_hidden()
+        assert [label["task"] for label in served.api("GET", f"/runs/{run}/labels")] == list("acd")
+        served.api("PUT", f"/runs/{run}/trial/label?task=e", {"label": "pass"}, 400)
