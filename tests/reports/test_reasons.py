@@ -23,7 +23,7 @@ def stored(detail):
 def test_a_reason_comes_back_as_it_was_stored_whatever_it_quotes(name, path):
     detail = stored(joined([name, Reason("{path} does not exist", path=path)]))
     assert detail == f"{name}{': ' * bool(name)}{path} does not exist"
-    assert CHINESE(detail) == f"{name}{'：' * bool(name)}{path} 不存在"
+    assert CHINESE(detail) == f"{name}{': ' * bool(name)}{path} 不存在"
 
 
 def test_what_an_agent_or_an_author_wrote_is_never_taken_for_ours():

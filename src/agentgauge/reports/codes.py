@@ -58,6 +58,7 @@ CODES = {
     "other_model": _("other model"),
     "other_tasks": _("other tasks"),
     "other_scoring": _("other judge or rules"),
+    "replayed": _("replayed"),
     "scored_again": _("scored again since"),
     # What a sandbox has in force
     "environment": _("clean environment"),

@@ -32,7 +32,7 @@ async def run_and_publish(plans: Sequence[RunPlan], watcher: Watcher) -> list[Ru
             break
         spent = sum(result.summary.spent_usd for result in results)
         results.append(await execute(plan, watcher=watcher, spent_usd=spent, publish=publish))
-    errors = await _export(plans[0], results, watcher)
+    errors = await export(plans[0], results, watcher)
     return [replace(result, write_errors=(*result.write_errors, *errors)) for result in results]
 
 
@@ -41,7 +41,7 @@ async def gate_and_publish(plan: "GatePlan", watcher: Watcher) -> "GateResult":
     from agentgauge.reports.gate_summary import write_gate_summary
 
     result, run = await run_gate(plan, watcher, publish)
-    errors = [*run.write_errors, *await _export(plan.run, [run], watcher)] if run else []
+    errors = [*run.write_errors, *await export(plan.run, [run], watcher)] if run else []
     if plan.options.summary:
         try:
             _write(plan.run.project.path(plan.options.summary), partial(write_gate_summary, result, run))
@@ -74,7 +74,7 @@ def publish(plan: RunPlan, result: RunResult) -> RunResult:
     return replace(result, write_errors=tuple(errors))
 
 
-async def _export(plan: RunPlan, results: Sequence[RunResult], watcher: Watcher) -> list[AgentgaugeError]:
+async def export(plan: RunPlan, results: Sequence[RunResult], watcher: Watcher) -> list[AgentgaugeError]:
     """Write `--otlp` and `--junit`. Lost telemetry is only a warning; the other errors are returned."""
     project, options = plan.project, plan.options
     collector = collector_url(options.otlp)

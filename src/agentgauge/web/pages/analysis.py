@@ -1,5 +1,6 @@
 """Runs against each other, and over time."""
 
+from operator import attrgetter
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,6 @@ from agentgauge.model.run import RunListing, TrialRow
 from agentgauge.regression.compare import Comparison, MatrixRow
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.store.reader import RunFile, Standing, TrialQuery
-from agentgauge.support.formatting import UNKNOWN
 from agentgauge.web.alignment import align
 from agentgauge.web.charts import CostPoint, cost_chart
 from agentgauge.web.console import OptionalOrdinal, Ordinal, TheConsole
@@ -17,7 +17,7 @@ from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.results import MAX_COMPARED, find_trial
-from agentgauge.web.services.series import Series
+from agentgauge.web.services.series import Series, model_name
 
 router = APIRouter()
 _TREND_RUNS, _CHARTED_AGENTS = 50, 12
@@ -170,11 +170,15 @@ def trend_page(
     listings, query, options = series.measured, {}, {}
     if not listings:
         return render(request, "trend.html", points=[])
-    for name, wanted in (("agent", agent), ("suite", suite), ("model", model)):
+    for name, wanted, value_of in (
+        ("agent", agent, attrgetter("agent")),
+        ("suite", suite, attrgetter("suite")),
+        ("model", model, model_name),
+    ):
         groups: dict[str, list[RunListing]] = {}
         for listing in listings:
-            groups.setdefault(getattr(listing.run, name) or UNKNOWN, []).append(listing)
-        usual = getattr(series.representative(listings).run, name) or UNKNOWN
+            groups.setdefault(value_of(listing.run), []).append(listing)
+        usual = value_of(series.representative(listings).run)
         query[name], options[name] = wanted if wanted in groups else usual, sorted(groups)
         listings = groups[query[name]]
     latest = series.representatives(query["suite"])[:_CHARTED_AGENTS]

@@ -29,10 +29,20 @@ def new_run_page(
     task: str = "",
     mode: Literal["run", "gate", "replay"] = "run",
     baseline: str = "",
+    model: str = "",
+    failed: str = "",
 ) -> Response:
+    """`task` ticks one task, and `failed` those that did not always pass in that run."""
     server, project = load_console(console.root)
     main = list(dict.fromkeys([*project.agents, *BUNDLED]))
     found = tasks.current_suite(project, suite)
+    chosen = {task} if task else None
+    if failed:
+        tallies = console.results.overview(failed).tallies
+        chosen = {tally.task for tally in tallies if tally.passed < tally.trials + tally.errors}
+    shown = list(enumerate(found.tasks, 1))
+    if len(shown) > _MOST_TICK_BOXES:
+        shown = [(number, each) for number, each in shown if each.id in (chosen or ())]
     series = Series(console.results)
     stored = [each for each in series.measured if each.run.suite == found.name]
     usual = series.usual_baselines(stored)
@@ -43,11 +53,12 @@ def new_run_page(
         main_agents=main,
         more_agents=[name for name in project.agent_names if name not in main],
         chosen_agents=agent or main[:1],
-        chosen_task=task,
+        chosen_tasks=chosen,
+        model=model,
         suite=found.name,
         suites=tasks.suite_names(project),
-        tasks=found.tasks,
-        listed=len(found.tasks) <= _MOST_TICK_BOXES,
+        tasks=shown,
+        task_count=len(found.tasks),
         baselines=[
             each
             for index, each in enumerate(stored)

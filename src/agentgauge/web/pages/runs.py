@@ -34,7 +34,9 @@ _SORT_KEYS: dict[RunOrder, Callable[[RunListing], Any]] = {
 
 def _searched_text(listing: RunListing) -> str:
     run = listing.run
-    return " ".join(filter(None, (run.id, run.agent, run.model, run.label, run.suite))).lower()
+    return " ".join(
+        filter(None, (run.id, run.agent, run.model, run.label, run.suite, *run.options.vars))
+    ).lower()
 
 
 @router.get("/")

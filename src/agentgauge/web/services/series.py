@@ -6,10 +6,11 @@ from typing import Literal
 
 from agentgauge.model.run import Manifest, RunListing, RunStatus
 from agentgauge.stats.intervals import Interval
+from agentgauge.support.formatting import UNKNOWN
 from agentgauge.web.services.results import Results
 
 Flaw = Literal["unfinished", "has_errors", "quick", "never_started"]
-Unlikeness = Literal["other_model", "other_tasks", "other_scoring", "scored_again"]
+Unlikeness = Literal["other_model", "other_tasks", "other_scoring", "scored_again", "replayed"]
 
 
 class TrendPoint(RunListing):
@@ -37,6 +38,16 @@ def flaws(listing: RunListing) -> list[Flaw]:
         "never_started": summary.never_started,
     }
     return [flaw for flaw, present in found.items() if present]
+
+
+def model_name(run: Manifest) -> str:
+    """The model, with the variables that `--var` set: they may choose it, or its prompt."""
+    return " ".join([run.model or UNKNOWN, *sorted(run.options.vars)])
+
+
+def _is_replayed(listing: RunListing) -> bool:
+    """Whether replies came from an earlier run, so that it says nothing new of the model."""
+    return bool(listing.summary.replay and listing.summary.replay.replayed_requests)
 
 
 def _is_selection(run: Manifest) -> bool:
@@ -68,16 +79,17 @@ class Series:
     def representative(self, listings: Sequence[RunListing]) -> RunListing:
         """The one that speaks for the agent: its latest whole run of the whole suite, else of most tasks."""
         whole = [listing for listing in listings if not flaws(listing)] or listings
+        whole = [listing for listing in whole if not _is_replayed(listing)] or whole
         return next((listing for listing in whole if not _is_selection(listing.run)), None) or max(
             whole, key=lambda listing: listing.run.planned // listing.run.repeat
         )
 
     def representatives(self, suite: str) -> list[RunListing]:
         """One run of the suite for each agent and model, newest first."""
-        groups: dict[tuple[str, str | None], list[RunListing]] = {}
+        groups: dict[tuple[str, str], list[RunListing]] = {}
         for listing in self.measured:
             if listing.run.suite == suite:
-                groups.setdefault((listing.run.agent, listing.run.model), []).append(listing)
+                groups.setdefault((listing.run.agent, model_name(listing.run)), []).append(listing)
         found = list(map(self.representative, groups.values()))
         # Beside real agents, a bundled script is only noise.
         return [listing for listing in found if not listing.run.scripted] or found
@@ -99,7 +111,7 @@ class Series:
 
     def _unlikeness(self, run: Manifest, reference: Manifest) -> list[Unlikeness]:
         found: dict[Unlikeness, object] = {
-            "other_model": run.model != reference.model,
+            "other_model": model_name(run) != model_name(reference),
             "other_tasks": not self._same_tasks(run, reference),
             "other_scoring": run.scoring.changes_since(reference.scoring),
         }
@@ -123,6 +135,8 @@ class Series:
         for listing in listings[:limit]:
             origin = self.origin(listing.run.id)
             reasons = [*flaws(listing), *self._unlikeness(listing.run, reference.run)]
+            if _is_replayed(listing):
+                reasons.append("replayed")
             if not reasons and origin in drawn:
                 reasons.append("scored_again")
             if not reasons:
@@ -147,19 +161,21 @@ class Series:
 
     def started_together(self, run: Manifest) -> list[str]:
         """The ids of the runs that one command or form started with this one, itself among them."""
-        return [run_id for run_id in run.together.values() if run_id in self._by_id]
+        return [each.id for each in run.together if each.id in self._by_id]
 
     def _latest_stored(self, run_ids: Iterable[str]) -> str | None:
         return max((run_id for run_id in run_ids if run_id in self._by_id), default=None)
 
     def previous(self, run: Manifest) -> str | None:
-        """The id of the run to compare this one with: its original, its baseline, or the last one like it."""
+        """The id of the run to compare this one with: its original, baseline or record, else its last like."""
         if run.rescored_from in self._by_id:
             return run.rescored_from
         if run.gate:
             return self.baseline(run)
+        if run.options.replay and (replayed := Path(run.options.replay).stem) in self._by_id:
+            return replayed
         earlier = [each for each in self.of(run.agent, run.suite) if self.origin(each.run.id) < run.id]
-        same_model = [each for each in earlier if each.run.model == run.model] or earlier
+        same_model = [each for each in earlier if model_name(each.run) == model_name(run)] or earlier
         tasks = self._results.task_digests(run.id).keys()
         sharing = (
             each for each in same_model if not tasks.isdisjoint(self._results.task_digests(each.run.id))

@@ -13,11 +13,12 @@ from pathlib import Path
 from agentgauge.model.errors import AgentgaugeError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
+from agentgauge.model.schedule import Executor
 from agentgauge.regression.gate.run import GatePlan, plan_gate
 from agentgauge.reports.gate_words import sentences
-from agentgauge.reports.publishing import gate_and_publish, publish, run_and_publish
+from agentgauge.reports.publishing import export, gate_and_publish, publish
 from agentgauge.runner.execution import Watcher, execute, open_executor
-from agentgauge.runner.planning import RunPlan, plan_runs
+from agentgauge.runner.planning import RunPlan, combinations, plan_matrix
 from agentgauge.runner.resuming import plan_resume
 from agentgauge.store.writer import RunWriter
 from agentgauge.web.services.judges import load_console, with_console_judges
@@ -41,10 +42,9 @@ def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
         "concurrency": wanted.concurrency or server.concurrency,
         "replay": wanted.replay and results.path(wanted.replay),
     }
-    variants = [RunOptions.of(**choices, model=model) for model in dict.fromkeys(wanted.model)]
-    variants = variants or [RunOptions.of(**choices)]
+    variants = combinations(RunOptions.of(**choices), wanted.model, [])
     if wanted.gate is None:
-        return [plan for options in variants for plan in plan_runs(project, wanted.agents, options)]
+        return plan_matrix(project, wanted.agents, variants)
     (agent,), (options,) = wanted.agents, variants
     baseline = results.path(wanted.gate.baseline) if wanted.gate.baseline else project.results_dir / agent
     gate = GateOptions.of(**wanted.gate.model_dump(exclude_defaults=True) | {"baseline": baseline})
@@ -83,6 +83,7 @@ class _Queue(_LoggingWatcher):
         self._plans = plans
         self._answer = answer
         self._waiting: list[tuple[RunPlan, RunWriter]] = []
+        self._spent_usd = 0.0  # the budget is for all together
 
     def started(self, plan: RunPlan, done: int) -> None:
         if plan is not self._plans[0]:
@@ -117,7 +118,7 @@ class _Queue(_LoggingWatcher):
             asyncio.get_running_loop().add_signal_handler(number, self._drop_all)
         watching = asyncio.create_task(self._drop_cancelled())
         try:
-            await run_and_publish(self._plans[:1], self)
+            await self._run(self._plans[0])
             while self._waiting:
                 await self._run_next(*self._waiting.pop(0))
         finally:
@@ -135,7 +136,14 @@ class _Queue(_LoggingWatcher):
             self.interrupt.set()
         writer.close()
         plan.manifest.started_at = time.time()
-        await execute(replace(plan, resumed=True), watcher=self, executor=executor, publish=publish)
+        await self._run(replace(plan, resumed=True), executor)
+
+    async def _run(self, plan: RunPlan, executor: Executor | None = None) -> None:
+        result = await execute(
+            plan, watcher=self, executor=executor, spent_usd=self._spent_usd, publish=publish
+        )
+        self._spent_usd += result.summary.spent_usd
+        await export(plan, [result], self)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ const unlisted = () => byId("picks").dataset.unlisted;
 const pending = new Map();
 let starting = false;
 let baselineChosen = Boolean(form.querySelector("#baseline [selected]"));
-let tickedByHand = boxes().some((box) => !box.checked);
+let tickedByHand = ticked("tasks").length < byId("picks").dataset.count;
 
 // Until a baseline is chosen by hand, it is the ticked agent's own. Another agent's is never taken unasked.
 function suggestBaseline() {
@@ -130,7 +130,7 @@ function gateRequest() {
 function request() {
   const given = new FormData(form);
   const text = (name) => given.get(name)?.trim() || null;
-  const chosen = boxes().every((box) => box.checked) ? [] : ticked("tasks");
+  const chosen = ticked("tasks").length === +byId("picks").dataset.count ? [] : ticked("tasks");
   return {
     agents: ticked("agents"),
     suite: listedSuite(),
