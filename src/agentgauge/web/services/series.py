@@ -167,7 +167,7 @@ class Series:
         return max((run_id for run_id in run_ids if run_id in self._by_id), default=None)
 
     def previous(self, run: Manifest) -> str | None:
-        """The id of the run to compare this one with: its original, baseline or record, else its last like."""
+        """The id of the run to compare it with: its original, baseline or record, else its last like."""
         if run.rescored_from in self._by_id:
             return run.rescored_from
         if run.gate:
