@@ -335,8 +335,10 @@ class TrialRow(Recorded):
     cost_usd: float | None
 
 
-class Cluster(Recorded):
+class Cluster(Explained):
     """Trials that failed in the same way."""
+
+    explained = ("cause",)
 
     failure: Failure
     cause: str

@@ -8,12 +8,14 @@ from fastapi import APIRouter, Request, Response
 
 from agentgauge.calibration.labels import trial_key
 from agentgauge.model.run import RunListing
+from agentgauge.model.trial import Trial
 from agentgauge.reports.trial_view import DisplayLimits, TrialView
-from agentgauge.store.reader import TrialQuery
-from agentgauge.web.console import Offset, Ordinal, TheConsole
+from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.web.console import Console, Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
 from agentgauge.web.services.errors import NotFound
+from agentgauge.web.services.model_requests import RequestView, listed_requests
 from agentgauge.web.services.results import MAX_COMPARED
 from agentgauge.web.services.review import label_store
 from agentgauge.web.services.series import Series, flaws
@@ -101,7 +103,8 @@ def run_page(
 @router.get("/runs/{run_id}/gate")
 def gate_page(request: Request, console: TheConsole, run_id: str) -> Response:
     listing = console.results.listing(run_id)
-    if (result := console.results.overview(run_id).gate_result) is None:
+    overview = console.results.overview(run_id)
+    if (result := overview.gate_result) is None:
         raise NotFound("This run holds no result of a gate.")
     baseline = Series(console.results).baseline(listing.run)
     comparison = console.results.compare([baseline, run_id]) if baseline else None
@@ -111,10 +114,17 @@ def gate_page(request: Request, console: TheConsole, run_id: str) -> Response:
         run=listing.run,
         summary=listing.summary,
         result=result,
+        divergences=overview.divergences,
         baseline=baseline and console.results.listing(baseline),
         pairing=comparison and comparison.pairings[0],
         paired={row.task for row in comparison.matrix if all(row.cells)} if comparison else (),
     )
+
+
+def _replayed_run(console: Console, run: RunFile, trial: Trial) -> str | None:
+    """The id of the run that answered the trial's requests, if that is stored here."""
+    source = run.manifest.replayed_from
+    return source if source and trial.replay and trial.replay.paired and console.results.has(source) else None
 
 
 @router.get("/runs/{run_id}/trial")
@@ -134,8 +144,27 @@ def trial_page(request: Request, console: TheConsole, run_id: str, run: TheRun, 
         a_pass=next(run.rows(TrialQuery(task=trial.task, standing="pass", limit=1)), None),
         in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
         label=label_store(run, console.results.folder).read().get(trial_key(trial)),
+        requests=listed_requests(run.recording(trial)),
+        replayed=_replayed_run(console, run, trial),
         earlier=earlier,
         later=later,
+    )
+
+
+@router.get("/runs/{run_id}/trial/requests")
+def requests_page(
+    request: Request, run_id: str, run: TheRun, trial: TheTrial, number: Ordinal = 1
+) -> Response:
+    recording = run.recording(trial)
+    return render(
+        request,
+        "requests.html",
+        run_id=run_id,
+        run=run.manifest,
+        trial=trial,
+        view=RequestView(recording, number),
+        requests=listed_requests(recording),
+        limit=LIMITS.text,
     )
 
 

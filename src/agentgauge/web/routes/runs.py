@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import IO, Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Path, Query
 from fastapi.responses import StreamingResponse
 
 from agentgauge.model.base import Recorded
@@ -27,6 +27,12 @@ from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.services.errors import Refused
 from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch
+from agentgauge.web.services.model_requests import (
+    ListedRequest,
+    RecordedRequest,
+    find_request,
+    listed_requests,
+)
 from agentgauge.web.services.results import RunList, find_trial
 from agentgauge.web.services.series import Series, TrendPoint
 from agentgauge.web.services.tasks import known_suite
@@ -150,6 +156,17 @@ def list_changes(run: TheRun, trial: TheTrial, offset: Offset = 0, limit: Limit 
     """What the agent did to the workspace."""
     changes = telling_changes(trial, run.remains(trial))
     return [file_diff(run, change) for change in changes[offset : offset + limit]]
+
+
+@router.get("/runs/{run_id}/trial/requests")
+def list_requests(run: TheRun, trial: TheTrial) -> list[ListedRequest]:
+    """The trial's model requests, where they passed through agentgauge."""
+    return listed_requests(run.recording(trial))
+
+
+@router.get("/runs/{run_id}/trial/requests/{number}")
+def get_request(run: TheRun, trial: TheTrial, number: Annotated[int, Path(ge=1)]) -> RecordedRequest:
+    return find_request(run.recording(trial), number)
 
 
 @router.get(

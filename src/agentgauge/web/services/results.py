@@ -115,6 +115,9 @@ class Results:
             raise NotFound("There is no run {run}.", run=run_id[:80])
         return path
 
+    def has(self, run_id: str) -> bool:
+        return run_with_id(self.folder, run_id) is not None
+
     def open(self, run_id: str) -> RunFile:
         return RunFile(self.path(run_id))
 

@@ -47,7 +47,7 @@ def model_name(run: Manifest) -> str:
 
 def _is_replayed(listing: RunListing) -> bool:
     """Whether replies came from an earlier run, so that it says nothing new of the model."""
-    return bool(listing.summary.replay and listing.summary.replay.replayed_requests)
+    return not listing.summary.timed
 
 
 def _is_selection(run: Manifest) -> bool:
@@ -172,8 +172,8 @@ class Series:
             return run.rescored_from
         if run.gate:
             return self.baseline(run)
-        if run.options.replay and (replayed := Path(run.options.replay).stem) in self._by_id:
-            return replayed
+        if run.replayed_from in self._by_id:
+            return run.replayed_from
         earlier = [each for each in self.of(run.agent, run.suite) if self.origin(each.run.id) < run.id]
         same_model = [each for each in earlier if model_name(each.run) == model_name(run)] or earlier
         tasks = self._results.task_digests(run.id).keys()
