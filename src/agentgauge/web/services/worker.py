@@ -19,7 +19,7 @@ from agentgauge.reports.publishing import export, gate_and_publish, publish
 from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.runner.planning import RunPlan, combinations, plan_matrix
 from agentgauge.runner.resuming import plan_resume
-from agentgauge.runner.scheduler import Executor
+from agentgauge.runner.setup import Executor
 from agentgauge.store.writer import RunWriter
 from agentgauge.web.services.judges import load_console, with_console_judges
 from agentgauge.web.services.launching import LaunchOrder, LaunchReply, RunRequest
