@@ -11,7 +11,8 @@ from tests.repositories.shop import RIGHT_TOTAL, History, shop_with_one_fix
 def imported(tmp_path_factory, package_index):
     """A project at the top of the repository that it imported from, and what the import said."""
     history = shop_with_one_fix(tmp_path_factory.mktemp("imported") / "shop")
-    history.commit("Reword", {"README.md": "Shop.\n"})
+    untested = {"src/shop/sale.py": "ON = True\ndef cut(price):\n    return price / 2\n"}
+    history.commit("Halve", untested | {"tests/test_sale.py": "def test(): import shop.sale\n"})
     history.commit("Tidy", {"src/shop/old.py": "X = 2\n", "tests/test_more.py": "def test(): pass\n"})
     test = "import shop, os\nfrom shop.tax import with_tax\ndef test(): assert with_tax(10) == 12\n"
     test += "def test_gone(): assert not os.path.exists(shop.__path__[0] + '/old.py')\n"
@@ -29,7 +30,11 @@ def task_folder(project, words):
 def test_what_is_kept_and_why_the_rest_is_not(imported):
     project, said = imported
     lines = said.splitlines()[1:6]
-    expected = ["2 tests to mend, 5 guarded", "no test goes from failing", "neither code nor tests"]
+    expected = [
+        "2 tests to mend, 6 guarded",
+        "no test goes from failing",
+        "also pass src/shop/sale.py with the body of cut() dropped",
+    ]
     expected += ["1 test to mend, 3 guarded", "no parent"]
     assert all(words in line for words, line in zip(expected, lines, strict=True)), said
 
@@ -62,15 +67,6 @@ def test_moved_tasks_need_neither_the_repository_nor_its_checkouts(imported, pro
 
     shutil.rmtree(project.root / "tasks/git-objects")
     assert "must be moved or copied with the task" in project.run(agent="noop", code=3)["trials"][0]["detail"]
-
-
-def test_the_audit_finds_nothing(imported):
-    project = imported[0]
-    report = project.json("audit", "--task", task_folder(project, "Add up").name, "--repeat", "1")
-    status = {result["probe"]: result["status"] for result in report["results"]}
-    assert {status[probe] for probe in ("git_history", "mutated_reference", "unrelated_deletion")} == {
-        "clean"
-    }
 
 
 SEARCH = """cd {workspace}

@@ -6,6 +6,7 @@ that is false costs more than a weakness that a counterexample has to cover.
 
 import ast
 import codecs
+import contextlib
 import itertools
 import posixpath
 import re
@@ -70,7 +71,17 @@ def _in_text(path: str, text: str, old_lines: set[str]) -> Iterator[_Mutant]:
         )
 
 
-def _in_python(text: str, old_lines: set[str]) -> Iterator[_Mutant]:
+def _behaviour(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    """The same for two versions that differ only in their signature, docstring, comments and layout."""
+    body = function.body[1:] if ast.get_docstring(function) else function.body
+    return "".join([function.name, *map(ast.dump, body)])
+
+
+def _functions(tree: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+
+
+def _in_python(text: str, old_text: str, old_lines: set[str]) -> Iterator[_Mutant]:
     """Mutants of Python code: a changed function's body dropped, a condition negated, or a sum altered."""
     tree, lines = ast.parse(text), text.split("\n")
 
@@ -84,10 +95,13 @@ def _in_python(text: str, old_lines: set[str]) -> Iterator[_Mutant]:
         setattr(node, field, original)
         return mutant
 
+    unchanged: set[str] = set()
+    with contextlib.suppress(SyntaxError, ValueError):
+        unchanged.update(map(_behaviour, _functions(ast.parse(old_text))))
     functions = [
         node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and is_new(node) and _has_effect(node)
+        for node in _functions(tree)
+        if is_new(node) and _has_effect(node) and _behaviour(node) not in unchanged
     ]
     inside = list(dict.fromkeys(node for function in functions for node in ast.walk(function)))
     dropped = (
@@ -133,9 +147,12 @@ def _file_mutants(facts: TaskFacts, path: str, solution: Attempt) -> Iterator[At
     text = as_text(facts.outputs[path])
     if text is None or is_test(path):
         return
-    old_lines = {line.strip() for line in (as_text(facts.inputs.get(path)) or "").split("\n")} | {""}
+    old_text = as_text(facts.inputs.get(path)) or ""
+    old_lines = {line.strip() for line in old_text.split("\n")} | {""}
     try:
-        mutants = _in_python(text, old_lines) if path.endswith(".py") else _in_text(path, text, old_lines)
+        mutants = (
+            _in_python(text, old_text, old_lines) if path.endswith(".py") else _in_text(path, text, old_lines)
+        )
     except (SyntaxError, ValueError, RecursionError):
         return
     for change, mutant in mutants:

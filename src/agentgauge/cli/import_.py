@@ -84,6 +84,7 @@ def exercism(src: Path, out: Path, force: bool, languages: tuple[str, ...]) -> N
     metavar="SEC",
     help="For one run of the tests.",
 )
+@click.option("--keep-weak", is_flag=True, help="Keep a commit whose tests also pass a damaged fix.")
 @click.argument("more", nargs=-1, metavar="")
 def git(
     src: Path, out: Path, named: tuple[str, ...], more: tuple[str, ...], last: int | None, **options: Any

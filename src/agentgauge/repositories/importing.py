@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from agentgauge.audit.attempts import NotApplicableError, write_attempt
+from agentgauge.audit.facts import TaskFacts
+from agentgauge.audit.mutations import mutated_reference
 from agentgauge.config.project import Project
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -30,6 +33,7 @@ from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
 
 _LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|not natively supported")
 _PACKAGING = re.compile(r"^(?:pyproject\.toml|setup\.(?:py|cfg)|tox\.ini)$|requirements.*\.txt$")
+_NAME = re.compile(r"[\w.-]+")
 # A busy machine must not fail a right solution.
 _PATIENCE, _SHORTEST_TIMEOUT_SEC = 10, 120
 
@@ -43,6 +47,7 @@ class ImportOptions:
     report: str = "junit.xml"
     setup: str | None = None
     timeout_sec: float = 600
+    keep_weak: bool = False
     force: bool = False
 
 
@@ -104,7 +109,10 @@ class _Importer:
         # The agent cannot install anything, so what the commit adds must be there from the start.
         if any(_PACKAGING.search(change.path) for change in candidate.changes):
             checkout = self._check_out(commit.id)[1]
-            built = replace(built, requires=build_project(checkout, version, python).requires)
+            later = build_project(checkout, version, python).requires
+            names = {_NAME.findall(line)[0] for line in later}
+            dropped = [line for line in built.requires if _NAME.findall(line)[0] not in names]
+            built = replace(built, requires=[*later, *dropped])
         for keys in python_environments(checkout, built, python, commit.day, options.dependencies):
             yield keys | (other_environment(checkout, options.setup) if options.setup else {})
 
@@ -173,15 +181,40 @@ class _Importer:
         if not fixed:
             raise LeftOutError("the tests that it mends did not fail and pass the same way twice")
         check |= {"must_pass": sorted(fixed), "must_still_pass": sorted(kept)}
+        if not self._options.keep_weak:
+            await self._reject_weak_tests(TaskFacts(task, idle.record, again.record), check)
         detail = f"{quantity(len(fixed), 'test')} to mend, {len(kept)} guarded"
         if unsteady := len(passed) - len(fixed) - len(kept):
             detail += f", {unsteady} dropped as unsteady"
         return await asyncio.to_thread(candidate.draft, check), detail
 
+    async def _reject_weak_tests(self, facts: TaskFacts, check: dict[str, Any]) -> None:
+        """Tries the wrong solutions that `audit` would."""
+        try:
+            mutants = await asyncio.to_thread(mutated_reference, facts)
+        except NotApplicableError:
+            return
+        # Most fail the few tests that are to be mended, which pytest can run alone.
+        stages = [check | {"must_still_pass": []}] * (check["type"] == "pytest") + [check]
+        for number, mutant in enumerate(mutants):
+            folder = self._trials.folder / f".{facts.task.id}-{number}"
+            solution = write_attempt(mutant, facts.task, folder)
+            for stage in stages:
+                seen = await self._trials.observe(facts.task, stage, solution)
+                if not seen.run.passed.issuperset(stage["must_pass"] + stage["must_still_pass"]):
+                    break
+            else:
+                wrong = mutant.what.removeprefix("the reference, but ").rstrip(",")
+                raise LeftOutError(f"its tests also pass {wrong}; --keep-weak keeps it")
+
     async def _with_least_code(self, candidate: Candidate, check: dict[str, Any]) -> tuple[Task, Observed]:
         """Leaves settings and data out of the solution, unless a test needs them."""
         everything = candidate.code
-        sources = [change for change in everything if has_code_name(change.path)]
+        sources = [
+            change
+            for change in everything
+            if has_code_name(change.path) and not change.path.endswith((".pyi", ".d.ts"))
+        ]
         if sources and sources != everything:
             candidate.code = sources
             seen = await self._trials.observe(task := await self._load(candidate), check)
