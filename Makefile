@@ -24,6 +24,7 @@ lint: dev
 audit: install ## Test the bundled tasks themselves
 	$(BIN)/agentgauge audit --suite builtin
 	$(BIN)/agentgauge audit --suite extended
+	$(BIN)/agentgauge audit --suite support
 
 test-live: dev ## Against the real agent CLIs and servers, which it installs under .cache/
 	tests/live/install-agents.sh

@@ -94,7 +94,7 @@ class RunOptions(Options):
         str | None,
         Flag(
             "NAME|DIR|FILE",
-            "builtin, extended, a folder, a table of questions or a suite file. "
+            "builtin, extended, support, a folder, a table of questions or a suite file. "
             "Default: tasks_dir if it exists, else builtin.",
         ),
     ] = None

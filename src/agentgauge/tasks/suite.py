@@ -16,7 +16,9 @@ from agentgauge.tasks.questions import DATA_SUFFIXES, SUITE_FILE_SUFFIXES
 from agentgauge.tasks.schemas import id_problem
 from agentgauge.tasks.toolsets import SharedFiles
 
-BUNDLED_SUITES = {name: Path(__file__).parent.parent / "suites" / name for name in ("builtin", "extended")}
+BUNDLED_SUITES = {
+    name: Path(__file__).parent.parent / "suites" / name for name in ("builtin", "extended", "support")
+}
 MAX_GROUP_DEPTH = 8
 
 

@@ -41,6 +41,13 @@ _PROVIDER_WORDS = {
 # Their count covers a round's last request alone. None is better than one that passes for the total.
 _MISCOUNTING = ("opencode",)
 _CAPS = ("max_tokens", "max_turn_requests")
+_BRIDGE = """
+import sys, urllib.request as http
+post = http.build_opener(http.ProxyHandler({})).open
+for line in sys.stdin.buffer:
+    if line.strip() and (reply := post(sys.argv[1], line).read()):
+        print(reply.decode(), flush=True)
+"""
 
 # Its faults become the trial's error; left alone, it would also print each with a traceback.
 logging.getLogger("acp").addHandler(logging.NullHandler())
@@ -109,14 +116,14 @@ class Dialogue:
         try:
             with self._session.recorder.paused():
                 async with asyncio.timeout(seconds):
-                    await self._open_session()
+                    await self._open_session(turn)
         except TimeoutError:
             message = Reason(
                 "the ACP agent did not start within {seconds} s (`start_timeout_sec`)", seconds=f"{seconds:g}"
             )
             raise TrialError(Failure.INFRA_ERROR, self._peer.describe(message), stops_run=True) from None
 
-    async def _open_session(self) -> None:
+    async def _open_session(self, turn: Turn) -> None:
         box = self._session.box
         files = schema.FileSystemCapabilities(
             read_text_file=box.has_workspace, write_text_file=box.has_workspace
@@ -124,16 +131,26 @@ class Dialogue:
         hello = schema.InitializeRequest(
             protocol_version=acp.PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(fs=files)
         )
-        name = text_of(at(await self._ask("initialize", hello), "agentInfo.name"))
+        greeting = await self._ask("initialize", hello)
+        name = text_of(at(greeting, "agentInfo.name"))
         self._miscounts = name.lower() in _MISCOUNTING
         if method := self._params.auth_method:
             await self._ask("authenticate", schema.AuthenticateRequest(method_id=method))
-        request = schema.NewSessionRequest(cwd=box.working_folder, mcp_servers=[])
+        servers = [self._task_server(turn, greeting)] if self._session.tools else []
+        request = schema.NewSessionRequest(cwd=box.working_folder, mcp_servers=servers)
         opened = await self._ask("session_new", request)
         session_id = text_of(at(opened, "sessionId"))
         if self._model:
             await self._choose_model(self._model, session_id, opened)
         self._id = self._updates.session_id = session_id
+
+    def _task_server(self, turn: Turn, greeting: Any) -> Any:
+        """Every ACP agent takes a server on standard input and output, and only some take one over HTTP."""
+        url = turn.fill("{tools_url}")
+        if at(greeting, "agentCapabilities.mcpCapabilities.http"):
+            return schema.HttpMcpServer(type="http", name="task", url=url, headers=[])
+        arguments = ["-I", "-c", _BRIDGE, url]
+        return schema.McpServerStdio(name="task", command=self._session.box.python, args=arguments, env=[])
 
     async def _choose_model(self, model: str, session_id: str, opened: Any) -> None:
         """Where the agent offers a choice, a report must not name one model while another ran."""

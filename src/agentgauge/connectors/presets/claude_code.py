@@ -1,8 +1,9 @@
 """Claude Code."""
 
+import json
 from typing import Any
 
-from agentgauge.connectors.presets.preset import Launch, Preset, option
+from agentgauge.connectors.presets.preset import Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
@@ -107,6 +108,8 @@ class ClaudeCode(Preset):
         # Any other mode refuses some writes, such as to .git/hooks. As root, this one needs IS_SANDBOX.
         args = ["-p", "--output-format=stream-json", "--verbose", "--permission-mode=bypassPermissions"]
         env = {"IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        if servers := task_server(session, turn, "url", type="http", alwaysLoad=True):
+            args.append(f"--mcp-config={json.dumps({'mcpServers': servers})}")
         return Launch(
             [*args, *option("--model", self.model)],
             option("--resume", reader.conversation),

@@ -73,6 +73,9 @@ class Codex(Preset):
         if base_url := self.passed.get("OPENAI_BASE_URL"):
             provider = f'name="gateway",base_url={json.dumps(base_url)},env_key="CODEX_API_KEY"'
             settings += ["model_provider=gateway", f"model_providers.gateway={{{provider}}}"]
+        if session.tools:
+            server = 'url="{tools_url}",required=true,default_tools_approval_mode="approve"'
+            settings.append(f"mcp_servers.task={{{server}}}")
         args = ["exec", "--json", "--skip-git-repo-check", *option("--model", self.model)]
         args += [word for setting in settings for word in ("-c", setting)]
         return Launch(args, [*option("resume", reader.conversation), "-"])

@@ -3,7 +3,7 @@
 import json
 import re
 
-from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
+from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
@@ -94,9 +94,10 @@ class GeminiCli(Preset):
         return self.agent.model or self.variables.get("GEMINI_MODEL")
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
+        servers = task_server(session, turn, "httpUrl", trust=True)
         return Launch(
             ["--output-format=stream-json", "--yolo", "--skip-trust", *option("--model", self.model)],
             option("--resume", reader.conversation),
             env={"GEMINI_CLI_HOME": f"{{sandbox}}/{HOME}"},
-            files={".gemini/settings.json": json.dumps(_SETTINGS)},
+            files={".gemini/settings.json": json.dumps(_SETTINGS | {"mcpServers": servers})},
         )

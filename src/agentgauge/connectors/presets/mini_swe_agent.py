@@ -1,5 +1,6 @@
 """mini-swe-agent, which has no event stream and no sessions, but saves its trajectory after every step."""
 
+import json
 import re
 
 import yaml
@@ -27,6 +28,15 @@ _ENV = {
     "MSWEA_SILENT_STARTUP": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
+
+
+def _tools_note(session: Session) -> str:
+    """It has no MCP client, and so calls a task's tools from its shell."""
+    if session.tools is None:
+        return ""
+    listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in session.tools.definitions)
+    usage = """Call one with: curl -s "$AGENTGAUGE_TOOLS_URL/NAME" -d 'ARGUMENTS AS JSON'"""
+    return f"<tools>\n{listing}\n</tools>\n{usage}\n\n"
 
 
 class MiniReader(CliReader):
@@ -136,6 +146,8 @@ class MiniSweAgent(Preset):
         return Launch(
             [*args, f"--output={{sandbox}}/{reader.trajectory}"],
             env=_ENV,
-            files={"task.yaml": yaml.safe_dump({"run": {"task": earlier + turn.prompt}})},
+            files={
+                "task.yaml": yaml.safe_dump({"run": {"task": _tools_note(session) + earlier + turn.prompt}})
+            },
             sends_prompt=False,
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from agentgauge.connectors.presets.preset import Launch, Preset, option
+from agentgauge.connectors.presets.preset import Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
 from agentgauge.llm.endpoint import ChosenModel
 from agentgauge.llm.providers import infer_provider
@@ -126,9 +126,11 @@ class Opencode(Preset):
         if chosen and chosen.model:
             model = f"{self._provider_id(chosen)}/{chosen.model}"
         args = ["run", "--pure", "--format=json", "--auto", "--thinking", "--title=agentgauge"]
+        servers = task_server(session, turn, "url", type="remote", oauth=False)
         switched_off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
         return Launch(
             [*args, "--print-logs", "--log-level=ERROR", *option("--model", model)],
             option("--session", reader.conversation),
             env={f"OPENCODE_DISABLE_{name}": "1" for name in switched_off},
+            files={".config/opencode/opencode.json": json.dumps({"mcp": servers})} if servers else {},
         )

@@ -53,6 +53,11 @@ def option(flag: str, value: str | None) -> list[str]:
     return [flag, value] if value else []
 
 
+def task_server(session: Session, turn: Turn, url_key: str, **fields: object) -> dict[str, object]:
+    """The entry of the task's tools among a CLI's MCP servers. Empty for a task without tools."""
+    return {"task": {url_key: turn.fill("{tools_url}"), **fields}} if session.tools else {}
+
+
 class Preset(Connector):
     Params = PresetParams
     program: ClassVar[str]

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from agentgauge.connectors.presets.claude_code import ClaudeReader
-from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option
+from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event
 from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.model.connector import Session, Turn
@@ -81,9 +81,10 @@ class QwenCode(Preset):
         return chosen.model or self.variables.get("OPENAI_MODEL") or default
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
+        servers = task_server(session, turn, "httpUrl", trust=True)
         return Launch(
             ["--auth-type=openai", "--output-format=stream-json", "--yolo", *option("--model", self.model)],
             option("--resume", reader.conversation),
             env=_ENV,
-            files={".qwen/settings.json": json.dumps(_SETTINGS)},
+            files={".qwen/settings.json": json.dumps(_SETTINGS | {"mcpServers": servers})},
         )
