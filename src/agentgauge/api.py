@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from agentgauge.config.agents import ConfiguredAgent
 from agentgauge.config.project import Project, load_project
 from agentgauge.config.reading import Deferred
@@ -85,19 +87,22 @@ def _prepared(
         raise UsageError("inline tasks are a suite by themselves; give no `suite` and no task's id with them")
     if isinstance(given.get("replay"), RunResult):
         given["replay"] = given["replay"].path
+    gateway = given.pop("gateway", None)
     options = RunOptions.of(**given | ({"tasks": None} if inline else {}))
     project = load_project(Path(root), options.variables)
     if inline:
         suite = save_suite(inline, project.results_dir / ".inline")
         options = options.overridden_by(RunOptions(suite=str(suite)))
-    return *_with_agent(project, agent, name, options), options
+    return *_with_agent(project, agent, name, options, gateway), options
 
 
 def _with_agent(
-    project: Project, agent: str | AgentFunction, name: str | None, options: RunOptions
+    project: Project, agent: str | AgentFunction, name: str | None, options: RunOptions, gateway: Any
 ) -> tuple[Project, str]:
     """The project, in which a function becomes an agent, and the agent's name."""
     if isinstance(agent, str):
+        if gateway is not None:
+            raise UsageError(f"`gateway` is for a function; give it to {agent} in config/agent.yaml")
         return project, agent
     if options.ray:
         raise UsageError("a function agent runs in this process, so it cannot be used with `ray`")
@@ -105,9 +110,11 @@ def _with_agent(
     if "/" in name or name.startswith("."):
         raise UsageError(f"{name!r} cannot be the name of an agent's folder")
     connector = f"{FunctionAgent.__module__}:{FunctionAgent.__name__}"
-    entry = ConfiguredAgent(
-        connector, Deferred(AgentEntry(connector=connector)), Deferred(FunctionParams(function=agent))
-    )
+    try:
+        written = AgentEntry.model_validate({"connector": connector, "gateway": gateway})
+    except ValidationError as error:
+        raise UsageError(f"gateway: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    entry = ConfiguredAgent(connector, Deferred(written), Deferred(FunctionParams(function=agent)))
     return replace(project, agents={**project.agents, name: entry}), name
 
 

@@ -95,7 +95,10 @@ def _outcome(subject: str, record: TrialRecord) -> Diagnosis:
     facts = [f"answered {one_line(remains.answers[-1], 80)!r} in {trial.seconds:.1f} s"]
     if trial.usage.agent.tokens:
         facts.append(f"{trial.usage.agent.tokens:,} tokens")
+    if remains.model_requests == 0:
+        fix = "have it read its provider's address and key from the usual variables, such as OPENAI_BASE_URL"
+        return warning(subject, ", ".join([*facts, "and never used the gateway"]), fix)
     if remains.has_trace:
         return ok(subject, ", ".join(facts))
-    fix = "have it write a trace and set trace_file, so that its actions and process can be scored"
+    fix = "add `gateway: openai` or a trace_file, so that its actions and process can be scored"
     return warning(subject, ", ".join([*facts, "with no trace"]), fix)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from agentgauge.cli.options import json_option
+from agentgauge.cli.show_requests import request_lines, requests_json
 from agentgauge.cli.summary import diff_lines, divergence_lines, mark, time_text, usage_text
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
@@ -22,7 +23,7 @@ from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support import states
 from agentgauge.support.formatting import score
-from agentgauge.support.output import nearest, one_line, printable
+from agentgauge.support.output import nearest, one_line, printable, quantity
 
 _SHORT_CHARS = 1500
 _SHORT_FILES = 20
@@ -41,8 +42,11 @@ _ENDINGS = {
 )
 @click.option("--full", is_flag=True, help="Do not shorten long steps, nor the list of changes.")
 @click.option("--atif", is_flag=True, help="Print the trace as ATIF, the format that Harbor reads.")
+@click.option("--requests", is_flag=True, help="Print what the model was really sent.")
 @json_option
-def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_json: bool) -> None:
+def command(
+    run: str, task: str, repeat: int | None, full: bool, atif: bool, requests: bool, as_json: bool
+) -> None:
     """Show one trial: checks, trace and diff.
 
     RUN is a run file, a run id, a label, or results/AGENT for its latest run.
@@ -51,6 +55,9 @@ def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_
         trial = _find_trial(stored, task, repeat)
         if atif:
             click.echo(json.dumps(trajectory(stored, trial), indent=1))
+            return
+        if requests:
+            _show_requests(stored, trial, full, as_json)
             return
         if as_json:
             steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
@@ -61,6 +68,17 @@ def command(run: str, task: str, repeat: int | None, full: bool, atif: bool, as_
             return
         for line in _lines(stored, trial, full):
             click.echo(line)
+
+
+def _show_requests(run: RunFile, trial: Trial, full: bool, as_json: bool) -> None:
+    recording = run.recording(trial)
+    if recording is None or not recording.exchanges:
+        raise UsageError("this trial has no recorded model request; an agent's are seen through `gateway`")
+    if as_json:
+        click.echo(json.dumps(list(requests_json(recording))))
+        return
+    for line in request_lines(recording, None if full else _SHORT_CHARS):
+        click.echo(line)
 
 
 def _find_trial(run: RunFile, task: str, repeat: int | None) -> Trial:
@@ -93,6 +111,9 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
     remains = run.remains(trial)
     yield _heading("Trace" if remains.has_trace else "Trace (the agent wrote none)")
     yield from _steps(run.steps(trial), full)
+    if remains.model_requests is not None:
+        passed = f"{quantity(remains.model_requests, 'request')} passed the gateway; --requests shows them."
+        yield f"  {passed if remains.model_requests else 'The agent never used the gateway.'}"
     if remains.ended_by:
         yield f"      {_ENDINGS[remains.ended_by]}"
     for title, text in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):

@@ -23,6 +23,7 @@ from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import listed, one_line, printable, quantity
 
 _MOST_TAGS = 8
+_PROGRAMS = ("local_process", "mcp", "acp")  # which can be led to the gateway
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
 
@@ -125,6 +126,9 @@ def summary_lines(result: RunResult) -> Iterator[str]:
             yield f"  {spender}: {usage_text(usage)}"
     yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))
     yield from diverged
+    could_be_seen = result.manifest.connector in _PROGRAMS and summary.gateway_unused is None
+    if could_be_seen and summary.caveats.without_trace == counted > 0:
+        yield "No trace. To see tool calls, tokens and cost, add `gateway: openai` to the agent's entry."
     yield from unfinished_lines(result)
     if result.report:
         yield f"Report: {shown_path(result.report)}"

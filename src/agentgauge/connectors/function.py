@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ class AgentCall:
     task_id: str
     round: int
     session_id: str
-    env: dict[str, str]  # from hooks and canaries
+    env: dict[str, str]  # from the gateway, hooks and canaries
     memory: dict[str, Any]  # the agent's own, kept from round to round of one trial
     steps: list[Step] = field(default_factory=list, repr=False)
     system_prompt: str = ""  # the task's
@@ -134,7 +134,7 @@ class FunctionAgent(Connector):
                 else await _in_own_thread(function, call)
             )
             if inspect.isawaitable(answer):
-                answer = await answer
+                answer = await (_beside_the_gateway(answer) if self.gateway else answer)
         except TrialError:
             raise
         except (Exception, SystemExit) as error:
@@ -161,6 +161,25 @@ def _opening(session: Session) -> list[dict[str, Any]]:
 
         messages += CHAT.conversation(ModelRequest(earlier_turns=session.history))
     return messages
+
+
+@cache
+def _agents_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _beside_the_gateway(work: Awaitable[Any]) -> Awaitable[Any]:
+    """On another loop than the gateway's, which a blocking client would keep from answering it."""
+
+    async def wait() -> Any:
+        try:
+            return await work
+        except SystemExit as error:
+            raise RuntimeError(repr(error)) from None
+
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(wait(), _agents_loop()))
 
 
 def _in_own_thread(function: Callable[[AgentCall], Any], call: AgentCall) -> Awaitable[Any]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agentgauge.gateway.request import AgentRequest
-from agentgauge.llm.faults import BadRequest, KeyRefused, NoSuchModel, WrongPath
+from agentgauge.llm.faults import BadRequest, NoSuchModel, WrongPath
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Step
@@ -46,11 +46,6 @@ class FaultLedger:
             self.has_reply, self._refusal, self._limit = True, None, None
         settled = [subject for subject in self._unanswered if request.covers(subject)]
         return [step for subject in settled for step in self._unanswered.pop(subject).steps]
-
-    @property
-    def is_shut_out(self) -> bool:
-        """Whether the key has only ever been refused, which no waiting will mend."""
-        return isinstance(self._refusal, KeyRefused) and not self.has_reply
 
     def verdict(self, ending: TrialError | None) -> TrialError | None:
         """The fault of a round that the agent ended so. Many agents catch an error and exit with 0."""

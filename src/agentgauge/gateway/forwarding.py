@@ -21,7 +21,7 @@ from agentgauge.model.recording import Exchange, HttpReply
 
 # A reply that is not streamed is of use only whole, so up to this size a cut one can be asked for again.
 _HELD_BYTES = 1 << 20
-_NOT_IMPLEMENTED = 501
+_UNAUTHORIZED, _NOT_IMPLEMENTED = 401, 501
 _NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 
 
@@ -128,6 +128,8 @@ class Forwarding:
         whole = self._whole(response, body)
         if isinstance(fault, TrialError):
             self._refused(fault)
+            if response.status == _UNAUTHORIZED and self._request.dialect and fault.stops_run:
+                self._trial.abort(fault)  # a CLI would try the key for minutes
         elif self._request.dialect or response.status != _NOT_IMPLEMENTED:
             self._last_error = whole
             raise fault

@@ -251,6 +251,8 @@ class Summary(Explained):
     """The part of `usage` that was answered from a record, and so not paid for."""
     never_started: bool = False
     """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
+    gateway_unused: int | None = None
+    """Counted trials whose agent sent the gateway no request. None without a gateway."""
     judge_faults: int = 0
     """Trials in which the judge met an infrastructure fault. `rescore` mends them."""
     judge_fault: str | None = None

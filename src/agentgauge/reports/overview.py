@@ -270,6 +270,14 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
             "{n} trials count as 0 in the score, since their judge failed or their trace is missing.",
             summary.scored_as_zero,
         )
+    if summary.gateway_unused:
+        yield _.plural(
+            "The agent never used the gateway in {n} trial. Have it read its provider's address and key "
+            "from the usual variables, such as OPENAI_BASE_URL.",
+            "The agent never used the gateway in {n} trials. Have it read its provider's address and key "
+            "from the usual variables, such as OPENAI_BASE_URL.",
+            summary.gateway_unused,
+        )
     suspects = [(task, check) for task, checks in summary.suspect_checks.items() for check in checks]
     for task, check in suspects[:_NAMED_SUSPECTS]:
         yield _("{check} of {task} raised in every trial, so it may be broken.", check=check, task=task)

@@ -11,6 +11,7 @@ from agentgauge.model.trace import Step, StepKind
 
 _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
+_SHELL_WORDS = frozenset(("usr", "bin", "bash", "zsh", "sh", "lc", "c"))
 _TEXTS = (StepKind.REASONING, StepKind.OUTPUT)
 
 
@@ -79,6 +80,17 @@ class _Matching:
         longest = _words(max(_values(self.seen[seen].input), key=len, default=""))
         return bool(longest) and longest <= self._told_words(told)
 
+    def is_carried_out(self, told: int, seen: int) -> bool:
+        """Codex tells of what a patch, or a script that calls its tools, has done."""
+        own, asked = self.told[told], self.seen[seen].input
+        if own.tool == "file_change":
+            return any("*** Begin Patch" in value for value in _values(asked))
+        if not isinstance(asked, str) or "tools." not in asked:
+            return False
+        if own.tool == "command_execution":
+            return self._told_words(told) - _SHELL_WORDS <= _words(re.sub(r"\\[nt]", " ", asked))
+        return f"{own.tool}(" in asked
+
     def results(self) -> None:
         told, seen = results_by_call(self.told), results_by_call(self.seen)
         for call, result in seen.items():
@@ -118,7 +130,7 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
     matching = _Matching(told, seen)
     matching.by_key((StepKind.TOOL_CALL,), lambda step: step.call_id)
     matching.by_key((StepKind.TOOL_CALL,), _call_key)
-    for is_same in (matching.is_same_tool_alike, matching.is_renamed):
+    for is_same in (matching.is_same_tool_alike, matching.is_renamed, matching.is_carried_out):
         matching.calls_by(is_same)
     matching.results()
     matching.by_key((StepKind.TOOL_RESULT,), lambda step: step.call_id)
@@ -129,11 +141,14 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
     before: dict[int, list[Step]] = defaultdict(list)
     lacking: list[Step] = []
     ids: dict[str | None, str | None] = {}
+    has_answered = any(step.kind is StepKind.OUTPUT for step in told)
     reached = 1  # the round's prompt comes first
     for place, step in enumerate(seen):
         if (other := matching.pairs.get(place)) is None:
             if step.kind is StepKind.TOOL_RESULT:
                 step.call_id = ids.get(step.call_id, step.call_id)
+            elif step.kind is StepKind.OUTPUT and has_answered:
+                step.kind = StepKind.REASONING
             lacking.append(step)
             continue
         own = told[other]

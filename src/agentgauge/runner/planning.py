@@ -204,8 +204,11 @@ def _stored(options: RunOptions, suite: Suite) -> RunOptions:
 
 def _require_prices(setup: RunSetup, connector: Connector) -> None:
     prices = Prices(setup.prices)
+    models: list[tuple[str | None, str | None]]
     models = [(settings.model, None) for settings in (setup.judge, setup.user) if settings]
-    for model, provider in models if connector.scripted else [(connector.model, connector.provider), *models]:
+    if not (connector.scripted or setup.gateway):  # the gateway learns each request's model
+        models.insert(0, (connector.model, connector.provider))
+    for model, provider in models:
         if not prices.knows(model, provider):
             what = f"the price of {model!r} is unknown" if model else f"{setup.agent.name} names no model"
             raise UsageError(f"--budget-usd cannot be held: {what}; see `prices` in config/app.yaml")

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from agentgauge.config.agents import BUNDLED, ConfiguredAgent
 from agentgauge.config.project import Project
-from agentgauge.gateway.environment import ServedProvider, served_for, sheltered
+from agentgauge.gateway.environment import ServedProvider, placeholder_variables, served_for, sheltered
 from agentgauge.model.connector import Connector
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import SandboxSettings
@@ -114,6 +114,7 @@ def build_setup(
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
     gateway = served_for(connector, needs_keys=not options.offline)
+    secrets = {secret for secret in secrets if "{gateway_" not in secret}
     secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
     if agent.gateway:
         identity += [[served.name, served.endpoint.custom_url] for served in gateway]
@@ -135,7 +136,7 @@ def build_setup(
             *_exports(project, options),
         ],
         confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
-        access=access,
+        access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
         check_python=_check_python(project),
         image=project.app.image,
         trusted=agent.bundled and suite.bundled,

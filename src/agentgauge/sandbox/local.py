@@ -26,6 +26,7 @@ from agentgauge.sandbox.launcher import wire
 from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, LauncherHandle, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
+from agentgauge.sandbox.relay import Relay, relay_arguments
 from agentgauge.support.python_shims import PYTHON_NAMES, write_python_shims
 
 
@@ -158,6 +159,22 @@ class LocalBox(Box):
         self._env: dict[Role, dict[str, str]] = {}
         self._folders: dict[Role, list[str]] = {}
         self._leases: dict[tuple[Role, bool], LauncherHandle] = {}
+        self._relay: Relay | None = None
+
+    async def reach(self, url: str) -> str:
+        sandbox = self._sandbox
+        if "no_network" not in sandbox.protections or not sandbox.programs:
+            return url
+        if "private_ipc" not in sandbox.protections:
+            message = Reason(
+                "without user namespaces, `network: false` leaves no way to the gateway or the task's tools; "
+                "use --sandbox container"
+            )
+            raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+        if self._relay is None:
+            command = Command([environment.OWN_PYTHON, *relay_arguments()], Role.HOOK)
+            self._relay = Relay(await self.start(command))
+        return await self._relay.reach(url)
 
     async def run(self, command: Command) -> Finished:
         output = await self._prepare(command)
@@ -295,6 +312,8 @@ class LocalBox(Box):
             await stopped
 
     async def close(self) -> None:
+        if self._relay:
+            await self._relay.close()
         for stopped in [launcher.stop() for launcher in self._leases.values()]:
             await stopped
         for env in self._env.values():

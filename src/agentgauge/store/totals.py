@@ -42,6 +42,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         replay=replay,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
+        gateway_unused=_gateway_unused(db),
         judge_faults=judge_faults,
         judge_fault=judge_fault,
         undecided=undecided,
@@ -127,6 +128,14 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
     for task, name in rows:
         suspects.setdefault(task, []).append(name)
     return suspects
+
+
+def _gateway_unused(db: sqlite3.Connection) -> int | None:
+    requests = f"""SELECT json_extract(remains, '$.model_requests') AS sent
+                   FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted"""
+    if (db.execute(f"{requests} LIMIT 1").fetchone() or [None])[0] is None:
+        return None
+    return int(db.execute(f"SELECT total(sent = 0) FROM ({requests})").fetchone()[0])
 
 
 def _any_activity(db: sqlite3.Connection) -> bool:

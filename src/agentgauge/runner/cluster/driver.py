@@ -16,6 +16,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from agentgauge import __version__
+from agentgauge.model.budget import TrialName
 from agentgauge.model.errors import AgentgaugeError, TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
@@ -25,6 +26,7 @@ from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.cluster.node import Node, Welcome
 from agentgauge.runner.cluster.shipping import freeze, pack, pack_project
+from agentgauge.runner.cluster.spending import share_budget
 from agentgauge.runner.records import unplayed
 from agentgauge.runner.setup import RunSetup
 from agentgauge.support.plugins import CONNECTORS
@@ -80,6 +82,8 @@ class RayExecutor:
         self._surveying = asyncio.Lock()
         self._surveyed = 0.0
         self._owns_connection = False
+        self._running: set[TrialName] = set()
+        self._sharing: asyncio.Task[None] | None = None
         self._project: Any = None
         self.protections: Sequence[str] = ()
 
@@ -162,6 +166,9 @@ class RayExecutor:
         except TrialError as fault:
             return unplayed(request, fault, self._redactor)
         worker.busy += 1
+        self._running.add(name := (request.task.id, request.repeat))
+        if request.budget and self._setup.gateway and not self._sharing:
+            self._sharing = asyncio.create_task(share_budget(request.budget, self._actors, self._running))
         try:
             record: TrialRecord = pickle.loads(await self._run_on(worker, request))
             return record
@@ -173,6 +180,10 @@ class RayExecutor:
             return unplayed(request, TrialError(Failure.INFRA_ERROR, cause), self._redactor)
         finally:
             worker.busy -= 1
+            self._running.discard(name)
+
+    def _actors(self) -> list[Any]:
+        return [worker.actor for worker in self._workers.values()]
 
     async def _run_on(self, worker: _Worker, request: TrialRequest) -> bytes:
         task = request.task
@@ -193,6 +204,7 @@ class RayExecutor:
             "attempt": request.attempt,
             "extra": request.extra,
             "replay": request.replay,
+            "budget": request.budget and replace(request.budget, running={}) if self._sharing else None,
         }
         record: bytes = await worker.actor.run.remote(name, solution, fields)
         return record
@@ -207,7 +219,9 @@ class RayExecutor:
         return place
 
     async def close(self) -> None:
-        await asyncio.gather(*(_dismiss(worker.actor) for worker in self._workers.values()))
+        if self._sharing:
+            self._sharing.cancel()
+        await asyncio.gather(*map(_dismiss, self._actors()))
         self._workers.clear()
         if self._owns_connection:
             await asyncio.to_thread(ray.shutdown)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from agentgauge import __version__
 from agentgauge.llm.endpoint import keys_optional
+from agentgauge.model.budget import Budget, TrialName
 from agentgauge.model.errors import UsageError
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
@@ -38,6 +39,7 @@ class Node:
         self._root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._lock = WriterLock(self._root / "node")
         self._executor: LocalExecutor | None = None
+        self._budget: Budget | None = None
         self._tasks: dict[str, Task | BrokenTask] = {}
         self._running: set[asyncio.Task[TrialRecord]] = set()
 
@@ -94,12 +96,23 @@ class Node:
         request = TrialRequest(
             self._tasks[task], solution=self._root / solution if solution else None, **fields
         )
+        if request.budget:  # one for the node's trials, which `settle` keeps up to date
+            self._budget = self._budget or request.budget
+            request = replace(request, budget=self._budget)
         trial = asyncio.create_task(self._executor.run(request))
         self._running.add(trial)
         try:
             return pickle.dumps(await trial)
         finally:
             self._running.discard(trial)
+
+    async def settle(self, spent_usd: float, unpriced: str | None) -> dict[TrialName, float]:
+        """Take the run's total, and give what the trials here have spent since the last call."""
+        if (budget := self._budget) is None:
+            return {}
+        news, budget.running = budget.running, {}
+        budget.spent_usd, budget.unpriced = spent_usd + sum(news.values()), budget.unpriced or unpriced
+        return news
 
     async def close(self) -> None:
         for trial in self._running:

@@ -11,7 +11,13 @@ agents:
       cwd: "{workspace}"
       trace_file: "{sandbox}/trace-round{round}.jsonl"
       # Beside these, only PATH, locale, proxy and CA variables reach the agent.
-      # env: {OPENAI_API_KEY: "${OPENAI_API_KEY}"}
+      # env: {MY_SETTING: "${MY_SETTING}"}
+
+  # Your own agent, unchanged. The gateway records its tool calls, tokens and cost, and keeps the real key.
+  # my-bot:
+  #   connector: local_process
+  #   params: {command: .venv/bin/python, args: [-m, mybot, "{prompt}"], cwd: "{project_root}"}
+  #   gateway: openai    # or anthropic, gemini, deepseek..., or a list of them
 
   # my-model:
   #   connector: openai_compatible
