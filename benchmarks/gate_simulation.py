@@ -284,7 +284,7 @@ def main() -> None:
     )
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--runs", type=int, default=1000, help="simulated runs for each figure")
-    parser.add_argument("--seed", type=int, default=20271)
+    parser.add_argument("--seed", type=int, default=20272)
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(names):
         parser.error(f"unknown table {unknown.pop()!r}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 
 from agentgauge.model.tally import TaskTally
+from agentgauge.regression.gate.estimate import play
 from agentgauge.regression.gate.procedure import Procedure
 from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.observation import Observation
@@ -187,7 +188,7 @@ def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
 
         before = {name: task.baseline for name, task in tasks.items()}
         procedure = Procedure(before, settings, settings.trials_allowed(scenario.tasks))
-        procedure.play(trial)
+        play(procedure, trial)
         totals["regressed"] += procedure.regressed
         totals["inconclusive"] += bool(procedure.doubts) and not procedure.regressed
         totals["named"] += str(broken) in procedure.named

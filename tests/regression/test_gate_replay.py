@@ -1,5 +1,7 @@
 """What `gate --replay` decides and pays for, with a real agent before a scripted model."""
 
+import sys
+
 import pytest
 
 import agentgauge
@@ -9,7 +11,7 @@ from tests.scripted_model import Fault, ScriptedModel
 # It asks twice, and shows the model its tool's result the second time. Its files say what to get wrong.
 AGENT = """
 import json, os, pathlib, sys, urllib.request
-task, repeat = sys.argv[1:]
+task = sys.argv[1]
 told = json.loads(pathlib.Path(__file__).with_name("told.json").read_text()).get(task, {})
 def ask(*texts):
     body = {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]}
@@ -52,8 +54,8 @@ def lab(project, monkeypatch):
         project.task(task)
     project.write("bot.py", AGENT)
     project.write("config/app.yaml", {"prices": {"m": {"input": 1000, "output": 0}}})
-    args = ["-S", "{project_root}/bot.py", "{task_id}", "{repeat}"]
-    params = {"command": "python3", "args": args, "cwd": "{workspace}"}
+    args = ["-S", "{project_root}/bot.py", "{task_id}"]
+    params = {"command": sys.executable, "args": args, "cwd": "{workspace}"}
     project.agent("bot", connector="local_process", params=params, gateway="openai")
     with ScriptedModel(lambda request: lab.reply(request)) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)

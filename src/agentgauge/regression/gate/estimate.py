@@ -1,8 +1,9 @@
 """What a gate is likely to take, found by playing it through with agents that are like the baseline's."""
 
+import contextlib
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -23,7 +24,7 @@ def estimate(baseline: Trials, settings: GateSettings, max_trials: int, uncompar
     played: Counter[str] = Counter()
     plays = 0
     while plays < _MOST_PLAYS and played.total() < _MOST_TRIALS:
-        played += _play(Procedure(baseline, live, max_trials - uncompared), rng)
+        played += _trials_taken(Procedure(baseline, live, max_trials - uncompared), rng)
         plays += 1
     trials = round(played.total() / plays) + uncompared
     costs = {task: fmean(known) for task in played if (known := _costs(baseline[task]))}
@@ -37,12 +38,21 @@ def estimate(baseline: Trials, settings: GateSettings, max_trials: int, uncompar
     )
 
 
+def play(procedure: Procedure, trial: Callable[[Slot], Observation]) -> None:
+    """Go through a whole gate with a simulated agent."""
+    steps = procedure.steps()
+    with contextlib.suppress(StopIteration):
+        batch = next(steps)
+        while True:
+            batch = steps.send(list(map(trial, batch)))
+
+
 def _costs(trials: Sequence[Observation]) -> list[float]:
     return [trial.cost_usd + (trial.other_usd or 0) for trial in trials if trial.cost_usd is not None]
 
 
-def _play(procedure: Procedure, rng: random.Random) -> Counter[str]:
-    """The trials of each task."""
+def _trials_taken(procedure: Procedure, rng: random.Random) -> Counter[str]:
+    """By task, for one agent that could have made the baseline."""
     records = procedure.records
     a, b = procedure.drop_model().draw_population(rng)
     rates = {
@@ -55,5 +65,5 @@ def _play(procedure: Procedure, rng: random.Random) -> Counter[str]:
         credit = record.usual_credit if rng.random() < rates[slot.task] else 0.0
         return rng.choice(record.observed_before)._replace(credit=credit, replayed=False, diverged=False)
 
-    procedure.play(trial)
+    play(procedure, trial)
     return Counter({task: record.started for task, record in records.items()})

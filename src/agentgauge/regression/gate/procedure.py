@@ -4,14 +4,13 @@ It moves in batches, and looks at a batch only once all of it has ended. So no d
 trials finish first, and a resumed run retraces the same steps.
 """
 
-import contextlib
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
 from agentgauge.model.gate import Doubt, Measure, MeasureChange
 from agentgauge.model.tally import PASS
-from agentgauge.regression.gate.broken_task import LONGEST_STREAK, TaskStanding, task_standing
+from agentgauge.regression.gate.broken_task import LONGEST_STREAK, TaskStanding, is_watched, task_standing
 from agentgauge.regression.gate.drop_model import DropModel
 from agentgauge.regression.gate.measures import MEASURES, MeasureTest
 from agentgauge.regression.gate.record import TaskRecord, mostly_fails
@@ -51,6 +50,7 @@ class Procedure:
         self.settings, self._trials_left = settings, max_trials
         self._rounds_a_look = settings.rounds_a_look(len(everything))
         self._suspects: list[TaskRecord] = []
+        self._whole_baselines = True
         self.threshold = 1 / settings.task_budget
         self.standings: dict[str, TaskStanding] = {}
         self.last_look: PermutationTest | None = None
@@ -72,6 +72,15 @@ class Procedure:
         """The tasks that a regression is laid to: the proven ones, and those that have not recovered."""
         return [task for task, it in self.standings.items() if self._outcomes_fell and (it.proven or it.lost)]
 
+    @property
+    def unwatched(self) -> list[str]:
+        """The tasks whose baseline is too poor for a break of that task alone to be seen."""
+        return [
+            task
+            for task, it in self.records.items()
+            if not is_watched(self._for_follow_up(it), self.threshold)
+        ]
+
     def measures(self) -> dict[Measure, MeasureChange]:
         """Over whole rounds of the suite, since the tasks that are followed up are not typical."""
         depth, limits = self._depth(self._limits_look), self.settings.limits
@@ -84,14 +93,6 @@ class Procedure:
     def drop_model(self) -> DropModel:
         depth = min(self._depth(LOOKS), _MOST_MODELLED * self._rounds_a_look)
         return DropModel([*self.records.values(), *self._skipped], depth)
-
-    def play(self, trial: Callable[[Slot], Observation]) -> None:
-        """Go through the whole gate with a simulated agent."""
-        steps = self.steps()
-        with contextlib.suppress(StopIteration):
-            batch = next(steps)
-            while True:
-                batch = steps.send(list(map(trial, batch)))
 
     def steps(self) -> Steps:
         yield from self._run(dict.fromkeys(self.records.values(), self.settings.repeat))
@@ -122,13 +123,23 @@ class Procedure:
         return self.settings.repeat + look * self._rounds_a_look
 
     def _choose_suspects(self, measured: list[TaskRecord]) -> None:
-        short = [record for record in measured if record.now[record.first_telling] < PASS]
-        self._suspects = [record for record in short if not record.is_identical(record.first_telling)]
-        # An identical replay is counted only where a baseline of one is used both to choose and to prove.
-        counted = {*self._suspects, *(record for record in short if len(record.baseline) == 1)}
+        """The budget for single tasks is shared among those that fell short.
+
+        Under replay it may go to just the ones that changed, at the price of the recordings that showed it.
+        """
+        short = [r for r in measured if min(r.now[0], r.now[r.first_telling]) < PASS]
+        self._suspects = [
+            r for r in short if r.now[r.first_telling] < PASS and not r.is_identical(r.first_telling)
+        ]
+        has_none_to_spare = any(len(record.baseline) == 1 for record in self._suspects)
+        self._whole_baselines = has_none_to_spare or len(short) <= 2 * len(self._suspects)
+        counted = short if self._whole_baselines else self._suspects
         # A skipped task is counted as though it had failed, since nothing shows that it would not have.
         self.threshold = max(1, len(counted) + len(self._skipped)) / self.settings.task_budget
         self._review(self._suspects)
+
+    def _for_follow_up(self, record: TaskRecord) -> TaskRecord:
+        return record.for_follow_up(whole_baseline=self._whole_baselines or len(record.baseline) == 1)
 
     def _slot(self, record: TaskRecord, place: int) -> Slot:
         """Once a task has diverged, a live trial says more than another pair, and spends no recording."""
@@ -172,7 +183,7 @@ class Procedure:
     def _review(self, records: Iterable[TaskRecord]) -> None:
         for record in records:
             if record.task not in self.standings or not self.standings[record.task].proven:
-                self.standings[record.task] = task_standing(record.for_follow_up(), self.threshold)
+                self.standings[record.task] = task_standing(self._for_follow_up(record), self.threshold)
 
     def _open_suspects(self) -> list[tuple[TaskRecord, TaskStanding]]:
         standings = ((r, self.standings[r.task]) for r in self._suspects if self._can_run(r))

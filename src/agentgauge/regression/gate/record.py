@@ -84,15 +84,12 @@ class TaskRecord:
         """The place of the first trial that could show a break, or else of the last."""
         return next((n for n in range(len(self.now)) if not self.repeats_a_miss(n)), len(self.now) - 1)
 
-    def for_follow_up(self) -> "TaskRecord":
-        """From the first telling trial on, and without the recordings that chose the task for follow-up.
-
-        A baseline of one trial is kept, since nothing could be proven without it.
-        """
+    def for_follow_up(self, *, whole_baseline: bool) -> "TaskRecord":
+        """From the first telling trial on. The recordings up to that one chose the task for follow-up."""
         if not self.recordings:
             return self
         first = self.first_telling
-        rest = self.split(first + 1).baseline if len(self.baseline) > 1 else [0]
+        rest = range(len(self.baseline)) if whole_baseline else self.split(first + 1).baseline
         return TaskRecord(self.task, [self.baseline[old] for old in rest], self.now[first:])
 
     @property

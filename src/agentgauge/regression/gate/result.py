@@ -15,7 +15,6 @@ from agentgauge.model.gate import (
 )
 from agentgauge.model.run import Summary
 from agentgauge.model.tally import TaskTally
-from agentgauge.regression.gate.broken_task import is_watched
 from agentgauge.regression.gate.record import TaskRecord
 from agentgauge.regression.gate.source import GateSource
 
@@ -46,11 +45,7 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
         evidence=_evidence(source),
         proving_ratio=procedure.threshold,
         compared=len(procedure.records),
-        unwatched=[
-            task
-            for task, record in procedure.records.items()
-            if not is_watched(record.for_follow_up(), procedure.threshold)
-        ],
+        unwatched=procedure.unwatched,
         skipped=source.skipped,
         changed=lineup.changed,
         new=lineup.new,
