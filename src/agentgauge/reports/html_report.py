@@ -26,6 +26,7 @@ class _TrialList:
 
     def __init__(self, overview: Overview, parts: Any) -> None:
         self._run = overview.run
+        self._captions = overview.captions
         self._parts = parts
         self._size = 0
         self.total = overview.summary.total + overview.summary.extra_trials
@@ -38,7 +39,9 @@ class _TrialList:
             ((row, index < _TRACED_FAILURES) for index, row in enumerate(failures)),
             ((row, index < _TRACED_PASSES or _has_penalty(row)) for index, row in enumerate(passes)),
         ):
-            entry = self._parts.entry(row, self.listed, self._detail(row, traced))
+            entry = self._parts.entry(
+                row, self.listed, self._detail(row, traced), self._captions.get(row.task)
+            )
             self._size += len(entry.encode())
             self.listed += 1
             yield entry

@@ -1,5 +1,6 @@
 """What every report, and the console, says about a run as a whole."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.gate import GateVerdict
-from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TrialRow
+from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TaskInfo, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
@@ -20,6 +21,7 @@ from agentgauge.support.output import one_line
 
 _TRIALS_READ_FOR_FILES = 300
 _NAMED_SUSPECTS = 5
+_GENERATED_ID = re.compile(r"q-[0-9a-f]{10}(?:-\d+)?|\d+")
 
 
 class Notice(NamedTuple):
@@ -42,6 +44,11 @@ def run_state(listing: RunListing) -> str:
     return listing.state
 
 
+def caption(task: TaskInfo | None) -> str:
+    """The title of a task whose id says nothing, as that of a row in a table of questions."""
+    return task.title if task and _GENERATED_ID.fullmatch(task.id) else ""
+
+
 class Overview:
     """A run's totals, charts and notices. Each part is read from the run when it is first asked for."""
 
@@ -55,6 +62,10 @@ class Overview:
     @cached_property
     def tallies(self) -> list[TaskTally]:
         return self.run.tallies()
+
+    @cached_property
+    def captions(self) -> dict[str, str]:
+        return {task.id: text for task in self.run.tasks.values() if (text := caption(task))}
 
     @cached_property
     def by_tag(self) -> list[TagTally]:
@@ -90,7 +101,15 @@ class Overview:
 
     def read_whole(self) -> Self:
         """Read every part now, so that the run may be closed."""
-        for part in ("statistics", "divergences", "by_tag", "clusters", "unexpected_files", "extra_cost_usd"):
+        for part in (
+            "statistics",
+            "captions",
+            "divergences",
+            "by_tag",
+            "clusters",
+            "unexpected_files",
+            "extra_cost_usd",
+        ):
             getattr(self, part)
         return self
 

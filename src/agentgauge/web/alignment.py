@@ -10,12 +10,26 @@ from typing import Literal, NamedTuple
 from agentgauge.reports.trial_view import StepView, TrialView
 
 _SHORTEST_FOLD = 2
+_FEW_LINES, _FEW_CHARACTERS = 6, 400
+_MOST_COMPARED_LINES, _MOST_DIFFERING_LINES = 2000, 60
 Pair = tuple[StepView | None, StepView | None]
 
 
 class AlignedRow(NamedTuple):
     kind: Literal["same", "different", "folded"]
     pairs: list[Pair]  # one, unless folded
+
+    def differing_lines(self) -> list[str]:
+        """A diff of two steps that are alike, and too long to tell apart by eye. Else empty."""
+        left, right = self.pairs[0]
+        if self.kind != "different" or not (left and right):
+            return []
+        a, b = _lines(left), _lines(right)
+        is_short = all(len(side) <= _FEW_LINES and sum(map(len, side)) <= _FEW_CHARACTERS for side in (a, b))
+        if is_short or max(len(a), len(b)) > _MOST_COMPARED_LINES:
+            return []
+        lines = list(difflib.unified_diff(a, b, n=1, lineterm=""))[2:]
+        return lines if len(lines) <= _MOST_DIFFERING_LINES else []
 
 
 class Alignment(NamedTuple):
@@ -29,6 +43,11 @@ def align(left: TrialView, right: TrialView) -> Alignment:
     for same, here, there in _blocks(_meanings(left, a), _meanings(right, b)):
         rows += _folded(list(zip(a[here], b[there], strict=True))) if same else _level(a[here], b[there])
     return Alignment(rows, next((index for index, row in enumerate(rows) if row.kind == "different"), None))
+
+
+def _lines(item: StepView) -> list[str]:
+    texts = [item.step.content, *(text for _, text in item.fields)]
+    return [line for text in texts for line in text.splitlines()]
 
 
 def _meanings(view: TrialView, steps: Sequence[StepView]) -> list[str]:

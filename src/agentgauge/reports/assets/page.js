@@ -25,7 +25,7 @@ function switchTheme() {
 function localiseTimes(within) {
   const long = new Intl.DateTimeFormat(root.lang, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
   for (const time of all("[data-at]:not([data-short])", within)) {
-    time.textContent = long.format(time.dataset.at * 1000) + (time.dataset.after ?? "");
+    time.textContent = (time.dataset.before ?? "") + long.format(time.dataset.at * 1000) + (time.dataset.after ?? "");
   }
   // A label on an axis shows the first of day, minute and second that tells it from the one before.
   const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.model.run import RunListing, TrialRow
 from agentgauge.regression.compare import Comparison, MatrixRow
+from agentgauge.reports.overview import caption
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.store.reader import RunFile, Standing, TrialQuery
 from agentgauge.web.alignment import align
@@ -86,13 +87,17 @@ def compare_page(
     rows = [row for row in comparison.matrix if search.strip().lower() in row.task.lower()]
     rows = [row for row in rows if show == "all" or row.changed or any(_spread(row))]
     paging = Paging.of(page, _ROWS_A_PAGE, len(rows))
+    rows = sorted(rows, key=_spread, reverse=True)[paging.start : paging.end]
+    with console.results.open(ids[0]) as first:
+        captions = {row.task: caption(first.task(row.task)) for row in rows}
     compared = [console.results.listing(run_id) for run_id in ids]
     return render(
         request,
         "compare.html",
         comparison=comparison,
         compared=compared,
-        rows=sorted(rows, key=_spread, reverse=True)[paging.start : paging.end],
+        rows=rows,
+        captions=captions,
         paging=paging,
         query={"show": show, "search": search},
         costs=cost_chart(_paired_costs(comparison, compared)),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.config.agents import BUNDLED
-from agentgauge.model.task import Task
+from agentgauge.model.task import BrokenTask, Task
 from agentgauge.runner.catalogue import listed_task
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
@@ -18,6 +18,10 @@ router = APIRouter()
 _TASKS_A_PAGE = 100
 _OFFERED_BASELINES = 30
 _MOST_TICK_BOXES = 5000
+
+
+def _has_user(task: Task | BrokenTask) -> bool:
+    return isinstance(task, Task) and task.user is not None
 
 
 @router.get("/new")
@@ -67,7 +71,7 @@ def new_run_page(
         usual_baselines=usual,
         baseline=baseline,
         mode=mode,
-        has_users=any(isinstance(each, Task) and each.user for each in found.tasks),
+        has_users=any(map(_has_user, found.tasks)),
         judges=list_judges(project),
         concurrency=server.concurrency,
     )
@@ -81,10 +85,12 @@ def tasks_page(
     loaded = tasks.current_suite(project, suite)
     found = tasks.search_tasks(loaded, search)
     paging = Paging.of(page, _TASKS_A_PAGE, len(found))
+    shown = found[paging.start : paging.end]
     return render(
         request,
         "tasks.html",
-        tasks=[listed_task(number, task) for number, task in found[paging.start : paging.end]],
+        tasks=[listed_task(number, task) for number, task in shown],
+        conversations={task.id for _, task in shown if _has_user(task)},
         paging=paging,
         suite=loaded.name,
         notes=loaded.notes,
@@ -112,6 +118,7 @@ def task_page(
         suite=suite,
         fixture=tasks.read_fixture(found, file) if file else None,
         own_file=tasks.read_file(found.folder, own_file) if own_file else None,
+        tool_files=tasks.tool_files(found),
         most_files=tasks.MAX_LISTED_FILES,
         most_bytes=tasks.MAX_SHOWN_BYTES,
     )

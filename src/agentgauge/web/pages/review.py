@@ -9,6 +9,7 @@ from agentgauge.web.rendering import render
 from agentgauge.web.routes.runs import TheRun
 from agentgauge.web.services.results import find_trial
 from agentgauge.web.services.review import Review
+from agentgauge.web.services.tasks import is_known_suite
 
 router = APIRouter()
 
@@ -22,4 +23,12 @@ def review_page(
     if not task and review.unlabelled:
         task, repeat, _ = review.unlabelled[0]
     view = TrialView(run, find_trial(run, task, repeat), LIMITS) if task else None
-    return render(request, "review.html", run_id=run_id, run=run.manifest, review=review, view=view)
+    return render(
+        request,
+        "review.html",
+        run_id=run_id,
+        run=run.manifest,
+        review=review,
+        view=view,
+        in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
+    )

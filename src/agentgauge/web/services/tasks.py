@@ -130,6 +130,13 @@ def own_paths(task: Task | BrokenTask) -> list[str]:
     )
 
 
+def tool_files(task: Task | BrokenTask) -> list[ShownFile]:
+    """The script of the task's tools and their first state, which may lie above its folder."""
+    tools = task.tools if isinstance(task, Task) else None
+    paths = [path.resolve() for path in (tools.script, tools.state) if path] if tools else []
+    return [read_file(path.parent, path.name) for path in paths if path.is_file()]
+
+
 def _listed(folder: Path, *leave_out: str) -> list[str]:
     """The folder's files. One more than the limit means that there are more."""
     files = (path for path, entry in walk(folder, leave_out) if not entry.is_dir())
