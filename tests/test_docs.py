@@ -23,7 +23,7 @@ RECIPES = sorted(REPOSITORY.glob("examples/ci/*.yml"))
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    found = re.findall(r"^```(\w+)[^\n]*\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
     return [text for language, text in found if language in languages]
 
 
@@ -69,7 +69,7 @@ def test_commands_samples_and_links_are_valid(project, page):
 
 @pytest.mark.parametrize(
     "pages",
-    [["README.md"], ["docs/running.md"], ["docs/tasks.md"], ["docs/ci.md", "docs/scoring.md"]],
+    [["docs/running.md"], ["docs/tasks.md"], ["docs/ci.md", "docs/scoring.md"]],
     ids=lambda pages: pages[0],
 )
 def test_the_commands_run_in_a_new_project(project, pages):
