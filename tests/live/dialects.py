@@ -11,7 +11,7 @@ from tests.scripted_replies import FreeText
 INPUT, CACHED, OUTPUT = 100, 30, 10
 FIRST, SECOND = "FIRST-REQUEST", "SECOND-REQUEST"
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-_SHELL_TOOLS = {
+SHELL_TOOLS = {
     "Bash": "command",
     "bash": "command",
     "run_shell_command": "command",
@@ -41,10 +41,10 @@ def two_rounds(request):
     return Say(text, calls, usage=_USAGE)
 
 
-def _tool_names(tools):
+def tool_names(tools):
     for tool in tools or ():
         yield tool.get("function", tool).get("name")
-        yield from _tool_names(tool.get("functionDeclarations") or tool.get("tools"))
+        yield from tool_names(tool.get("functionDeclarations") or tool.get("tools"))
 
 
 def _move(request):
@@ -53,13 +53,13 @@ def _move(request):
     if word == "two" and FIRST not in said:
         return ["I remember nothing of the first round."]
     offered = [*request.body.get("tools", ()), *request.body.get("input", ())]
-    tool = next((name for name in _tool_names(offered) if name in _SHELL_TOOLS), None)
+    tool = next((name for name in tool_names(offered) if name in SHELL_TOOLS), None)
     command = f"echo {word} | tee {word}.txt"
     if tool == "exec" and command not in said:
         code = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
         return ["Writing it.", (tool, FreeText(code))]
     if tool and command not in said:
-        return ["Writing it.", (tool, {_SHELL_TOOLS[tool]: command, "description": "Write the file"})]
+        return ["Writing it.", (tool, {SHELL_TOOLS[tool]: command, "description": "Write the file"})]
     if tool and SUBMIT in said:
         return [f"Finished {word}.", (tool, {"command": f"echo {SUBMIT}"})]
     return [f"Finished {word}."]
