@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from agentgauge.cli.errors import warn
 from agentgauge.cli.options import json_option
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
+from agentgauge.llm.dialects import dialect_at
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import RunListing
 from agentgauge.store.locate import all_runs
-from agentgauge.store.reader import RunFile
+from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars, moment, score
 from agentgauge.support.output import nearest, quantity
 
@@ -54,10 +56,25 @@ def _listings(paths: Sequence[Path]) -> Iterator[tuple[Path, RunListing]]:
         try:
             with RunFile(path) as run:
                 listing = RunListing(run=run.manifest, summary=run.summary)
+                listing.run.model = listing.run.model or _asked_model(run)
         except UsageError as error:
             warn(str(error))
         else:
             yield path, listing
+
+
+def _asked_model(run: RunFile) -> str | None:
+    """Of an agent that chooses its own: the one that its first trial asked most often."""
+    trial = next(run.rows(TrialQuery(limit=1)), None)
+    if not (recording := trial and run.recording(trial)):
+        return None
+    models: Counter[str | None] = Counter()
+    for exchange in recording.exchanges:
+        path = exchange.target.partition(" ")[2].partition("?")[0]
+        if exchange.asker == "agent" and (dialect := dialect_at(path)):
+            settings = recording.request(exchange)._replace(field="").joined()
+            models[dialect.requested_model(path, settings)] += 1
+    return models.most_common(1)[0][0] if models else None
 
 
 def _data(path: Path, listing: RunListing) -> dict[str, object]:

@@ -22,6 +22,10 @@ from agentgauge.support.product_variables import product_setting
 _OFFLINE = ContextVar("offline", default=False)
 
 
+def is_offline() -> bool:
+    return _OFFLINE.get()
+
+
 @contextlib.contextmanager
 def keys_optional(offline: bool) -> Iterator[None]:
     """Endpoints that are made inside it need no key if `offline`, since nothing will be sent to them."""

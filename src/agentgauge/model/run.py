@@ -12,6 +12,7 @@ from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.reason import Explained
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.score import DimensionName, Spending, Verdict
+from agentgauge.model.settings import GatewayEntry
 
 
 class RunStatus(StrEnum):
@@ -141,6 +142,8 @@ class Manifest(Explained):
     status: RunStatus = RunStatus.RUNNING
     stop_reason: str | None = None
     rescored_from: str | None = None
+    gateway: list[GatewayEntry] = []
+    """The providers behind its gateway, without their addresses, for a replay that has no keys."""
     replayed_from: str | None = None
     """The id of the run that `--replay` named."""
     version: str

@@ -9,7 +9,7 @@ from agentgauge.reports.overview import Overview
 from agentgauge.store.reader import RunFile, TrialQuery
 
 FORMAT = 1
-_FOR_RESUMING = {"options", "gate", "baseline_for", "together", "queued"}
+_FOR_RESUMING = {"options", "gate", "baseline_for", "together", "gateway", "queued"}
 # JSON may hold these as they are, but they could steer the terminal that it is printed to.
 _CONTROLS = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -16,7 +16,7 @@ from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, Sibling, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
-from agentgauge.runner.replaying import pin_replay
+from agentgauge.runner.replaying import as_recorded, gateway_outline, pin_replay
 from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
 from agentgauge.runner.versions import agent_version, environment_digest, scoring_parts
 from agentgauge.security.rules import BUILT_IN_IDS
@@ -124,7 +124,9 @@ def plan_run(
     if options.dry_run:
         agent, configured = "noop", ready_made("noop")
     suite = suite or open_suite(project, options.suite)
-    options, replayed_from = pin_replay(project, options)
+    options, replayed = pin_replay(project, options)
+    if replayed and options.offline:
+        configured = as_recorded(configured, replayed)
     selected = select(suite, options.tasks, options.tags)
     if options.sandbox is None and _needs_containers(project, selected):
         options = options.overridden_by(RunOptions(sandbox="container"))
@@ -156,7 +158,8 @@ def plan_run(
         model=connector.model,
         provider=connector.provider,
         label=options.label,
-        replayed_from=replayed_from,
+        replayed_from=replayed.id if replayed else None,
+        gateway=gateway_outline(setup.gateway),
         sandbox=setup.sandbox.kind,
         scripted=connector.scripted,
         judge=setup.judge.model if setup.judge else None,

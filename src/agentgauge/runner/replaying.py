@@ -5,22 +5,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agentgauge.config.agents import ConfiguredAgent
 from agentgauge.config.project import Project
+from agentgauge.gateway.environment import ServedProvider
 from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.recording import Recording, Replay
+from agentgauge.model.run import Manifest
 from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.settings import GatewayEntry
 from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.setup import Executor
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.pacing import in_thread
+from agentgauge.support.plugins import CONNECTORS
 
+_NOWHERE = "http://recorded.invalid"  # the real address may hold a key
 _HOW_TO_RECORD = "a run records the presets, openai_compatible, and agents that have a `gateway`"
 
 
-def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, str | None]:
-    """The options with `replay` as a file, which later runs cannot displace, and the id of the run in it."""
+def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, Manifest | None]:
+    """The options with `replay` as a file, which later runs cannot displace, and the run in it."""
     if options.replay is None:
         if options.offline:
             raise UsageError("--offline needs --replay, which has the model's replies")
@@ -31,7 +37,32 @@ def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, str |
         if not run.has_recordings:
             raise UsageError(f"run {run.manifest.id} has no recordings to replay; {_HOW_TO_RECORD}")
         name = path.relative_to(project.root) if path.is_relative_to(project.root) else path
-        return options.overridden_by(RunOptions(replay=str(name))), run.manifest.id
+        return options.overridden_by(RunOptions(replay=str(name))), run.manifest
+
+
+def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:
+    """The part of a gateway that shapes requests: a CLI speaks otherwise to an unknown address."""
+    return [
+        GatewayEntry(
+            provider=each.name,
+            base_url=each.endpoint.custom_url
+            and each.url(_NOWHERE, each.name).replace(f"/{each.name}", "", 1),
+            api_key_env=each.endpoint.key_variable,
+        )
+        for each in providers
+    ]
+
+
+def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAgent:
+    """A preset picks its provider by the keys that are set, and offline there need be none."""
+    from agentgauge.connectors.presets.preset import Preset
+
+    entry = configured.entry.use()
+    is_same = configured.connector == earlier.connector and entry.gateway is None
+    if not (is_same and issubclass(CONNECTORS.find(configured.connector), Preset)):
+        return configured
+    entry = entry.model_copy(update={"gateway": earlier.gateway})
+    return replace(configured, entry=replace(configured.entry, value=entry))
 
 
 class ReplayingExecutor:

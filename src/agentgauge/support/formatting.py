@@ -45,7 +45,7 @@ def dollars(amount: float | None) -> str:
         return f"${amount:,.2f}"
     if amount >= 0.001:
         return f"${amount:.4f}"
-    return f"${amount:.7f}" if amount >= 1e-7 else "<$0.0000001"
+    return f"${amount:.7f}".rstrip("0") if amount >= 1e-7 else "<$0.0000001"
 
 
 def duration(seconds: float | None) -> str:

@@ -13,7 +13,7 @@ from typing import ClassVar, Literal
 from agentgauge.connectors.presets.reader import CliReader
 from agentgauge.connectors.programs import Program, ending, local_urls, require_success, with_stderr
 from agentgauge.gateway.environment import placeholder_variables, served_provider
-from agentgauge.llm.endpoint import ChosenModel, choose_model
+from agentgauge.llm.endpoint import ChosenModel, choose_model, is_offline
 from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.providers import endpoint_variables, find_provider
 from agentgauge.model.base import Seconds, Text
@@ -124,7 +124,7 @@ class Preset(Connector):
 
     def require_key(self, *names: str) -> None:
         # An entry that brings a secret of its own may reach its model in a way that is not known here.
-        if not self.pick(*names) and not any(secrets_in(self._params.env)):
+        if not (self.pick(*names) or any(secrets_in(self._params.env)) or is_offline()):
             raise UsageError(
                 f"agent {self.agent.name!r} needs a key: set {' or '.join(names)}. "
                 "A login that is stored in your home folder does not reach a trial."
