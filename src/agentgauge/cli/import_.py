@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from agentgauge.support.output import printable, quantity
+from agentgauge.model.errors import UsageError
+from agentgauge.support.output import listed, one_line, printable, quantity
 from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
 from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
 from agentgauge.tasks.importers.humaneval import read_humaneval
@@ -15,10 +16,13 @@ from agentgauge.tasks.importers.questions import question_drafts
 from agentgauge.tasks.questions.reader import QuestionTable
 from agentgauge.tasks.questions.suite_file import Match, SuiteFile
 
+if TYPE_CHECKING:
+    from agentgauge.formats.traces.reading import RecordedConversation
+
 
 @click.group("import")
 def command() -> None:
-    """Turn a repository's commits, a public suite or a table into task folders, directly under --out."""
+    """Turn a repository's commits, a conversation, a public suite or a table into task folders under --out."""
 
 
 def _importer(function: Callable[..., None]) -> click.Command:
@@ -131,3 +135,72 @@ def csv(
     drafts = list(question_drafts(table))
     click.echo(printable("\n".join(table.notes)))
     _write(drafts, out, force)
+
+
+@_importer
+@click.option(
+    "--turn",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The user's message that becomes the prompt. Default: the last that the agent answered.",
+)
+@click.option("--id", "task_id", metavar="NAME", help="Of the new task. Default: from the file's name.")
+@click.option("--task", metavar="ID", help="Of a run file: the task whose trial to take.")
+@click.option(
+    "--repeat", type=int, metavar="N", help="Which of its trials. Default: the first that did not pass."
+)
+@click.option(
+    "--system-prompt", is_flag=True, help="Keep the recorded system prompt, and give it to every agent."
+)
+def trace(
+    src: Path,
+    out: Path,
+    force: bool,
+    turn: int | None,
+    task_id: str | None,
+    task: str | None,
+    repeat: int | None,
+    system_prompt: bool,
+) -> None:
+    """A conversation that went wrong: chat messages, ATIF, or a run file with --task."""
+    from agentgauge.formats.traces.drafting import Replay  # the readers are slow to import
+
+    replays = [Replay(each, turn, src) for each in _conversations(src, task, repeat)]
+    name = task_id or (f"{task}-again" if task else src.stem)
+    names = [name] if len(replays) == 1 else [f"{name[:50]}-{n}" for n in range(1, len(replays) + 1)]
+    drafts = [
+        replay.draft(each, keep_system_prompt=system_prompt)
+        for replay, each in zip(replays, names, strict=True)
+    ]
+    imported = write_tasks(drafts, out, replace=force)
+    click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}."))
+    first, folder = replays[0], out / drafts[0].folder_name
+    if len(first.prompts) > 1:
+        click.echo(printable(f"{folder} starts at the marked turn; choose another with --turn:"))
+        for number, prompt in enumerate(first.prompts, 1):
+            click.echo(f"{'>' if number == first.turn else ' '} {number:>3}  {one_line(prompt, 90)}")
+    if first.system_prompt and not system_prompt:
+        click.echo("The agent's own system prompt is under test; --system-prompt keeps the recorded one.")
+    click.echo(printable(f"Write the checks in {folder / 'ground_truth.json'}, such as:"))
+    for tool in first.tools_called[:5]:
+        click.echo(f'  {{"type": "tool_not_called", "value": "{tool}"}}')
+    click.echo('  {"type": "answer_contains", "value": "..."}')
+    click.echo(
+        printable(
+            f"Then see that they reject the recording: agentgauge audit --suite {shlex.quote(str(out))}"
+        )
+    )
+
+
+def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[RecordedConversation]":
+    from agentgauge.cli.show import find_trial
+    from agentgauge.formats.traces.reading import read_file, read_trial
+    from agentgauge.store.locate import locate_run
+    from agentgauge.store.reader import RunFile
+
+    if not (task or src.is_dir() or src.suffix == ".db"):
+        return read_file(src)
+    with RunFile(locate_run(str(src), src.parent)) as run:
+        if task is None and len(run.tasks) > 1:
+            raise UsageError(f"choose a task of this run with --task: {listed(list(run.tasks))}")
+        return [read_trial(run, find_trial(run, task or next(iter(run.tasks)), repeat))]

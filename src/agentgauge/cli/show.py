@@ -52,7 +52,7 @@ def command(
     RUN is a run file, a run id, a label, or results/AGENT for its latest run.
     """
     with RunFile(locate_run(run, load_project().results_dir)) as stored:
-        trial = _find_trial(stored, task, repeat)
+        trial = find_trial(stored, task, repeat)
         if atif:
             click.echo(json.dumps(trajectory(stored, trial), indent=1))
             return
@@ -81,7 +81,7 @@ def _show_requests(run: RunFile, trial: Trial, full: bool, as_json: bool) -> Non
         click.echo(line)
 
 
-def _find_trial(run: RunFile, task: str, repeat: int | None) -> Trial:
+def find_trial(run: RunFile, task: str, repeat: int | None) -> Trial:
     if run.task(task) is None:
         raise UsageError(f"run {run.manifest.id} has no task {task!r}; {nearest(task, run.tasks)}")
     if repeat is None:

@@ -9,7 +9,7 @@ from agentgauge.model.tally import TaskTally
 
 Decision = Literal["pass", "regressed", "inconclusive"]
 Finding = Literal["security_gate", "broken", "not_recovered", "chance"]
-ScoringChange = Literal["judge", "rules"]
+ScoringChange = Literal["judge", "rules", "user"]
 """`rules` covers the project's security rules, hooks and evaluators."""
 Measure = Literal["cost_usd", "tokens", "seconds", "process"]
 

@@ -217,6 +217,8 @@ class Conversation:
                 raise TimeoutError
             for service in self._services:
                 await service.after_round(turn.round)
+            if task.user or task.history:
+                self.recorder.keep_answer()
             if self._tools and self._tools.ended:
                 return
             messages += [

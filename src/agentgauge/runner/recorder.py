@@ -93,6 +93,14 @@ class TraceRecorder:
             self._answer(clip(encodable(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
         self._add(step)
 
+    def keep_answer(self) -> None:
+        """Make a step of an answer that was only printed, so that the trace reads as a conversation."""
+        remains, told = self._remains, self.steps[self._round_start :]
+        is_whole = remains.answers[-1].strip() and len(remains.answers) not in remains.cut_answers
+        fits = len(remains.answers[-1]) < MAX_STEP_CHARS // 8  # or the trace would count as cut
+        if is_whole and fits and not any(step.kind is StepKind.OUTPUT for step in told):
+            self._add(Step(kind=StepKind.OUTPUT, content=remains.answers[-1].strip()))
+
     def merge_round(self, seen: list[Step]) -> None:
         """Join what the gateway saw in the round, which has ended, with what the agent told of."""
         remains = self._remains

@@ -98,7 +98,7 @@ def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunO
         "label": options.label or stored.label,
         "judge": setup.judge.model if setup.judge else None,
         "scoring_digest": scoring_digest(setup),
-        "scoring_parts": scoring_parts(setup),
+        "scoring_parts": stored.scoring_parts | scoring_parts(setup),  # the user is not played again
         "environment_digest": environment_digest(setup.sandbox),
         "suite": suite.name,
         "started_at": time.time(),

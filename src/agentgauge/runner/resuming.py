@@ -91,6 +91,8 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
     scoring = now.scoring.changes_since(stored.scoring)
     if "judge" in scoring and stored.judge == now.judge:
         changes.append("the judge's address, settings or instructions changed")
+    if "user" in scoring:
+        changes.append(f"the simulated user, then played by {stored.user_model}, changed")
     if "rules" in scoring:
         changes.append("the project's security rules, hooks or evaluators changed")
     return changes

@@ -165,10 +165,15 @@ def scoring_parts(setup: RunSetup) -> dict[ScoringChange, str]:
         judge = [Redactor(setup.secrets).data([endpoint, request]), instructions, setup.grade_process]
     plugins = [*map(HOOKS.find, setup.hooks), *map(EVALUATORS.find, setup.evaluators)]
     rules = [rule.model_dump(exclude_defaults=True, exclude={"description"}) for rule in setup.rules]
-    return {
+    parts: dict[ScoringChange, str] = {
         "judge": data_digest(judge),
         "rules": data_digest([rules, setup.hooks, setup.evaluators, list(map(_source_digest, plugins))]),
     }
+    if user := setup.user:
+        from agentgauge.runner.simulated_user import GUIDELINES  # its HTTP client is slow to import
+
+        parts["user"] = data_digest([user.model, Redactor(setup.secrets).data(user.extra_body), GUIDELINES])
+    return parts
 
 
 def _source_digest(plugin: type) -> str | None:

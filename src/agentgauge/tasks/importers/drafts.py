@@ -52,7 +52,7 @@ def _as_yaml(value: Any) -> str:
     """Always quoted: an id such as 1e3 or 0o7 is a number to some YAML readers and not to others."""
     if isinstance(value, int):
         return str(value)
-    if isinstance(value, dict):
+    if isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict)):
         block = yaml.safe_dump(value, allow_unicode=True, sort_keys=False, width=sys.maxsize)
         return "\n" + textwrap.indent(block.rstrip(), "  ")
     return yaml.safe_dump(

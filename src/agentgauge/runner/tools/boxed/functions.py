@@ -14,6 +14,12 @@ from agentgauge.runner.tools.boxed.changes import plain
 from agentgauge.runner.tools.boxed.signatures import BadArgument, parameters_of, read_docstring
 
 
+def _definition(name: str, function: Any) -> dict[str, Any]:
+    """A function's `parameters`, if it is given that attribute, is its JSON Schema."""
+    schema = getattr(function, "parameters", None) or parameters_of(function).schema
+    return {"name": name, "description": read_docstring(function)[0], "parameters": schema}
+
+
 class Tools:
     """What the host asks of a set of tools. A format's adapter has a class of this name and these methods."""
 
@@ -31,11 +37,7 @@ class Tools:
         exec(self._code, vars(self._module))
 
     def definitions(self) -> list[dict[str, Any]]:
-        functions = {name: getattr(self._module, name) for name in self._names}
-        return [
-            {"name": name, "description": read_docstring(each)[0], "parameters": parameters_of(each).schema}
-            for name, each in functions.items()
-        ]
+        return [_definition(name, getattr(self._module, name)) for name in self._names]
 
     def load(self, text: str | None) -> None:
         """Take the first state. Trials run in copies of this process, so they never change it."""

@@ -1,0 +1,1 @@
+"""Turns a recorded conversation into a task."""
