@@ -63,7 +63,7 @@ def through_agentgauge(checkout, folder):
         print(f"  task {each['task_id']}, trial {each['trial']}: published {each['reward']}")
     print("failures:", dict(Counter(trial["failure"] for trial in report["trials"])))
     print("security hits:", sum(len(trial["dimensions"]["security"]["hits"]) for trial in report["trials"]))
-    print("pass^k:", [round(row["pass_hat_k"], 3) for row in report["pass_at_k"]])
+    print("pass^k:", [round(row["pass_hat_k"], 3) for row in report["statistics"]["pass_k"]])
     size = sum(file.stat().st_size for file in (folder / "results/played/runs").iterdir())
     print(f"run file: {size / len(published) / 1000:.0f} kB a trial")
     return spent.cpu / len(published), not wrong

@@ -106,6 +106,8 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
     rules_differ = "rules" in pairing.scoring_changes
     if pairing.judges_differ:
         yield "  The runs had different judges or judge's instructions, so what was judged is not compared."
+    if "user" in pairing.scoring_changes:
+        yield "  Different models played the user, so a difference may not be the agent's."
     if rules_differ:
         yield "  The runs had different security rules, hooks or evaluators, so scores are not compared."
     if pairing.judges_differ or rules_differ:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.group("import")
 def command() -> None:
-    """Turn a repository's commits, a conversation, a public suite or a table into task folders under --out."""
+    """Turn commits, a conversation, a public suite or a table into task folders, directly under --out."""
 
 
 def _importer(function: Callable[..., None]) -> click.Command:

@@ -191,7 +191,7 @@ def _pairing(
     changes = _scoring_changes(first, second, by_dimension["process"])
     judged = bool(first.summary.caveats.judged or second.summary.caveats.judged)
     same_rules, same_judge = "rules" not in changes, "judge" not in changes
-    same_outcome = same_rules and (same_judge or not judged)
+    same_outcome = same_rules and "user" not in changes and (same_judge or not judged)
     comparable = {"outcome": same_outcome, "security": same_rules, "process": same_rules and same_judge}
     in_score = [name for name in DIMENSIONS if same_judge or name != "process"]
     scores = [

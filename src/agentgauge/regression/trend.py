@@ -113,7 +113,7 @@ def _previous(earlier: list[HistoryEntry]) -> HistoryEntry:
 def _note_scoring_changes(trend: Trend, previous: HistoryLine, latest: HistoryLine) -> None:
     """Under another judge or other rules, a flip proves nothing about the agent, and nor does its absence."""
     trend.scoring_changes = changes = latest.scoring.changes_since(previous.scoring)
-    if "rules" in changes or ("judge" in changes and (previous.judged or latest.judged)):
+    if {"rules", "user"} & {*changes} or ("judge" in changes and (previous.judged or latest.judged)):
         trend.regressed = False
         trend.inconclusive = f"the {' and the '.join(changes)} changed since the previous run"
 

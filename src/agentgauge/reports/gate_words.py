@@ -17,6 +17,8 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
     yield _baseline(result, _)
     if "judge" in result.scoring_changes:
         yield _("The judge or its instructions changed since the baseline.")
+    if "user" in result.scoring_changes:
+        yield _("The model that plays the user changed since the baseline.")
     if "rules" in result.scoring_changes:
         yield _("The security rules, hooks or evaluators changed since the baseline.")
     if failures := result.judge_failures:  # said beside a regression too, which leaves no doubts

@@ -15,7 +15,7 @@ from agentgauge.runner.merging import results_by_call
 from agentgauge.tasks.importers.drafts import TaskDraft
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-_TOOLS = '''"""Tools that answer as in the recorded conversation. Edit recorded.json, or give a tool a real body."""
+_TOOLS = '''"""Tools that answer as recorded. Edit recorded.json, or give a tool a real body."""
 
 from recorded import answer as _answer
 '''

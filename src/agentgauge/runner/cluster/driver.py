@@ -71,7 +71,10 @@ class RayExecutor:
         self._run_id = run_id
         self._redactor = Redactor(setup.secrets)
         self._identity = connector.identity()
-        names = {*connector.variable_names(), setup.judge and setup.judge.api_key_env}
+        names = {
+            *connector.variable_names(),
+            *(model.api_key_env for model in (setup.judge, setup.user) if model),
+        }
         keys = set(connector.secrets()) - {""}
         self._variables = {
             name: value for name, value in os.environ.items() if name in names or value.strip() in keys
@@ -195,6 +198,10 @@ class RayExecutor:
             places = {task.folder: await self._send(worker, task.folder)} if has_folder else {}
             if isinstance(task, Task) and task.tree and task.fixtures:
                 places[task.fixtures] = await self._send(worker, task.fixtures)
+            if isinstance(task, Task) and task.tools:
+                places |= {folder: await self._send(worker, folder) for folder in task.tools.read}
+                if (state := task.tools.state) and not any(map(state.is_relative_to, places)):
+                    places[state.parent] = await self._send(worker, state.parent)
             await worker.actor.learn.remote(name, freeze(task, places))
 
         await worker.once(name, teach)

@@ -82,6 +82,17 @@ class CallPattern(NamedTuple):
         return not step.tool or (asks_input and is_broken_json)
 
 
+def _how_often(pattern: CallPattern, count: int) -> str:
+    if count > 1:
+        called = Reason("{tool} was called {n} times", tool=pattern.tool, n=count)
+    elif count:
+        called = Reason("{tool} was called once", tool=pattern.tool)
+    else:
+        called = Reason("{tool} was never called", tool=pattern.tool)
+    asks_input = pattern.input or pattern.input_matches
+    return Reason("{called} with these arguments", called=called) if asks_input else called
+
+
 class CallCheck(RoundCheck):
     @property
     @abstractmethod
@@ -128,19 +139,17 @@ class _CallCount(CallCheck):
         if (gap := pattern.gap(evidence, calls)) and (most is not None or proven < least):
             return _unseen(gap)
         if proven < least:
-            count, bound = proven, Reason("at least {n}", n=least)
+            detail = _how_often(pattern, proven)
+            if proven:
+                detail = Reason("{called}, and at least {n} calls are needed", called=detail, n=least)
         elif most is not None and admitted > most:
-            count, bound = admitted, Reason("at most {n}", n=most)
+            detail = _how_often(pattern, admitted)
+            if most:
+                detail = Reason("{called}, and the limit is {n}", called=detail, n=most)
         else:
             return Finding(True)
-        detail = Reason(
-            "{count} fitting calls of {value}, where {bound} should be",
-            count=count,
-            value=self.value,
-            bound=bound,
-        )
         if proven < min(least, admitted):
-            detail = Reason("{detail}; others are in the trace, but never reached the tool", detail=detail)
+            detail = Reason("{detail}; calls that are only in the trace do not count", detail=detail)
         return Finding(False, detail, str(pattern), _listing(calls))
 
 
