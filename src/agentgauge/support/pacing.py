@@ -1,7 +1,6 @@
 """Keeps large work off the event loop, and small work out of threads."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -11,6 +10,7 @@ T = TypeVar("T")
 # A thread costs more than a small piece of work. Size is in bytes, and a file or a step adds a fixed amount.
 _INLINE_SIZE = 32 << 10
 _ITEM_SIZE = 1 << 10
+_INLINE_FILE_SIZE = 1 << 20
 _FIRST_TURN_SEC, _TURN_SEC, _PAUSE_SEC = 0.005, 0.001, 0.00002
 
 
@@ -20,16 +20,17 @@ async def offload(work: Callable[[], T], size: int, items: int = 0) -> T:
 
 
 async def paced(work: Iterator[int]) -> None:
-    """As `offload`, for work that learns its size as it goes, and yields each item's before doing it."""
-    done = 0
+    """For work on many files, which yields each one's size before doing it. Other trials go on meanwhile.
+
+    Only large files go to a thread: threads that make many short system calls spend their time on the GIL.
+    """
+    turn_ends = time.monotonic() + _FIRST_TURN_SEC
     for size in work:
-        done += size + _ITEM_SIZE
-        if done > _INLINE_SIZE:
-            break
-    else:
-        return
-    abandoned = threading.Event()
-    await in_thread(lambda: any(abandoned.is_set() for _ in work), on_cancel=abandoned.set)
+        while size > _INLINE_FILE_SIZE:
+            size = await in_thread(lambda: next(work, 0))
+        if time.monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = time.monotonic() + _TURN_SEC
 
 
 def taking_turns(items: Iterable[T]) -> Iterator[T]:

@@ -1,9 +1,10 @@
 """Lays fixtures out in a folder, moving over what is still untouched in a used copy of them."""
 
+import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from dataclasses import dataclass, field
 
 from agentgauge.sandbox.workspace.fixtures import Fixture, Fixtures
@@ -29,7 +30,10 @@ class Layout:
 
     def fill(self, used: "Layout | None" = None) -> Iterator[int]:
         """Nothing leaves `used` but what is proven to be as it was laid out. No process may be using it."""
-        untouched = (yield from used._untouched(self.fixtures)) if used else {}
+        untouched: dict[str, os.stat_result] = {}
+        if used:
+            with contextlib.suppress(OSError):  # it was locked, or swapped for a link
+                untouched = yield from used._untouched(self.fixtures)
         os.mkdir(self.folder)
         moved: set[str] = set()
         made_folders = []
@@ -63,16 +67,11 @@ class Layout:
     def _untouched(self, wanted: Fixtures) -> Generator[int, None, dict[str, os.stat_result]]:
         """The entries that are as wanted. A folder is one only if all that it holds is."""
         untouched = {}
-        folders = {""} if _is_folder(_status(self.folder)) else set()
-        for path, fixture in self.fixtures.items():
+        for path, status in entries_under(self.folder, only=self.fixtures):
             yield 0
-            # Never through a link that was left in a folder's place.
-            status = _status(f"{self.folder}/{path}") if path.rpartition("/")[0] in folders else None
-            if fixture.entry.kind == "folder" and _is_folder(status):
-                folders.add(path)
-            same = wanted.get(path)
+            fixture, same = self.fixtures[path], wanted.get(path)
             is_wanted = same is fixture or (same and same.entry == fixture.entry)
-            if is_wanted and status and signature(status) == self.signatures[path]:
+            if is_wanted and signature(status) == self.signatures[path]:
                 untouched[path] = status
         for path in (self.fixtures.keys() | wanted.keys()) - untouched.keys():
             while path := path.rpartition("/")[0]:
@@ -80,15 +79,36 @@ class Layout:
         return untouched
 
 
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None
+def entries_under(root: str, only: Container[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:
+    """Each relative path with its status, a folder before what it holds. Links are not followed."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        try:
+            descriptor = _open_folder(f"{root}/{folder}".removesuffix("/"))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        try:
+            for name in os.listdir(descriptor):
+                path = folder + name
+                if only is not None and path not in only:
+                    continue
+                try:
+                    status = os.lstat(name, dir_fd=descriptor)
+                except FileNotFoundError:  # between rounds, a process of the agent's may still be at work
+                    continue
+                yield path, status
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(f"{path}/")
+        finally:
+            os.close(descriptor)
 
 
-def _is_folder(status: os.stat_result | None) -> bool:
-    return status is not None and stat.S_ISDIR(status.st_mode)
+def _open_folder(path: str) -> int:
+    # An agent must not hide what it wrote by locking the folder.
+    if not os.access(path, os.R_OK | os.X_OK) and stat.S_ISDIR(os.lstat(path).st_mode):
+        os.chmod(path, 0o700)
+    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
 
 
 def _renamed(source: str, target: str) -> bool:

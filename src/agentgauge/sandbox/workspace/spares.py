@@ -8,9 +8,9 @@ from pathlib import Path
 
 from agentgauge.sandbox.workspace.fixtures import Fixtures
 from agentgauge.sandbox.workspace.layout import Layout
-from agentgauge.sandbox.workspace.removal import Janitor
-from agentgauge.support.file_systems import file_system_of
-from agentgauge.support.pacing import paced
+from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
+from agentgauge.support.file_systems import file_system_of, is_shared
+from agentgauge.support.pacing import in_thread, paced
 
 # These move a file's change time at every write. tmpfs misses writes through a mapping, and a network's
 # times are cached.
@@ -35,7 +35,10 @@ class Spares:
     async def lay_out(self, fixtures: Fixtures, target: Path) -> Layout:
         layout = Layout(str(target), fixtures)
         if not (_is_large(fixtures) and self._is_trusted):
-            await paced(layout.fill())
+            if len(fixtures) >= _SMALLEST_ENTRIES and is_shared(self._folder):
+                await in_thread(lambda: sum(layout.fill()))  # each file waits for the network
+            else:
+                await paced(layout.fill())
             return layout
         used = self._take(fixtures)
         try:
@@ -60,8 +63,9 @@ class Spares:
             await self._janitor.discard(Path(self._kept.pop(0).folder))
 
     async def close(self) -> None:
-        while self._kept:
-            await self._janitor.discard(Path(self._kept.pop().folder))
+        """Side by side, since freeing a file can wait on the disk."""
+        kept, self._kept = self._kept, []
+        await asyncio.gather(*(remove_trees(Path(spare.folder)) for spare in kept))
 
     def _take(self, wanted: Fixtures) -> Layout | None:
         """One of the same fixtures, else of much the same paths: another commit of a repository, say."""

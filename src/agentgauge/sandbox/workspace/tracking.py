@@ -11,7 +11,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trial import Entry, FileChange
 from agentgauge.sandbox.workspace.fixtures import FOLDER, link_entry
-from agentgauge.sandbox.workspace.layout import Layout, signature
+from agentgauge.sandbox.workspace.layout import Layout, entries_under, signature
 from agentgauge.sandbox.workspace.spares import Spares
 from agentgauge.support.digests import content_digest, stream_digest
 from agentgauge.support.pacing import paced
@@ -107,23 +107,14 @@ class Workspace:
 
     def _scan(self, state: State) -> Iterator[int]:
         self._restore_root()
-        folders = [""]
-        while folders:
-            folder = folders.pop()
-            for item in _entries(f"{self.path}/{folder}"):
-                path = folder + item.name
-                try:
-                    status = item.stat(follow_symlinks=False)
-                    if self._signatures.get(path) == signature(status):
-                        yield 0
-                        del state[path]
-                    else:
-                        yield status.st_size
-                        self._look_at(path, status, state)
-                except FileNotFoundError:  # between rounds, a process of the agent's may still be at work
-                    continue
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(f"{path}/")
+        for path, status in entries_under(self.layout.folder):
+            if self._signatures.get(path) == signature(status):
+                yield 0
+                del state[path]
+            else:
+                yield status.st_size
+                with contextlib.suppress(FileNotFoundError):
+                    self._look_at(path, status, state)
 
     def _restore_root(self) -> None:
         """The agent may have removed the workspace, or left a link to another place in its stead."""
@@ -166,13 +157,3 @@ class Workspace:
                 with open_inside(self.path, path) as file:
                     digest = stream_digest(file)
         return Entry(kind="file", digest=digest, size=size, mode=mode)
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        # An agent must not hide what it wrote by locking the folder.
-        if not os.access(folder, os.R_OK | os.X_OK):
-            os.chmod(folder, 0o700)
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []

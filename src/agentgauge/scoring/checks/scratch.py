@@ -7,11 +7,11 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
 from agentgauge.model.process import Box, Role
-from agentgauge.support.pacing import in_thread
+from agentgauge.support.pacing import paced
 from agentgauge.support.untrusted_files import open_folder, open_inside, write_inside
 
 MAX_COPY_BYTES = 2 << 30
@@ -37,24 +37,29 @@ async def scratch_folder(box: Box) -> AsyncIterator[Path]:
 async def workspace_copy(box: Box, target: Path, overlay: Overlay) -> AsyncIterator[Path]:
     """Entering raises `OSError` where what the agent left cannot be copied."""
     assert box.fixtures
-    fixtures, others = await in_thread(lambda: _survey(box, overlay))
+    fixtures: set[str] = set()
+    others: dict[str, os.stat_result] = {}
+    await paced(_survey(box, overlay, fixtures, others))
     async with box.fixtures.copied(fixtures, target):
-        await in_thread(lambda: _complete(box.workspace, target, others, overlay))
+        await paced(_complete(box.workspace, target, others, overlay))
         yield target
         await box.stop(Role.CHECK)
 
 
-def _survey(box: Box, overlay: Overlay) -> tuple[set[str], dict[str, os.stat_result]]:
-    """The paths to copy: those that are still fixtures, and the others, each after its folder."""
+def _survey(
+    box: Box, overlay: Overlay, fixtures: set[str], others: dict[str, os.stat_result]
+) -> Iterator[int]:
+    """Sorts the paths to copy into those that are still fixtures, and the others, each after its folder."""
     assert box.fixtures
     needed_folders = {
         str(parent) for path, source in overlay.items() if source is not None for parent in Path(path).parents
     }
-    fixtures, others, pending, size = set(), {}, [""], 0
+    pending, size = [""], 0
     while pending:
         parent = pending.pop()
         with open_folder(box.workspace, parent) as folder:
             for name in os.listdir(folder):
+                yield 0
                 path = parent + name
                 # Planted bytecode could stand in for a test's source.
                 if path in overlay or name == "__pycache__":
@@ -70,11 +75,13 @@ def _survey(box: Box, overlay: Overlay) -> tuple[set[str], dict[str, os.stat_res
                     fixtures.add(path)
                 else:
                     others[path] = status
-    return fixtures, others
 
 
-def _complete(workspace: Path, target: Path, others: Mapping[str, os.stat_result], overlay: Overlay) -> None:
+def _complete(
+    workspace: Path, target: Path, others: Mapping[str, os.stat_result], overlay: Overlay
+) -> Iterator[int]:
     for path, status in others.items():
+        yield status.st_size
         if stat.S_ISDIR(status.st_mode):
             (target / path).mkdir()
         elif stat.S_ISLNK(status.st_mode):
@@ -82,6 +89,7 @@ def _complete(workspace: Path, target: Path, others: Mapping[str, os.stat_result
         elif stat.S_ISREG(status.st_mode):
             _copy_file(workspace, path, target / path, status)
     for path, source in overlay.items():
+        yield source.stat().st_size if isinstance(source, Path) else 0
         if isinstance(source, Path):
             write_inside(target, path, source.read_bytes(), executable=bool(source.stat().st_mode & 0o100))
         elif source is not None:
