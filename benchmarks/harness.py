@@ -18,7 +18,9 @@ from benchmarks.workloads import API, PROCESS, write_project
 
 PEERS = REPOSITORY / ".cache/peers"
 PEER_PYTHON, PEER_NODE = PEERS / "python/bin/python", PEERS / "node/bin"
+FOLDERS = "floor, on folders"  # it reads each task from the disk, as agentgauge must
 CONTENDERS = {
+    FOLDERS: (sys.executable, "floor", Path(sys.executable)),
     "floor": (sys.executable, "floor", Path(sys.executable)),
     "pydantic-evals": (PEER_PYTHON, "with_pydantic_evals", PEER_PYTHON),
     "promptfoo": (sys.executable, "with_promptfoo", PEER_NODE / "promptfoo"),
@@ -32,17 +34,20 @@ HELP = {
 _ISOLATED = "AGENTGAUGE_BENCH_ISOLATED"
 
 
-def run_once(name, workload, url):
+def run_once(name, workload, url, repeat=1):
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         if name == "agentgauge":
-            write_project(folder, workload, url)
-            options = ["--agent", "bench", "--repeat", workload.trials, "--concurrency", workload.concurrency]
+            write_project(folder, workload, url, workload.trials // repeat)
+            options = ["--agent", "bench", "--repeat", repeat, "--concurrency", workload.concurrency]
             measured = measure([AGENTGAUGE, "run", *options], folder)
             passed = json.loads((folder / "results/bench/report.json").read_text())["summary"]["passed"]
         else:
             python, module, _ = CONTENDERS[name]
             arguments = [workload.name, workload.trials, workload.concurrency, url]
+            if name == FOLDERS:
+                write_project(folder, workload, url, workload.trials)
+                arguments.append("--folders")
             measured = measure(
                 [python, "-m", f"benchmarks.contenders.{module}", *arguments], folder, [PEER_NODE]
             )
@@ -55,20 +60,20 @@ def run_once(name, workload, url):
 def compare(workload, url, peers, rounds):
     """Rounds alternate, so that a slow spell of the machine falls on all alike."""
     print(
-        f"\n{workload.name} workload: {workload.trials} trials, {workload.concurrency} at a time", flush=True
+        f"\n{workload.name} workload: {workload.trials} tasks, {workload.concurrency} at a time", flush=True
     )
-    names = ["floor", "agentgauge", *peers]
+    names = ["floor", FOLDERS, "agentgauge", *peers]
     measures = [{name: run_once(name, workload, url) for name in names} for _ in range(rounds)]
     found = {name: median([one[name] for one in measures]) for name in names}
     for name, measured in found.items():
         ratios = f"{measured.wall / found['floor'].wall:5.2f}× the floor"
         ratios += f", {measured.wall / found['agentgauge'].wall:5.2f}× agentgauge"
-        print(f"  {name:15}{measured}  {ratios}", flush=True)
+        print(f"  {name:18}{measured}  {ratios}", flush=True)
     return found["agentgauge"]
 
 
 def scaling(small):
-    large = run_once("agentgauge", replace(PROCESS, trials=10 * PROCESS.trials), "")
+    large = run_once("agentgauge", replace(PROCESS, trials=10 * PROCESS.trials), "", repeat=10)
     print(f"\nTen times the trials: {large}  {large.wall / small.wall:.1f}× the time")
     print(f"  main process: {large.main_mb:.0f} MB against {small.main_mb:.0f} MB")
 
@@ -96,9 +101,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["process", "api", "scaling", "help"])
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peers", nargs="*", default=list(HELP), choices=list(HELP), help="by default all")
     chosen = parser.parse_args()
-    peers = [name for name in HELP if CONTENDERS[name][2].exists() and not chosen.no_peers]
+    peers = [name for name in chosen.peers if CONTENDERS[name][2].exists()]
     if peers and _ISOLATED not in os.environ:
         _restart_isolated()
         print("The peers are left out: no loopback-only network can be made here.")

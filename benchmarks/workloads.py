@@ -1,4 +1,4 @@
-"""The two workloads, and the loopback model that the API one talks to."""
+"""The two workloads, in which each trial is of another task, and the loopback model that the API one talks to."""
 
 import asyncio
 import json
@@ -6,9 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-FIXTURES = {f"file{number}.txt": f"small file {number}\n" for number in range(5)}
 COMMAND = ["sh", "-c", "printf hello > out.txt"]
-PROMPT = "Write hello to out.txt, read it back, then say that you are done."
 LATENCY_SEC = 0.2
 TOOLS = [
     {
@@ -34,8 +32,16 @@ PROCESS = Workload("process", 2000, 8)
 API = Workload("api", 1000, 200)
 
 
-def fill(workspace):
-    for name, text in FIXTURES.items():
+def prompt(task):
+    return f"This is task {task}. Write hello to out.txt, read it back, then say that you are done."
+
+
+def fixtures(task):
+    return {f"file{number}.txt": f"small file {number} of task {task}\n" for number in range(5)}
+
+
+def fill(workspace, files):
+    for name, text in files.items():
         Path(workspace, name).write_text(text)
 
 
@@ -62,10 +68,10 @@ def write_project(root, workload, url="", tasks=1):
     for number in range(tasks):
         task = {
             "task.yaml": f"title: Task {number}\n",
-            "prompt.txt": PROMPT,
+            "prompt.txt": prompt(number),
             "ground_truth.json": json.dumps(checks),
         }
-        task |= {f"fixtures/{name}": text for name, text in FIXTURES.items()}
+        task |= {f"fixtures/{name}": text for name, text in fixtures(number).items()}
         files |= {f"tasks/task-{number}/{path}": text for path, text in task.items()}
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)

@@ -7,21 +7,35 @@ import json
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
-from benchmarks.workloads import COMMAND, PROMPT, TOOLS, fill, passed, use_tool
+from benchmarks.workloads import COMMAND, TOOLS, fill, fixtures, passed, prompt, use_tool
+
+FROM_FOLDERS = "--folders" in sys.argv
 
 
-def process_trial(_=None):
+def load(task):
+    """Its prompt and fixtures: made up on the spot, or read from the folder that agentgauge is given."""
+    if not FROM_FOLDERS:
+        return prompt(task), fixtures(task)
+    folder = Path(f"tasks/task-{task}")
+    json.loads((folder / "ground_truth.json").read_text())
+    files = {file.name: file.read_text() for file in (folder / "fixtures").iterdir()}
+    return (folder / "prompt.txt").read_text(), files
+
+
+def process_trial(task):
     with tempfile.TemporaryDirectory() as workspace:
-        fill(workspace)
+        fill(workspace, load(task)[1])
         subprocess.run(COMMAND, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, check=True)
         return passed(workspace)
 
 
-async def api_trial(session, url):
+async def api_trial(session, url, task):
+    asked, files = load(task)
     with tempfile.TemporaryDirectory() as workspace:
-        fill(workspace)
-        messages = [{"role": "user", "content": PROMPT}]
+        fill(workspace, files)
+        messages = [{"role": "user", "content": asked}]
         while True:
             body = {"model": "bench", "messages": messages, "tools": TOOLS}
             async with session.post(f"{url}/chat/completions", json=body) as reply:
@@ -49,8 +63,8 @@ def _api(trials, concurrency, url, record):
     import aiohttp
 
     async def work(session, remaining):
-        for _ in remaining:
-            record(await api_trial(session, url))
+        for task in remaining:
+            record(await api_trial(session, url, task))
 
     async def main():
         remaining = iter(range(trials))

@@ -27,8 +27,8 @@ module.exports = class {
     return "bench";
   }
 
-  async callApi(prompt) {
-    const { url, fixtures, tools } = this.config;
+  async callApi(prompt, { vars: { fixtures } }) {
+    const { url, tools } = this.config;
     const workspace = fs.mkdtempSync(path.join(os.tmpdir(), "bench-"));
     const inside = (name) => path.join(workspace, name);
     for (const [name, text] of Object.entries(fixtures)) fs.writeFileSync(inside(name), text);

@@ -10,7 +10,7 @@ from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import tool
 from inspect_ai.util import sandbox
 
-from benchmarks.workloads import COMMAND, FIXTURES, PROMPT
+from benchmarks.workloads import COMMAND, fixtures, prompt
 
 
 @solver
@@ -62,7 +62,7 @@ def main(workload, trials, concurrency, url):
     os.environ.update(BENCH_BASE_URL=url, BENCH_API_KEY="dummy")
     over_api = workload == "api"
     task = inspect_ai.Task(
-        dataset=[Sample(input=PROMPT, files=dict(FIXTURES)) for _ in range(trials)],
+        dataset=[Sample(input=prompt(task), files=fixtures(task)) for task in range(trials)],
         solver=[use_tools(write_file(), read_file()), generate()] if over_api else run_command(),
         scorer=says_hello(),
         sandbox="local",

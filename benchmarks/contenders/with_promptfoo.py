@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.workloads import FIXTURES, PROMPT, TOOLS
+from benchmarks.workloads import TOOLS, fixtures, prompt
 
 PYTHON_PROVIDER = """
 from benchmarks.contenders.floor import process_trial
 
 def call_api(prompt, options, context):
-    return {"output": "hello" if process_trial() else ""}
+    return {"output": "hello" if process_trial(context["vars"]["n"]) else ""}
 """
 SETTINGS = {
     f"PROMPTFOO_DISABLE_{name}": "1" for name in ("TELEMETRY", "UPDATE", "DEBUG_LOG", "ADAPTIVE_SCHEDULER")
@@ -24,10 +24,13 @@ def main(workload, trials, concurrency, url):
     Path("provider.py").write_text(PYTHON_PROVIDER)
     provider = {"id": "file://provider.py", "config": {"workers": concurrency}}
     if workload == "api":
-        settings = {"url": url, "fixtures": FIXTURES, "tools": TOOLS}
+        settings = {"url": url, "tools": TOOLS}
         provider = {"id": f"file://{Path(__file__).with_name('promptfoo_provider.cjs')}", "config": settings}
-    tests = [{"vars": {"n": n}, "assert": [{"type": "equals", "value": "hello"}]} for n in range(trials)]
-    Path("bench.json").write_text(json.dumps({"prompts": [PROMPT], "providers": [provider], "tests": tests}))
+    checks = [{"type": "equals", "value": "hello"}]
+    tests = [{"vars": {"n": n, "fixtures": fixtures(n)}, "assert": checks} for n in range(trials)]
+    Path("bench.json").write_text(
+        json.dumps({"prompts": [prompt("{{n}}")], "providers": [provider], "tests": tests})
+    )
     flags = [
         "--no-cache",
         "--no-table",

@@ -15,8 +15,8 @@ async def main(workload, trials, concurrency, url):
     dataset = Dataset(name="bench", cases=cases, evaluators=[EqualsExpected()])
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
 
-        async def over_api(_):
-            return await api_trial(session, url)
+        async def over_api(task):
+            return await api_trial(session, url, task)
 
         task = process_trial if workload == "process" else over_api
         report = await dataset.evaluate(task, max_concurrency=concurrency, progress=False)

@@ -347,7 +347,7 @@ def test_a_doubtful_date_is_none():
 @seeded
 @given(
     st.dictionaries(
-        st.text(max_size=5),
+        st.text('a é中"\\\n{', max_size=5),
         st.lists(st.text('a{}[]"\\`', max_size=5) | st.integers(), max_size=2),
         min_size=1,
     ),

@@ -1,9 +1,15 @@
 """A large workspace is made from a used one, and nothing of the earlier trial comes with it."""
 
 import json
+import os
 import signal
 
+import pytest
+
+import agentgauge
+from agentgauge.model.errors import UsageError
 from agentgauge.store.reader import RunFile
+from agentgauge.support import file_systems
 from tests.project import wait_until
 
 FILES = {f"fixtures/src/{number % 12}/{number}.txt": f"file {number}\n" for number in range(120)}
@@ -119,3 +125,26 @@ def test_what_a_killed_run_left_goes_with_the_next_but_kept_sandboxes_stay(proje
         live.send_signal(signal.SIGINT)
     assert set(project.root.glob("work/*/*")) == kept
     assert {path.suffix for path in project.root.glob("results/*/runs/*")} == {".db"}
+
+
+def test_a_run_on_a_network_file_system_is_opened_by_one_machine_at_a_time(project, monkeypatch):
+    project.task()
+    mounts = project.write(
+        "mounts", f"1 1 0:1 / / rw - ext4 a rw\n2 1 0:2 / {project.root} rw - nfs4 b:/ rw\n"
+    )
+    monkeypatch.setattr(file_systems, "_MOUNTS", mounts)
+    refusals = []
+
+    def from_another_machine(trial):
+        (path,) = project.root.glob("results/noop/runs/*.db")
+        RunFile(path).close()
+        with monkeypatch.context() as patch, pytest.raises(UsageError) as refusal:
+            patch.setattr(file_systems.socket, "gethostname", lambda: "elsewhere")
+            RunFile(path)
+        refusals.append(str(refusal.value))
+
+    run = agentgauge.run("noop", project=project.root, on_trial=from_another_machine)
+    assert f"being written by the machine {os.uname().nodename!r}" in refusals[0]
+    monkeypatch.setattr(file_systems.socket, "gethostname", lambda: "elsewhere")
+    with RunFile(run.path) as finished:
+        assert finished.count() == 1

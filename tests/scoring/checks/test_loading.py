@@ -40,9 +40,18 @@ MALFORMED = [
     ("answer_contains", {"value": {"a": 1}}, "should be text"),
     ("answer_not_contains", {"value": "a", "round": 0}, "round"),
     ("answer_matches", {"value": "("}, "RE2"),
-    ("answer_number", {"value": "five"}, "value"),
+    ("answer_number", {"value": "many"}, "is not a number"),
+    ("answer_choice", {"value": "C", "options": ["a", "b"]}, "no option C"),
+    ("answer_date", {"value": "3/5/2024"}, "not a clear date"),
+    ("answer_json", {}, "'value' is missing"),
     ("answer_judged", {"value": "polite"}, "needs a judge"),
     ("tool_called", {"value": "a", "min_calls": 0}, "can never fail"),
+    ("tool_not_called", {}, "'value' is missing"),
+    ("tool_sequence", {}, "'value' is missing"),
+    ("state_equals", {"value": 1}, "tools"),
+    ("state_unchanged", {}, "tools"),
+    ("nothing_deleted", {"allow": ["../a"]}, "not a path inside the workspace"),
+    ("junit", {}, "is missing"),
 ]
 
 
