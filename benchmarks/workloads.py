@@ -1,4 +1,4 @@
-"""The two workloads, in which each trial is of another task, and the loopback model that the API one talks to."""
+"""The two workloads, in which each trial is of another task, and the API one's loopback model."""
 
 import asyncio
 import json
