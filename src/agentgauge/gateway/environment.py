@@ -15,6 +15,7 @@ from agentgauge.model.settings import Agent, GatewayEntry
 _VERSION = re.compile(r"/v\d\w*(/openai)?$")
 # Their SDKs take an address without the API's version, and add it.
 _OWN_DIALECT = {"anthropic": "ANTHROPIC_API_URL", "gemini": "GOOGLE_GEMINI_BASE_URL"}
+_ENDS_AN_ADDRESS = r"(?=/(v\d|chat/|responses|messages|models|embeddings)|/?(?![\w.:/-]))"
 _SHORTEST_KEY = 8  # a shorter one is a word such as "dummy"
 
 
@@ -52,7 +53,7 @@ class ServedProvider:
 
     def variables(self, url: str, key: str) -> dict[str, str]:
         addresses = (*_address_names(self.name), _OWN_DIALECT.get(self.name))
-        keys = (*self.provider.key_variables[:1], self.endpoint.key_variable)
+        keys = (*self.provider.key_variables, self.endpoint.key_variable)
         if self.endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN":  # which goes in another header
             keys = keys[-1:]
         return {name: url for name in addresses if name} | {name: key for name in keys if name}
@@ -146,7 +147,7 @@ def _with_placeholders(value: Any, providers: Sequence[ServedProvider]) -> Any:
         for served in providers:
             if len(key := served.endpoint.key or "") >= _SHORTEST_KEY:
                 value = value.replace(key, f"{{gateway_key_{served.name}}}")
-            address = re.escape(served.endpoint.base_url.rstrip("/")) + r"(?![\w.:-])"
+            address = re.escape(served.endpoint.base_url.rstrip("/")) + _ENDS_AN_ADDRESS
             value = re.sub(address, f"{{gateway_url_{served.name}}}", value)
     return value
 

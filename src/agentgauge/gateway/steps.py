@@ -62,6 +62,8 @@ class StepCollector:
                 each.call_id in self._answered or each.call_id not in self._open for each in found
             ):
                 break
+            if calls and not found and any(step.kind is StepKind.PROMPT for step in steps):
+                break
             results.extendleft(reversed(found))
             calls.extendleft(step for step in reversed(steps) if step.kind in _BY_THE_MODEL)
         for result in results:

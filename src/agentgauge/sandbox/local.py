@@ -26,7 +26,7 @@ from agentgauge.sandbox.launcher import wire
 from agentgauge.sandbox.launcher.namespaces import SHARED_MEMORY
 from agentgauge.sandbox.pool import Job, LauncherHandle, LauncherPool
 from agentgauge.sandbox.protections import KernelSupport
-from agentgauge.sandbox.relay import Relay, relay_arguments
+from agentgauge.sandbox.relay import Relay, loopback_ports, relay_arguments
 from agentgauge.support.python_shims import PYTHON_NAMES, write_python_shims
 
 
@@ -160,14 +160,18 @@ class LocalBox(Box):
         self._folders: dict[Role, list[str]] = {}
         self._leases: dict[tuple[Role, bool], LauncherHandle] = {}
         self._relay: Relay | None = None
+        self._ports: list[int] = []
 
     async def reach(self, url: str) -> str:
-        sandbox = self._sandbox
-        if "no_network" not in sandbox.protections or not sandbox.programs:
+        limits = self._sandbox.limits if self._sandbox.programs else None  # else the agent is no process
+        if limits is None or limits.network:
             return url
-        if "private_ipc" not in sandbox.protections:
+        if limits.ports_only:
+            self._ports += loopback_ports(url)
+            return url
+        if not limits.namespaces:
             message = Reason(
-                "without user namespaces, `network: false` leaves no way to the gateway or the task's tools; "
+                "on this system, `network: false` leaves no way to the gateway or the task's tools; "
                 "use --sandbox container"
             )
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
@@ -267,7 +271,7 @@ class LocalBox(Box):
             if command.role is Role.AGENT and argv[0] in sandbox.programs:
                 argv = with_own_interpreter(argv, env["PATH"])
             env = self._installed.added_to(env, Path(cwd) if command.role is Role.CHECK else self.workspace)
-        request = argv, env, cwd, root, self._folders[command.role], read, tuple(ends)
+        request = argv, env, cwd, root, self._folders[command.role], read, self._ports, tuple(ends)
         launcher.spawn(job, request, list(ends.values()))
         return launcher
 

@@ -104,7 +104,8 @@ class ProcessConfiner:
         return Supervisor(
             [*writable, "/dev/pts"] if limits.namespaces else writable,
             {} if limits.namespaces else limits.stand_ins,
-            connections=limits.connections and limits.abi < landlock.ABI_UNIX,
+            connections=limits.connections and (limits.abi < landlock.ABI_UNIX or limits.ports_only),
+            ports_only=limits.ports_only,
             abstract=limits.abi >= landlock.ABI_SCOPES,
         )
 
@@ -124,10 +125,15 @@ class ProcessConfiner:
         seccomp.filter_launcher(
             shielded,
             families=families,
+            tcp=limits.ports_only,
             unix=unix,
             truncation=limits.abi >= landlock.ABI_TRUNCATE,
             supervised=limits.supervisor,
         )
+
+    def open_ports(self, ports: Sequence[int]) -> None:
+        if self._supervisor:
+            self._supervisor.ports = ports
 
     def is_stale(self) -> bool:
         """Whether the work folder was removed and made again, so rules and mounts hold the wrong one."""

@@ -119,6 +119,7 @@ class Launcher:
         root: str,
         folders: list[str],
         read: list[str],
+        ports: list[int],
         passed: tuple[int, ...],
     ) -> None:
         job = _Job(number)
@@ -136,6 +137,8 @@ class Launcher:
             step = "cwd"
             os.chdir(cwd)
             step = "program"
+            if self._confinement:
+                self._confinement.open_ports(ports)
             pid = self._start(_find(argv[0], env["PATH"]), argv, env, ends, root, read)
         except OSError as error:
             self._close_pipes(job)

@@ -32,6 +32,7 @@ _NUMBERS = {
     "keyctl": (250, 219),
     "kill": (62, 129),
     "lchown": (94, None),
+    "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
     "open": (2, None),
@@ -47,6 +48,10 @@ _NUMBERS = {
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
     "seccomp": (317, 277),
+    "sendmmsg": (307, 269),
+    "sendmsg": (46, 211),
+    "sendto": (44, 206),
+    "setsockopt": (54, 208),
     "setxattr": (188, 5),
     "setxattrat": (463, 463),
     "socket": (41, 198),
@@ -73,6 +78,7 @@ FILE_FLAG_SIZES = {0x40086602: 4, 0x401C5820: 28}  # what FS_IOC_SETFLAGS and FS
 _OTHER_FILE_SETTINGS = (0x40087602, 0x40086604, 0x40806685, 0x800C6613)
 _SET_LISTENER_FLAGS, _WAKE_ON_THE_SAME_PROCESSOR = 0x40082104, 1
 _SIGNAL_A_THREAD = "kill tkill rt_sigqueueinfo pidfd_open"  # these need only its own id
+_FAST_OPEN = 0x20000000
 _SOME_THREAD = 0x5A5A5A5A
 # A datagram reaches any socket file without `connect`.
 CONNECTED_TYPES = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
@@ -123,6 +129,7 @@ def filter_launcher(
     shielded: Sequence[int],
     *,
     families: Sequence[int] | None,
+    tcp: bool,
     unix: Sequence[int] | None,
     truncation: bool,
     supervised: bool,
@@ -130,10 +137,15 @@ def filter_launcher(
     """Filters the calls of all that a launcher starts. `shielded` holds process ids, and group ids negated.
 
     `families` are the socket families allowed beside local ones, and `unix` the types of Unix socket.
+    `tcp` allows it too, where the supervisor answers `connect` and `listen`.
     """
     no_access = _refuse(errno.EACCES)
     sockets: Code = []
     pairs: Code = []
+    if tcp:
+        only_tcp = _when(1, [socket.SOCK_STREAM], no_access, mask=0xF, among=False)
+        only_tcp += _when(2, [0, socket.IPPROTO_TCP], no_access, among=False)
+        sockets += _when(0, [socket.AF_INET], [*only_tcp, _op(_RETURN, _ALLOW)])
     if families is not None:
         sockets += _when(0, [*families, socket.AF_UNIX, _AF_NETLINK], no_access, among=False)
     if unix is not None:
@@ -149,6 +161,12 @@ def filter_launcher(
         ("socket", sockets),
         ("socketpair", pairs),
     ]
+    if tcp:  # the ways to choose where a packet goes without `connect`
+        rules += [
+            ("sendto sendmmsg", _when(3, [_FAST_OPEN], no_access, mask=_FAST_OPEN)),
+            ("sendmsg", _when(2, [_FAST_OPEN], no_access, mask=_FAST_OPEN)),
+            ("setsockopt", _when(1, [socket.IPPROTO_IP], _when(2, [socket.IP_OPTIONS], no_access))),
+        ]
     if supervised:
         rules += [
             ("setxattrat removexattrat file_setattr", _refuse(errno.ENOSYS)),  # each has an older form

@@ -17,16 +17,23 @@ from .calls import AT_CWD, Call, copy_descriptor
 from .metadata import SIGNATURES, change_metadata
 
 _LONGEST_ADDRESS = 128
-_UNIX = struct.pack("H", socket.AF_UNIX)
+_UNIX, _INET, _NETLINK = (struct.pack("H", family) for family in (socket.AF_UNIX, socket.AF_INET, 16))
 
 
 class Supervisor:
     def __init__(
-        self, folders: Sequence[str], stand_ins: Mapping[str, str], *, connections: bool, abstract: bool
+        self,
+        folders: Sequence[str],
+        stand_ins: Mapping[str, str],
+        *,
+        connections: bool,
+        abstract: bool,
+        ports_only: bool,
     ) -> None:
         """`folders` are open to every trial, and `stand_ins` give the file to open in place of another.
 
         With `connections`, a trial reaches only its own Unix sockets, and `abstract` ones if said so.
+        With `ports_only`, it reaches only `ports` of 127.0.0.1, and cannot listen for TCP.
         """
         self._folders, self._stand_ins, self._abstract = folders, stand_ins, abstract
         self._writable: dict[int, tuple[str, ...]] = {}  # by listener
@@ -35,6 +42,10 @@ class Supervisor:
         self.calls: tuple[str, ...] = tuple(SIGNATURES)
         if connections:
             self.calls += ("connect",)
+        self._ports_only = ports_only
+        self.ports: Sequence[int] = ()
+        if ports_only:
+            self.calls += ("listen",)
         if stand_ins:
             self.calls += ("open", "openat")
             libc.use_one_heap()
@@ -77,6 +88,8 @@ class Supervisor:
         try:
             if name == "connect":
                 self._connect(call)
+            elif name == "listen":
+                self._listen(call)
             elif name in SIGNATURES:
                 change_metadata(call)
             else:
@@ -100,9 +113,19 @@ class Supervisor:
         else:
             call.proceed()
 
+    def _listen(self, call: Call) -> None:
+        with socket.socket(fileno=os.dup(call.keep(copy_descriptor(call.thread, call.integer(0))))) as own:
+            if own.family != socket.AF_UNIX:
+                raise PermissionError(errno.EACCES, "")
+            own.listen(call.integer(1))
+        call.answer()
+
     def _checked_address(self, call: Call) -> bytes:
         address = call.memory(1, min(call.arguments[2] & 0xFFFFFFFF, _LONGEST_ADDRESS))
         if not address.startswith(_UNIX):
+            allowed = tuple(_INET + struct.pack("!H4B", port, 127, 0, 0, 1) for port in self.ports)
+            if self._ports_only and not address.startswith((*allowed, _NETLINK)):
+                raise PermissionError(errno.EACCES, "")
             return address
         if not (name := address[len(_UNIX) :].partition(b"\0")[0]):
             if self._abstract:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 Message = tuple[Any, ...]
 
 # To a launcher.
-SPAWN = 0  # job, argv, env, cwd, root, folders to make, paths to read, which streams come as descriptors
+SPAWN = 0  # job, argv, env, cwd, root, folders to make, paths to read, ports, which streams are descriptors
 KILL = 1  # job
 STOP = 2
 # From a launcher.
@@ -41,6 +41,11 @@ class Limits(NamedTuple):
     masks: list[str]
     read_if_masked: list[str]
     stand_ins: dict[str, str]  # for a hidden file, the one that is read in its place
+
+    @property
+    def ports_only(self) -> bool:
+        """Whether it falls to the supervisor to keep TCP to the ports of a trial's services."""
+        return not self.network and not self.namespaces and self.supervisor and self.connections
 
 
 def pack(message: Message) -> bytes:
