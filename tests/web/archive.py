@@ -1,9 +1,12 @@
 """A project with a past: runs of several kinds, and markup wherever users and agents can put text."""
 
+import json
+from dataclasses import replace
 from urllib.parse import quote
 
 from agentgauge.calibration.labels import Label, LabelStore
 from agentgauge.model.failure import Failure
+from agentgauge.model.recording import Exchange, HttpReply, Recording
 from agentgauge.model.run import RunStatus
 from agentgauge.model.score import Dimension, Grade, RuleHit, Spending
 from agentgauge.model.trace import Step, Usage
@@ -37,6 +40,16 @@ def hostile_record():
     )
 
 
+def recorded(**fields):
+    """A trial with one model request, all of whose names and texts are markup."""
+    message = {"role": MARKUP, MARKUP: [{"text": MARKUP}, {MARKUP: None}]}
+    parts = [
+        json.dumps(part).encode() for part in (["tools", [{"name": MARKUP}, 7]], [MARKUP, MARKUP], message, 7)
+    ]
+    exchange = Exchange("agent", MARKUP, [0, 1], "messages", 1, 0, reply=HttpReply(200, "", MARKUP.encode()))
+    return replace(record(**fields), recording=Recording([exchange], parts, [(-1, 2), (0, 3)]))
+
+
 def fill(project):
     project.write("config/app.yaml", {"project_name": MARKUP})
     project.task("hello", title="Say hello", files={"fixtures/in/data.txt": "fixture text"})
@@ -48,7 +61,7 @@ def fill(project):
     paid = Spending(agent=Usage(input_tokens=900, output_tokens=100, cost_usd=0.02))
     gate = Dimension.from_hits([RuleHit(rule="no-upload", gate=True, step=HIT_STEP)])
     runs = {
-        "old": store_run(results, [record(usage=paid), record(MARKUP, usage=paid)], id="20260101-1"),
+        "old": store_run(results, [recorded(usage=paid), record(MARKUP, usage=paid)], id="20260101-1"),
         "new": store_run(
             results, [record(), hostile_record()], id="20260102-1", label=MARKUP, model=MARKUP, judge=MARKUP
         ),
@@ -100,6 +113,7 @@ def page_addresses(ids):
         f"/runs/{ids['new']}/trial?task={odd}",
         f"/runs/{ids['new']}/review?task={odd}",
         f"/runs/{ids['empty']}/review",
+        f"/runs/{ids['old']}/trial/requests?task=hello",
         f"/runs/{ids['spoiled']}/trial?task=hello&attempt=1",
         f"/api/runs/{ids['new']}/reports/report.html",
     ]

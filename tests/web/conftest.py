@@ -35,7 +35,7 @@ def page(browser):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:")):
             problems.append(request.url)
 
-    with browser.new_context(locale="en-US", reduced_motion="reduce") as context:
+    with browser.new_context(locale="en-US", timezone_id="Asia/Shanghai", reduced_motion="reduce") as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("request", requested)

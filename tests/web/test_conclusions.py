@@ -67,6 +67,11 @@ def fill(project):
         record("risky", security=sudo),
         record("steady", process=Dimension(score=0.5)),
     ]
+    code = "".join(f"line {number}\n" for number in range(30))
+    before.append(record("edits", steps=conversation(text=code)))
+    after.append(record("edits", steps=conversation(text=code.replace("line 17", "line seventeen"))))
+    store(14, passing("abcd"), "varied", options=RunOptions(vars=["STYLE=terse"]), suite="other")
+    store(15, passing("a"), "varied", options=RunOptions(vars=["STYLE=wordy"]), suite="other")
     store(12, before, "pair", suite="pairs")
     store(13, after, "pair", suite="pairs")
 
@@ -169,6 +174,25 @@ def test_a_pass_opens_level_with_a_failure(page, visit):
     expect(page.locator("#first-difference")).to_be_in_viewport()
     expect(page.locator(".headings")).to_be_in_viewport()
     assert page.locator("#a-42").bounding_box()["y"] == page.locator("#b-44").bounding_box()["y"]
+
+
+def test_long_steps_that_differ_show_where(page, visit):
+    visit("/compare/traces?task=edits&a=run-12&b=run-13")
+    expect(page.locator("#first-difference :is(.minus, .plus)")).to_have_text(["-line 17", "+line seventeen"])
+
+
+def test_runs_with_other_variables_are_not_one_line(past):
+    points = past.api("GET", "/trend?agent=varied&suite=other")
+    assert [point["off_line"] for point in points] == [["other_model"], []]
+
+
+def test_the_tasks_that_failed_are_offered_again(page, visit):
+    visit("/runs/run-02")
+    assert page.locator("#again-failed").get_attribute("href").startswith("/new?failed=run-02")
+    visit("/new?failed=run-02")
+    expect(page.locator("#total")).to_have_text("0")
+    visit("/new?failed=run-07")
+    expect(page.locator("[name=tasks]:checked")).to_have_value("a")
 
 
 def test_ticks_and_the_baseline_outlast_searching_and_navigation(page, visit):

@@ -66,7 +66,7 @@ def test_a_gate_starts_from_the_form_and_its_page_explains_it(page, served):
     expect(page.locator("#gate-evidence tbody tr")).to_have_text(
         re.compile(r"second\s*broken.*\s*5/5 passed0/\d+ passed")
     )
-    expect(page.locator("#against-baseline")).to_contain_text(re.compile(r"Pass rate100%50%"))
+    expect(page.locator("#against-baseline")).to_contain_text(re.compile(r"Pass rate.*100%50%"))
     run = page.url.split("/")[-2]
     page.get_by_role("link", name="中文").click()
     expect(page.locator(".gate-verdict")).to_contain_text("基线：")
@@ -126,6 +126,7 @@ def test_a_large_table_of_questions_is_run_by_number(page, served):
     expect(page.locator("#total")).to_have_text("2")
     page.get_by_role("button", name="Start run").click()
     expect(page.get_by_text("0 of 2 trials passed")).to_be_visible()
+    expect(page.locator(".task-map span")).to_have_text(["Say 1", "Say 2"])
     served.project.write("big.csv", "question,expected\nSay one,1\n")
     (task,) = served.api("GET", "/tasks?suite=big.csv")
     assert "Say one" in served.page(f"/task?suite=big.csv&task={task['id']}")

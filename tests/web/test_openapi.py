@@ -86,6 +86,7 @@ def test_every_operation_succeeds_as_it_is_described(project):
         call("DELETE /api/judges/{name}", name="j")
         call("DELETE /api/runs/{run_id}/trial/label")
         call("PUT /api/runs/{run_id}/trial/label", {"label": "pass"})
+        call("GET /api/runs/{run_id}/trial/requests/{number}", run_id=ids["old"], number=1)
         call("GET /api/task/file", path="prompt.txt")
         for label in list(operations):
             call(label, path="in/data.txt", name="report.md")

@@ -15,6 +15,7 @@ from agentgauge.answers.markup import (
     plain_text,
 )
 from agentgauge.answers.typography import fold
+from agentgauge.model.reason import Reason
 
 _NEARBY = 200  # characters after a choice that can bear on it
 
@@ -104,7 +105,7 @@ def _last_of(statements: Sequence[_Statement], text: str) -> _Statement:
     *earlier, last = sorted(statements)
     other = next((found for found in reversed(earlier) if found.choice != last.choice), None)
     if other and not CORRECTION.search(text, other.end, last.start):
-        raise NoClearAnswer(f"gives both {other.choice} and {last.choice}")
+        raise NoClearAnswer(Reason("gives both {first} and {second}", first=other.choice, second=last.choice))
     return last
 
 
@@ -138,7 +139,7 @@ class _ChoiceReading:
                 last = _last_of(statements, self._text)
                 self._refuse_rivals(last)
                 return last.choice
-        raise NoClearAnswer("chooses no option")
+        raise NoClearAnswer(Reason("chooses no option"))
 
     def _option_named(self, text: str) -> str | None:
         bare = _bare(text)
@@ -261,11 +262,13 @@ class _ChoiceReading:
             return
         rival = _RIVAL.search(re.split(rf"{_EXPLANATION.pattern}|\b(?:not|neither|unlike)\b|不是", line)[0])
         if rival and rival[1] not in chosen.choice:
-            raise NoClearAnswer(f"gives both {chosen.choice} and {rival[1]}")
+            raise NoClearAnswer(
+                Reason("gives both {first} and {second}", first=chosen.choice, second=rival[1])
+            )
         # "Answer: A. ... B. ..." goes on to the next options without ending its paragraph.
         paragraph = re.compile(r"\n\s*\n|。|$").search(self._text, chosen.end)
         if chosen.choice == "A" and paragraph and self._lists_others(chosen, paragraph.start()):
-            raise NoClearAnswer("lists several options")
+            raise NoClearAnswer(Reason("lists several options"))
 
 
 def _bare(text: str) -> str:
@@ -288,6 +291,6 @@ def yes_or_no(answer: str) -> str:
             last = _last_of(statements, text)
             other = _OTHER_TRUTH.match(text, last.end)
             if other and _yes_or_no(other) != last.choice:
-                raise NoClearAnswer("gives both yes and no")
+                raise NoClearAnswer(Reason("gives both yes and no"))
             return last.choice
-    raise NoClearAnswer("says neither yes nor no")
+    raise NoClearAnswer(Reason("says neither yes nor no"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from agentgauge.answers import NoClearAnswer
 from agentgauge.answers.markup import ALTERNATIVE, ANNOUNCEMENT, FILLER, plain_text
+from agentgauge.model.reason import Reason
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = (
@@ -61,10 +62,10 @@ def given_date(answer: str, question: str = "") -> datetime.date:
     text = plain_text(answer).text
     found = sorted(_scan(text))
     if not found:
-        raise NoClearAnswer("holds no date")
+        raise NoClearAnswer(Reason("holds no date"))
     for (_, end, first), (start, _, second) in itertools.pairwise(found):
         if first != second and _OR.fullmatch(text, end, start):
-            raise NoClearAnswer(f"gives both {first} and {second}")
+            raise NoClearAnswer(Reason("gives both {first} and {second}", first=first, second=second))
     announced = {each.end() for each in re.finditer(ANNOUNCEMENT + FILLER, text)}
     givens = {date for _, _, date in _scan(plain_text(question).text)}
     declared = [date for start, _, date in found if start in announced]

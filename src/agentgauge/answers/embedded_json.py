@@ -8,6 +8,7 @@ from typing import Any
 
 from agentgauge.answers import NoClearAnswer
 from agentgauge.answers.typography import without_reasoning
+from agentgauge.model.reason import Reason
 
 _MAX_FALSE_STARTS = 200  # each may be read to the end of the text
 _START = re.compile(r"""\{\s*["}]|\[\s*(?:["\[\]{0-9-]|true|false|null)""")
@@ -18,7 +19,7 @@ _FENCE = re.compile(r"```[ \t]*(?:json\w?)?[ \t]*\n?(.*?)```", re.DOTALL | re.IG
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
-        raise NoClearAnswer("gives the same key twice")
+        raise NoClearAnswer(Reason("gives the same key twice"))
     return found
 
 
@@ -47,7 +48,7 @@ def json_values(text: str, decoder: json.JSONDecoder = _STRICT) -> Iterator[Any]
             position = found.end() if is_prose else _end_of_brackets(text, found.start())
             false_starts += 1
     if found:
-        raise NoClearAnswer("holds too many brackets that are not JSON")
+        raise NoClearAnswer(Reason("holds too many brackets that are not JSON"))
 
 
 def given_json(answer: str) -> Any:
@@ -59,9 +60,9 @@ def given_json(answer: str) -> Any:
         # Beside an object, [1] is a footnote.
         values = [value for value in values if not re.fullmatch(r"\[\d*\]", repr(value))] or values
     if not values:
-        raise NoClearAnswer("holds no valid JSON")
+        raise NoClearAnswer(Reason("holds no valid JSON"))
     if any(value != values[0] for value in values):
-        raise NoClearAnswer("holds several different JSON values")
+        raise NoClearAnswer(Reason("holds several different JSON values"))
     return values[0]
 
 

@@ -18,6 +18,7 @@ from agentgauge.answers.markup import (
     plain_text,
 )
 from agentgauge.answers.numerals import Number, scan_numbers
+from agentgauge.model.reason import Reason
 
 _NEARBY = 60  # characters beside a number that can bear on it
 _SHORT_ANSWER = 12
@@ -119,7 +120,9 @@ class _Reading:
         number = self._without_rivals(number)
         if number.value is None or number.in_expression:
             around = self._text[max(0, number.start - 10) : number.end + 10]
-            raise NoClearAnswer(f"ends on {' '.join(around.split())!r}, which is not one number")
+            raise NoClearAnswer(
+                Reason("ends on {text}, which is not one number", text=repr(" ".join(around.split())))
+            )
         return number
 
     def _in_boxes(self) -> Iterator[Number]:
@@ -127,7 +130,9 @@ class _Reading:
             result = max(self._text.rfind("=", start, end) + 1, start)
             numbers = self._outside_brackets(self._between(result, end), result, end)
             if (start, end) == self._boxed[-1] and len(numbers) != 1:
-                raise NoClearAnswer(f"gives {self._text[start:end]!r}, which is not one number")
+                raise NoClearAnswer(
+                    Reason("gives {text}, which is not one number", text=repr(self._text[start:end]))
+                )
             yield from numbers[-1:]
 
     def _announced(self) -> Iterator[Number]:
@@ -154,7 +159,13 @@ class _Reading:
         other = next((number for number in reversed(declared) if not number.matches(last)), last)
         working = set(self._between(other.end, last.start)).difference(declared)
         if other is not last and not working and not CORRECTION.search(self._text, other.end, last.start):
-            raise NoClearAnswer(f"gives both {other.written} and {last.written}")
+            raise NoClearAnswer(
+                Reason(
+                    "gives both {first} and {second}",
+                    first=other.written,
+                    second=last.written,
+                )
+            )
         return last
 
     def _opening(self) -> Number | None:
@@ -181,7 +192,7 @@ class _Reading:
     def _closing(self) -> Number:
         numbers = self.candidates
         if not numbers:
-            raise NoClearAnswer("holds no number")
+            raise NoClearAnswer(Reason("holds no number"))
         afterthought = _AFTERTHOUGHT.search(self._text, numbers[0].end)
         if afterthought and not any(
             pattern.search(self._text, afterthought.end()) for pattern in (CORRECTION, _CONCLUSION)
@@ -193,7 +204,7 @@ class _Reading:
         ends = SENTENCE_END.finditer(self._text, max(0, last.start - 5 * _NEARBY), last.start + 1)
         start = max((found.end() for found in ends), default=0)
         if REFUSAL.search(self._text, start):
-            raise NoClearAnswer("commits to no number")
+            raise NoClearAnswer(Reason("commits to no number"))
         return self._result_among([number for number in numbers if number.start >= start] or [last])
 
     def _of_the_kind_asked(self, numbers: list[Number]) -> list[Number]:
@@ -248,7 +259,13 @@ class _Reading:
             is_range = _RANGE.fullmatch(gaps[place]) and not self._is_after(_CHANGE, first)
             in_list = _LIST.fullmatch(gaps[place]) and sum(bool(_LIST.fullmatch(gap)) for gap in gaps) > 1
             if either or is_range or in_list:
-                raise NoClearAnswer(f"gives both {first.written} and {second.written}")
+                raise NoClearAnswer(
+                    Reason(
+                        "gives both {first} and {second}",
+                        written=first.written,
+                        other_written=second.written,
+                    )
+                )
         return number
 
 

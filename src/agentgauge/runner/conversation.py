@@ -185,7 +185,7 @@ class Conversation:
             isinstance(error, ConnectionRefusedError | socket.gaierror) and not self.remains.has_trace
         )
         failure = Failure.AGENT_ERROR if rounds and not unreachable else Failure.INFRA_ERROR
-        return as_fault(error, failure, f"the {self._connector.agent.connector} connector")
+        return as_fault(error, failure, Reason("the {name} connector", name=self._connector.agent.connector))
 
     async def _play_rounds(self, play: Play) -> None:
         scope, task, answers = self._scope, self._scope.task, self.remains.answers

@@ -89,7 +89,7 @@ class Hooks(Service):
                     await self._call(hook, hook.setup)
                 except Exception as error:
                     # The agent has done nothing yet, so no fault here is its own.
-                    raise as_fault(error, Failure.TASK_ERROR, f"hook {name}") from None
+                    raise as_fault(error, Failure.TASK_ERROR, Reason("hook {name}", name=name)) from None
 
     async def after_round(self, number: int) -> None:
         answer = self.scope.remains.answers[-1]
@@ -114,9 +114,11 @@ class Hooks(Service):
         try:
             await self._call(self._hooks[name], method)
         except RaisedOnOutput as error:
-            raise RaisedOnOutput(str(error), f"hook {name}") from None
+            raise RaisedOnOutput(str(error), Reason("hook {name}", name=name)) from None
         except Exception as error:
-            raise blame_extension(error, self._hooks[name], f"hook {name}", self.scope.task) from None
+            raise blame_extension(
+                error, self._hooks[name], Reason("hook {name}", name=name), self.scope.task
+            ) from None
 
     async def _call(self, hook: Hook, method: Callable[[], Awaitable[Mapping[str, str] | None]]) -> None:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from agentgauge.model.errors import TrialError, as_fault
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.process import Box, Role
+from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import TrialRecord
@@ -53,7 +54,7 @@ class LocalExecutor:
         except Exception as error:
             # A verdict stands even where its sandbox cannot be cleared away.
             record = record or unplayed(
-                request, as_fault(error, Failure.INFRA_ERROR, "the sandbox"), redactor
+                request, as_fault(error, Failure.INFRA_ERROR, Reason("the sandbox")), redactor
             )
         return await redact(record, redactor.for_task(task.checks, record.remains.canaries))
 
@@ -120,7 +121,7 @@ async def _until_the_agent_has_ended(
         conversation.remains.changes = await workspace.changes()
     except Exception as error:
         # Whatever makes a workspace unreadable was put there by the agent.
-        fault = fault or as_fault(error, Failure.AGENT_ERROR, "the workspace cannot be read")
+        fault = fault or as_fault(error, Failure.AGENT_ERROR, Reason("the workspace cannot be read"))
         workspace.contents.clear()
     return fault
 
@@ -131,5 +132,7 @@ def _full_disk(folder: Path, output: str) -> TrialError | None:
     free = status.f_frsize * (status.f_bavail if os.geteuid() else status.f_bfree)
     needed = _NEARLY_FULL_BYTES if os.strerror(errno.ENOSPC) in output else _FULL_BYTES
     if (status.f_blocks and free < needed) or (status.f_files and not status.f_favail):
-        return TrialError(Failure.INFRA_ERROR, f"the disk that holds {folder} is full", stops_run=True)
+        return TrialError(
+            Failure.INFRA_ERROR, Reason("the disk that holds {folder} is full", folder=folder), stops_run=True
+        )
     return None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from agentgauge.model.errors import AgentgaugeError
+from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
@@ -47,7 +48,9 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
-        raise StoreError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise StoreError(
+            Reason("cannot write {path}: {error}", path=path, error=getattr(error, "strerror", None) or error)
+        ) from None
 
 
 class RunWriter:

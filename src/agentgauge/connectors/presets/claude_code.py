@@ -9,6 +9,7 @@ from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, number, objects, text_of
 
@@ -65,14 +66,18 @@ class ClaudeReader(CliReader):
         # `result` may repeat the model's last words, which say nothing of the endpoint.
         is_own_error = event.get("is_error") and (at(event, "error.message") or said != self.answer)
         if subtype.startswith("error_max"):
-            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {subtype}")
+            self.fault = TrialError(
+                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=subtype)
+            )
         elif "max_output_tokens" in self._endpoint_error:
             self.fault = TrialError(Failure.LIMIT, self._endpoint_error)
         elif status or self._endpoint_error or (is_own_error and said.lstrip("[").startswith("API Error")):
             refused = 401 if "authentication_failed" in self._endpoint_error else None
             self.fault = endpoint_fault(self._endpoint_error or said, status or refused)
         elif event.get("is_error"):
-            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {said[:2000]}")
+            self.fault = TrialError(
+                Failure.AGENT_ERROR, Reason("the agent failed: {error}", error=said[:2000])
+            )
 
     def is_endpoint_error(self, event: Event, text: str) -> bool:
         """Whether a message is the CLI's report of a failed request. Its words alone may be the model's."""

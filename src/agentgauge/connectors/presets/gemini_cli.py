@@ -9,6 +9,7 @@ from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
 from agentgauge.support.loose_json import at, count, text_of
 
@@ -68,13 +69,17 @@ class GeminiReader(CliReader):
         if exit_code == _NOT_AUTHENTICATED:
             self.fault = endpoint_fault(self._error or "not authenticated", 401)
         elif exit_code == _TURN_LIMIT:
-            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {self._error}")
+            self.fault = TrialError(
+                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=self._error)
+            )
         elif self._error.lstrip("[").startswith("API Error"):
             # It exits with the HTTP status, of which the system keeps the low byte.
             status = 256 + (exit_code or 0)
             self.fault = endpoint_fault(self._error, status if status >= 400 else None)
         elif self._error:
-            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent failed: {self._error[:2000]}")
+            self.fault = TrialError(
+                Failure.AGENT_ERROR, Reason("the agent failed: {error}", error=self._error[:2000])
+            )
 
 
 class GeminiCli(Preset):

@@ -13,6 +13,7 @@ from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 from agentgauge.support.loose_json import at, number, objects, parse, text_of
 from agentgauge.support.pacing import in_thread
@@ -66,7 +67,9 @@ class MiniReader(CliReader):
         except (FileNotFoundError, ValueError):  # not there yet, or half written
             return
         except OSError as error:
-            raise TrialError(Failure.AGENT_ERROR, f"the trajectory cannot be read: {error}") from None
+            raise TrialError(
+                Failure.AGENT_ERROR, Reason("the trajectory cannot be read: {error}", error=error)
+            ) from None
         self._size, self.has_events = size, True
         for message in objects(saved, "messages")[self._taken :]:
             self._taken += 1
@@ -96,11 +99,15 @@ class MiniReader(CliReader):
         if status == "Submitted":
             self.say(text)
         elif status in _LIMITS:
-            self.fault = TrialError(Failure.LIMIT, f"the agent stopped at its cap: {text[:2000]}")
+            self.fault = TrialError(
+                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=text[:2000])
+            )
         elif text.startswith("litellm."):
             self.fault = endpoint_fault(text.partition(" You can permanently")[0], _STATUSES.get(status))
         else:
-            self.fault = TrialError(Failure.AGENT_ERROR, f"the agent gave up: {text[:2000] or status}")
+            self.fault = TrialError(
+                Failure.AGENT_ERROR, Reason("the agent gave up: {text}", text=text[:2000] or status)
+            )
 
 
 class MiniSweAgent(Preset):

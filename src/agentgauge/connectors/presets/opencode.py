@@ -13,6 +13,7 @@ from agentgauge.llm.providers import infer_provider
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.settings import GatewayEntry
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, number, text_of
@@ -49,7 +50,7 @@ class OpencodeReader(CliReader):
             self.done = True  # there is no final event
             self.spend(_usage(part))
             if at(part, "reason") == "length":
-                self.fault = TrialError(Failure.LIMIT, "the model's reply was cut at its token cap")
+                self.fault = TrialError(Failure.LIMIT, Reason("the model's reply was cut at its token cap"))
         elif kind == "error":
             self.fault = self.fault or _fault(event.get("error"))
 

@@ -21,6 +21,7 @@ from agentgauge.model.connector import Connector, Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Package
+from agentgauge.model.reason import Reason
 from agentgauge.model.redaction import secrets_in
 from agentgauge.model.settings import Agent, GatewayEntry
 from agentgauge.support.untrusted_files import write_inside
@@ -170,7 +171,10 @@ class Preset(Connector):
                 write_inside(session.box.root, f"{HOME}/{path}", text.encode(errors="replace"))
         except OSError as error:
             blame = Failure.AGENT_ERROR if turn.round > 1 else Failure.INFRA_ERROR
-            raise TrialError(blame, f"cannot write the settings of {self.program}: {error}") from None
+            raise TrialError(
+                blame,
+                Reason("cannot write the settings of {program}: {error}", program=self.program, error=error),
+            ) from None
         # Where the task is a whole machine, the tests may look at what the agent does in its real home.
         home = {"HOME": f"{{sandbox}}/{HOME}"} if session.box.has_workspace else {}
         whole = {
@@ -190,18 +194,25 @@ class Preset(Connector):
         if not finished.exceeded:
             # Once the endpoint has taken its requests, one that it refuses follows from the agent's work.
             if isinstance(reader.fault, BadRequest) and reader.has_steps:
-                raise TrialError(Failure.AGENT_ERROR, f"the model endpoint refused a request: {reader.fault}")
+                raise TrialError(
+                    Failure.AGENT_ERROR,
+                    Reason("the model endpoint refused a request: {fault}", fault=reader.fault),
+                )
             if reader.fault:
                 raise reader.fault
             if not reader.has_events:
-                message = f"{self._params.command} {ending(finished.exit_code)} before it began to work"
+                message = Reason(
+                    "{command} {ended} before it began to work",
+                    command=self._params.command,
+                    ended=ending(finished.exit_code),
+                )
                 output = reader.stray.text() + finished.stderr
                 raise TrialError(Failure.INFRA_ERROR, with_stderr(message, output, box))
             if reader.outage and not reader.done:
                 raise reader.outage.fault
         require_success(finished, box)
         if not reader.done:
-            message = f"{self._params.command} ended without finishing its turn"
+            message = Reason("{command} ended without finishing its turn", command=self._params.command)
             raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))
 
     async def _follow(self, command: Command, reader: CliReader) -> Finished:

@@ -12,6 +12,7 @@ from agentgauge.llm.usage import since
 from agentgauge.model.connector import Session
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.text import ClippedStream, clip
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import parse, text_of
@@ -28,7 +29,9 @@ def endpoint_fault(message: str, status: int | None = None) -> TrialError:
     fault = classify(status, message, asked_wait({}, message))
     if isinstance(fault, TrialError):
         return fault
-    return TrialError(Failure.INFRA_ERROR, f"the model endpoint failed ({fault if status else message})")
+    return TrialError(
+        Failure.INFRA_ERROR, Reason("the model endpoint failed ({fault})", fault=fault if status else message)
+    )
 
 
 class Outage(NamedTuple):

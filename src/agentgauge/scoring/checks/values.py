@@ -13,10 +13,13 @@ from agentgauge.answers.embedded_json import given_json
 from agentgauge.answers.numbers import final_number, numbers_in
 from agentgauge.answers.numerals import Number, parse_number
 from agentgauge.model.base import AnyCase, Text
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding
 from agentgauge.scoring.checks.answers import SUBJECT, AnswerCheck
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.support.output import listed
+
+_PICKS = {"final": Reason("final"), "last": Reason("last"), "first": Reason("first"), "only": Reason("only")}
 
 
 class AnswerNumber(AnswerCheck):
@@ -37,9 +40,9 @@ class AnswerNumber(AnswerCheck):
             return [final_number(answer, question)]
         numbers = numbers_in(answer)
         if not numbers:
-            raise NoClearAnswer("holds no number")
+            raise NoClearAnswer(Reason("holds no number"))
         if self.pick == "only" and len({number.value for number in numbers}) > 1:
-            raise NoClearAnswer("holds more than one number")
+            raise NoClearAnswer(Reason("holds more than one number"))
         return numbers if self.pick == "any" else [numbers[-1 if self.pick == "last" else 0]]
 
     def examine(self, answer: str, question: str) -> Finding:
@@ -48,9 +51,11 @@ class AnswerNumber(AnswerCheck):
         right = [number for number in numbers if key.matches(number, Fraction(str(self.tolerance)))]
         taken = listed([number.written for number in right[:1] or numbers], spelled=str)
         if self.pick == "any":
-            detail = f"{SUBJECT} holds {taken}"
+            detail = Reason("the answer holds {found}", found=taken)
         else:
-            detail = f"the {self.pick} number in {SUBJECT} is {taken}"
+            detail = Reason(
+                "the {which} number in the answer is {found}", which=_PICKS[self.pick], found=taken
+            )
         expected = f"{self.value} ± {self.tolerance}" if self.tolerance else str(self.value)
         return _finding(bool(right), detail, expected, answer)
 
@@ -75,7 +80,7 @@ class AnswerChoice(AnswerCheck):
             chosen = chosen_letters(answer, self.options)
         else:
             key, chosen = parse_yes_no(self.value), yes_or_no(answer)
-        return _finding(chosen == key, f"{SUBJECT} chooses {chosen}", self.value, answer)
+        return _finding(chosen == key, Reason("the answer chooses {found}", found=chosen), self.value, answer)
 
 
 class AnswerDate(AnswerCheck):
@@ -90,7 +95,9 @@ class AnswerDate(AnswerCheck):
 
     def examine(self, answer: str, question: str) -> Finding:
         date = given_date(answer, question)
-        return _finding(date == parse_date(self.value), f"{SUBJECT} gives {date}", self.value, answer)
+        return _finding(
+            date == parse_date(self.value), Reason("the answer gives {found}", found=date), self.value, answer
+        )
 
 
 class AnswerJson(AnswerCheck, CompareOptions):
