@@ -54,7 +54,9 @@ def test_what_is_kept_and_why_the_rest_is_not(imported):
 
 
 def test_moved_tasks_need_neither_the_repository_nor_its_checkouts(imported, project, package_index):
-    shutil.copytree(imported[0].root / "tasks", project.root / "tasks")
+    history = History(imported[0].root)
+    history.git("add", "tasks")
+    history.git("checkout-index", f"--prefix={project.root}/", *history.git("ls-files", "tasks").split())
     shutil.rmtree(f"{package_index['AGENTGAUGE_CACHE_DIR']}/checkouts")
     for file in project.root.glob("tasks/*/task.yaml"):
         file.write_text(file.read_text().replace(str(imported[0].root), "/no/such/folder"))

@@ -29,6 +29,8 @@ _SETUPS = {
     "go.mod": "go mod download",
 }
 _GO_VARIABLES = {"GOMODCACHE": "{environment}/go", "GOFLAGS": "-modcacherw"}
+# The repository's own rules would keep generated files out of a commit of the tasks.
+_NEVER_IGNORED = b"!*\n__pycache__/\n"
 _TEST_FUNCTION = re.compile(rb"(?m)^ +(?:async )?def test\w*\(self")
 _DEFINITION = re.compile(
     r"(?m)^[ \t]*(?:(?:export|default|async|pub|public|static|final) )*"
@@ -46,6 +48,8 @@ def other_environment(checkout: Path, setup: str | None) -> dict[str, Any]:
     files = [name for name in _MANIFESTS if (checkout / name).is_file()]
     if setup is None:
         setup = next((command for name, command in _SETUPS.items() if name in files), "")
+        if pinned := re.search(rb'"packageManager": *"(pnpm@[\d.]+)', _read(checkout / "package.json")):
+            setup = setup.replace("pnpm", pinned[1].decode())
     if not setup:
         return {}
     return {"setup": setup, "files": files} | ({"env": _GO_VARIABLES} if "go.mod" in files else {})
@@ -72,6 +76,7 @@ class Candidate:
         files = {name: content(change) for name, change in written.items()}
         prompt = self._prompt(files)
         files |= {f"fixtures/{path}": text for path, text in self.generated.items()}
+        files[".gitignore"] = _NEVER_IGNORED
         if script := "".join(map(self._script_line, self.code)):
             files["solution/solve.sh"] = f"set -e\n{script}".encode(errors="surrogateescape")
         touched = [change.path for change in self.changes]

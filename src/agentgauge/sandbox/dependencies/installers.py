@@ -23,7 +23,7 @@ _PASSED = re.compile(
 _NO_NETWORK = re.compile(
     r"(?i)failed to fetch|error sending request|dns error|could not resolve host|no such host|timed out"
     r"|connection (?:refused|reset)|ENOTFOUND|EAI_AGAIN|ECONNRE|ETIMEDOUT"
-    r"|no space left|name resolution|unreachable"
+    r"|no space left|name resolution|unreachable|connectivity is disabled"
 )
 _PIP_FILES = (
     *("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf"),
