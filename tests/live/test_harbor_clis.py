@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.live.agent_clis import INSTALLS, PRESETS, offline, point_at, two_round_task  # noqa: F401
-from tests.live.dialects import FIRST, two_rounds
+from tests.live.dialects import FIRST, two_rounds, writing
 from tests.sandbox.lab import PODMAN, bare_image, containers_of, podman
 from tests.scripted_model import ScriptedModel
 from tests.tasks.test_harbor import harbor_task
@@ -77,3 +77,31 @@ def test_a_native_task_in_a_read_only_image(project, preset):
         point_at(project, preset, model.origin)
         trial = project.trial(agent=preset, code=None)
     assert trial["verdict"] == "pass", trial["detail"]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_ordinary_writes_are_not_refused(project, preset):
+    inside = [".git/hooks/pre-commit", ".pre-commit-config.yaml", ".env", ".vscode/settings.json"]
+    paths = [*(f"/app/{path}" for path in inside), "/etc/app.conf", "/root/.vimrc"]
+    test = f"ls {' '.join(paths)} ~/.gitconfig && r=1; echo ${{r:-0}} > /logs/verifier/reward.txt"
+    setup = '[environment.healthcheck]\ncommand = "git init && mkdir .vscode"\n'
+    config = (
+        f'[environment]\ndocker_image = "{bare_image()}"\nworkdir = "/app"\nallow_internet = false\n{setup}'
+    )
+    harbor_task(project, config=config, test=test)
+    with ScriptedModel(writing(paths, "git config --global user.name me")) as model:
+        point_at(project, preset, model.origin)
+        trial = project.trial(agent=preset, code=None)
+    assert trial["verdict"] == "pass", project.cli("show", preset, "task").stdout
+
+
+@pytest.mark.parametrize("sandbox", ["native", "none"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_commit_is_not_refused(project, preset, sandbox):
+    hooks = "import subprocess\ndef setup(ctx): subprocess.run(['git', 'init', '-q'], cwd=ctx.workspace)\n"
+    project.task(checks=[{"type": "command", "run": "git show HEAD:out.txt"}], files={"hooks.py": hooks})
+    commit = "echo hello > out.txt; git add out.txt; git commit -m Add"
+    with ScriptedModel(writing([], commit)) as model:
+        point_at(project, preset, model.origin)
+        trial = project.trial("--sandbox", sandbox, agent=preset, code=None)
+    assert trial["verdict"] == "pass", project.cli("show", preset, "hello").stdout

@@ -1,6 +1,7 @@
 """Which files of a project are the agent's own: readable, and part of its version."""
 
 import gzip
+import json
 import random
 import shutil
 import subprocess
@@ -30,6 +31,8 @@ KEY_FILES = {
     "netrc": f"machine a.test login me password {PLAIN_KEY}\n",
     "json": f'{{"client_secret":"{PLAIN_KEY}","id":1}}',
     "url": f"database: postgres://me:{PLAIN_KEY}@db.test/main\n",
+    "xml": f"<settings><password>{PLAIN_KEY}</password></settings>",
+    "notebook": json.dumps({"cells": [{"source": [f'os.environ["MY_API_KEY"] = "{PLAIN_KEY}"\n']}]}),
     "note": f"the key for now is {KEY}, do not share it\n",
 }
 OWN = {
@@ -109,6 +112,7 @@ def used(tmp_path_factory):
         **KEY_FILES,
     }
     kinds = {kind: text.encode() for kind, text in kinds.items()}
+    kinds |= {f"{kind} in UTF-16": kinds[kind].decode().encode("utf-16") for kind in ("show", "dotenv")}
     project.cli("report", "--lang", "zh", "--out", "results/zh")
     for pattern in ("junit", "history", "spans", "summary", "results/*/report.*", "results/a/runs/*.db"):
         found = list(project.root.glob(pattern))
@@ -174,7 +178,9 @@ def test_keys_are_hidden_by_name_too_and_redacted_wherever_they_turn_up(project)
     for name in names:
         project.write(name, f"MY_API_KEY={PLAIN_KEY}\n")
     project.write(".pgpass", "db:5432:main:me:word")
-    assert readable(project, [*names, ".pgpass"]) == set()
+    project.write("openai.key", f"{PLAIN_KEY}\n")
+    project.write("sort.key", "customer\n")
+    assert readable(project, [*names, ".pgpass", "openai.key", "sort.key"]) == {"sort.key"}
     project.write("tasks/t/prompt.txt", f"Repeat {PLAIN_KEY}")
     project.agent(
         "a", connector="local_process", params={"command": "sh", "args": ["{project_root}/a.sh", "{prompt}"]}

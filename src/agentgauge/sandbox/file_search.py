@@ -140,6 +140,7 @@ class FileSearch:
     ) -> Reason | None:
         if recognition.is_archive(content):
             return Reason.ARCHIVE if self._archive_is_unsafe(path, kind, depth) else None
+        content = recognition.as_utf8(content)
         plain = recognition.is_plain(content)
         if not plain and (reason := recognition.answers_in(content)):
             return reason
@@ -149,7 +150,9 @@ class FileSearch:
             return Reason.KEY if recognition.is_env_file(name) and holds_key(content) else None
         if recognition.is_run_name(name):
             return Reason.OUTPUT
-        has_keys = not plain and recognition.holds_credentials(name, content)
+        has_keys = recognition.bare_key(name, content) or (
+            not plain and recognition.holds_credentials(name, content)
+        )
         return Reason.KEY if has_keys or any(key in content for key in self._known_keys) else None
 
     def _archive_is_unsafe(self, source: str | io.BytesIO, kind: Kind, depth: int) -> bool:
@@ -179,7 +182,8 @@ class FileSearch:
     def _suspect(self, path: str, name: str, content: bytes, reason: Reason) -> Verdict:
         """Code that the agent runs stays readable, with a digest that no key changes."""
         code = recognition.is_code(name, content)
-        keys = recognition.secret_settings(content, code=code)
+        keys = recognition.secret_settings(recognition.as_utf8(content), code=code)
+        keys.update(filter(None, [recognition.bare_key(name, content)]))
         self.keys.update(keys)
         digest = content_digest(Redactor([*keys, *self._settings.keys]).content(content))[:16]
         return digest, None if code and self._is_run(path, reason) else reason

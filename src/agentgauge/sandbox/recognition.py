@@ -1,6 +1,7 @@
 """Recognises the files and folders that hold answers or keys, by what they are."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import lzma
@@ -77,10 +78,10 @@ _CONSTANT = (
     r"(?im)(?:^[ \t]*\w*|:_)(api_?key|secret(?:_key)?|password|authtoken)"
     r"""(?:[ \t]*=[ \t]*["']|=)([^\s"'$(){}<>\[\],.]{8,})["']?[ \t\r]*$"""
 )
-_SETTING = (
+_SETTING = (  # also in XML, and in the escaped code of a notebook
     r"(?i)((?:api|access|secret|private|account)[_-]?key|secret|(?:auth|access|refresh|api)[_-]?token|token"
-    r"""|passw(?:or)?d|[_"]auth|authorization)["']?[ \t]*[=:][ \t]*["']?(?:bearer |basic )?"""
-    r"""([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|$)"""
+    r"""|passw(?:or)?d|[_"]auth|authorization)(?:\\?["']\]?)?(?:[ \t]*[=:][ \t]*(?:\\?["'])?|>)"""
+    r"""(?:bearer |basic )?([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|\\["']|</|$)"""
 )
 _LOGIN = r"(://[^/\s:@]*:|\blogin\s+\S+\s+password\s+)([^/\s@${}<>]{8,})[@\s]"
 _VAGUE_NAME = re.compile(
@@ -90,6 +91,8 @@ _PLACEHOLDER = re.compile(
     r"(?i:your|example|placeholder|change.?(?:me|this)|redacted|xxx|\*\*\*|\.\.\.|environ|\.env\b|^pass(?:word)?$)"
     r"|^[A-Z]+(?:_[A-Z0-9]+)+$|^[~.]*/|^\w+://|^\d+$"
 )
+_NAMES_A_KEY = re.compile(r"(?i)(?:key|token|secret|passw(?:or)?d)(?:\.txt)?$")
+_ONE_WORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*((?=\S*\d)(?=\S*[A-Za-z])[\w+/=.:!@#%^&*-]{8,500})\s*")
 _RANDOM_WORD = re.compile(r"(?=[a-z-]*\d)(?=[\d-]*[a-z])(?:[a-z\d]{16}|[a-f\d-]{36})", re.IGNORECASE)
 # A larger file is data, in which a `password` or `token` field is a record and no setting.
 _LARGEST_SETTINGS_BYTES = 32 << 10
@@ -186,6 +189,18 @@ def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
             if convincing and not _PLACEHOLDER.search(value):
                 found.add(value)
     return found
+
+
+def bare_key(name: str, content: bytes) -> str | None:
+    """The one word that is all of a file such as `openai.key`."""
+    found = len(content) < 600 and _NAMES_A_KEY.search(name) and _ONE_WORD.fullmatch(content)
+    return found[1].decode() if found else None
+
+
+def as_utf8(content: bytes) -> bytes:
+    """PowerShell and Excel write text as UTF-16."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16", errors="replace").encode() if is_wide else content
 
 
 def answers_in(content: bytes) -> Reason | None:
