@@ -290,3 +290,9 @@ def test_a_container_shows_the_same_files_and_an_env_file_without_keys(lab, used
     first, *files = answer(copy, sandbox=kind).split()
     assert (first, set(files)) == ("MODEL=small", {*OWN, "a.sh", ".env"})
     assert not list(copy.root.glob("work/a/*"))
+
+
+def test_the_line_of_a_check_is_in_no_list_of_processes(project):
+    line = f"! tr -d '\\0' < /proc/$$/cmdline | grep ZEBRA && echo {ANSWER} && ! env | grep ZEBRA"
+    project.task("t", [{"type": "command", "run": line}])
+    assert project.trial(agent="noop")["verdict"] == "pass"

@@ -86,11 +86,12 @@ class ShellCheck(CodeCheck):
         programs = [str(scratch), *([str(Path(box.python).parent)] if "/" in box.python else [])]
 
         async def shell(line: str, *arguments: str, stdin: str | None = None) -> Finished:
-            argv = ["sh", "-c", f'PATH={shlex.quote(":".join(programs))}:"$PATH"; {line}', "sh", *arguments]
+            # Not an argument, where the agent of another trial could see it with `ps`.
+            script = f'unset AGENTGAUGE_CHECK; PATH={shlex.quote(":".join(programs))}:"$PATH"; {line}'
+            argv = ["sh", "-c", 'eval "$AGENTGAUGE_CHECK"', "sh", *arguments]
+            env = PYTHON_ENV | self.env | {"AGENTGAUGE_CHECK": script}
             given = None if stdin is None else stdin.encode()
-            return await run_uncut(
-                box, Command(argv, Role.CHECK, folder, PYTHON_ENV | self.env, given, self.timeout_sec)
-            )
+            return await run_uncut(box, Command(argv, Role.CHECK, folder, env, given, self.timeout_sec))
 
         async def require(names: list[str]) -> None:
             if names and (missing := (await shell(_FIRST_MISSING, *names)).stdout):
