@@ -83,6 +83,8 @@ def test_a_native_task_in_a_read_only_image(project, preset):
 def test_ordinary_writes_are_not_refused(project, preset):
     inside = [".git/hooks/pre-commit", ".pre-commit-config.yaml", ".env", ".vscode/settings.json"]
     paths = [*(f"/app/{path}" for path in inside), "/etc/app.conf", "/root/.vimrc"]
+    if preset == "gemini-cli":  # its own file tool refuses the others under any flags, as it does in Harbor
+        paths = ["/app/.pre-commit-config.yaml", "/app/.vscode/settings.json"]
     test = f"ls {' '.join(paths)} ~/.gitconfig && r=1; echo ${{r:-0}} > /logs/verifier/reward.txt"
     setup = '[environment.healthcheck]\ncommand = "git init && mkdir .vscode"\n'
     config = (

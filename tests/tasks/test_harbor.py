@@ -117,8 +117,9 @@ def test_a_proxy_on_this_machines_loopback_serves_the_task_but_not_its_own_serve
     serve = "echo hello > page; python3 -m http.server 8000 & sleep 0.1"
     own = f"for _ in $(seq 100); do {fetch} http://localhost:8000/page > hello.txt && break; done"
     harbor_task(on_podman, test=f"{serve}; {own}; {fetch} http://tools.invalid/uv && {{ {REWARDS_HELLO}; }}")
+    options = "--network=none --add-host mirror.test:127.0.0.1"
     with ScriptedModel([Raw([b"tools"])]) as proxy:
-        on_podman.env |= {"http_proxy": proxy.origin, "AGENTGAUGE_CONTAINER_OPTIONS": "--network=none"}
+        on_podman.env |= {"http_proxy": proxy.origin, "AGENTGAUGE_CONTAINER_OPTIONS": options}
         assert on_podman.trial(agent="noop")["verdict"] == "pass"
     assert [request.path for request in proxy.requests] == ["http://tools.invalid/uv"]
 

@@ -42,6 +42,10 @@ def load_suite(name: str, root: Path) -> Suite:
         from agentgauge.tasks.questions.in_place import load_rows  # its readers are slow to import
 
         return Suite(suite_name(folder, root), folder, *load_rows(folder))
+    if not folder.is_dir() and name == "terminal-bench-2":
+        raise UsageError(
+            f"no suite {name!r}; get it with: git clone https://github.com/laude-institute/{name}"
+        )
     if not folder.is_dir():
         raise UsageError(
             f"no suite {name!r}: it is not a folder, nor one of {', '.join(BUNDLED_SUITES)}, "

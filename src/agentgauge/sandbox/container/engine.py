@@ -20,6 +20,7 @@ ENGINE_VARIABLE = "AGENTGAUGE_CONTAINER_ENGINE"
 OPTIONS_VARIABLE = "AGENTGAUGE_CONTAINER_OPTIONS"
 # For each cgroup controller, the warning with which docker says that it lacks it.
 _CONTROLLERS = {"cpu": "No cpu cfs quota", "memory": "No memory limit", "pids": "No pids limit"}
+_NETWORK_OPTION = re.compile(r"--(?:net[\w-]*|dns[\w-]*|add-host|hostname|ip6?|mac-address|publish)|-[ph]")
 _KEPT_OUTPUT = 8000
 
 
@@ -69,7 +70,7 @@ class Engine:
         return [
             option
             for before, option in pairs
-            if not option.startswith("--net") and before not in ("--net", "--network")
+            if not (_NETWORK_OPTION.fullmatch(option.partition("=")[0]) or _NETWORK_OPTION.fullmatch(before))
         ]
 
     def limits(self, cpus: float, memory_mb: int, processes: int) -> list[str]:
