@@ -85,7 +85,7 @@ def test_a_refused_key_stops_the_run(project, preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_failing_endpoint_is_not_the_agents_timeout(project, preset, fault):
     project.task()
-    project.agent(preset, connector=preset, params={"outage_sec": 3})
+    project.agent(preset, connector=preset, gateway=False, params={"outage_sec": 3})
     with ScriptedModel([Fault(fault)]) as model, socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         point_at(
