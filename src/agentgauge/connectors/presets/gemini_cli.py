@@ -11,6 +11,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
+from agentgauge.sandbox.environment import GIT_CONFIG
 from agentgauge.support.loose_json import at, count, text_of
 
 _KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
@@ -100,9 +101,12 @@ class GeminiCli(Preset):
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         servers = task_server(session, turn, "httpUrl", trust=True)
+        files = {".gemini/settings.json": json.dumps(_SETTINGS | {"mcpServers": servers})}
+        if turn.round == 1:  # it hides the system's git config, and so the identity that a commit needs
+            files[".gitconfig"] = GIT_CONFIG.read_text()
         return Launch(
             ["--output-format=stream-json", "--yolo", "--skip-trust", *option("--model", self.model)],
             option("--resume", reader.conversation),
             env={"GEMINI_CLI_HOME": f"{{sandbox}}/{HOME}"},
-            files={".gemini/settings.json": json.dumps(_SETTINGS | {"mcpServers": servers})},
+            files=files,
         )
