@@ -1,4 +1,7 @@
-# Save as .github/workflows/agent.yml. A push to main records the baseline; a pull request is gated on it.
+# Save as .github/workflows/agent.yml.
+#   A pull request is gated on the baseline, whose model replies are replayed. A fork has no key, so is offline.
+#   A push to main brings the baseline up to date, and pays only for the requests that changed.
+#   The schedule runs a live gate, which sees a model that changed. A run by hand records a new baseline.
 # Set the repository variable AGENTGAUGE_SOURCE to what pip should install: a git URL or a wheel.
 name: agent
 
@@ -6,6 +9,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1,4"
   workflow_dispatch:
 
 permissions:
@@ -25,43 +30,59 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - name: Install
+      - name: Install agentgauge
         run: pip install "$AGENTGAUGE_SOURCE"
         env:
           AGENTGAUGE_SOURCE: ${{ vars.AGENTGAUGE_SOURCE }}
+      - name: Install the agent
+        # Where config/agent.yaml looks for it. Pin its dependencies, or their changes show as yours.
+        run: |
+          python -m venv .venv
+          .venv/bin/pip install -r requirements.txt
+
+      - name: Fetch the baseline
+        if: github.event_name != 'workflow_dispatch'
+        uses: actions/cache/restore@v4
+        with:
+          path: baseline.db
+          key: agentgauge-baseline-${{ github.event.pull_request.base.sha || github.sha }}-
+          restore-keys: agentgauge-baseline-
+          fail-on-cache-miss: ${{ github.event_name != 'push' }}
 
       - name: Record the baseline
-        if: github.event_name != 'pull_request'
+        id: record
+        if: github.event_name == 'push' || github.event_name == 'workflow_dispatch'
         run: |
-          agentgauge run --agent "$AGENT" --repeat 5 --label "$GITHUB_SHA" --history baseline.jsonl --junit junit.xml
-          cat "results/$AGENT/report.md" >> "$GITHUB_STEP_SUMMARY"
+          if [ -f baseline.db ]; then REPLAY=--replay=baseline.db; fi
+          agentgauge run --agent "$AGENT" --repeat 5 --label "$GITHUB_SHA" --junit junit.xml $REPLAY
+          cp "results/$AGENT"/runs/*.db baseline.db
+          cp "results/$AGENT/report.md" summary.md
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
       - name: Keep the baseline
-        if: github.event_name != 'pull_request'
+        if: steps.record.outcome == 'success'
         uses: actions/cache/save@v4
         with:
-          path: baseline.jsonl
+          path: baseline.db
           key: agentgauge-baseline-${{ github.sha }}-${{ github.run_id }}
 
-      - name: Fetch the baseline
-        if: github.event_name == 'pull_request'
-        uses: actions/cache/restore@v4
-        with:
-          path: baseline.jsonl
-          key: agentgauge-baseline-${{ github.event.pull_request.base.sha }}-
-          restore-keys: agentgauge-baseline-
-          fail-on-cache-miss: true
-      - name: Gate
+      - name: Gate with replay
         if: github.event_name == 'pull_request'
         run: |
-          agentgauge gate --agent "$AGENT" --baseline baseline.jsonl --summary summary.md --junit junit.xml
+          if [ -z "$OPENAI_API_KEY" ]; then OFFLINE=--offline; fi
+          agentgauge gate --agent "$AGENT" --baseline baseline.db --replay --summary summary.md --junit junit.xml $OFFLINE
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - name: Gate live
+        if: github.event_name == 'schedule'
+        run: |
+          agentgauge gate --agent "$AGENT" --baseline baseline.db --summary summary.md --junit junit.xml
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+
       - name: Publish the summary
         if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
         run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
-
       - name: Publish the report and JUnit
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

@@ -79,7 +79,7 @@ def test_a_small_cost_is_not_shown_as_none(project):
         usage = Spending(agent=Usage(input_tokens=1, cost_usd=cost))
         store_run(project.root / "results", [record(usage=usage)], agent)
     shown = project.cli("compare", "results/old", "results/new").stdout
-    assert "$0.0000200 → $0.0000400" in shown
+    assert "$0.00002 → $0.00004" in shown
     assert "$0.0000 " not in shown.replace("\n", " ")
 
 

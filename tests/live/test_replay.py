@@ -47,7 +47,9 @@ def mends_the_code(request):
         if {reads, edits} <= names:
             reason = {"instruction": "Add."} if edits == "replace" else {}
             look, edit = (reads, {file: path}), (edits, {file: path, old: "a - b", new: "a + b", **reason})
-    test = run(f"{sys.executable} -m pytest")
+    test = run(
+        f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest"
+    )  # CLIs remark on a slow command
     moves = [[run('echo "FOLDER=$PWD "; ls -l')], [look, test], [edit], [test]]
     moves += [[run(f"echo {SUBMIT}")]] if SUBMIT in said else []
     done = len(set(re.findall(r"Move (\d)\.", said)))

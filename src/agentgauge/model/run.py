@@ -52,7 +52,7 @@ class Scoring(Recorded):
     def changes_since(self, other: "Scoring") -> list[ScoringChange]:
         """What is known to differ."""
         if self.parts and other.parts:
-            return [name for name, digest in self.parts.items() if digest != other.parts.get(name)]
+            return [name for name, digest in self.parts.items() if digest != other.parts.get(name, digest)]
         if not (self.digest and other.digest):
             return []
         if self.judge != other.judge:

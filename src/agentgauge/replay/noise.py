@@ -36,6 +36,7 @@ _SURROUNDINGS = [
     re.compile(rf"{_NOW}{_BETWEEN}({_DATE}|{_TIME})"),
     re.compile(rf"(?i:session|conversation|request|trace|run|thread)(?i:[ _-]?id)?{_BETWEEN}({_UUID})"),
     re.compile(r"OS Version: \w+ (\S+)"),
+    re.compile(r"<timezone>([^<]+)</timezone>"),
     re.compile(r"<system_information>\s*Linux ([^<\n]+)"),
 ]
 _ANY_DATE = re.compile(_DATE)
