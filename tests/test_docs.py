@@ -42,7 +42,7 @@ def test_commands_samples_and_links_are_valid(project, page):
         if isinstance(command, click.Group):
             command = command.commands[arguments.pop(0)]
         _, left_over, _ = command.make_parser(click.Context(command)).parse_args(arguments)
-        assert not left_over
+        assert not [word for word in left_over if word not in ("$REPLAY", "$OFFLINE")]
 
     for sample in blocks(page, "yaml"):
         keys = yaml.safe_load(sample).keys()

@@ -115,6 +115,10 @@ class Box(ABC):
         """The address at which the trial's processes find a server on this machine's loopback."""
         return url
 
+    def temporary_link(self, *, create: bool) -> str | None:
+        """The agent's TMPDIR, where that lies outside `root` and is another in each trial."""
+        return None
+
     def explain(self, stderr: str) -> str | None:
         """Where error output shows that the sandbox denied a path, say so and how to grant it."""
         return None

@@ -81,7 +81,8 @@ def _spellings(value: str) -> Iterator[str]:
         yield re.sub(r"[^A-Za-z0-9]", "-", value)
         yield re.sub(r"[^A-Za-z0-9]", "-", value).lower()
         yield value.replace("/", "-")
-        yield hashlib.sha256(value.encode(errors="replace")).hexdigest()
+        digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
+        yield from (digest, digest[:16])
         yield quote(value, errors="replace")
         yield json.dumps(value)[1:-1]
 

@@ -68,7 +68,7 @@ class Conversation:
             "session_id": str(uuid.uuid4()),
             "model": connector.model or "",
         }
-        self.taping = Taping(context, request, task, self._clock, placeholders, remains)
+        self.taping = Taping(context, request, task, box, self._clock, placeholders, remains)
         self._scope = TrialScope(
             task, workspace, box, remains, self.recorder, self._clock, request, placeholders, self.taping.tape
         )

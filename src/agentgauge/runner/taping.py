@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.process import Box
 from agentgauge.model.recording import Asker, Recording
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.schedule import TrialRequest
@@ -31,11 +32,12 @@ class Taping:
         context: RunContext,
         request: TrialRequest,
         task: Task,
+        box: Box,
         clock: RoundClock,
         placeholders: Mapping[str, str],
         remains: TrialArtifacts,
     ) -> None:
-        self._context, self._task, self._clock = context, task, clock
+        self._context, self._task, self._box, self._clock = context, task, box, clock
         self._placeholders, self._remains = placeholders, remains
         self._redactor = context.redactor.for_task(task.checks, remains.canaries)
         self._earlier = request.replay and request.replay.recording
@@ -55,6 +57,8 @@ class Taping:
         for name, value in (values | self._remains.variables).items():
             if address := _LOOPBACK.search(value):
                 values[f"{name}_address"] = address[0]
+        if link := self._box.temporary_link(create=bool(self._earlier and "tmpdir" in self._earlier.values)):
+            values["tmpdir"] = link
         return values | {f"canary_{name}": value for name, value in self._remains.canaries.items()}
 
     def _player(self) -> "Player":
