@@ -53,7 +53,7 @@ class Reply:
     def tool_calls(self) -> list[Step]:
         """The calls that await a result, which those that the provider ran itself do not."""
         calls = (step for step in self.steps if step.kind is StepKind.TOOL_CALL)
-        return [call for call in calls if not getattr(call, "hosted", False)]
+        return [call for call in calls if not (call.model_extra or {}).get("hosted")]
 
     @property
     def unfinished(self) -> TrialError | None:

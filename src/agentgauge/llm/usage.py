@@ -44,7 +44,10 @@ def usage_of(data: Any, *, one_request: bool = False, model: Any = None) -> Usag
         return None
 
     def first(*paths: str) -> int:
-        return next(filter(None, (count(data, path) for path in paths if path.partition(".")[0] in data)), 0)
+        for path in paths:
+            if path.partition(".")[0] in data and (found := count(data, path)):
+                return found
+        return 0
 
     # Under these names, which are Anthropic's and Bedrock's, cached tokens are not part of the input.
     read = first("cache_read_input_tokens", "cacheReadInputTokens")

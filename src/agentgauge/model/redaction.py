@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 from urllib.parse import quote
@@ -127,7 +127,8 @@ class Redactor:
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self._in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets}
-        self._test_data: Callable[[], str] = str
+        self._checks: Sequence[BaseModel] = ()
+        self._test_data = ""
         self._canaries: Mapping[str, str] = {}
 
     def for_task(self, checks: Sequence[BaseModel], canaries: Mapping[str, str]) -> Self:
@@ -136,15 +137,13 @@ class Redactor:
         The judge and `rescore` need them, to tell the right value from a wrong one. Given secrets still go.
         """
         spared = copy.copy(self)
-        spared._test_data = cache(lambda: repr([dict(check) for check in checks]))
-        spared._canaries = canaries
+        spared._checks, spared._canaries, spared._test_data = checks, canaries, ""
         return spared
 
     def _is_test_data(self, key: bytes) -> bool:
         text = key.decode()
-        return repr(text)[1:-1] in self._test_data() or any(
-            value in text for value in self._canaries.values()
-        )
+        self._test_data = self._test_data or repr([dict(check) for check in self._checks])
+        return repr(text)[1:-1] in self._test_data or any(value in text for value in self._canaries.values())
 
     def _without_keys(self, content: bytes) -> bytes:
         parts, position = [], 0

@@ -82,6 +82,7 @@ class Step(Recorded):
 
     @model_validator(mode="after")
     def _usage_is_of_its_model(self) -> Self:
-        if self.usage and not self.usage.model and isinstance(model := getattr(self, "model", None), str):
+        model = self.usage and not self.usage.model and (self.model_extra or {}).get("model")
+        if self.usage and isinstance(model, str):
             self.usage = self.usage.model_copy(update={"model": model})
         return self

@@ -38,7 +38,7 @@ def remember(project: Project, suite: Suite) -> None:
 
 def _files_in(folder: str, skipped: set[str], depth: int) -> Iterator[Path]:
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        entries = list(os.scandir(folder))
     except OSError:
         return
     if depth < _MAX_DEPTH and any(entry.name in _OTHER_KINDS_OF_FOLDER for entry in entries):

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -210,7 +211,10 @@ def _answer_files(project: Project, suite: Suite) -> list[Path]:
     suites = [
         folder for folder in (suite.folder, project.tasks_dir) if not project.root.is_relative_to(folder)
     ]
-    places = map(Path.resolve, dict.fromkeys(task.folder for task in suite.tasks))
+    folders = dict.fromkeys(task.folder for task in suite.tasks)
+    # Most tasks lie beside many others, plainly within their suite.
+    is_plain = cache(lambda group: group == group.resolve() and any(map(group.is_relative_to, suites)))
+    places = [folder.resolve() for folder in folders if not is_plain(folder.parent) or folder.is_symlink()]
     linked = [place for place in places if not any(map(place.is_relative_to, suites))]
     sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
     return list(dict.fromkeys([*suites, *linked, *sources, *data_suite_files(project, suite)]))

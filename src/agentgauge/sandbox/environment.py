@@ -16,6 +16,7 @@ OWN_PYTHON = sys.executable
 GIT_CONFIG = Path(__file__).parent / "launcher" / "gitconfig"
 _PYENV_HOOKS = Path(__file__).parent / "launcher" / "pyenv"
 # A Unix socket's path holds 107 bytes, of which Chromium leaves 62 to TMPDIR.
+LONGEST_TMPDIR = 62
 _LONGEST_SCRATCH_PARENT = 30
 
 _LOCALE = ("LANG", "LANGUAGE", "TZ")

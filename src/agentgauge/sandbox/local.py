@@ -56,6 +56,7 @@ class LocalSandbox(Sandbox):
         self._environments = Environments(settings.project_root)
         self._preparing = asyncio.Lock()
         self._link_numbers = itertools.count()
+        self._run_links: dict[str, str] = {}
 
         python_folder = os.path.dirname(self.python)
         self.needs_python_shims = not all(
@@ -120,8 +121,15 @@ class LocalSandbox(Sandbox):
             stand_ins=copies,
         )
 
-    def short_link_to(self, folder: str) -> str:
-        """A link whose path leaves room for a Unix socket's name, however long the folder's own is."""
+    def short_path_to(self, root: str, folder: str) -> str:
+        """Through a link, to leave room for a Unix socket's name however long the folder's own is."""
+        run_folder = os.path.dirname(root)
+        if run_folder not in self._run_links:
+            self._run_links[run_folder] = self._link_to(run_folder)
+        path = self._run_links[run_folder] + folder.removeprefix(run_folder)
+        return path if len(os.fsencode(path)) <= environment.LONGEST_TMPDIR else self._link_to(folder)
+
+    def _link_to(self, folder: str) -> str:
         os.symlink(folder, link := f"{self.pool.scratch}/{next(self._link_numbers)}")
         return link
 
@@ -243,7 +251,11 @@ class LocalBox(Box):
                 environment.shield_pytest(self._root)
             own = environment.own_folders(self._root, role)
             self._folders[role] = list(own.values())
-            env = self._sandbox.env[role] | own | {"TMPDIR": self._sandbox.short_link_to(own["TMPDIR"])}
+            env = (
+                self._sandbox.env[role]
+                | own
+                | {"TMPDIR": self._sandbox.short_path_to(self._root, own["TMPDIR"])}
+            )
             if self._sandbox.has_java:
                 env["JAVA_TOOL_OPTIONS"] = environment.java_options(env)
             if role is not Role.AGENT and self._sandbox.needs_python_shims:
@@ -321,8 +333,12 @@ class LocalBox(Box):
         for stopped in [launcher.stop() for launcher in self._leases.values()]:
             await stopped
         for env in self._env.values():
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(env["TMPDIR"])
+            if os.path.dirname(env["TMPDIR"]) == self._sandbox.pool.scratch:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(env["TMPDIR"])
+
+    def temporary_link(self, *, create: bool) -> str | None:
+        return self._environment(Role.AGENT)["TMPDIR"] if create or Role.AGENT in self._env else None
 
     def explain(self, stderr: str) -> str | None:
         if not (grants := self._sandbox.grants):

@@ -13,7 +13,10 @@ def content_digest(content: bytes) -> str:
 
 def stream_digest(file: io.BufferedReader | io.FileIO) -> str:
     """The same as `content_digest` of its bytes, in flat memory."""
-    return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()  # `hashlib.file_digest` clears a large buffer for each small file
+    while chunk := file.read(1 << 16):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def file_digest(path: str) -> str:

@@ -1,6 +1,7 @@
 """Reads the YAML, JSON and Python files that users write, and reports each problem with its line."""
 
 import ast
+import io
 import json
 import os
 import re
@@ -46,9 +47,10 @@ def invalid(path: Path, line: int | None, cause: str) -> InvalidFileError:
 def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
     """A user's UTF-8 file, without its BOM and with plain line ends."""
     try:
-        if path.stat().st_size > limit:
-            raise invalid(path, None, f"the file is larger than the limit of {limit >> 20} MB")
-        return path.read_text(encoding="utf-8-sig")
+        with io.FileIO(path) as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise invalid(path, None, f"the file is larger than the limit of {limit >> 20} MB")
+            return file.read().decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise invalid(path, line, "the file is not UTF-8 text; save it as UTF-8") from None
@@ -58,10 +60,13 @@ def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
 
 def find_file(folder: Path, name: str) -> Path | None:
     """The entry of that name, in any letter case, and with `.yml` for `.yaml`."""
-    if (folder / name).exists():
+    if os.path.exists(os.path.join(folder, name)):
         return folder / name
     spellings = {name.lower(), name.lower().replace(".yaml", ".yml")}
-    entries = sorted(os.listdir(folder)) if folder.is_dir() else []
+    try:
+        entries = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     return next((folder / entry for entry in entries if entry.lower() in spellings), None)
 
 

@@ -77,27 +77,26 @@ def with_digests(task: Task, *, native: bool) -> Task:
         prompts = data_digest([prompts, task.system_prompt.strip(), said])
     settings = _settings(task, native=native)
 
-    def digest(fixtures: _Tree, hidden: _Tree, *, hidden_modes: bool) -> str:
-        given = data_digest(_listing(fixtures, modes=True))
-        return data_digest([given, prompts, _listing(hidden, modes=hidden_modes), *settings])
-
     all_fixtures: _Tree = {}
     if task.fixtures:
         all_fixtures = {".git": _File(task.fixtures.name)} if task.tree else _read(task.fixtures)
     all_hidden = _read(task.folder, leave_out, follow=True)
     fixtures = {path: item for path, item in all_fixtures.items() if not is_stray(path)}
     hidden = _without_strays(all_hidden, task.folder)
-    current = digest(fixtures, hidden, hidden_modes=False)
-    # What 0.1.0 made of this folder, and of a clean checkout of it.
-    former = {
-        digest(all_fixtures, all_hidden, hidden_modes=True),
-        digest(fixtures, hidden, hidden_modes=True),
-    }
     given = data_digest(_listing(all_fixtures, modes=True))
+    clean = given if fixtures == all_fixtures else data_digest(_listing(fixtures, modes=True))
+    parts = [clean, prompts, _listing(hidden, modes=False)]
+    current = data_digest([*parts, *settings])
+    # What 0.1.0 made of this folder, and of a clean checkout of it.
+    former_parts = [
+        [given, prompts, _listing(all_hidden, modes=True)],
+        [clean, prompts, _listing(hidden, modes=True)],
+    ]
+    former = {data_digest([*each, *settings]) for each in former_parts if each != parts}
     return replace(
         task,
         digest=current,
-        former_digests=tuple(sorted(former - {current})),
+        former_digests=tuple(sorted(former)),
         # A stored state is a difference from the first one, so it stands only with the same tools and state.
         fixtures_digest=data_digest([given, task.tools.digest]) if task.tools else given,
         prompts_digest=prompts,

@@ -29,13 +29,16 @@ class SharedFiles:
         inside = [folder for folder in suite.parents if project in folder.parents]
         self._beyond = inside if suite.is_relative_to(project) else [*suite.parents][:2]
         self._beyond = [folder for folder in self._beyond if not project.is_relative_to(folder)]
-        self._file, self._text = cache(find_file), cache(read_text)
+        self._file, self._above, self._text = cache(find_file), cache(self._find_above), cache(read_text)
         self._script, self._state_digest = cache(_read_script), cache(_state_digest)
 
     def _candidates(self, folder: Path, name: str) -> Iterator[Path]:
-        within = [above for above in folder.parents if above.is_relative_to(self._suite)]
-        found = (self._file(place, name) for place in (folder, *within, *self._beyond))
+        found = (find_file(folder, name), *self._above(folder.parent, name))
         return (path for path in found if path and path.is_file())
+
+    def _find_above(self, parent: Path, name: str) -> list[Path | None]:
+        within = [above for above in (parent, *parent.parents) if above.is_relative_to(self._suite)]
+        return [self._file(place, name) for place in (*within, *self._beyond)]
 
     def find(self, folder: Path, name: str) -> Path | None:
         return next(self._candidates(folder, name), None)

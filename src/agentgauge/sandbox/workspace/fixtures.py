@@ -1,6 +1,7 @@
 """A task's fixtures, listed once for all its trials."""
 
 import asyncio
+import io
 import os
 import stat
 from collections import OrderedDict
@@ -26,10 +27,15 @@ class Fixture(NamedTuple):
     content: bytes | None = None
 
     def read(self) -> bytes:
-        return Path(self.source).read_bytes() if self.content is None else self.content
+        return _read(self.source) if self.content is None else self.content
 
 
 Fixtures = Mapping[str, Fixture]
+
+
+def _read(path: str) -> bytes:
+    with io.FileIO(path) as file:
+        return file.read()
 
 
 def link_entry(target: bytes) -> Entry:
@@ -47,7 +53,7 @@ def _list(folder: Path, found: dict[str, Fixture]) -> Iterator[int]:
         elif item.is_dir():
             found[path] = Fixture(FOLDER, item.path, status.st_mtime_ns)
         elif item.is_file():
-            content = Path(item).read_bytes() if status.st_size <= room else None
+            content = _read(item.path) if status.st_size <= room else None
             room -= len(content or b"")
             digest = file_digest(item.path) if content is None else content_digest(content)
             # As in git: an installer or a read-only checkout must not change what the agent may do.
