@@ -18,6 +18,10 @@ from agentgauge.security.rules import BUILT_IN_IDS
 PACKAGE = Path(agentgauge.__file__).parent
 # By the name of the function: how many of its arguments are messages.
 MARKERS = {"_": 1, "plural": 2, "Refused": 1, "NotFound": 1, "Reason": 1, "reason": 1}
+# By the name of the function: which of its arguments is a sentence that a run stores.
+STORED = dict.fromkeys(["Finding", "TrialError", "JudgeError"], 1) | dict.fromkeys(
+    ["RaisedOnOutput", "Transient", "BadReply", "NoClearAnswer", "add_gap", "blamed", "with_stderr"], 0
+)
 
 
 @cache
@@ -79,3 +83,26 @@ def test_every_protection_has_words():
 
 def test_every_built_in_rule_is_described():
     assert set(RULES) == set(BUILT_IN_IDS)
+
+
+def test_a_reason_has_a_place_for_each_of_its_values():
+    reasons = [call for _, name, call in calls() if name in ("Reason", "reason") and call.args]
+    for call in (call for call in reasons if isinstance(call.args[0], ast.Constant)):
+        assert {value.arg for value in call.keywords if value.arg} <= fields(call.args[0].value), ast.unparse(
+            call
+        )
+
+
+def test_no_stored_sentence_is_written_as_plain_text():
+    def is_sentence(node):
+        if isinstance(node, ast.IfExp | ast.BoolOp | ast.BinOp):
+            return any(map(is_sentence, ast.iter_child_nodes(node)))
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        return any(isinstance(part, ast.Constant) and re.search("[a-z]", str(part.value)) for part in parts)
+
+    plain = [
+        f"{file.relative_to(PACKAGE)}:{call.lineno}"
+        for file, name, call in calls()
+        if name in STORED and any(map(is_sentence, call.args[STORED[name] :][:1]))
+    ]
+    assert plain == [], "write these as Reason(...), or they cannot be translated"

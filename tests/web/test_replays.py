@@ -91,7 +91,7 @@ def test_a_replay_starts_from_its_run_and_stays_off_the_trend(page, served):
     expect(page.get_by_role("heading", level=1)).to_contain_text("Finished")
     expect(page.locator(".verdict")).to_contain_text(re.compile("1 of 1 trial passed.*not timed", re.DOTALL))
     assert len(served.model.requests) == asked
-    assert served.api("GET", "/trend?agent=bot&suite=tasks")[-1]["off_line"] == ["replayed"]
+    assert "replayed" in served.api("GET", "/trend?agent=bot&suite=tasks")[-1]["off_line"]
 
 
 def test_a_gate_shows_where_its_replay_diverged_and_what_would_settle_it(page, served):

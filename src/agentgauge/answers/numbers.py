@@ -262,8 +262,8 @@ class _Reading:
                 raise NoClearAnswer(
                     Reason(
                         "gives both {first} and {second}",
-                        written=first.written,
-                        other_written=second.written,
+                        first=first.written,
+                        second=second.written,
                     )
                 )
         return number

@@ -41,6 +41,8 @@ _ORDER: dict[Order, str] = {
     "cost": "agent_cost_usd",
     "finished": "id",
 }
+_SEARCH = """(instr(lower(task || ' ' || cause), lower(?)) OR position IN
+              (SELECT position FROM tasks WHERE instr(lower(json_extract(info, '$.title')), lower(?))))"""
 _ROW_COLUMNS = {name: name for name in TrialRow.model_fields} | {
     "tokens": "agent_input_tokens + agent_output_tokens",
     "cost_usd": "agent_cost_usd",
@@ -55,7 +57,7 @@ class TrialQuery:
     standing: Standing | None = None
     failure: Failure | None = None
     cause: str | None = None
-    search: str = ""  # in the task's id or the cause
+    search: str = ""  # in the task's id or title, or the cause
     with_extra: bool = True
     only: Literal["extra", "unexpected_files"] | None = None
     order: Order = "task"
@@ -68,7 +70,7 @@ class TrialQuery:
             "position = (SELECT position FROM tasks WHERE tasks.id = ?)": self.task,
             "failure = ?": self.failure and self.failure.value,
             "cause = ?": self.cause,
-            "instr(lower(task || ' ' || cause), lower(?))": self.search or None,
+            _SEARCH: self.search or None,
         }
         used = {clause: value for clause, value in bound.items() if value is not None}
         clauses = ["latest" if self.with_extra else "latest AND NOT extra", *used]
@@ -76,7 +78,9 @@ class TrialQuery:
             clauses.append(self.only)
         if self.standing:
             clauses.append(_STANDING[self.standing])
-        return "WHERE " + " AND ".join(clauses), list(used.values())
+        return "WHERE " + " AND ".join(clauses), [
+            value for clause, value in used.items() for _ in range(clause.count("?"))
+        ]
 
     def page(self) -> str:
         order = _ORDER.get(self.order, self.order) + (" DESC" if self.descending else "")

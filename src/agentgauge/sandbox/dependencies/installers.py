@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.sandbox.environment import inherited
 from agentgauge.support.output import one_line
 
@@ -68,7 +69,7 @@ def installer_fault(output: str, code: int) -> TrialError:
     """Of the infrastructure where the network failed, else of the task."""
     failure = Failure.INFRA_ERROR if code < 0 or _NO_NETWORK.search(output) else Failure.TASK_ERROR
     said = one_line(re.sub(r"://[^/\s]*@", "://", output).strip()[-600:], 600)
-    return TrialError(failure, said or f"it exited with code {code}")
+    return TrialError(failure, said or Reason("it exited with code {code}", code=code))
 
 
 def run_installer(argv: Sequence[str], folder: Path, env: Mapping[str, str] | None = None) -> str:
@@ -89,7 +90,9 @@ def run_installer(argv: Sequence[str], folder: Path, env: Mapping[str, str] | No
             timeout=TIMEOUT_SEC,
         )
     except subprocess.TimeoutExpired:
-        raise TrialError(Failure.INFRA_ERROR, f"it took over {TIMEOUT_SEC} s") from None
+        raise TrialError(
+            Failure.INFRA_ERROR, Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
+        ) from None
     if done.returncode:
         raise installer_fault(done.stderr.strip() or done.stdout, done.returncode)
     return done.stdout
