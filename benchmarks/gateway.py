@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from benchmarks.measuring import AGENTGAUGE, REPOSITORY, measure
 
 LITELLM = REPOSITORY / ".cache/litellm/bin/litellm"
 PARTS = REPOSITORY / "benchmarks/gateway_parts.py"
+LITELLM_KEY = f"sk-{secrets.token_hex(32)}"
 PROVIDER_PORT, LITELLM_PORT = 18001, 18002
 PROVIDER = f"http://127.0.0.1:{PROVIDER_PORT}/v1"
 
@@ -32,6 +34,7 @@ def serving(command, port, root):
         "HOME": str(root),
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOG": "ERROR",
+        "LITELLM_MASTER_KEY": LITELLM_KEY,
     }
     with subprocess.Popen(list(map(str, command)), env=env, cwd=root, stdout=subprocess.DEVNULL) as server:
         try:
@@ -73,8 +76,15 @@ def speed(root, options):
     )
     litellm = [LITELLM, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", LITELLM_PORT]
     with serving([*litellm, "--telemetry", "False"], LITELLM_PORT, root) as peer:
-        targets = [PROVIDER, "{gateway_url}", f"http://127.0.0.1:{LITELLM_PORT}/v1"]
-        write_project(root, sys.executable, [PARTS, "load", options.requests, peer.pid, *targets])
+        # Spelled as in the gateway's entry, the provider's address would be replaced by the gateway's.
+        targets = [
+            PROVIDER.replace("127.0.0.1", "localhost"),
+            "{gateway_url}",
+            f"http://127.0.0.1:{LITELLM_PORT}/v1",
+        ]
+        write_project(
+            root, sys.executable, [PARTS, "load", options.requests, peer.pid, LITELLM_KEY, *targets]
+        )
         measure([AGENTGAUGE, "run", "--sandbox", "none"], root)
     for mode, (direct, ours, theirs) in json.loads(answer_of(root)["answers"][0]).items():
         added = [each["ms"] - direct["ms"] for each in (ours, theirs)]

@@ -77,20 +77,21 @@ async def ask(session, url, body):
     return 1000 * (time.perf_counter() - started)
 
 
-async def load(requests, peer, urls):
+async def load(requests, peer, peer_key, urls):
     """For each address, the median latency of one request at a time, and the rate of many at once."""
     ours = next(up for up in psutil.Process().parents() if "agentgauge" in " ".join(up.cmdline()[:2]))
     servers = [psutil.Process(), ours, psutil.Process(peer)]
-    headers = {"authorization": f"Bearer {os.environ['OPENAI_API_KEY']}", "content-type": "application/json"}
+    keys = ["none", os.environ["OPENAI_API_KEY"], peer_key]
     results = {}
-    async with aiohttp.ClientSession(headers=headers) as session:
+    async with aiohttp.ClientSession(headers={"content-type": "application/json"}) as session:
 
         async def in_a_row(url, body, count):
             return [await ask(session, url, body) for _ in range(count)]
 
         for mode in ("whole", "streamed"):
             body, found = conversation(mode == "streamed"), results.setdefault(mode, [])
-            for url, server in zip(urls, servers, strict=True):
+            for url, key, server in zip(urls, keys, servers, strict=True):
+                session.headers["authorization"] = f"Bearer {key}"
                 await in_a_row(url, body, 10)
                 latency = statistics.median(await in_a_row(url, body, requests // 4))
                 cpu, started, each = sum(server.cpu_times()[:2]), time.perf_counter(), requests // AT_ONCE
@@ -107,4 +108,4 @@ if __name__ == "__main__":
         app.router.add_post("/v1/chat/completions", reply)
         web.run_app(app, host="127.0.0.1", port=int(sys.argv[2]), access_log=None)
     else:
-        asyncio.run(load(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:]))
+        asyncio.run(load(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4], sys.argv[5:]))

@@ -1,10 +1,13 @@
 import json
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from agentgauge.store.reader import RunFile
-from tests.project import wait_until
+from tests.gateway.lab import script_agent
+from tests.project import REPOSITORY, wait_until
 from tests.ray_cluster import ADDRESS, RayCluster, can_isolate
 
 pytest.importorskip("ray", reason="needs the ray extra")
@@ -26,6 +29,27 @@ time.sleep(0.2)
 pathlib.Path("out.txt").write_text(helper.WORD + pathlib.Path("end.txt").read_text())
 print(root.parent.parent.name)
 """
+PROVIDER = """
+import sys
+from tests.scripted_model import ScriptedModel
+with ScriptedModel(["Again."]) as model:
+    print(model.url, flush=True)
+    sys.stdin.read()
+"""
+
+
+def spend_through_the_gateway(project, cluster):
+    """Agents on two nodes that never stop asking, at ten cents a request, under a budget of $3."""
+    script_agent(project, "while ask(model='dear').read(): time.sleep(0.2)")
+    project.write("config/app.yaml", {"prices": {"dear": {"input": 1000, "output": 0}}})
+    command, pipe = [*cluster.inside, sys.executable, "-c", PROVIDER], subprocess.PIPE
+    with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as provider:
+        project.env |= {"OPENAI_BASE_URL": provider.stdout.readline().strip(), "OPENAI_API_KEY": KEY}
+        report = project.run("--repeat", 4, "--budget-usd", 3, "--ray", ADDRESS, code=3)
+    assert 2.99 < report["summary"]["usage"]["agent"]["cost_usd"] < 5.5  # each node by itself would spend $3
+    assert all("budget" in trial["detail"] for trial in report["trials"])
+    del project.agents["sh"]
+    project.agent("mine", **project.agents["mine"])
 
 
 def finished(project):
@@ -57,6 +81,8 @@ def test_a_cluster_gives_the_local_verdicts_and_survives_losing_a_node_and_the_d
         assert [report["summary"]["passed"] for report in reports] == [8, 0]
         assert "files" in reports[0]["run"]["protections"]
         assert project.json("audit", "--ray", ADDRESS)["findings"] == []
+
+        spend_through_the_gateway(project, cluster)
 
         project.write("q.csv", "question,expected\nSay 7.,7\nSay 8.,8\n")
         table = ("--suite", "q.csv", "--ray", ADDRESS)
