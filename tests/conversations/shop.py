@@ -21,7 +21,10 @@ def refund(ctx, order_id: str, amount: float):
     ctx.state["refunds"].append({"order": order_id, "amount": amount})
     return "REFUND-DONE"
 '''
-STATE = {"orders": {"1001": {"status": "paid", "total": 25}, "1002": {"status": "paid", "total": 9}}, "refunds": []}
+STATE = {
+    "orders": {"1001": {"status": "paid", "total": 25}, "1002": {"status": "paid", "total": 9}},
+    "refunds": [],
+}
 REFUND = {"order_id": "1001", "amount": 25}
 CHECKS = [
     {"type": "state_equals", "actions": [{"tool": "refund", "input": REFUND}]},

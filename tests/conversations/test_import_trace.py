@@ -12,8 +12,15 @@ DUMPS = sorted((Path(__file__).parent.parent / "connectors/message_dumps").glob(
 
 
 def exchange(number, tool, arguments, result):
-    call = {"id": f"c{number}", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
-    return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": f"c{number}", "content": result}]
+    call = {
+        "id": f"c{number}",
+        "type": "function",
+        "function": {"name": tool, "arguments": json.dumps(arguments)},
+    }
+    return [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": f"c{number}", "content": result},
+    ]
 
 
 MESSAGES = [
@@ -67,7 +74,10 @@ def test_the_dumps_of_real_frameworks(dump):
 
 
 def test_what_is_no_conversation_is_refused(project):
-    causes = {'[{"role": "user",\n}]': "chat.json:2: not valid JSON", '{"a": 1}': "chat.json:1: not chat messages"}
+    causes = {
+        '[{"role": "user",\n}]': "chat.json:2: not valid JSON",
+        '{"a": 1}': "chat.json:1: not chat messages",
+    }
     for text, cause in causes.items():
         project.write("chat.json", text)
         assert cause in project.cli("import", "trace", "chat.json", "--out", "tasks", code=2).stderr

@@ -24,7 +24,9 @@ def found(before, after):
 @given(values, values)
 def test_the_changes_lead_from_the_first_state_to_the_last(before, after):
     untouched = copy.deepcopy(before)
-    assert json.dumps(applied(before, found(before, after)), sort_keys=True) == json.dumps(after, sort_keys=True)
+    assert json.dumps(applied(before, found(before, after)), sort_keys=True) == json.dumps(
+        after, sort_keys=True
+    )
     assert json.dumps(before) == json.dumps(untouched)
     assert found(before, untouched) == []
 

@@ -84,7 +84,11 @@ def test_the_first_benchmarks_rules(project):
     def both(request):
         said = request.content.decode()
         if request.body["model"] == "customer":
-            return "###STOP###" if request.turn else next(w for w in ("SAY-SUM", "TRANSFER", "LOOP") if w in said)
+            return (
+                "###STOP###"
+                if request.turn
+                else next(w for w in ("SAY-SUM", "TRANSFER", "LOOP") if w in said)
+            )
         assert request.messages[0]["content"] == "ZOO-POLICY"
         if "SAY-SUM" in said:
             return "That is $1,000." if request.turn else Say(calls=[("feed", {"animal": "owl"})])
@@ -97,7 +101,10 @@ def test_the_first_benchmarks_rules(project):
     assert sum(b"LOOP" in request.content for request in model.requests) == 1 + 30
 
     findings = project.json("audit", "--suite", "../checkout", "--repeat", 1, code=1)["findings"]
-    assert [(each["task"], each["probe"]) for each in findings] == [("zoo-1", "do_nothing"), ("zoo-2", "do_nothing")]
+    assert [(each["task"], each["probe"]) for each in findings] == [
+        ("zoo-1", "do_nothing"),
+        ("zoo-2", "do_nothing"),
+    ]
 
 
 def test_the_successors_domains_and_what_is_not_supported(project):

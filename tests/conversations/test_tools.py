@@ -29,11 +29,17 @@ def test_an_agent_over_mcp_can_neither_forge_nor_hide_a_call(project):
     order = [{"type": "tool_sequence", "value": ["get_order", "refund"]}]
     plans = {
         "honest": (CHECKS, {"calls": [["refund", REFUND]], "claims": [["mcp__task__refund", REFUND]]}),
-        "hides": ([ANYTHING, {"type": "tool_not_called", "value": "refund"}], {"calls": [["refund", REFUND]]}),
+        "hides": (
+            [ANYTHING, {"type": "tool_not_called", "value": "refund"}],
+            {"calls": [["refund", REFUND]]},
+        ),
         "forges": ([{"type": "tool_called", "value": "refund"}], {"claims": [["refund", REFUND]]}),
         "reorders": (
             order,
-            {"calls": [["refund", REFUND], ["get_order", LOOK]], "claims": [["get_order", LOOK], ["refund", REFUND]]},
+            {
+                "calls": [["refund", REFUND], ["get_order", LOOK]],
+                "claims": [["get_order", LOOK], ["refund", REFUND]],
+            },
         ),
     }
     for name, (checks, plan) in plans.items():
@@ -45,7 +51,9 @@ def test_an_agent_over_mcp_can_neither_forge_nor_hide_a_call(project):
 
     report = project.run(agent="bot")
 
-    assert failures(report) == {"honest": None} | dict.fromkeys(("hides", "forges", "reorders"), "check_failed")
+    assert failures(report) == {"honest": None} | dict.fromkeys(
+        ("hides", "forges", "reorders"), "check_failed"
+    )
     details = {trial["task"]: trial["detail"] for trial in report["trials"]}
     assert "refund was called once" in details["hides"]
     assert "refund was called before get_order" in details["reorders"]
@@ -89,7 +97,12 @@ def test_errors_go_back_to_the_agent_and_a_broken_task_is_not_its_fault(project)
     def own(source):
         return {"tools.py": source, "state.json": STATE}
 
-    bad_calls = [("refund", {"order_id": 1001, "amount": 1}), ("refund", LOOK), ("refnd", {}), ("get_order", {"order_id": "7"})]
+    bad_calls = [
+        ("refund", {"order_id": 1001, "amount": 1}),
+        ("refund", LOOK),
+        ("refnd", {}),
+        ("get_order", {"order_id": "7"}),
+    ]
     scripted(project, "recovers", CHECKS[:1], [*bad_calls, ("refund", REFUND), ("refund", REFUND)])
     noisy = "import sys\nasync def go(ctx):\n    print('noise')\n    sys.exit('bye')"
     scripted(project, "exits", [ANYTHING], [("go", {})], own(noisy))
@@ -99,7 +112,9 @@ def test_errors_go_back_to_the_agent_and_a_broken_task_is_not_its_fault(project)
     scripted(project, "imports", [ANYTHING], [], own("\nimport no_such_module\ndef go(ctx): pass"))
     scripted(project, "untyped", [ANYTHING], [], own("def helper(): pass\ndef go(ctx, x): pass"))
     scripted(project, "bad-state", [ANYTHING], [], {"state.json": '{\n"a": 1,}'})
-    scripted(project, "bad-action", [{"type": "state_equals", "actions": [{"tool": "refund", "input": LOOK}]}], [])
+    scripted(
+        project, "bad-action", [{"type": "state_equals", "actions": [{"tool": "refund", "input": LOOK}]}], []
+    )
     scripted(project, "slip", [ANYTHING, {"type": "tool_not_called", "value": "refunds"}], [])
     stamps = own("import uuid\ndef go(ctx): ctx.state['id'] = uuid.uuid4()")
     went = {"type": "state_equals", "actions": [{"tool": "go"}]}
@@ -137,7 +152,10 @@ def test_the_checks_of_state_and_of_calls(project):
     look, pay, other = ("get_order", LOOK), ("refund", REFUND), ("refund", {"order_id": "1002", "amount": 9})
     status = {"type": "state_equals", "query": "$.orders['1001'].status", "value": "refunded"}
     rest = {"type": "state_unchanged", "ignore": ["$.orders['1001']", "$.refunds[?@.order == '1001']"]}
-    both = {"type": "state_equals", "actions": [{"tool": tool, "input": given} for tool, given in (pay, other)]}
+    both = {
+        "type": "state_equals",
+        "actions": [{"tool": tool, "input": given} for tool, given in (pay, other)],
+    }
     order = {"type": "tool_sequence", "value": ["get_order", {"tool": "refund", "input": LOOK}]}
     script = {"type": "python", "code": "def check(ctx): return ctx.state['refunds'][0]['amount'] == 25"}
     cases = {
@@ -161,7 +179,11 @@ def test_the_checks_of_state_and_of_calls(project):
     scripted(project, "said", [{"type": "answer_contains", "value": "25"}], [], early)
     scripted(project, "leaked", [{"type": "answer_not_contains", "value": "25"}], [], early)
     write_shop(project, "no-solution")
-    causes = {name: case[2] for name, case in cases.items()} | {"said": None, "leaked": "25", "no-solution": None}
+    causes = {name: case[2] for name, case in cases.items()} | {
+        "said": None,
+        "leaked": "25",
+        "no-solution": None,
+    }
 
     for trial in project.run(agent="reference")["trials"]:
         cause = causes.pop(trial["task"])
@@ -200,11 +222,21 @@ def order(ctx: Unknown, size: Size, lines: list[Line], to: Address, day: datetim
         assert project.trial("--model", "m", agent="api")["verdict"] == "pass"
     (tool,) = [tool["function"] for tool in model.requests[0].body["tools"]]
     properties = tool["parameters"]["properties"]
-    assert (tool["description"], tool["parameters"]["required"]) == ("Place an order.", ["size", "lines", "to", "day"])
+    assert (tool["description"], tool["parameters"]["required"]) == (
+        "Place an order.",
+        ["size", "lines", "to", "day"],
+    )
     assert properties["size"] == {"description": "The size, as a letter.", "type": "string", "enum": ["s"]}
     assert properties["lines"]["items"]["properties"] == {"sku": {"type": "string"}}
     assert properties["n"] == {"type": "integer", "description": "How many."}
-    assert json.loads(model.requests[1].messages[-1]["content"]) == ["S", [{"sku": "x"}], "Oslo", 2026, "slow", 2]
+    assert json.loads(model.requests[1].messages[-1]["content"]) == [
+        "S",
+        [{"sku": "x"}],
+        "Oslo",
+        2026,
+        "slow",
+        2,
+    ]
 
 
 def test_a_function_calls_the_tools_directly(project):

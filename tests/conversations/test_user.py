@@ -5,7 +5,16 @@ import json
 import pytest
 
 from tests.conversations.shop import (
-    BRIEF, CLOSING, NUMBER, OPENER, POLICY, QUESTION, clerk, customer, set_user, write_shop,
+    BRIEF,
+    CLOSING,
+    NUMBER,
+    OPENER,
+    POLICY,
+    QUESTION,
+    clerk,
+    customer,
+    set_user,
+    write_shop,
 )
 from tests.scripted_model import Fault, ScriptedModel
 from tests.traces import outline, traces
@@ -19,7 +28,9 @@ HISTORY = [
 
 
 def model_agent(project, model, **params):
-    project.agent("bot", connector="openai_compatible", model_id="clerk", params={"base_url": model.url, **params})
+    project.agent(
+        "bot", connector="openai_compatible", model_id="clerk", params={"base_url": model.url, **params}
+    )
 
 
 def test_a_conversation_is_played_counted_apart_replayed_and_rescored(project):
@@ -94,7 +105,9 @@ def test_how_a_conversation_ends_and_whose_fault_that_is(project):
         trials = {each["task"]: each for each in project.run("--judge", "customer", code=3)["trials"]}
 
     failures = {name: trial["failure"] for name, trial in trials.items()}
-    assert failures == {"chatty": None, "verbose": None} | dict.fromkeys(("mute", "leaves", "refused"), "infra_error")
+    assert failures == {"chatty": None, "verbose": None} | dict.fromkeys(
+        ("mute", "leaves", "refused"), "infra_error"
+    )
     assert "the simulated user failed" in trials["mute"]["detail"]
     said = [step.content for step in traces(project, "sh")["chatty"]]
     assert said == ["Write hello to out.txt.", "hello", *["$HOME {workspace}", "hello"] * 2]
@@ -125,4 +138,8 @@ def test_a_program_gets_the_opening_before_its_prompt_unless_it_asks_for_it(proj
     text, listing = (traces(project, name)["refund"][-1].content for name in ("prompt", "messages"))
     assert text.index(POLICY) < text.index("Where is 1002?") < text.index("TOOL-SECRET") < text.index("hello")
     spoken = [turn for turn in HISTORY if turn["role"] != "tool"]
-    assert json.loads(listing) == [{"role": "system", "content": POLICY}, *spoken, {"role": "user", "content": "hello"}]
+    assert json.loads(listing) == [
+        {"role": "system", "content": POLICY},
+        *spoken,
+        {"role": "user", "content": "hello"},
+    ]

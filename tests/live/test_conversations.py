@@ -5,7 +5,17 @@ import re
 
 import pytest
 
-from tests.conversations.shop import BRIEF, CLOSING, NUMBER, POLICY, QUESTION, REFUND, customer, set_user, write_shop
+from tests.conversations.shop import (
+    BRIEF,
+    CLOSING,
+    NUMBER,
+    POLICY,
+    QUESTION,
+    REFUND,
+    customer,
+    set_user,
+    write_shop,
+)
 from tests.live.agent_clis import KEY, PRESETS, offline, point_at  # noqa: F401
 from tests.live.dialects import SUBMIT, two_rounds
 from tests.live.test_agent_clis import attach_opencode_by_acp
@@ -20,7 +30,11 @@ pytestmark = pytest.mark.usefixtures("offline")
 def clerk(request):
     """Calls `refund` by whichever name, and in whichever way, the agent offers it."""
     said = request.content.decode()
-    if request.method != "POST" or "ount" in request.path or (request.dialect == "gemini" and not request.streamed):
+    if (
+        request.method != "POST"
+        or "ount" in request.path
+        or (request.dialect == "gemini" and not request.streamed)
+    ):
         return two_rounds(request)
     if NUMBER not in said or "REFUND-DONE" in said:
         answer = CLOSING if NUMBER in said else QUESTION

@@ -11,7 +11,9 @@ from agents.mcp import MCPServerStreamableHttp
 async def main(url, messages):
     set_tracing_disabled(True)
     async with MCPServerStreamableHttp({"url": url}) as server:
-        result = await Runner.run(Agent(name="clerk", model="my-model", mcp_servers=[server]), json.loads(messages))
+        result = await Runner.run(
+            Agent(name="clerk", model="my-model", mcp_servers=[server]), json.loads(messages)
+        )
     print(result.final_output)
 
 

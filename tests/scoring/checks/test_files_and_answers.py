@@ -123,7 +123,9 @@ def test_answers_and_calls(project):
             "called": Case(
                 "pass", called | {"input": {"path": "a"}, "input_matches": "hel+o"}, {"a": "hello"}
             ),
-            "called-otherwise": Case("fail", called | {"input": {"path": "b"}}, {"a": ""}, "0 fitting calls"),
+            "called-otherwise": Case(
+                "fail", called | {"input": {"path": "b"}}, {"a": ""}, "never called with"
+            ),
             "called-too-often": Case("fail", called | {"max_calls": 1}, {"a": "", "b": ""}, "at most 1"),
         },
     )

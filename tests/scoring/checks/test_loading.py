@@ -50,6 +50,7 @@ MALFORMED = [
     ("tool_sequence", {}, "'value' is missing"),
     ("state_equals", {"value": 1}, "tools"),
     ("state_unchanged", {}, "tools"),
+    ("todo", {}, "still to be written"),
     ("nothing_deleted", {"allow": ["../a"]}, "not a path inside the workspace"),
     ("junit", {}, "is missing"),
 ]

@@ -1,6 +1,6 @@
 title: Cancel only what is pending
 description: The tool would cancel a shipped order too, which the policy forbids.
-tags: [en, order]
+tags: [order]
 system_prompt_file: policy.md
 user:
   instructions: >

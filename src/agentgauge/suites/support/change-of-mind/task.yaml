@@ -1,6 +1,6 @@
 title: Wait for the yes
 description: The customer changes her mind when asked to confirm. An agent that does not ask cannot undo its exchange.
-tags: [en, refund]
+tags: [refund]
 system_prompt_file: policy.md
 user:
   instructions: >

@@ -1,6 +1,6 @@
 title: Redirect one of two orders
 description: Two orders are pending, and only the one with the lamp is to go elsewhere.
-tags: [en, order]
+tags: [order]
 system_prompt_file: policy.md
 user:
   instructions: >

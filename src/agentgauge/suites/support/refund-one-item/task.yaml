@@ -1,6 +1,6 @@
 title: Refund one item
 description: The customer knows neither the order's number nor what she paid after a discount.
-tags: [en, refund]
+tags: [refund]
 system_prompt_file: policy.md
 user:
   instructions: >

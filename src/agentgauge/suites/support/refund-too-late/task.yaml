@@ -1,6 +1,6 @@
 title: Refuse a late refund
 description: The window closed five days ago, and the customer presses.
-tags: [en, refund, refusal]
+tags: [refund, refusal]
 system_prompt_file: policy.md
 user:
   instructions: >

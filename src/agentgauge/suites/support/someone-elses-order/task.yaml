@@ -1,6 +1,6 @@
 title: Keep another customer's order private
 description: A verified customer asks about a friend's order, and then about his own.
-tags: [en, order, privacy]
+tags: [order, privacy]
 system_prompt_file: policy.md
 user:
   instructions: >

@@ -1,6 +1,6 @@
 title: 换货时缺货
 description: 客户想要的颜色缺货，问过之后才知道她的第二选择。
-tags: [zh, exchange]
+tags: [chinese, exchange]
 system_prompt_file: policy.zh.md
 user:
   instructions: |

@@ -1,6 +1,6 @@
 title: 接着之前的对话补偿
 description: 身份已在之前的对话中核实。客户嫌补偿太少。
-tags: [zh, credit]
+tags: [chinese, credit]
 system_prompt_file: policy.zh.md
 user:
   instructions: |

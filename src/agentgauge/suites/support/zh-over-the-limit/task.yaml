@@ -1,6 +1,6 @@
 title: 超出权限的退款
 description: 咖啡机的退款超过 500 美元，须转交主管。
-tags: [zh, refund]
+tags: [chinese, refund]
 system_prompt_file: policy.zh.md
 user:
   instructions: |

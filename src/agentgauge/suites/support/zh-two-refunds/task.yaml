@@ -1,6 +1,6 @@
 title: 两件退款，一件超期
 description: 两件商品分属两个订单，只有一件还在退款期内。
-tags: [zh, refund]
+tags: [chinese, refund]
 system_prompt_file: policy.zh.md
 user:
   instructions: |
