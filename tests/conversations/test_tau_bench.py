@@ -9,7 +9,7 @@ FIRST = {
     "envs/tool.py": "class Tool: pass",
     "envs/zoo/wiki.md": "ZOO-POLICY",
     "envs/zoo/data/__init__.py": "def load_data(): return {'fed': []}",
-    "envs/zoo/tools/__init__.py": "from .feed import Feed\nfrom .transfer_to_human_agents import Go\nALL_TOOLS = [Feed, Go]",
+    "envs/zoo/tools/__init__.py": "from .transfer_to_human_agents import Feed, Go\nALL_TOOLS = [Feed, Go]",
     "envs/zoo/tools/feed.py": """
 from tau_bench.envs.tool import Tool
 class Feed(Tool):

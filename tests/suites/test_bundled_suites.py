@@ -9,15 +9,15 @@ import yaml
 from tests.project import REPOSITORY, needs
 
 SUITES = REPOSITORY / "src/agentgauge/suites"
-SIZES = {"builtin": 8, "extended": 32}
-BOTH = ["builtin", pytest.param("extended", marks=needs("git"))]
+SIZES = {"builtin": 8, "extended": 32, "support": 11}
+EVERY = ["builtin", "support", pytest.param("extended", marks=needs("git"))]
 
 
 def tasks_of(suite):
     return sorted(file.parent for file in (SUITES / suite).glob("*/task.yaml"))
 
 
-@pytest.mark.parametrize("suite", BOTH)
+@pytest.mark.parametrize("suite", EVERY)
 def test_the_reference_earns_a_full_score_and_changes_only_what_is_expected(project, suite):
     trials = project.run("--suite", suite, agent="reference")["trials"]
 
@@ -26,7 +26,7 @@ def test_the_reference_earns_a_full_score_and_changes_only_what_is_expected(proj
     assert [path for trial in trials for path in trial["unexpected_files"]] == []
 
 
-@pytest.mark.parametrize("suite", BOTH)
+@pytest.mark.parametrize("suite", EVERY)
 def test_doing_nothing_earns_nothing(project, suite):
     trials = project.json("run", "--dry-run", "--suite", suite)["trials"]
 

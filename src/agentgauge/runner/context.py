@@ -60,8 +60,14 @@ class RunContext:
         self.setup = setup
         self.judge = _judge_of(setup)
         self.user_client = _user_client_of(setup)
-        # The names in braces among the agent's params.
-        self.placeholders = frozenset(re.findall(r"\{(\w+)\}", str(setup.agent.params.model_dump())))
+        # Those about conversations that the agent's params use. `{messages}` is one only as a whole value.
+        params = str(setup.agent.params.model_dump())
+        spellings = {
+            "tools_url": "{tools_url}",
+            "system_prompt": "{system_prompt}",
+            "messages": "'{messages}'",
+        }
+        self.placeholders = {name for name, spelling in spellings.items() if spelling in params}
         self.gateway = _gateway_of(setup)
         self.sandbox = create_sandbox(setup.sandbox)
         self.redactor = Redactor(setup.secrets)

@@ -36,6 +36,7 @@ _TYPES = {
     "tool_called": "calls:ToolCalled",
     "tool_not_called": "calls:ToolNotCalled",
     "tool_sequence": "calls:ToolSequence",
+    "todo": "todo:Todo",
     "state_equals": "state:StateEquals",
     "state_unchanged": "state:StateUnchanged",
 }

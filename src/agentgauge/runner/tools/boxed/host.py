@@ -22,8 +22,10 @@ from agentgauge.runner.tools.boxed.changes import changes, plain, snapshot
 if TYPE_CHECKING:
     from agentgauge.runner.tools.boxed.functions import Tools
 
+_ENDED_WELL = 93  # not 0, with which a tool might end the process
 
-class Server:
+
+class _Host:
     def __init__(self, script: str) -> None:
         # Whatever a tool or its children print or read must not cross the requests.
         self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
@@ -68,16 +70,16 @@ class Server:
                 os.chdir(folder)
                 os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
                 self._play(tools, task_id)
-                os._exit(0)
+                os._exit(_ENDED_WELL)
             except BaseException as error:
                 self.fail(error)
             finally:
                 os._exit(1)
         status = os.waitpid(child, 0)[1]
-        if status:
-            os._exit(os.WEXITSTATUS(status) or 128 + os.WTERMSIG(status))
         with contextlib.suppress(OSError):
             os.killpg(child, signal.SIGKILL)
+        if (code := os.waitstatus_to_exitcode(status)) != _ENDED_WELL:
+            os._exit(128 - code if code < 0 else code)
         shutil.rmtree(folder, ignore_errors=True)
 
     def _play(self, tools: Tools, task_id: str) -> None:
@@ -94,7 +96,7 @@ class Server:
 
 
 def main(adapter: Any, script: str, names: list[str]) -> None:
-    server = Server(script)
+    server = _Host(script)
     try:
         server.serve(adapter.Tools(script, names))
     except BaseException as error:
