@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agentgauge.scoring.judge.rubric import DEFAULT_RUBRIC
 from tests.live.agent_clis import PRESETS, offline, point_at  # noqa: F401
 from tests.live.dialects import SHELL_TOOLS, SUBMIT, tool_names, two_rounds
 from tests.project import REPOSITORY, Project
@@ -30,6 +31,10 @@ FILE_TOOLS = [
 def mends_the_code(request):
     if request.method != "POST" or re.search("(?i)count_?tokens|:generateContent", request.path):
         return two_rounds(request)
+    if request.body.get("model") == "judge":
+        return json.dumps(
+            {"grades": {name: {"reason": "Fine.", "steps": [2], "score": 1} for name in DEFAULT_RUBRIC}}
+        )
     said = request.content.decode()
     names = set(tool_names([*request.body.get("tools", ()), *request.body.get("input", ())]))
     if (shell := next((name for name in SHELL_TOOLS if name in names), None)) is None:
@@ -80,15 +85,18 @@ def test_offline_in_another_folder_on_another_day(project, agent):
     project.env["TZ"] = "Etc/GMT+12"
     with ScriptedModel(mends_the_code) as model:
         point_at(project, FRAMEWORKS.get(agent, agent), model.origin)
+        judge = {"AGENTGAUGE_JUDGE_BASE_URL": model.url, "AGENTGAUGE_JUDGE_MODEL": "judge"}
+        project.env |= judge
         assert project.trial("--label", "base", agent=agent)["verdict"] == "pass"
     last = max((request.content.decode() for request in model.requests), key=len)
     assert re.search(r"1 failed in \d.*1 passed in \d", last)
 
     fork = Project(shutil.move(project.root, project.root.with_name("a-fork_of.it")))
-    fork.env = bare | {"TZ": "Etc/GMT-14"}  # 26 hours on, and with no key and no address
+    fork.env = bare | judge | {"TZ": "Etc/GMT-14"}  # 26 hours on, and with no key and no address
     trial = fork.trial("--replay", "base", "--offline", agent=agent, code=None)
     assert (trial["replay"]["divergence"], trial["verdict"]) == (None, "pass"), trial["detail"]
     assert trial["replay"]["replayed_requests"] >= 5
+    assert trial["dimensions"]["process"]["score"] == 1
 
     fork.write("tasks/hello/fixtures/calc.py", CODE.format(note="new"))
     trial = fork.trial("--replay", "base", "--offline", agent=agent, code=3)

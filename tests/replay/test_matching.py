@@ -150,6 +150,7 @@ def test_no_edit_of_a_result_is_replayed_unless_it_is_to_noise(dialect):
         ("As of 4 January 2027, be good.", "As of 9 March 2027, be good.", True),
         ("The sale ends 2027-01-04.", "The sale ends 2027-01-04.", True),
         ("The sale ends 2027-01-04.", "The sale ends 2027-01-05.", False),
+        ("Today: 10:00 stand-up", "Today: 11:00 stand-up", False),
         ("Today the sale ends 2027-05-01.", "Today the sale ends 2027-06-01.", False),
         ("Today is 2027-01-04. Be good.", "Today is 2027-03-09. Be bad.", False),
     ],

@@ -38,7 +38,8 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
     if len(set(agents)) > 1:
         raise UsageError("the gate tests one agent at a time; for the other, use --baseline-agent")
     gate = GateOptions.of(**{name: choices.pop(name) for name in GateOptions.model_fields})
-    options, project, agent = RunOptions.of(**choices), load_project(), next(iter(agents), None)
+    options, agent = RunOptions.of(**choices), next(iter(agents), None)
+    project = load_project(variables=options.variables)
     plan = (
         plan_gate(project, agent, options, gate)
         if resume is None

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import re2
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from agentgauge.model.reason import Reason, map_quoted, plain_text
 
@@ -170,6 +171,10 @@ class Redactor:
         for secret in self._encoded:
             content = content.replace(secret, REDACTED.encode())
         return self._without_keys(content)
+
+    def json(self, content: bytes) -> bytes:
+        """JSON that is still valid, which it need not be once bytes are replaced."""
+        return content if self.content(content) == content else to_json(self.data(from_json(content)))
 
     def data(self, value: Any) -> Any:
         """Redact every string in JSON-like data."""

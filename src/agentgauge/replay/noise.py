@@ -33,7 +33,8 @@ _NOW = (
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}"
 # Before the model's first reply no tool has spoken, so this is what the agent says of its surroundings.
 _SURROUNDINGS = [
-    re.compile(rf"{_NOW}{_BETWEEN}({_DATE}|{_TIME})"),
+    re.compile(rf"{_NOW}{_BETWEEN}({_DATE})"),
+    re.compile(rf"(?i:current[ _]time|it is now|当前的?时间|现在(?:时间)?){_BETWEEN}({_TIME})"),
     re.compile(rf"(?i:session|conversation|request|trace|run|thread)(?i:[ _-]?id)?{_BETWEEN}({_UUID})"),
     re.compile(r"OS Version: \w+ (\S+)"),
     re.compile(r"<timezone>([^<]+)</timezone>"),

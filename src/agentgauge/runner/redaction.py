@@ -46,7 +46,7 @@ def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
 
 def _redact_recording(recording: Recording, redactor: Redactor, *, trace_had_key: bool) -> None:
     """A stream may split a key, so where a key was about, replies are read and not searched."""
-    parts = list(map(redactor.content, recording.parts))
+    parts = list(map(redactor.json, recording.parts))
     key_was_about, recording.parts = trace_had_key or parts != recording.parts, parts
     recording.values = {name: redactor.text(value) for name, value in recording.values.items()}
     for exchange in recording.exchanges:

@@ -1,5 +1,6 @@
 """Finds the run that `--replay` names, and hands each trial its recording."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -69,7 +70,8 @@ class ReplayingExecutor:
     """Adds to each request the recording that it is to replay, wherever the trial then runs."""
 
     def __init__(self, executor: Executor, path: Path, *, offline: bool) -> None:
-        self._executor, self._path, self._offline = executor, path, offline
+        self._executor, self._run, self._offline = executor, RunFile(path), offline
+        self._reading = asyncio.Lock()
         self._refused: set[tuple[str, int]] = set()
 
     @property
@@ -77,13 +79,15 @@ class ReplayingExecutor:
         return self._executor.protections
 
     async def close(self) -> None:
+        self._run.close()
         await self._executor.close()
 
     async def run(self, request: TrialRequest) -> TrialRecord:
         name = request.task.id, request.repeat
-        recording = (
-            None if request.live or name in self._refused else await in_thread(lambda: self._load(request))
-        )
+        recording = None
+        if not (request.live or name in self._refused):
+            async with self._reading:
+                recording = await in_thread(lambda: self._load(request))
         record = await self._executor.run(replace(request, replay=Replay(recording, self._offline)))
         replayed = record.trial.replay
         if replayed and replayed.divergence and replayed.divergence.reason == "not_continued":
@@ -91,9 +95,8 @@ class ReplayingExecutor:
         return record
 
     def _load(self, request: TrialRequest) -> Recording | None:
-        with RunFile(self._path) as run:
-            attempts = run.attempts(request.task.id, request.recording or request.repeat)
-            # After an error, the recording may end in the middle. The judge's fault leaves it whole.
-            if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
-                return run.recording(attempts[-1]) or Recording()
+        attempts = self._run.attempts(request.task.id, request.recording or request.repeat)
+        # After an error, the recording may end in the middle. The judge's fault leaves it whole.
+        if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
+            return self._run.recording(attempts[-1]) or Recording()
         return None

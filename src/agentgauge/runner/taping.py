@@ -68,9 +68,7 @@ class Taping:
         task, earlier = self._task, self._earlier or Recording()
         said = [*(prompt.text for prompt in task.prompts), *(turn.content for turn in task.history)]
         said += [task.system_prompt, task.user.instructions if task.user else ""]
-        return Player(
-            earlier, Noise(earlier, self._values(), today(), "\n".join(said)), self._redactor.content
-        )
+        return Player(earlier, Noise(earlier, self._values(), today(), "\n".join(said)), self._redactor.json)
 
     def keep_in(self, record: TrialRecord, provider: str | None) -> None:
         """`provider` is the agent's."""
