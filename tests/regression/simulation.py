@@ -187,7 +187,7 @@ def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
             return observed
 
         before = {name: task.baseline for name, task in tasks.items()}
-        procedure = Procedure(before, settings, settings.trials_allowed(scenario.tasks))
+        procedure = Procedure(before, settings, settings.trials_allowed(scenario.tasks, before))
         play(procedure, trial)
         totals["regressed"] += procedure.regressed
         totals["inconclusive"] += bool(procedure.doubts) and not procedure.regressed

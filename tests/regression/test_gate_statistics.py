@@ -199,7 +199,7 @@ def test_the_estimate_is_near_what_gates_take(population):
                 for n, it in enumerate(baseline)
             },
             settings,
-            settings.trials_allowed(30),
+            settings.trials_allowed(30, {}),
             uncompared=0,
         )
         for _, baseline, _, _ in worlds(scenario, 8, seed=2)

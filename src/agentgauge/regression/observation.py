@@ -1,6 +1,6 @@
 """What the gate and a history keep of one counted trial."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from agentgauge.model.score import Verdict
@@ -40,6 +40,9 @@ class Observation(NamedTuple):
             diverged=bool(replay and replay.divergence),
         )
 
+
+Trials = Mapping[str, Sequence[Observation]]
+"""By task."""
 
 STORED = ("cost_usd", "tokens", "seconds", "process", "other_usd")
 """The fields that a history holds beside the credits."""

@@ -3,19 +3,17 @@
 import contextlib
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from agentgauge.model.gate import GateEstimate
 from agentgauge.regression.gate.procedure import Procedure, Slot
 from agentgauge.regression.gate.settings import GateSettings
-from agentgauge.regression.observation import Observation
+from agentgauge.regression.observation import Observation, Trials
 
 _MOST_PLAYS = 12
 _MOST_TRIALS = 600  # after which no further play starts; a large suite varies little
-
-Trials = Mapping[str, Sequence[Observation]]
 
 
 def estimate(baseline: Trials, settings: GateSettings, max_trials: int, uncompared: int) -> GateEstimate:

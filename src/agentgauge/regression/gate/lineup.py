@@ -90,4 +90,8 @@ def _is_steady(tally: TaskTally) -> bool:
 
 def is_affected(task: Task, changes: Collection[ScoringChange]) -> bool:
     """A judge bears on outcomes only where it decides a check."""
-    return "rules" in changes or ("judge" in changes and any(check.needs_judge for check in task.checks))
+    return (
+        "rules" in changes
+        or ("judge" in changes and any(check.needs_judge for check in task.checks))
+        or ("user" in changes and task.user is not None)
+    )

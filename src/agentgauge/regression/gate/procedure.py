@@ -16,7 +16,7 @@ from agentgauge.regression.gate.measures import MEASURES, MeasureTest
 from agentgauge.regression.gate.record import TaskRecord, mostly_fails
 from agentgauge.regression.gate.settings import LOOKS, GateSettings
 from agentgauge.regression.gate.suite_drop import PermutationTest, TaskCredits
-from agentgauge.regression.observation import Observation
+from agentgauge.regression.observation import Observation, Trials
 
 DEEP_ENOUGH = 3  # baseline trials a task
 _SUSPICIOUS = 0.05  # a last look below this neither proves a drop nor passes
@@ -40,15 +40,13 @@ Steps = Generator[list[Slot], Sequence[Observation | None], None]
 
 
 class Procedure:
-    def __init__(
-        self, baseline: Mapping[str, Sequence[Observation]], settings: GateSettings, max_trials: int
-    ) -> None:
+    def __init__(self, baseline: Trials, settings: GateSettings, max_trials: int) -> None:
         """`baseline` holds the trials of each task that is compared; `max_trials` is for those tasks."""
         everything = [TaskRecord.of(task, trials) for task, trials in baseline.items()]
         self._skipped = [record for record in everything if settings.quick and mostly_fails(record.baseline)]
         self.records = {r.task: r for r in everything if not (settings.quick and mostly_fails(r.baseline))}
         self.settings, self._trials_left = settings, max_trials
-        self._rounds_a_look = settings.rounds_a_look(len(everything))
+        self._rounds_a_look = settings.rounds_a_look(baseline)
         self._suspects: list[TaskRecord] = []
         self._whole_baselines = True
         self.threshold = 1 / settings.task_budget
@@ -225,7 +223,8 @@ class Procedure:
 
     def _is_chosen(self, record: TaskRecord, look: int) -> bool:
         """Whether the task takes part in this look only if it does not mostly fail in the baseline."""
-        saves_trials = len(self.records) > _SMALL_SUITE and len(record.baseline) >= DEEP_ENOUGH
+        is_long = len(self.records) > _SMALL_SUITE or self._rounds_a_look > 1
+        saves_trials = is_long and len(record.baseline) >= DEEP_ENOUGH
         return self.settings.quick or (look > 0 and saves_trials)
 
     def _look(self, records: Iterable[TaskRecord], look: int) -> PermutationTest:

@@ -52,7 +52,8 @@ def next_commands(
     lacking = any(
         it.finding == "unknown" and it.now is not None and not it.tasks for it in verdict.measures.values()
     )
-    if Doubt.SCORING_CHANGED in doubts and pin.last_line is None:
+    # Another simulated user would have said other things, which no scoring can mend.
+    if Doubt.SCORING_CHANGED in doubts and pin.last_line is None and "user" not in verdict.scoring_changes:
         commands.append(shlex.join(["agentgauge", "rescore", pin.path, *_flags(judge=plan.options.judge)]))
     elif doubts & _NEEDS_NEW_BASELINE or (doubts and lacking) or (ran_out and not gate.max_trials):
         depth = median_low([tally.trials for tally in source.lineup.compared.values()] or [0])

@@ -67,7 +67,10 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
     )
     changes = plan.manifest.scoring.changes_since(live.manifest.scoring)
     if any(isinstance(task, Task) and is_affected(task, changes) for task in plan.tasks):
-        raise UsageError(f"{agent} and {gate.baseline_agent} have different judges; choose one with --judge")
+        raise UsageError(
+            f"{agent} and {gate.baseline_agent} have different judges or simulated users; "
+            "choose with --judge or --user-model"
+        )
     live.manifest.baseline_for = PendingGate(
         agent=plan.manifest.agent, run_options=plan.manifest.options, options=gate
     )

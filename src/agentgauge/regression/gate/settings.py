@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Self
 
 from agentgauge.model.gate import Measure
 from agentgauge.model.options import GateOptions, RunOptions
+from agentgauge.regression.observation import Trials
 
 # The false-alarm budget of 5%: this much for single tasks, and the rest for each look at the whole suite.
 _TASK_BUDGET = 0.02
@@ -53,14 +55,16 @@ class GateSettings:
     def target_drop(self) -> float:
         return self.min_drop or _USUAL_DROP
 
-    def rounds_a_look(self, tasks: int) -> int:
+    def rounds_a_look(self, baseline: Trials) -> int:
+        """More for a small drop, and where few tasks earn anything in a round."""
         if not self.min_drop:
             return 1
-        for_few_tasks = _TRIALS_TO_SEE / (max(1, tasks) * (LOOKS - 1))
+        earning = sum(fmean(trial.credit > 0 for trial in trials) for trials in baseline.values())
+        for_few_tasks = _TRIALS_TO_SEE / (max(1, earning) * (LOOKS - 1))
         return math.ceil(round(max(1.5 * _USUAL_DROP, for_few_tasks) / self.min_drop, 9))
 
-    def trials_allowed(self, tasks: int) -> int:
-        return self.max_trials or tasks * (self.repeat + LOOKS * self.rounds_a_look(tasks)) + 250
+    def trials_allowed(self, tasks: int, baseline: Trials) -> int:
+        return self.max_trials or tasks * (self.repeat + LOOKS * self.rounds_a_look(baseline)) + 250
 
     @property
     def _outcome_share(self) -> float:

@@ -10,11 +10,11 @@ from agentgauge.model.score import JUDGE_UNAVAILABLE
 from agentgauge.model.tally import PASS
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial
-from agentgauge.regression.gate.estimate import Trials, estimate
+from agentgauge.regression.gate.estimate import estimate
 from agentgauge.regression.gate.lineup import Lineup
 from agentgauge.regression.gate.procedure import Procedure, Slot
 from agentgauge.regression.gate.settings import GateSettings
-from agentgauge.regression.observation import Observation
+from agentgauge.regression.observation import Observation, Trials
 
 
 class GateSource:
@@ -25,9 +25,9 @@ class GateSource:
     ) -> None:
         """`trials` are the baseline's."""
         self.lineup, self._settings, repeat = lineup, settings, settings.repeat
-        self.max_trials = settings.trials_allowed(len(tasks))
         self._tasks, self._repeat = {task.id: task for task in tasks}, repeat
         self._baseline = {task: trials[task] for task in lineup.compared}
+        self.max_trials = settings.trials_allowed(len(tasks), self._baseline)
         # These are run for the report, and so that the run can be the next baseline.
         uncompared = [
             (task, turn + 1) for turn in range(repeat) for task in self._tasks if task not in lineup.compared
