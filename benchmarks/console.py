@@ -67,6 +67,8 @@ def time_pages(served, long, small, big):
     # The server has read ahead what it found at its start, but not this.
     runs = served.project.root / "results/big/runs"
     shutil.copy(runs / f"{big[0]}.db", runs / "0-late.db")
+    for number in range(200):
+        served.api("PUT", f"{run}/trial/label?task=task-{number}", {"label": "pass"})
     addresses = {
         "Runs": "/",
         "Runs, searched and sorted": "/?search=agent&order=score",
@@ -79,6 +81,8 @@ def time_pages(served, long, small, big):
         "Compare two small runs": f"/compare?run={small[0]}&run={small[1]}",
         "Compare a small run and 20,000 trials": f"/compare?run={small[0]}&run={big[1]}",
         "Compare two runs of 20,000 trials": f"/compare?run={big[0]}&run={big[1]}",
+        "Compare with the one stored since": f"/compare?run=0-late&run={big[1]}",
+        "Review": f"{run}/review",
         "Traces side by side": f"/compare/traces?task=task-0&a={long}&b={big[1]}",
         "Trend": "/trend?agent=agent-1",
         "Task bank of 2,000 tasks": "/tasks",

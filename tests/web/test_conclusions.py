@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.gate import BaselineInfo, Doubt, GateVerdict
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import BaselinePin, GateState
 from agentgauge.model.score import Dimension, RuleHit, Spending
@@ -51,6 +52,18 @@ def fill(project):
     store(9, passing("a", "a"), options=RunOptions(tasks=["a"]))
     store(10, passing("abc"), "twin")
     store(11, [record("a", fault=Failure.INFRA_ERROR)], "unlucky", suite="other")
+
+    doubtful = GateVerdict(
+        decision="inconclusive",
+        doubts=[Doubt.MAX_TRIALS],
+        max_trials=4,
+        next_commands=["agentgauge gate --resume run-16 --max-trials 40"],
+        agent="unsure",
+        baseline=BaselineInfo(source="history.jsonl", agent="unsure", model=None, runs=["gone"], trials=8),
+    )
+    store(
+        16, passing("ab"), "unsure", suite="other", gate=GateState(decision="inconclusive", result=doubtful)
+    )
 
     def trace(repeat, middle):
         steps = conversation(20)
@@ -174,6 +187,14 @@ def test_a_pass_opens_level_with_a_failure(page, visit):
     expect(page.locator("#first-difference")).to_be_in_viewport()
     expect(page.locator(".headings")).to_be_in_viewport()
     assert page.locator("#a-42").bounding_box()["y"] == page.locator("#b-44").bounding_box()["y"]
+
+
+def test_a_gate_in_doubt_gives_its_next_command(page, visit):
+    visit("/runs/run-16/gate")
+    expect(page.locator(".gate-verdict h2")).to_have_css("color", "rgb(133, 87, 0)")
+    expect(page.locator(".gate-verdict")).to_contain_text("The limit of 4 trials is too low")
+    expect(page.locator(".gate-verdict pre")).to_have_text("agentgauge gate --resume run-16 --max-trials 40")
+    expect(page.locator("#gate-runs")).to_contain_text("The baseline is history.jsonl")
 
 
 def test_long_steps_that_differ_show_where(page, visit):

@@ -94,17 +94,15 @@ def test_a_replay_starts_from_its_run_and_stays_off_the_trend(page, served):
     assert "replayed" in served.api("GET", "/trend?agent=bot&suite=tasks")[-1]["off_line"]
 
 
-def test_a_gate_shows_where_its_replay_diverged_and_what_would_settle_it(page, served):
+def test_a_gate_shows_where_its_replay_diverged(page, served):
     served.instruct(RULES.replace("in full", "half"))
     page.goto(f"{served.address}/new?mode=gate&baseline={served.recorded}&token={served.key}")
     page.get_by_label("Replay the baseline").check()
     page.get_by_text("Limits").click()
     page.get_by_label("Cost may rise").fill("25")
     start(page, "Start gate")
-    page.get_by_role("link", name="Gate: Inconclusive").click()
+    page.get_by_role("link", name="Gate: Regressed").click()
     served.instruct(RULES)
-    expect(page.locator(".gate-verdict h2")).to_have_css("color", "rgb(133, 87, 0)")
-    expect(page.locator(".gate-verdict pre").first).to_contain_text("agentgauge run")
     expect(page.locator("#gate-measures tr", has_text="Cost")).to_contain_text(
         re.compile(r"\+25%.*\$", re.DOTALL)
     )

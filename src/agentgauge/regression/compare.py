@@ -1,10 +1,8 @@
 """Two or more runs, task by task. Each later run is paired with the first."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import combinations
-from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -16,15 +14,15 @@ from agentgauge.model.gate import ScoringChange
 from agentgauge.model.run import RunStatus, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
+from agentgauge.regression.run_values import RunValues, TaskValues
 from agentgauge.stats.intervals import Interval, difference_interval
-from agentgauge.stats.paired import Samples, clearly_changed, stratified_interval
+from agentgauge.stats.paired import Sample, clearly_changed, stratified_interval
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
-from agentgauge.store.tallies import TrialValues
 
 Direction = Literal["better", "worse", "unclear"]
-_Trials = Sequence[TrialValues]  # of one task in one run
-_Pairs = Mapping[str, tuple[_Trials, _Trials]]
+_Pairs = Mapping[str, tuple[TaskValues, TaskValues]]
+_Samples = tuple[Sample, Sample]
 
 
 class ComparedRun(Recorded):
@@ -117,16 +115,17 @@ def compare(project: Project, runs: Sequence[str | Path]) -> Comparison:
         )
 
 
-def compare_runs(runs: Sequence[RunFile]) -> Comparison:
+def compare_runs(runs: Sequence[RunFile], values: Sequence[RunValues] | None = None) -> Comparison:
+    """`values` is for a caller that keeps them from one comparison to the next."""
     if len(runs) < 2:
         raise UsageError("a comparison needs at least two runs")
-    values = [run.trial_values() for run in runs]
+    values = values or [RunValues(run) for run in runs]
     return Comparison(
         runs=[_compared(run) for run in runs],
         pairings=[
             _pairing(runs[0], run, values[0], later) for run, later in zip(runs[1:], values[1:], strict=True)
         ],
-        matrix=_matrix(runs, values),
+        matrix=_matrix(values),
     )
 
 
@@ -137,55 +136,46 @@ def _compared(run: RunFile) -> ComparedRun:
     )
 
 
-def _matrix(runs: Sequence[RunFile], values: Sequence[Mapping[str, _Trials]]) -> list[MatrixRow]:
-    tallies = [{tally.task: tally for tally in run.tallies()} for run in runs]
+def _matrix(runs: Sequence[RunValues]) -> list[MatrixRow]:
     rows = []
-    for task in dict.fromkeys(task for run in runs for task in run.tasks):
-        scored = [(cells[task], of[task]) for cells, of in zip(tallies, values, strict=True) if task in of]
-        shared = _shared_dimensions([trials for _, trials in scored], DIMENSIONS)
-        for tally, trials in scored:
-            tally.score = fmean(_scores(trials, shared)) if shared else None
-        rows.append(
-            MatrixRow(task=task, changed=_changed(task, runs), cells=[of.get(task) for of in tallies])
-        )
+    for task in dict.fromkeys(task for run in runs for task in run.digests):
+        shared = _shared_dimensions([run.tasks[task] for run in runs if task in run.tasks], DIMENSIONS)
+        cells = [run.tally(task, shared) for run in runs]
+        rows.append(MatrixRow(task=task, changed=_changed(task, runs), cells=cells))
     return rows
 
 
-def _changed(task: str, runs: Iterable[RunFile]) -> bool:
-    digests = [run.tasks[task].digests for run in runs if task in run.tasks]
+def _changed(task: str, runs: Iterable[RunValues]) -> bool:
+    digests = [run.digests[task] for run in runs if task in run.digests]
     return any(one and other and one.isdisjoint(other) for one, other in combinations(digests, 2))
 
 
-def _known(trials: _Trials, measure: str) -> list[float]:
-    return [value for value in map(attrgetter(measure), trials) if value is not None]
+def _shared_dimensions(
+    sides: Sequence[TaskValues], names: Iterable[DimensionName]
+) -> tuple[DimensionName, ...]:
+    for side in sides:
+        names = [name for name in names if name in side.samples]
+    return tuple(names)
 
 
-def _shared_dimensions(sides: Sequence[_Trials], names: Iterable[DimensionName]) -> list[DimensionName]:
-    return [name for name in names if all(_known(trials, name) for trials in sides)]
-
-
-def _scores(trials: _Trials, dimensions: Collection[DimensionName]) -> list[float]:
-    """A trial that lacks a dimension takes the task's mean of it, so that it neither gains nor loses."""
-    columns = []
-    for name in dimensions:
-        mean = fmean(_known(trials, name))
-        columns.append([mean if score is None else score for score in map(attrgetter(name), trials)])
-    return list(map(math.prod, zip(*columns, strict=True)))
-
-
-def _samples(pairs: _Pairs, measure: str) -> dict[str, Samples]:
+def _samples(pairs: _Pairs, measure: str) -> dict[str, _Samples]:
     """Of the tasks that have the measure in both runs."""
-    found = {task: (_known(old, measure), _known(new, measure)) for task, (old, new) in pairs.items()}
-    return {task: sides for task, sides in found.items() if all(sides)}
+    return {
+        task: (old.samples[measure], new.samples[measure])
+        for task, (old, new) in pairs.items()
+        if measure in old.samples and measure in new.samples
+    }
 
 
-def _pairing(
-    first: RunFile, second: RunFile, before: Mapping[str, _Trials], after: Mapping[str, _Trials]
-) -> Pairing:
-    common = [task for task in first.tasks if task in second.tasks]
-    changed = {task for task in common if _changed(task, (first, second))}
+def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValues) -> Pairing:
+    common = [task for task in before.digests if task in after.digests]
+    changed = {task for task in common if _changed(task, (before, after))}
     same = [task for task in common if task not in changed]
-    pairs = {task: (before[task], after[task]) for task in same if task in before and task in after}
+    pairs = {
+        task: (before.tasks[task], after.tasks[task])
+        for task in same
+        if task in before.tasks and task in after.tasks
+    }
     passes = _samples(pairs, "passed")
     by_dimension = {name: _samples(pairs, name) for name in DIMENSIONS}
     changes = _scoring_changes(first, second, by_dimension["process"])
@@ -195,15 +185,13 @@ def _pairing(
     comparable = {"outcome": same_outcome, "security": same_rules, "process": same_rules and same_judge}
     in_score = [name for name in DIMENSIONS if same_judge or name != "process"]
     scores = [
-        (_scores(old, shared), _scores(new, shared))
+        (old.scores(shared), new.scores(shared))
         for old, new in pairs.values()
         if (shared := _shared_dimensions((old, new), in_score))
     ]
-    gains = {task: fmean(new) - fmean(old) for task, (old, new) in passes.items()}
+    gains = {task: new.mean - old.mean for task, (old, new) in passes.items()}
     better, worse = [task for task in gains if gains[task] > 0], [task for task in gains if gains[task] < 0]
     clear = clearly_changed(passes) if same_outcome else set()
-    # The mean of the known costs would be too low where the dear trials are the unknown ones.
-    priced = {task: pair for task, pair in pairs.items() if all(map(_is_priced, pair))}
     timed = first.summary.timed and second.summary.timed
     return Pairing(
         baseline=first.manifest.id,
@@ -218,25 +206,17 @@ def _pairing(
         scoring_changes=changes,
         judges_differ=not same_judge and (judged or bool(by_dimension["process"])),
         seconds=_change(_samples(pairs if timed else {}, "seconds").values(), shares=False),
-        cost_usd=_change(_samples(priced, "cost_usd").values(), shares=False),
+        cost_usd=_change(_samples(pairs, "cost_usd").values(), shares=False),
         better=better,
         worse=worse,
         clearly_better=[task for task in better if task in clear],
         clearly_worse=[task for task in worse if task in clear],
-        new_security_hits=[task for task, (old, new) in pairs.items() if _has_hit(new) and not _has_hit(old)],
+        new_security_hits=[task for task, (old, new) in pairs.items() if new.has_hit and not old.has_hit],
         changed=[task for task in common if task in changed],
-        new=[task for task in second.tasks if task not in first.tasks],
-        dropped=[task for task in first.tasks if task not in second.tasks],
+        new=[task for task in after.digests if task not in before.digests],
+        dropped=[task for task in before.digests if task not in after.digests],
         unmeasured=[task for task in same if task not in pairs],
     )
-
-
-def _is_priced(trials: _Trials) -> bool:
-    return all(trial.cost_usd is not None for trial in trials)
-
-
-def _has_hit(trials: _Trials) -> bool:
-    return min(_known(trials, "security"), default=1) < 1
 
 
 def _scoring_changes(first: RunFile, second: RunFile, graded: Iterable[str]) -> list[ScoringChange]:
@@ -259,11 +239,11 @@ def _direction(interval: Interval, *, more_is_better: bool = True) -> Direction:
     return "better" if (interval.low > 0) == more_is_better else "worse"
 
 
-def _change(tasks: Collection[Samples], *, shares: bool) -> Change | None:
+def _change(tasks: Collection[_Samples], *, shares: bool) -> Change | None:
     """Of pass rates and scores if `shares`, else of time or cost."""
     if not tasks:
         return None
-    before, after = fmean(fmean(old) for old, _ in tasks), fmean(fmean(new) for _, new in tasks)
+    before, after = fmean([old.mean for old, _ in tasks]), fmean([new.mean for _, new in tasks])
     interval = stratified_interval(tasks, shares=shares)
     return Change(
         before=before,
@@ -275,10 +255,10 @@ def _change(tasks: Collection[Samples], *, shares: bool) -> Change | None:
     )
 
 
-def _difference(tasks: Collection[Samples], *, comparable: bool) -> Difference | None:
+def _difference(tasks: Collection[_Samples], *, comparable: bool) -> Difference | None:
     if (change := _change(tasks, shares=True)) is None:
         return None
-    interval = difference_interval([fmean(new) - fmean(old) for old, new in tasks])
+    interval = difference_interval([new.mean - old.mean for old, new in tasks])
     beyond = Estimate(interval=interval, direction=_direction(interval))
     if not comparable:
         change.direction = beyond.direction = "unclear"

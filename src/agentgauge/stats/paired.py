@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 
 from agentgauge.stats.intervals import Interval
 
@@ -14,6 +14,18 @@ Samples = tuple[Sequence[float], Sequence[float]]
 """One task's values in the first run and in the second. Neither is empty."""
 
 
+class Sample(tuple[float, ...]):
+    """One task's values in one run, with the figures that each comparison of it needs. It is not empty."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        self.mean = math.fsum(values) / len(values)
+        self.squares = math.dist(values, [self.mean] * len(values)) ** 2  # of the distances from the mean
+
+
+def _sample(values: Sequence[float]) -> Sample:
+    return values if isinstance(values, Sample) else Sample(values)
+
+
 def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval:
     """The 95% interval of the mean difference over these tasks. `shares` says that values lie from 0 to 1.
 
@@ -22,12 +34,14 @@ def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval
     continuity correction, keep a few equal trials from passing for certainty.
     """
     total = variance = one_trial = 0.0
-    for before, after in tasks:
-        pool = [*before, *after]
-        spread = math.dist(pool, [fmean(pool)] * len(pool)) ** 2 / (len(pool) - 1)
-        total += fmean(after) - fmean(before)
-        variance += spread * (1 / len(before) + 1 / len(after))
-        one_trial += (1 if shares else max(pool) - min(pool)) / min(len(before), len(after)) / len(tasks)
+    for first, second in tasks:
+        before, after = _sample(first), _sample(second)
+        n, m, gain = len(before), len(after), after.mean - before.mean
+        weight = 1 / n + 1 / m
+        total += gain
+        variance += (before.squares + after.squares + gain * gain / weight) / (n + m - 1) * weight
+        span = 1 if shares else max(pool := before + after) - min(pool)
+        one_trial += span / min(n, m) / len(tasks)
     margin = _Z * math.sqrt(variance + one_trial**2) + one_trial / 2
     # Means of equal values can differ in their last bits.
     total = round(total, 12)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import IO, Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
 from agentgauge.model.base import Recorded
@@ -25,6 +25,7 @@ from agentgauge.reports.write import write_report
 from agentgauge.stats.reliability import Statistics
 from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
+from agentgauge.web.rendering import language
 from agentgauge.web.services.errors import Refused
 from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch
 from agentgauge.web.services.model_requests import (
@@ -95,7 +96,7 @@ def list_runs(
 
 
 @router.post("/runs", status_code=201)
-def start_runs(console: TheConsole, request: RunRequest) -> Started:
+def start_runs(console: TheConsole, request: RunRequest, caller: Request) -> Started:
     """Start one run for each agent and model, or a gate. The answer comes once the first has started."""
     project = console.project()
     # Refused here, where it costs no process.
@@ -104,7 +105,7 @@ def start_runs(console: TheConsole, request: RunRequest) -> Started:
         project.agent(agent)
     if request.gate and (len(request.agents) > 1 or len(request.model) > 1):
         raise Refused("A gate tests one agent and model at a time.")
-    return Started(runs=launch(project, LaunchOrder(wanted=request)))
+    return Started(runs=launch(project, LaunchOrder(wanted=request, lang=language(caller))))
 
 
 @router.get("/runs/{run_id}")

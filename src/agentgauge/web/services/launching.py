@@ -74,6 +74,8 @@ class LaunchOrder(Recorded):
     wanted: RunRequest | str
     check_only: bool = False
     """Plan it, and start nothing."""
+    lang: str = "en"
+    """Of the reason why a gate did not start."""
 
 
 class LaunchReply(Recorded):

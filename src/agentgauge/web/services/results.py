@@ -14,6 +14,7 @@ from agentgauge.model.run import RunListing, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.regression.compare import Comparison, compare_runs
+from agentgauge.regression.run_values import RunValues
 from agentgauge.reports.overview import Overview
 from agentgauge.stats.intervals import Interval
 from agentgauge.stats.reliability import run_statistics
@@ -96,10 +97,17 @@ def _overview(state: _FileState) -> Overview:
         return Overview(run).read_whole()
 
 
+@lru_cache(_REMEMBERED_OVERVIEWS)
+def _values(state: _FileState) -> RunValues:
+    with RunFile(state.path) as run:
+        return RunValues(run)
+
+
 @lru_cache(8)
 def _comparison(states: tuple[_FileState, ...]) -> Comparison:
     with contextlib.ExitStack() as stack:
-        return compare_runs([stack.enter_context(RunFile(state.path)) for state in states])
+        runs = [stack.enter_context(RunFile(state.path)) for state in states]
+        return compare_runs(runs, list(map(_values, states)))
 
 
 class Results:
@@ -175,6 +183,7 @@ class Results:
         with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
             for listing in largest:
                 self.overview(listing.run.id)
+                _values(_state(self.path(listing.run.id)))
             for listing in runs:
                 self.task_digests(listing.run.id)
                 self.interval(listing.run.id)

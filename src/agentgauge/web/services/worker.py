@@ -16,6 +16,7 @@ from agentgauge.model.run import RunStatus
 from agentgauge.regression.gate.run import GatePlan, plan_gate
 from agentgauge.reports.gate_words import sentences
 from agentgauge.reports.publishing import export, gate_and_publish, publish
+from agentgauge.reports.words import Words
 from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.runner.planning import RunPlan, combinations, plan_matrix
 from agentgauge.runner.resuming import plan_resume
@@ -59,8 +60,9 @@ class _LoggingWatcher(Watcher):
 class _Gate(_LoggingWatcher):
     """Runs a gate, and answers once its run has started."""
 
-    def __init__(self, plan: GatePlan, answer: Answer) -> None:
+    def __init__(self, plan: GatePlan, answer: Answer, words: Words) -> None:
         super().__init__()
+        self._words = words
         self._plan = plan
         self._answer = answer
 
@@ -72,7 +74,9 @@ class _Gate(_LoggingWatcher):
             asyncio.get_running_loop().add_signal_handler(number, self.interrupt.set)
         result = await gate_and_publish(self._plan, self)
         if result.run is None:  # no trial could have led to a pass
-            self._answer(LaunchReply(error="\n".join([*sentences(result), *result.next_commands])))
+            self._answer(
+                LaunchReply(error="\n".join([*sentences(result, self._words), *result.next_commands]))
+            )
 
 
 class _Queue(_LoggingWatcher):
@@ -160,10 +164,10 @@ def main() -> None:
             plan = _plan(order.wanted)
             if order.check_only:
                 answer(LaunchReply())
+            elif isinstance(plan, GatePlan):
+                asyncio.run(_Gate(plan, answer, Words(order.lang)).run())
             else:
-                asyncio.run(
-                    (_Gate(plan, answer) if isinstance(plan, GatePlan) else _Queue(plan, answer)).run()
-                )
+                asyncio.run(_Queue(plan, answer).run())
         except AgentgaugeError as error:
             if caller.closed:
                 sys.exit(f"error: {error}")

@@ -1,0 +1,56 @@
+"""What a comparison needs of one run, worked out once."""
+
+import math
+from collections.abc import Sequence
+
+from agentgauge.model.score import DIMENSIONS, DimensionName
+from agentgauge.model.tally import TaskTally
+from agentgauge.stats.paired import Sample
+from agentgauge.store.reader import RunFile
+from agentgauge.store.tallies import TrialValues
+
+
+class TaskValues:
+    """The counted trials of one task. `samples` has each field of `TrialValues` that is known."""
+
+    def __init__(self, trials: Sequence[TrialValues]) -> None:
+        self._columns = dict(zip(TrialValues._fields, zip(*trials, strict=True), strict=True))
+        self.samples = {
+            name: Sample(known)
+            for name, column in self._columns.items()
+            if (known := [value for value in column if value is not None])
+            # The mean of the known costs would be too low where the dear trials are the unknown ones.
+            and (name != "cost_usd" or len(known) == len(column))
+        }
+        self.has_hit = min(self.samples.get("security", [1])) < 1
+        self.scored = tuple(name for name in DIMENSIONS if name in self.samples)
+        self._scores: dict[tuple[DimensionName, ...], Sample] = {}
+
+    def scores(self, dimensions: tuple[DimensionName, ...]) -> Sample:
+        """A trial that lacks a dimension takes the task's mean of it, so that it neither gains nor loses."""
+        if dimensions not in self._scores:
+            columns = (
+                [self.samples[name].mean if score is None else score for score in self._columns[name]]
+                for name in dimensions
+            )
+            self._scores[dimensions] = Sample(list(map(math.prod, zip(*columns, strict=True))))
+        return self._scores[dimensions]
+
+
+class RunValues:
+    """It outlives the run's file, and no comparison changes it."""
+
+    def __init__(self, run: RunFile) -> None:
+        self.digests = {task.id: task.digests for task in run.tasks.values()}
+        self.tasks = {task: TaskValues(trials) for task, trials in run.trial_values().items()}
+        self._tallies = {tally.task: tally for tally in run.tallies()}
+        for task, values in self.tasks.items():
+            self._tallies[task].score = values.scores(values.scored).mean if values.scored else None
+
+    def tally(self, task: str, dimensions: tuple[DimensionName, ...]) -> TaskTally | None:
+        """With the score of these dimensions alone. None where the task has no trial."""
+        values = self.tasks.get(task)
+        if values is None or dimensions == values.scored:
+            return self._tallies.get(task)
+        score = values.scores(dimensions).mean if dimensions else None
+        return self._tallies[task].model_copy(update={"score": score})
