@@ -40,17 +40,17 @@ class TaskValues:
 class RunValues:
     """It outlives the run's file, and no comparison changes it."""
 
-    def __init__(self, run: RunFile) -> None:
+    def __init__(self, run: RunFile, tallies: Sequence[TaskTally] | None = None) -> None:
         self.digests = {task.id: task.digests for task in run.tasks.values()}
         self.tasks = {task: TaskValues(trials) for task, trials in run.trial_values().items()}
-        self._tallies = {tally.task: tally for tally in run.tallies()}
-        for task, values in self.tasks.items():
-            self._tallies[task].score = values.scores(values.scored).mean if values.scored else None
+        self._tallies = {tally.task: tally for tally in tallies or run.tallies()}
+        for values in self.tasks.values():
+            if values.scored:
+                values.scores(values.scored)  # what nearly every comparison asks for
 
     def tally(self, task: str, dimensions: tuple[DimensionName, ...]) -> TaskTally | None:
         """With the score of these dimensions alone. None where the task has no trial."""
-        values = self.tasks.get(task)
-        if values is None or dimensions == values.scored:
+        if task not in self.tasks:
             return self._tallies.get(task)
-        score = values.scores(dimensions).mean if dimensions else None
-        return self._tallies[task].model_copy(update={"score": score})
+        tally, score = self._tallies[task], self.tasks[task].scores(dimensions).mean if dimensions else None
+        return tally if score == tally.score else tally.model_copy(update={"score": score})

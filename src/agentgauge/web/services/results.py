@@ -92,15 +92,23 @@ def _shared(digests: tuple[tuple[str, frozenset[str]], ...]) -> TaskDigests:
 
 
 @lru_cache(_REMEMBERED_OVERVIEWS)
+def _tallies(state: _FileState) -> list[TaskTally]:
+    with RunFile(state.path) as run:
+        return run.tallies()
+
+
+@lru_cache(_REMEMBERED_OVERVIEWS)
 def _overview(state: _FileState) -> Overview:
     with RunFile(state.path) as run:
-        return Overview(run).read_whole()
+        overview = Overview(run)
+        overview.tallies = _tallies(state)
+        return overview.read_whole()
 
 
 @lru_cache(_REMEMBERED_OVERVIEWS)
 def _values(state: _FileState) -> RunValues:
     with RunFile(state.path) as run:
-        return RunValues(run)
+        return RunValues(run, _tallies(state))
 
 
 @lru_cache(8)
