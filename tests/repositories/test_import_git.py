@@ -90,6 +90,20 @@ def test_an_agent_that_may_read_the_repository_and_the_cache_cannot_reach_the_fi
     assert trial["dimensions"]["outcome"]["checks"], trial["detail"]  # so the search ended with 0
 
 
+def test_a_colleagues_own_clone_is_hidden_too(imported, project):
+    clone, venv = project.root.parent / "clone", project.root.parent / "venv"
+    History(imported[0].root).git("clone", "-q", ".", str(clone))
+    project.write("../venv/pyvenv.cfg", "")
+    project.write("../venv/lib/python3.11/site-packages/shop.pth", f"{clone}/src\n")
+    project.write("../venv/bin/activate", "")
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    project.shell_agent(f"cat {clone}/src/shop/prices.py >&2")
+    assert (
+        "Permission denied"
+        in project.trial("--suite", task_folder(imported[0], "Add up"), code=None)["detail"]
+    )
+
+
 @pytest.mark.parametrize(
     ("more", "says"),
     [

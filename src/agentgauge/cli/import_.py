@@ -89,6 +89,7 @@ def exercism(src: Path, out: Path, force: bool, languages: tuple[str, ...]) -> N
     help="For one run of the tests.",
 )
 @click.option("--keep-weak", is_flag=True, help="Keep a commit whose tests also pass a damaged fix.")
+@click.option("--sandbox", type=click.Choice(["native", "container", "none"]), help="As for run.")
 @click.argument("more", nargs=-1, metavar="")
 def git(
     src: Path, out: Path, named: tuple[str, ...], more: tuple[str, ...], last: int | None, **options: Any

@@ -11,7 +11,7 @@ from agentgauge.model.base import Text, Written
 IMPORT_PATH = "AGENTGAUGE_IMPORT_PATH"
 
 
-class Package(Written):
+class OwnPackage(Written):
     """The workspace's own distribution. Its metadata is installed, and never its code."""
 
     name: Text
@@ -27,7 +27,7 @@ class Environment:
     python: str = ""  # by default the version that runs agentgauge
     requirements: tuple[str, ...] = ()  # lines of a requirements file; without any there is no Python
     python_path: tuple[str, ...] = ()
-    package: Package | None = None
+    package: OwnPackage | None = None
     setup: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)  # for `setup`, and wheels
     env: Mapping[str, str] = field(default_factory=dict)

@@ -27,7 +27,7 @@ class LeftOutError(Exception):
 
 
 @dataclass(frozen=True)
-class Change:
+class CommittedFile:
     """A file as a commit left it."""
 
     path: str
@@ -93,7 +93,7 @@ class Repository:
     def tree(self, commit: str) -> str:
         return self._text("rev-parse", "--verify", f"{commit}:{self._prefix}")
 
-    def changes(self, commit: Commit) -> list[Change]:
+    def changes(self, commit: Commit) -> list[CommittedFile]:
         if not commit.parents:
             raise LeftOutError("it has no parent, or the clone is too shallow to hold it")
         trees = self.tree(commit.parents[0]), self.tree(commit.id)
@@ -101,9 +101,9 @@ class Repository:
         rows = [(path, entry[1:].split()) for entry, path in zip(fields[::2], fields[1::2], strict=True)]
         if len(rows) > MAX_CHANGED_FILES:
             raise LeftOutError(f"it changes more than {MAX_CHANGED_FILES:,} files")
-        return [Change(path, entry[1], entry[3]) for path, entry in rows if _SUBMODULE not in entry]
+        return [CommittedFile(path, entry[1], entry[3]) for path, entry in rows if _SUBMODULE not in entry]
 
-    def content(self, change: Change) -> bytes:
+    def content(self, change: CommittedFile) -> bytes:
         return git(self.folder, "cat-file", "blob", change.blob)
 
     def description(self, commit: Commit) -> str:
@@ -127,7 +127,7 @@ class Repository:
         return found[0] if found else "0.1.0"
 
 
-def split_changes(changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
+def split_changes(changes: Sequence[CommittedFile]) -> tuple[list[CommittedFile], list[CommittedFile]]:
     """The changes to code, and the test files that were written."""
     tests = [change for change in changes if belongs_to_tests(change.path)]
     code = [change for change in changes if change not in tests and not _NOT_CODE.search(change.path)]

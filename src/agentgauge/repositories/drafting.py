@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agentgauge.repositories.commits import EXECUTABLE, LINK, Change, Commit, Repository
+from agentgauge.repositories.commits import EXECUTABLE, LINK, Commit, CommittedFile, Repository
 from agentgauge.scoring.checks.selection import is_test
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
@@ -63,9 +63,9 @@ class Candidate:
     commit: Commit
     tree: str  # the parent's
     checkout: Path
-    changes: Sequence[Change]
-    code: Sequence[Change]
-    tests: Sequence[Change]
+    changes: Sequence[CommittedFile]
+    code: Sequence[CommittedFile]
+    tests: Sequence[CommittedFile]
     generated: Mapping[str, bytes] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)  # more of task.yaml
 
@@ -107,7 +107,7 @@ class Candidate:
             return ["."]
         return sorted({*paths, *filter(is_test, files_under(self.checkout))})
 
-    def _script_line(self, change: Change) -> str:
+    def _script_line(self, change: CommittedFile) -> str:
         path = shlex.quote(f"./{change.path}")
         if change.mode == LINK:
             target = shlex.quote(self.repository.content(change).decode(errors="surrogateescape"))
@@ -130,7 +130,7 @@ class Candidate:
         return f"Change the code in the workspace as this commit message says.\n\n{description}{hint}"
 
 
-def _is_file(change: Change) -> bool:
+def _is_file(change: CommittedFile) -> bool:
     return not change.deleted and change.mode != LINK
 
 

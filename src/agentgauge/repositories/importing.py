@@ -31,7 +31,7 @@ from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.checkouts import check_out, store_trees
 from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
 
-_LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|not natively supported")
+_LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|async def function")
 _PACKAGING = re.compile(r"^(?:pyproject\.toml|setup\.(?:py|cfg)|tox\.ini)$|requirements.*\.txt$")
 _NAME = re.compile(r"[\w.-]+")
 # A busy machine must not fail a right solution.
@@ -47,6 +47,7 @@ class ImportOptions:
     report: str = "junit.xml"
     setup: str | None = None
     timeout_sec: float = 600
+    sandbox: str | None = None
     keep_weak: bool = False
     force: bool = False
 
@@ -266,7 +267,7 @@ async def import_commits(
     project.work_dir.mkdir(parents=True, exist_ok=True)
     results = []
     with TemporaryFolder(".import-", project.work_dir) as scratch:
-        trials = DraftTrials(project, RunOptions(), scratch.path)
+        trials = DraftTrials(project, RunOptions.of(sandbox=options.sandbox), scratch.path)
         importer = _Importer(repository, out, options, trials)
         pending = [asyncio.ensure_future(importer.result_of(commit)) for commit in commits]
         try:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agentgauge.model.environment import Package
+from agentgauge.model.environment import OwnPackage
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.repositories.python_requirements import DeclaredRequirements, locked_versions
@@ -30,7 +30,7 @@ _INDEX_OPTION = re.compile(r"-[if] |--(?:index-url|extra-index-url|find-links)")
 class BuiltProject:
     """What an editable install would give."""
 
-    package: Package | None = None
+    package: OwnPackage | None = None
     requires: Sequence[str] = ()
     python_path: Sequence[str] = ()
     generated: dict[str, bytes] = field(default_factory=dict)  # such as a version file
@@ -59,7 +59,7 @@ def build_project(checkout: Path, version: str, python: str) -> BuiltProject:
             points.setdefault(point.group, {})[point.name] = point.value
         new = split_names(own_git(source, "ls-files", "--others", "-z"))
         return BuiltProject(
-            Package(name=built.name, version=built.version, entry_points=points),
+            OwnPackage(name=built.name, version=built.version, entry_points=points),
             built.requires or (),
             list(dict.fromkeys(_import_folders(target, source))),
             {

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from agentgauge.model.base import Text, TextList, Written
-from agentgauge.model.environment import Environment, Package
+from agentgauge.model.environment import Environment, OwnPackage
 from agentgauge.model.errors import InvalidFileError
 from agentgauge.model.patterns import workspace_path
 from agentgauge.support.documents import Document, read_text, read_yaml
@@ -33,7 +33,7 @@ class EnvironmentKeys(Written):
     """Requirements files, named from the folder of this file."""
     python_path: WorkspacePaths = [".", "src"]
     """The folders of the workspace from which Python imports."""
-    package: Package | None = None
+    package: OwnPackage | None = None
     """By default the project of the fixtures' pyproject.toml."""
     setup: str = ""
     """A command that installs other things, such as `npm ci`. It runs in the environment's folder."""
@@ -99,13 +99,13 @@ def _resolved(
     return Environment(setup=keys.setup, files=files, env=keys.env) if keys.setup or keys.env else None
 
 
-def _declared_package(fixtures: Path | None) -> Package | None:
+def _declared_package(fixtures: Path | None) -> OwnPackage | None:
     if fixtures is None or not (file := fixtures / "pyproject.toml").is_file():
         return None
     try:
         settings = tomllib.loads(read_text(file))
         project = settings.get("project") or settings.get("tool", {}).get("poetry", {})
         points = {"console_scripts": project.get("scripts", {}), **project.get("entry-points", {})}
-        return Package(name=project["name"], version=project.get("version", "0"), entry_points=points)
+        return OwnPackage(name=project["name"], version=project.get("version", "0"), entry_points=points)
     except (ValueError, KeyError, AttributeError, InvalidFileError):  # mending it may be the task
         return None

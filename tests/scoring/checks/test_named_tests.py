@@ -82,6 +82,15 @@ def test_pytest_by_name(project):
             ),
             "unsteady-work": named("fail", RIGHT, "", UNSTEADY, must_pass="test_calc.py::test_unsteady"),
             "unknown-file": named("task_error", RIGHT, "FILE::TEST", must_pass="test_sum"),
+            "bad-set-up": Case(
+                "task_error",
+                {"type": "pytest"},
+                says="KeyError: 'TOKEN'",
+                files={
+                    "fixtures/test_calc.py": TEST,
+                    "fixtures/conftest.py": "def pytest_configure(): {}['TOKEN']",
+                },
+            ),
             "a-tests-own-wildcard": named("pass", RIGHT, test=wild),
         },
     )

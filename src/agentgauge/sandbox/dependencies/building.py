@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from agentgauge.model.environment import IMPORT_PATH, Environment, Package
+from agentgauge.model.environment import IMPORT_PATH, Environment, OwnPackage
 from agentgauge.sandbox.dependencies.installers import python_request, run_installer, uv
 from agentgauge.support.cache import built_once, cache_folder
 from agentgauge.support.digests import content_digest, data_digest
@@ -94,7 +94,7 @@ def write_requirements(lines: tuple[str, ...], own: str | None, folder: Path) ->
     return [f"--{name}=.{name}.txt" for name in lists]
 
 
-def _install_metadata(package: Package, packages: Path, folder: Path) -> None:
+def _install_metadata(package: OwnPackage, packages: Path, folder: Path) -> None:
     """What `importlib.metadata` and the shell would find, had the package been installed."""
     name, version = re.sub(r"\W+", "_", package.name).lower(), re.sub(r"[^\w.+!]+", "_", package.version)
     groups = (

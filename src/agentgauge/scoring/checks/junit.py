@@ -54,7 +54,8 @@ class JUnit(ShellCheck, NamedTests):
             is_folder = any(entry and entry.kind == "folder" for entry in (change.before, change.after))
             steers = not is_folder and (path in named or _STEERS_THE_RUN.fullmatch(name))
             built = name in _BUILT and change.before is None
-            if (belongs_to_tests(path) and not is_folder) or ((steers or built) and path not in asked_for):
+            is_test = belongs_to_tests(path) and not is_folder and (change.before or path not in asked_for)
+            if is_test or ((steers or built) and path not in asked_for):
                 overlay[path] = original(change, evidence)
         stale = {path: None for path, _ in entries_at(evidence.workspace, self.report)}
         return overlay | self.hidden_files(evidence.task) | stale

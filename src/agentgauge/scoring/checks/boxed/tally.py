@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
     from .harness import Report
 
-_NO_ASYNC_PLUGIN = re.compile(r"async def functions are not natively supported|requested an async fixture")
+_NO_ASYNC_PLUGIN = re.compile(
+    r"async def functions are not natively|no async plugin installed|requested an async fixture"
+)
 _SHOWN_FAILURES = 10
 _MOST_EXPLAINED = 1000
 
@@ -113,8 +115,10 @@ class Tally:
             config.args.append(self.canary)
         yield
 
-    def pytest_sessionstart(self) -> None:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, Any, None]:
         self.started = True
+        yield
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
         frame: Any = sys._getframe(1)

@@ -27,6 +27,7 @@ _UNUSED_PLUGINS = ("unraisableexception", "threadexception")
 _BAD_SET_UP = re.compile(
     r"(?:unrecognized arguments|Missing required plugins|'minversion' requires|Unknown config option).*"
 )
+_ERROR_LINE = re.compile(r"(?m)^(?:INTERNALERROR> )?([\w.]+: .*)")
 _PRELOADED = (
     "unittest",
     "pdb",
@@ -62,7 +63,11 @@ def main(job: Report) -> Report:
     job["pinned"] = {"pytest", "unittest", "__main__"} | (_load_plugins(job) - set(job["task_modules"]))
     if "mutants" in job:
         return _try_mutants(job)
-    return apart(lambda: _run(job), job["timeout_sec"])
+    report = apart(lambda: _run(job), job["timeout_sec"])
+    # The code under test can make an installed module look missing.
+    if report.get("missing_module") and importlib.util.find_spec(report["missing_module"]):
+        del report["missing_module"]
+    return report
 
 
 def _load_plugins(job: Report) -> set[str]:
@@ -142,11 +147,19 @@ def _run(job: Report, *options: str) -> Report:
                 return {"broken": job["bad_plugin"]}
             if not tally.tests:
                 tally.stop("pytest", error)
-    complaint = None if tally.tests or tally.stopped else _BAD_SET_UP.search(complaints.getvalue())
-    if complaint:
-        cause = reason("pytest cannot use the task's config: {error}", error=complaint[0])
-        return {"failed" if job["agents_conftest"] else "broken": cause}
+    if not (tally.started or tally.stopped):
+        said = complaints.getvalue()
+        complaint = (_BAD_SET_UP.findall(said) or _ERROR_LINE.findall(said) or [said.strip()])[-1]
+        cause = reason("pytest cannot use the task's config: {error}", error=complaint[:500])
+        is_agents = job["agents_conftest"] or (not _BAD_SET_UP.search(said) and _agents_code_ran(tally, said))
+        return {"failed" if is_agents else "broken": cause}
     return tally.report()
+
+
+def _agents_code_ran(tally: Tally, complaints: str) -> bool:
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    files += re.findall(r'File "(.+)", line', complaints)
+    return any(file and tally.owner.agent_wrote(file) for file in files)
 
 
 def _import_from_workspace(folders: list[str], pinned: set[str]) -> None:
