@@ -1,8 +1,9 @@
 """The trials of one task, counted."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -37,7 +38,8 @@ class TagTally(Recorded):
     pass_rate: float | None = None
 
 
-class TaskTally(Recorded):
+@dataclass(slots=True)  # a run may have a million, and a model takes six times the memory
+class TaskTally:
     """The trials of one task. All but `errors` is about the counted ones."""
 
     task: str
@@ -53,8 +55,8 @@ class TaskTally(Recorded):
     seconds: float | None = None
     """A trial's mean, as `cost_usd` is. None where unknown."""
     cost_usd: float | None = None
-    total_seconds: float = Field(default=0.0, exclude=True)
-    credits: list[float] = Field(default_factory=list, exclude=True)
+    total_seconds: Annotated[float, Field(exclude=True)] = 0.0
+    credits: Annotated[list[float], Field(exclude=True)] = field(default_factory=list)
     """What each trial earned: 1 for a pass, and less for partial work."""
 
     @classmethod

@@ -164,7 +164,7 @@ class Task:
     id: str
     folder: Path  # for a row of a data file, that file
     prompts: tuple[Prompt, ...]  # one a round; with a `user`, those that open the conversation, if any
-    checks: tuple[Check, ...]
+    checks: Sequence[Check]
     title: str = ""
     description: str = ""
     tags: tuple[str, ...] = ()

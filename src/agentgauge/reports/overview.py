@@ -65,7 +65,7 @@ class Overview:
 
     @cached_property
     def captions(self) -> dict[str, str]:
-        return {task.id: text for task in self.run.tasks.values() if (text := caption(task))}
+        return {task.id: text for task in self.run.each_task() if (text := caption(task))}
 
     @cached_property
     def by_tag(self) -> list[TagTally]:

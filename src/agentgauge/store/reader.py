@@ -141,8 +141,11 @@ class RunFile:
 
     @cached_property
     def tasks(self) -> dict[str, TaskInfo]:
-        rows = self._db.execute("SELECT id, info FROM tasks ORDER BY position")
-        return {task: TaskInfo.model_validate_json(info) for task, info in rows}
+        return {task.id: task for task in self.each_task()}
+
+    def each_task(self) -> Iterator[TaskInfo]:
+        rows = self._db.execute("SELECT info FROM tasks ORDER BY position")
+        return (TaskInfo.model_validate_json(info) for (info,) in rows)
 
     def agent_parts(self) -> list[dict[str, str]]:
         """The digests behind the agent's version, each time they were noted. None are in files of 0.1.0."""

@@ -72,18 +72,16 @@ class RunWriter:
 
     @classmethod
     def create(cls, path: Path, manifest: Manifest, tasks: Iterable[TaskInfo]) -> Self:
-        with _writing(path), contextlib.closing(sqlite3.connect(":memory:")) as db:
-            db.executescript(SCHEMA)
-            db.execute("INSERT INTO run VALUES (?, NULL)", (manifest.model_dump_json(),))
-            db.executemany(
-                "INSERT INTO tasks (id, info) VALUES (?, ?)",
-                ((task.id, task.model_dump_json()) for task in tasks),
-            )
-            db.commit()
-            # Renamed into place, so that a kill cannot leave half a run file.
+        with _writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+            # Renamed into place, so that a kill cannot leave half a run file.
             with TemporaryFolder(DRAFTS, path.parent) as drafts:
-                (draft := drafts.path / "draft").write_bytes(db.serialize())
+                with contextlib.closing(sqlite3.connect(draft := drafts.path / "draft")) as db:
+                    db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {SCHEMA}")
+                    db.execute("INSERT INTO run VALUES (?, NULL)", (manifest.model_dump_json(),))
+                    rows = ((task.id, task.model_dump_json()) for task in tasks)
+                    db.executemany("INSERT INTO tasks (id, info) VALUES (?, ?)", rows)
+                    db.commit()
                 os.replace(draft, path)
         # A killed run has left its lock and its log, which are folded away here.
         for killed in killed_runs(path.parent):

@@ -1,15 +1,37 @@
 """A table of questions as a suite, with one task for each row and no file for any."""
 
+import pickle
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from agentgauge.model.task import Prompt, Task
+from agentgauge.model.task import Check, Prompt, Task
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.tasks.questions import SUITE_FILE_SUFFIXES
-from agentgauge.tasks.questions.reader import QuestionTable
+from agentgauge.tasks.questions.keys import Entry
+from agentgauge.tasks.questions.reader import QuestionTable, validated
 from agentgauge.tasks.questions.suite_file import SuiteFile, read_suite_file
 
 _DIGEST_LENGTH = 16
+
+
+class _RowChecks(Sequence[Check]):
+    """Made anew whenever they are read, since the models would double a table's memory."""
+
+    __slots__ = ("_entries",)
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries = pickle.dumps(entries)
+
+    def __iter__(self) -> Iterator[Check]:
+        return map(validated, pickle.loads(self._entries))
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(iter(self))[index]
+
+    def __len__(self) -> int:
+        return len(pickle.loads(self._entries))
 
 
 def load_rows(path: Path) -> tuple[list[Task], list[str]]:
@@ -37,7 +59,7 @@ def load_rows(path: Path) -> tuple[list[Task], list[str]]:
             row=question.line,
             prompts=(Prompt("prompt.txt", question.prompt),),
             literal_prompts=True,
-            checks=question.checks,
+            checks=_RowChecks(question.entries),
             title=question.title,
             tags=question.tags,
             timeout_sec=settings.timeout_sec,

@@ -38,7 +38,6 @@ class Question(NamedTuple):
     title: str
     tags: tuple[str, ...]
     entries: list[keys.Entry]
-    checks: tuple[Check, ...]
     reference_answer: str | None
 
 
@@ -114,6 +113,8 @@ class QuestionTable:
         if choices and self._adds_options:
             prompt += options.as_lines(choices)
         entries, answer = self._checks(cells, prompt, choices)
+        for entry in entries:
+            validated(entry)
         tags = self._read["tags"](cells)
         return Question(
             line,
@@ -123,7 +124,6 @@ class QuestionTable:
             self._read["title"](cells) or " ".join(asked[: 2 * _TITLE_LENGTH].split())[:_TITLE_LENGTH],
             _tags(tags) if tags else (),
             entries,
-            tuple(map(_validated, entries)),
             answer,
         )
 
@@ -221,7 +221,7 @@ def _tags(cell: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tag for tag in tags if tag))
 
 
-def _validated(entry: keys.Entry) -> Check:
+def validated(entry: keys.Entry) -> Check:
     model = CHECKS.find(entry["type"])
     try:
         return model.model_validate(entry)
