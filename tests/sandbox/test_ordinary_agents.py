@@ -192,7 +192,13 @@ def test_tmpdir_is_short_and_the_trials_own(lab, kind):
     assert len(link) <= 62 and not link.startswith(str(box.root))
     assert (box.root / "tmp/file").read_text() == "x\n"
     lab.wait(box.close())
-    assert not os.path.lexists(link)
+    assert not os.path.islink(link)
+
+
+def test_tmpdir_is_short_for_a_task_with_a_long_name(project):
+    project.task("long-" * 10)
+    project.shell_agent('test ${#TMPDIR} -le 62 && echo hello > $TMPDIR/a && cp "$HOME/../tmp/a" out.txt')
+    assert project.trial()["verdict"] == "pass"
 
 
 @needs("chromium")

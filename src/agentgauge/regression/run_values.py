@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
@@ -53,4 +54,4 @@ class RunValues:
         if task not in self.tasks:
             return self._tallies.get(task)
         tally, score = self._tallies[task], self.tasks[task].scores(dimensions).mean if dimensions else None
-        return tally if score == tally.score else tally.model_copy(update={"score": score})
+        return tally if score == tally.score else replace(tally, score=score)
