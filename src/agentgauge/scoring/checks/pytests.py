@@ -67,9 +67,12 @@ def _compile_pytest() -> None:
 
 def _is_agents_fixture(name: str, task: Task) -> bool:
     """Whether the code under test should define a fixture, as opposed to a plug-in."""
-    files = [*files_under(task.fixtures).values(), *files_under(task.solution).values()]
+    solved = files_under(task.solution)
+    files = [*files_under(task.fixtures).values(), *solved.values()]
     sources = (file.read_bytes() for file in files if file.suffix in (".py", ".sh") and file.is_file())
-    return is_asked_for(name, task) or any(f"def {name}(".encode() in source for source in sources)
+    is_defined = any(f"def {name}(".encode() in source for source in sources)
+    # Where there is a solution, it shows all that the agent has to define.
+    return is_defined or (not solved and is_asked_for(name, task))
 
 
 class _RunsTests(CodeCheck):
