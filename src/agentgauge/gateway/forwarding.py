@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 
 import aiohttp
 from aiohttp import web
 
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
-from agentgauge.gateway.trial import LINGER_SEC, TrialGateway
+from agentgauge.gateway.trial import TrialGateway
 from agentgauge.gateway.upstream import Upstream
 from agentgauge.llm import http
 from agentgauge.llm.dialects import CHAT
@@ -21,6 +22,11 @@ from agentgauge.model.recording import Exchange, HttpReply
 
 # A reply that is not streamed is of use only whole, so up to this size a cut one can be asked for again.
 _HELD_BYTES = 1 << 20
+# How long a reply is still read once its agent has hung up, since its usage comes last.
+_LINGER_SEC = 10.0
+# A provider that has lately broken off a stream often does so right after its start.
+_SUSPECT_SEC, _SUSPECT_HELD_SEC = 300, 0.5
+_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _UNAUTHORIZED, _NOT_IMPLEMENTED = 401, 501
 _NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 
@@ -148,20 +154,29 @@ class Forwarding:
     def _whole(self, response: aiohttp.ClientResponse, body: bytes) -> web.Response:
         return web.Response(status=response.status, body=body, headers=self._upstream.reply_headers(response))
 
+    async def _first_bytes(self, response: aiohttp.ClientResponse) -> bytes:
+        """As much as the agent could not use yet, so that a reply which fails so early is asked for again."""
+        request, head = self._request, bytearray()
+        is_events = response.content_type == "text/event-stream"
+        is_held = not request.streamed and (request.dialect or response.content_type == "application/json")
+        while chunk := await response.content.readany():
+            head += chunk
+            is_usable = _EVENT_END.search(head[-len(chunk) - 3 :]) if is_events else not is_held
+            if is_usable or len(head) > _HELD_BYTES:
+                break
+        if is_events and self._loop.time() < self._upstream.cut_at + _SUSPECT_SEC:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_SUSPECT_HELD_SEC):
+                    while len(head) <= _HELD_BYTES and (chunk := await response.content.readany()):
+                        head += chunk
+        return bytes(head)
+
     async def _begin(
         self, response: aiohttp.ClientResponse
     ) -> web.Response | tuple[aiohttp.ClientResponse, bytes]:
-        """Reads as far as the agent need not know of: to the first bytes of a stream, else to the end."""
         request, content = self._request, response.content
         self._copy = copy = ReplyCopy(request)
-        is_held = not request.streamed and (request.dialect or response.content_type == "application/json")
-        pieces, size = [], 0
-        while chunk := await content.readany():
-            pieces.append(chunk)
-            size += len(chunk)
-            if not is_held or size > _HELD_BYTES:
-                break
-        head = self._upstream.masked(b"".join(pieces))
+        head = self._upstream.masked(await self._first_bytes(response))
         if request.dialect and response.content_type == "text/html" and head.lstrip().startswith(b"<"):
             response.close()
             self._refused(WrongPath(Reason("the reply is a web page")))
@@ -188,7 +203,7 @@ class Forwarding:
                     if copy.done:  # before the agent learns of it, and sends its next request
                         self._count(response.status, content_type)
                     if lingering.when() is None and not await self._write(outgoing, chunk):
-                        lingering.reschedule(self._loop.time() + LINGER_SEC)
+                        lingering.reschedule(self._loop.time() + _LINGER_SEC)
                     chunk = self._upstream.masked(await response.content.readany())
                     copy.feed(chunk)
             copy.finish()
@@ -234,6 +249,7 @@ class Forwarding:
         if copy.has_ended:
             trial.waiting.pop(request, None)
         if isinstance(copy.fault, Transient):
+            self._upstream.cut_at = self._loop.time()
             trial.clock.refund(self._attempted_at)
             trial.faults.failed(request, self._provider_fault(copy.fault), copy.steps)
         elif copy.fault:

@@ -80,7 +80,11 @@ class ReplyCopy:
     @cached_property
     def steps(self) -> list[Step]:
         steps = self._reply.steps if self._reply else []
-        if self._reader and self._reader.overflowed:  # so that no guard passes for a call that it may hold
+        # So that no guard passes for a call that was not read to its end.
+        if self._reply and self._reply.clipped:
+            for call in self._reply.tool_calls:
+                call.unreadable = "the reply is too long to keep"  # type: ignore[attr-defined]
+        if self._reader and self._reader.overflowed:
             return [*steps, call_step(None, None, None, unreadable=str(self._reader.fault))]
         return steps
 

@@ -1,5 +1,6 @@
 """Makes the steps of a trial from its requests and replies."""
 
+import json
 import time
 from collections import defaultdict, deque
 
@@ -21,6 +22,7 @@ class StepCollector:
         self._open: dict[str | None, list[Step]] = defaultdict(list)  # by the id that the provider gave
         self._answered: set[str | None] = set()
         self._early: dict[str | None, Step] = {}  # sent while their call's reply was still arriving
+        self._done: set[int] = set()  # hashes of the calls that have their result
         self._numbered = 0
 
     def take(self) -> list[Step]:
@@ -35,8 +37,8 @@ class StepCollector:
             if early := self._early.pop(step.call_id, None):
                 self._answer(step, early)
                 continue
-            self._open[step.call_id].append(step)
-            if step.call_id is None:
+            self._open[given := step.call_id].append(step)
+            if given is None or given in self._answered or len(self._open[given]) > 1:
                 self._numbered += 1
                 step.call_id = f"gateway-{self._numbered}"
 
@@ -78,6 +80,8 @@ class StepCollector:
         asked = next((call for call in resent if _is_call_of(call, result)), None)
         if asked:
             resent.remove(asked)
+            if self._is_done(asked):
+                return None
         if not same and (result.call_id is None or result.call_id not in self._answered):
             # The provider gave no id, or the agent has put in one of its own.
             tool = asked.tool if asked else result.tool
@@ -94,8 +98,14 @@ class StepCollector:
             del self._open[key]
         return call
 
+    def _is_done(self, call: Step) -> bool:
+        """Whether a call that a request repeats has its result, and no call just like it is open."""
+        is_open = any(_gist(other) == _gist(call) for calls in self._open.values() for other in calls)
+        return _gist(call) in self._done and not is_open
+
     def _answer(self, call: Step, result: Step) -> None:
         self._answered.update(filter(None, (call.call_id, result.call_id)))
+        self._done.add(_gist(call))
         result.call_id, result.tool = call.call_id, call.tool
         self._add(result)
 
@@ -103,6 +113,10 @@ class StepCollector:
         step.time = time.time()
         self.chars += len(step.content) + len(str(step.input))
         self.steps.append(step)
+
+
+def _gist(call: Step) -> int:
+    return hash((call.tool, json.dumps(call.input, sort_keys=True)))
 
 
 def _is_call_of(call: Step, result: Step) -> bool:

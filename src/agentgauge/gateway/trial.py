@@ -18,8 +18,7 @@ from agentgauge.model.recording import Tape
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, Usage, trace_too_long
 
-# How long a reply is still read once its agent has gone, since its usage comes last.
-LINGER_SEC = 2.0
+_LAST_REPLIES_SEC = 2.0
 
 Probe = Callable[[], Awaitable[TrialError | None]]
 
@@ -92,7 +91,7 @@ class TrialGateway:
         """Let the round's last replies arrive, and say what ended it: `ending`, or a provider's fault."""
         probe = next(iter(self.waiting.values()), None)
         if self.in_flight:
-            await asyncio.wait(self.in_flight, timeout=LINGER_SEC)
+            await asyncio.wait(self.in_flight, timeout=_LAST_REPLIES_SEC)
         if last and self.in_flight:
             for task in self.in_flight:
                 task.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 from collections.abc import Mapping
 from urllib.parse import quote
@@ -39,6 +40,7 @@ class Upstream:
         self.address = http.shown(url)
         self.retries = Retries(self.address, DEFAULT_RETRIES)
         self.has_replied = False
+        self.cut_at = -math.inf  # when it last broke off a stream, by the event loop's time
         self._root, self._has_login = str(url).rstrip("/"), bool(url.user)
         self._key = key = served.endpoint.key or ""
         http.checked_headers({"authorization": key} if key else {}, url)

@@ -131,13 +131,15 @@ class ReplyReader:
     def _take_rest(self) -> None:
         if self.done:
             return
-        self._take(bytes(self._clipper.line))
-        self._clipper.line.clear()
+        line, self._clipper.line = bytes(self._clipper.line), bytearray()
+        self._take(line)
+        del line  # it may be megabytes, of which parsing makes further copies
         if self._events:
             for event in self._events.finish():
                 self._add_event(event, unreadable="the stream was cut before its end")
         else:
-            self._add_json(self._body.decode(errors="replace"))
+            text, self._body = self._body.decode(errors="replace"), bytearray()
+            self._add_json(text)
             self._draft.ended = True
 
     def _add_event(self, event: Event, unreadable: str = "") -> None:

@@ -1,6 +1,5 @@
 """What each dialect of model API provides, and the parts that they share."""
 
-import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -41,14 +40,17 @@ class TextBuffer:
     """Text that arrives in pieces. It stops growing once it is longer than `MAX_TEXT_CHARS`."""
 
     def __init__(self, text: str = "") -> None:
-        self._text = io.StringIO(newline="")
+        self._text = bytearray()  # StringIO would take four bytes a character
+        self._room = MAX_TEXT_CHARS + 1
         self.add(text)
 
     def add(self, piece: str) -> None:
-        self._text.write(piece[: MAX_TEXT_CHARS + 1 - self._text.tell()])
+        piece = piece[: self._room]
+        self._room -= len(piece)
+        self._text += piece.encode(errors="surrogatepass")
 
     def __str__(self) -> str:
-        return whole_characters(self._text.getvalue())
+        return whole_characters(self._text.decode(errors="surrogatepass"))
 
 
 class Draft(ABC):
