@@ -70,7 +70,9 @@ class TrialGateway:
         models = list(filter(None, (request.model, named)))
         self.model_names.update(models)
         for model in models:
-            usage = self._prices.priced(usage.model_copy(update={"model": model}), None, request.provider)
+            usage = self._prices.priced(usage.model_copy(update={"model": model}), model, request.provider)
+            # Under a maker's name there may be a proxy, which has other makers' models too.
+            usage = self._prices.priced(usage, None, request.provider)
             if usage.cost_usd is not None:
                 break
         self.usage[models[0] if models else ""] += usage
