@@ -19,7 +19,7 @@ from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
 from agentgauge.runner.context import RunContext
 from agentgauge.runner.recorder import TraceRecorder
-from agentgauge.runner.services import Service, TrialScope, services_for
+from agentgauge.runner.services import Canaries, Hooks, Service, TrialScope
 from agentgauge.runner.taping import Taping
 from agentgauge.runner.turns import PromptList, Round, Speaker, TaskView, stand_in_for_user
 from agentgauge.sandbox.workspace.tracking import Workspace
@@ -119,7 +119,7 @@ class Conversation:
 
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in services_for(self._scope, self._context, self._tools):
+        for service in _services_for(self._scope, self._context, self._tools):
             self._services.append(service)
             await service.start()
         fault = None
@@ -235,3 +235,19 @@ class Conversation:
         return preamble(
             "" if has_system_prompt else task.system_prompt, () if takes("history") else task.history
         )
+
+
+def _services_for(scope: TrialScope, context: RunContext, tools: Service | None) -> list[Service]:
+    """The services that a trial needs, in the order in which they start."""
+    services: list[Service] = []
+    if context.gateway:
+        from agentgauge.runner.gateway_service import GatewayService  # aiohttp is slow to import
+
+        services.append(GatewayService(scope, context.gateway, context.prices))
+    if tools:  # after the gateway, whose steps report its calls too
+        services.append(tools)
+    if scope.task.canaries:
+        services.append(Canaries(scope))
+    if hooks := [*scope.task.hooks, *context.setup.hooks]:
+        services.append(Hooks(scope, hooks))
+    return services

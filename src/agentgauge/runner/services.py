@@ -131,19 +131,3 @@ class Hooks(Service):
                 self.scope.remains.add_gap(Reason("a hook kept state outside the workspace"))
         self.scope.remains.variables.update(variables)
         self.scope.env.update(variables)
-
-
-def services_for(scope: TrialScope, context: RunContext, tools: Service | None) -> list[Service]:
-    """The services that a trial needs, in the order in which they start."""
-    services: list[Service] = []
-    if context.gateway:
-        from agentgauge.runner.gateway_service import GatewayService  # aiohttp is slow to import
-
-        services.append(GatewayService(scope, context.gateway, context.prices))
-    if tools:  # after the gateway, whose steps report its calls too
-        services.append(tools)
-    if scope.task.canaries:
-        services.append(Canaries(scope))
-    if hooks := [*scope.task.hooks, *context.setup.hooks]:
-        services.append(Hooks(scope, hooks))
-    return services
