@@ -79,5 +79,8 @@ def test_a_reply_without_usage_makes_the_cost_unknown(project):
     script_agent(project, "ask().read(); ask().read(); solve()")
     with ScriptedModel(["One.", Say("Two.", usage=None)]) as model:
         use(project, model)
-        usage = project.trial()["usage"]["agent"]
-    assert (usage["input_tokens"], usage["cost_usd"]) == (100, None)
+        summary = project.run()["summary"]
+    usage = summary["usage"]["agent"]
+    assert (usage["input_tokens"], usage["cost_usd"], summary["replies_without_usage"]) == (100, None, 1)
+    del project.env["OPENAI_API_KEY"]
+    assert project.json("rescore", "results/sh")["summary"]["usage"]["agent"] == usage

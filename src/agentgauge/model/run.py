@@ -256,6 +256,8 @@ class Summary(Explained):
     """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
     gateway_unused: int | None = None
     """Counted trials whose agent sent the gateway no request. None without a gateway."""
+    replies_without_usage: int = 0
+    """Model replies that came without a count of tokens, which leaves the cost unknown."""
     judge_faults: int = 0
     """Trials in which the judge met an infrastructure fault. `rescore` mends them."""
     judge_fault: str | None = None

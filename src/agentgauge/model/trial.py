@@ -49,6 +49,8 @@ class TrialArtifacts(Explained):
     """A trace that the agent's config names, and that it did not write in some round."""
     model_requests: int | None = None
     """How many passed through the gateway. None without one."""
+    replies_without_usage: int = 0
+    """Of those, how many were answered without a count of tokens."""
     cut_answers: list[int] = Field(default_factory=list)
     """The rounds whose answer lost its middle."""
     cut_steps: list[int] = Field(default_factory=list)

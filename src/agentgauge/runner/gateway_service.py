@@ -41,7 +41,8 @@ class GatewayService(Service):
             fault = fault or too_long
         scope.remains.model_requests = trial.requests
         if trial.usage or trial.uncounted:
-            scope.recorder.usage = self._usage()
+            scope.recorder.usage = usage = self._usage()
+            scope.remains.replies_without_usage = trial.uncounted if usage.cost_usd is None else 0
         if fault and fault.failure in (Failure.AGENT_ERROR, Failure.TIMEOUT) and not trial.requests:
             fault.args = (Reason("the gateway was never used, and {fault}", fault=fault),)
         return fault

@@ -15,7 +15,6 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.runner.clock import RoundClock
-from agentgauge.runner.context import RunContext
 from agentgauge.runner.recorder import TraceRecorder
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.scoring.crashes import blame_extension

@@ -25,6 +25,8 @@ def summarise(db: sqlite3.Connection) -> Summary:
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
     user_usage = _usage(db, "user", "user_usage") if has_table(db, "user_usage") else Usage()
+    gateway_unused, uncounted = _gateway(db)
+    agent_usage = _usage(db, "agent").model_copy(update={"cost_usd": None} if uncounted else {})
     return Summary(
         total=total,
         passed=passed,
@@ -38,11 +40,12 @@ def summarise(db: sqlite3.Connection) -> Summary:
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
-        usage=Spending(agent=_usage(db, "agent"), judge=_usage(db, "judge"), user=user_usage),
+        usage=Spending(agent=agent_usage, judge=_usage(db, "judge"), user=user_usage),
         replay=replay,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
-        gateway_unused=_gateway_unused(db),
+        gateway_unused=gateway_unused,
+        replies_without_usage=uncounted,
         judge_faults=judge_faults,
         judge_fault=judge_fault,
         undecided=undecided,
@@ -130,12 +133,15 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
     return suspects
 
 
-def _gateway_unused(db: sqlite3.Connection) -> int | None:
-    requests = f"""SELECT json_extract(remains, '$.model_requests') AS sent
-                   FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted"""
-    if (db.execute(f"{requests} LIMIT 1").fetchone() or [None])[0] is None:
-        return None
-    return int(db.execute(f"SELECT total(sent = 0) FROM ({requests})").fetchone()[0])
+def _gateway(db: sqlite3.Connection) -> tuple[int | None, int]:
+    """How many trials never used it, and how many replies came without usage."""
+    trials = f"""SELECT json_extract(remains, '$.model_requests') AS sent,
+                        json_extract(remains, '$.replies_without_usage') AS uncounted
+                 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted"""
+    if (db.execute(f"{trials} LIMIT 1").fetchone() or [None])[0] is None:
+        return None, 0
+    unused, uncounted = db.execute(f"SELECT total(sent = 0), total(uncounted) FROM ({trials})").fetchone()
+    return int(unused), int(uncounted)
 
 
 def _any_activity(db: sqlite3.Connection) -> bool:

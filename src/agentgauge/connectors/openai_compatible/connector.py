@@ -73,6 +73,11 @@ class OpenAICompatible(Connector):
     def variable_names(self) -> Iterable[str]:
         return endpoint_variables()
 
+    @property
+    def gateway(self) -> tuple[()]:
+        """None is needed, since agentgauge makes its requests itself."""
+        return ()
+
     def identity(self) -> str:
         return f"{self._client.address} {self.model}"
 
