@@ -297,6 +297,14 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
             "from the usual variables, such as OPENAI_BASE_URL.",
             summary.gateway_unused,
         )
+    if summary.replies_without_usage:
+        yield _.plural(
+            "{n} model reply came without its tokens, so the cost is unknown. "
+            "A chat stream has them only with stream_options.include_usage (in LangChain, stream_usage).",
+            "{n} model replies came without their tokens, so the cost is unknown. "
+            "A chat stream has them only with stream_options.include_usage (in LangChain, stream_usage).",
+            summary.replies_without_usage,
+        )
     suspects = [(task, check) for task, checks in summary.suspect_checks.items() for check in checks]
     for task, check in suspects[:_NAMED_SUSPECTS]:
         yield _("{check} of {task} raised in every trial, so it may be broken.", check=check, task=task)
