@@ -15,4 +15,5 @@ for package in mini-swe-agent harbor; do
     [ -d "$home/$package" ] || "$home/python/bin/python" -m venv "$home/$package"
     "$home/$package/bin/pip" install -q "$package"
 done
+"$home/harbor/bin/pip" install -q podman-compose
 ln -sf "$home/mini-swe-agent/bin/mini" "$home/node/bin/node" "$home/bin/"

@@ -1,4 +1,4 @@
-"""Harbor's own validators on the ATIF that is exported, and on the samples that the quick tests read."""
+"""Harbor's own validators on the ATIF that is exported, and on the quick tests' tasks."""
 
 import json
 import subprocess
@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from tests.connectors.test_atif import atif, export, play
-from tests.live.agent_clis import INSTALLS
-from tests.tasks.test_harbor import TASKS
+from tests.live.agent_clis import INSTALLS, offline  # noqa: F401
+from tests.sandbox.lab import IMAGE, PODMAN, bare_image
+from tests.tasks.test_harbor import TASKS, outcomes, write_awkward_tasks
 
 PYTHON = INSTALLS / "harbor" / "bin" / "python"
 VALIDATE = """
@@ -58,3 +59,27 @@ def test_harbor_itself_validates_the_sample_tasks():
         [PYTHON, "-c", valid, *folders], capture_output=True, text=True, env={}, check=True
     )
     assert found.stdout.split() == ["True"] * (len(folders) - 1) + ["False"]
+
+
+@pytest.mark.usefixtures("offline")
+def test_harbor_itself_gives_the_same_rewards(project):
+    write_awkward_tasks(project)
+    for config in project.root.glob("tasks/*/task.toml"):  # Harbor does not make the working folder
+        config.write_text(config.read_text().replace(IMAGE, bare_image()))
+        (config.parent / "environment").mkdir()
+    limits = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]\n'
+    project.env |= PODMAN | {
+        "PATH": f"{PYTHON.parent}:/usr/bin:/bin:/usr/sbin",
+        "CONTAINERS_CONF": str(project.write("containers.conf", limits)),
+        "HARBOR_TELEMETRY": "off",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    }
+    command = ["harbor", "run", "--path=tasks", "--agent=oracle", "--env=podman", "--n-concurrent=2"]
+    ran = subprocess.run(
+        command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False
+    )
+    results = [json.loads(path.read_text()) for path in project.root.glob("jobs/*/*/result.json")]
+    assert results and all(result["verifier_result"] for result in results), (ran.stdout, ran.stderr, results)
+    theirs = {result["task_name"]: result["verifier_result"]["rewards"]["reward"] for result in results}
+    print(theirs)
+    assert {task: score for task, (score, _) in outcomes(project.run(agent="reference")).items()} == theirs

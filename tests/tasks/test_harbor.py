@@ -70,7 +70,7 @@ def test_a_model_works_in_the_container_through_its_shell(on_podman):
     assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["shell"]
 
 
-def test_awkward_tasks_get_harbors_reward(on_podman):
+def write_awkward_tasks(project):
     hello = "echo hello > hello.txt"
     # It logs long after the solution has ended, as a web server does with each request.
     service = "(until [ -e asked ]; do sleep 0.1; done; seq 99999 && echo hello > hello.txt) &"
@@ -88,8 +88,13 @@ def test_awkward_tasks_get_harbors_reward(on_podman):
         ),
     }
     for name, (solution, keys) in tasks.items():
-        harbor_task(on_podman, name, **keys)
-        on_podman.write(f"tasks/{name}/solution/solve.sh", solution)
+        harbor_task(project, name, **keys)
+        project.write(f"tasks/{name}/solution/solve.sh", solution)
+    return list(tasks)
+
+
+def test_awkward_tasks_get_harbors_reward(on_podman):
+    tasks = write_awkward_tasks(on_podman)
     report = on_podman.run(agent="reference")
     assert outcomes(report) == dict.fromkeys(tasks, (1, None)) | {
         "half-done": (0.5, "check_failed"),
