@@ -75,6 +75,7 @@ def test_harbor_itself_gives_the_same_rewards(project):
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     }
     command = ["harbor", "run", "--path=tasks", "--agent=oracle", "--env=podman", "--n-concurrent=2"]
+    command.append("--no-delete")  # or it would remove the image
     ran = subprocess.run(
         command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False
     )
