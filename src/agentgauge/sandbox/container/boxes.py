@@ -13,7 +13,7 @@ from agentgauge.model.settings import Confinement
 from agentgauge.sandbox.commands import Output, require_passable
 from agentgauge.sandbox.container.bundles import PYTHON, Bundles, ImageProgram
 from agentgauge.sandbox.container.engine import Engine
-from agentgauge.sandbox.container.network import is_served
+from agentgauge.sandbox.container.network import bypassing_loopback, is_served
 from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, mount
 from agentgauge.sandbox.denials import denied_paths
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
@@ -118,7 +118,10 @@ class ContainerBox(Box):
             if self._program and self._shared.package and program == self._shared.package.program:
                 argv[0] = self._program.path
             argv = list(map(self._reachable, argv))
-            command = replace(command, env={name: self._reachable(v) for name, v in command.env.items()})
+            env = {name: self._reachable(value) for name, value in command.env.items()}
+            if "no_proxy" in env:  # as the gateway sets it, for its own address alone
+                env |= bypassing_loopback({"no_proxy": env["no_proxy"]})
+            command = replace(command, env=env)
         process = await self._execute(replace(command, argv=argv, cwd=command.cwd or self.workspace), output)
         self._alive[process] = command.role
         self._last_cwd = str(command.cwd or self.workspace)
