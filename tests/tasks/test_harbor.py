@@ -73,7 +73,8 @@ def test_a_model_works_in_the_container_through_its_shell(on_podman):
 def write_awkward_tasks(project):
     hello = "echo hello > hello.txt"
     # It logs long after the solution has ended, as a web server does with each request.
-    service = "(until [ -e asked ]; do sleep 0.1; done; seq 99999 && echo hello > hello.txt) &"
+    # Under Harbor, podman-compose gives the solution a terminal, and hangs it up at the end.
+    service = "trap '' HUP; (until [ -e asked ]; do sleep 0.1; done; seq 99999 && echo hello > hello.txt) &"
     asks = f"touch asked; for _ in $(seq 300); do [ -s hello.txt ] || sleep 0.1; done; {REWARDS_HELLO}"
     hurried = f"{PREBUILT}[agent]\ntimeout_sec = 1\n"
     tasks = {
