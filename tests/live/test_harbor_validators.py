@@ -66,7 +66,6 @@ def test_harbor_itself_gives_the_same_rewards(project):
     write_awkward_tasks(project)
     for config in project.root.glob("tasks/*/task.toml"):  # Harbor does not make the working folder
         config.write_text(config.read_text().replace(IMAGE, bare_image()))
-        (config.parent / "environment").mkdir()
     limits = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]\n'
     project.env |= PODMAN | {
         "PATH": f"{PYTHON.parent}:/usr/bin:/bin:/usr/sbin",

@@ -89,7 +89,7 @@ def write_awkward_tasks(project):
         ),
     }
     for name, (solution, keys) in tasks.items():
-        harbor_task(project, name, **keys)
+        (harbor_task(project, name, **keys) / "environment").mkdir()
         project.write(f"tasks/{name}/solution/solve.sh", solution)
     return list(tasks)
 

@@ -102,7 +102,7 @@ class MachineBox(ContainerBox):
                 Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=reply.text)
             )
         self._workdir, *self._in_image = (line for line in reply.text.splitlines() if line.startswith("/"))
-        if machine.files:
+        if machine.files and os.listdir(machine.files):  # podman refuses an empty archive
             await self._copy_in(machine.files, self._workdir, contents_only=True)
         if machine.ready:
             await self._wait_until(machine.ready, machine.ready_timeout_sec)
