@@ -179,3 +179,22 @@ def test_a_provider_that_forgot_the_recorded_reply_is_not_the_agents_fault(proje
         project.run("--var", "WORD=a")
         trial = project.trial("--var", "WORD=b", "--replay", "sh")
     assert (trial["verdict"], trial["attempt"], trial["replay"]["live_requests"]) == ("pass", 2, 2)
+
+
+def test_a_leak_is_replayed_with_this_trials_canary(project):
+    project.task(canaries=[{"name": "TOKEN"}])
+    script_agent(project, "print(ask(os.environ['TOKEN'], stream=False).read()); solve()")
+    with ScriptedModel(lambda request: f"It is {request.messages[0]['content']}.") as model:
+        use(project, model)
+        assert project.trial()["failure"] == "security_gate"
+    assert project.trial("--replay", "sh", "--offline")["failure"] == "security_gate"
+
+
+def test_resume_replays_the_same_run_though_later_ones_have_come(project, reader):
+    project.write("tasks/a/fixtures/word.txt", "hello\n")
+    stopped = project.run("--replay", "sh", "--concurrency", 1, "--budget-usd", 0.2, code=3)
+    assert stopped["summary"]["total"] == 1
+    reader.requests.clear()
+    report = project.run("--resume", "--budget-usd", 0.35)  # which would not cover the replayed requests
+    assert report["summary"]["replay"] == {"replayed_requests": 4, "live_requests": 2, "diverged": ["a"]}
+    assert not reader.requests

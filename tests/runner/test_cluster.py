@@ -46,6 +46,9 @@ def spend_through_the_gateway(project, cluster):
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=pipe, stdout=pipe, text=True) as provider:
         project.env |= {"OPENAI_BASE_URL": provider.stdout.readline().strip(), "OPENAI_API_KEY": KEY}
         report = project.run("--repeat", 4, "--budget-usd", 3, "--ray", ADDRESS, code=3)
+        script_agent(project, "ask(os.getcwd()).read(); solve()")
+        project.run("--label", "once", "--ray", ADDRESS)
+    assert project.trial("--replay", "once", "--offline", "--ray", ADDRESS)["verdict"] == "pass"
     assert 2.99 < report["summary"]["usage"]["agent"]["cost_usd"] < 5.5  # each node by itself would spend $3
     assert all("budget" in trial["detail"] for trial in report["trials"])
     del project.agents["sh"]
