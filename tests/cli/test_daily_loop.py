@@ -30,6 +30,11 @@ def test_each_combination_is_run_and_compared(greeter):
     assert 'name="sh (big WORD=a=b)"' in (greeter.root / "junit.xml").read_text()
 
 
+def test_a_model_that_cannot_reach_the_agent_is_pointed_out(greeter):
+    greeter.shell_agent("touch out.txt")
+    assert "differ only in name" in greeter.cli("run", "--model", "a", "--model", "b").stderr
+
+
 def test_resume_gives_each_run_of_a_matrix_its_own_values(greeter):
     greeter.cli("run", "--var", "WORD=bye", "--var", "WORD=hello")
     max((greeter.root / "results/sh/runs").glob("*.db"), key=lambda path: path.stat().st_mtime).unlink()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentgauge.scoring.judge.rubric import DEFAULT_RUBRIC
-from tests.live.agent_clis import PRESETS, offline, point_at  # noqa: F401
+from tests.live.agent_clis import PRESETS, offline, point_at, two_round_task  # noqa: F401
 from tests.live.dialects import SHELL_TOOLS, SUBMIT, tool_names, two_rounds
 from tests.project import REPOSITORY, Project
 from tests.scripted_model import Say, ScriptedModel
@@ -102,3 +102,15 @@ def test_offline_in_another_folder_on_another_day(project, agent):
     trial = fork.trial("--replay", "base", "--offline", agent=agent, code=3)
     assert trial["failure"] == "diverged"
     assert re.search(r"(?m)^-.*# old.*\n(.*\n)*\+.*# new", trial["replay"]["divergence"]["diff"])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_two_rounds(project, preset):
+    two_round_task(project)
+    project.env["TZ"] = "Etc/GMT+12"
+    with ScriptedModel(two_rounds) as model:
+        point_at(project, preset, model.origin)
+        project.trial("--timeout", 400, agent=preset)
+    project.env["TZ"] = "Etc/GMT-14"
+    trial = project.trial("--timeout", 400, "--replay", preset, "--offline", agent=preset, code=None)
+    assert (trial["replay"]["divergence"], trial["verdict"]) == (None, "pass"), trial["detail"]

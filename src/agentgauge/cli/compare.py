@@ -69,11 +69,12 @@ def _matrix(comparison: Comparison) -> Iterator[str]:
     rows = comparison.matrix
     if len(rows) > _MOST_ROWS:
         rows = [row for row in rows if row.changed or len(set(map(_cell, row.cells))) > 1][:_MOST_ROWS]
-    head = [
-        "Task (passed, score)",
-        *(f"#{n} {run.variant or run.agent}" for n, run in enumerate(comparison.runs, 1)),
-        "",
+    one_agent = len({run.agent for run in comparison.runs}) == 1
+    names = [
+        run.variant if one_agent and run.variant else f"{run.agent} {run.variant}".strip()
+        for run in comparison.runs
     ]
+    head = ["Task (passed, score)", *(f"#{n} {name}" for n, name in enumerate(names, 1)), ""]
     body = [
         [row.task, *map(_cell, row.cells), "changed, not compared" if row.changed else ""] for row in rows
     ]

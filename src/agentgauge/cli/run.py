@@ -11,6 +11,7 @@ from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import Project, load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.options import RunOptions
+from agentgauge.model.settings import Agent
 from agentgauge.reports.json_report import write_json
 from agentgauge.reports.publishing import run_and_publish
 from agentgauge.runner.failed import failed_tasks
@@ -65,6 +66,11 @@ def command(
             watcher.say(f"Every task passed in run {reruns[0].run}, so there is nothing to run again.")
             return print_reports([], as_list=True) if as_json else None
         plans = plan_matrix(project, reruns[0].agents, variants)
+    if len(set(models)) > 1:
+        for name in dict.fromkeys(plan.manifest.agent for plan in plans if _ignores_model(plan.setup.agent)):
+            watcher.warn(
+                f"{name} has no {{model}} in its params, so its runs for each --model differ only in name"
+            )
     results = watcher.run(run_and_publish(plans, watcher))
     if as_json:
         print_reports(results, as_list=len(plans) > 1)
@@ -76,6 +82,10 @@ def command(
         watcher.say(f"\n{_comparison(project, results)}")
         watcher.say(f"\nTo compare: agentgauge compare {' '.join(result.manifest.id for result in results)}")
     sys.exit(ExitCode.INTERRUPTED if watcher.interrupt.is_set() else worst(codes))
+
+
+def _ignores_model(agent: Agent) -> bool:
+    return agent.connector in ("local_process", "mcp") and "{model}" not in agent.params.model_dump_json()
 
 
 def _comparison(project: Project, results: Sequence[RunResult]) -> str:

@@ -80,7 +80,7 @@ class Recording:
         return sum(map(len, self.parts)) + sum(len(each.reply.body) for each in self.exchanges if each.reply)
 
 
-class Replay(NamedTuple):
+class ReplaySource(NamedTuple):
     """How a trial is to be replayed."""
 
     recording: Recording | None  # None where the earlier run has no such trial

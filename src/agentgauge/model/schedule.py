@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from agentgauge.model.budget import Budget
-from agentgauge.model.recording import Replay
+from agentgauge.model.recording import ReplaySource
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial
 
@@ -19,7 +19,7 @@ class TrialRequest:
     solution: Path | None = None  # what `reference` applies instead of the task's own
     live: bool = False  # under `--replay`, do not replay the recording of this task and repeat
     recording: int | None = None  # under `--replay`, the repeat to replay where that is not its own
-    replay: Replay | None = None  # filled in on its way to the executor
+    replay: ReplaySource | None = None  # filled in on its way to the executor
     budget: Budget | None = None  # the run's, which the scheduler adds
 
 

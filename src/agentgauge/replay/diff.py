@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.replay import Divergence
-from agentgauge.replay.matching import Part, Reading
+from agentgauge.replay.matching import Reading, RequestPart
 
 _MOST_LINES = 6  # of each side
 _COMPARED_LINES = 200
@@ -53,7 +53,7 @@ def _differences(then: Reading, now: Reading) -> Iterator[tuple[str, list[str], 
             yield where, sides[0], sides[1]
 
 
-def _message_name(number: int, part: Part) -> str:
+def _message_name(number: int, part: RequestPart) -> str:
     message = part.value if isinstance(part.value, dict) else {}
     is_result = part.answers or any(word in str(message) for word in ("'tool_result'", "'functionResponse'"))
     role = "tool" if is_result else message.get("role") or message.get("type")

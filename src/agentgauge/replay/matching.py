@@ -24,7 +24,7 @@ _ID = re.compile(rb'"(?:id|call_id)": ?"([^"\\]+)"')
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Part:
+class RequestPart:
     """A field or a message without its noise."""
 
     name: str  # of a field; empty for a message
@@ -40,8 +40,8 @@ class Reading(NamedTuple):
 
     asker: Asker
     target: str
-    settings: list[Part]
-    messages: list[Part]
+    settings: list[RequestPart]
+    messages: list[RequestPart]
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -62,7 +62,7 @@ class Matcher:
         self._recording, self._noise, self._redact = recording, noise, redact
         replies = (exchange.reply.body for exchange in recording.exchanges if exchange.reply)
         self._model_ids = {found.decode(errors="replace") for body in replies for found in _ID.findall(body)}
-        self._parts: dict[tuple[bytes, Place | None], Part] = {}
+        self._parts: dict[tuple[bytes, Place | None], RequestPart] = {}
         self._numbers: dict[str, int] = {}
         self._waiting: dict[int, list[Exchange]] = {}
         for exchange in sorted(recording.exchanges, key=lambda exchange: exchange.reply is None):
@@ -84,7 +84,7 @@ class Matcher:
 
     def read(self, asker: Asker, target: str, request: Request) -> Reading:
         settings = (self._part(part, None) for part in request.settings)
-        messages: list[Part] = []
+        messages: list[RequestPart] = []
         place: Place = "opening"
         for message in request.messages:
             messages.append(self._part(message, place))
@@ -98,13 +98,13 @@ class Matcher:
             [part for _, run in runs for part in sorted(run, key=lambda part: part.answers)],
         )
 
-    def _part(self, text: bytes, place: Place | None) -> Part:
+    def _part(self, text: bytes, place: Place | None) -> RequestPart:
         """`place` is None for a field."""
         if (text, place) not in self._parts:
             self._parts[text, place] = self._new_part(from_json(self._redact(text)), place)
         return self._parts[text, place]
 
-    def _new_part(self, value: Any, place: Place | None) -> Part:
+    def _new_part(self, value: Any, place: Place | None) -> RequestPart:
         name, by_model, is_data = "", False, place is None
         if place is None:
             name, value = value
@@ -119,7 +119,7 @@ class Matcher:
         surroundings: set[str] = set()
         value = self._plain(value, lambda text: self._noise.removed(text, place, surroundings), is_data)
         number = self._numbers.setdefault(json.dumps([name, value], sort_keys=True), len(self._numbers))
-        return Part(name, value, number, frozenset(surroundings), by_model, _answered_call(value))
+        return RequestPart(name, value, number, frozenset(surroundings), by_model, _answered_call(value))
 
     def _plain(self, value: Any, clean: Callable[[str], str], is_data: bool) -> Any:
         if isinstance(value, str):

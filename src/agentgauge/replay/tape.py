@@ -25,7 +25,7 @@ _PATIENCE_SEC = 5.0
 _FORGOTTEN = re.compile(rb"(?i)previous.response|item with id|signature|encrypted.content")
 
 
-class Clock(Protocol):
+class AdvancingClock(Protocol):
     seconds: float
 
     def advance(self, seconds: float) -> None: ...
@@ -108,7 +108,12 @@ class ReplayingTape(RecordingTape):
     """
 
     def __init__(
-        self, earlier: Recording | None, open_player: Callable[[], "Player"], clock: Clock, *, offline: bool
+        self,
+        earlier: Recording | None,
+        open_player: Callable[[], "Player"],
+        clock: AdvancingClock,
+        *,
+        offline: bool,
     ) -> None:
         super().__init__()
         self.replayed_requests = self.live_requests = 0

@@ -11,7 +11,7 @@ from agentgauge.config.project import Project
 from agentgauge.gateway.environment import ServedProvider
 from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
-from agentgauge.model.recording import Recording, Replay
+from agentgauge.model.recording import Recording, ReplaySource
 from agentgauge.model.run import Manifest
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import GatewayEntry
@@ -88,7 +88,7 @@ class ReplayingExecutor:
         if not (request.live or name in self._refused):
             async with self._reading:
                 recording = await in_thread(lambda: self._load(request))
-        record = await self._executor.run(replace(request, replay=Replay(recording, self._offline)))
+        record = await self._executor.run(replace(request, replay=ReplaySource(recording, self._offline)))
         replayed = record.trial.replay
         if replayed and replayed.divergence and replayed.divergence.reason == "not_continued":
             self._refused.add(name)

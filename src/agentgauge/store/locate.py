@@ -53,10 +53,11 @@ def _labelled(results_dir: Path, label: str) -> Iterator[tuple[Path, Manifest]]:
 
 
 def run_with_label(results_dir: Path, label: str, agent: str | None = None) -> Path | None:
-    """The latest, by `LABEL` or `AGENT/LABEL`. The runs of `agent` come first, and a gate's own last."""
+    """The latest, by `LABEL` or `AGENT/LABEL`. For a baseline, `agent` comes first and gates last."""
     found = list(_labelled(results_dir, label))
-    found = [(path, run) for path, run in found if run.agent == agent] or found
-    found = [(path, run) for path, run in found if not run.gate] or found
+    if agent:
+        found = [(path, run) for path, run in found if run.agent == agent] or found
+        found = [(path, run) for path, run in found if not run.gate] or found
     if not found:
         return None
     path, latest = found[0]
