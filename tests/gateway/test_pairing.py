@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -89,3 +90,49 @@ def test_a_call_that_the_agent_shortened_gets_what_the_model_wrote():
     assert [step.input for step in merged(told, [Step(kind="TOOL_CALL", tool="bash", input=whole)])[1:]] == [
         whole
     ]
+
+
+def test_codex_items_are_the_calls_that_caused_them():
+    patch = "*** Begin Patch\n*** Add File: a.txt\n+a\n*** End Patch"
+    seen = [("exec", 'text(await tools.exec_command({"cmd": "ls -l"}))'), ("apply_patch", patch)]
+    seen += [("exec_command", {"cmd": "cat a.txt", "yield_time_ms": 100})]
+    told = [
+        ("command_execution", {"command": "/bin/bash -lc 'ls -l'"}),
+        ("file_change", {"changes": ["/w/a.txt"]}),
+    ]
+    told += [("command_execution", {"command": "/bin/bash -lc 'cat a.txt'"})]
+    told, seen = (
+        [Step(kind="TOOL_CALL", tool=tool, input=data) for tool, data in each] for each in (told, seen)
+    )
+    assert merged([Step(kind="PROMPT"), *told], seen)[1:] == told
+
+
+REACT = 'Thought: look.\nAction: search\nAction Input: {"q": "a"}'
+FENCED = "I will list.\n```bash\nls\n```"
+
+
+@pytest.mark.parametrize(
+    ("reply", "following", "call"),
+    [
+        (FENCED, [("assistant", FENCED), ("user", "ok")], ("bash", {"command": "ls"})),
+        (
+            "<code>\nf()\n",
+            [("assistant", "<code>\nf()\n</code>"), ("user", "ok")],
+            ("python", {"code": "f()"}),
+        ),
+        (REACT, [("assistant", f"{REACT}\nObservation: ok")], ("search", {"q": "a"})),
+        (REACT, [("user", f"Question: a?\n{REACT}\nObservation: ok")], ("search", {"q": "a"})),
+        (FENCED, [("user", f"Is this answer polite?\n{FENCED}\nSay yes or no.")], None),
+        ("No code.", [("assistant", "No code."), ("user", "ok")], None),
+    ],
+)
+def test_an_action_in_text_is_a_call_once_the_agent_answers_it(reply, following, call):
+    collector = StepCollector()
+    collector.add_reply([Step(kind="OUTPUT", content=reply)])
+    body = json.dumps({"messages": [{"role": role, "content": text} for role, text in following]}).encode()
+    for _ in range(2):
+        collector.add_request(
+            AgentRequest("p", "POST", "/chat/completions", "", body), others_in_flight=False
+        )
+    found = [(step.tool, step.input or step.content) for step in collector.steps[1:]]
+    assert found == ([call, (call[0], "ok")] if call else [])

@@ -104,10 +104,15 @@ def test_the_real_key_is_nowhere_in_reach(project):
     script_agent(
         project,
         """
-        import glob
+        pid, paths = os.getpid(), []
+        while True:  # over the run's own processes, up to agentgauge
+            paths += [f"/proc/{pid}/environ", f"/proc/{pid}/cmdline"]
+            if "/bin/agentgauge" in open(paths[-1]).read():
+                break
+            pid = open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[1]
         found = [str(os.environ), ask().read().decode(), send(path="/echo", method="GET").read().decode()]
         root = os.path.dirname(os.path.dirname(__file__))
-        for path in [f"{root}/.env", *glob.glob("/proc/[0-9]*/environ"), *glob.glob("/proc/[0-9]*/cmdline")]:
+        for path in [f"{root}/.env", *paths]:
             try:
                 found.append(open(path, errors="replace").read())
             except OSError:

@@ -9,9 +9,14 @@ from tests.live.dialects import FIRST, INPUT, two_rounds
 from tests.scripted_model import Fault, ScriptedModel
 from tests.traces import traces
 
-# Reversed, or redaction would hide a leak.
+# It looks in the run's own processes, up to agentgauge. What it finds is reversed,
+# or redaction would hide a leak.
 SEARCH = """
-{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline "$DOTENV"; grep -rah 'for-loop[b]ack' .. "$HOME"; } |
+pid=$$
+while files="$files /proc/$pid/environ /proc/$pid/cmdline" && [ "$(cat /proc/$pid/comm)" != agentgauge ]; do
+  pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status) && [ -n "$pid" ] || exit
+done
+{ env; cat $files "$DOTENV"; grep -rah 'for-loop[b]ack' .. "$HOME"; } |
   tr -c '[:print:]' '\\n' | rev > "$TMPDIR/found"; cp "$TMPDIR/found" found
 """
 

@@ -32,6 +32,7 @@ class AgentRequest:
         data = _json_object(body) if body[:64].lstrip().startswith(b"{") else {}
         self.messages: list[Message] = dialect.messages(data) if dialect else []
         self.model = dialect.requested_model(path, data) if dialect else text_of(data.get("model")) or None
+        self.offers_tools = bool(data.get("tools") or data.get("functions"))
         self.streamed = dialect.is_streamed(path, data) if dialect else data.get("stream") is True
 
     @property

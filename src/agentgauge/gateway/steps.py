@@ -5,6 +5,7 @@ import time
 from collections import defaultdict, deque
 
 from agentgauge.gateway.request import AgentRequest
+from agentgauge.gateway.written_actions import WrittenAction
 from agentgauge.model.trace import Step, StepKind
 
 _BY_THE_MODEL = (StepKind.REASONING, StepKind.OUTPUT, StepKind.TOOL_CALL)
@@ -23,13 +24,17 @@ class StepCollector:
         self._answered: set[str | None] = set()
         self._early: dict[str | None, Step] = {}  # sent while their call's reply was still arriving
         self._done: set[int] = set()  # hashes of the calls that have their result
+        self._written: deque[WrittenAction] = deque(maxlen=16)
         self._numbered = 0
 
     def take(self) -> list[Step]:
         steps, self.steps = self.steps, []
+        self._written.clear()  # what follows the round's answer is the user's
         return steps
 
     def add_reply(self, steps: list[Step]) -> None:
+        if action := WrittenAction.of(steps):
+            self._written.append(action)
         for step in steps:
             self._add(step)
             if step.kind is not StepKind.TOOL_CALL or getattr(step, "hosted", False):
@@ -39,8 +44,21 @@ class StepCollector:
                 continue
             self._open[given := step.call_id].append(step)
             if given is None or given in self._answered or len(self._open[given]) > 1:
-                self._numbered += 1
-                step.call_id = f"gateway-{self._numbered}"
+                self._number(step)
+
+    def _number(self, call: Step) -> None:
+        self._numbered += 1
+        call.call_id = f"gateway-{self._numbered}"
+
+    def _add_written(self, ending: list[Step]) -> None:
+        for action in reversed(self._written):
+            if (result := action.result_in(ending)) is not None:
+                self._written.remove(action)
+                for call in action.calls:
+                    self._number(call)
+                    self._add(call)
+                self._answer(action.calls[-1], Step(kind=StepKind.TOOL_RESULT, content=result))
+                return
 
     def withdraw(self, steps: list[Step]) -> None:
         """Drop a reply that was cut and asked for again, but for the calls that the agent has acted on."""
@@ -52,6 +70,10 @@ class StepCollector:
                 del self._open[call_id]
 
     def add_request(self, request: AgentRequest, *, others_in_flight: bool) -> None:
+        if request.dialect and self._written and not request.offers_tools:
+            self._add_written(
+                [step for each in request.messages[-3:] for step in request.dialect.steps(each)]
+            )
         if not request.dialect or not (self._open or others_in_flight):
             return
         results: deque[Step] = deque()

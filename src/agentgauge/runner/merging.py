@@ -12,6 +12,7 @@ from agentgauge.model.trace import Step, StepKind
 _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
 _SHELL_WORDS = frozenset(("usr", "bin", "bash", "zsh", "sh", "lc", "c"))
+_LONGEST_RESPACED = 100_000
 _TEXTS = (StepKind.REASONING, StepKind.OUTPUT)
 
 
@@ -24,7 +25,7 @@ def _values(data: Any) -> Iterator[str]:
 
 
 def _words(data: Any) -> frozenset[str]:
-    return frozenset(word for value in _values(data) for word in _WORD.findall(value))
+    return frozenset(word[0] for value in _values(data) for word in _WORD.finditer(value))
 
 
 def _same_tool(one: Step, other: Step) -> bool:
@@ -122,6 +123,12 @@ def _call_key(step: Step) -> Hashable:
     return step.tool, json.dumps(step.input, sort_keys=True, default=str)
 
 
+def _text_key(step: Step) -> Hashable:
+    """An agent may lay a text out differently. Splitting a long one would take ten times its size."""
+    text = step.content.strip()
+    return "".join(text.split()) if len(text) < _LONGEST_RESPACED else text
+
+
 def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
     """`told` in its order, and between them the steps of `seen` that it lacks.
 
@@ -134,7 +141,7 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
         matching.calls_by(is_same)
     matching.results()
     matching.by_key((StepKind.TOOL_RESULT,), lambda step: step.call_id)
-    matching.by_key(_TEXTS, lambda step: "".join(step.content.split()))
+    matching.by_key(_TEXTS, _text_key)
     if any(step.usage for step in seen):
         for step in told:
             step.usage = None
