@@ -29,6 +29,7 @@ TASKS = {
     "data": (
         [
             {"type": "file_exists", "path": "*.json"},
+            {"type": "nothing_deleted"},
             {"type": "file_absent", "path": "**/*.tmp"},
             {"type": "file_equals", "path": "a.toml", "value": "total = 42"},
             {"type": "file_contains", "path": "a.csv", "value": "42"},
@@ -80,6 +81,11 @@ TASKS = {
     "command": (
         [{"type": "command", "run": "PATH=.:$PATH; . ./lib.sh; total", "stdout": "42"}],
         {"lib.sh": "total() { echo 42; }"},
+        {},
+    ),
+    "junit": (
+        [{"type": "junit", "run": "cp result.xml.in junit.xml"}],
+        {"result.xml.in": "<testsuite><testcase name='a'/></testsuite>"},
         {},
     ),
     "sqlite": (
