@@ -81,7 +81,7 @@ class QwenCode(Preset):
         return chosen.model or self.variables.get("OPENAI_MODEL") or default
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
-        servers = task_server(session, turn, "httpUrl", trust=True)
+        servers = task_server(session, turn, "httpUrl", trust=True, alwaysLoadTools=True)
         return Launch(
             ["--auth-type=openai", "--output-format=stream-json", "--yolo", *option("--model", self.model)],
             option("--resume", reader.conversation),
