@@ -7,7 +7,8 @@ from pathlib import Path
 import agentgauge
 from tests.conversations.shop import CHECKS, REFUND, STATE, TOOLS, write_shop
 from tests.project import needs
-from tests.scripted_model import Say, ScriptedModel
+from tests.sandbox.lab import IMAGE, PODMAN, require_image
+from tests.scripted_model import Fault, Say, ScriptedModel
 from tests.traces import failures, traces
 
 CALLER = Path(__file__).with_name("programs") / "caller.py"
@@ -91,6 +92,18 @@ def peek(ctx, path: str):
     # The calls show nothing of what else the agent did.
     assert report["trials"][0]["dimensions"]["security"]["reason"] == "no_trace"
     assert "orders" not in project.json("show", report["run"]["id"], "refund")["answers"][0]
+
+
+def test_in_a_container_and_behind_a_proxy(project):
+    require_image()
+    write_shop(project, prompt="Go.", user=None)
+    project.write("config/app.yaml", {"sandbox": "container", "image": IMAGE})
+    post = f"import sys, urllib.request as u; u.urlopen(sys.argv[1] + '/refund', b'{json.dumps(REFUND)}')"
+    project.shell_agent("", params={"command": "python3", "args": ["-c", post, "{tools_url}"]})
+    with ScriptedModel([Fault(502)]) as proxy:
+        project.env |= PODMAN | {"http_proxy": proxy.origin}
+        assert project.trial()["verdict"] == "pass"
+    assert not proxy.requests
 
 
 def test_errors_go_back_to_the_agent_and_a_broken_task_is_not_its_fault(project):
