@@ -46,7 +46,7 @@ def test_a_bad_conversation_becomes_a_task_that_rejects_it(project):
 
     assert "still to be written" in report["trials"][0]["detail"]
     said = [message["content"] for message in model.requests[1].messages]
-    assert said[1:-3] == ["Flights from Oslo?", None, "3 seats", "There is one.", "退款 {workspace}"]
+    assert said[1:-3] == ["Flights from Oslo?", None, "3 seats", "There is one.", "退款 {workspace}\n"]
     assert said[-2:] == ["2 seats", "Error: there is no recorded result for these arguments"]
     assert "OLD-PROMPT" not in said[0]
 

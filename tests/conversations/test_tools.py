@@ -181,6 +181,7 @@ def test_the_checks_of_state_and_of_calls(project):
         "actions-1.0": (CHECKS, [("refund", REFUND | {"amount": 25.0})], None),
         "in-order": ([order], [look, look, other, pay], None),
         "too-early": ([order], [pay, look, pay], "refund was called before get_order"),
+        "refused": ([order], [("get_order", {"order_id": "7"}), pay], "refund was called before"),
         "unfinished": ([order], [look], "call 2 of the sequence"),
         "not-exact": ([order | {"exact": True}], [look, look, pay], "not in the sequence"),
         "forbidden": ([ANYTHING, {"type": "tool_called", "value": "refund", "max_calls": 0}], [pay], "once"),

@@ -48,7 +48,10 @@ class SharedFiles:
         for script in self._candidates(folder, "tools.py"):
             if self._holds_tools(script, expected=expected and script.parent == folder):
                 names, digest = self._script(script)
-                state = self.find(folder, "state.json")
+                # Beyond the suite, a file of so common a name is taken only close by.
+                near = (self._suite, script.parent, folder.parent)
+                states = self._candidates(folder, "state.json")
+                state = next((path for path in states if any(map(path.is_relative_to, near))), None)
                 digest = data_digest([digest, state and self._state_digest(state)])
                 return Toolset(script, names, state, read=(script.parent,), digest=digest)
         return None

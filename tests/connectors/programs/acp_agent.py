@@ -37,7 +37,7 @@ for line in sys.stdin:
     if request["method"] == "initialize":
         reply = {"result": {"protocolVersion": 1, "agentInfo": {"name": sys.argv[1], "version": "1"}}}
     elif request["method"] == "session/new":
-        cwd = params["cwd"]
+        cwd, servers = params["cwd"], params["mcpServers"]
         offers = [{"value": name, "name": name} for name in ("m/small", "m/large")]
         reply = {"result": {"sessionId": "s", "configOptions": [{"id": "model", "options": offers}]}}
     elif request["method"] == "session/set_config_option":

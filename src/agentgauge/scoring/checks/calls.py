@@ -3,7 +3,7 @@
 import contextlib
 import json
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -204,16 +204,20 @@ class ToolSequence(CallCheck):
             calls = sorted((step for step in calls if step.task_call), key=lambda step: step.task_call or 0)
         else:
             calls = [step for step in calls if step.task_call or not CallPattern(step.tool or "").is_of(task)]
-        fault = self._fault(patterns, calls)
+        # A verification that was refused has verified nothing.
+        failed = {step.task_call for step in evidence.steps if step.task_call and step.error}
+        fault = self._fault(patterns, calls, failed)
         return (
             Finding(False, fault, "\n".join(map(str, patterns)), _listing(calls)) if fault else Finding(True)
         )
 
-    def _fault(self, patterns: Sequence[CallPattern], calls: Sequence[Step]) -> str | None:
+    def _fault(
+        self, patterns: Sequence[CallPattern], calls: Sequence[Step], failed: Container[object]
+    ) -> str | None:
         done = 0
         for call in calls:
             fitting = [index for index, pattern in enumerate(patterns) if pattern.fits(call)]
-            if done in fitting:
+            if done in fitting and call.task_call not in failed:
                 done += 1
             # Or a call made too early would be mended by making it once more.
             elif fitting and fitting[0] > done:
