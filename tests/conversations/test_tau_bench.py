@@ -6,7 +6,6 @@ from tests.traces import failures
 
 FIRST = {
     "__init__.py": "import litellm",
-    "envs/tool.py": "class Tool: pass",
     "envs/zoo/wiki.md": "ZOO-POLICY",
     "envs/zoo/data/__init__.py": "def load_data(): return {'fed': []}",
     "envs/zoo/tools/__init__.py": "from .transfer_to_human_agents import Feed, Go\nALL_TOOLS = [Feed, Go]",

@@ -71,7 +71,8 @@ def _parts(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
         known = {"tool": call.get("function_name"), "call_id": call.get("tool_call_id")}
         yield {**_extra(call), "kind": "TOOL_CALL", "input": call.get("arguments"), **known}
     for result in objects(entry, "observation.results"):
-        known = {"tool": tools.get(str(call_id := result.get("source_call_id"))), "call_id": call_id}
+        call_id = result.get("source_call_id")
+        known = {"tool": tools.get(str(call_id)) or _extra(result).get("tool"), "call_id": call_id}
         yield {**_extra(result), "kind": "TOOL_RESULT", "content": _content(result.get("content")), **known}
 
 

@@ -14,9 +14,10 @@ class Tools:
         folder = Path(script).parent.parent
         self._package = f"tau_bench.envs.{folder.name}"
         # Empty stand-ins, since the packages' own __init__.py would import LiteLLM.
-        for name, path in (("tau_bench", None), ("tau_bench.envs", folder.parent), (self._package, folder)):
+        for name in ("tau_bench", "tau_bench.envs", "tau_bench.envs.tool", self._package):
             sys.modules[name] = ModuleType(name)
-            sys.modules[name].__path__ = [str(path)] if path else []
+            sys.modules[name].__path__ = [str(folder)] if name == self._package else []
+        vars(sys.modules["tau_bench.envs.tool"])["Tool"] = object  # a base class that adds nothing
         tools = importlib.import_module(f"{self._package}.tools").ALL_TOOLS
         self._tools = {tool.get_info()["function"]["name"]: tool for tool in tools}
 

@@ -40,7 +40,7 @@ class TauBenchFormat(TaskFormat):
         tools = Toolset(
             script=folder / "tools" / "__init__.py",
             names=tuple(sorted(module.stem for module in modules if module.stem != "__init__")),
-            read=(folder.parent,),
+            read=(folder,),
             adapter=f"{__package__}.boxed_first",
             final=("transfer_to_human_agents",),
             max_steps=_MAX_STEPS,
