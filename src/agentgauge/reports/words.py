@@ -5,7 +5,7 @@ import io
 from functools import cache
 from pathlib import Path
 
-from agentgauge.model.reason import Reason, filled
+from agentgauge.model.reason import Reason, filled, plain_text
 from agentgauge.model.score import RuleHit
 from agentgauge.model.trace import Usage
 from agentgauge.reports.codes import CODES, RULES
@@ -45,7 +45,7 @@ class Words:
     def reason(self, text: str) -> str:
         """A stored sentence, translated as far as agentgauge wrote it."""
         if self.lang == "en" or not isinstance(text, Reason):
-            return text
+            return plain_text(text)
         values = {name: self.reason(value) for name, value in text.values.items()}
         return filled(self._catalogue.gettext(text.code), values)
 

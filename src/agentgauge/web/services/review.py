@@ -3,6 +3,7 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from agentgauge.calibration.labels import Label, LabelStore, TrialKey, trial_key
 from agentgauge.calibration.report import Calibration, calibrate
@@ -20,6 +21,14 @@ def _place(key: TrialKey) -> bytes:
     return hashlib.blake2s(f"{key[0]}#{key[1]}".encode(), digest_size=8).digest()
 
 
+class Neighbours(NamedTuple):
+    """Past the last trial, the order goes on from the first."""
+
+    before: TrialKey | None
+    after: TrialKey | None
+    unlabelled: TrialKey | None  # the next without a label
+
+
 class Review:
     """A run's counted trials in a fixed random order, so that however far one gets is a fair sample."""
 
@@ -32,12 +41,15 @@ class Review:
     def label_of(self, trial: Trial) -> Label | None:
         return self._labels.get(trial_key(trial))
 
-    def around(self, trial: Trial) -> tuple[TrialKey | None, TrialKey | None]:
-        """The trial before this one, and the next that has no label, going on from the start."""
+    def around(self, trial: Trial) -> Neighbours:
         key = trial_key(trial)
         at = self.order.index(key) if key in self.order else 0
-        others = (other for other in self.order[at:] + self.order[:at] if other != key)
-        return self.order[at - 1] if at else None, next((o for o in others if o not in self._labels), None)
+        others = [other for other in self.order[at:] + self.order[:at] if other != key]
+        return Neighbours(
+            before=self.order[at - 1] if at else None,
+            after=next(iter(others), None),
+            unlabelled=next((other for other in others if other not in self._labels), None),
+        )
 
     @cached_property
     def labelled(self) -> list[tuple[TrialRow, Label]]:

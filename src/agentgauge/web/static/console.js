@@ -217,7 +217,7 @@ addEventListener("keydown", (event) => {
     for (const menu of all(".menu[open]")) menu.open = false;
   }
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=checkbox]), select")) return;
-  const control = all("[data-key]:not([hidden])").find((each) => each.dataset.key === event.key);
+  const control = all("[data-key]:not([hidden])").find((each) => each.dataset.key === event.key?.toLowerCase());
   // A key that is held down must not label trial after trial.
   if (!control || event.repeat) return;
   event.preventDefault();
