@@ -69,6 +69,8 @@ class TrialView:
     def _speaker(self, step: Step) -> Literal["system", "user", "agent"] | None:
         if _source(step) == "system":
             return "system"
+        if _source(step) == "history" and getattr(step, "role", None) == "assistant":
+            return "agent"
         if self.is_conversation or len(self.remains.answers) > 1 or _source(step) == "history":
             return _SPEAKERS.get(step.kind)
         return None
