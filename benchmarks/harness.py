@@ -34,36 +34,35 @@ HELP = {
 _ISOLATED = "AGENTGAUGE_BENCH_ISOLATED"
 
 
-def run_once(name, workload, url, repeat=1):
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+def run_once(name, workload, url, project, repeat=1):
+    """Those that read task folders run in `project`, and the others in an empty folder."""
+    with tempfile.TemporaryDirectory() as empty:
         if name == "agentgauge":
-            write_project(folder, workload, url, workload.trials // repeat)
-            options = ["--agent", "bench", "--repeat", repeat, "--concurrency", workload.concurrency]
-            measured = measure([AGENTGAUGE, "run", *options], folder)
-            passed = json.loads((folder / "results/bench/report.json").read_text())["summary"]["passed"]
+            options = ["--repeat", repeat, "--concurrency", workload.concurrency]
+            measured = measure([AGENTGAUGE, "run", *options], project)
+            passed = json.loads((project / "results/bench/report.json").read_text())["summary"]["passed"]
         else:
             python, module, _ = CONTENDERS[name]
-            arguments = [workload.name, workload.trials, workload.concurrency, url]
+            command = [python, "-m", f"benchmarks.contenders.{module}"]
+            command += [workload.name, workload.trials, workload.concurrency, url]
             if name == FOLDERS:
-                write_project(folder, workload, url, workload.trials)
-                arguments.append("--folders")
-            measured = measure(
-                [python, "-m", f"benchmarks.contenders.{module}", *arguments], folder, [PEER_NODE]
-            )
+                measured = measure([*command, "--folders"], project)
+            else:
+                measured = measure(command, empty, [PEER_NODE])
             passed = measured.output.split()[-1]
     if str(passed) != str(workload.trials):
         raise RuntimeError(f"{name} passed {passed} of {workload.trials} trials:\n{measured.output[-2000:]}")
     return measured
 
 
-def compare(workload, url, peers, rounds):
+def compare(workload, url, project, peers, rounds):
     """Rounds alternate, so that a slow spell of the machine falls on all alike."""
     print(
         f"\n{workload.name} workload: {workload.trials} tasks, {workload.concurrency} at a time", flush=True
     )
     names = ["floor", FOLDERS, "agentgauge", *peers]
-    measures = [{name: run_once(name, workload, url) for name in names} for _ in range(rounds)]
+    write_project(project, workload, url, workload.trials)
+    measures = [{name: run_once(name, workload, url, project) for name in names} for _ in range(rounds)]
     found = {name: median([one[name] for one in measures]) for name in names}
     for name, measured in found.items():
         ratios = f"{measured.wall / found['floor'].wall:5.2f}× the floor"
@@ -72,8 +71,8 @@ def compare(workload, url, peers, rounds):
     return found["agentgauge"]
 
 
-def scaling(small):
-    large = run_once("agentgauge", replace(PROCESS, trials=10 * PROCESS.trials), "", repeat=10)
+def scaling(small, workload, project):
+    large = run_once("agentgauge", replace(workload, trials=10 * workload.trials), "", project, repeat=10)
     print(f"\nTen times the trials: {large}  {large.wall / small.wall:.1f}× the time")
     print(f"  main process: {large.main_mb:.0f} MB against {small.main_mb:.0f} MB")
 
@@ -102,22 +101,27 @@ def main():
     parser.add_argument("parts", nargs="*", default=["process", "api", "scaling", "help"])
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
     parser.add_argument("--peers", nargs="*", default=list(HELP), choices=list(HELP), help="by default all")
+    parser.add_argument("--tasks", type=int, help="in place of each workload's own number")
     chosen = parser.parse_args()
     peers = [name for name in chosen.peers if CONTENDERS[name][2].exists()]
     if peers and _ISOLATED not in os.environ:
         _restart_isolated()
         print("The peers are left out: no loopback-only network can be made here.")
         peers = []
+    process, api = (replace(each, trials=chosen.tasks or each.trials) for each in (PROCESS, API))
     if "process" in chosen.parts or "scaling" in chosen.parts:
-        small = compare(PROCESS, "", peers, chosen.rounds)
-        if "scaling" in chosen.parts:
-            scaling(small)
+        with tempfile.TemporaryDirectory() as project:
+            small = compare(process, "", Path(project), peers, chosen.rounds)
+            if "scaling" in chosen.parts:
+                scaling(small, process, Path(project))
     if "api" in chosen.parts:
         serve = [sys.executable, "-m", "benchmarks.workloads"]
-        with subprocess.Popen(
-            serve, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as model:
-            compare(API, model.stdout.readline().strip(), peers, chosen.rounds)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with (
+            subprocess.Popen(serve, cwd=REPOSITORY, **pipes) as model,
+            tempfile.TemporaryDirectory() as project,
+        ):
+            compare(api, model.stdout.readline().strip(), Path(project), peers, chosen.rounds)
     if "help" in chosen.parts:
         help_times(peers)
 
