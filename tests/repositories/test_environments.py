@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 
+from agentgauge.tasks.suite import load_suite
 from tests.scoring.checks.cases import Case, verify
 
 SUITE = "requirements: needs.txt\nenv: {WHERE: '{environment}'}\n"
@@ -42,11 +43,12 @@ shell('if touch "$WHERE/x"; then exit 1; fi; echo PRICE = 2  > src/shop/__init__
     assert project.trial(agent="own")["verdict"] == "pass"
     assert built and all(path.stat().st_mtime_ns == time for path, time in built.items())
 
+    digest = load_suite("tasks", project.root).tasks[0].digest
     project.write("tasks/needs.txt", "no-such-package")
     changed = project.run(agent="own", code=3)
     assert changed["trials"][0]["failure"] == "task_error"
     assert "no-such-package" in changed["trials"][0]["detail"]
-    assert changed["tasks"][0]["digest"] != first["tasks"][0]["digest"]
+    assert load_suite("tasks", project.root).tasks[0].digest != digest
 
 
 def test_whose_config_and_whose_fault(project):
