@@ -46,7 +46,7 @@ async def reply(request):
     elif b"flaky" in body and _chance.random() < 0.3:
         if status := _chance.choice([429, 500, 503, 529, 0]):
             return web.json_response({"error": {"message": "try later"}}, status=status)
-        pieces, cut = [pieces[0][:30]], True
+        pieces, cut = pieces[:5] if streamed else [pieces[0][:30]], True
     if len(pieces) == 1 and not cut:
         return web.Response(body=pieces[0], content_type="application/json")
     response = web.StreamResponse(
@@ -56,6 +56,7 @@ async def reply(request):
     for piece in pieces:
         await response.write(piece)
     if cut:
+        await asyncio.sleep(0.05)
         request.transport.close()
     return response
 
