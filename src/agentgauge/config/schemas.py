@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from agentgauge.llm.providers import ProviderName
+from agentgauge.llm.providers import Address, ProviderName
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.options import Concurrency
 from agentgauge.model.settings import Confinement, GatewayEntry, JudgeSettings, Language, Price, SandboxKind
@@ -27,6 +27,7 @@ class GatewayProvider(GatewayEntry):
 
     provider: ProviderName | None = None
     """By default the one at `base_url`, else openai."""
+    base_url: Address | None = None
 
 
 def _gateway_providers(value: object) -> object:

@@ -128,7 +128,7 @@ def sheltered(agent: Agent, providers: Sequence[ServedProvider]) -> Agent:
         name: text for name, text in params.env.items() if name not in ours or "{gateway_" in text
     }
     entries = [
-        GatewayEntry.model_construct(
+        GatewayEntry(
             provider=each.name, base_url=each.endpoint.base_url, api_key_env=each.endpoint.key_variable
         )
         for each in providers

@@ -40,7 +40,7 @@ class GatewayEntry(Written):
     """Where the gateway sends an agent's requests, and with which key."""
 
     provider: str | None = None
-    base_url: str | None = Field(default=None, pattern=r"(?i)^https?://[^/\s]")
+    base_url: str | None = None
     api_key_env: str | None = None
     """The name of the variable that holds the real key."""
 

@@ -100,11 +100,7 @@ class Preset(Connector):
             name = next(iter(self.pick(*self.key_variables)), None)
             address = self.variables.get(self.address_variable) or find_provider(self.maker).base_url
             is_key = name is not None and "OAUTH" not in name
-            return (
-                [GatewayEntry.model_construct(provider=self.maker, base_url=address, api_key_env=name)]
-                if is_key
-                else []
-            )
+            return [GatewayEntry(provider=self.maker, base_url=address, api_key_env=name)] if is_key else []
         return [GatewayEntry(provider=self.chosen.provider.name)] if self.chosen.endpoint.key else []
 
     @cached_property
