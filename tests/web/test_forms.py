@@ -127,6 +127,8 @@ def test_a_large_table_of_questions_is_run_by_number(page, served):
     page.get_by_role("button", name="Start run").click()
     expect(page.get_by_text("0 of 2 trials passed")).to_be_visible()
     expect(page.locator(".task-map span")).to_have_text(["Say 1", "Say 2"])
+    page.get_by_label("Search tasks and causes").fill("say 2")
+    expect(page.locator("#rows tbody tr")).to_have_text([re.compile("Say 2")])
     served.project.write("big.csv", "question,expected\nSay one,1\n")
     (task,) = served.api("GET", "/tasks?suite=big.csv")
     assert "Say one" in served.page(f"/task?suite=big.csv&task={task['id']}")

@@ -81,6 +81,12 @@ def test_a_matrix_starts_from_the_form_and_is_compared(page, served):
     expect(page.locator(".cell b")).to_have_text(["1/1", "0/1"])
 
 
+def test_a_matrix_shares_one_budget(served):
+    wanted = {"agents": ["bot"], "model": ["large", "small"], "user_model": "person", "budget_usd": 0.01}
+    _, second = served.api("POST", "/runs", wanted)["runs"]
+    assert served.run_once(second, "stopped")["summary"]["total"] == 0
+
+
 def test_a_replay_starts_from_its_run_and_stays_off_the_trend(page, served):
     asked = len(served.model.requests)
     page.goto(f"{served.address}/runs/{served.recorded}?token={served.key}")

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from tests.project import needs
 from tests.served import Served
 from tests.stored_runs import record, store_run
@@ -14,7 +15,10 @@ pytestmark = needs("chromium")
 
 def test_trials_are_labelled_by_keyboard_and_give_the_figures_of_calibrate(page, project):
     passes = {"a": True, "b": True, "c": False, "d": False}
-    records = [record(task, passed=passed) for task, passed in passes.items()]
+    records = [
+        record(task, passed=passed, check={"detail": Reason("there is no answer")})
+        for task, passed in passes.items()
+    ]
     run = store_run(project.root / "results", [*records, record("e", fault=Failure.INFRA_ERROR)]).stem
     with Served(project) as served:
         page.goto(f"{served.address}/runs/{run}?token={served.key}")
@@ -38,6 +42,7 @@ def test_trials_are_labelled_by_keyboard_and_give_the_figures_of_calibrate(page,
         assert printed == served.api("GET", f"/runs/{run}/calibration")
         assert [(each["task"], each["note"]) for each in printed["disagreements"]] == [("b", "puffed up <b>")]
 
+        assert "没有回答" in served.page(f"/runs/{run}/review?lang=zh")
         page.locator("#disagreements").get_by_role("link").click()
         expect(page.get_by_label("Note")).to_have_value("puffed up <b>")
         expect(page.get_by_role("button", name="Fail")).to_have_attribute("aria-pressed", "true")

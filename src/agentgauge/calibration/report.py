@@ -9,6 +9,7 @@ from agentgauge.calibration.labels import Label, trial_key
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import POLICY
+from agentgauge.model.reason import Explained, joined
 from agentgauge.model.run import TrialRow
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
@@ -17,7 +18,9 @@ from agentgauge.stats.intervals import Interval
 from agentgauge.store.reader import RunFile
 
 
-class Disagreement(TrialName):
+class Disagreement(TrialName, Explained):
+    explained = ("detail",)
+
     verdict: Verdict
     label: Literal["pass", "fail"]
     detail: str
@@ -105,6 +108,6 @@ def _disagreement(trial: Trial, label: Label) -> Disagreement:
         repeat=trial.repeat,
         verdict=trial.verdict,
         label="pass" if label.passed else "fail",
-        detail=trial.detail or "; ".join(filter(None, reasons)),
+        detail=trial.detail or joined(reasons, "{first}; {second}"),
         note=label.note,
     )
