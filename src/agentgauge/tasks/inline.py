@@ -1,7 +1,6 @@
 """Tasks that are written in Python. They are saved as task folders, so that all else treats them alike."""
 
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import BrokenTask
 from agentgauge.support.digests import content_digest, data_digest
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 from agentgauge.tasks.suite import load_suite
 
 _Files = dict[str, bytes]
@@ -71,8 +71,8 @@ def save_suite(tasks: Sequence[InlineTask], parent: Path) -> Path:
         return folder
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=parent) as scratch:
-            draft = Path(scratch, "tasks")
+        with TemporaryFolder(DRAFTS, parent) as scratch:
+            draft = scratch.path / "tasks"
             for path, content in files.items():
                 (draft / path).parent.mkdir(parents=True, exist_ok=True)
                 (draft / path).write_bytes(content)
