@@ -22,6 +22,7 @@ MARKERS = {"_": 1, "plural": 2, "Refused": 1, "NotFound": 1, "Reason": 1, "reaso
 STORED = dict.fromkeys(["Finding", "TrialError", "JudgeError"], 1) | dict.fromkeys(
     ["RaisedOnOutput", "Transient", "BadReply", "NoClearAnswer", "add_gap", "blamed", "with_stderr"], 0
 )
+STORED["as_fault"] = 2
 
 
 @cache

@@ -32,8 +32,9 @@ def aim(case, ids, chance):
         # Nothing random may be started or contacted: no real agent, and no judge that a request just made up.
         if isinstance(agents := case.body.get("agents"), list):
             case.body["agents"] = ["noop" if agent in list(READY_MADE) else agent for agent in agents]
-        if isinstance(case.body.get("judge"), str):
-            case.body["judge"] = "none"
+        for name in ("judge", "user_model"):
+            if isinstance(case.body.get(name), str):
+                case.body[name] = "none"
 
 
 def test_no_request_gets_a_server_error(project):

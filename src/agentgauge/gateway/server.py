@@ -17,6 +17,7 @@ from agentgauge.gateway.upstream import KEY_HEADERS, Upstream
 from agentgauge.llm.dialects import dialect_at
 from agentgauge.model.errors import as_fault
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 
 MAX_REQUEST_BYTES = 128 << 20
 MAX_REQUESTS_AT_ONCE = 256  # of one trial
@@ -84,7 +85,7 @@ class Gateway:
             request = AgentRequest(provider, incoming.method, path, query, body)
             return await Forwarding(trial, self._upstreams[provider], incoming, request).run()
         except Exception as error:
-            trial.abort(fault := as_fault(error, Failure.INFRA_ERROR, "the gateway"))
+            trial.abort(fault := as_fault(error, Failure.INFRA_ERROR, Reason("the gateway")))
             return error_response(dialect_at(path), 500, str(fault))
         finally:
             trial.in_flight.discard(task)

@@ -162,7 +162,7 @@ class ContainerBox(Box):
         return output.finished(
             code,
             timed_out=code < 0 and seconds is not None and loop.time() - began >= seconds,
-            exceeded=f"the memory limit of {self._caps.memory_mb:,} MB" if starved else None,
+            exceeded=Reason("the memory limit of {n} MB", n=f"{self._caps.memory_mb:,}") if starved else None,
         )
 
     async def start(self, command: Command) -> Process:
