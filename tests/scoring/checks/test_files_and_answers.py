@@ -126,7 +126,7 @@ def test_answers_and_calls(project):
             "called-otherwise": Case(
                 "fail", called | {"input": {"path": "b"}}, {"a": ""}, "never called with"
             ),
-            "called-too-often": Case("fail", called | {"max_calls": 1}, {"a": "", "b": ""}, "at most 1"),
+            "called-too-often": Case("fail", called | {"max_calls": 1}, {"a": "", "b": ""}, "the limit is 1"),
         },
     )
 
