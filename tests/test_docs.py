@@ -91,10 +91,12 @@ def test_both_readmes_give_the_same_commands():
 def test_the_python_samples_run(project):
     project.cli("init")
     project.write("tasks/sum-orders/hooks.py", *blocks(REPOSITORY / "docs/tasks.md", "python"))
-    script = project.write("sample.py", *blocks(REPOSITORY / "docs/python.md", "python"))
+    samples = [*blocks(REPOSITORY / "docs/python.md", "python"), "test_counting('.')"]
+    script = project.write("sample.py", "\n".join(samples))
     done = subprocess.run(
         [sys.executable, script], cwd=project.root, env=project.env, capture_output=True, text=True
     )
+    assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("1.0 ") and done.stdout.endswith("\npass\n"), done.stderr
 
 

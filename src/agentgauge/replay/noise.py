@@ -40,6 +40,7 @@ _SURROUNDINGS = [
     re.compile(r"<timezone>([^<]+)</timezone>"),
     re.compile(r"<system_information>\s*Linux ([^<\n]+)"),
 ]
+_DATE_REMINDER = re.compile(rf"\A<system-reminder>\nToday's date is ({_DATE})")  # Qwen Code, in later rounds
 _ANY_DATE = re.compile(_DATE)
 
 # By a word that it must hold, which is quick to look for: a pattern whose groups are noise.
@@ -134,9 +135,8 @@ class Noise:
             return _without_groups(match)
 
         text = self._any_value.sub(lambda match: self._names[match[0]], text)
-        if place != "later":
-            for pattern in _SURROUNDINGS:
-                text = pattern.sub(hide, text)
+        for pattern in [_DATE_REMINDER] if place == "later" else _SURROUNDINGS:
+            text = pattern.sub(hide, text)
         if place == "system" and any(str(day.year) in text for day in self._days):
             text = _ANY_DATE.sub(lambda match: hide(match) if self._is_today(match[0]) else match[0], text)
         for word, pattern in _TIMINGS:
