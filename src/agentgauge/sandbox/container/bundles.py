@@ -11,7 +11,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -28,6 +27,7 @@ from agentgauge.sandbox.container.once import Once
 from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount
 from agentgauge.support.cache import cache_folder
 from agentgauge.support.digests import data_digest, file_digest
+from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
 PYTHON = Package("python3", "pip", "")
 _TRIALS = {PYTHON: ("-I", "-c", "import asyncio, sys, urllib.request; sys.exit(sys.version_info < (3, 9))")}
@@ -96,10 +96,10 @@ async def _cached(name: str, key: object, fill: Callable[[Path], Awaitable[None]
             with contextlib.suppress(FileNotFoundError):
                 if old.stat().st_mtime < time.time() - _KEPT_SEC:
                     await asyncio.to_thread(shutil.rmtree, old, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
-            await fill(Path(scratch))
+        with TemporaryFolder(DRAFTS, parent) as scratch:
+            await fill(scratch.path)
             with contextlib.suppress(OSError):  # another run was quicker
-                os.rename(f"{scratch}/bundle", folder)
+                os.rename(scratch.path / "bundle", folder)
     os.utime(folder)
     return folder
 

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import sys
-import tempfile
 from pathlib import Path
 
 from agentgauge.model.errors import TrialError
@@ -18,6 +17,7 @@ from agentgauge.sandbox.container.network import is_cut_off
 from agentgauge.sandbox.container.once import Once
 from agentgauge.sandbox.relay import loopback_ports
 from agentgauge.support.digests import file_digest
+from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.support.trees import walk
 
 INSTALLER_VARIABLE = "AGENTGAUGE_INSTALLER_IMAGE"
@@ -132,8 +132,9 @@ class Images:
         return image
 
     async def _build_own(self, text: str, advice: str) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            dockerfile = Path(folder, "Dockerfile")
+        with TemporaryFolder() as scratch:
+            dockerfile = scratch.path / "context/Dockerfile"
+            dockerfile.parent.mkdir()
             dockerfile.write_text(text)
             try:
                 return await self._build(dockerfile, BUILD_TIMEOUT_SEC)
