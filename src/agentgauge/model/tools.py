@@ -30,7 +30,7 @@ class Toolset:
     names: tuple[str, ...]
     state: Path | None = None
     read: tuple[Path, ...] = ()  # the folders that the tools may read
-    adapter: str | None = None  # the name of a format's module whose `Tools` class runs the script
+    adapter: str | None = None  # the name of a format's module whose `TOOLS` class runs the script
     final: tuple[str, ...] = ()  # the tools that end the conversation
     max_steps: int | None = None  # calls and answers together
     max_errors: int | None = None

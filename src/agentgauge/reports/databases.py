@@ -12,7 +12,7 @@ _MAX_INSTRUCTIONS = 50_000_000  # of one query, since a damaged file can hold a 
 _LONGEST_VALUE = 500
 
 
-class _Table(NamedTuple):
+class _TableRows(NamedTuple):
     sql: str
     columns: list[str]
     rows: dict[tuple[Any, ...], tuple[Any, ...]]  # by primary key, else by rowid
@@ -24,14 +24,14 @@ def row_changes(before: bytes, after: bytes) -> list[str] | None:
         old, new = _tables(before), _tables(after)
     except (sqlite3.Error, MemoryError):
         return None
-    lines, nothing = [], _Table("", [], {})
+    lines, nothing = [], _TableRows("", [], {})
     for name in dict.fromkeys([*old, *new]):
         if changed := list(_changes(old.get(name, nothing), new.get(name, nothing))):
             lines += [f"@@ {name}", *changed]
     return lines
 
 
-def _changes(old: _Table, new: _Table) -> Iterator[str]:
+def _changes(old: _TableRows, new: _TableRows) -> Iterator[str]:
     if old.sql != new.sql:
         yield from (sign + " ".join(sql.split()) for sign, sql in (("-", old.sql), ("+", new.sql)) if sql)
     for key in {**old.rows, **new.rows}:
@@ -46,7 +46,7 @@ def _cell(column: str, value: Any) -> str:
     return f"{column}={text[:_LONGEST_VALUE]}{'…' if len(text) > _LONGEST_VALUE else ''}"
 
 
-def _tables(content: bytes) -> dict[str, _Table]:
+def _tables(content: bytes) -> dict[str, _TableRows]:
     """The database is an agent's, so no view or virtual table of it is run."""
     if not content:
         return {}
@@ -59,13 +59,15 @@ def _tables(content: bytes) -> dict[str, _Table]:
         db.executescript("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON; PRAGMA query_only = ON;")
         listed = db.execute("SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
         return {
-            f"{kind} {name}": _table(db, name, sql) if sql.startswith("CREATE TABLE") else _Table(sql, [], {})
+            f"{kind} {name}": _table(db, name, sql)
+            if sql.startswith("CREATE TABLE")
+            else _TableRows(sql, [], {})
             for kind, name, sql in listed
             if not name.startswith("sqlite_")
         }
 
 
-def _table(db: sqlite3.Connection, name: str, sql: str) -> _Table:
+def _table(db: sqlite3.Connection, name: str, sql: str) -> _TableRows:
     def quoted(word: str) -> str:
         return '"' + word.replace('"', '""') + '"'
 
@@ -74,4 +76,4 @@ def _table(db: sqlite3.Connection, name: str, sql: str) -> _Table:
     names = [column[1] for column in columns]
     keys = [quoted(column[1]) for column in columns if column[5]] or ["_rowid_"]
     rows = db.execute(f"SELECT {', '.join([*keys, *map(quoted, names)])} FROM {quoted(name)}")
-    return _Table(sql, names, {row[: len(keys)]: row[len(keys) :] for row in rows})
+    return _TableRows(sql, names, {row[: len(keys)]: row[len(keys) :] for row in rows})

@@ -17,7 +17,7 @@ from agentgauge.model.process import SandboxSettings
 from agentgauge.model.redaction import Redactor, holds_key
 from agentgauge.sandbox import recognition
 from agentgauge.sandbox.originals import Originals
-from agentgauge.sandbox.recognition import Reason
+from agentgauge.sandbox.recognition import WhyHidden
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.output import replacing
 
@@ -29,7 +29,7 @@ _BLOCK_BYTES = 4096  # what the smallest file costs to read
 _SETTLED_NS = 2 * 10**9  # a file may change again within its clock's tick
 _COMPILED = (".pyc", ".so", ".map", ".node", ".wasm", ".a")
 
-Verdict = tuple[str | None, Reason | None]  # a file's digest, and why to hide it
+Verdict = tuple[str | None, WhyHidden | None]  # a file's digest, and why to hide it
 
 
 class Kind(StrEnum):
@@ -99,21 +99,21 @@ class FileSearch:
     def judge(self, path: str, name: str, kind: Kind) -> Verdict:
         """An empty file has no digest, so that a silent `2> errors` changes no version. Raises `OSError`."""
         if kind is Kind.FOREIGN:
-            return None, Reason.KEY if recognition.is_env_file(name) and os.path.isfile(path) else None
+            return None, WhyHidden.KEY if recognition.is_env_file(name) and os.path.isfile(path) else None
         installed = kind is Kind.INSTALL
         if installed and (recognition.has_code_name(name) or name.endswith(_COMPILED)):
             return None, None
         if not installed and recognition.has_key_name(name) and os.path.isfile(path):
             with contextlib.suppress(OSError):
                 self.keys.update(recognition.secret_settings(read_samples(path, os.path.getsize(path))))
-            return None, Reason.KEY
+            return None, WhyHidden.KEY
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
             return data_digest(os.readlink(path).replace(str(self._settings.project_root), "")), None
         if not stat.S_ISREG(status.st_mode):
             return None, None
         if (status.st_dev, status.st_ino) in self._logs:
-            return None, Reason.LOG
+            return None, WhyHidden.LOG
         return self._judge_content(path, name, kind, status) if status.st_size else (None, None)
 
     def _judge_content(self, path: str, name: str, kind: Kind, status: os.stat_result) -> Verdict:
@@ -132,28 +132,28 @@ class FileSearch:
         if self._originals.has_size(size):
             whole = digest if size <= _WHOLE_BYTES else file_digest(path)
             if self._originals.has_digest(size, whole):
-                return self._suspect(path, name, read_samples(path, size), Reason.COPY)
+                return self._suspect(path, name, read_samples(path, size), WhyHidden.COPY)
         return digest, None
 
     def _reason(
         self, path: str | io.BytesIO, name: str, content: bytes, kind: Kind, depth: int = 0
-    ) -> Reason | None:
+    ) -> WhyHidden | None:
         if recognition.is_archive(content):
-            return Reason.ARCHIVE if self._archive_is_unsafe(path, kind, depth) else None
+            return WhyHidden.ARCHIVE if self._archive_is_unsafe(path, kind, depth) else None
         content = recognition.as_utf8(content)
         plain = recognition.is_plain(content)
         if not plain and (reason := recognition.answers_in(content)):
             return reason
         if self._originals.shares_rows(content):
-            return Reason.COPY
+            return WhyHidden.COPY
         if kind is Kind.INSTALL:
-            return Reason.KEY if recognition.is_env_file(name) and holds_key(content) else None
+            return WhyHidden.KEY if recognition.is_env_file(name) and holds_key(content) else None
         if recognition.is_run_name(name):
-            return Reason.OUTPUT
+            return WhyHidden.OUTPUT
         has_keys = recognition.bare_key(name, content) or (
             not plain and recognition.holds_credentials(name, content)
         )
-        return Reason.KEY if has_keys or any(key in content for key in self._known_keys) else None
+        return WhyHidden.KEY if has_keys or any(key in content for key in self._known_keys) else None
 
     def _archive_is_unsafe(self, source: str | io.BytesIO, kind: Kind, depth: int) -> bool:
         budget = _ARCHIVE_BYTES
@@ -179,7 +179,7 @@ class FileSearch:
             return kind is not Kind.INSTALL and depth == 0
         return False
 
-    def _suspect(self, path: str, name: str, content: bytes, reason: Reason) -> Verdict:
+    def _suspect(self, path: str, name: str, content: bytes, reason: WhyHidden) -> Verdict:
         """Code that the agent runs stays readable, with a digest that no key changes."""
         code = recognition.is_code(name, content)
         keys = recognition.secret_settings(recognition.as_utf8(content), code=code)
@@ -188,11 +188,11 @@ class FileSearch:
         digest = content_digest(Redactor([*keys, *self._settings.keys]).content(content))[:16]
         return digest, None if code and self._is_run(path, reason) else reason
 
-    def _is_run(self, path: str, reason: Reason) -> bool:
+    def _is_run(self, path: str, reason: WhyHidden) -> bool:
         """Whether the config names the code, a package holds it, or code nearby imports or starts it."""
         folder, name = os.path.split(path)
         in_package = name.endswith(".py") and os.path.exists(f"{folder}/__init__.py")
-        if path in self._named or (in_package and reason is Reason.KEY):
+        if path in self._named or (in_package and reason is WhyHidden.KEY):
             return True
         stem = re.escape(os.fsencode(os.path.splitext(name)[0]))
         use = re.compile(

@@ -15,7 +15,7 @@ from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.file_search import Kind, list_folder
 from agentgauge.sandbox.installs import Installs, is_install, tool_homes
-from agentgauge.sandbox.recognition import HISTORIES, Reason
+from agentgauge.sandbox.recognition import HISTORIES, WhyHidden
 from agentgauge.sandbox.survey import Survey
 
 PACKAGE = Path(__file__).parent.parent
@@ -190,7 +190,7 @@ class _Planner:
         more = self.survey(
             {root: kind for root, kind in rest.items() if not is_under(root, done)}, cache=False
         )
-        reasons = dict.fromkeys(self.env_files_outside(), Reason.KEY.value) | more.hidden | own.hidden
+        reasons = dict.fromkeys(self.env_files_outside(), WhyHidden.KEY.value) | more.hidden | own.hidden
 
         masks = _installed_secrets(granted)
         hidden = masks | self.withheld | reasons.keys()
@@ -260,7 +260,7 @@ def find_own_files(settings: SandboxSettings) -> OwnFiles:
 def exposed_since(before: OwnFiles, now: OwnFiles) -> list[str]:
     """The answers that have appeared in what was granted whole, as deep folders of a large project are."""
     hidden = set(before.hidden)
-    new = [path for path, reason in now.hidden.items() if path not in hidden and reason != Reason.KEY]
+    new = [path for path, reason in now.hidden.items() if path not in hidden and reason != WhyHidden.KEY]
     if not new:
         return []
     readable = set(_carve(set(before.roots), hidden, before.listings))

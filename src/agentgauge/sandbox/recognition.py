@@ -22,7 +22,7 @@ from agentgauge.model.redaction import KEY_SHAPES, holds_key
 from agentgauge.support.plugins import CHECKS, TASK_FORMATS
 
 
-class Reason(StrEnum):
+class WhyHidden(StrEnum):
     """Why a file or folder is hidden from the agent."""
 
     TASK = "a task or its checks"
@@ -203,14 +203,14 @@ def as_utf8(content: bytes) -> bytes:
     return content.decode("utf-16", errors="replace").encode() if is_wide else content
 
 
-def answers_in(content: bytes) -> Reason | None:
+def answers_in(content: bytes) -> WhyHidden | None:
     """Whether it is a task's checks, something that agentgauge wrote, or one of git's objects."""
     if content[_RUN_FILE_ID[0]] == _RUN_FILE_ID[1]:
-        return Reason.OUTPUT
+        return WhyHidden.OUTPUT
     if _GIT_OBJECT.match(content) or (content[:1] == b"x" and _is_loose_object(content)):
-        return Reason.HISTORY
+        return WhyHidden.HISTORY
     if match := _answer_pattern().search(content):
-        return Reason.TASK if match[1] else Reason.OUTPUT
+        return WhyHidden.TASK if match[1] else WhyHidden.OUTPUT
     return None
 
 
@@ -232,17 +232,17 @@ def is_run_name(name: str) -> bool:
     return bool(_RUN_NAME.fullmatch(name))
 
 
-def folder_reason(folder: str, names: Collection[str]) -> Reason | None:
+def folder_reason(folder: str, names: Collection[str]) -> WhyHidden | None:
     """Why a folder with these lower-cased entries is hidden as a whole."""
     if {"head", "objects", "refs"}.issubset(names) or (".git" in names and _is_worktree(folder)):
-        return Reason.HISTORY
+        return WhyHidden.HISTORY
     if is_run_name(os.path.basename(folder)) and any(Path(folder).glob("*/workspace")):
-        return Reason.OUTPUT
+        return WhyHidden.OUTPUT
     # Agents have prompt.txt and task.yaml files too, so agentgauge's own format needs its checks as well.
     if "ground_truth.json" in names and any(name.startswith(("task.y", "prompt")) for name in names):
-        return Reason.TASK
+        return WhyHidden.TASK
     path, entries = Path(folder), frozenset(names)
-    return Reason.TASK if any(known.recognises(path, entries) for known in _other_formats()) else None
+    return WhyHidden.TASK if any(known.recognises(path, entries) for known in _other_formats()) else None
 
 
 @cache

@@ -8,7 +8,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import recognition
 from agentgauge.sandbox.file_search import FileSearch, Kind, list_folder
-from agentgauge.sandbox.recognition import Reason
+from agentgauge.sandbox.recognition import WhyHidden
 
 MAX_ENTRIES = 2_000_000
 MAX_GRANTED_SINGLY = 1_000  # each is a rule, which slows the start of a process
@@ -92,7 +92,7 @@ class Survey:
         for entry in entries:
             if entry.name in recognition.HISTORIES:
                 if entry.path.startswith(f"{self._project}/"):
-                    self._hide(entry.path, Reason.HISTORY)
+                    self._hide(entry.path, WhyHidden.HISTORY)
             elif entry.is_dir(follow_symlinks=False):
                 if kind is not Kind.FOREIGN or entry.name not in _INSTALLS:
                     yield entry.path
@@ -114,10 +114,10 @@ class Survey:
         reason = recognition.folder_reason(folder, names)
         # A virtual environment is often called .env too.
         if not reason and recognition.has_key_name(os.path.basename(folder)):
-            reason = Reason.KEY if _INSTALL_MARKS.isdisjoint(names) else None
+            reason = WhyHidden.KEY if _INSTALL_MARKS.isdisjoint(names) else None
         return reason is not None and not self._holds_agent(folder) and self._hide(folder, reason)
 
-    def _hide(self, path: str, reason: Reason) -> bool:
+    def _hide(self, path: str, reason: WhyHidden) -> bool:
         if (real := os.path.realpath(path)) in self._allowed:
             return False
         self._found.hidden[real] = reason.value

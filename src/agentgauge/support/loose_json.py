@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+from agentgauge.support.output import encodable
+
 MAX_DEPTH = 100
 DECODER = json.JSONDecoder(strict=False)
 
@@ -12,17 +14,12 @@ _LARGEST_NUMBER = 10**12
 _NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as text
 
 
-def whole_characters(text: str) -> str:
-    """The text with split surrogate pairs joined, and lone halves, which UTF-8 cannot hold, replaced."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def storable(value: Any, depth: int = 0) -> Any:
     """Without what JSON text can hold and a run file cannot. Raises `ValueError` where it is too deep."""
     if depth > MAX_DEPTH:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, str):
-        return whole_characters(value)
+        return encodable(value)
     if isinstance(value, dict):
         return {storable(key): storable(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):

@@ -14,11 +14,11 @@ class GenericHttp(Connector):
 
     def __init__(self, agent: Agent) -> None:
         # Reading a config must not cost aiohttp's import.
-        from agentgauge.connectors.generic_http.conversation import Service
+        from agentgauge.connectors.generic_http.conversation import HttpService
 
         super().__init__(agent)
         try:
-            self._service = Service(agent.params)
+            self._service = HttpService(agent.params)
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
 

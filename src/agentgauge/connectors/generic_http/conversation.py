@@ -39,7 +39,7 @@ _WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
 _UNPROCESSABLE = 422
 
 
-class Service:
+class HttpService:
     """An agent behind an HTTP address, and what its trials share."""
 
     def __init__(self, params: GenericHttpParams) -> None:
@@ -110,7 +110,7 @@ class Service:
 class HttpConversation:
     """The exchanges with a service through all the rounds of a trial."""
 
-    def __init__(self, service: Service, params: GenericHttpParams, session: Session) -> None:
+    def __init__(self, service: HttpService, params: GenericHttpParams, session: Session) -> None:
         self._service = service
         self._params = params
         self._recorder = session.recorder

@@ -12,7 +12,8 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
-from agentgauge.support.loose_json import DECODER, storable, whole_characters
+from agentgauge.support.loose_json import DECODER, storable
+from agentgauge.support.output import encodable
 
 _LINES_TYPES = ("ndjson", "jsonl", "json-lines", "stream+json")
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -36,7 +37,7 @@ class Part:
 
     @property
     def text(self) -> str:
-        return whole_characters("".join(self.pieces))
+        return encodable("".join(self.pieces))
 
     def step(self) -> Step:
         step = Step(kind=self.kind, tool=storable(self.tool), error=self.error or None, time=self.time)

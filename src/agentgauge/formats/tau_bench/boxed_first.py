@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 
-class Tools:
+class TauTools:
     def __init__(self, script: str, names: list[str]) -> None:
         folder = Path(script).parent.parent
         self._package = f"tau_bench.envs.{folder.name}"
@@ -39,3 +39,6 @@ class Tools:
         except Exception as error:
             text = f"Error: {error}"
         return text, text.startswith("Error")
+
+
+TOOLS = TauTools

@@ -34,7 +34,7 @@ def _stand_in(name: str, **values: Any) -> None:
     vars(sys.modules[name]).update(values)
 
 
-class Tools:
+class Tau2Tools:
     def __init__(self, script: str, names: list[str]) -> None:
         folder = Path(script).parent
         _stand_in("tau2", __path__=[str(folder.parent.parent)])
@@ -88,3 +88,6 @@ def _definition(name: str, method: Any) -> dict[str, Any]:
     }
     schema = pydantic.create_model("parameters", **fields).model_json_schema()
     return {"name": name, "description": description or name, "parameters": schema}
+
+
+TOOLS = Tau2Tools

@@ -19,14 +19,14 @@ _STOP_WORDS = ["###TRANSFER###", "###OUT-OF-SCOPE###"]
 _BASES = ("DB", "COMMUNICATE", "NL_ASSERTION")
 
 
-class _Action(BaseModel):
+class _ExpectedCall(BaseModel):
     name: str
     arguments: dict[str, Any] = {}
     requestor: Literal["assistant", "user"] = "assistant"
 
 
 class _Criteria(BaseModel):
-    actions: list[_Action] | None = None
+    actions: list[_ExpectedCall] | None = None
     communicate_info: list[str] | None = None
     nl_assertions: list[str] | None = None
     reward_basis: list[str] = ["DB", "COMMUNICATE"]
@@ -47,7 +47,7 @@ class _Scenario(BaseModel):
         )
 
 
-class _Entry(BaseModel):
+class _TaskEntry(BaseModel):
     id: str
     user_scenario: _Scenario
     initial_state: dict[str, Any] | None = None
@@ -124,7 +124,7 @@ def _tasks(folder: Path) -> Iterator[Task | BrokenTask]:
     domain, document = _domain(folder), read_json(folder / "tasks.json")
     guidelines = read_text(folder.parents[1] / "user_simulator" / "simulation_guidelines.md").strip()
     splits = _splits(folder / "split_tasks.json")
-    for index, entry in enumerate(document.validate(RootModel[list[_Entry]], document.data).root):
+    for index, entry in enumerate(document.validate(RootModel[list[_TaskEntry]], document.data).root):
         if entry.id not in splits.get("base", [entry.id]):
             continue
         if entry.obstacle:

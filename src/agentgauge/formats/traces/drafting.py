@@ -60,7 +60,7 @@ def answer(tool, arguments):
 
 
 @dataclass(frozen=True, slots=True)
-class _Call:
+class _RecordedCall:
     place: int
     tool: str  # as Python can name it
     recorded_name: str
@@ -111,7 +111,7 @@ class Replay:
         """In the chosen turn."""
         return list(dict.fromkeys(call.tool for call in self._calls if self._start < call.place < self._end))
 
-    def _read_calls(self) -> list[_Call]:
+    def _read_calls(self) -> list[_RecordedCall]:
         results, calls = results_by_call(self._steps), []
         for place, step in enumerate(self._steps):
             # An earlier turn of one of our own trials holds its call and its result in one step.
@@ -120,7 +120,7 @@ class Replay:
                 given = step.input if isinstance(step.input, dict) else {"input": step.input}
                 result = step if is_both else self._steps[results[place]] if place in results else None
                 arguments = {} if step.input is None else given
-                calls.append(_Call(place, _function_name(step.tool), step.tool, arguments, result))
+                calls.append(_RecordedCall(place, _function_name(step.tool), step.tool, arguments, result))
         return calls
 
     def _history(self) -> list[dict[str, Any]]:

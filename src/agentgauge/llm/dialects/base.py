@@ -12,7 +12,8 @@ from agentgauge.llm.reasoning import split_reasoning
 from agentgauge.llm.reply import Reply
 from agentgauge.model.task import EarlierTurn
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.support.loose_json import at, storable, text_of, whole_characters
+from agentgauge.support.loose_json import at, storable, text_of
+from agentgauge.support.output import encodable
 
 Message = dict[str, Any]
 
@@ -50,7 +51,7 @@ class TextBuffer:
         self._text += piece.encode(errors="surrogatepass")
 
     def __str__(self) -> str:
-        return whole_characters(self._text.decode(errors="surrogatepass"))
+        return encodable(self._text.decode(errors="surrogatepass"))
 
 
 class Draft(ABC):
@@ -163,7 +164,7 @@ def allowed_name(tool: str) -> str:
 def parse_arguments(text: str) -> dict[str, Any] | None:
     """A tool call's arguments, or None where they are not a JSON object."""
     try:
-        arguments = from_json(whole_characters(text).strip() or "{}", allow_inf_nan=False)
+        arguments = from_json(encodable(text).strip() or "{}", allow_inf_nan=False)
     except ValueError:
         return None
     return arguments if isinstance(arguments, dict) else None

@@ -15,7 +15,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.sandbox.dependencies.building import Installer, build_environment, variables_of
 from agentgauge.sandbox.dependencies.installers import OWN_VERSION
 from agentgauge.sandbox.installs import Installs
-from agentgauge.support.node_modules import link_node_modules
+from agentgauge.support.project_layout import link_node_modules
 from agentgauge.support.untrusted_files import write_inside
 
 

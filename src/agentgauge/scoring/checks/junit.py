@@ -22,9 +22,8 @@ from agentgauge.scoring.checks.files import MAX_FILE_BYTES, entries_at
 from agentgauge.scoring.checks.named_tests import NamedTests, RunOfTests
 from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.selection import original
-from agentgauge.support.node_modules import link_node_modules
 from agentgauge.support.output import one_line
-from agentgauge.support.project_layout import belongs_to_tests
+from agentgauge.support.project_layout import belongs_to_tests, link_node_modules
 from agentgauge.support.trees import files_under
 from agentgauge.support.untrusted_files import read_inside
 

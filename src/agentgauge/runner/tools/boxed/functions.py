@@ -20,7 +20,7 @@ def _definition(name: str, function: Any) -> dict[str, Any]:
     return {"name": name, "description": read_docstring(function)[0], "parameters": schema}
 
 
-class Tools:
+class FunctionTools:
     """What the host asks of a set of tools. A format's adapter has a class of this name and these methods."""
 
     def __init__(self, script: str, names: list[str]) -> None:
@@ -66,3 +66,6 @@ class Tools:
             return f"Error: {fault}", True
         except BaseException as error:
             return f"{type(error).__name__}: {error}", True
+
+
+TOOLS = FunctionTools  # what the host asks an adapter for

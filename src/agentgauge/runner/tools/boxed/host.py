@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from agentgauge.runner.tools.boxed.changes import changes, plain, snapshot
 
 if TYPE_CHECKING:
-    from agentgauge.runner.tools.boxed.functions import Tools
+    from agentgauge.runner.tools.boxed.functions import FunctionTools
 
 _ENDED_WELL = 93  # not 0, with which a tool might end the process
 
@@ -43,7 +43,7 @@ class _Host:
         place = f"{self._script}:{lines[-1]}" if lines else self._script
         self.reply(error=f"{place}: {type(error).__name__}: {error}"[:4000])
 
-    def serve(self, tools: Tools) -> None:
+    def serve(self, tools: FunctionTools) -> None:
         self.reply(definitions=tools.definitions())
         for request in map(json.loads, self._requests):
             if "load" in request:
@@ -53,7 +53,7 @@ class _Host:
             else:
                 self.reply(state=plain(tools.state()))
 
-    def _load(self, tools: Tools, text: str | None) -> None:
+    def _load(self, tools: FunctionTools, text: str | None) -> None:
         gc.disable()
         tools.load(text)
         self._snapshot = snapshot(tools.state())
@@ -61,7 +61,7 @@ class _Host:
         gc.enable()
         self.reply()
 
-    def _fork(self, tools: Tools, task_id: str) -> None:
+    def _fork(self, tools: FunctionTools, task_id: str) -> None:
         folder = tempfile.mkdtemp(dir=os.getcwd())
         sys.stdout.flush()
         if not (child := os.fork()):
@@ -82,7 +82,7 @@ class _Host:
             os._exit(128 - code if code < 0 else code)
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _play(self, tools: Tools, task_id: str) -> None:
+    def _play(self, tools: FunctionTools, task_id: str) -> None:
         tools.begin(task_id)
         self.reply()
         was_called = False
@@ -98,6 +98,6 @@ class _Host:
 def main(adapter: Any, script: str, names: list[str]) -> None:
     server = _Host(script)
     try:
-        server.serve(adapter.Tools(script, names))
+        server.serve(adapter.TOOLS(script, names))
     except BaseException as error:
         server.fail(error)
