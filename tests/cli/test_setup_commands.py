@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -38,7 +39,9 @@ def test_the_published_schemas_are_current_and_fit_the_bundled_tasks():
     } == schemas, "run `make schemas`"
     truth = jsonschema.Draft202012Validator(schemas["ground_truth.schema.json"])
     task = jsonschema.Draft202012Validator(schemas["task.schema.json"])
-    for folder in (folder for suite in BUNDLED_SUITES.values() for folder in suite.iterdir()):
+    for folder in filter(
+        Path.is_dir, (folder for suite in BUNDLED_SUITES.values() for folder in suite.iterdir())
+    ):
         truth.validate(json.loads((folder / "ground_truth.json").read_text()))
         task.validate(yaml.safe_load((folder / "task.yaml").read_text()))
     assert not truth.is_valid({"checks": [{"type": "file_equals", "path": "a", "valeu": "b"}]})

@@ -65,7 +65,8 @@ def test_verdict(outcome, found, process, fault):
 
 def test_only_infrastructure_is_retried_and_only_the_agents_doing_is_counted():
     assert {failure for failure in POLICY if POLICY[failure].retried} == {"infra_error"}
-    assert {failure for failure in POLICY if not POLICY[failure].counted} == {"infra_error", "task_error"}
+    uncounted = {failure for failure in POLICY if not POLICY[failure].counted}
+    assert uncounted == {"infra_error", "task_error", "diverged"}
 
 
 def test_a_sum_with_an_unknown_cost_is_unknown():

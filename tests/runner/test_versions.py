@@ -39,7 +39,7 @@ def project(project):
 
 
 def manifest(project, agent="a", **options):
-    loaded, name = _with_agent(project.root, agent, None, RunOptions())
+    loaded, name = _with_agent(load_project(project.root), agent, None, RunOptions(), None)
     return plan_run(loaded, name, RunOptions.of(**options)).manifest
 
 

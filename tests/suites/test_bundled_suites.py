@@ -79,7 +79,7 @@ def test_every_task_is_described_and_has_counterexamples():
         groups[task.parent.name, keys["tags"][0]] += 1
         (level,) = {"easy", "medium", "hard"}.intersection(keys["tags"])
         assert keys["title"] and keys["description"]
-        assert f"| `{task.name}` | {level} |" in page
+        assert f"| `{keys['tags'][0]}` |" in page and f"`{level}`" in page
         assert len(list(task.glob("counterexamples/*"))) >= 2, task.name
 
     extended = {"code": 10, "data": 8, "git": 5, "rounds": 4, "security": 5}

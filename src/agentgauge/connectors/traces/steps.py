@@ -13,6 +13,7 @@ NAMELESS = "the call does not name its tool"
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)
 _FIELDS = ("kind", "content", "tool", "input", "call_id", "error", "time", "usage")
+_OUR_FIELDS = ("round", "task_call")  # not the agent's to claim
 _JSON_VALUE = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"\s*(:)?|\\?$)', re.DOTALL)
 _LAST_SECOND = 10**11
 
@@ -45,7 +46,7 @@ def step_of(data: Any) -> Step:
     fields = {
         key.lower() if key.lower() in _FIELDS and key.lower() not in data else key: value
         for key, value in data.items()
-        if key != "round"
+        if key not in _OUR_FIELDS
     }
     if (kind := kind_of(fields.get("kind"))) is None:
         kind = StepKind.TOOL_CALL
