@@ -6,11 +6,15 @@ import zipfile
 from xml.sax.saxutils import escape
 
 import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
 
 import agentgauge
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
 from agentgauge.runner.data_suites import data_suites
+from agentgauge.tasks.questions.keys import checks_for, implied_match
+from agentgauge.tasks.questions.reader import validated
 from agentgauge.tasks.suite import load_suite
 
 HEADER = ["question", "answer", "tags"]
@@ -256,3 +260,19 @@ def test_no_table_of_answers_can_be_read_by_an_agent(project):
         "c.yaml",
         "d/d.csv",
     ]
+
+
+@given(
+    st.lists(
+        st.sampled_from([*'0123456789.,-+/%eE{}":aAB是 $万', "yes", "Mar", "2024", "NaN", "1" * 40]),
+        min_size=1,
+    )
+)
+def test_a_key_always_fits_the_match_that_it_implies(pieces):
+    key = "".join(pieces).strip() or "0"
+    try:
+        match = implied_match(key, "A. this B. that", decimal_comma=False)
+        entries = checks_for(key, match)
+    except ValueError:
+        reject()
+    assert [validated(entry).type for entry in entries] == [entry["type"] for entry in entries]

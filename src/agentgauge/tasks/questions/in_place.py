@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from agentgauge.model.task import Check, Prompt, Task
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.tasks.questions import SUITE_FILE_SUFFIXES
@@ -69,7 +71,7 @@ def load_rows(path: Path) -> tuple[list[Task], list[str]]:
             sources=sources,
             audit_accept=nothing,
             extra=nothing,
-            digest=data_digest([prompts_digest, shared, question.entries]),
+            digest=content_digest(to_json([prompts_digest, shared, question.entries]))[:_DIGEST_LENGTH],
             fixtures_digest=no_fixtures,
             prompts_digest=prompts_digest,
         )

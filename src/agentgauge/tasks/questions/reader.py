@@ -113,8 +113,6 @@ class QuestionTable:
         if choices and self._adds_options:
             prompt += options.as_lines(choices)
         entries, answer = self._checks(cells, prompt, choices)
-        for entry in entries:
-            validated(entry)
         tags = self._read["tags"](cells)
         return Question(
             line,
@@ -168,21 +166,23 @@ class QuestionTable:
         if may_be_foreign and (foreign := keys.foreign_check(key, is_promptfoo=self._is_promptfoo)):
             kind = foreign["type"].removeprefix("answer_")
             self._matches[kind] += 1
-            return [foreign], foreign["value"] if kind in ("equals", "contains") else None
+            return _valid([foreign]), foreign["value"] if kind in ("equals", "contains") else None
         if match != "json" and isinstance(only := options.listed_in(key), list) and len(only) == 1:
             key = str(only[0]) if match != "matches" else key
         if choices and match in (None, "choice"):
             self._matches["choice"] += 1
             letters = options.key_letters(key, choices, self._first_position if key.isdecimal() else None)
-            return [{"type": "answer_choice", "value": letters, "options": choices}], letters
+            return _valid([{"type": "answer_choice", "value": letters, "options": choices}]), letters
         if match in (None, "choice") and key.upper() in keys.SHORT_TRUTHS:
             key = self._short_truths.get(key.upper(), key)
+        is_implied = match is None
         match = match or keys.implied_match(key, prompt, decimal_comma=columns.table.separator == ";")
         self._matches[match] += 1
         entries = keys.checks_for(key, match)
         if settings.tolerance and match in ("number", "json"):
             entries[0]["tolerance"] = settings.tolerance
-        return entries, None if match == "matches" else key
+        # A match is implied only by a key that has just been parsed in that way.
+        return entries if is_implied else _valid(entries), None if match == "matches" else key
 
     def _judged(
         self, cells: list[str], criterion: str, has_only_criteria: bool
@@ -200,7 +200,9 @@ class QuestionTable:
         if settings.scope != "answer":
             entry["scope"] = settings.scope
         # Under "expected", a judged cell is as likely to be a requirement as an answer.
-        return [entry], key if key and (settings.criterion or _NAMES_AN_ANSWER.search(heading)) else None
+        return _valid([entry]), key if key and (
+            settings.criterion or _NAMES_AN_ANSWER.search(heading)
+        ) else None
 
 
 def _as_prose(cell: str) -> str:
@@ -219,6 +221,12 @@ def _as_prose(cell: str) -> str:
 def _tags(cell: str) -> tuple[str, ...]:
     tags = (tag.strip(" []\"'") for tag in _TAG_SEPARATORS.split(cell))
     return tuple(dict.fromkeys(tag for tag in tags if tag))
+
+
+def _valid(entries: list[keys.Entry]) -> list[keys.Entry]:
+    for entry in entries:
+        validated(entry)
+    return entries
 
 
 def validated(entry: keys.Entry) -> Check:
