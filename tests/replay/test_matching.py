@@ -19,7 +19,7 @@ from agentgauge.store.recordings import read_recording, write_recording
 from tests import scripted_model
 from tests.scripted_model import Say
 
-THEN = {"workspace": "/home/ann/bot/work/a/20270104-1/t-1/workspace", "project_root": "/home/ann/bot"}
+THEN = {"workspace": "/home/dev/bot/work/a/20270104-1/t-1/workspace", "project_root": "/home/dev/bot"}
 NOW = {"workspace": "/ci/项目/work/a/20270309-7/t-1.2/workspace", "project_root": "/ci/项目"}
 PATHS = {
     "chat": "/v1/chat/completions",
@@ -89,7 +89,7 @@ def is_replayed(then, now, **more):
 each_dialect = pytest.mark.parametrize("dialect", [*PATHS, "text"])
 NOISE = [
     (f"rootdir: {THEN['workspace']}\n", f"rootdir: {NOW['workspace']}\n"),
-    ("~/.x/-home-ann-bot-work-a-20270104-1-t-1-workspace/", "~/.x/-ci----work-a-20270309-7-t-1-2-workspace/"),
+    ("~/.x/-home-dev-bot-work-a-20270104-1-t-1-workspace/", "~/.x/-ci----work-a-20270309-7-t-1-2-workspace/"),
     ("===== 1 failed, 2 passed in 0.12s ======", "== 1 failed, 2 passed in 75.01s (0:01:15) =="),
     ("3 passed, 1 warning in 0.01s", "3 passed, 1 warning in 0.30s"),
     ("Ran 2 tests in 0.001s\n\nOK", "Ran 2 tests in 0.040s\n\nOK"),

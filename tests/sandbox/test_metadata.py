@@ -19,13 +19,13 @@ def endings(lab, box, path):
 
 
 def test_own_files_change_as_they_do_without_a_sandbox(lab, project, namespaces):
-    free, box = lab.box(kind="none"), lab.box(write=[str(project.write("../shared/file", "").parent)])
+    free, box = lab.box(kind="none"), lab.box(write=[str(project.write("../granted/file", "").parent)])
     for each in (free, box):
         (each.workspace / "file").touch()
     expected = endings(lab, free, free.workspace / "file")
     assert expected["fchmod"][0] == "0o100707" and expected["utimensat"][1] == 1
     assert endings(lab, box, box.workspace / "file") == expected
-    assert endings(lab, box, project.root.parent / "shared/file") == expected
+    assert endings(lab, box, project.root.parent / "granted/file") == expected
 
 
 def test_a_readable_file_of_the_host_does_not_change(lab, project, namespaces):
