@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+SUITES ?= builtin extended support
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -22,9 +23,7 @@ lint: dev
 	$(BIN)/lint-imports --no-cache
 
 audit: install ## Test the bundled tasks themselves
-	$(BIN)/agentgauge audit --suite builtin
-	$(BIN)/agentgauge audit --suite extended
-	$(BIN)/agentgauge audit --suite support
+	for suite in $(SUITES); do $(BIN)/agentgauge audit --suite $$suite || exit; done
 
 test-live: dev ## Against the real agent CLIs and servers, which it installs under .cache/
 	tests/live/install-agents.sh

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from agentgauge.calibration.labels import trial_key
 from agentgauge.model.run import RunListing
@@ -81,11 +81,19 @@ def runs_page(
 
 @router.get("/runs/{run_id}")
 def run_page(
-    request: Request, console: TheConsole, run_id: str, run: TheRun, query: TheQuery, page: Ordinal = 1
+    request: Request,
+    console: TheConsole,
+    run_id: str,
+    run: TheRun,
+    query: TheQuery,
+    afterwards: BackgroundTasks,
+    page: Ordinal = 1,
 ) -> Response:
     overview = console.results.overview(run_id)
     paging = Paging.of(page, _TRIALS_A_PAGE, run.count(query))
     series, manifest = Series(console.results), console.results.listing(run_id).run
+    if manifest.ended_at:  # its comparison is the usual next page
+        afterwards.add_task(console.results.prepare_comparison, run_id)
     return render(
         request,
         "run.html",

@@ -184,6 +184,10 @@ class Results:
                 ]
         return results
 
+    def prepare_comparison(self, run_id: str) -> None:
+        with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
+            _values(_state(self.path(run_id)))
+
     def read_ahead(self) -> None:
         """Do now what would make a first page slow."""
         runs = self.all().runs
@@ -191,7 +195,7 @@ class Results:
         with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
             for listing in largest:
                 self.overview(listing.run.id)
-                _values(_state(self.path(listing.run.id)))
+                self.prepare_comparison(listing.run.id)
             for listing in runs:
                 self.task_digests(listing.run.id)
                 self.interval(listing.run.id)
