@@ -123,6 +123,17 @@ def replies(root, options):
         print(f"{prompt:12} {trial['answers'][0]:22} {tokens} tokens, {measured}")
 
 
+def breaks(root, options):
+    """Memory where the agent hangs up on a huge stream, and where the provider cuts many streams."""
+    hang_up = ["-o", "/dev/null", "--limit-rate", "100k", "--max-time", "1"]
+    for prompt, flags, counts in (("huge stream", hang_up, (1, 4)), ("flaky stream", [], (40, 400))):
+        ask_with_curl(root, prompt, *flags)
+        for trials in counts:
+            command = [AGENTGAUGE, "run", "--repeat", trials, "--concurrency", 20]
+            measured = measure(command, root, codes=(0, 3))
+            print(f"{prompt:12} {trials:4} trials: {measured.main_mb:.0f} MB in agentgauge itself")
+
+
 def faults(root, options):
     for prompt in ("flaky", "flaky stream"):
         ask_with_curl(root, prompt)
@@ -136,7 +147,7 @@ def faults(root, options):
 
 
 def main():
-    cases = {case.__name__: case for case in (speed, memory, replies, faults)}
+    cases = {case.__name__: case for case in (speed, memory, replies, breaks, faults)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", default="speed", choices=cases)
     parser.add_argument("--requests", type=int, default=320)

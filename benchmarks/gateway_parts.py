@@ -1,6 +1,7 @@
 """The provider and the load of benchmarks/gateway.py, each a process of its own."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import os
@@ -53,8 +54,9 @@ async def reply(request):
         headers={"content-type": "text/event-stream" if streamed else "application/json"}
     )
     await response.prepare(request)
-    for piece in pieces:
-        await response.write(piece)
+    with contextlib.suppress(ConnectionError):  # the agent may hang up
+        for piece in pieces:
+            await response.write(piece)
     if cut:
         await asyncio.sleep(0.05)
         request.transport.close()
