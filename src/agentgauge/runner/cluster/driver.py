@@ -25,7 +25,7 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialRecord
 from agentgauge.runner.cluster.node import Node, Welcome
-from agentgauge.runner.cluster.shipping import freeze, pack, pack_project
+from agentgauge.runner.cluster.shipping import freeze, pack, pack_project, pack_task
 from agentgauge.runner.cluster.spending import share_budget
 from agentgauge.runner.records import unplayed
 from agentgauge.runner.setup import RunSetup
@@ -195,7 +195,7 @@ class RayExecutor:
 
         async def teach() -> None:
             has_folder = isinstance(task, Task) and task.row is None
-            places = {task.folder: await self._send(worker, task.folder)} if has_folder else {}
+            places = {task.folder: await self._send(worker, task.folder, pack_task)} if has_folder else {}
             if isinstance(task, Task) and task.tree and task.fixtures:
                 places[task.fixtures] = await self._send(worker, task.fixtures)
             if isinstance(task, Task) and task.tools:
@@ -216,11 +216,11 @@ class RayExecutor:
         record: bytes = await worker.actor.run.remote(name, solution, fields)
         return record
 
-    async def _send(self, worker: _Worker, folder: Path) -> str:
+    async def _send(self, worker: _Worker, folder: Path, packer: Callable[[Path], bytes] = pack) -> str:
         place = self._places.setdefault(folder, f"tasks/{len(self._places)}/{folder.name}")
 
         async def send() -> None:
-            await worker.actor.receive.remote(place, await asyncio.to_thread(pack, folder))
+            await worker.actor.receive.remote(place, await asyncio.to_thread(packer, folder))
 
         await worker.once(place, send)
         return place

@@ -12,14 +12,19 @@ from agentgauge.model.errors import UsageError
 from agentgauge.runner.setup import RunSetup
 from agentgauge.sandbox.grants import agent_file_grants
 from agentgauge.sandbox.installs import is_install
+from agentgauge.support.trees import walk
 
 MAX_PROJECT_BYTES = 1 << 30
+_COPIED_AS_LINKS = frozenset({"fixtures", "files"})  # the folders that are laid in a workspace
 
 
 def pack(
-    root: Path, parts: Iterable[Path] = (), leave_out: Callable[[Path], bool] = lambda path: False
+    root: Path,
+    parts: Iterable[Path] = (),
+    leave_out: Callable[[Path], bool] = lambda path: False,
+    followed: Iterable[Path] = (),
 ) -> bytes:
-    """An archive of `root`, or of those parts of it."""
+    """An archive of `root`, or of those parts of it, with the targets of the `followed` links."""
 
     def keep(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         wanted = member.isfile() or member.isdir() or member.issym() or member.islnk()
@@ -29,7 +34,24 @@ def pack(
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for part in parts or [root]:
             archive.add(f"{part}/." if part.is_dir() else part, os.path.relpath(part, root), filter=keep)
+        for link in followed:
+            archive.add(link.resolve(), os.path.relpath(link, root))
     return buffer.getvalue()
+
+
+def pack_task(folder: Path) -> bytes:
+    """An archive of a task, with what its links lead to elsewhere, such as tests that several tasks share."""
+    real = folder.resolve()
+    shared = [
+        folder / path
+        for path, entry in walk(folder)
+        if entry.is_symlink()
+        and _COPIED_AS_LINKS.isdisjoint(path.lower().split("/")[:-1])
+        and os.path.exists(entry)
+        and not (target := Path(entry).resolve()).is_relative_to(real)
+        and not real.is_relative_to(target)
+    ]
+    return pack(folder, leave_out=shared.__contains__, followed=shared)
 
 
 def unpack(archive: bytes, folder: Path) -> None:
