@@ -178,3 +178,19 @@ def test_a_budget_stops_spending_in_the_middle_of_trials(project):
     assert report["summary"]["usage"]["agent"]["input_tokens"] == 100 * len(model.requests)
     assert {(trial["failure"], trial["attempt"]) for trial in report["trials"]} == {("infra_error", 1)}
     assert "the budget of $1 is spent" in json.dumps(report["run"])
+
+
+def test_a_refusal_in_passing_is_blamed_only_where_the_agent_then_crashes(project):
+    project.task()
+    refusals = {
+        "/embeddings": (Fault(403, "no access to this model"), "infra_error"),
+        "/v0/chat/completions": (Fault(404, "Not Found"), "agent_error"),  # a path that the agent made up
+    }
+    for path, (refusal, failure) in refusals.items():
+        asks = f"ask().read(); send({{'model': 'small', 'messages': []}}, {path!r}).read()"
+        with ScriptedModel(["Hi.", refusal, "Hi.", refusal]) as model:
+            use(project, model)
+            script_agent(project, f"{asks}; solve()")
+            assert project.trial()["verdict"] == "pass"
+            script_agent(project, f"{asks}; sys.exit(1)")
+            assert project.trial(code=3 if failure == "infra_error" else 0)["failure"] == failure
