@@ -108,27 +108,3 @@ def measurements(db: sqlite3.Connection) -> Iterator[Measurement]:
             FROM attempts WHERE {PLANNED} AND counted ORDER BY position, repeat"""
     )
     return map(Measurement._make, rows)
-
-
-class AlikeTrials(NamedTuple):
-    """The planned trials of one task that scored the same."""
-
-    task: str
-    counted: bool
-    trials: int
-    passed: int
-    seconds: float
-    cost_usd: float | None  # None if that of any is unknown
-    outcome: float | None
-    security: float | None
-    process: float | None
-
-
-def alike_trials(db: sqlite3.Connection) -> Iterator[AlikeTrials]:
-    rows = db.execute(
-        f"""SELECT task, counted, count(*), sum(verdict = 'pass'), total(seconds),
-                   iif(count(agent_cost_usd) = count(*), total(agent_cost_usd), NULL),
-                   outcome, security, process
-            FROM attempts WHERE {PLANNED} GROUP BY position, counted, outcome, security, process"""
-    )
-    return map(AlikeTrials._make, rows)
