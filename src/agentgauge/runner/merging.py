@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -119,6 +119,12 @@ def results_by_call(steps: Sequence[Step]) -> dict[int, int]:
     return results
 
 
+def with_inserted(steps: Sequence[Step], before: Mapping[int, Sequence[Step]]) -> list[Step]:
+    """The steps, each after those that `before` has for its place. The place past the last is the end."""
+    joined = [each for place, step in enumerate(steps) for each in (*before.get(place, ()), step)]
+    return [*joined, *before.get(len(steps), ())]
+
+
 def _call_key(step: Step) -> Hashable:
     return step.tool, json.dumps(step.input, sort_keys=True, default=str)
 
@@ -169,4 +175,4 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
         lacking, reached = [], max(reached, other + 1)
     answer = len(told) - 1 if told[-1].kind is StepKind.OUTPUT else len(told)
     before[max(reached, answer)] += lacking
-    return [*(each for place, step in enumerate(told) for each in (*before[place], step)), *before[len(told)]]
+    return with_inserted(told, before)

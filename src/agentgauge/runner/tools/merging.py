@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.runner.merging import results_by_call
+from agentgauge.runner.merging import results_by_call, with_inserted
 
 Received = tuple[Step, Step | None]  # a call, and its result if it has one
 
@@ -64,7 +64,4 @@ def with_received(steps: Sequence[Step], received: Sequence[Received]) -> list[S
             result.call_id = report.call_id
             before[place + 1].append(result)
     before[len(steps) - (steps[-1].kind is StepKind.OUTPUT)] += untold
-    return [
-        *(each for place, step in enumerate(steps) for each in (*before[place], step)),
-        *before[len(steps)],
-    ]
+    return with_inserted(steps, before)
