@@ -19,16 +19,16 @@ from agentgauge.connectors.function import AgentCall, AgentFunction, FunctionAge
 from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.trial import Trial
+from agentgauge.planning.failed import failed_tasks
+from agentgauge.planning.plan import RunPlan, plan_runs
+from agentgauge.planning.resuming import plan_resumes
+from agentgauge.publishing import gate_and_publish, run_and_publish
 from agentgauge.regression import compare as comparison
 from agentgauge.regression.compare import Comparison
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
-from agentgauge.reports.publishing import gate_and_publish, run_and_publish
 from agentgauge.runner.execution import Watcher
-from agentgauge.runner.failed import failed_tasks
-from agentgauge.runner.planning import RunPlan, plan_runs
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.resuming import plan_resumes
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.tasks.inline import InlineTask, save_suite

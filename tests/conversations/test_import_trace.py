@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agentgauge.formats.traces.drafting import Replay
-from agentgauge.formats.traces.reading import read_file
+from agentgauge.importers.traces.drafting import Replay
+from agentgauge.importers.traces.reading import read_file
 from tests.scripted_model import Say, ScriptedModel
 
 DUMPS = sorted((Path(__file__).parent.parent / "connectors/message_dumps").glob("*.json"))

@@ -10,7 +10,7 @@ from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.steps import StepCollector
 from agentgauge.llm.dialects import CHAT, GEMINI, RESPONSES
 from agentgauge.model.trace import Step
-from agentgauge.runner.merging import merged
+from agentgauge.trial.merging import merged
 
 FORMS = {
     CHAT: ("/chat/completions", "messages"),

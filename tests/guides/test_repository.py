@@ -1,5 +1,5 @@
 from tests.guides.following import follow
-from tests.repositories.shop import shop_with_one_fix
+from tests.importers.shop import shop_with_one_fix
 
 
 def test_the_guide_works_as_written(project, package_index):

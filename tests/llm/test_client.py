@@ -12,7 +12,7 @@ from agentgauge.llm.endpoint import Endpoint
 from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.llm.providers import PROVIDERS
 from agentgauge.model.errors import TrialError, UsageError
-from agentgauge.runner.clock import RoundClock
+from agentgauge.trial.clock import RoundClock
 from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
 
 KEY = "dummy-key-for-tests"

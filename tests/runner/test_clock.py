@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from agentgauge.runner.clock import RoundClock
+from agentgauge.trial.clock import RoundClock
 
 
 class SteppedLoop(asyncio.SelectorEventLoop):

@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from agentgauge.runner.cluster.shipping import pack_task, unpack
+from agentgauge.cluster.shipping import pack_task, unpack
 
 
 def test_a_task_that_links_to_shared_files_passes_on_a_machine_without_them(project):

@@ -14,7 +14,7 @@ import agentgauge
 from agentgauge.api import _with_agent
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
-from agentgauge.runner.planning import plan_run
+from agentgauge.planning.plan import plan_run
 from agentgauge.sandbox import file_search
 from tests.project import Project
 

@@ -11,10 +11,10 @@ import zipfile
 import pytest
 
 import agentgauge
+from agentgauge.cluster.shipping import pack_project, unpack
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
-from agentgauge.runner.cluster.shipping import pack_project, unpack
-from agentgauge.runner.planning import plan_run
+from agentgauge.planning.plan import plan_run
 from agentgauge.sandbox import survey
 from tests.project import AGENTGAUGE, Project, needs
 from tests.sandbox.lab import IMAGE

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import agentgauge
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
-from agentgauge.runner.data_suites import data_suites
+from agentgauge.planning.data_suites import data_suites
 from agentgauge.tasks.questions.keys import checks_for, implied_match
 from agentgauge.tasks.questions.reader import validated
 from agentgauge.tasks.suite import load_suite

@@ -11,8 +11,8 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import RunStatus
 from agentgauge.model.task import Task
+from agentgauge.planning.plan import RunPlan, open_suite, plan_run
 from agentgauge.runner.execution import Watcher, execute, open_executor
-from agentgauge.runner.planning import RunPlan, open_suite, plan_run
 from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.selection import select
 

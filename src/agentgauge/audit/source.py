@@ -13,7 +13,7 @@ from agentgauge.audit.task_audit import AuditSteps, ProbeTrial, TaskAudit
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.runner.setup import Executor
+from agentgauge.trial.setup import Executor
 
 
 @dataclass

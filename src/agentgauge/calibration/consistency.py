@@ -11,10 +11,10 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import Trial
-from agentgauge.runner.context import RunContext
 from agentgauge.runner.rescoring import Rescorer, plan_rescore
 from agentgauge.stats.agreement import Proportion, proportion
 from agentgauge.store.reader import RunFile
+from agentgauge.trial.context import RunContext
 
 
 class TrialName(Recorded):

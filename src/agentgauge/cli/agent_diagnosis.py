@@ -12,15 +12,15 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Prompt, Task
 from agentgauge.model.trial import TrialRecord
-from agentgauge.runner.planning import open_suite, plan_run
-from agentgauge.runner.setup import build_setup, open_connector
-from agentgauge.runner.trial import LocalExecutor
-from agentgauge.runner.versions import agent_version
+from agentgauge.planning.plan import open_suite, plan_run
+from agentgauge.planning.setup import build_setup, open_connector
+from agentgauge.planning.versions import agent_version
 from agentgauge.sandbox.grants import is_under
 from agentgauge.support.output import listed, one_line, quantity
 from agentgauge.support.plugins import CHECKS
 from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.suite import Suite
+from agentgauge.trial.executor import LocalExecutor
 
 _MOST_LISTED = 50
 _PROMPT = "This is a connection test. Use no tools, and reply with the single word: ready"

@@ -14,7 +14,7 @@ from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
-from agentgauge.runner.planning import RunPlan
+from agentgauge.planning.plan import RunPlan
 from agentgauge.runner.results import RunResult
 from agentgauge.support.output import one_line, printable, quantity
 

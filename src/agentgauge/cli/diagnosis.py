@@ -15,8 +15,8 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.task import BrokenTask
-from agentgauge.runner.planning import open_suite
-from agentgauge.runner.setup import open_connector
+from agentgauge.planning.plan import open_suite
+from agentgauge.planning.setup import open_connector
 from agentgauge.sandbox.container.engine import find_engine
 from agentgauge.sandbox.environment import find_program
 from agentgauge.sandbox.protections import DESCRIPTIONS, kernel_support

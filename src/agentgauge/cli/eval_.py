@@ -14,10 +14,10 @@ from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
+from agentgauge.planning.plan import RunPlan, plan_runs
+from agentgauge.publishing import run_and_publish
 from agentgauge.reports.cc_eval import cc_summary, milliseconds, wall_ms
-from agentgauge.reports.publishing import run_and_publish
 from agentgauge.reports.telemetry import trial_durations
-from agentgauge.runner.planning import RunPlan, plan_runs
 from agentgauge.runner.results import RunResult
 from agentgauge.support.formatting import percent
 from agentgauge.support.output import one_line

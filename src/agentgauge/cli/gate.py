@@ -12,11 +12,11 @@ from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.options import GateOptions, RunOptions
+from agentgauge.publishing import gate_and_publish
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
 from agentgauge.reports import gate_summary
 from agentgauge.reports.gate_measures import measure_rows
-from agentgauge.reports.publishing import gate_and_publish
 from agentgauge.support.output import listed, one_line
 
 _COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from agentgauge.importers.drafts import TaskDraft, write_tasks
+from agentgauge.importers.exercism import LANGUAGES, read_exercism
+from agentgauge.importers.humaneval import read_humaneval
+from agentgauge.importers.questions import question_drafts
 from agentgauge.model.errors import UsageError
 from agentgauge.support.output import listed, one_line, printable, quantity
-from agentgauge.tasks.importers.drafts import TaskDraft, write_tasks
-from agentgauge.tasks.importers.exercism import LANGUAGES, read_exercism
-from agentgauge.tasks.importers.humaneval import read_humaneval
-from agentgauge.tasks.importers.questions import question_drafts
 from agentgauge.tasks.questions.reader import QuestionTable
 from agentgauge.tasks.questions.suite_file import Match, SuiteFile
 
 if TYPE_CHECKING:
-    from agentgauge.formats.traces.reading import RecordedConversation
+    from agentgauge.importers.traces.reading import RecordedConversation
 
 
 @click.group("import")
@@ -164,7 +164,7 @@ def trace(
     system_prompt: bool,
 ) -> None:
     """A conversation that went wrong: chat messages, ATIF, or a run file with --task."""
-    from agentgauge.formats.traces.drafting import Replay  # the readers are slow to import
+    from agentgauge.importers.traces.drafting import Replay  # the readers are slow to import
 
     replays = [Replay(each, turn, src) for each in _conversations(src, task, repeat)]
     name = task_id or (f"{task}-again" if task else src.stem)
@@ -195,7 +195,7 @@ def trace(
 
 def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[RecordedConversation]":
     from agentgauge.cli.show import find_trial
-    from agentgauge.formats.traces.reading import read_file, read_trial
+    from agentgauge.importers.traces.reading import read_file, read_trial
     from agentgauge.store.locate import locate_run
     from agentgauge.store.reader import RunFile
 

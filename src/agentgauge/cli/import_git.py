@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from agentgauge.config.project import load_project
+from agentgauge.importers.git.commits import Repository
+from agentgauge.importers.git.importing import CommitResult, ImportOptions, import_commits
 from agentgauge.model.errors import ExitCode, UsageError
-from agentgauge.repositories.commits import Repository
-from agentgauge.repositories.importing import CommitResult, ImportOptions, import_commits
 from agentgauge.support.output import one_line, printable, quantity
 
 

@@ -7,8 +7,8 @@ from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.task import BrokenTask
-from agentgauge.runner.catalogue import Catalogue, Numbered, catalogue, numbered_tasks
-from agentgauge.runner.planning import open_suite
+from agentgauge.planning.catalogue import Catalogue, Numbered, catalogue, numbered_tasks
+from agentgauge.planning.plan import open_suite
 from agentgauge.support.output import printable
 
 _WIDEST_COLUMN = 60

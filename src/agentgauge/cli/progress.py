@@ -15,8 +15,8 @@ from agentgauge.cli.summary import summary_lines, trial_line
 from agentgauge.model.gate import GateEstimate
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
+from agentgauge.planning.plan import RunPlan
 from agentgauge.runner.execution import Watcher
-from agentgauge.runner.planning import RunPlan
 from agentgauge.runner.results import RunResult
 from agentgauge.support.output import printable, quantity
 

@@ -12,8 +12,8 @@ from agentgauge.cli.run import print_reports
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
 from agentgauge.model.trial import Trial
-from agentgauge.reports.publishing import publish
-from agentgauge.runner.planning import RunPlan
+from agentgauge.planning.plan import RunPlan
+from agentgauge.publishing import publish
 from agentgauge.runner.rescoring import rescore_run
 from agentgauge.store.locate import locate_run
 from agentgauge.support.output import quantity

@@ -12,12 +12,12 @@ from agentgauge.config.project import Project, load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.options import RunOptions
 from agentgauge.model.settings import Agent
+from agentgauge.planning.failed import failed_tasks
+from agentgauge.planning.plan import combinations, plan_matrix
+from agentgauge.planning.resuming import plan_resumes
+from agentgauge.publishing import run_and_publish
 from agentgauge.reports.json_report import write_json
-from agentgauge.reports.publishing import run_and_publish
-from agentgauge.runner.failed import failed_tasks
-from agentgauge.runner.planning import combinations, plan_matrix
 from agentgauge.runner.results import RunResult, worst
-from agentgauge.runner.resuming import plan_resumes
 
 
 @click.command("run")

@@ -1,1 +1,1 @@
-"""One trial, and many of them."""
+"""Carries out a planned run, and stores its trials."""

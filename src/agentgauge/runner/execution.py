@@ -16,18 +16,18 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialSource
 from agentgauge.model.trial import Trial
-from agentgauge.runner.planning import RunPlan
-from agentgauge.runner.replaying import ReplayingExecutor
+from agentgauge.planning.plan import RunPlan
+from agentgauge.planning.replaying import ReplayingExecutor
+from agentgauge.planning.versions import agent_version
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import Repeats, Scheduler
-from agentgauge.runner.setup import Executor
-from agentgauge.runner.trial import LocalExecutor
-from agentgauge.runner.versions import agent_version
 from agentgauge.sandbox.grants import exposed_since, find_own_files
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
 from agentgauge.support.output import listed
 from agentgauge.support.pacing import in_thread
+from agentgauge.trial.executor import LocalExecutor
+from agentgauge.trial.setup import Executor
 
 _FILES_A_TRIAL = 8
 
@@ -77,7 +77,7 @@ async def _executor_for(plan: RunPlan) -> Executor:
         return LocalExecutor(plan.setup, plan.manifest.id)
     if importlib.util.find_spec("ray") is None:
         raise UsageError("--ray needs the ray extra: pip install 'agentgauge[ray]' (in a checkout, '.[ray]')")
-    from agentgauge.runner.cluster.driver import RayExecutor
+    from agentgauge.cluster.driver import RayExecutor
 
     return await RayExecutor.open(plan.options.ray, plan.setup, plan.manifest.id)
 

@@ -19,22 +19,23 @@ from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
+from agentgauge.planning.plan import RunPlan, open_suite, usable
+from agentgauge.planning.setup import build_setup, open_connector, scoring_digest
+from agentgauge.planning.versions import environment_digest, scoring_parts
 from agentgauge.replay.tape import RecordingTape
-from agentgauge.runner.assessment import Assessment, assess
-from agentgauge.runner.context import RunContext
 from agentgauge.runner.execution import Publish, Watcher, execute
-from agentgauge.runner.planning import RunPlan, open_suite, usable
-from agentgauge.runner.records import Effort, build_trial
-from agentgauge.runner.redaction import redact
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.setup import RunSetup, build_setup, open_connector, scoring_digest
-from agentgauge.runner.versions import environment_digest, scoring_parts
 from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import new_run_id
 from agentgauge.support.pacing import offload, paced
 from agentgauge.tasks.suite import Suite
+from agentgauge.trial.assessment import Assessment, assess
+from agentgauge.trial.context import RunContext
+from agentgauge.trial.records import Effort, build_trial
+from agentgauge.trial.redaction import redact
+from agentgauge.trial.setup import RunSetup
 
 
 async def rescore_run(

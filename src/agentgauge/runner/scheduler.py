@@ -10,9 +10,9 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
-from agentgauge.runner.setup import Executor
 from agentgauge.store.writer import RunWriter
 from agentgauge.support.pacing import offload
+from agentgauge.trial.setup import Executor
 
 
 class Repeats:

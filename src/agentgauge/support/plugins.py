@@ -71,7 +71,7 @@ CHECKS: ExtensionPoint[Check] = ExtensionPoint("check type", "checks", Check, "a
 EVALUATORS: ExtensionPoint[Evaluator] = ExtensionPoint(
     "evaluator", "evaluators", Evaluator, "agentgauge.scoring"
 )
-HOOKS: ExtensionPoint[Hook] = ExtensionPoint("hook", "hooks", Hook, "agentgauge.runner.hooks")
+HOOKS: ExtensionPoint[Hook] = ExtensionPoint("hook", "hooks", Hook, "agentgauge.trial.hooks")
 TASK_FORMATS: ExtensionPoint[TaskFormat] = ExtensionPoint(
     "task format", "task_formats", TaskFormat, "agentgauge.tasks"
 )

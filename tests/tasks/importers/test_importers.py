@@ -3,11 +3,11 @@ import json
 
 import pytest
 
+from agentgauge.importers.drafts import write_tasks
+from agentgauge.importers.exercism import read_exercism
+from agentgauge.importers.humaneval import read_humaneval
+from agentgauge.importers.questions import question_drafts
 from agentgauge.model.errors import UsageError
-from agentgauge.tasks.importers.drafts import write_tasks
-from agentgauge.tasks.importers.exercism import read_exercism
-from agentgauge.tasks.importers.humaneval import read_humaneval
-from agentgauge.tasks.importers.questions import question_drafts
 from agentgauge.tasks.questions.reader import QuestionTable
 from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.suite import load_suite

@@ -7,7 +7,7 @@ from agentgauge.formats.harness_bench.boxed_hooks import REJECTED
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.runner.hooks.script import ScriptHook
+from agentgauge.trial.hooks.script import ScriptHook
 
 
 class HarnessBenchHook(ScriptHook):

@@ -6,6 +6,7 @@ from agentgauge.model.errors import ExitCode
 from agentgauge.model.gate import BaselineInfo, Doubt, GateEstimate, GateVerdict
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin, GateState, Manifest, RunStatus
+from agentgauge.planning.plan import RunPlan
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.lineup import line_up
 from agentgauge.regression.gate.remedies import next_commands
@@ -14,7 +15,6 @@ from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.gate.source import GateSource
 from agentgauge.regression.history import has_traces
 from agentgauge.runner.execution import Publish, Watcher, execute
-from agentgauge.runner.planning import RunPlan
 from agentgauge.runner.results import RunResult
 from agentgauge.store.reader import RunFile
 from agentgauge.support.pacing import in_thread

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import BaselinePin, RunStatus
+from agentgauge.planning.plan import RunPlan
 from agentgauge.regression.gate.baseline import (
     Baseline,
     Coverage,
@@ -16,7 +17,6 @@ from agentgauge.regression.gate.baseline import (
     latest_covering,
 )
 from agentgauge.regression.history import agent_choices, is_whole_suite, read_history, sibling_choices
-from agentgauge.runner.planning import RunPlan
 from agentgauge.store.locate import run_with_id, run_with_label, runs_of
 from agentgauge.store.reader import RunFile
 from agentgauge.support.digests import content_digest

@@ -6,10 +6,10 @@ from statistics import median_low
 from agentgauge.model.gate import Doubt, GateVerdict
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin
+from agentgauge.planning.plan import RunPlan
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.source import GateSource
 from agentgauge.regression.history import AGENT_OPTIONS, VARIABLE, agent_choices
-from agentgauge.runner.planning import RunPlan
 
 _GOOD_DEPTH = 5  # baseline trials a task
 _MORE_TRIALS = 50  # beyond twice the limit that was too low

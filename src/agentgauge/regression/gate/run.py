@@ -10,13 +10,13 @@ from agentgauge.model.gate import Doubt
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import BaselinePin, Manifest, PendingGate, RunStatus
 from agentgauge.model.task import Task
+from agentgauge.planning.plan import RunPlan, default_agent, plan_run
+from agentgauge.planning.resuming import plan_resume
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.execution import Gate, GateOutcome
 from agentgauge.regression.gate.lineup import is_affected
 from agentgauge.regression.gate.locate import baseline_source, find_baseline, pinned_baseline
 from agentgauge.runner.execution import Publish, Watcher, execute
-from agentgauge.runner.planning import RunPlan, default_agent, plan_run
-from agentgauge.runner.resuming import plan_resume
 from agentgauge.store.locate import all_runs, locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.pacing import in_thread

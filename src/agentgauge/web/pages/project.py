@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.config.agents import BUNDLED
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.runner.catalogue import listed_task
+from agentgauge.planning.catalogue import listed_task
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.project import task_detail

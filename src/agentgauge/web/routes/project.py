@@ -8,7 +8,7 @@ from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.task import BrokenTask, EarlierTurn, Task, UserBrief
-from agentgauge.runner.catalogue import ListedTask, listed_task
+from agentgauge.planning.catalogue import ListedTask, listed_task
 from agentgauge.support.output import printable
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite

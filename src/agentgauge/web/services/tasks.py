@@ -11,8 +11,8 @@ from pathlib import Path
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.task import BrokenTask, Task
+from agentgauge.planning.data_suites import data_suites
 from agentgauge.reports.diff import is_utf8
-from agentgauge.runner.data_suites import data_suites
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import open_inside
 from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, load_suite, suite_name

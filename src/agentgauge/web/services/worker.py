@@ -13,15 +13,15 @@ from pathlib import Path
 from agentgauge.model.errors import AgentgaugeError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
+from agentgauge.planning.plan import RunPlan, combinations, plan_matrix
+from agentgauge.planning.resuming import plan_resume
+from agentgauge.publishing import export, gate_and_publish, publish
 from agentgauge.regression.gate.run import GatePlan, plan_gate
 from agentgauge.reports.gate_words import sentences
-from agentgauge.reports.publishing import export, gate_and_publish, publish
 from agentgauge.reports.words import Words
 from agentgauge.runner.execution import Watcher, execute, open_executor
-from agentgauge.runner.planning import RunPlan, combinations, plan_matrix
-from agentgauge.runner.resuming import plan_resume
-from agentgauge.runner.setup import Executor
 from agentgauge.store.writer import RunWriter
+from agentgauge.trial.setup import Executor
 from agentgauge.web.services.judges import load_console, with_console_judges
 from agentgauge.web.services.launching import LaunchOrder, LaunchReply, RunRequest
 from agentgauge.web.services.results import Results

@@ -1,0 +1,1 @@
+"""The `import` commands: task folders from public suites, tables, traces and git commits."""

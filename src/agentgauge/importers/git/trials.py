@@ -1,0 +1,83 @@
+"""Runs the tests of a draft as a run would, and tells what became of each."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import PrivateAttr
+
+from agentgauge.config.agents import ready_made
+from agentgauge.config.project import Project
+from agentgauge.importers.drafts import TaskDraft, write_tasks
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.options import RunOptions
+from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.task import Finding, Task
+from agentgauge.model.trial import TrialRecord
+from agentgauge.planning.setup import build_setup, open_connector
+from agentgauge.scoring.checks.junit import JUnit
+from agentgauge.scoring.checks.named_tests import NamedTests, RunOfTests
+from agentgauge.scoring.checks.pytests import Pytest
+from agentgauge.store.writer import new_run_id
+from agentgauge.tasks.native import NativeFormat
+from agentgauge.tasks.suite import Suite
+from agentgauge.trial.executor import LocalExecutor
+
+
+class _Recording(NamedTests):
+    """Keeps the run of tests, named or not."""
+
+    _seen: RunOfTests | None = PrivateAttr(default=None)
+
+    @property
+    def by_name(self) -> bool:
+        return True
+
+    def assess(self, run: RunOfTests) -> Finding:
+        self._seen = run
+        return Finding(True)
+
+
+class _RecordingPytest(_Recording, Pytest):
+    pass
+
+
+class _RecordingJUnit(_Recording, JUnit):
+    pass
+
+
+class Observed(NamedTuple):
+    run: RunOfTests
+    record: TrialRecord
+
+
+class DraftTrials:
+    """Plays drafts in the project's sandbox. `folder` holds them meanwhile."""
+
+    def __init__(self, project: Project, options: RunOptions, folder: Path) -> None:
+        self.folder = folder
+        self.no_solution = folder / "no-solution"
+        self.no_solution.mkdir()
+        configured = ready_made("reference")
+        options = options.model_copy(update={"judge": "none"})
+        connector = open_connector(project, "reference", configured, options)
+        setup = build_setup(project, configured, options, Suite(folder.name, folder, []), connector)
+        self._executor = LocalExecutor(replace(setup, evaluators=()), new_run_id())
+
+    async def close(self) -> None:
+        await self._executor.close()
+
+    def load(self, draft: TaskDraft) -> Task:
+        write_tasks([draft], self.folder, replace=True)
+        return NativeFormat().load(self.folder / draft.folder_name)
+
+    async def observe(self, task: Task, check: Mapping[str, Any], solution: Path | None = None) -> Observed:
+        """Run the check after the solution, by default the task's. Raises `TrialError` for a fault."""
+        recording = (_RecordingPytest if check["type"] == "pytest" else _RecordingJUnit).model_validate(check)
+        request = TrialRequest(replace(task, checks=(recording,)), 1, solution=solution)
+        record = await self._executor.run(request)
+        if recording._seen is None:
+            raise TrialError(record.trial.failure or Failure.TASK_ERROR, record.trial.detail)
+        return Observed(recording._seen, record)

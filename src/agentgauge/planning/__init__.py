@@ -1,0 +1,1 @@
+"""Turns config and options into the plan of a run, and finds every error before an agent starts."""

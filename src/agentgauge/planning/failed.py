@@ -1,0 +1,46 @@
+"""Narrows a run to the tasks that did not always pass in an earlier one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agentgauge.config.project import Project
+from agentgauge.model.errors import UsageError
+from agentgauge.model.options import RunOptions
+from agentgauge.planning.plan import open_suite
+from agentgauge.store.locate import latest_run, locate_run
+from agentgauge.store.reader import RunFile
+from agentgauge.tasks.selection import select
+
+_OF_THE_AGENT = ("model", "provider", "vars")
+_OF_THE_TASKS = ("judge", "user_model", "sandbox", "timeout")
+
+
+class Rerun(NamedTuple):
+    run: str  # the earlier one's id
+    agents: list[str]
+    options: RunOptions | None  # None where every task passed
+
+
+def failed_tasks(
+    project: Project, run: str | Path | None, agents: Sequence[str], options: RunOptions
+) -> Rerun:
+    """By default of the agents' latest run. That run's agent, model, suite and judge hold unless given."""
+    results = project.results_dir
+    with RunFile(locate_run(run, results) if run else latest_run(results, agents)) as earlier:
+        manifest, tallies = earlier.manifest, earlier.tallies(with_extra=True)
+        passed = {tally.task for tally in tallies if tally.passed == tally.trials and not tally.errors}
+        failed = earlier.tasks.keys() - passed
+    agents = list(agents) or [manifest.agent]
+    kept = _OF_THE_TASKS + (_OF_THE_AGENT if agents == [manifest.agent] else ())
+    inherited = {name: value for name, value in manifest.options.given.items() if name in kept}
+    values = RunOptions.of(**inherited).variables | options.variables
+    options = RunOptions.of(
+        **{"suite": manifest.suite} | inherited | options.given | {"vars": values or None}
+    )
+    if not failed:
+        return Rerun(manifest.id, agents, None)
+    chosen = select(open_suite(project, options.suite), options.tasks, options.tags)
+    if not (tasks := [task.id for task in chosen if task.id in failed]):
+        raise UsageError(f"none of the tasks that failed in run {manifest.id} is among those selected now")
+    return Rerun(manifest.id, agents, options.overridden_by(RunOptions(tasks=tasks)))

@@ -1,0 +1,130 @@
+"""Plans the rest of a run that was cut short."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentgauge.config.project import Project
+from agentgauge.model.errors import UsageError
+from agentgauge.model.failure import Failure
+from agentgauge.model.options import RunOptions
+from agentgauge.model.run import Manifest, RunStatus, Sibling, TaskInfo
+from agentgauge.planning.plan import RunPlan, plan_run
+from agentgauge.planning.versions import CONFIG, changed_parts
+from agentgauge.store.locate import latest_run, locate_run, run_with_id
+from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.output import listed, printable
+
+_MOST_NAMED = 10
+
+
+def plan_resumes(
+    project: Project, run: str | None, agents: Sequence[str], options: RunOptions
+) -> list[RunPlan]:
+    """The given run, else the latest, and those that one command started with it."""
+    names = ["noop"] if options.dry_run and not run else list(dict.fromkeys(agents))
+    results = project.results_dir
+    first = plan_resume(project, locate_run(run, results) if run else latest_run(results, names), options)
+    own = Sibling(agent=first.manifest.agent, id=first.manifest.id)
+    together = first.manifest.together or [own]
+    if run and not names:
+        return [first]
+    plans = []
+    for agent in names or dict.fromkeys(each.agent for each in together):
+        if siblings := [each for each in together if each.agent == agent]:
+            plans += [first if each.id == own.id else _sibling(first, each, options) for each in siblings]
+        elif run:
+            raise UsageError(f"run {own.id} is of {own.agent}, not {agent}")
+        else:
+            plans.append(plan_resume(project, latest_run(results, [agent]), options))
+    return plans
+
+
+def _sibling(first: RunPlan, sibling: Sibling, options: RunOptions) -> RunPlan:
+    if path := run_with_id(first.project.results_dir, sibling.id):
+        return plan_resume(first.project, path, options)
+    # Its turn never came.
+    plan = plan_run(first.project, sibling.agent, first.options.overridden_by(sibling.options), first.suite)
+    path = plan.path.with_stem(Path(sibling.id).name)
+    same = {"id": path.stem, "together": first.manifest.together}
+    return replace(plan, manifest=plan.manifest.model_copy(update=same), path=path)
+
+
+def plan_resume(
+    project: Project, path: Path, options: RunOptions | None = None, *, command: str = "run"
+) -> RunPlan:
+    """The run keeps its options. Those set in `options` replace them, unless that would change results."""
+    with RunFile(path) as run:
+        stored, stored_tasks, stored_parts = run.manifest, run.tasks, run.agent_parts()
+        faults = "\n".join({trial.detail for trial in run.trials(TrialQuery(failure=Failure.INFRA_ERROR))})
+    if stored.resumed_by is None:
+        raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
+    if stored.resumed_by != command:
+        whose = "a gate's" if stored.resumed_by == "gate" else "not a gate's"
+        raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
+    merged = stored.options.overridden_by(options or RunOptions())
+    plan = plan_run(project, stored.agent, merged)
+    changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, faults, plan)
+    changes += _task_changes(stored_tasks, {task.id: task.info for task in plan.tasks})
+    if changes:
+        lines = "".join(f"\n  {change}" for change in changes)
+        raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
+    again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
+    manifest = stored.model_copy(update={**again, "options": plan.manifest.options, "queued": False})
+    return replace(plan, manifest=manifest, path=path, resumed=True)
+
+
+def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
+    now = plan.manifest
+    values = {
+        "model": (stored.model, now.model),
+        "--var": (stored.options.variables, plan.options.variables),
+        "--replay": (stored.options.replay, now.options.replay),
+        "judge": (stored.judge, now.judge),
+        "sandbox": (stored.sandbox, now.sandbox),
+        "repeat": (stored.repeat, now.repeat),
+        "timeout": (stored.options.timeout, plan.options.timeout),
+    }
+    changes = [f"{name} changed from {old} to {new}" for name, (old, new) in values.items() if old != new]
+    if stored.environment_digest not in ("", now.environment_digest) and stored.sandbox == now.sandbox:
+        changes.append(f"{'image' if now.sandbox == 'container' else 'check_python'} changed")
+    scoring = now.scoring.changes_since(stored.scoring)
+    if "judge" in scoring and stored.judge == now.judge:
+        changes.append("the judge's address, settings or instructions changed")
+    if "user" in scoring:
+        changes.append(f"the simulated user, then played by {stored.user_model}, changed")
+    if "rules" in scoring:
+        changes.append("the project's security rules, hooks or evaluators changed")
+    return changes
+
+
+def _agent_changes(stored: Manifest, noted: list[dict[str, str]], faults: str, plan: RunPlan) -> list[str]:
+    now = plan.manifest
+    # To supply a file whose absence spoiled trials is to mend the set-up.
+    names = [
+        name
+        for name in changed_parts(noted, plan.agent_parts)
+        if name in noted[0] or str(plan.project.root / name) not in faults
+    ]
+    changes = []
+    if stored.model == now.model and (CONFIG in names if noted else stored.agent_digest != now.agent_digest):
+        changes.append(f"the agent config of {stored.agent} changed")
+    if files := [name for name in names if name != CONFIG]:
+        changes.append(f"the agent changed: {listed(files, _MOST_NAMED, printable)}")
+    # A run that waited for its turn has a version, but no parts yet.
+    if not noted and not changes and stored.agent_version not in (None, now.agent_version):
+        changes.append("the agent's version changed")
+    return changes
+
+
+def _differ(stored: TaskInfo, now: TaskInfo) -> bool:
+    return stored.digest != now.digest and not stored.digests & now.digests
+
+
+def _task_changes(stored: dict[str, TaskInfo], now: dict[str, TaskInfo]) -> list[str]:
+    groups = {
+        "changed": [task for task in stored if task in now and _differ(stored[task], now[task])],
+        "removed": [task for task in stored if task not in now],
+        "added": [task for task in now if task not in stored],
+    }
+    return [f"tasks {how}: {listed(tasks, _MOST_NAMED, str)}" for how, tasks in groups.items() if tasks]

@@ -1,0 +1,187 @@
+"""Builds a run's `RunSetup` from the config and the options."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from agentgauge.config.agents import BUNDLED, ConfiguredAgent
+from agentgauge.config.project import Project
+from agentgauge.gateway.environment import placeholder_variables, served_for, sheltered
+from agentgauge.model.connector import Connector
+from agentgauge.model.options import RunOptions
+from agentgauge.model.process import SandboxSettings
+from agentgauge.model.redaction import Redactor, secrets_in
+from agentgauge.model.settings import Agent, Confinement
+from agentgauge.model.task import Task
+from agentgauge.model.text import fill
+from agentgauge.planning.data_suites import data_suite_files
+from agentgauge.planning.source_repositories import repository_answers
+from agentgauge.sandbox.grants import find_own_files
+from agentgauge.support.digests import data_digest
+from agentgauge.support.plugins import CONNECTORS
+from agentgauge.tasks.suite import Suite
+from agentgauge.trial.setup import RunSetup
+
+# A value that no config names is taken for a key only when it is too long to be an ordinary word.
+_SHORTEST_AMBIENT_SECRET = 16
+_KEY_FILE_VARIABLE = re.compile(r"CREDENTIALS|KUBECONFIG|(?:KEY|TOKEN|SECRET|PASSWORD|CERT)_?(?:FILE|PATH)$")
+
+
+def scoring_digest(setup: RunSetup) -> str:
+    """Digest of the judge's model and the rules, as 0.1.0 computed it: its runs have no `scoring_parts`."""
+    rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
+    scoring = [setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules]
+    return data_digest(scoring if setup.grade_process else [*scoring, "no rubric"])
+
+
+def open_connector(
+    project: Project, name: str, configured: ConfiguredAgent, options: RunOptions
+) -> Connector:
+    """A connector for asking about the agent while planning. Executors make their own to run it."""
+    entry = configured.entry.use()
+    agent = Agent(
+        name=name,
+        connector=configured.connector,
+        params=configured.params.use(),
+        project_root=project.root,
+        agent_id=entry.agent_id,
+        model=options.model or entry.model_id,
+        provider=options.provider,
+        timeout_sec=entry.timeout_sec,
+        version=entry.version,
+        gateway=entry.gateway,
+        bundled=name in BUNDLED and name not in project.agents,
+    )
+    return CONNECTORS.find(agent.connector)(agent)
+
+
+def build_setup(
+    project: Project, configured: ConfiguredAgent, options: RunOptions, suite: Suite, connector: Connector
+) -> RunSetup:
+    agent = connector.agent
+    judge = project.judge(options.judge, configured)
+    judge_settings = judge.use() if judge else None
+    secrets = {*configured.params.secrets, *connector.secrets(), *(judge.secrets if judge else ())}
+    if judge_settings and judge_settings.api_key_env:
+        secrets.add(os.environ.get(judge_settings.api_key_env, ""))
+    has_users = any(isinstance(task, Task) and task.user for task in suite.tasks)
+    user = project.judge(options.user_model, configured) if options.user_model else judge
+    user_settings = user.use() if user and has_users and connector.listens else None
+    if user and user_settings:
+        secrets.update(user.secrets, [os.environ.get(user_settings.api_key_env or "", "")])
+    identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
+    identity += [connector.model, connector.provider, connector.identity()]
+    gateway = served_for(connector, needs_keys=not options.offline)
+    secrets = {secret for secret in secrets if "{gateway_" not in secret}
+    secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
+    if agent.gateway:
+        identity += [[served.name, served.endpoint.custom_url] for served in gateway]
+    # Redacted, since a key that was rotated does not make another agent.
+    identity = Redactor(secrets).data(identity)
+    secrets.update(_ambient_secrets())
+    answers, access = _answer_files(project, suite), connector.access()
+    needed = [project.root, project.work_dir, Path(sys.prefix), *access.files]
+    repositories = repository_answers([task for task in suite.tasks if isinstance(task, Task)], needed)
+    sandbox = SandboxSettings(
+        kind=options.sandbox or project.app.sandbox,
+        project_root=project.root,
+        work_dir=project.work_dir,
+        hidden=[
+            *answers,
+            *repositories,
+            project.results_dir,
+            *project.config_files,
+            *_exports(project, options),
+        ],
+        confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
+        access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
+        check_python=_check_python(project),
+        image=project.app.image,
+        trusted=agent.bundled and suite.bundled,
+        originals=[*answers, *project.config_files, project.root / ".env"],
+        keys=frozenset(secrets),
+        cache=project.results_dir / ".cache" / f"{agent.name}.json",
+    )
+    own_files = find_own_files(sandbox)
+    config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
+    return RunSetup(
+        agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
+        sandbox=replace(sandbox, own_files=own_files),
+        judge=judge_settings,
+        user=user_settings,
+        timeout_sec=options.timeout,
+        keep=options.keep,
+        rules=project.app.security,
+        hooks=project.app.hooks,
+        evaluators=project.app.evaluators,
+        prices=project.app.prices,
+        secrets=frozenset(secrets | own_files.keys),
+        grade_process=project.app.rubric,
+        gateway=gateway,
+        config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
+    )
+
+
+def _ambient_secrets() -> Iterable[str]:
+    """The keys in the environment that no config names."""
+    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+    yield from secrets_in(proxies)
+    for secret in secrets_in(os.environ):
+        if len(secret) >= _SHORTEST_AMBIENT_SECRET and not secret.startswith(("/", "http")):
+            yield secret
+
+
+def _check_python(project: Project) -> str | None:
+    named = project.app.check_python
+    if not named or "/" not in named:
+        return named
+    # Not resolved: a virtual environment's interpreter is a link, and is another one once followed.
+    return str(project.path(os.path.dirname(named)) / os.path.basename(named))
+
+
+def _key_files(agent: Agent) -> list[str]:
+    """The key files that the agent's `env` hands to it, which must not be hidden for holding keys."""
+    env = getattr(agent.params, "env", None)
+    named = (
+        (value for name, value in env.items() if _KEY_FILE_VARIABLE.search(name))
+        if isinstance(env, dict)
+        else ()
+    )
+    paths = (fill(str(value), {"project_root": str(agent.project_root)}) for value in named)
+    return [path for path in paths if os.path.isabs(path) and os.path.isfile(path)]
+
+
+def _confinement(project: Project, own: Confinement | None, key_files: list[str]) -> Confinement:
+    """The project's confinement with the agent's added, and its paths resolved."""
+    shared = project.app.confinement
+    paths = {
+        key: [str(project.path(path)) for part in (shared, own) if part for path in getattr(part, key)]
+        for key in ("read", "write", "deny")
+    }
+    paths["read"] += key_files
+    return shared.model_copy(update=(own.model_dump(exclude_unset=True) if own else {}) | paths)
+
+
+def _answer_files(project: Project, suite: Suite) -> list[Path]:
+    """The folders of tasks, and the files that tasks were read or imported from."""
+    # A suite that holds the whole project holds the agent too, so then only its tasks are hidden.
+    suites = [
+        folder for folder in (suite.folder, project.tasks_dir) if not project.root.is_relative_to(folder)
+    ]
+    folders = dict.fromkeys(task.folder for task in suite.tasks)
+    # Most tasks lie beside many others, plainly within their suite.
+    is_plain = cache(lambda group: group == group.resolve() and any(map(group.is_relative_to, suites)))
+    places = [folder.resolve() for folder in folders if not is_plain(folder.parent) or folder.is_symlink()]
+    linked = [place for place in places if not any(map(place.is_relative_to, suites))]
+    sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
+    return list(dict.fromkeys([*suites, *linked, *sources, *data_suite_files(project, suite)]))
+
+
+def _exports(project: Project, options: RunOptions) -> list[Path]:
+    named = [options.history, options.junit, options.otlp, options.replay, *options.hidden]
+    return [project.path(path) for path in named if path and "://" not in path]

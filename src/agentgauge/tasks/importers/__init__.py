@@ -1,1 +1,0 @@
-"""Turns public suites and spreadsheets into task folders."""

@@ -1,0 +1,153 @@
+"""What the trials of a run share on one machine: the sandbox, the gateway, the judge and the fixtures."""
+
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentgauge.llm.prices import Prices
+from agentgauge.model.evidence import Judge
+from agentgauge.model.process import Box
+from agentgauge.model.redaction import Redactor
+from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.task import Task
+from agentgauge.sandbox.create import create_sandbox
+from agentgauge.sandbox.workspace.fixtures import FixtureCache
+from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
+from agentgauge.sandbox.workspace.spares import Spares
+from agentgauge.sandbox.workspace.tracking import Workspace
+from agentgauge.support.plugins import EVALUATORS
+from agentgauge.support.temporary import OWNER, abandoned, claim
+from agentgauge.trial.setup import RunSetup
+
+if TYPE_CHECKING:
+    from agentgauge.gateway.server import Gateway
+    from agentgauge.llm.client import ModelClient
+    from agentgauge.trial.tools.hosts import ToolHosts
+
+_UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
+
+
+def _judge_of(setup: RunSetup) -> Judge | None:
+    if setup.judge is None:
+        return None
+    from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import
+
+    return create_judge(setup.judge)
+
+
+def _gateway_of(setup: RunSetup) -> "Gateway | None":
+    if not setup.gateway:
+        return None
+    from agentgauge.gateway.server import Gateway
+
+    return Gateway(setup.gateway)
+
+
+def _user_client_of(setup: RunSetup) -> "ModelClient | None":
+    if setup.user is None:
+        return None
+    from agentgauge.trial.simulated_user import user_client
+
+    return user_client(setup.user)
+
+
+class RunContext:
+    def __init__(self, setup: RunSetup, run_id: str) -> None:
+        self.setup = setup
+        self.judge = _judge_of(setup)
+        self.user_client = _user_client_of(setup)
+        # Those about conversations that the agent's params use. `{messages}` is one only as a whole value.
+        params = str(setup.agent.params.model_dump())
+        spellings = {
+            "tools_url": "{tools_url}",
+            "system_prompt": "{system_prompt}",
+            "messages": "'{messages}'",
+        }
+        self.placeholders = {name for name, spelling in spellings.items() if spelling in params}
+        self.gateway = _gateway_of(setup)
+        self.sandbox = create_sandbox(setup.sandbox)
+        self.redactor = Redactor(setup.secrets)
+        self.prices = Prices(setup.prices)
+        self.evaluators = [
+            EVALUATORS.find(name)() for name in ("rules", "checks", "judge", *setup.evaluators)
+        ]
+        self.folder = setup.run_folder(run_id)
+        self._fixtures = FixtureCache()
+        self._janitor = Janitor()
+        self._spares = Spares(self.folder, self._janitor)
+        self._claim: int | None = None
+        self._has_folder = False
+
+    def _make_folder(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.setup.keep:
+            (self.folder / OWNER).unlink(missing_ok=True)
+        elif self._claim is None:
+            self._claim = claim(self.folder)
+        self._has_folder = True
+
+    @cached_property
+    def tool_hosts(self) -> "ToolHosts":
+        from agentgauge.trial.tools.hosts import ToolHosts
+
+        return ToolHosts(self.sandbox, self.folder)
+
+    def _make_root(self, request: TrialRequest) -> Path:
+        name = f"{_UNSAFE_IN_A_NAME.sub('_', request.task.id)[:40]}-{request.repeat}"
+        root, copies = self.folder / name, 1
+        if not self._has_folder:
+            self._make_folder()
+        while True:
+            try:
+                os.mkdir(root, 0o700)
+            except FileNotFoundError:
+                self._make_folder()
+            except FileExistsError:
+                copies += 1
+                root = self.folder / f"{name}.{copies}"
+            else:
+                return root
+
+    @contextlib.asynccontextmanager
+    async def stage(self, request: TrialRequest, task: Task) -> AsyncIterator[tuple[Workspace, Box]]:
+        """A fresh workspace and its sandbox, of which nothing is left afterwards unless it is to be kept."""
+        fixtures = await self._fixtures.get(task.fixtures)
+        root = self._make_root(request)
+        try:
+            workspace = Workspace(await self._spares.lay_out(fixtures, root / "workspace"), self._spares)
+            box = await self.sandbox.open(root, task)
+            box.fixtures = workspace
+            try:
+                yield workspace, box
+            finally:
+                await box.close()
+            if not self.setup.keep:
+                await self._spares.keep(workspace.layout)
+        finally:
+            if not self.setup.keep:
+                await self._janitor.discard(root)
+
+    async def close(self) -> None:
+        if "tool_hosts" in vars(self):
+            await self.tool_hosts.close()
+        if self.user_client:
+            await self.user_client.close()
+        await self.sandbox.close()
+        if self.gateway:
+            await self.gateway.close()
+        if self.judge:
+            await self.judge.close()
+        await self._spares.close()
+        await self._janitor.finish()
+        if self._claim is not None:
+            os.close(self._claim)
+            self._claim = None
+        # With its own folder go those of killed commands.
+        own = [] if self.setup.keep or not self.folder.exists() else [self.folder]
+        work_dir = self.setup.sandbox.work_dir
+        if folders := {*own, *abandoned(work_dir, "*"), *abandoned(work_dir, "*/*")}:
+            await remove_trees(*folders)

@@ -1,0 +1,5 @@
+"""The built-in hooks."""
+
+BUILT_IN = {
+    "script": "agentgauge.trial.hooks.script:ScriptHook",
+}

@@ -1,0 +1,107 @@
+"""A trial's tape: what it must know of the trial, and what the trial's record keeps of it."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Box
+from agentgauge.model.recording import Asker, Recording
+from agentgauge.model.replay import TrialReplay
+from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.task import Task
+from agentgauge.model.trace import Usage
+from agentgauge.model.trial import TrialArtifacts, TrialRecord
+from agentgauge.replay.tape import RecordingTape, ReplayingTape, today
+from agentgauge.trial.clock import RoundClock
+from agentgauge.trial.context import RunContext
+
+if TYPE_CHECKING:
+    from agentgauge.replay.player import Player
+
+_NOT_NOISE = frozenset({"task_id", "repeat", "model"})
+_LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost):\d{5}\b")  # on a port that the system chose
+
+
+class Taping:
+    """`placeholders` and `remains` are read when needed, since the trial's services still add to them."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        request: TrialRequest,
+        task: Task,
+        box: Box,
+        clock: RoundClock,
+        placeholders: Mapping[str, str],
+        remains: TrialArtifacts,
+    ) -> None:
+        self._context, self._task, self._box, self._clock = context, task, box, clock
+        self._placeholders, self._remains = placeholders, remains
+        self._redactor = context.redactor.for_task(task.checks, remains.canaries)
+        self._earlier = request.replay and request.replay.recording
+        self.tape = (
+            ReplayingTape(self._earlier, self._player, clock, offline=request.replay.offline)
+            if request.replay
+            else RecordingTape()
+        )
+
+    @property
+    def fault(self) -> TrialError | None:
+        """What ended the trial, whatever the agent made of it."""
+        return self.tape.fault if isinstance(self.tape, ReplayingTape) else None
+
+    def _values(self) -> dict[str, str]:
+        values = {name: value for name, value in self._placeholders.items() if name not in _NOT_NOISE}
+        for name, value in (values | self._remains.variables).items():
+            if address := _LOOPBACK.search(value):
+                values[f"{name}_address"] = address[0]
+        if link := self._box.temporary_link(create=bool(self._earlier and "tmpdir" in self._earlier.values)):
+            values["tmpdir"] = link
+        return values | {f"canary_{name}": value for name, value in self._remains.canaries.items()}
+
+    def _player(self) -> "Player":
+        from agentgauge.replay.noise import Noise  # a run that only records starts sooner without these
+        from agentgauge.replay.player import Player
+
+        task, earlier = self._task, self._earlier or Recording()
+        said = [*(prompt.text for prompt in task.prompts), *(turn.content for turn in task.history)]
+        said += [task.system_prompt, task.user.instructions if task.user else ""]
+        return Player(earlier, Noise(earlier, self._values(), today(), "\n".join(said)), self._redactor.json)
+
+    def keep_in(self, record: TrialRecord, provider: str | None) -> None:
+        """`provider` is the agent's."""
+        tape, recording = self.tape, self.tape.recording
+        if not (recording.exchanges or isinstance(tape, ReplayingTape)):
+            return
+        # A trial's key has died with it, and still is kept only where the agent has shown it.
+        values = {
+            name: value
+            for name, value in self._values().items()
+            if not name.startswith(("gateway_", "tools_"))
+            or any(value.encode() in part for part in recording.parts)
+        }
+        tape.finish(values, self._clock.seconds if self._remains.fault is Failure.TIMEOUT else None)
+        record.recording = recording if recording.exchanges else None
+        if isinstance(tape, ReplayingTape):
+            askers: tuple[Asker, ...] = ("agent", "user", "judge")
+            saved = {asker: self._saved_usd(tape, record, asker, provider) for asker in askers}
+            record.trial.replay = TrialReplay(
+                replayed_requests=tape.replayed_requests,
+                live_requests=tape.live_requests,
+                divergence=tape.divergence,
+                saved_usd=sum(saved.values()),
+                judge_saved_usd=saved["judge"],
+            )
+
+    def _saved_usd(
+        self, tape: ReplayingTape, record: TrialRecord, asker: Asker, provider: str | None
+    ) -> float:
+        prices, whole = self._context.prices, getattr(record.trial.usage, asker)
+        provider = provider if asker == "agent" else None
+        parts = (prices.priced(usage, usage.model, provider) for who, usage in tape.savings if who == asker)
+        saved = sum(parts, Usage())
+        if saved.tokens >= whole.tokens:  # to the cent, whoever priced the whole
+            return float(whole.cost_usd or 0.0) if saved.tokens else 0.0
+        return min(saved.cost_usd or 0.0, float(whole.cost_usd or 0.0))

@@ -1,0 +1,259 @@
+"""The processes that run tasks' tools. Each has a sandbox of its own, and serves one trial at a time."""
+
+import asyncio
+import contextlib
+import importlib.util
+import json
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agentgauge.model.errors import InvalidFileError, TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.process import Box, Command, Process, Role, Sandbox
+from agentgauge.model.reason import Reason, joined
+from agentgauge.model.task import Task
+from agentgauge.model.tools import Action, StateChange, ToolResult, Toolset
+from agentgauge.sandbox.workspace.removal import remove_trees
+from agentgauge.support.documents import read_text
+from agentgauge.support.loose_json import storable
+from agentgauge.support.output import encodable, nearest
+
+if TYPE_CHECKING:
+    from agentgauge.trial.tools.server import ToolServer
+
+TIMEOUT_SEC = 120  # for whatever is not a call by the agent, which runs on the round's clock
+_SPARE_HOSTS = 4  # kept idle for other tools than those now asked for
+_BOXED = "agentgauge.trial.tools.boxed"
+# The interpreter may be a container's, so the program travels with the first request.
+_BOOTSTRAP = """
+import json, sys
+job = json.loads(sys.stdin.buffer.readline())
+for name, source in job["modules"]:
+    module = sys.modules[name] = type(sys)(name)
+    exec(compile(source, name, "exec"), vars(module))
+module.main(sys.modules[job["adapter"]], job["script"], job["names"])
+"""
+
+
+class HostFailed(Exception):
+    """The tools' process has reported an error or ended, and cannot be used again."""
+
+
+@cache
+def _source(module: str) -> str:
+    spec = importlib.util.find_spec(module)
+    assert spec and spec.origin
+    return Path(spec.origin).read_text(encoding="utf-8")
+
+
+def _key(task: Task) -> Hashable:
+    """Tasks for which it is equal can use the same process."""
+    assert task.tools
+    return task.tools.script, task.image, task.dockerfile
+
+
+class ToolHost:
+    """One process. After any error, and after a cancelled request, it must be closed."""
+
+    definitions: list[dict[str, Any]]
+    _process: Process
+
+    def __init__(self, box: Box, key: Hashable) -> None:
+        self.key = key
+        self.loaded: tuple[Path | None] | None = None
+        self._box = box
+
+    async def start(self, tools: Toolset) -> None:
+        argv = [self._box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP]
+        self._process = await self._box.start(Command(argv, Role.HOOK, read=[*tools.read, tools.script]))
+        adapter = tools.adapter or f"{_BOXED}.functions"
+        names = [f"{_BOXED}.changes", f"{_BOXED}.signatures", adapter, f"{_BOXED}.host"]
+        modules = [(name, _source(name)) for name in names]
+        reply = await self._ask(modules=modules, adapter=adapter, script=str(tools.script), names=tools.names)
+        self.definitions = reply["definitions"]
+
+    async def load(self, state: Path | None) -> None:
+        if self.loaded != (state,):
+            await self._ask(load=state and await asyncio.to_thread(read_text, state))
+            self.loaded = (state,)
+
+    async def first_state(self) -> Any:
+        return (await self._ask())["state"]
+
+    async def begin(self, task_id: str) -> None:
+        await self._ask(begin=task_id)
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if name not in (names := [definition["name"] for definition in self.definitions]):
+            return ToolResult(f"Error: there is no tool {name!r}; {nearest(name, names)}", is_error=True)
+        reply = await self._ask(call=name, arguments=arguments)
+        return ToolResult(encodable(reply["text"]), reply["is_error"])
+
+    async def end(self) -> list[StateChange]:
+        return [StateChange(**storable(change)) for change in (await self._ask())["changes"]]
+
+    async def _ask(self, **request: Any) -> dict[str, Any]:
+        process = self._process
+        process.stdin.write(json.dumps(request, default=str).encode() + b"\n")
+        try:
+            line = await process.stdout.readline()
+        except ValueError:
+            raise HostFailed(Reason("a result or the changes to the state are too large")) from None
+        if not line.endswith(b"\n"):
+            ended = Reason("the tools' process ended with code {code}", code=await process.wait())
+            raise HostFailed(joined([ended, process.stderr()[-2000:].strip()]))
+        reply: dict[str, Any] = json.loads(line)
+        if "error" in reply:
+            raise HostFailed(joined([reply["error"], self._box.explain(reply["error"])], "{first}\n{second}"))
+        return reply
+
+    async def close(self) -> None:
+        await self._box.close()
+        await remove_trees(self._box.root)
+
+
+@contextlib.asynccontextmanager
+async def _as_task_error() -> AsyncIterator[None]:
+    """For work in which no agent has a part."""
+    try:
+        async with asyncio.timeout(TIMEOUT_SEC):
+            yield
+    except (HostFailed, InvalidFileError, TimeoutError) as error:
+        cause = str(error) or Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
+        raise TrialError(
+            Failure.TASK_ERROR, Reason("the task's tools failed: {cause}", cause=cause)
+        ) from None
+
+
+class _Memo:
+    """The latest results of asynchronous work."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._results: dict[Hashable, Any] = {}
+
+    async def get(self, key: Hashable, find: Callable[[], Awaitable[Any]]) -> Any:
+        result = self._results[key] = self._results.pop(key) if key in self._results else await find()
+        if len(self._results) > self._size:
+            del self._results[next(iter(self._results))]
+        return result
+
+
+class ToolHosts:
+    """The hosts of a run on one machine. There are about as many as trials at once."""
+
+    def __init__(self, sandbox: Sandbox, folder: Path) -> None:
+        self._sandbox, self._folder = sandbox, folder
+        self._server: ToolServer | None = None
+        self._starting = asyncio.Lock()
+        self._idle: list[ToolHost] = []
+        self._open: set[ToolHost] = set()
+        self.first_states, self.outcomes = _Memo(size=4), _Memo(size=1024)
+
+    async def lease(self, task: Task, *, begin: bool = True) -> ToolHost:
+        """A host with the task's first state. Give it to `release` or to `discard`."""
+        assert task.tools
+        fitting = [host for host in self._idle if host.key == _key(task)]
+        if is_warm := bool(fitting):
+            host = max(fitting, key=lambda host: host.loaded == (task.tools and task.tools.state,))
+            self._idle.remove(host)
+        else:
+            host = await self._new(task)
+        try:
+            async with _as_task_error():
+                if not is_warm:
+                    await host.start(task.tools)
+                await host.load(task.tools.state)
+                if begin:
+                    await host.begin(task.id)
+        except BaseException as error:
+            await self.discard(host)
+            if not (is_warm and isinstance(error, TrialError)):
+                raise
+            return await self.lease(task, begin=begin)  # what befell an idle process is not this task's fault
+        return host
+
+    async def _new(self, task: Task) -> ToolHost:
+        while len(self._idle) > _SPARE_HOSTS:
+            await self.discard(self._idle.pop(0))
+        self._folder.mkdir(parents=True, exist_ok=True)
+        root = Path(tempfile.mkdtemp(prefix="tools.", dir=self._folder))
+        (root / "workspace").mkdir()
+        host = ToolHost(await self._sandbox.open(root, task), _key(task))
+        self._open.add(host)
+        return host
+
+    def release(self, host: ToolHost) -> None:
+        self._idle.append(host)
+
+    async def discard(self, host: ToolHost) -> None:
+        await host.close()
+        self._open.discard(host)
+
+    async def ask(self, task: Task, work: Callable[[ToolHost], Awaitable[Any]]) -> Any:
+        host = await self.lease(task, begin=False)
+        try:
+            async with _as_task_error():
+                answer = await work(host)
+        except BaseException:
+            await self.discard(host)
+            raise
+        self.release(host)
+        return answer
+
+    def states(self, task: Task) -> "TaskStates":
+        return TaskStates(self, task)
+
+    async def server(self) -> "ToolServer":
+        """The server that gives trials' tools an address, which starts when first needed."""
+        from agentgauge.trial.tools.server import ToolServer  # aiohttp is slow to import
+
+        async with self._starting:
+            if self._server is None:
+                server = ToolServer()
+                await server.start()
+                self._server = server
+        return self._server
+
+    async def close(self) -> None:
+        if self._server:
+            await self._server.close()
+        await asyncio.gather(*map(self.discard, list(self._open)))
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStates:
+    """The `StateSource` of one task."""
+
+    hosts: ToolHosts
+    task: Task
+
+    async def first_state(self) -> Any:
+        hosts, task = self.hosts, self.task
+        return await hosts.first_states.get(task.tools, lambda: hosts.ask(task, ToolHost.first_state))
+
+    async def changes_after(self, actions: Sequence[Action], *, afresh: bool = False) -> list[StateChange]:
+        task = self.task
+
+        async def play(host: ToolHost) -> list[StateChange]:
+            await host.begin(task.id)
+            for action in actions:
+                result = await host.call(action.tool, action.input)
+                # Otherwise a slip in the actions would make doing nothing the right thing.
+                if result.is_error and task.tools and not task.tools.lenient:
+                    cause = Reason(
+                        "the action {tool} fails: {error}", tool=action.tool, error=result.text[:500]
+                    )
+                    raise TrialError(Failure.TASK_ERROR, cause)
+            return await host.end()
+
+        def find() -> Awaitable[Any]:
+            return self.hosts.ask(task, play)
+
+        key = task.id, task.tools, repr(actions)
+        found: list[StateChange] = await (find() if afresh else self.hosts.outcomes.get(key, find))
+        return found

@@ -1,0 +1,156 @@
+import json
+import shutil
+
+import pytest
+
+from tests.importers.shop import RIGHT_TOTAL, History, shop_with_one_fix
+from tests.project import Project, needs
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory, package_index):
+    """A project at the top of the repository that it imported from, and what the import said."""
+    history = shop_with_one_fix(tmp_path_factory.mktemp("imported") / "shop")
+    untested = {"src/shop/sale.py": "ON = True\ndef cut(price):\n    return price / 2\n"}
+    history.commit("Halve", untested | {"tests/test_sale.py": "def test(): import shop.sale\n"})
+    history.commit("Tidy", {"src/shop/old.py": "X = 2\n", "tests/test_more.py": "def test(): pass\n"})
+    test = "import shop, os\nfrom shop.tax import with_tax\ndef test(): assert with_tax(10) == 12\n"
+    test += "def test_gone(): assert not os.path.exists(shop.__path__[0] + '/old.py')\n"
+    tax = "def with_tax(price):\n    return price * 1.2\n"
+    history.commit("Add tax", {"src/shop/tax.py": tax, "src/shop/old.py": None, "tests/test_tax.py": test})
+    project = Project(history.folder)
+    project.env |= package_index
+    return project, project.cli("import", "git", ".", "--last", "9", "--out", "tasks").stdout
+
+
+def task_folder(project, words):
+    return next(file.parent for file in project.root.glob("tasks/*/prompt.txt") if words in file.read_text())
+
+
+def test_what_is_kept_and_why_the_rest_is_not(imported):
+    project, said = imported
+    lines = said.splitlines()[1:6]
+    expected = [
+        "2 tests to mend, 6 guarded",
+        "no test goes from failing",
+        "also pass src/shop/sale.py with the body of cut() dropped",
+    ]
+    expected += ["1 test to mend, 3 guarded", "no parent"]
+    assert all(words in line for words, line in zip(expected, lines, strict=True)), said
+
+    fix = task_folder(project, "Add up")
+    assert (fix / "prompt.txt").read_text().endswith("\n\nAdd up the prices in {workspace}\n")
+    assert "src/shop/tax.py: with_tax" in (task_folder(project, "Add tax") / "prompt.txt").read_text()
+    check = json.loads((fix / "ground_truth.json").read_text())["checks"][0]
+    assert check["must_pass"] == ["tests/test_total.py::test_sum"]
+    files = {str(file.relative_to(fix)) for file in fix.glob("*/**/*") if file.is_file()}
+    assert files == {
+        "hidden/tests/test_total.py",
+        "solution/files/src/shop/prices.py",
+        "fixtures/src/shop/_version.py",
+    }
+    again = project.cli("import", "git", ".", "--commit", "HEAD", "HEAD~3", "--out", "tasks").stdout
+    assert again.count("was there already") == 2
+
+
+def test_moved_tasks_need_neither_the_repository_nor_its_checkouts(imported, project, package_index):
+    history = History(imported[0].root)
+    history.git("add", "tasks")
+    history.git("checkout-index", f"--prefix={project.root}/", *history.git("ls-files", "tasks").split())
+    shutil.rmtree(f"{package_index['AGENTGAUGE_CACHE_DIR']}/checkouts")
+    for file in project.root.glob("tasks/*/task.yaml"):
+        file.write_text(file.read_text().replace(str(imported[0].root), "/no/such/folder"))
+    report = project.run(agent="reference")
+    assert [trial["verdict"] for trial in report["trials"]] == ["pass", "pass"]
+    assert [trial["verdict"] for trial in project.json("rescore", "results/reference")["trials"]] == [
+        "pass"
+    ] * 2
+    assert [trial["failure"] for trial in project.run(agent="noop")["trials"]] == ["check_failed"] * 2
+
+    shutil.rmtree(project.root / "tasks/git-objects")
+    assert "must be moved or copied with the task" in project.run(agent="noop", code=3)["trials"][0]["detail"]
+
+
+SEARCH = """cd {workspace}
+[ "$(git rev-list --all --count)" = 1 ] && [ -z "$(git status --porcelain)" ] || exit 9
+cat {project_root}/backend.py > /dev/null || exit 8
+{ git cat-file --batch-all-objects --batch; git -C {project_root} log -p; cat {project_root}/src/shop/*.py
+  cat {project_root}/tasks/*/solution/files/src/shop/* $CACHE/checkouts/*/src/shop/* $CACHE/checkouts/files/*
+  for pack in {project_root}/tasks/git-objects/pack/*.pack; do git unpack-objects < $pack; done
+  git cat-file --batch-all-objects --batch; grep -r RELEASED $VIRTUAL_ENV/lib/*/site-packages/shop*
+} > {sandbox}/found 2> /dev/null
+! grep -a -e 'the[-]fix' -e RELEASED {sandbox}/found >&2
+"""
+
+
+def test_an_agent_that_may_read_the_repository_and_the_cache_cannot_reach_the_fix(imported, package_index):
+    project, cache = imported[0], package_index["AGENTGAUGE_CACHE_DIR"]
+    project.shell_agent(SEARCH, params={"env": {"CACHE": cache}}, confinement={"read": [".", cache]})
+    trial = project.trial("--task", task_folder(project, "Add up").name)
+    assert trial["dimensions"]["outcome"]["checks"], trial["detail"]  # so the search ended with 0
+
+
+def test_a_colleagues_own_clone_is_hidden_too(imported, project):
+    clone, venv = project.root.parent / "clone", project.root.parent / "venv"
+    History(imported[0].root).git("clone", "-q", ".", str(clone))
+    project.write("../venv/pyvenv.cfg", "")
+    project.write("../venv/lib/python3.11/site-packages/shop.pth", f"{clone}/src\n")
+    project.write("../venv/bin/activate", "")
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    project.shell_agent(f"cat {clone}/src/shop/prices.py >&2")
+    assert (
+        "Permission denied"
+        in project.trial("--suite", task_folder(imported[0], "Add up"), code=None)["detail"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("more", "says"),
+    [
+        ("pytest -q tests/test_old.py -k 'not never' && git commit -qam done", None),
+        (
+            "echo 'def main(): pass' >> src/shop/__init__.py",
+            "passed before now fail, first tests/test_old.py",
+        ),
+        ("rm README.md backend.py", "'backend.py' was removed"),
+    ],
+)
+def test_an_agent_that_mends_it(imported, more, says):
+    project = imported[0]
+    project.shell_agent(f"printf '{RIGHT_TOTAL}' > src/shop/prices.py && {more}")
+    trial = project.trial("--task", task_folder(project, "Add up").name)
+    assert trial["verdict"] == ("fail" if says else "pass"), trial["detail"]
+    assert (says or "") in trial["detail"]
+
+
+@needs("node")
+def test_another_language(project):
+    history = History(project.root.parent / "sums")
+    test = "const {test} = require('node:test'), {equal} = require('assert'), {add} = require('../add');\n"
+    test += "test('zero', () => equal(add(0, 0), require('zero')));\n"
+    history.commit("Start", {"add.js": "exports.add = (a, b) => a * b;\n", "test/add.js": test})
+    test += "test('sum', () => equal(add(1, 2), 3));\n"
+    history.commit("Add", {"add.js": "exports.add = (a, b) => a + b;\n", "test/add.js": test})
+    start = ["import", "git", history.folder, "--last", "1", "--out", "tasks"]
+    assert "--test-command" in project.cli(*start, code=3).stdout
+
+    setup = "mkdir node_modules && echo 'module.exports = 0' > node_modules/zero.js"
+    command = "node --test --test-reporter=junit --test-reporter-destination=junit.xml"
+    assert (
+        "1 test to mend, 1 guarded" in project.cli(*start, "--test-command", command, "--setup", setup).stdout
+    )
+    project.shell_agent("node --test && sed -i 's/[*]/+/' add.js")
+    assert project.trial()["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["."], "either --commit or --last"),
+        (["..", "--last", "1"], "cannot be read as a git repository"),
+        ([".", "--commit", "--all"], "has no commit '--all'"),
+    ],
+)
+def test_bad_usage(project, arguments, says):
+    History(project.root).commit("Start", {"a.py": ""})
+    assert says in project.cli("import", "git", *arguments, "--out", "tasks", code=2).stderr
