@@ -1,18 +1,25 @@
 """A user's project in a temporary folder, driven through the installed command."""
 
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
+from tests.fork_server import ForkServer
+
 AGENTGAUGE = str(Path(sys.executable).with_name("agentgauge"))
 REPOSITORY = Path(__file__).parent.parent
 WRITES_HELLO = {"type": "file_equals", "path": "out.txt", "value": "hello"}
+# Two take turns, so that successive commands have different hash seeds, as fresh processes do.
+_FORK_SERVERS = itertools.cycle([ForkServer(), ForkServer()])
+_READ_AT_START_UP = ("PYTHON", "LC_", "LD_", "SSL_", "TZ")
 
 
 def needs(program):
@@ -25,6 +32,7 @@ class Project:
         self.root.mkdir(parents=True, exist_ok=True)
         self.agents = {}
         self.prefix = []  # what each command line starts with
+        self.fresh = False  # whether `cli` starts a new interpreter instead of a fork (see fork_server.py)
         home = root.parent / "home"
         home.mkdir(exist_ok=True)
         self.env = {
@@ -67,10 +75,19 @@ class Project:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.root, env=self.env, text=True, **pipes | options)
 
+    def _needs_fresh_process(self):
+        start_up = self.env.get("LANG") != "C.UTF-8" or any(n.startswith(_READ_AT_START_UP) for n in self.env)
+        concurrent = threading.current_thread() is not threading.main_thread()
+        return self.fresh or self.prefix or start_up or concurrent
+
     def cli(self, *args, code=0):
         """Run a command, and require its exit code unless `code` is None."""
-        with self.start(*args) as process:
-            stdout, stderr = process.communicate()
+        if self._needs_fresh_process():
+            with self.start(*args) as process:
+                stdout, stderr = process.communicate()
+        else:
+            process = next(_FORK_SERVERS).run([AGENTGAUGE, *map(str, args)], self.root, self.env)
+            stdout, stderr = process.stdout, process.stderr
         assert "Traceback (most recent call last)" not in stderr, stderr
         assert code is None or process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)

@@ -124,6 +124,7 @@ def test_the_real_key_is_nowhere_in_reach(project):
         params=params,
         confinement={"read": ["."]},
     )
+    project.fresh = True  # /proc must show the command's own environment
     with ScriptedModel([Fault(400, f"not with {KEY}"), Raw([KEY.encode()], "text/plain")]) as model:
         project.write(".env", f"OPENAI_API_KEY={KEY}\nOPENAI_BASE_URL={model.url}\n")
         found = [text[::-1] for text in printed(project)]

@@ -8,6 +8,7 @@ import shutil
 from agentgauge.connectors.reference import Reference
 from agentgauge.model.trace import Step, StepKind
 
+SLOW = ("pytest", "mutation", "jest")
 JUNK = [
     *(b"", b"null", b"[1, 2]", b'"text"', b"-1", b"NaN", b"1e999", b"9" * 5000, b'{"total": {"a": null}}'),
     *(
@@ -84,6 +85,8 @@ MUTATIONS = {
 
 def mutation_for(seed, task, repeat):
     """Successive repeats of a task go through every mutation, from a start of its own."""
+    if task in SLOW and repeat == 1:
+        return "silence"  # these get few repeats, so one is the mutation that always destroys the work
     start = random.Random(f"{seed} {task}").randrange(len(MUTATIONS))
     return list(MUTATIONS)[(start + repeat) % len(MUTATIONS)]
 

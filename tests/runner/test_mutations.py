@@ -5,13 +5,13 @@ AGENTGAUGE_MUTATIONS=N tries N mutations on each task, where the default is as f
 
 import json
 import os
-import shutil
 
 import pytest
 
 import agentgauge
 from agentgauge.scoring.checks import BUILT_IN
-from tests.runner.mutants import MUTATIONS, mutation_for
+from tests.project import needs
+from tests.runner.mutants import MUTATIONS, SLOW, mutation_for
 from tests.scripted_model import ScriptedModel
 
 SEED = "1"
@@ -120,7 +120,6 @@ TASKS = {
         {"fixtures/a.spec.js": "test('a', () => expect(require('./a')).toEqual(42));"},
     ),
 }
-SLOW = ("pytest", "mutation", "jest")
 
 
 def escapes(project, repeat, **options):
@@ -140,10 +139,11 @@ def test_every_check_type_has_a_task_here():
     assert {check["type"] for checks, _, _ in TASKS.values() for check in checks} | {"todo"} == set(BUILT_IN)
 
 
-@pytest.mark.parametrize("slow", [False, True])
-def test_no_mutation_escapes_any_check_or_hook(project, slow):
+@pytest.mark.parametrize("group", ["fast", "pytest", "mutation", pytest.param("jest", marks=needs("jest"))])
+def test_no_mutation_escapes_any_check_or_hook(project, group):
+    slow = group in SLOW
     for name, (checks, solution, files) in TASKS.items():
-        if (name in SLOW) == slow and (name not in ("jest", "git") or shutil.which(name)):
+        if name == group if slow else name not in SLOW:
             solved = {f"solution/files/{path}": content for path, content in solution.items()}
             files = {"solution/answer.txt": "42"} | files | solved
             project.task(name, checks, "Define total.", files, rubric=False)
@@ -151,7 +151,7 @@ def test_no_mutation_escapes_any_check_or_hook(project, slow):
         project.write("config/app.yaml", {"judges": {"j": {"base_url": model.url, "model": "j"}}})
         solved = agentgauge.run("reference", project=project.root, judge="j").summary
         assert solved.passed == solved.total
-        found, failures = escapes(project, DEPTH or (2 if slow else len(MUTATIONS)), judge="j")
+        found, failures = escapes(project, DEPTH or (3 if slow else len(MUTATIONS)), judge="j")
     assert found == []
     assert "check_failed" in failures
 
