@@ -14,7 +14,6 @@ from agentgauge.model.trial import Trial
 from agentgauge.runner.rescoring import Rescorer, plan_rescore
 from agentgauge.stats.agreement import Proportion, proportion
 from agentgauge.store.reader import RunFile
-from agentgauge.trial.context import RunContext
 
 
 class TrialName(Recorded):
@@ -59,7 +58,7 @@ async def ask_again(
         for task in plan.tasks
         if isinstance(task, Task) and run.tasks[task.id].digest in (task.digest, *task.former_digests)
     }
-    rescorer = Rescorer(RunContext(plan.setup, plan.manifest.id), run, unlike)
+    rescorer = Rescorer(plan, run, unlike)
     waiting = (trial for trial in judged if trial.task in unchanged)
     pairs: list[tuple[Trial, Trial]] = []
 

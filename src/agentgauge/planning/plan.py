@@ -26,7 +26,7 @@ from agentgauge.support.documents import find_file, read_yaml
 from agentgauge.support.output import nearest, unwritable
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite, load_suite
-from agentgauge.trial.setup import RunSetup
+from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 MAX_RUNS = 200
 _AXES = ("model", "vars")
@@ -40,12 +40,18 @@ class RunPlan:
     options: RunOptions
     suite: Suite
     tasks: Sequence[Task | BrokenTask]
-    setup: RunSetup
+    scoring: ScoringSetup
     manifest: Manifest
     path: Path  # of the run file
     resumed: bool = False
     task_infos: Sequence[TaskInfo] = ()  # to store in place of the tasks' own
     agent_parts: dict[str, str] = field(default_factory=dict, repr=False)  # the digests behind its version
+
+    @property
+    def setup(self) -> RunSetup:
+        """Only for a run that starts an agent."""
+        assert isinstance(self.scoring, RunSetup)
+        return self.scoring
 
     @property
     def problems(self) -> list[Problem]:
@@ -230,7 +236,7 @@ def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) 
     ]
 
 
-def usable(task: Task | BrokenTask, setup: RunSetup) -> Task | BrokenTask:
+def usable(task: Task | BrokenTask, setup: ScoringSetup) -> Task | BrokenTask:
     """The task as this run plays it, or a broken one where it could never be scored."""
     if isinstance(task, BrokenTask):
         return task

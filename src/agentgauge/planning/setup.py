@@ -11,12 +11,13 @@ from pathlib import Path
 
 from agentgauge.config.agents import BUNDLED, ConfiguredAgent
 from agentgauge.config.project import Project
+from agentgauge.config.reading import Deferred
 from agentgauge.gateway.environment import placeholder_variables, served_for, sheltered
 from agentgauge.model.connector import Connector
 from agentgauge.model.options import RunOptions
-from agentgauge.model.process import SandboxSettings
+from agentgauge.model.process import Access, SandboxSettings
 from agentgauge.model.redaction import Redactor, secrets_in
-from agentgauge.model.settings import Agent, Confinement
+from agentgauge.model.settings import Agent, Confinement, JudgeSettings
 from agentgauge.model.task import Task
 from agentgauge.model.text import fill
 from agentgauge.planning.data_suites import data_suite_files
@@ -25,14 +26,14 @@ from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.suite import Suite
-from agentgauge.trial.setup import RunSetup
+from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 # A value that no config names is taken for a key only when it is too long to be an ordinary word.
 _SHORTEST_AMBIENT_SECRET = 16
 _KEY_FILE_VARIABLE = re.compile(r"CREDENTIALS|KUBECONFIG|(?:KEY|TOKEN|SECRET|PASSWORD|CERT)_?(?:FILE|PATH)$")
 
 
-def scoring_digest(setup: RunSetup) -> str:
+def scoring_digest(setup: ScoringSetup) -> str:
     """Digest of the judge's model and the rules, as 0.1.0 computed it: its runs have no `scoring_parts`."""
     rules = [rule.model_dump(exclude_defaults=True) for rule in setup.rules]
     scoring = [setup.judge and setup.judge.model, setup.hooks, setup.evaluators, rules]
@@ -60,32 +61,18 @@ def open_connector(
     return CONNECTORS.find(agent.connector)(agent)
 
 
-def build_setup(
-    project: Project, configured: ConfiguredAgent, options: RunOptions, suite: Suite, connector: Connector
-) -> RunSetup:
-    agent = connector.agent
+def scoring_setup(
+    project: Project,
+    options: RunOptions,
+    suite: Suite,
+    configured: ConfiguredAgent | None,
+    agent_files: Iterable[Path] = (),
+) -> ScoringSetup:
+    """Takes only the judge from the agent's entry, so that its keys and programs need not be there."""
     judge = project.judge(options.judge, configured)
-    judge_settings = judge.use() if judge else None
-    secrets = {*configured.params.secrets, *connector.secrets(), *(judge.secrets if judge else ())}
-    if judge_settings and judge_settings.api_key_env:
-        secrets.add(os.environ.get(judge_settings.api_key_env, ""))
-    has_users = any(isinstance(task, Task) and task.user for task in suite.tasks)
-    user = project.judge(options.user_model, configured) if options.user_model else judge
-    user_settings = user.use() if user and has_users and connector.listens else None
-    if user and user_settings:
-        secrets.update(user.secrets, [os.environ.get(user_settings.api_key_env or "", "")])
-    identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
-    identity += [connector.model, connector.provider, connector.identity()]
-    gateway = served_for(connector, needs_keys=not options.offline)
-    secrets = {secret for secret in secrets if "{gateway_" not in secret}
-    secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
-    if agent.gateway:
-        identity += [[served.name, served.endpoint.custom_url] for served in gateway]
-    # Redacted, since a key that was rotated does not make another agent.
-    identity = Redactor(secrets).data(identity)
-    secrets.update(_ambient_secrets())
-    answers, access = _answer_files(project, suite), connector.access()
-    needed = [project.root, project.work_dir, Path(sys.prefix), *access.files]
+    secrets = frozenset([*_secrets_of(judge), *_ambient_secrets()])
+    answers = _answer_files(project, suite)
+    needed = [project.root, project.work_dir, Path(sys.prefix), *agent_files]
     repositories = repository_answers([task for task in suite.tasks if isinstance(task, Task)], needed)
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
@@ -98,33 +85,71 @@ def build_setup(
             *project.config_files,
             *_exports(project, options),
         ],
-        confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
-        access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
+        confinement=_confinement(project, None, []),
+        access=Access(),
         check_python=_check_python(project),
         image=project.app.image,
-        trusted=agent.bundled and suite.bundled,
+        trusted=suite.bundled,
         originals=[*answers, *project.config_files, project.root / ".env"],
-        keys=frozenset(secrets),
-        cache=project.results_dir / ".cache" / f"{agent.name}.json",
+        keys=secrets,
     )
-    own_files = find_own_files(sandbox)
-    config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
-    return RunSetup(
-        agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
-        sandbox=replace(sandbox, own_files=own_files),
-        judge=judge_settings,
-        user=user_settings,
-        timeout_sec=options.timeout,
+    return ScoringSetup(
+        sandbox=sandbox,
+        judge=judge.use() if judge else None,
         keep=options.keep,
         rules=project.app.security,
         hooks=project.app.hooks,
         evaluators=project.app.evaluators,
         prices=project.app.prices,
-        secrets=frozenset(secrets | own_files.keys),
+        secrets=secrets,
         grade_process=project.app.rubric,
+    )
+
+
+def build_setup(
+    project: Project, configured: ConfiguredAgent, options: RunOptions, suite: Suite, connector: Connector
+) -> RunSetup:
+    agent, access = connector.agent, connector.access()
+    scoring = scoring_setup(project, options, suite, configured, access.files)
+    has_users = connector.listens and any(isinstance(task, Task) and task.user for task in suite.tasks)
+    user = project.judge(options.user_model or options.judge, configured)
+    user = user if has_users else None
+    secrets = {*configured.params.secrets, *connector.secrets(), *_secrets_of(user)}
+    identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
+    identity += [connector.model, connector.provider, connector.identity()]
+    gateway = served_for(connector, needs_keys=not options.offline)
+    secrets = {secret for secret in secrets if "{gateway_" not in secret}
+    secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
+    if agent.gateway:
+        identity += [[served.name, served.endpoint.custom_url] for served in gateway]
+    # Redacted, since a key that was rotated does not make another agent.
+    identity = Redactor(secrets).data(identity)
+    secrets |= scoring.secrets
+    sandbox = replace(
+        scoring.sandbox,
+        confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
+        access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
+        trusted=agent.bundled and suite.bundled,
+        keys=frozenset(secrets),
+        cache=project.results_dir / ".cache" / f"{agent.name}.json",
+    )
+    own_files = find_own_files(sandbox)
+    config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
+    scoring = replace(
+        scoring, sandbox=replace(sandbox, own_files=own_files), secrets=sandbox.keys | own_files.keys
+    )
+    return RunSetup(
+        **vars(scoring),
+        agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
+        user=user.use() if user else None,
+        timeout_sec=options.timeout,
         gateway=gateway,
         config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )
+
+
+def _secrets_of(model: Deferred[JudgeSettings] | None) -> Iterable[str]:
+    return filter(None, [*model.secrets, os.environ.get(model.use().api_key_env or "")]) if model else ()
 
 
 def _ambient_secrets() -> Iterable[str]:

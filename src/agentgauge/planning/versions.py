@@ -22,7 +22,7 @@ from agentgauge.sandbox.survey import is_litter
 from agentgauge.scoring.judge import rubric
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.plugins import CONNECTORS, EVALUATORS, HOOKS
-from agentgauge.trial.setup import RunSetup
+from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 CONFIG = "its config"
 _LOCAL_RECORD = re.compile(r"^\.\./|\.dist-info/|\.pyc,|\.pth,|editable")
@@ -148,7 +148,7 @@ def environment_digest(sandbox: SandboxSettings) -> str:
     return data_digest(["check_python", python and python.replace(str(sandbox.project_root), "")])
 
 
-def scoring_parts(setup: RunSetup) -> dict[ScoringChange, str]:
+def scoring_parts(setup: ScoringSetup) -> dict[ScoringChange, str]:
     """Digests of all that decides how answers are scored, apart from the tasks. No key is among it."""
     judge = None
     if settings := setup.judge:
@@ -169,7 +169,7 @@ def scoring_parts(setup: RunSetup) -> dict[ScoringChange, str]:
         "judge": data_digest(judge),
         "rules": data_digest([rules, setup.hooks, setup.evaluators, list(map(_source_digest, plugins))]),
     }
-    if user := setup.user:
+    if isinstance(setup, RunSetup) and (user := setup.user):
         from agentgauge.trial.simulated_user import GUIDELINES  # its HTTP client is slow to import
 
         parts["user"] = data_digest([user.model, Redactor(setup.secrets).data(user.extra_body), GUIDELINES])

@@ -14,13 +14,13 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.gate import GateEstimate
 from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, RunStatus
-from agentgauge.model.schedule import TrialSource
+from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
 from agentgauge.planning.replaying import ReplayingExecutor
 from agentgauge.planning.versions import agent_version
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.scheduler import Repeats, Scheduler
+from agentgauge.runner.scheduler import Requests, Scheduler
 from agentgauge.sandbox.grants import exposed_since, find_own_files
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
@@ -97,7 +97,9 @@ async def execute(
     `on_end` may add to the manifest before it is stored.
     """
     watcher = watcher or Watcher()
-    source = source or Repeats(plan.tasks, plan.options.repeat)
+    # The whole suite runs before it is repeated, so that a run cut short still covers it.
+    repeats = range(1, plan.options.repeat + 1)
+    source = source or Requests(TrialRequest(task, number) for number in repeats for task in plan.tasks)
     _allow_open_files(plan.options.concurrency)
     executor = executor or await open_executor(plan)
     manifest = plan.manifest

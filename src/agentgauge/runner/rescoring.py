@@ -3,12 +3,10 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from agentgauge import __version__
-from agentgauge.config.agents import ready_made
 from agentgauge.config.project import Project
 from agentgauge.model.errors import RaisedOnOutput, TrialError, UsageError, as_fault
 from agentgauge.model.failure import Failure
@@ -18,13 +16,14 @@ from agentgauge.model.recording import Tape
 from agentgauge.model.run import Manifest, RunStatus, TaskInfo
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
+from agentgauge.model.trial import TrialArtifacts, TrialRecord
 from agentgauge.planning.plan import RunPlan, open_suite, usable
-from agentgauge.planning.setup import build_setup, open_connector, scoring_digest
+from agentgauge.planning.setup import scoring_digest, scoring_setup
 from agentgauge.planning.versions import environment_digest, scoring_parts
 from agentgauge.replay.tape import RecordingTape
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.results import RunResult
+from agentgauge.runner.scheduler import Requests
 from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
@@ -32,10 +31,10 @@ from agentgauge.store.writer import new_run_id
 from agentgauge.support.pacing import offload, paced
 from agentgauge.tasks.suite import Suite
 from agentgauge.trial.assessment import Assessment, assess
-from agentgauge.trial.context import RunContext
+from agentgauge.trial.context import ScoringContext
 from agentgauge.trial.records import Effort, build_trial
 from agentgauge.trial.redaction import redact
-from agentgauge.trial.setup import RunSetup
+from agentgauge.trial.setup import ScoringSetup
 
 
 async def rescore_run(
@@ -54,8 +53,11 @@ async def rescore_run(
                     Reason("run {id} did not finish", id=stored.id),
                 )
 
-        source = _StoredTrials(run, {task.id: task for task in plan.tasks})
-        executor = Rescorer(RunContext(plan.setup, plan.manifest.id), run, unlike)
+        tasks = {task.id: task for task in plan.tasks}
+        source = Requests(
+            TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
+        )
+        executor = Rescorer(plan, run, unlike)
         return await execute(plan, source, watcher, executor=executor, on_end=stay_partial, publish=publish)
 
 
@@ -67,7 +69,7 @@ def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[R
     if options.sandbox is None and stored.sandbox == "container":
         options = options.model_copy(update={"sandbox": "container"})
     suite = open_suite(project, options.suite or stored.suite)
-    setup = _scoring_setup(project, stored, options, suite)
+    setup = scoring_setup(project, options, suite, project.agents.get(stored.agent))
     today = {task.id: task for task in suite.tasks}
     tasks, infos, unlike = [], [], {}
     for info in run.tasks.values():
@@ -82,17 +84,7 @@ def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[R
     return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), unlike
 
 
-def _scoring_setup(project: Project, stored: Manifest, options: RunOptions, suite: Suite) -> RunSetup:
-    """Takes only the judge from the agent's entry, so that its keys and programs need not be there."""
-    own = project.agents.get(stored.agent)
-    configured = replace(ready_made("noop"), judge=own.judge if own else None)
-    setup = build_setup(
-        project, configured, options, suite, open_connector(project, "noop", configured, options)
-    )
-    return replace(setup, agent=replace(setup.agent, name=stored.agent))
-
-
-def _new_manifest(stored: Manifest, setup: RunSetup, suite: Suite, options: RunOptions) -> Manifest:
+def _new_manifest(stored: Manifest, setup: ScoringSetup, suite: Suite, options: RunOptions) -> Manifest:
     fresh: dict[str, object] = {
         "id": new_run_id(),
         "rescored_from": stored.id,
@@ -131,30 +123,12 @@ def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
     return Reason("the task's prompts have changed") if then.prompts_digest != now.prompts_digest else None
 
 
-class _StoredTrials:
-    """A source that asks for each trial of a stored run."""
-
-    def __init__(self, run: RunFile, tasks: Mapping[str, Task | BrokenTask]) -> None:
-        self._requests: Iterator[TrialRequest] = (
-            TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
-        )
-
-    def take(self) -> TrialRequest | None:
-        return next(self._requests, None)
-
-    def report(self, trial: Trial) -> None:
-        return
-
-
 class Rescorer:
     """An executor that scores stored trials, and never starts an agent. `unlike` is from `plan_rescore`."""
 
-    def __init__(self, context: RunContext, run: RunFile, unlike: Mapping[str, str]) -> None:
-        self._context, self._run, self._unlike = context, run, unlike
-
-    @property
-    def protections(self) -> Sequence[str]:
-        return self._run.manifest.protections
+    def __init__(self, plan: RunPlan, run: RunFile, unlike: Mapping[str, str]) -> None:
+        self._context = ScoringContext(plan.scoring, plan.manifest.agent, plan.manifest.id)
+        self._run, self._unlike, self.protections = run, unlike, run.manifest.protections
 
     async def close(self) -> None:
         await self._context.close()

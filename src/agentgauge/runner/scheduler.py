@@ -1,32 +1,26 @@
 """Runs many trials at once, retries what the policy retries, and stores each as it ends."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from agentgauge.model.budget import Budget
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest, TrialSource
-from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.writer import RunWriter
 from agentgauge.support.pacing import offload
 from agentgauge.trial.setup import Executor
 
 
-class Repeats:
-    """Goes through the whole suite before repeating it, so that a run cut short still covers it."""
+class Requests:
+    """A fixed sequence of requests, less those that a resumed run has already stored."""
 
-    def __init__(self, tasks: Sequence[Task | BrokenTask], repeat: int) -> None:
+    def __init__(self, requests: Iterable[TrialRequest]) -> None:
         self._stored: set[tuple[str, int]] = set()
         self._started = False
-        self._requests = (
-            TrialRequest(task, number)
-            for number in range(1, repeat + 1)
-            for task in tasks
-            if (task.id, number) not in self._stored
-        )
+        self._requests = (each for each in requests if (each.task.id, each.repeat) not in self._stored)
 
     def take(self) -> TrialRequest | None:
         self._started = True

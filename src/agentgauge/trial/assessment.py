@@ -15,7 +15,7 @@ from agentgauge.model.trace import Step, Usage
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.scoring.crashes import blame_extension
 from agentgauge.support.plugins import EVALUATORS
-from agentgauge.trial.context import RunContext
+from agentgauge.trial.context import ScoringContext
 
 
 @dataclass(slots=True)
@@ -52,7 +52,7 @@ class Assessment:
 
 
 async def assess(
-    context: RunContext,
+    context: ScoringContext,
     task: Task,
     box: Box,
     steps: Sequence[Step],

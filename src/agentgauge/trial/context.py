@@ -21,61 +21,31 @@ from agentgauge.sandbox.workspace.spares import Spares
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import EVALUATORS
 from agentgauge.support.temporary import OWNER, abandoned, claim
-from agentgauge.trial.setup import RunSetup
+from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 if TYPE_CHECKING:
-    from agentgauge.gateway.server import Gateway
-    from agentgauge.llm.client import ModelClient
     from agentgauge.trial.tools.hosts import ToolHosts
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
 
 
-def _judge_of(setup: RunSetup) -> Judge | None:
-    if setup.judge is None:
-        return None
-    from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import
+class ScoringContext:
+    """The judge, evaluators and sandboxes of a run. `agent` names the folder that holds the sandboxes."""
 
-    return create_judge(setup.judge)
-
-
-def _gateway_of(setup: RunSetup) -> "Gateway | None":
-    if not setup.gateway:
-        return None
-    from agentgauge.gateway.server import Gateway
-
-    return Gateway(setup.gateway)
-
-
-def _user_client_of(setup: RunSetup) -> "ModelClient | None":
-    if setup.user is None:
-        return None
-    from agentgauge.trial.simulated_user import user_client
-
-    return user_client(setup.user)
-
-
-class RunContext:
-    def __init__(self, setup: RunSetup, run_id: str) -> None:
+    def __init__(self, setup: ScoringSetup, agent: str, run_id: str) -> None:
         self.setup = setup
-        self.judge = _judge_of(setup)
-        self.user_client = _user_client_of(setup)
-        # Those about conversations that the agent's params use. `{messages}` is one only as a whole value.
-        params = str(setup.agent.params.model_dump())
-        spellings = {
-            "tools_url": "{tools_url}",
-            "system_prompt": "{system_prompt}",
-            "messages": "'{messages}'",
-        }
-        self.placeholders = {name for name, spelling in spellings.items() if spelling in params}
-        self.gateway = _gateway_of(setup)
+        self.judge: Judge | None = None
+        if setup.judge:
+            from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import
+
+            self.judge = create_judge(setup.judge)
         self.sandbox = create_sandbox(setup.sandbox)
         self.redactor = Redactor(setup.secrets)
         self.prices = Prices(setup.prices)
         self.evaluators = [
             EVALUATORS.find(name)() for name in ("rules", "checks", "judge", *setup.evaluators)
         ]
-        self.folder = setup.run_folder(run_id)
+        self.folder = setup.sandbox.work_dir / agent / run_id
         self._fixtures = FixtureCache()
         self._janitor = Janitor()
         self._spares = Spares(self.folder, self._janitor)
@@ -134,11 +104,7 @@ class RunContext:
     async def close(self) -> None:
         if "tool_hosts" in vars(self):
             await self.tool_hosts.close()
-        if self.user_client:
-            await self.user_client.close()
         await self.sandbox.close()
-        if self.gateway:
-            await self.gateway.close()
         if self.judge:
             await self.judge.close()
         await self._spares.close()
@@ -151,3 +117,32 @@ class RunContext:
         work_dir = self.setup.sandbox.work_dir
         if folders := {*own, *abandoned(work_dir, "*"), *abandoned(work_dir, "*/*")}:
             await remove_trees(*folders)
+
+
+class RunContext(ScoringContext):
+    """Adds what running an agent needs: the gateway and the simulated user."""
+
+    setup: RunSetup
+
+    def __init__(self, setup: RunSetup, run_id: str) -> None:
+        super().__init__(setup, setup.agent.name, run_id)
+        self.user_client = self.gateway = None
+        if setup.user:
+            from agentgauge.trial.simulated_user import user_client
+
+            self.user_client = user_client(setup.user)
+        if setup.gateway:
+            from agentgauge.gateway.server import Gateway
+
+            self.gateway = Gateway(setup.gateway)
+        # The conversation placeholders that the agent's params use. `{messages}` must be a whole value.
+        params = str(setup.agent.params.model_dump())
+        spellings = ("{tools_url}", "{system_prompt}", "'{messages}'")
+        self.placeholders = {spelling.strip("'{}") for spelling in spellings if spelling in params}
+
+    async def close(self) -> None:
+        await super().close()
+        if self.user_client:
+            await self.user_client.close()
+        if self.gateway:
+            await self.gateway.close()

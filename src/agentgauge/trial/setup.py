@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from agentgauge.gateway.environment import ServedProvider
@@ -13,15 +12,12 @@ from agentgauge.model.task import Rule
 from agentgauge.model.trial import TrialRecord
 
 
-@dataclass(frozen=True, slots=True)
-class RunSetup:
-    """The agent, sandbox, judge and rules of a run."""
+@dataclass(frozen=True, kw_only=True)
+class ScoringSetup:
+    """All that scoring needs: the judge, the rules and a sandbox for checks, but no agent."""
 
-    agent: Agent
     sandbox: SandboxSettings
     judge: JudgeSettings | None = None
-    user: JudgeSettings | None = None  # the model that plays simulated users
-    timeout_sec: float | None = None
     keep: bool = False
     rules: Sequence[Rule] = ()
     hooks: Sequence[str] = ()
@@ -29,12 +25,17 @@ class RunSetup:
     prices: Mapping[str, Price] = field(default_factory=dict)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     grade_process: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSetup(ScoringSetup):
+    """Adds what running an agent needs."""
+
+    agent: Agent
+    user: JudgeSettings | None = None  # the model that plays simulated users
+    timeout_sec: float | None = None
     gateway: Sequence[ServedProvider] = ()
     config_digest: str = ""  # the config's part in the agent's version
-
-    def run_folder(self, run_id: str) -> Path:
-        """The folder that holds the sandboxes of one run."""
-        return self.sandbox.work_dir / self.agent.name / run_id
 
 
 class Executor(Protocol):
