@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Installs the tracing libraries that test_tracing.py and test_rag.py run, under .cache/tracing.
+set -euo pipefail
+root="$(cd "$(dirname "$0")/../.." && pwd)"
+install() {
+  local venv="$root/.cache/tracing/$1"
+  shift
+  "$root/.venv/bin/uv" venv --quiet --allow-existing --python "$root/.venv/bin/python" "$venv"
+  "$root/.venv/bin/uv" pip install --quiet --python "$venv/bin/python" "$@"
+}
+otel=(openai opentelemetry-sdk opentelemetry-exporter-otlp-proto-http)
+install genai "${otel[@]}" opentelemetry-instrumentation-openai-v2 'pydantic-ai-slim[openai]'
+install openllmetry "${otel[@]}" opentelemetry-instrumentation-openai
+install openinference "${otel[@]}" anthropic langchain langchain-openai openai-agents \
+  openinference-instrumentation-{openai,anthropic,langchain,openai-agents}
+install platforms openai langfuse langsmith langchain langchain-openai
+install llamaindex "${otel[@]}" llama-index-core llama-index-llms-openai openinference-instrumentation-llama-index
+install metrics scikit-learn
