@@ -10,7 +10,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from agentgauge.gateway.environment import ServedProvider
-from agentgauge.gateway.forwarding import Forwarding, error_response
+from agentgauge.gateway.forwarding import forward
+from agentgauge.gateway.relay import error_response
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.gateway.upstream import KEY_HEADERS, Upstream
@@ -83,7 +84,7 @@ class Gateway:
             if isinstance(body, tuple):
                 return error_response(dialect_at(path), *body)
             request = AgentRequest(provider, incoming.method, path, query, body)
-            return await Forwarding(trial, self._upstreams[provider], incoming, request).run()
+            return await forward(trial, self._upstreams[provider], incoming, request)
         except Exception as error:
             trial.abort(fault := as_fault(error, Failure.INFRA_ERROR, Reason("the gateway")))
             return error_response(dialect_at(path), 500, str(fault))

@@ -2,11 +2,11 @@
 
 import asyncio
 import secrets
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from agentgauge.gateway.billing import Bill
 from agentgauge.gateway.blame import FaultLedger
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.steps import StepCollector
@@ -16,7 +16,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.recording import Tape
 from agentgauge.model.schedule import TrialRequest
-from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, Usage, trace_too_long
+from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, trace_too_long
 
 _LAST_REPLIES_SEC = 2.0
 
@@ -47,42 +47,19 @@ class TrialGateway:
         tape: Tape | None = None,
     ) -> None:
         self.keys = {name: f"agk-{secrets.token_hex(20)}" for name in providers}
-        self.clock, self.tape, self.budget = clock, tape, request.budget
+        self.clock, self.tape = clock, tape
         self.requests = 0
         self.steps = StepCollector()
         self.faults = FaultLedger()
-        self.usage: dict[str, Usage] = defaultdict(Usage)  # by the model that was asked for
-        self.model_names: set[str] = set()  # in requests and in replies
-        self.uncounted = 0  # whole replies that came without usage
+        self.bill = Bill((request.task.id, request.repeat), prices, request.budget)
         self.ended_by: TrialError | None = None
         self.given_up = 0
         self.in_flight: set[asyncio.Task[object]] = set()
         self.waiting: dict[AgentRequest, Probe] = {}  # for a reply, when the agent last listened
-        self._prices = prices
-        self._name = request.task.id, request.repeat
 
     def abort(self, fault: TrialError) -> None:
         self.ended_by = self.ended_by or fault
         self.clock.abort(fault)
-
-    def charge(self, request: AgentRequest, usage: Usage, named: str | None, *, paid: bool) -> Usage:
-        """Count a reply's tokens at the price of the model that was asked for, else of the one it `named`."""
-        models = list(filter(None, (request.model, named)))
-        self.model_names.update(models)
-        for model in models:
-            usage = self._prices.priced(usage.model_copy(update={"model": model}), model, request.provider)
-            # Under a maker's name there may be a proxy, which has other makers' models too.
-            usage = self._prices.priced(usage, None, request.provider)
-            if usage.cost_usd is not None:
-                break
-        self.usage[models[0] if models else ""] += usage
-        if paid:
-            self.spend(usage.cost_usd, request)
-        return usage
-
-    def spend(self, cost_usd: float | None, request: AgentRequest) -> None:
-        if self.budget:
-            self.budget.spend(self._name, cost_usd, request.model or request.path)
 
     def add_reply(self, steps: list[Step]) -> None:
         self.steps.add_reply(steps)

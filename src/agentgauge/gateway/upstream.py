@@ -17,6 +17,8 @@ from agentgauge.llm.dialects.base import ClientDialect, Dialect
 from agentgauge.llm.faults import Transient, classify
 from agentgauge.llm.retries import DEFAULT_RETRIES, Paused, Retries, no_clock
 from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 
 _SILENCE_SEC = 1800  # a reply that is not streamed says nothing while the model thinks
 _OF_ONE_CONNECTION = frozenset(
@@ -95,8 +97,19 @@ class Upstream:
 
     async def probe(
         self, dialect: Dialect, model: str, url: URL, headers: list[tuple[str, str]]
+    ) -> TrialError | None:
+        """The provider's fault, if a request was left unanswered and a tiny one fails too."""
+        cause = await self._probe_failure(dialect, model, url, headers)
+        if cause is None:
+            return None
+        message = Reason(
+            "it had not answered at the deadline, and a small probe failed too: {cause}", cause=cause
+        )
+        return self.reported(TrialError(Failure.INFRA_ERROR, message, stops_run=not self.has_replied))
+
+    async def _probe_failure(
+        self, dialect: Dialect, model: str, url: URL, headers: list[tuple[str, str]]
     ) -> str | None:
-        """Why a tiny request to the model fails, or None if it is answered."""
         body = _GEMINI_PROBE
         if isinstance(dialect, ClientDialect):
             fields = dialect.request_body(model, PROBE, stream=False)

@@ -40,9 +40,9 @@ class GatewayService(Service):
         except TrialError as too_long:
             fault = fault or too_long
         scope.remains.model_requests = trial.requests
-        if trial.usage or trial.uncounted:
+        if trial.bill.usage or trial.bill.uncounted:
             scope.recorder.usage = usage = self._usage()
-            scope.remains.replies_without_usage = trial.uncounted if usage.cost_usd is None else 0
+            scope.remains.replies_without_usage = trial.bill.uncounted if usage.cost_usd is None else 0
         if fault and fault.failure in (Failure.AGENT_ERROR, Failure.TIMEOUT) and not trial.requests:
             fault.args = (Reason("the gateway was never used, and {fault}", fault=fault),)
         return fault
@@ -60,7 +60,7 @@ class GatewayService(Service):
 
     def _usage(self) -> Usage:
         """The gateway's count. The agent's own adds only the models that it asked in another way."""
-        trial, recorder = self._trial, self.scope.recorder
+        trial, recorder = self._trial.bill, self.scope.recorder
         total = sum(trial.usage.values(), Usage())
         if trial.uncounted and recorder.usage.tokens > total.tokens:
             return recorder.usage

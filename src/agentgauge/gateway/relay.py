@@ -1,0 +1,192 @@
+"""Carries one request to the provider, with retries, and its reply back to the agent."""
+
+import asyncio
+import contextlib
+import re
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from agentgauge.gateway.outcome import Outcome
+from agentgauge.gateway.recording import Headers
+from agentgauge.gateway.reply_copy import ReplyCopy
+from agentgauge.gateway.request import AgentRequest
+from agentgauge.gateway.upstream import Upstream
+from agentgauge.llm import http
+from agentgauge.llm.dialects import CHAT
+from agentgauge.llm.dialects.base import Dialect
+from agentgauge.llm.faults import Transient, WrongPath, asked_wait, classify
+from agentgauge.llm.retries import Paused
+from agentgauge.model.errors import TrialError
+from agentgauge.model.reason import Reason
+
+# A reply that is not streamed is of use only whole, so up to this size a cut one can be asked for again.
+_HELD_BYTES = 1 << 20
+# How long a reply is still read once its agent has hung up, since its usage comes last.
+_LINGER_SEC = 10.0
+# A provider that has lately broken off a stream often does so right after its start.
+_SUSPECT_SEC, _SUSPECT_HELD_SEC = 300, 0.5
+_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
+_NOT_IMPLEMENTED = 501
+_NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
+
+_Begun = web.Response | tuple[aiohttp.ClientResponse, ReplyCopy, bytes]  # whole, or with its first bytes
+
+
+class _AgentGone(Exception):
+    """Nobody waits for the next attempt."""
+
+
+def error_response(dialect: Dialect | None, status: int, message: str) -> web.Response:
+    """The gateway's own refusal, as the provider's SDK expects one."""
+    body = (dialect or CHAT).error_body(status, f"agentgauge gateway: {message}")
+    return web.json_response(body, status=status, headers={"x-should-retry": "false"})
+
+
+class Relay:
+    def __init__(
+        self,
+        upstream: Upstream,
+        incoming: web.BaseRequest,
+        request: AgentRequest,
+        outcome: Outcome,
+        paused: Paused,
+    ) -> None:
+        self._upstream, self._incoming, self._request = upstream, incoming, request
+        self._outcome, self._paused = outcome, paused
+        self._loop = asyncio.get_running_loop()
+        self._is_retry = False
+        self._last_error: web.Response | None = None
+
+    async def run(self, url: URL, headers: Headers) -> web.StreamResponse:
+        try:
+            begun = await self._upstream.retries.run(lambda: self._attempt(url, headers), self._paused)
+        except TrialError as fault:
+            self._outcome.given_up(fault)
+            if self._last_error is None:
+                return error_response(self._request.dialect, 502, str(fault))
+            self._last_error.headers["x-should-retry"] = "false"
+            return self._last_error
+        except _AgentGone:
+            self._outcome.recording.failed()
+            return web.Response(status=499)
+        return begun if isinstance(begun, web.Response) else await self._stream(*begun)
+
+    async def _attempt(self, url: URL, headers: Headers) -> _Begun:
+        """Raises `Transient` to try again."""
+        transport, request = self._incoming.transport, self._request
+        if self._is_retry and (transport is None or transport.is_closing()):
+            raise _AgentGone
+        self._is_retry, self._last_error = True, None
+        self._outcome.attempt_began()
+        response = copy = None
+        try:
+            try:
+                response = await self._upstream.send(request.method, url, headers, request.body, self._paused)
+                if response.status >= 300:
+                    return await self._refusal(response)
+                return await self._begin(response, copy := ReplyCopy(request))
+            except _NETWORK_ERRORS as error:
+                reached = not isinstance(error, http.NO_CONNECTION)
+                raise Transient(http.describe(error), reached=reached) from None
+        except BaseException as error:
+            if response:
+                response.close()
+            if isinstance(error, Transient):
+                self._outcome.attempt_failed(error, copy)
+            raise
+
+    async def _refusal(self, response: aiohttp.ClientResponse) -> web.Response:
+        body = b""
+        with contextlib.suppress(*_NETWORK_ERRORS):  # the status has already said what matters
+            while len(body) < _HELD_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+        response.release()
+        body = self._upstream.masked(body, is_error=True)
+        text = body[: 16 << 10].decode(errors="replace")
+        fault = classify(response.status, text, asked_wait(response.headers, text))
+        headers = self._upstream.reply_headers(response)
+        whole = web.Response(status=response.status, body=body, headers=headers)
+        if isinstance(fault, TrialError):
+            self._outcome.refused(fault, response.status, headers, body)
+        elif self._request.dialect or response.status != _NOT_IMPLEMENTED:
+            self._last_error = whole
+            raise fault
+        else:
+            self._outcome.refused(None, response.status, headers, body)
+        return whole
+
+    async def _first_bytes(self, response: aiohttp.ClientResponse) -> bytes:
+        """As much as the agent could not use yet, so that a reply which fails so early is asked for again."""
+        request, head = self._request, bytearray()
+        is_events = response.content_type == "text/event-stream"
+        is_held = not request.streamed and (request.dialect or response.content_type == "application/json")
+        while chunk := await response.content.readany():
+            head += chunk
+            is_usable = _EVENT_END.search(head[-len(chunk) - 3 :]) if is_events else not is_held
+            if is_usable or len(head) > _HELD_BYTES:
+                break
+        if is_events and self._loop.time() < self._upstream.cut_at + _SUSPECT_SEC:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_SUSPECT_HELD_SEC):
+                    while len(head) <= _HELD_BYTES and (chunk := await response.content.readany()):
+                        head += chunk
+        return bytes(head)
+
+    async def _begin(self, response: aiohttp.ClientResponse, copy: ReplyCopy) -> _Begun:
+        head = self._upstream.masked(await self._first_bytes(response))
+        status, headers = response.status, self._upstream.reply_headers(response)
+        if self._request.dialect and response.content_type == "text/html" and head.lstrip().startswith(b"<"):
+            response.close()
+            self._outcome.refused(WrongPath(Reason("the reply is a web page")), status, headers, head)
+            return web.Response(status=status, body=head, headers=headers)
+        copy.feed(head)
+        has_ended = response.content.at_eof()
+        if has_ended:
+            copy.finish()
+        if isinstance(copy.fault, Transient):
+            raise copy.fault
+        if not has_ended:
+            return response, copy, head
+        self._outcome.replied(copy, status, headers)
+        return web.Response(status=status, body=head, headers=headers)
+
+    async def _stream(
+        self, response: aiohttp.ClientResponse, copy: ReplyCopy, chunk: bytes
+    ) -> web.StreamResponse:
+        status, headers = response.status, self._upstream.reply_headers(response)
+        outgoing = web.StreamResponse(status=status, headers=headers)
+        is_whole = False
+        try:
+            async with asyncio.timeout(None) as lingering:
+                while chunk:
+                    if copy.done:  # before the agent learns of it, and sends its next request
+                        self._outcome.replied(copy, status, headers)
+                    if lingering.when() is None and not await self._write(outgoing, chunk):
+                        lingering.reschedule(self._loop.time() + _LINGER_SEC)
+                    chunk = self._upstream.masked(await response.content.readany())
+                    copy.feed(chunk)
+            copy.finish()
+            is_whole = True
+        except _NETWORK_ERRORS as error:
+            if not lingering.expired():
+                copy.cut(Transient(http.describe(error)))
+        finally:
+            self._outcome.replied(copy, status, headers)
+            if is_whole:
+                response.release()
+            else:
+                response.close()
+        if not is_whole and (transport := self._incoming.transport):
+            transport.close()  # so that the agent sees a cut, and no short reply
+        return outgoing
+
+    async def _write(self, outgoing: web.StreamResponse, chunk: bytes) -> bool:
+        try:
+            if not outgoing.prepared:
+                await outgoing.prepare(self._incoming)
+            await outgoing.write(chunk)
+        except ConnectionError:
+            return False
+        return True
