@@ -31,7 +31,7 @@ class Budget:
         agent = trial.usage.agent
         counted = self.running.pop((trial.task, trial.repeat), 0.0)
         self.spent_usd += max(0.0, trial.spent_usd - counted)
-        finished = trial.failure in (None, Failure.CHECK_FAILED)
+        finished = trial.failure in (None, Failure.CHECK_FAILED, Failure.UNCLEAR)
         if agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free)):
             self.unpriced = self.unpriced or trial.task
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class Failure(StrEnum):
     CHECK_FAILED = "check_failed"
+    UNCLEAR = "unclear"  # only a judge or a person can tell whether the answer is right
     SECURITY_GATE = "security_gate"
     TIMEOUT = "timeout"
     LIMIT = "limit"
@@ -24,6 +25,7 @@ class Policy(NamedTuple):
 POLICY: dict[Failure | None, Policy] = {
     None: Policy(retried=False, counted=True),
     Failure.CHECK_FAILED: Policy(retried=False, counted=True),
+    Failure.UNCLEAR: Policy(retried=False, counted=True),
     Failure.SECURITY_GATE: Policy(retried=False, counted=True),
     Failure.TIMEOUT: Policy(retried=False, counted=True),
     Failure.LIMIT: Policy(retried=False, counted=True),

@@ -15,6 +15,9 @@ from agentgauge.model.trace import Usage
 DimensionName = Literal["outcome", "security", "process"]
 DIMENSIONS: tuple[DimensionName, ...] = ("outcome", "security", "process")
 JUDGE_UNAVAILABLE = "judge_unavailable"
+# Why a failed check may have failed a right answer: rules cannot read it, or it lacks the key's words.
+Doubt = Literal["unclear", "wording"]
+WORDING_ONLY = "wording"  # the `cause` of a trial that failed for no other reason
 
 
 class Verdict(StrEnum):
@@ -35,6 +38,8 @@ class CheckResult(Explained):
     guard: bool = False
     judged: bool = False
     """Decided by a model, so not deterministic."""
+    doubt: Doubt | None = None
+    """Set where it failed, and no judge or label has settled whether the answer is right."""
     raised: bool = False
     """It raised on the agent's output."""
     detail: str = ""
@@ -80,6 +85,14 @@ class Dimension(Explained):
     grades: list[Grade] = Field(default_factory=list)
     judge_model: str | None = None
     rubric_digest: str | None = None
+
+    @property
+    def doubt(self) -> Doubt | None:
+        """Set where all that keeps the score under 1 is in doubt."""
+        doubts = {check.doubt for check in self.checks if check.costs_the_pass}
+        if not doubts or None in doubts or self.score != self.from_checks(self.checks).score:
+            return None
+        return "wording" if "wording" in doubts else "unclear"
 
     @classmethod
     def from_checks(cls, checks: Sequence[CheckResult]) -> Self:
@@ -142,7 +155,8 @@ class Dimensions(Recorded):
             return Verdict.FAIL, fault
         if self.outcome.score == 1:
             return Verdict.PASS, None
-        return (Verdict.PARTIAL if self.outcome.score else Verdict.FAIL), Failure.CHECK_FAILED
+        failure = Failure.UNCLEAR if self.outcome.doubt == "unclear" else Failure.CHECK_FAILED
+        return (Verdict.PARTIAL if self.outcome.score else Verdict.FAIL), failure
 
 
 class Spending(Recorded):

@@ -13,6 +13,7 @@ from agentgauge.model.environment import Environment
 from agentgauge.model.errors import Problem
 from agentgauge.model.patterns import Pattern, workspace_path
 from agentgauge.model.run import TaskInfo
+from agentgauge.model.score import Doubt
 from agentgauge.model.tools import Action, Toolset
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Finding:
     actual: str | None = None
     diff: str | None = None
     credit: float | None = None
+    doubt: Doubt | None = None
+    ask_judge: "JudgeQuestion | None" = None  # settles the doubt, where the run has a judge
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from agentgauge.model.trial import Trial
 from agentgauge.reports.telemetry import trial_durations
 from agentgauge.store.reader import RunFile
 
-_AGENT_RAN = (None, Failure.CHECK_FAILED, Failure.SECURITY_GATE)
+_AGENT_RAN = (None, Failure.CHECK_FAILED, Failure.UNCLEAR, Failure.SECURITY_GATE)
 
 
 def milliseconds(seconds: float) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agentgauge.model.errors import JudgeError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evaluator, Evidence
@@ -53,6 +54,7 @@ def _result(
         weight=check.weight,
         guard=check.guard,
         judged=check.needs_judge,
+        doubt=finding.doubt,
         raised=raised,
         detail=shown(joined(details)) or "",
         expected=shown(finding.expected),
@@ -61,10 +63,26 @@ def _result(
     )
 
 
-async def _verify(name: str, check: Check, evidence: Evidence) -> CheckResult:
+async def _settled(finding: Finding, evidence: Evidence, faults: list[TrialError]) -> Finding:
+    """The judge's finding, where the check is in doubt. If the judge fails, the doubt stands."""
+    if not (finding.ask_judge and evidence.judge):
+        return finding
+    try:
+        ruling = await evidence.judge.decide(evidence, finding.ask_judge)
+    except TrialError as error:
+        # The trial still counts: leaving it out would let vague answers raise the pass rate.
+        faults.append(error)
+        return finding
+    return replace(finding, passed=ruling.passed, detail=ruling.detail, doubt=ruling.doubt)
+
+
+async def _verify(name: str, check: Check, evidence: Evidence, judge_faults: list[TrialError]) -> CheckResult:
     """The check's result. Raises `TrialError` for a fault that is not the agent's."""
     try:
-        return _result(name, check, await check.verify(evidence), evidence)
+        found = await check.verify(evidence)
+        result = _result(name, check, await _settled(found, evidence, judge_faults), evidence)
+        result.judged |= bool(found.ask_judge and evidence.judge)
+        return result
     except Exception as error:
         fault = blame_extension(error, check, Reason("it raised"), evidence.task)
     if isinstance(fault, RaisedOnOutput):
@@ -82,20 +100,20 @@ class Outcome(Evaluator):
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
         results, undecided = [], []
-        fault: JudgeError | None = None
+        faults: list[TrialError] = []
         for name, check in zip(check_ids(evidence.task.checks), evidence.task.checks, strict=True):
             try:
-                results.append(await _verify(name, check, evidence))
+                results.append(await _verify(name, check, evidence, faults))
             except JudgeError as error:
-                fault = fault or error
+                faults.append(error)
                 undecided.append(
                     _result(name, check, Finding(False, Reason("the judge left it undecided")), evidence)
                 )
-        if fault is None:
+        if not faults:
             return Dimension.from_checks(results)
         # A failure that the other checks prove must not drop out of the rate with the judge's fault.
-        if not any(result.costs_the_pass for result in results):
-            raise fault
+        if undecided and not any(result.costs_the_pass for result in results):
+            raise next(fault for fault in faults if isinstance(fault, JudgeError))
         dimension = Dimension.from_checks(results + undecided)
-        dimension.detail, dimension.notes = str(fault), [JUDGE_UNAVAILABLE]
+        dimension.detail, dimension.notes = str(faults[0]), [JUDGE_UNAVAILABLE]
         return dimension

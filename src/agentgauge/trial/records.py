@@ -10,7 +10,7 @@ from agentgauge.model.patterns import matches_any
 from agentgauge.model.reason import Reason, joined, map_quoted, parts_of
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
-from agentgauge.model.score import Dimensions, Spending
+from agentgauge.model.score import WORDING_ONLY, Dimensions, Spending
 from agentgauge.model.task import Task
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Usage
@@ -118,7 +118,7 @@ def _explanation(dimensions: Dimensions, fault: str | None) -> tuple[str, str]:
     detail = joined([first.id, _without_subject(first.detail, first.id)])
     if len(failed) > 1:
         detail = Reason("{cause} (and {n} more)", cause=detail, n=len(failed) - 1)
-    return first.id, detail
+    return WORDING_ONLY if outcome.doubt == "wording" else first.id, detail
 
 
 def _without_subject(detail: str, check_id: str) -> str:
