@@ -87,22 +87,22 @@ def _prepared(
         raise UsageError("inline tasks are a suite by themselves; give no `suite` and no task's id with them")
     if isinstance(given.get("replay"), RunResult):
         given["replay"] = given["replay"].path
-    gateway = given.pop("gateway", None)
+    entry: dict[str, Any] = {key: given.pop(key) for key in ("gateway", "version") if key in given}
     options = RunOptions.of(**given | ({"tasks": None} if inline else {}))
     project = load_project(Path(root), options.variables)
     if inline:
         suite = save_suite(inline, project.results_dir / ".inline")
         options = options.overridden_by(RunOptions(suite=str(suite)))
-    return *_with_agent(project, agent, name, options, gateway), options
+    return *_with_agent(project, agent, name, options, entry), options
 
 
 def _with_agent(
-    project: Project, agent: str | AgentFunction, name: str | None, options: RunOptions, gateway: Any
+    project: Project, agent: str | AgentFunction, name: str | None, options: RunOptions, entry: dict[str, Any]
 ) -> tuple[Project, str]:
     """The project, in which a function becomes an agent, and the agent's name."""
     if isinstance(agent, str):
-        if gateway is not None:
-            raise UsageError(f"`gateway` is for a function; give it to {agent} in config/agent.yaml")
+        if key := next((key for key, value in entry.items() if value is not None), None):
+            raise UsageError(f"`{key}` is for a function; give it to {agent} in config/agent.yaml")
         return project, agent
     if options.ray:
         raise UsageError("a function agent runs in this process, so it cannot be used with `ray`")
@@ -111,11 +111,13 @@ def _with_agent(
         raise UsageError(f"{name!r} cannot be the name of an agent's folder")
     connector = f"{FunctionAgent.__module__}:{FunctionAgent.__name__}"
     try:
-        written = AgentEntry.model_validate({"connector": connector, "gateway": gateway})
+        written = AgentEntry.model_validate({"connector": connector, **entry})
     except ValidationError as error:
-        raise UsageError(f"gateway: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    entry = ConfiguredAgent(connector, Deferred(written), Deferred(FunctionParams(function=agent)))
-    return replace(project, agents={**project.agents, name: entry}), name
+        first = error.errors()[0]
+        raise UsageError(f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}") from None
+    params = FunctionParams(function=agent)
+    configured = ConfiguredAgent(connector, Deferred(written), Deferred(params), from_caller=True)
+    return replace(project, agents={**project.agents, name: configured}), name
 
 
 async def run_async(

@@ -4,6 +4,8 @@ import importlib
 import os
 import shutil
 import sqlite3
+import sys
+import threading
 import time
 from contextlib import closing
 from functools import partial
@@ -13,6 +15,8 @@ import pytest
 import agentgauge
 from agentgauge.api import _with_agent
 from agentgauge.config.project import load_project
+from agentgauge.connectors.generic_http.connector import GenericHttp
+from agentgauge.connectors.generic_http.params import GenericHttpParams
 from agentgauge.model.options import RunOptions
 from agentgauge.planning.plan import plan_run
 from agentgauge.sandbox import file_search
@@ -38,13 +42,13 @@ def project(project):
     return project
 
 
-def manifest(project, agent="a", **options):
-    loaded, name = _with_agent(load_project(project.root), agent, None, RunOptions(), None)
+def manifest(project, agent="a", entry=None, **options):
+    loaded, name = _with_agent(load_project(project.root), agent, None, RunOptions(), entry or {})
     return plan_run(loaded, name, RunOptions.of(**options)).manifest
 
 
-def version(project, agent="a"):
-    return manifest(project, agent).agent_version
+def version(project, agent="a", **entry):
+    return manifest(project, agent, entry).agent_version
 
 
 def refusal(project, agent="a"):
@@ -113,6 +117,20 @@ def test_a_remote_agent_has_a_version_only_where_its_entry_says_so(project, entr
     assert versions[0] is None and None not in versions[1:] and versions[1] != versions[2]
 
 
+class LambdaParams(GenericHttpParams):
+    function: str
+
+
+class Lambda(GenericHttp):
+    Params = LambdaParams
+
+
+def test_a_plug_ins_param_named_function_gives_a_remote_agent_no_version(project):
+    params = {"base_url": "http://agent.test", "function": "handler"}
+    project.agent("remote", connector=f"{__name__}:Lambda", params=params)
+    assert version(project, "remote") is None
+
+
 def test_an_installed_programs_version_is_that_of_its_package(project, monkeypatch):
     program = project.write("../tools/node_modules/cli/bin/cli.js", "#!/bin/sh\n")
     program.chmod(0o755)
@@ -151,20 +169,70 @@ def test_a_functions_version_covers_what_is_bound_to_it(project, make):
     assert version(project, make("ok")) == version(project, make("ok")) != version(project, make("no"))
 
 
-def test_a_functions_version_covers_its_helpers_and_prompts(project, monkeypatch):
+BOT = """
+from versioned import helper
+SEEN, count, model = [], 0, "small"
+def bot(call):
+    global count
+    from .late import late
+    count += 1
+    SEEN.append(call.task_id)
+    return "prompts/system.md" and model and helper.word()
+"""
+
+
+@pytest.fixture
+def bot(project, monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.syspath_prepend(project.root)
-    source = "def helper(): return {!r}\ndef bot(call): return open('prompts/system.md') and helper()\n"
+    files = {
+        "__init__": "",
+        "bot": BOT,
+        "helper": "def word(): return 'ok'",
+        "late": "late = 1",
+        "unused": "",
+    }
+    for name, text in files.items():
+        project.write(f"versioned/{name}.py", text)
+    yield importlib.import_module("versioned.bot")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "versioned"]:
+        del sys.modules[name]
 
-    def version_of(text):
-        project.write("versioned_bot.py", text)
-        return version(project, importlib.reload(importlib.import_module("versioned_bot")).bot)
 
-    first = version_of(source.format("ok"))
-    assert version_of("# A comment.\n" + source.format("ok") + "unrelated = 1\n") == first
-    assert version_of(source.format("no")) != first
-    project.write("prompts/system.md", "Be thorough.")
-    assert version_of(source.format("ok")) != first
+@pytest.mark.parametrize(
+    ("path", "content", "moves"),
+    [
+        ("versioned/bot.py", BOT.replace("+= 1", "+= 2"), True),
+        ("versioned/bot.py", "# A comment.\n" + BOT, False),
+        ("versioned/helper.py", "def word(): return 'no'", True),
+        ("versioned/late.py", "late = 2", True),
+        ("versioned/unused.py", "unused = 1", False),
+        ("prompts/system.md", "Be thorough.", True),
+    ],
+)
+def test_which_edits_move_a_functions_version(project, bot, path, content, moves):
+    before = version(project, bot.bot)
+    project.write(path, content)
+    assert before is not None
+    assert (version(project, bot.bot) != before) == moves
+
+
+def test_a_functions_version_follows_module_level_settings_but_not_state(project, bot):
+    first, second = (agentgauge.run(bot.bot, project=project.root) for _ in range(2))
+    assert (bot.SEEN, bot.count) == (["t", "t"], 2)
+    assert first.manifest.agent_version == second.manifest.agent_version == version(project, bot.bot)
+    bot.model = "large"
+    assert version(project, bot.bot) not in (None, first.manifest.agent_version)
+
+
+def test_two_lambdas_of_one_file_differ(project):
+    assert version(project, lambda call: "ok") != version(project, lambda call: "no")
+
+
+@pytest.mark.parametrize("agent", [partial(say, threading.Lock()), eval("lambda call: 'in a notebook'")])
+def test_a_function_that_cannot_be_described_needs_a_stated_version(project, agent):
+    assert version(project, agent) is None
+    assert len({None, version(project, agent, version="1"), version(project, agent, version="2")}) == 3
 
 
 def test_resume_refuses_another_version_and_names_the_files(project):
@@ -186,7 +254,7 @@ def test_a_function_resumes_despite_its_own_state_but_not_with_other_arguments(p
     agentgauge.run(agent := counting("ok"), project=project.root)
     for same in (agent, counting("ok")):
         assert agentgauge.run(same, project=project.root, resume=True).summary.passed == 1
-    assert refusal(project, counting("no")) == ["the agent changed: its bound arguments and variables"]
+    assert refusal(project, counting("no")) == ["the agent changed: its bound arguments"]
 
 
 def test_a_run_without_a_version_resumes(project):

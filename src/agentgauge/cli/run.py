@@ -18,6 +18,7 @@ from agentgauge.planning.resuming import plan_resumes
 from agentgauge.publishing import run_and_publish
 from agentgauge.reports.json_report import write_json
 from agentgauge.runner.results import RunResult, worst
+from agentgauge.support.plugins import CONNECTORS
 
 
 @click.command("run")
@@ -85,7 +86,9 @@ def command(
 
 
 def _ignores_model(agent: Agent) -> bool:
-    return agent.connector in ("local_process", "mcp") and "{model}" not in agent.params.model_dump_json()
+    return (
+        not CONNECTORS.find(agent.connector).sends_model and "{model}" not in agent.params.model_dump_json()
+    )
 
 
 def _comparison(project: Project, results: Sequence[RunResult]) -> str:

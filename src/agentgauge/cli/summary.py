@@ -1,11 +1,13 @@
 """A trial in one line of the terminal, and a run in a few."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
+from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.replay import Divergence
 from agentgauge.model.run import Mean, RunStatus, Summary
@@ -21,9 +23,9 @@ from agentgauge.stats.reliability import run_statistics
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import listed, one_line, printable, quantity
+from agentgauge.support.plugins import CONNECTORS
 
 _MOST_TAGS = 8
-_PROGRAMS = ("local_process", "mcp", "acp")  # which can be led to the gateway
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
 
@@ -103,6 +105,13 @@ def _mean_text(name: str, mean: Mean, counted: int) -> str:
     return f"{name} {score(mean.score)} ({mean.scored}/{counted} scored)"
 
 
+def _gateway_hint(connector: str) -> Iterator[str]:
+    with contextlib.suppress(UsageError):  # a stored run may be of a plug-in that is not installed
+        found = CONNECTORS.find(connector)
+        if not (found.scripted or found.uses_tape or found.picks_provider):
+            yield "No trace. To see tool calls, tokens and cost, add `gateway: openai` to the agent's entry."
+
+
 def summary_lines(result: RunResult) -> Iterator[str]:
     summary = result.summary
     counted = summary.counted
@@ -126,9 +135,8 @@ def summary_lines(result: RunResult) -> Iterator[str]:
             yield f"  {spender}: {usage_text(usage)}"
     yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))
     yield from diverged
-    could_be_seen = result.manifest.connector in _PROGRAMS and summary.gateway_unused is None
-    if could_be_seen and summary.caveats.without_trace == counted > 0:
-        yield "No trace. To see tool calls, tokens and cost, add `gateway: openai` to the agent's entry."
+    if summary.gateway_unused is None and summary.caveats.without_trace == counted > 0:
+        yield from _gateway_hint(result.manifest.connector)
     yield from unfinished_lines(result)
     if result.report:
         yield f"Report: {shown_path(result.report)}"

@@ -27,6 +27,7 @@ class ConfiguredAgent:
     entry: Deferred[AgentEntry]
     params: Deferred[Written]
     judge: Deferred[JudgeSettings] | None = None
+    from_caller: bool = False  # given to the Python API, and so in no config file
 
     @property
     def variable_names(self) -> set[str]:

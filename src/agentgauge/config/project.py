@@ -34,9 +34,7 @@ class Project:
         project = self
         if variables != self.variables:
             fresh = load_project(self.root, variables)
-            functions = {
-                name: each for name, each in self.agents.items() if hasattr(each.params.value, "function")
-            }
+            functions = {name: each for name, each in self.agents.items() if each.from_caller}
             project = replace(
                 fresh, agents={**fresh.agents, **functions}, judges={**self.judges, **fresh.judges}
             )

@@ -18,11 +18,12 @@ from pydantic_core import to_jsonable_python
 
 from agentgauge.connectors.opening import opening_messages
 from agentgauge.model.base import Written
-from agentgauge.model.connector import Connector, Play, Session, Turn
+from agentgauge.model.connector import Connector, Fingerprint, Play, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Finished
+from agentgauge.model.process import Finished, SandboxSettings
 from agentgauge.model.reason import Reason
+from agentgauge.model.settings import Agent
 from agentgauge.model.tools import TaskTools
 from agentgauge.model.trace import Step, StepKind
 
@@ -33,7 +34,7 @@ class ToolText(str):
     is_error = False
 
     def __await__(self) -> Generator[None, None, "ToolText"]:
-        """So that a call can be awaited in an event loop of the agent's own too."""
+        """Lets an agent that runs its own event loop await a tool's call."""
         yield from ()
         return self
 
@@ -102,6 +103,12 @@ class FunctionParams(Written):
 class FunctionAgent(Connector):
     Params = FunctionParams
 
+    @classmethod
+    def fingerprint(cls, agent: Agent, sandbox: SandboxSettings) -> Fingerprint:
+        from agentgauge.connectors.function_source import FunctionSource
+
+        return FunctionSource(sandbox).fingerprint(agent.params.function)
+
     def takes(self, part: str) -> bool:
         return True
 
@@ -134,7 +141,7 @@ class FunctionAgent(Connector):
                 else await _in_own_thread(function, call)
             )
             if inspect.isawaitable(answer):
-                answer = await (_beside_the_gateway(answer) if self.gateway else answer)
+                answer = await (_on_agent_loop(answer) if self.gateway else answer)
         except TrialError:
             raise
         except (Exception, SystemExit) as error:
@@ -170,8 +177,8 @@ def _agents_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _beside_the_gateway(work: Awaitable[Any]) -> Awaitable[Any]:
-    """On another loop than the gateway's, which a blocking client would keep from answering it."""
+def _on_agent_loop(work: Awaitable[Any]) -> Awaitable[Any]:
+    """Run `work` on a separate loop: a blocking client on the gateway's loop would deadlock."""
 
     async def wait() -> Any:
         try:
@@ -183,7 +190,7 @@ def _beside_the_gateway(work: Awaitable[Any]) -> Awaitable[Any]:
 
 
 def _in_own_thread(function: Callable[[AgentCall], Any], call: AgentCall) -> Awaitable[Any]:
-    """Not a pool's: a thread cannot be stopped, and a hung one must hold up neither trials nor the exit."""
+    """Use a daemon thread, not a pool: a hung call must block neither other trials nor the exit."""
     result: Future[Any] = Future()
     result.set_running_or_notify_cancel()
 

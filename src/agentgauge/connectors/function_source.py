@@ -1,205 +1,138 @@
-"""Describes a function agent by its source and the values bound to it, for the agent's version."""
+"""The fingerprint of a function agent: its source files, the files they name, and its bound arguments."""
 
+import ast
 import contextlib
-import dis
+import importlib.util
 import inspect
+import json
 import os
 import re
-import sys
 import sysconfig
-from collections import deque
-from collections.abc import Iterator, Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
-from enum import Enum
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from agentgauge.model.redaction import Redactor, secrets_in
-from agentgauge.support.digests import content_digest, data_digest, file_digest
+from agentgauge.model.connector import Fingerprint
+from agentgauge.model.process import SandboxSettings
+from agentgauge.model.redaction import Redactor
+from agentgauge.support.digests import content_digest, data_digest
 
-_MAX_DEPTH = 60
-_MAX_VALUES = 200_000
+_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen")
+# Logs and databases are left out, since the agent may write them.
+_FILE_NAME = re.compile(r"[^\n\0]{1,300}\.(?!log$|env$|jsonl$|db$|sqlite)\w{1,8}")
 _MAX_FILE_BYTES = 16 << 20
-# A library's object keeps its settings near the top; below lie connections and caches.
-_LIBRARY_DEPTH = 3
-_VALUES = (bool, int, float, complex, Decimal, Enum, range, re.Pattern, date, time, timedelta)
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent))
-_FILE_NAME = re.compile(r"[^\n\0]{1,300}\.\w{1,8}")
 
 
-class TooLargeError(Exception):
-    """The function's state is too large or deep to describe."""
+def _is_user_code(file: str | None) -> bool:
+    return bool(file and not file.startswith(_LIBRARIES) and "-packages/" not in file)
 
 
-def _is_users(file: str | None) -> bool:
-    """Whether the code is the user's own, from a file or a notebook, and not that of a library."""
-    installed = file and (file.startswith((*_LIBRARIES, "<frozen")) or "-packages/" in file)
-    return bool(file) and not installed
-
-
-def _is_users_class(cls: type) -> bool:
-    module = sys.modules.get(cls.__module__)
-    return module is None or cls.__module__ == "__main__" or _is_users(getattr(module, "__file__", None))
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _attributes(value: object) -> dict[str, Any]:
-    slots = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
-    own = {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
-    return own | dict(getattr(value, "__dict__", {}))
+def _imported_files(node: ast.Import | ast.ImportFrom, file: Path) -> Iterator[Path]:
+    """The user's files that an import statement may load. Nothing is imported to find them."""
+    module, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
+    for alias in node.names:
+        names = list(filter(None, [*module.split("."), *alias.name.split(".")]))
+        folders = list(file.parents[level - 1 : level])
+        with contextlib.suppress(ValueError):  # a module without a spec, such as `__main__`
+            if not level and (spec := importlib.util.find_spec(names.pop(0))):
+                folders = list(map(Path, spec.submodule_search_locations or ()))
+                yield Path(spec.origin if spec.origin and spec.has_location else "/")
+        for folder in folders:
+            for depth, name in enumerate(names):
+                yield from (folder.joinpath(*names[:depth], name + end) for end in (".py", "/__init__.py"))
 
 
 class FunctionSource:
-    """Follows a callable to the user's code, values and files that it refers to.
+    """Collects digests that depend neither on where the project lies nor on any key."""
 
-    `parts` holds a digest for each function, module and file, and one for the bound values. None of them
-    depends on where the project lies, or on a key.
-    """
-
-    def __init__(self, function: object, project_root: Path, redactor: Redactor) -> None:
-        self._root, self._redactor = project_root, redactor
-        self._folders = {project_root}
-        self._seen: dict[int, object] = {}
-        self._count = 0
-        self.parts: dict[str, str] = {}
-        self.parts["its bound arguments and variables"] = data_digest(self._describe(function, 0))
-
-    def _describe(self, value: Any, depth: int, library_depth: int = 0) -> object:
-        self._count += 1
-        if depth > _MAX_DEPTH or self._count > _MAX_VALUES:
-            raise TooLargeError
-        if value is None or isinstance(value, _VALUES):
-            return repr(value)
-        if isinstance(value, str | PurePath):
-            return self._text(str(value))
-        if isinstance(value, bytes | bytearray):
-            return content_digest(bytes(value))
-        if value is os.environ or library_depth > _LIBRARY_DEPTH:
-            return None
-        describe = partial(self._describe, depth=depth + 1, library_depth=library_depth)
-        if isinstance(value, tuple):
-            return list(map(describe, value))
-        if id(value) in self._seen:
-            return getattr(value, "__qualname__", None) if isinstance(value, type | FunctionType) else "again"
-        self._seen[id(value)] = value  # kept alive, or another object could get its id
-        if isinstance(value, list | deque):
-            return list(map(describe, list(value)))
-        if isinstance(value, set | frozenset):
-            return sorted(map(data_digest, map(describe, list(value))))
-        if isinstance(value, dict):
-            return self._mapping(value, describe)
-        return self._object(value, partial(self._describe, depth=depth + 1), library_depth)
-
-    def _object(self, value: Any, describe: "partial[object]", library_depth: int) -> object:
-        if isinstance(value, partial):
-            return describe((value.func, value.args, value.keywords))
-        if isinstance(value, MethodType):
-            return describe((value.__func__, value.__self__))
-        if isinstance(value, FunctionType):
-            return [value.__qualname__, describe(self._function(value))]
-        if isinstance(value, ModuleType):
-            return self._module(value)
-        if isinstance(value, type):
-            return [value.__qualname__, describe(self._class(value))]
-        if _is_users_class(type(value)):
-            return describe((type(value), _attributes(value)))
-        settings = {name: item for name, item in _attributes(value).items() if name[:1] != "_"}
-        wrapped = inspect.getattr_static(value, "__wrapped__", None)
-        name = getattr(value, "__qualname__", None) if inspect.isbuiltin(value) else type(value).__qualname__
-        return [name, describe(wrapped), describe(settings, library_depth=library_depth + 1)]
-
-    def _mapping(self, mapping: Mapping[Any, Any], describe: "partial[object]") -> object:
-        items = list(mapping.items())
-        keys = secrets_in(
-            {name: item for name, item in items if isinstance(name, str) and isinstance(item, str)}
+    def __init__(self, sandbox: SandboxSettings) -> None:
+        self._root, self._hidden, self._redactor = (
+            sandbox.project_root,
+            sandbox.hidden,
+            Redactor(sandbox.keys),
         )
-        keys = {key for key in keys if len(key) >= 16 and " " not in key}
-        return [
-            [describe(name), None if isinstance(item, str) and item in keys else describe(item)]
-            for name, item in items
-        ]
+        self._digests: dict[Path, str] = {}
+        self._reassigned: set[str] = set()  # names in `global` statements, which hold state
+        self._functions: set[FunctionType] = set()
+        self._complete = True
 
-    def _text(self, text: str) -> str:
-        """A prompt that the function reads on each call is found by its name."""
-        if _FILE_NAME.fullmatch(text) and not text.endswith((".log", ".env")):
-            for folder in self._folders:
-                with contextlib.suppress(OSError):
-                    file = folder / text
-                    if file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
-                        digest = content_digest(self._redactor.content(file.read_bytes()))
-                        self.parts[os.path.relpath(file, folder)] = digest[:16]
-        return self._redactor.text(text).replace(str(self._root), "{project_root}")
+    def fingerprint(self, function: object) -> Fingerprint:
+        try:
+            bound = self._redactor.text(json.dumps(function, default=self._describe))
+        except (ValueError, TypeError, RecursionError):  # a cycle, or a key that is not text
+            bound, self._complete = "", False
+        parts = {"its bound arguments": data_digest(bound.replace(str(self._root), "{project_root}"))}
+        for file, digest in self._digests.items():
+            name = str(file.relative_to(self._root)) if file.is_relative_to(self._root) else file.name
+            parts[name] = "".join(sorted([parts.get(name, ""), digest]))
+        for text in re.findall(r'"([^"\\]+)"', bound):
+            parts |= self._named_file(text, self._root)
+        return Fingerprint(parts, self._complete)
 
-    def _add_code(self, name: str, digest: str) -> None:
-        self.parts[name] = data_digest([self.parts.get(name), digest])
+    def _describe(self, value: Any) -> object:
+        """A stand-in for a value that JSON has no form for."""
+        if isinstance(value, PurePath | bytes | type(...)):
+            return str(value)
+        if isinstance(value, set | frozenset):
+            return sorted(json.dumps(item, default=self._describe) for item in value)
+        if isinstance(value, partial):
+            return value.func, value.args, value.keywords
+        if isinstance(value, MethodType):
+            return value.__func__, value.__self__
+        if isinstance(value, CodeType):  # tells apart the lambdas of one file
+            return value.co_qualname, value.co_code, value.co_names, value.co_consts
+        if isinstance(value, FunctionType):
+            return self._describe_function(inspect.unwrap(value))
+        with contextlib.suppress(TypeError, OSError):  # a built-in class, or an object without `__dict__`
+            if _is_user_code(file := inspect.getfile(type(value))):
+                self._add_source(Path(file))
+                return type(value).__qualname__, vars(value)
+        self._complete = False  # such as a library's client, whose settings cannot be told from its state
+        return type(value).__qualname__
 
-    def _function(self, function: FunctionType) -> tuple[object, ...]:
-        """Note its code, and give the values that it refers to."""
+    def _describe_function(self, function: FunctionType) -> object:
         code = function.__code__
-        cells = {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # not assigned yet
-                cells[name] = cell.cell_contents
-        if not _is_users(code.co_filename):  # perhaps a decorator's wrapper, around the user's function
-            return tuple(value for value in cells.values() if callable(value))
-        self._folders.add(Path(code.co_filename).absolute().parent)
-        # What runs, which the file may no longer hold; a comment or a moved line is no change.
-        parts, names, imported = [], [], []
-        for part in _nested(code):
-            constants = tuple(constant for constant in part.co_consts if not isinstance(constant, CodeType))
-            parts.append([part.co_code.hex(), part.co_names, part.co_varnames, self._describe(constants, 0)])
-            for instruction in dis.get_instructions(part):
-                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    names.append(instruction.argval)
-                elif instruction.opname == "IMPORT_NAME":
-                    imported.append(instruction.argval)
-        self._add_code(f"{function.__qualname__}()", data_digest(parts))
-        for name in imported:
-            self._import(name)
-        variables = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        return cells, variables, function.__defaults__, function.__kwdefaults__
+        if function in self._functions:
+            return function.__qualname__
+        self._functions.add(function)
+        self._complete &= _is_user_code(code.co_filename)
+        self._add_source(Path(code.co_filename))
+        variables = inspect.getclosurevars(function)
+        settings = {
+            name: value
+            for name, value in sorted(variables.globals.items())
+            if isinstance(value, str | int | float) and name not in self._reassigned
+        }
+        return code, function.__defaults__, function.__kwdefaults__, variables.nonlocals, settings
 
-    def _class(self, cls: type) -> tuple[object, ...]:
-        if not _is_users_class(cls):
-            return ()
-        members = {}
-        for name, member in vars(cls).items():
-            member = member.fget if isinstance(member, property) else member
-            member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_")):
-                members[name] = member
-        return members, cls.__bases__
+    def _add_source(self, file: Path) -> None:
+        """Add a module of the user's, and those that it imports. Comments and layout do not count."""
+        if (file := file.absolute()) in self._digests or not _is_user_code(str(file)):
+            return
+        try:
+            tree = ast.parse(self._redactor.content(file.read_bytes()))
+        except (OSError, SyntaxError, ValueError):  # a notebook's cell, or a compiled module
+            self._complete = False
+            return
+        self._digests[file] = ""  # imports may be circular
+        named: dict[str, str] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for imported in filter(Path.is_file, _imported_files(node, file)):
+                    self._add_source(imported)
+            elif isinstance(node, ast.Global):
+                self._reassigned.update(node.names)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                named |= self._named_file(node.value, self._root) | self._named_file(node.value, file.parent)
+        self._digests[file] = data_digest([ast.unparse(tree), named])
 
-    def _import(self, name: str) -> None:
-        """A module that is imported within a function may not be loaded yet, so it is found by its file."""
-        for folder in list(self._folders):
-            if top := name.partition(".")[0]:
-                self._add_files(folder / top)
-                self._add_files(folder / f"{top}.py")
-
-    def _add_files(self, path: Path) -> None:
-        for file in sorted(path.rglob("*.py")) if path.is_dir() else filter(Path.is_file, [path]):
-            self.parts[str(file.relative_to(path.parent))] = file_digest(str(file))[:16]
-
-    def _module(self, module: ModuleType) -> str:
-        """The whole of a module or package of the user's counts, and the modules that it uses."""
-        file = getattr(module, "__file__", None)
-        if file and _is_users(file) and module.__name__ != "__main__":
-            self._add_files(Path(file).parent if hasattr(module, "__path__") else Path(file))
-            for member in list(vars(module).values()):
-                used = member if isinstance(member, ModuleType) else None
-                if isinstance(member, type | FunctionType):
-                    used = sys.modules.get(member.__module__)
-                if used and id(used) not in self._seen:
-                    self._seen[id(used)] = used
-                    self._module(used)
-        return module.__name__
+    def _named_file(self, text: str, folder: Path) -> dict[str, str]:
+        """The digest of the file that a text names, such as a prompt."""
+        file = folder / text
+        if not (_FILE_NAME.fullmatch(text) and os.path.isfile(file)) or file.stat().st_size > _MAX_FILE_BYTES:
+            return {}
+        if any(map(file.is_relative_to, self._hidden)) or not os.access(file, os.R_OK):
+            return {}
+        return {os.path.relpath(file, folder): content_digest(self._redactor.content(file.read_bytes()))}

@@ -1,4 +1,4 @@
-"""Programs that speak in lines of JSON."""
+"""Programs that read and write JSON Lines."""
 
 import asyncio
 import contextlib
@@ -55,7 +55,7 @@ class Peer:
             await self._process.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        """None once the program has ended. Lines that are no message, such as a banner, are passed over."""
+        """None once the program has ended. Other output, such as a banner, is skipped."""
         while True:
             while self._lines:
                 line = self._lines.popleft()
@@ -94,7 +94,7 @@ class Peer:
         return self._exit_code == OUTAGE_EXIT_CODE
 
     def describe(self, message: str) -> str:
-        """Add what the program itself has shown of the cause."""
+        """Add the program's exit status and error output to the fault."""
         if self._exit_code is not None:
             message = Reason("{cause}; it {ended}", cause=message, ended=ending(self._exit_code))
         return with_stderr(message, self._stray.text() + self._process.stderr(), self._box)

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import model_validator
 
 from agentgauge.connectors.programs import OUTAGE_EXIT_CODE, Program, ProgramConnector, require_success
-from agentgauge.connectors.set_up_faults import FirstRound, set_up_fault
+from agentgauge.connectors.set_up_faults import FirstRun, set_up_fault
 from agentgauge.connectors.traces.trace_file import TraceFiles
 from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Session, Turn
@@ -38,6 +38,7 @@ class LocalProcessParams(Program):
 
 class LocalProcess(ProgramConnector):
     Params = LocalProcessParams
+    sends_model = False
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -61,7 +62,7 @@ class LocalProcess(ProgramConnector):
             finished = await box.run(command)
             recorder.process_ended(finished)
             if turn.round == 1 and not finished.exceeded and finished.exit_code != OUTAGE_EXIT_CODE:
-                first = FirstRound(self.agent.project_root, command, turn.prompt, finished)
+                first = FirstRun(self.agent.project_root, command, turn.prompt, finished)
                 if fix := set_up_fault(first):
                     raise TrialError(Failure.INFRA_ERROR, fix, stops_run=True)
             require_success(finished, box)

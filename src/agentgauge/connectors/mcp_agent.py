@@ -41,6 +41,7 @@ class McpAgentParams(McpServer):
 
 class McpAgent(ProgramConnector):
     Params = McpAgentParams
+    sends_model = False
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)

@@ -13,7 +13,7 @@ Call = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 
 
 class OfferedTools:
-    """The task's own tools, and those of the workspace whose names they leave free."""
+    """The task's tools, and the workspace tools whose names do not clash with them."""
 
     def __init__(self, session: Session, params: ToolParams, wanted: Sequence[str]) -> None:
         self.definitions: list[dict[str, Any]] = []

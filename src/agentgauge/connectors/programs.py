@@ -1,20 +1,19 @@
-"""What the connectors that start a program share: its settings, what it may read, and how it failed."""
+"""Shared by the connectors that start a program: its settings, the files it needs, and its exit status."""
 
 import os
 import re
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic import Field
-
-from agentgauge.model.base import Text, TextList, Written
 from agentgauge.model.connector import Connector, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.reason import Reason, joined
 from agentgauge.model.redaction import secrets_in
+from agentgauge.model.settings import Agent, ProgramSettings
 from agentgauge.model.text import fill
 from agentgauge.sandbox.installs import projects_behind
 from agentgauge.sandbox.relay import loopback_ports
@@ -30,18 +29,11 @@ _URL = re.compile(r"\w+://[\w.:@\[\]-]+(?:/[\w./-]*\w)?")
 _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
-class Program(Written):
-    command: Text = Field(min_length=1)
-    """A program on PATH, or its path, which may start from the project's root."""
-    args: TextList = []
-    cwd: Text = "{sandbox}"
-    env: dict[str, Text] = {}
-    """Beside these, only PATH, locale, proxy and CA variables reach the program."""
-
+class Program(ProgramSettings):
     def access(self, project_root: Path) -> Access:
         known = {"project_root": str(project_root)}
         cwd = fill(self.cwd, known)
-        program = _located(fill(self.command, known), project_root, Path(cwd))
+        program = _resolve_command(fill(self.command, known), project_root, Path(cwd))
         named = dict.fromkeys([program, *(fill(path, known) for path in self._paths())])
         module_paths = (path for name in _MODULE_PATHS for path in self.env.get(name, "").split(":"))
         paths = [path for path in named if os.path.isfile(path)] + [
@@ -62,7 +54,7 @@ class Program(Written):
         return Access(programs, files, search_path and fill(search_path, known), list(self.env), urls=urls)
 
     def _project_tools(self, cwd: str, files: Iterable[Path]) -> set[str]:
-        """Which of `uv run` and its kin start the agent, directly or from a shell script."""
+        """The project tools, such as `uv run`, that start the agent, directly or from a shell script."""
         if os.path.basename(self.command) in _PROJECT_TOOLS and {"run", "start"} & {*self.args}:
             return {os.path.basename(self.command)}
         texts = [" ".join(self.args)]
@@ -97,7 +89,7 @@ class Program(Written):
 
     def command_for(self, session: Session, turn: Turn) -> Command:
         root, cwd = Path(turn.fill("{project_root}")), session.box.root / turn.fill(self.cwd)
-        argv = [_located(turn.fill(self.command), root, cwd), *map(turn.fill, self.args)]
+        argv = [_resolve_command(turn.fill(self.command), root, cwd), *map(turn.fill, self.args)]
         env = {name: turn.fill(value) for name, value in self.env.items()}
         if cwd != root and self._runs_module_of(root):
             env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), str(root)]))
@@ -117,7 +109,7 @@ def local_urls(texts: Iterable[str]) -> list[str]:
     return [url for text in texts for url in _URL.findall(text) if loopback_ports(url)]
 
 
-def _located(command: str, project_root: Path, cwd: Path) -> str:
+def _resolve_command(command: str, project_root: Path, cwd: Path) -> str:
     """The command's path. A relative one is looked for from `cwd`, then from the project's root."""
     if command.startswith("~"):
         return os.path.expanduser(command)
@@ -131,6 +123,14 @@ def _located(command: str, project_root: Path, cwd: Path) -> str:
 class ProgramConnector(Connector):
     """The base of a connector whose `Params` are a `Program`."""
 
+    @property
+    def env(self) -> Mapping[str, str]:
+        program: Program = self.agent.params
+        return program.env
+
+    def with_program(self, change: Callable[[ProgramSettings], ProgramSettings]) -> Agent:
+        return replace(self.agent, params=change(self.agent.params))
+
     def access(self) -> Access:
         program: Program = self.agent.params
         return program.access(self.agent.project_root)
@@ -141,7 +141,7 @@ class ProgramConnector(Connector):
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:
-    """Add the end of a program's error output, and the sandbox's part in it."""
+    """Append the end of a program's error output, and any path that the sandbox denied."""
     tail = stderr.strip()
     if len(tail) > _STDERR_TAIL:
         # From a whole word on, since the end of a key would escape redaction.

@@ -64,7 +64,7 @@ class Reference(_Deaf):
 
 
 async def _call_tools(session: Session, actions: Sequence[Action]) -> None:
-    """An error does not stop them: it is for the checks to say whether the solution is right."""
+    """A failed call does not stop the rest: the checks decide whether the solution is right."""
     for action in actions:
         assert session.tools
         await session.tools.call(action.tool, action.input)

@@ -1,6 +1,6 @@
-"""Recognises a program that failed only for how its config starts it, and words the fix.
+"""Detects a program that failed because of its config, and says how to fix the config.
 
-Each finding needs evidence beside the error: what the program missed exists, but not where it looked.
+An error message alone is not enough: the missing file, module or variable must exist somewhere else.
 """
 
 import glob
@@ -15,7 +15,7 @@ from agentgauge.model.redaction import is_secret
 from agentgauge.sandbox.env_files import read_settings
 
 _SEARCHED_CHARACTERS = 4000
-_LONGEST_COMPLAINT = 500
+_LONGEST_MESSAGE = 500
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|[cm]?[jt]s|rb|jar)")
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
 _NO_FILE = re.compile(r"no such file|ENOENT|cannot find|can't open", re.IGNORECASE)
@@ -25,7 +25,7 @@ _MISSING = re.compile(
     r"|must be|\bset(?:ting)?\b|\bempty\b|did not find|\bno \w+|未设置|未配置|未找到|缺少|请设置",
     re.IGNORECASE,
 )
-_GIVING_UP = re.compile(r"\b(?:error|please)\b|错误|请", re.IGNORECASE)
+_ERROR_WORDS = re.compile(r"\b(?:error|please)\b|错误|请", re.IGNORECASE)
 _NO_CREDENTIALS = re.compile(r"api[ _-]?key|authenticat|unauthorized|credentials", re.IGNORECASE)
 _UV_DENIED = re.compile(r"\(os error (?:13|30)\)")
 _UV_WRITES = re.compile(r"\.venv|uv\.lock")
@@ -33,8 +33,8 @@ _START_IN_THE_PROJECT = Reason('add cwd: "{project_root}" to its params')
 
 
 @dataclass(frozen=True, slots=True)
-class FirstRound:
-    """How a program's first round was started, and how it ended."""
+class FirstRun:
+    """How a program was first started, and how it ended."""
 
     project_root: Path
     command: Command
@@ -49,15 +49,15 @@ class FirstRound:
         return (self.project_root / path).is_file() and not Path(self.command.cwd or "", path).exists()
 
 
-def set_up_fault(first: FirstRound) -> str | None:
-    """What to change in the config, where that is why the agent could not work."""
+def set_up_fault(first: FirstRun) -> str | None:
+    """The change of config that would let the program work, if one is found."""
     if not first.finished.exit_code:
         return _missing_variable(first)
     finders = (_stale_environment, _missing_script, _missing_module, _missing_file, _missing_variable)
     return next(filter(None, (find(first) for find in finders)), None)
 
 
-def _stale_environment(first: FirstRound) -> str | None:
+def _stale_environment(first: FirstRun) -> str | None:
     if _UV_DENIED.search(first.errors) and _UV_WRITES.search(first.errors):
         return Reason(
             "uv cannot update the project's environment from within the sandbox, so run `uv sync` first"
@@ -65,7 +65,7 @@ def _stale_environment(first: FirstRound) -> str | None:
     return None
 
 
-def _missing_script(first: FirstRound) -> str | None:
+def _missing_script(first: FirstRun) -> str | None:
     arguments = first.command.argv[1:]
     words = (
         text for text in arguments if not text.startswith("-") and text not in ("run", "python", "python3")
@@ -83,7 +83,7 @@ def _missing_script(first: FirstRound) -> str | None:
     return None
 
 
-def _missing_module(first: FirstRound) -> str | None:
+def _missing_module(first: FirstRun) -> str | None:
     last_line = first.errors.strip().rpartition("\n")[2]
     if not (found := _NO_MODULE.search(last_line)) or "." in last_line[found.end() :].partition("'")[0]:
         return None
@@ -111,7 +111,7 @@ def _missing_module(first: FirstRound) -> str | None:
     return None
 
 
-def _missing_file(first: FirstRound) -> str | None:
+def _missing_file(first: FirstRun) -> str | None:
     cwd = first.command.cwd or Path()
     for line in filter(_NO_FILE.search, first.errors.splitlines()):
         for path in _RELATIVE_PATH.findall(line.replace(f"{cwd}/", "")):
@@ -128,26 +128,26 @@ def _missing_file(first: FirstRound) -> str | None:
     return None
 
 
-def _missing_variable(first: FirstRound) -> str | None:
+def _missing_variable(first: FirstRun) -> str | None:
     finished, passed = first.finished, first.command.env
     if finished.exit_code:
-        said = f"{finished.stdout[-_LONGEST_COMPLAINT:]}\n{first.errors}"
+        output = f"{finished.stdout[-_LONGEST_MESSAGE:]}\n{first.errors}"
     else:
-        said = finished.stdout.strip() or finished.stderr
-        if len(said) > _LONGEST_COMPLAINT or not _GIVING_UP.search(said):
+        output = finished.stdout.strip() or finished.stderr
+        if len(output) > _LONGEST_MESSAGE or not _ERROR_WORDS.search(output):
             return None
     # pydantic gives a field's name a line of its own.
-    lines = re.sub(r"\n\s+(?=Field required)", " ", said).splitlines()
-    complaints = " ".join(line for line in lines if _MISSING.search(line) and "warn" not in line.lower())
+    lines = re.sub(r"\n\s+(?=Field required)", " ", output).splitlines()
+    messages = " ".join(line for line in lines if _MISSING.search(line) and "warn" not in line.lower())
     in_file = read_settings(str(first.project_root / ".env")) or {}
     withheld = {
         name: value for name, value in (in_file | dict(os.environ)).items() if value and name not in passed
     }
-    words = set(re.findall(r"\w+", complaints.upper())) - set(re.findall(r"\w+", first.prompt.upper()))
+    words = set(re.findall(r"\w+", messages.upper())) - set(re.findall(r"\w+", first.prompt.upper()))
     names = [
         name
         for name, value in withheld.items()
-        if name in words and "_" in name and (is_secret(name, value) or f"KeyError: '{name}'" in complaints)
+        if name in words and "_" in name and (is_secret(name, value) or f"KeyError: '{name}'" in messages)
     ]
     has_no_key = not any(is_secret(name, value) for name, value in passed.items())
     last_line = first.errors.strip().rpartition("\n")[2]

@@ -10,7 +10,7 @@ from agentgauge.llm.endpoint import Endpoint, key_in, provider_endpoint
 from agentgauge.llm.providers import PROVIDERS, Provider, find_provider, provider_at, same_origin
 from agentgauge.model.connector import Connector
 from agentgauge.model.errors import UsageError
-from agentgauge.model.settings import Agent, GatewayEntry
+from agentgauge.model.settings import Agent, GatewayEntry, ProgramSettings
 
 _VERSION = re.compile(r"/v\d\w*(/openai)?$")
 # Their SDKs take an address without the API's version, and add it.
@@ -65,8 +65,8 @@ def _address_names(provider: str) -> tuple[str, str]:
 
 def served_for(connector: Connector, *, needs_keys: bool = True) -> list[ServedProvider]:
     """The real address and key of each of an agent's providers. Raises `UsageError` where one is missing."""
-    own = getattr(connector.agent.params, "env", None) or {}
-    variables = {**os.environ, **{name: value for name, value in own.items() if "{gateway_" not in value}}
+    own = {name: value for name, value in connector.env.items() if "{gateway_" not in value}
+    variables = {**os.environ, **own}
     served: dict[str, ServedProvider] = {}
     for entry in connector.gateway:
         found = served_provider(entry, variables, needs_key=needs_keys)
@@ -117,25 +117,24 @@ def placeholder_variables(providers: Sequence[ServedProvider]) -> dict[str, str]
     return {name: names[value] for name, value in variables.items()}
 
 
-def sheltered(agent: Agent, providers: Sequence[ServedProvider]) -> Agent:
+def with_gateway_settings(connector: Connector, providers: Sequence[ServedProvider]) -> Agent:
     """The agent, with the gateway's key and address wherever its program would be given the real ones."""
-    params = agent.params
-    if not providers or not hasattr(params, "env"):
-        return agent
+    if not providers:
+        return connector.agent
     ours = placeholder_variables(providers)
-    given = {name: getattr(params, name) for name in ("args", "stdin") if hasattr(params, name)}
-    given["env"] = {
-        name: text for name, text in params.env.items() if name not in ours or "{gateway_" in text
-    }
+
+    def rewritten(program: ProgramSettings) -> ProgramSettings:
+        env = {name: text for name, text in program.env.items() if name not in ours or "{gateway_" in text}
+        given = program.model_dump(include={"args", "stdin"}) | {"env": env}
+        return program.model_copy(update=_with_placeholders(given, providers))
+
     entries = [
         GatewayEntry(
             provider=each.name, base_url=each.endpoint.base_url, api_key_env=each.endpoint.key_variable
         )
         for each in providers
     ]
-    return replace(
-        agent, params=params.model_copy(update=_with_placeholders(given, providers)), gateway=entries
-    )
+    return replace(connector.with_program(rewritten), gateway=entries)
 
 
 def _with_placeholders(value: Any, providers: Sequence[ServedProvider]) -> Any:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
-from agentgauge.model.process import Access, Box, Finished
+from agentgauge.model.process import Access, Box, Finished, SandboxSettings
 from agentgauge.model.recording import Tape
-from agentgauge.model.settings import Agent, GatewayEntry
+from agentgauge.model.settings import Agent, GatewayEntry, ProgramSettings
 from agentgauge.model.task import EarlierTurn
 from agentgauge.model.tools import Action, TaskTools
 from agentgauge.model.trace import Step, Usage
@@ -87,6 +87,14 @@ class Turn(Protocol):
 Play = Callable[[Turn], Awaitable[None]]
 
 
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """Digests, by name, that join those of the agent's config and own files in its version."""
+
+    parts: dict[str, str]
+    complete: bool  # false where the agent can change unseen, as a remote service can
+
+
 class Connector(ABC):
     """One instance serves all trials of a run. The constructor raises `UsageError` for bad settings."""
 
@@ -95,6 +103,8 @@ class Connector(ABC):
     applies_solutions: ClassVar[bool] = False
     uses_tape: ClassVar[bool] = False  # it puts its model requests on `Session.tape`, so can be replayed
     listens: ClassVar[bool] = True  # otherwise no model is needed to play its user
+    sends_model: ClassVar[bool] = True  # otherwise only `{model}` tells the agent of `--model`
+    picks_provider: ClassVar[bool] = False  # by the keys that are set, where its entry has no `gateway`
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
@@ -113,8 +123,21 @@ class Connector(ABC):
         """The providers that it reaches through the gateway."""
         return self.agent.gateway or ()
 
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The variables that its config gives to the agent's program."""
+        return {}
+
+    def with_program(self, change: Callable[[ProgramSettings], ProgramSettings]) -> Agent:
+        """The agent, with `change` applied to the settings of its program."""
+        return self.agent
+
+    @classmethod
+    def fingerprint(cls, agent: Agent, sandbox: SandboxSettings) -> Fingerprint:
+        return Fingerprint({}, complete=cls.scripted or bool(sandbox.access.programs))
+
     def identity(self) -> str:
-        """What makes this another agent though its entry is the same, such as an endpoint from a variable."""
+        """Settings from outside its entry that tell two agents apart, such as an endpoint from a variable."""
         return ""
 
     def takes(self, part: Literal["system_prompt", "history", "tools"]) -> bool:

@@ -51,6 +51,15 @@ class GatewayEntry(Written):
         return self
 
 
+class ProgramSettings(Written):
+    command: Text = Field(min_length=1)
+    """A program on PATH, or its path, which may start from the project's root."""
+    args: TextList = []
+    cwd: Text = "{sandbox}"
+    env: dict[str, Text] = {}
+    """Beside these, only PATH, locale, proxy and CA variables reach the program."""
+
+
 class Confinement(Written):
     """What the sandbox grants and caps."""
 

@@ -56,11 +56,9 @@ def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:
 
 def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAgent:
     """A preset picks its provider by the keys that are set, and offline there need be none."""
-    from agentgauge.connectors.presets.preset import Preset
-
     entry = configured.entry.use()
     is_same = configured.connector == earlier.connector and entry.gateway is None
-    if not (is_same and issubclass(CONNECTORS.find(configured.connector), Preset)):
+    if not (is_same and CONNECTORS.find(configured.connector).picks_provider):
         return configured
     entry = entry.model_copy(update={"gateway": earlier.gateway})
     return replace(configured, entry=replace(configured.entry, value=entry))

@@ -12,7 +12,7 @@ from pathlib import Path
 from agentgauge.config.agents import BUNDLED, ConfiguredAgent
 from agentgauge.config.project import Project
 from agentgauge.config.reading import Deferred
-from agentgauge.gateway.environment import placeholder_variables, served_for, sheltered
+from agentgauge.gateway.environment import placeholder_variables, served_for, with_gateway_settings
 from agentgauge.model.connector import Connector
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import Access, SandboxSettings
@@ -127,7 +127,7 @@ def build_setup(
     secrets |= scoring.secrets
     sandbox = replace(
         scoring.sandbox,
-        confinement=_confinement(project, configured.entry.use().confinement, _key_files(agent)),
+        confinement=_confinement(project, configured.entry.use().confinement, _key_files(connector)),
         access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
         trusted=agent.bundled and suite.bundled,
         keys=frozenset(secrets),
@@ -140,7 +140,7 @@ def build_setup(
     )
     return RunSetup(
         **vars(scoring),
-        agent=replace(sheltered(agent, gateway), digest=data_digest(identity)),
+        agent=replace(with_gateway_settings(connector, gateway), digest=data_digest(identity)),
         user=user.use() if user else None,
         timeout_sec=options.timeout,
         gateway=gateway,
@@ -169,15 +169,10 @@ def _check_python(project: Project) -> str | None:
     return str(project.path(os.path.dirname(named)) / os.path.basename(named))
 
 
-def _key_files(agent: Agent) -> list[str]:
+def _key_files(connector: Connector) -> list[str]:
     """The key files that the agent's `env` hands to it, which must not be hidden for holding keys."""
-    env = getattr(agent.params, "env", None)
-    named = (
-        (value for name, value in env.items() if _KEY_FILE_VARIABLE.search(name))
-        if isinstance(env, dict)
-        else ()
-    )
-    paths = (fill(str(value), {"project_root": str(agent.project_root)}) for value in named)
+    named = (value for name, value in connector.env.items() if _KEY_FILE_VARIABLE.search(name))
+    paths = (fill(value, {"project_root": str(connector.agent.project_root)}) for value in named)
     return [path for path in paths if os.path.isabs(path) and os.path.isfile(path)]
 
 

@@ -40,20 +40,12 @@ def agent_version(setup: RunSetup) -> AgentVersion:
     agent, sandbox = setup.agent, setup.sandbox
     parts = {CONFIG: setup.config_digest} | _installed_parts(sandbox)
     parts |= _file_parts(sandbox.own_files or OwnFiles(), sandbox.project_root)
-    # A model can change behind its name, as a service can behind its address.
-    is_local = bool(sandbox.access.programs) and agent.connector != "openai_compatible"
+    fingerprint = CONNECTORS.find(agent.connector).fingerprint(agent, sandbox)
+    parts |= fingerprint.parts
+    known = fingerprint.complete
     if package := sandbox.access.package:  # one that only containers have may be any release
-        is_local = (
-            f"the installed {os.path.basename(package.program)}" in parts or sandbox.kind != "container"
-        )
-    known = is_local or agent.version is not None or CONNECTORS.find(agent.connector).scripted
-    if function := getattr(agent.params, "function", None):
-        from agentgauge.connectors.function_source import FunctionSource, TooLargeError
-
-        with contextlib.suppress(TooLargeError):
-            parts |= FunctionSource(function, sandbox.project_root, Redactor(setup.secrets)).parts
-            known = True
-    return AgentVersion(data_digest(parts) if known else None, parts)
+        known = f"the installed {os.path.basename(package.program)}" in parts or sandbox.kind != "container"
+    return AgentVersion(data_digest(parts) if known or agent.version is not None else None, parts)
 
 
 def _file_parts(own: OwnFiles, project_root: Path) -> dict[str, str]:

@@ -18,7 +18,6 @@ from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
 from agentgauge.planning.replaying import ReplayingExecutor
-from agentgauge.planning.versions import agent_version
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import Requests, Scheduler
 from agentgauge.sandbox.grants import exposed_since, find_own_files
@@ -26,6 +25,7 @@ from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
 from agentgauge.support.output import listed
 from agentgauge.support.pacing import in_thread
+from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.executor import LocalExecutor
 from agentgauge.trial.setup import Executor
 
@@ -182,11 +182,11 @@ async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio
 def _look_again(plan: RunPlan, writer: RunWriter) -> str | None:
     """Note what became of the agent's files during the run. Gives a warning where they were edited."""
     manifest, sandbox = plan.manifest, plan.setup.sandbox
-    if hasattr(plan.setup.agent.params, "function"):
-        # A function's variables change as it works, which must not keep it from being resumed.
+    agent = plan.setup.agent
+    if parts := CONNECTORS.find(agent.connector).fingerprint(agent, sandbox).parts:
+        # A function's bound arguments may change as it works, which must not prevent a resume.
         with contextlib.suppress(StoreError):
-            writer.add_agent_parts(agent_version(plan.setup).parts)
-        return None
+            writer.add_agent_parts(plan.agent_parts | parts)
     before = sandbox.own_files
     if not (before and before.roots) or plan.options.ray:
         return None

@@ -1,4 +1,4 @@
-"""What agentgauge asks of an ACP agent in one trial, and what the agent's errors mean."""
+"""One trial's requests to an ACP agent, and the classification of its errors."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ _PROVIDER_WORDS = {
     ),
     _THROTTLED: re.compile(r'(?i)(^|: |")(rate.limit.(exceeded|reached|error)|too many requests)'),
 }
-# Their count covers a round's last request alone. None is better than one that passes for the total.
+# These agents report the tokens of a round's last request only, so their usage is dropped.
 _MISCOUNTING = ("opencode",)
 _CAPS = ("max_tokens", "max_turn_requests")
 _BRIDGE = """
@@ -54,7 +54,7 @@ logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
 class _Transport:
-    """Takes updates past the SDK, which would drop those that its own version of the schema refuses."""
+    """Reads updates before the SDK does, since it drops those that fail its version of the schema."""
 
     def __init__(self, peer: Peer, updates: Updates) -> None:
         self._peer, self._updates = peer, updates
@@ -153,7 +153,7 @@ class Dialogue:
         return schema.McpServerStdio(name="task", command=self._session.box.python, args=arguments, env=[])
 
     async def _choose_model(self, model: str, session_id: str, opened: Any) -> None:
-        """Where the agent offers a choice, a report must not name one model while another ran."""
+        """Select the run's model if the agent offers a choice, so that the report names the right one."""
         for option in objects(opened, "configOptions"):
             if "model" in (option.get("category"), option.get("id")):
                 groups = objects(option, "options")
@@ -194,7 +194,7 @@ class Dialogue:
 
 
 def _provider_status(code: int, said: str) -> int | None:
-    """The HTTP status with which the agent's provider turned it away, if its error tells of one."""
+    """The provider's HTTP error status, if the agent's error message quotes one."""
     named = [int(status) for status in _NAMED_STATUS.findall(said)]
     worded = [status for status, words in _PROVIDER_WORDS.items() if words.search(said)]
     return next(filter(is_turned_away, [_CODE_STATUSES.get(code, code), *named, *worded]), None)

@@ -1,4 +1,4 @@
-"""Makes steps and usage of an ACP agent's session updates."""
+"""Converts an ACP agent's session updates into steps and usage."""
 
 import time
 from typing import Any
@@ -55,7 +55,7 @@ class Updates:
         self._recorder.emit(step)
 
     def update_call(self, update: dict[str, Any]) -> dict[str, Any]:
-        """Give all that is known of the call."""
+        """Emit the call with the fields received so far."""
         call_id = text_of(update.get("toolCallId"))
         if call_id not in self.open_calls:
             self._end_speech()

@@ -1,4 +1,4 @@
-"""What the trials of a model agent share."""
+"""The `openai_compatible` connector: one model client for all trials, and a tool loop for each."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
@@ -7,9 +7,9 @@ from agentgauge.connectors.openai_compatible.conversation import ToolLoop
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
 from agentgauge.llm.providers import endpoint_variables
-from agentgauge.model.connector import Connector, Play, Session
+from agentgauge.model.connector import Connector, Fingerprint, Play, Session
 from agentgauge.model.errors import UsageError
-from agentgauge.model.process import Access
+from agentgauge.model.process import Access, SandboxSettings
 from agentgauge.model.settings import Agent
 from agentgauge.support.product_variables import product_setting
 
@@ -77,6 +77,10 @@ class OpenAICompatible(Connector):
     def gateway(self) -> tuple[()]:
         """None is needed, since agentgauge makes its requests itself."""
         return ()
+
+    @classmethod
+    def fingerprint(cls, agent: Agent, sandbox: SandboxSettings) -> Fingerprint:
+        return Fingerprint({}, complete=False)  # a model can change behind its name
 
     def identity(self) -> str:
         return f"{self._client.address} {self.model}"

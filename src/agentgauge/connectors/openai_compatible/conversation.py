@@ -74,7 +74,7 @@ class ToolLoop:
         self._request.tools = self._tools.definitions
 
     def _system_prompt(self, turn: Turn) -> str:
-        """The agent's own, and then the task's. A default gives way to the task's."""
+        """The agent's system prompt, then the task's. The task's replaces a default one."""
         own, session = self._params.system_prompt, self._session
         if "system_prompt" in self._params.model_fields_set:
             tasks = "" if "{system_prompt}" in own else session.system_prompt
@@ -86,7 +86,7 @@ class ToolLoop:
         try:
             return await self._client.complete(self._request, self._recorder.paused, self._session.tape)
         except TrialError as error:
-            # The model has not said a word yet, so it is the setting that fills the context.
+            # The model has not replied yet, so the config, not the agent, has filled the context.
             is_first = len(self._request.messages) == 1
             if error.failure is Failure.LIMIT and is_first and _NAMES_OUTPUT_CAP.search(str(error)):
                 raise TrialError(

@@ -46,6 +46,6 @@ class McpTools:
 
 
 def _free_name(tool: str, server: str, taken: set[str]) -> str:
-    """The tool's own name where it is free."""
+    """The name to offer the model: the tool's own, unless that is taken."""
     names = [tool, f"{server}__{tool}", *(f"tool{number}__{tool}" for number in range(len(taken)))]
     return next(name for name in map(allowed_name, names) if name not in taken)

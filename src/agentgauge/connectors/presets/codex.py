@@ -64,7 +64,7 @@ class Codex(Preset):
 
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         settings, box = ["approval_policy=never", "analytics.enabled=false"], session.box
-        if box.confined:  # inside ours, its own sandbox fails without a word
+        if box.confined:  # inside ours, its own sandbox fails silently
             settings.append("sandbox_mode=danger-full-access")
         else:  # by default, it would refuse a commit and the network
             writable = json.dumps([str(box.root), f"{box.workspace}/.git"], ensure_ascii=False)

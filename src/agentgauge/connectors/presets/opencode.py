@@ -26,7 +26,7 @@ _PROVIDER_IDS = {
     "moonshot": "moonshotai-cn",
     "zhipu": "zhipuai",
 }
-# Their makers' own tools take an endpoint without this, and opencode takes it with.
+# The providers' own SDKs add this suffix to an endpoint; opencode expects it in the address.
 _VERSIONS = {"anthropic": "/v1", "gemini": "/v1beta"}
 _LIMITS = ("MessageOutputLengthError", "ContextOverflowError")
 

@@ -11,13 +11,20 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from agentgauge.connectors.presets.reader import CliReader
-from agentgauge.connectors.programs import Program, ending, local_urls, require_success, with_stderr
+from agentgauge.connectors.programs import (
+    Program,
+    ProgramConnector,
+    ending,
+    local_urls,
+    require_success,
+    with_stderr,
+)
 from agentgauge.gateway.environment import placeholder_variables, served_provider
 from agentgauge.llm.endpoint import ChosenModel, choose_model, is_offline
 from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.providers import endpoint_variables, find_provider
 from agentgauge.model.base import Seconds, Text
-from agentgauge.model.connector import Connector, Play, Session, Turn
+from agentgauge.model.connector import Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Package
@@ -59,8 +66,9 @@ def task_server(session: Session, turn: Turn, url_key: str, **fields: object) ->
     return {"task": {url_key: turn.fill("{tools_url}"), **fields}} if session.tools else {}
 
 
-class Preset(Connector):
+class Preset(ProgramConnector):
     Params = PresetParams
+    picks_provider = True
     program: ClassVar[str]
     package: ClassVar[tuple[Literal["npm", "pip"], str]]
     reader: ClassVar[type[CliReader]]
@@ -79,11 +87,11 @@ class Preset(Connector):
             served_provider(each, self.variables, needs_key=False) for each in agent.gateway or ()
         ]
         if self._served:
-            self._see_only_the_gateway()
+            self._use_gateway_variables()
         self.passed = self.credentials()
         self._endpoint_has_worked = False
 
-    def _see_only_the_gateway(self) -> None:
+    def _use_gateway_variables(self) -> None:
         ours = placeholder_variables(self._served)
         if self.maker:
             name = next((name for name in self.key_variables if name in ours), self.key_variables[0])
@@ -93,7 +101,7 @@ class Preset(Connector):
 
     @property
     def gateway(self) -> Sequence[GatewayEntry]:
-        """Unless its entry says otherwise, the provider whose API key it would have been given."""
+        """The entry's `gateway`, or by default the provider whose API key is set."""
         if self.agent.gateway is not None:
             return self.agent.gateway
         if self.maker:
@@ -192,7 +200,7 @@ class Preset(Connector):
 
     def _require_finished(self, finished: Finished, reader: CliReader, box: Box) -> None:
         if not finished.exceeded:
-            # Once the endpoint has taken its requests, one that it refuses follows from the agent's work.
+            # After the endpoint has accepted a request, a refused one is the agent's fault.
             if isinstance(reader.fault, BadRequest) and reader.has_steps:
                 raise TrialError(
                     Failure.AGENT_ERROR,
@@ -238,7 +246,7 @@ class Preset(Connector):
         return finished
 
     async def _watch(self, running: asyncio.Task[Finished], reader: CliReader) -> None:
-        """Wait a moment. A CLI retries a failing endpoint for minutes, which must not end as its timeout."""
+        """Poll once. Time that the CLI spends retrying a failing endpoint must not count as its timeout."""
         began = time.monotonic()
         with reader.session.recorder.paused() as pause:
             await asyncio.wait([running], timeout=_POLL_SEC)

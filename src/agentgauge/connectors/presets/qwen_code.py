@@ -35,14 +35,14 @@ class QwenReader(ClaudeReader):
         self._log_read: int = earlier._log_read if isinstance(earlier, QwenReader) else 0
 
     def feed(self, chunk: bytes) -> None:
-        self._read_log()  # first, or a fault that it has got over would seem to come after this
+        self._read_log()  # first, or an earlier fault would be recorded after this reply
         super().feed(chunk)
 
     async def poll(self) -> None:
         self._read_log()
 
     def _read_log(self) -> None:
-        """Only its debug log tells of retries."""
+        """Retries appear only in its debug log."""
         path = f"{HOME}/.qwen/debug/{self.conversation}.txt"
         with contextlib.suppress(OSError), open_inside(self.session.box.root, path) as log:
             if chunk := os.pread(log.fileno(), _LOG_BYTES_A_POLL, self._log_read):

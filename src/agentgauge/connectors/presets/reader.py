@@ -1,4 +1,4 @@
-"""What reading the events of any CLI involves: steps, tokens, and telling its faults from its endpoint's."""
+"""The base of each CLI's event reader: steps, tokens, and whether the CLI or its endpoint failed."""
 
 import re
 import time
@@ -35,7 +35,7 @@ def endpoint_fault(message: str, status: int | None = None) -> TrialError:
 
 
 class Outage(NamedTuple):
-    """A row of failed model requests with no reply between them."""
+    """Consecutive failed model requests."""
 
     began: float
     last_seen: float
