@@ -3,11 +3,15 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.project import REPOSITORY, Project
 
 
-def test_an_installed_package_adds_a_check_an_evaluator_a_hook_and_a_connector(tmp_path):
-    project = Project(shutil.copytree(REPOSITORY / "examples/extension", tmp_path / "project"))
+# 0.2.0 shipped the same example as 0.1.0.
+@pytest.mark.parametrize("example", ["examples/extension", "tests/examples/data/extension-0.1.0"])
+def test_an_installed_package_adds_a_check_an_evaluator_a_hook_and_a_connector(tmp_path, example):
+    project = Project(shutil.copytree(REPOSITORY / example, tmp_path / "project"))
     assert "unknown connector 'parrot'" in project.cli("run", "--agent", "polly", code=2).stderr
 
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]

@@ -261,7 +261,7 @@ def test_a_run_without_a_version_resumes(project):
     path = agentgauge.run("a", project=project.root).path
     with closing(sqlite3.connect(path)) as db:
         db.executescript(
-            """DROP TABLE agent_parts; UPDATE run SET manifest =
+            """PRAGMA user_version = 1; DROP TABLE agent_parts; UPDATE run SET manifest =
                json_remove(manifest, '$.agent_version', '$.environment_digest', '$.scoring_parts')"""
         )
     resumed = agentgauge.run("a", project=project.root, resume=True)

@@ -1,9 +1,9 @@
 """What is known of a run as a whole."""
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
@@ -155,35 +155,6 @@ class Manifest(Explained):
     """Every run that the same command started, where there were several."""
     queued: bool = False
     """Its turn has not come."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_untyped_options(cls, data: Any) -> Any:
-        """Run files of 0.1.0 keep the last four fields among the options."""
-        if not isinstance(data, dict) or not isinstance(data.get("options"), dict) or "queued" in data:
-            return data
-        old = data["options"]
-        fields = {"together": old.get("together", {}), "queued": old.get("queued", False)}
-        if "gate_decision" in old:
-            keys = ("baseline", "baseline_usd", "skipped", "decision")
-            fields["gate"] = {"options": old["gate"], **{key: old[f"gate_{key}"] for key in keys}}
-            if data.get("rescored_from"):
-                fields["gate"]["decision"] = None
-        elif waiting := old.get("gate_waiting"):
-            fields["baseline_for"] = {
-                "agent": waiting["agent"],
-                "run_options": waiting["options"],
-                "options": old["gate"],
-            }
-        return fields | data | {"options": {key: old[key] for key in old.keys() & RunOptions.model_fields}}
-
-    @field_validator("together", mode="before")
-    @classmethod
-    def _from_ids_by_agent(cls, data: Any) -> Any:
-        """As 0.1.0 stored it."""
-        return (
-            [{"agent": agent, "id": run} for agent, run in data.items()] if isinstance(data, dict) else data
-        )
 
     @property
     def variant(self) -> str:

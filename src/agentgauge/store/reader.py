@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -19,8 +20,9 @@ from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
 from agentgauge.store.liveness import is_live, refuse_if_elsewhere
+from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import has_recordings, read_recording
-from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id, has_table
+from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
 from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, tally_tags, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
@@ -91,6 +93,16 @@ class TrialQuery:
 _ALL = TrialQuery()
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    # Opened for writing, where allowed, only so that the last reader can remove the log of a killed run.
+    mode = "mode=rw"
+    if not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal"):
+        mode = "immutable=1"  # SQLite would try to create a log beside a file that was left in WAL mode
+    return sqlite3.connect(
+        f"{path.absolute().as_uri()}?{mode}", uri=True, timeout=30, check_same_thread=False
+    )
+
+
 class RunFile:
     """A stored run as it was when opened: every answer comes from that one moment. Close it promptly."""
 
@@ -99,9 +111,7 @@ class RunFile:
         refuse_if_elsewhere(path)
         live = is_live(path)
         try:
-            self._db = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30, check_same_thread=False
-            )
+            self._db = _connect(path)
         except sqlite3.Error as error:
             raise UsageError(f"{path}: cannot be opened: {error}") from None
         try:
@@ -114,15 +124,19 @@ class RunFile:
 
     def _read_header(self) -> tuple[Manifest, str | None]:
         try:
-            # Opened for writing only so that the last reader can tidy away the log of a killed run.
-            self._db.executescript("PRAGMA query_only = ON; PRAGMA trusted_schema = OFF; BEGIN;")
+            self._db.executescript("PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; BEGIN;")
             if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise UsageError(f"{self.path}: not an agentgauge run file")
             if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                raise UsageError(f"{self.path}: has format {version}; upgrade agentgauge to read it")
+                raise UsageError(
+                    f"{self.path}: has format {version}, and this version reads up to {FORMAT}; "
+                    "upgrade agentgauge to read it"
+                )
+            migrate(self._db, "temp")
+            self._db.execute("PRAGMA query_only = ON")
             manifest, summary = self._db.execute("SELECT manifest, summary FROM run").fetchone()
             return Manifest.model_validate_json(manifest), summary
-        except (sqlite3.Error, ValueError) as error:
+        except (sqlite3.Error, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{self.path}: not a whole agentgauge run file: {error}") from None
 
     def close(self) -> None:
@@ -148,9 +162,7 @@ class RunFile:
         return (TaskInfo.model_validate_json(info) for (info,) in rows)
 
     def agent_parts(self) -> list[dict[str, str]]:
-        """The digests behind the agent's version, each time they were noted. None are in files of 0.1.0."""
-        if not has_table(self._db, "agent_parts"):
-            return []
+        """The digests behind the agent's version, each time they were noted."""
         rows = self._db.execute("SELECT parts FROM agent_parts ORDER BY rowid")
         return [json.loads(zlib.decompress(parts)) for (parts,) in rows]
 
@@ -271,11 +283,10 @@ class RunFile:
 
     def divergences(self) -> Iterator[Trial]:
         """The trials that left their recording, those that did not pass first."""
-        if has_table(self._db, "replays"):
-            query = """SELECT trial FROM replays JOIN attempts USING (id) JOIN details USING (id)
-                       WHERE latest AND divergence != 'no_recording'
-                       ORDER BY verdict = 'pass', repeat, position"""
-            yield from (Trial.model_validate_json(trial) for (trial,) in self._db.execute(query))
+        query = """SELECT trial FROM replays JOIN attempts USING (id) JOIN details USING (id)
+                   WHERE latest AND divergence != 'no_recording'
+                   ORDER BY verdict = 'pass', repeat, position"""
+        yield from (Trial.model_validate_json(trial) for (trial,) in self._db.execute(query))
 
     def content(self, digest: str) -> bytes | None:
         """A changed file's bytes by `Entry.digest`, or None where it was too large to keep."""

@@ -8,7 +8,6 @@ import sqlite3
 import zlib
 
 from agentgauge.model.recording import Exchange, HttpReply, Recording
-from agentgauge.store.schema import RECORDINGS, SHARED_PARTS, has_table
 
 _SMALLEST_SHARED = 512
 _ZLIB_WINDOW = 32 << 10
@@ -26,8 +25,6 @@ def _unpack(packed: bytes) -> bytes:
 
 
 def write_recording(db: sqlite3.Connection, attempt_id: int, recording: Recording) -> None:
-    for table in (RECORDINGS, SHARED_PARTS):
-        db.execute(table)
     openings = {(each.asker, each.target): each for each in reversed(recording.exchanges)}
     requests = map(recording.request, openings.values())
     common = {part for request in requests for part in (*request.settings, *request.messages)}
@@ -59,8 +56,7 @@ def write_recording(db: sqlite3.Connection, attempt_id: int, recording: Recordin
 
 def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
     """Raises `ValueError` for one that is damaged."""
-    query = "SELECT packed FROM recordings WHERE id = ?"
-    row = db.execute(query, (attempt_id,)).fetchone() if has_table(db, "recordings") else None
+    row = db.execute("SELECT packed FROM recordings WHERE id = ?", (attempt_id,)).fetchone()
     if row is None:
         return None
     try:
@@ -92,5 +88,4 @@ def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
 
 def has_recordings(db: sqlite3.Connection) -> bool:
     """Whether any trial's agent has its model requests recorded."""
-    query = "SELECT 1 FROM recordings WHERE askers LIKE '%agent%'"
-    return has_table(db, "recordings") and db.execute(query).fetchone() is not None
+    return db.execute("SELECT 1 FROM recordings WHERE askers LIKE '%agent%'").fetchone() is not None

@@ -1,9 +1,7 @@
 """The layout of a run file."""
 
-import sqlite3
-
 APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
-FORMAT = 1
+FORMAT = 2  # raise it in each release that changes what is stored, and extend migration.py
 STEPS_PER_CHUNK = 20
 PLANNED = "latest AND NOT extra"  # the attempts that totals are made of
 
@@ -18,39 +16,33 @@ USAGE_FIELDS = (
 )
 USAGE_COLUMNS = [f"{spender}_{field}" for spender in ("agent", "judge") for field in USAGE_FIELDS]
 
-SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE run (manifest TEXT NOT NULL, summary TEXT);
-CREATE TABLE tasks (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, info TEXT NOT NULL);
-CREATE TABLE attempts (
-    id INTEGER PRIMARY KEY,
-    position INTEGER NOT NULL, task TEXT NOT NULL, repeat INTEGER NOT NULL, attempt INTEGER NOT NULL,
-    latest INTEGER NOT NULL, extra INTEGER NOT NULL, counted INTEGER NOT NULL,
-    verdict TEXT NOT NULL, failure TEXT, cause TEXT NOT NULL, score REAL NOT NULL,
-    outcome REAL, outcome_reason TEXT, security REAL, security_reason TEXT, process REAL, process_reason TEXT,
-    started_at REAL NOT NULL, seconds REAL NOT NULL,
-    step_count INTEGER NOT NULL, unexpected_files INTEGER NOT NULL,
-    judged INTEGER NOT NULL, without_trace INTEGER NOT NULL, not_rescored INTEGER NOT NULL,
-    {", ".join(USAGE_COLUMNS)},
-    UNIQUE (position, repeat, attempt)
-);
-CREATE TABLE details (id INTEGER PRIMARY KEY, trial TEXT NOT NULL, remains TEXT NOT NULL);
-CREATE TABLE steps (id INTEGER PRIMARY KEY, steps TEXT NOT NULL);
-CREATE TABLE contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
-"""
-# Added to a run file when first needed, so that one of 0.1.0 can be resumed. Compressed JSON.
-AGENT_PARTS = "CREATE TABLE IF NOT EXISTS agent_parts (parts BLOB NOT NULL)"
-# Likewise, by the id of an attempt.
-RECORDINGS = "CREATE TABLE IF NOT EXISTS recordings (id INTEGER PRIMARY KEY, askers TEXT, packed BLOB)"
-SHARED_PARTS = "CREATE TABLE IF NOT EXISTS shared_parts (digest TEXT PRIMARY KEY, packed BLOB)"
-REPLAYS = """CREATE TABLE IF NOT EXISTS replays (
-    id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL)"""
-USER_USAGE = f"CREATE TABLE IF NOT EXISTS user_usage ({', '.join(f'user_{name}' for name in USAGE_FIELDS)})"
-
-
-def has_table(db: sqlite3.Connection, name: str) -> bool:
-    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
+TABLES = {
+    "run": "manifest TEXT NOT NULL, summary TEXT",
+    "tasks": "position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, info TEXT NOT NULL",
+    "agent_parts": "parts BLOB NOT NULL",  # compressed JSON
+    "attempts": f"""
+        id INTEGER PRIMARY KEY,
+        position INTEGER NOT NULL, task TEXT NOT NULL, repeat INTEGER NOT NULL, attempt INTEGER NOT NULL,
+        latest INTEGER NOT NULL, extra INTEGER NOT NULL, counted INTEGER NOT NULL,
+        verdict TEXT NOT NULL, failure TEXT, cause TEXT NOT NULL, score REAL NOT NULL,
+        outcome REAL, outcome_reason TEXT, security REAL, security_reason TEXT,
+        process REAL, process_reason TEXT, started_at REAL NOT NULL, seconds REAL NOT NULL,
+        step_count INTEGER NOT NULL, unexpected_files INTEGER NOT NULL,
+        judged INTEGER NOT NULL, without_trace INTEGER NOT NULL, not_rescored INTEGER NOT NULL,
+        {", ".join(USAGE_COLUMNS)},
+        UNIQUE (position, repeat, attempt)""",
+    # In these three, `id` is the attempt's.
+    "details": "id INTEGER PRIMARY KEY, trial TEXT NOT NULL, remains TEXT NOT NULL",
+    "recordings": "id INTEGER PRIMARY KEY, askers TEXT, packed BLOB",
+    "replays": "id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL",
+    "steps": "id INTEGER PRIMARY KEY, steps TEXT NOT NULL",
+    "contents": "digest TEXT PRIMARY KEY, content BLOB NOT NULL",
+    "shared_parts": "digest TEXT PRIMARY KEY, packed BLOB",
+    "user_usage": ", ".join(f"user_{name}" for name in USAGE_FIELDS),
+}
+SCHEMA = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};" + "".join(
+    f"CREATE TABLE {name} ({columns});" for name, columns in TABLES.items()
+)
 
 
 def chunk_id(attempt_id: int, chunk: int) -> int:

@@ -8,7 +8,7 @@ from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
-from agentgauge.store.schema import PLANNED, USAGE_FIELDS, has_table
+from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
@@ -24,7 +24,6 @@ def summarise(db: sqlite3.Connection) -> Summary:
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
-    user_usage = _usage(db, "user", "user_usage") if has_table(db, "user_usage") else Usage()
     gateway_unused, uncounted = _gateway(db)
     agent_usage = _usage(db, "agent").model_copy(update={"cost_usd": None} if uncounted else {})
     return Summary(
@@ -40,7 +39,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
-        usage=Spending(agent=agent_usage, judge=_usage(db, "judge"), user=user_usage),
+        usage=Spending(agent=agent_usage, judge=_usage(db, "judge"), user=_usage(db, "user", "user_usage")),
         replay=replay,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
@@ -56,11 +55,11 @@ def summarise(db: sqlite3.Connection) -> Summary:
 
 def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:
     """Of every attempt, as the usage is, with the money saved."""
-    if not has_table(db, "replays"):
-        return None, 0.0
-    replayed, live, saved = db.execute(
-        "SELECT total(replayed), total(live), total(saved_usd) FROM replays"
+    attempts, replayed, live, saved = db.execute(
+        "SELECT count(*), total(replayed), total(live), total(saved_usd) FROM replays"
     ).fetchone()
+    if not attempts:
+        return None, 0.0
     tasks = db.execute(
         """SELECT task FROM replays JOIN attempts USING (id)
            WHERE latest AND divergence != 'fewer_requests' GROUP BY position ORDER BY position"""

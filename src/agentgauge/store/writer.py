@@ -18,16 +18,9 @@ from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
+from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import write_recording
-from agentgauge.store.schema import (
-    AGENT_PARTS,
-    REPLAYS,
-    SCHEMA,
-    STEPS_PER_CHUNK,
-    USAGE_FIELDS,
-    USER_USAGE,
-    chunk_id,
-)
+from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
@@ -56,7 +49,7 @@ def _writing(path: Path) -> Iterator[None]:
 class RunWriter:
     """Opens an existing run file for more trials. Calls may come from any thread, one at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, upgrade: bool = True) -> None:
         self.path = path
         with _writing(path), contextlib.ExitStack() as on_error:
             self._lock = WriterLock(path)
@@ -67,6 +60,10 @@ class RunWriter:
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;"
             )
+            if upgrade:
+                with self._db:
+                    self._db.execute("BEGIN")
+                    migrate(self._db, "main")
             self._positions = dict(self._db.execute("SELECT id, position FROM tasks"))
             on_error.pop_all()
 
@@ -86,7 +83,7 @@ class RunWriter:
         # A killed run has left its lock and its log, which are folded away here.
         for killed in killed_runs(path.parent):
             with contextlib.suppress(AgentgaugeError, sqlite3.Error):
-                cls(killed).close()
+                cls(killed, upgrade=False).close()
         return cls(path)
 
     @property
@@ -105,7 +102,6 @@ class RunWriter:
         """Keep the digests behind the agent's version, by which `--resume` names what has changed."""
         packed = zlib.compress(json.dumps(parts).encode(), 1)
         with _writing(self.path), self._db:
-            self._db.execute(AGENT_PARTS)
             self._db.execute(
                 "INSERT INTO agent_parts SELECT ? EXCEPT SELECT parts FROM agent_parts", (packed,)
             )
@@ -133,13 +129,11 @@ class RunWriter:
                 db.execute("INSERT INTO steps VALUES (?, ?)", (chunk_id(attempt_id, chunk), lines))
             db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", record.contents.items())
             if trial.usage.user.tokens:
-                db.execute(USER_USAGE)
                 spent = _usage_values(trial.usage.user)
                 db.execute(f"INSERT INTO user_usage VALUES ({', '.join('?' * len(spent))})", spent)
             if record.recording:
                 write_recording(db, attempt_id, record.recording)
             if replay := trial.replay:
-                db.execute(REPLAYS)
                 counts = replay.replayed_requests, replay.live_requests
                 reason = replay.divergence and replay.divergence.reason
                 db.execute(

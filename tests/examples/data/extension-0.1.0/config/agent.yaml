@@ -1,0 +1,4 @@
+agents:
+  polly:
+    connector: parrot
+    params: {times: 2}

@@ -1,0 +1,3 @@
+title: Copy a line
+hooks: [ticket]
+evaluators: [no_repeats]
