@@ -57,6 +57,15 @@ def running(marker):
     return [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or ())]
 
 
+def started_here(marker):
+    """The id of this test's descendant with that argument, as seen outside the sandbox."""
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if marker in process.cmdline():
+                return process.pid
+    return None
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():

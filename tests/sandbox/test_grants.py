@@ -8,9 +8,8 @@ import venv
 
 import pytest
 
-from agentgauge.model.process import Role
-from agentgauge.sandbox.protections import kernel_support
-from tests.sandbox.lab import PROGRAMS
+from agentgauge.model.process import Command, Role
+from tests.sandbox.lab import PROGRAMS, eventually, started_here
 
 KERNELS = {
     "this kernel": {},
@@ -69,19 +68,48 @@ def test_a_command_alone_reads_what_it_is_given(lab, project):
 def test_a_reused_launcher_shows_nothing_of_the_trial_before(lab):
     sandbox = lab.sandbox()
     first, second = lab.box(sandbox), lab.box(sandbox)
-    launcher = lab.run(first, "echo x > out.txt; echo $PPID").stdout
-    assert lab.run(second, "echo $PPID").stdout == launcher
+    launcher = lab.run(first, "echo x > out.txt; echo $PPID; readlink /proc/self/ns/mnt").stdout
+    assert lab.run(second, "echo $PPID; readlink /proc/self/ns/mnt").stdout == launcher
     assert readable(lab, second, [first.workspace / "out.txt"]) == []
 
 
-@pytest.mark.skipif(not kernel_support().namespaces, reason="needs user namespaces")
-def test_shared_memory_lasts_for_a_trial_and_no_longer(lab):
+def test_shared_memory_lasts_for_a_trial_and_no_longer(lab, namespaces, marker):
     sandbox = lab.sandbox()
     first, second = lab.box(sandbox), lab.box(sandbox)
-    lab.run(first, "echo x > /dev/shm/note")
-    assert lab.run(first, "cat /dev/shm/note").stdout == "x\n"
+    note = f"/dev/shm/{marker}"
+    look = f"cat {note} || test -e {note}"
+    lab.run(first, f"echo x > {note}")
+    assert lab.run(first, look).stdout == "x\n"
+    assert lab.run(second, look).exit_code == 1
     lab.wait(first.close())
-    assert lab.run(second, "ls /dev/shm").stdout == ""
+    assert lab.run(lab.box(sandbox), look).exit_code == 1
+    assert not os.path.exists(note)
+
+
+def test_shared_memory_cannot_be_reached_by_another_path(lab, namespaces, marker):
+    sandbox = lab.sandbox()
+    first, second = lab.box(sandbox), lab.box(sandbox)
+    lab.run(first, f"ln -s /dev/shm link; echo x > link/{marker}; cd /dev/shm && echo x > {marker}")
+    assert not os.path.exists(f"/dev/shm/{marker}")
+    lab.run(first, f"ln -s {second.workspace} ../shm; echo x > /dev/shm/{marker}")
+    assert list(second.workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize("flexible", [False, True])
+def test_a_trial_sees_its_own_command_lines_and_not_those_of_a_check(
+    lab, project, namespaces, marker, flexible
+):
+    sandbox = lab.sandbox()
+    checked, other = lab.box(sandbox), lab.box(sandbox)
+    lab.wait(checked.start(Command(["sleep", marker], Role.CHECK)))
+    eventually(lambda: started_here(marker))
+    folder = f"/proc/{started_here(marker)}"
+    options = {"read": [project.write("../granted", "")]} if flexible else {}
+    script = f"cat {folder}/cmdline {folder}/task/*/cmdline; ln -s {folder}/cmdline link; cat link"
+    assert lab.run(other, f"{script}; cd {folder} && cat cmdline", **options).stdout == ""
+    own = "cat /proc/$$/cmdline /proc/self/status /proc/mounts /proc/meminfo"
+    finished = lab.run(other, own, **options)
+    assert finished.exit_code == 0 and own in finished.stdout
 
 
 def test_a_folder_can_be_made_writable(lab, project):

@@ -12,7 +12,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from tests.project import needs
-from tests.sandbox.lab import IMAGE, PODMAN, containers_of, eventually, running
+from tests.sandbox.lab import IMAGE, PODMAN, containers_of, eventually, running, started_here
 
 
 def detached(marker):
@@ -91,10 +91,11 @@ def test_a_timeout_or_cancellation_kills_the_process(lab, kind, marker):
     lab.wait(cancel())
 
 
-def test_the_agent_can_neither_signal_nor_inspect_a_hook(lab):
+def test_the_agent_can_neither_signal_nor_inspect_a_hook(lab, namespaces, marker):
     box = lab.box()
-    hook = lab.wait(box.start(Command(["sh", "-c", "echo $$; exec cat"], Role.HOOK)))
-    pid = int(lab.wait(hook.stdout.readline()))
+    lab.wait(box.start(Command(["sleep", marker], Role.HOOK)))
+    eventually(lambda: started_here(marker))
+    pid = started_here(marker)
     assert lab.run(box, f"kill -0 {pid} || cat /proc/{pid}/environ").exit_code == 1
 
 

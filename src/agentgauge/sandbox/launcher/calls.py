@@ -31,12 +31,13 @@ class Call:
     """Descriptors that its methods open stay so until `close`."""
 
     def __init__(self, listener: int, writable: tuple[str, ...]) -> None:
-        """Takes the listener's next call. `writable` holds the caller's own paths, each ending in a slash."""
+        """Takes the listener's next call. `writable` has the trial's folder first; each ends in a slash."""
         buffer = bytearray(_NOTIFICATION.size)
         fcntl.ioctl(listener, _RECEIVE, buffer)
         fields: tuple[int, ...] = _NOTIFICATION.unpack(buffer)
         self._id, self.thread, self.number, self.arguments = fields[0], fields[1], fields[3], fields[6:]
         self.listener = listener
+        self.root = writable[0]
         self._writable = writable
         self._opened: list[int] = []
 
@@ -62,6 +63,12 @@ class Call:
 
     def string(self, argument: int) -> bytes:
         return self.memory(argument, _LONGEST_PATH).partition(b"\0")[0]
+
+    def string_or_empty(self, argument: int) -> bytes:
+        try:
+            return self.string(argument)
+        except OSError:
+            return b""
 
     def pin(self, path: bytes, start: int = AT_CWD, *, follow: bool = True) -> str:
         """A name for the file that the caller means, which cannot be turned to another file meanwhile.

@@ -18,8 +18,6 @@ from .wire import Limits
 
 _DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")]
 _DEVICE_RIGHTS = landlock.READ_FILE | landlock.WRITE_FILE | landlock.TRUNCATE | landlock.IOCTL_DEV
-# Where the folder is the host's, a process may use names that it knows, but not learn others.
-_HOST_MEMORY_RIGHTS = _DEVICE_RIGHTS | landlock.MAKE_REG | landlock.REMOVE_FILE
 
 
 def _widest(paths: Sequence[str], avoided: str) -> set[str]:
@@ -56,15 +54,18 @@ class ProcessConfiner:
         if limits.namespaces and not flexible:
             namespaces.mask(limits.masks)
             read = limits.read_if_masked
-        shared_memory = [namespaces.SHARED_MEMORY] if limits.shared_memory else []
+        self._emulated = limits.supervisor and not limits.namespaces  # see private_files.py
+        listed = limits.listed
         self._work_dir = os.open(limits.work_dir, os.O_PATH)
 
         detailed, broad = Rules(self._handled), Rules(self._handled)
+        if self._emulated:
+            read, listed = [path for path in read if path != "/proc"], [*listed, "/proc"]
+            detailed.allow([] if flexible else ["/proc"], READ)  # for the launcher itself
         detailed.allow(read, READ)
-        detailed.allow(limits.listed, READ_DIR)
+        detailed.allow(listed, READ_DIR)
         detailed.allow(writable, WRITE)
         detailed.allow(_DEVICES, _DEVICE_RIGHTS)
-        detailed.allow(shared_memory, _HOST_MEMORY_RIGHTS)
         for rules in (detailed, broad):  # a rule belongs to a file, so it holds wherever that is mounted
             rules.allow(limits.stand_ins.values(), landlock.READ_FILE)
         if flexible:
@@ -73,9 +74,9 @@ class ProcessConfiner:
         else:
             first, self._rules = detailed, broad
             detailed.allow([limits.work_dir], WRITE)
-            granted = [*read, *writable, *_DEVICES, *shared_memory]
+            granted = [*read, *writable, *_DEVICES]
             broad.allow(_widest(granted, limits.work_dir), WRITE)
-            broad.allow(limits.listed, READ_DIR)
+            broad.allow(listed, READ_DIR)
 
         _cap(resource.RLIMIT_FSIZE, limits.file_size_mb << 20)
         _cap(resource.RLIMIT_CORE, 0)
@@ -103,7 +104,9 @@ class ProcessConfiner:
         limits = self._limits
         return Supervisor(
             [*writable, "/dev/pts"] if limits.namespaces else writable,
-            {} if limits.namespaces else limits.stand_ins,
+            limits.stand_ins,
+            opens=self._emulated,
+            shared_memory=limits.shared_memory,
             connections=limits.connections and (limits.abi < landlock.ABI_UNIX or limits.ports_only),
             ports_only=limits.ports_only,
             abstract=limits.abi >= landlock.ABI_SCOPES,
@@ -115,7 +118,7 @@ class ProcessConfiner:
             self._supervisor = self._start_supervisor(writable)
             shielded.append(self._supervisor.thread)
             # One filter for all processes is cheaper, but would hold up this thread whenever it opens a file.
-            if "openat" not in self._supervisor.calls:
+            if not self._emulated:
                 self._listener = seccomp.filter_thread(self._supervisor.thread, self._supervisor.calls)
         unix: Sequence[int] | None = None
         if limits.abi < landlock.ABI_UNIX:

@@ -49,6 +49,14 @@ def below(pid: int, spared: Collection[int] = ()) -> list[int]:
     return found[1:]
 
 
+def is_below(pid: int, ancestor: int) -> bool:
+    while pid > 1:
+        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        if (pid := int(fields[1]) if fields else 0) == ancestor:
+            return True
+    return False
+
+
 def kill_groups(leaders: Iterable[int]) -> None:
     for pid in leaders:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import socket
 import struct
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from .libc import call
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
+_NEW_PIDS = 0x20000000
 _NOSUID, _NODEV, _BIND, _RECURSIVE, _SLAVE = 2, 4, 0x1000, 0x4000, 0x80000
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
@@ -30,6 +32,15 @@ def enter_for_run(*, network: bool) -> None:
             fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
+def continue_as_init() -> None:
+    """Fork, and return only in the child, which is process 1 of a new PID namespace."""
+    call("unshare", _NEW_PIDS)
+    if child := os.fork():
+        signal.set_wakeup_fd(-1)
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        os._exit(bool(os.waitpid(child, 0)[1]))
+
+
 def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
@@ -40,9 +51,10 @@ def _change(path: str, flags: int, *, add: int = 0, remove: int = 0) -> None:
 
 
 def enter_for_launcher(writable: Iterable[str], shared_memory_mb: int) -> None:
-    """Make all but `writable` read-only, which stops `chmod` and `touch`; get own terminals and memory."""
+    """Mount a private /proc, /dev/pts and /dev/shm, and make all but `writable` read-only to stop `chmod`."""
     call("unshare", _NEW_MOUNTS | _NEW_IPC)
     _mount("none", "/", flags=_RECURSIVE | _SLAVE)
+    _mount("proc", "/proc", "proc", _NOSUID | _NODEV)
     open_to_writes = [
         path for path in writable if os.path.exists(path) and not os.statvfs(path).f_flag & os.ST_RDONLY
     ]

@@ -13,6 +13,7 @@ NAMESPACES, SECCOMP, SUPERVISOR, CONNECTIONS = 2, 4, 8, 16  # bits of the exit c
 
 def _try_namespaces() -> None:
     namespaces.enter_for_run(network=False)
+    namespaces.continue_as_init()
     namespaces.enter_for_launcher([namespaces.SHARED_MEMORY], 16)
     namespaces.mask([namespaces.SHARED_MEMORY, "/dev/zero"])
 

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from .calls import AT_CWD
 from .libc import call
 
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column below, and audit code
@@ -32,6 +33,8 @@ _NUMBERS = {
     "keyctl": (250, 219),
     "kill": (62, 129),
     "lchown": (94, None),
+    "link": (86, None),
+    "linkat": (265, 37),
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
@@ -59,6 +62,8 @@ _NUMBERS = {
     "tgkill": (234, 131),
     "tkill": (200, 130),
     "truncate": (76, 45),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
     "utime": (132, None),
     "utimensat": (280, 88),
     "utimes": (235, None),
@@ -188,11 +193,12 @@ def filter_launcher(
 def _thread_filter(supervised: tuple[str, ...]) -> bytes:
     """Compiling it is a fair part of the cost of a small process, so it is kept short."""
     ask, allow = [_op(_RETURN, _ASK_LISTENER)], [_op(_RETURN, _ALLOW)]
-    not_reading_a_file = os.O_ACCMODE | os.O_DIRECTORY | _O_PATH
+    not_a_file = os.O_DIRECTORY | _O_PATH
     conditions = {
         "ioctl": _when(1, list(FILE_FLAG_SIZES), ask),
-        "open": _when(1, [0], ask, mask=not_reading_a_file),
-        "openat": _when(2, [0], ask, mask=not_reading_a_file),
+        "open": _when(1, [0], ask, mask=not_a_file),
+        "openat": _when(2, [0], ask, mask=not_a_file),
+        "unlinkat": _when(0, [AT_CWD & 0xFFFFFFFF], ask),  # `rm -r` works from descriptors, and stays fast
     }
     groups = [([name for name in supervised if name not in conditions], ask)]
     groups += [([name], conditions[name] + allow) for name in supervised if name in conditions]

@@ -5,6 +5,7 @@ it could change them meanwhile.
 """
 
 import _thread
+import contextlib
 import errno
 import os
 import select
@@ -12,7 +13,7 @@ import socket
 import struct
 from collections.abc import Mapping, Sequence
 
-from . import libc, seccomp
+from . import libc, private_files, seccomp
 from .calls import AT_CWD, Call, copy_descriptor
 from .metadata import SIGNATURES, change_metadata
 
@@ -26,12 +27,15 @@ class Supervisor:
         folders: Sequence[str],
         stand_ins: Mapping[str, str],
         *,
+        opens: bool,
+        shared_memory: bool,
         connections: bool,
         abstract: bool,
         ports_only: bool,
     ) -> None:
-        """`folders` are open to every trial, and `stand_ins` give the file to open in place of another.
+        """`folders` are writable in every trial.
 
+        With `opens`, it serves /proc, `stand_ins` in place of hidden files and, if asked, `shared_memory`.
         With `connections`, a trial reaches only its own Unix sockets, and `abstract` ones if said so.
         With `ports_only`, it reaches only `ports` of 127.0.0.1, and cannot listen for TCP.
         """
@@ -42,12 +46,12 @@ class Supervisor:
         self.calls: tuple[str, ...] = tuple(SIGNATURES)
         if connections:
             self.calls += ("connect",)
-        self._ports_only = ports_only
+        self._ports_only, self._shared_memory = ports_only, shared_memory
         self.ports: Sequence[int] = ()
         if ports_only:
             self.calls += ("listen",)
-        if stand_ins:
-            self.calls += ("open", "openat")
+        if opens:
+            self.calls += ("open", "openat", *(private_files.SHARED_MEMORY_CALLS if shared_memory else ()))
             libc.use_one_heap()
         self.busy = False
         self.thread = 0
@@ -92,6 +96,8 @@ class Supervisor:
                 self._listen(call)
             elif name in SIGNATURES:
                 change_metadata(call)
+            elif name in private_files.SHARED_MEMORY_CALLS:
+                private_files.link_or_unlink(call, name)
             else:
                 self._open(call, has_start=name == "openat")
         except Exception as error:  # no argument may end this thread, which later trials need too
@@ -100,18 +106,21 @@ class Supervisor:
             call.close()
 
     def _open(self, call: Call, *, has_start: bool) -> None:
-        """Any file without a stand-in is left to Landlock."""
-        start, path, flags = (call.integer(0), 1, 2) if has_start else (AT_CWD, 0, 1)
-        try:
-            name = call.string(path)
-            may_have_one = b".env" in os.path.basename(name).lower()
-            stand_in = self._stand_ins.get(os.readlink(call.pin(name, start))) if may_have_one else None
-        except OSError:
-            stand_in = None
-        if stand_in:
-            call.answer_with_file(call.keep(os.open(stand_in, os.O_RDONLY)), call.integer(flags))
-        else:
+        """Opens a private file or a stand-in for the caller. Any other file is left to Landlock."""
+        start, argument = (call.integer(0), 1) if has_start else (AT_CWD, 0)
+        path, flags = call.string_or_empty(argument), call.integer(argument + 1)
+        descriptor = private_files.open_shared_memory(call, path, flags) if self._shared_memory else None
+        if descriptor is None and path and not flags & os.O_ACCMODE:
+            with contextlib.suppress(OSError):
+                real = os.readlink(pinned := call.pin(path, start))
+                if real in self._stand_ins:
+                    descriptor = os.open(self._stand_ins[real], os.O_RDONLY)
+                elif real.startswith("/proc/"):
+                    descriptor = private_files.open_proc_file(real, pinned)
+        if descriptor is None:
             call.proceed()
+        else:
+            call.answer_with_file(call.keep(descriptor), flags)
 
     def _listen(self, call: Call) -> None:
         with socket.socket(fileno=os.dup(call.keep(copy_descriptor(call.thread, call.integer(0))))) as own:

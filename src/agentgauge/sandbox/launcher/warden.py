@@ -64,6 +64,9 @@ class _Warden:
             for descriptor in (self._channel.detach(), self._wake, *self._inbox.descriptors):
                 os.close(descriptor)
             os.dup2(1, 0)
+            if self._limits and self._limits.namespaces:
+                namespaces.continue_as_init()
+                self._shielded = []  # these ids name other processes in the new namespace
             if descendants.ARE_KNOWN:
                 libc.adopt_orphans()
             if limits := self._limits:
