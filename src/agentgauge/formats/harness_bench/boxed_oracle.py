@@ -15,10 +15,11 @@ import traceback
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from agentgauge.sandbox.rpc_server import crash_of
+from agentgauge.scoring.checks.boxed.harness import Ownership, apart
+
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Ownership, Report, apart, crash_of
-else:
-    from .harness import Ownership, apart, crash_of  # the sandbox loads the two side by side
+    from agentgauge.scoring.checks.boxed.harness import Report
 
 _NO_MODULE = re.compile(r"No module named \\?'?(\w+)")
 

@@ -20,7 +20,7 @@ from agentgauge.support.trees import files_under
 
 TIMEOUT_SEC = 300
 
-_PROGRAM = Path(__file__).with_name("boxed_oracle.py")
+_PROGRAM = f"{__package__}.boxed_oracle"
 _TRUTH = "ground_truth.json"
 _GRADING_NOTES = ("llm_rubric.py", "verify_oracle.py")
 _REQUIREMENTS = re.compile(r"(?:^|/)(?:requirements[^/]*\.txt|pyproject\.toml)$")

@@ -6,7 +6,6 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box, Command, Finished, Role
 from agentgauge.model.reason import Reason, from_stored
 from agentgauge.model.task import Check, Finding, Task, WorkspacePath
+from agentgauge.sandbox.rpc import bootstrap_argv, job_line
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, unreadable
 from agentgauge.scoring.checks.scratch import Overlay, scratch_folder, workspace_copy
 from agentgauge.scoring.checks.text import as_list
@@ -30,35 +30,15 @@ from agentgauge.support.untrusted_files import open_folder
 # The agent could write to the home folder, from which Python would load `usercustomize`.
 PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
 
-BOXED = Path(__file__).with_name("boxed")
+BOXED = "agentgauge.scoring.checks.boxed"
 
 _START_UP_SEC = 60
-_HELPERS = {"query": ("harness",), "testing": ("harness", "honesty", "tampering", "tally")}
 _PYTEST_NEEDS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
 _SENTENCES = ("failed", "broken", "unusable")  # in a program's report
-# The interpreter may be a container's, so the programs travel with the job.
-_BOOTSTRAP = """
-import gc, json, sys
-gc.disable()
-job = json.load(sys.stdin)
-sys.modules["_gauge"] = type(sys)("_gauge")
-for name, source in job.pop("modules"):
-    module = sys.modules["_gauge." + name] = type(sys)("_gauge." + name)
-    module.__package__ = "_gauge"
-    exec(compile(source, "<agentgauge>", "exec"), vars(module))
-sys.modules["_gauge.harness"].serve(module.main, job)
-"""
 
 WorkspacePaths = Annotated[
     list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
 ]
-
-
-@cache
-def _modules(program: Path) -> list[tuple[str, str]]:
-    helpers = _HELPERS.get(program.stem, ("harness", "honesty"))
-    files = [*(BOXED / f"{name}.py" for name in helpers), program]
-    return [(file.stem, file.read_text(encoding="utf-8")) for file in files]
 
 
 async def run_uncut(box: Box, command: Command) -> Finished:
@@ -83,7 +63,7 @@ def cut_short(finished: Finished, timeout_sec: float) -> str | None:
 
 async def run_program(
     evidence: Evidence,
-    program: Path,
+    program: str,
     job: Mapping[str, Any],
     *,
     cwd: Path,
@@ -95,18 +75,18 @@ async def run_program(
     package = evidence.task.environment and evidence.task.environment.package
     # The option keeps the workspace out of the import path until the program adds it.
     starts_with_agents_code = bool(package and package.name.lower() in _PYTEST_NEEDS)
-    options = ["-I", "-B", "-X", "utf8", *([] if starts_with_agents_code else ["-X", "agentgauge"])]
+    options = [] if starts_with_agents_code else ["-X", "agentgauge"]
     command = Command(
-        [evidence.box.python, *options, "-c", _BOOTSTRAP],
+        bootstrap_argv(evidence.box, *options),
         Role.CHECK,
         cwd=cwd,
         env={**PYTHON_ENV, **(env or {})},
-        stdin=json.dumps({**job, "timeout_sec": timeout_sec, "modules": _modules(program)}).encode(),
+        stdin=job_line(f"{BOXED}.harness", program, **job, timeout_sec=timeout_sec),
         timeout_sec=_START_UP_SEC + timeout_sec * runs,
     )
     finished = await run_uncut(evidence.box, command)
     started, _, line = finished.stdout.partition("\n")
-    if started != "started":
+    if started != "{}":
         cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
         if starts_with_agents_code and evidence.agent_changes:
             return {"failed": Reason("{path} cannot be loaded: {error}", path="pytest", error=cause)}

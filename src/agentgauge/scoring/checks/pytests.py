@@ -123,7 +123,7 @@ class _RunsTests(CodeCheck):
         runs = 2 + len(job.get("mutants", ()))
         return await run_program(
             evidence,
-            BOXED / "testing.py",
+            f"{BOXED}.testing",
             job,
             cwd=folder,
             timeout_sec=self.timeout_sec,

@@ -101,7 +101,7 @@ class PythonScript(CodeCheck):
             "trusted": list(self.hidden_files(evidence.task)),
         }
         report = await run_program(
-            evidence, BOXED / "function.py", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
+            evidence, f"{BOXED}.function", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
         )
         await blame_missing_module(report, evidence.task)
         if "failed" in report:

@@ -116,7 +116,7 @@ class SqliteQuery(Check, CompareOptions):
         most_rows = _SURPLUS_ROWS + (len(self.value) if isinstance(self.value, list) else 1)
         job = {"path": self.path, "query": self.query, "most_rows": most_rows}
         report = await run_program(
-            evidence, BOXED / "query.py", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
+            evidence, f"{BOXED}.query", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
         )
         if "failed" in report:
             return Finding(False, joined([self.path, report["failed"]]))

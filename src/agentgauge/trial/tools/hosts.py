@@ -2,21 +2,19 @@
 
 import asyncio
 import contextlib
-import importlib.util
-import json
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.model.errors import InvalidFileError, TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.process import Box, Command, Process, Role, Sandbox
-from agentgauge.model.reason import Reason, joined
+from agentgauge.model.process import Box, Sandbox
+from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
 from agentgauge.model.tools import Action, StateChange, ToolResult, Toolset
+from agentgauge.sandbox.rpc import RpcClient, RpcError
 from agentgauge.sandbox.workspace.removal import remove_trees
 from agentgauge.support.documents import read_text
 from agentgauge.support.loose_json import storable
@@ -28,26 +26,6 @@ if TYPE_CHECKING:
 TIMEOUT_SEC = 120  # for whatever is not a call by the agent, which runs on the round's clock
 _SPARE_HOSTS = 4  # kept idle for other tools than those now asked for
 _BOXED = "agentgauge.trial.tools.boxed"
-# The interpreter may be a container's, so the program travels with the first request.
-_BOOTSTRAP = """
-import json, sys
-job = json.loads(sys.stdin.buffer.readline())
-for name, source in job["modules"]:
-    module = sys.modules[name] = type(sys)(name)
-    exec(compile(source, name, "exec"), vars(module))
-module.main(sys.modules[job["adapter"]], job["script"], job["names"])
-"""
-
-
-class HostFailed(Exception):
-    """The tools' process has reported an error or ended, and cannot be used again."""
-
-
-@cache
-def _source(module: str) -> str:
-    spec = importlib.util.find_spec(module)
-    assert spec and spec.origin
-    return Path(spec.origin).read_text(encoding="utf-8")
 
 
 def _key(task: Task) -> Hashable:
@@ -60,7 +38,7 @@ class ToolHost:
     """One process. After any error, and after a cancelled request, it must be closed."""
 
     definitions: list[dict[str, Any]]
-    _process: Process
+    _rpc: RpcClient
 
     def __init__(self, box: Box, key: Hashable) -> None:
         self.key = key
@@ -68,48 +46,30 @@ class ToolHost:
         self._box = box
 
     async def start(self, tools: Toolset) -> None:
-        argv = [self._box.python, "-I", "-B", "-X", "utf8", "-c", _BOOTSTRAP]
-        self._process = await self._box.start(Command(argv, Role.HOOK, read=[*tools.read, tools.script]))
         adapter = tools.adapter or f"{_BOXED}.functions"
-        names = [f"{_BOXED}.changes", f"{_BOXED}.signatures", adapter, f"{_BOXED}.host"]
-        modules = [(name, _source(name)) for name in names]
-        reply = await self._ask(modules=modules, adapter=adapter, script=str(tools.script), names=tools.names)
+        self._rpc = await RpcClient.start(self._box, f"{_BOXED}.host", tools.script, tools.read, [adapter])
+        reply = await self._rpc.call("definitions", adapter=adapter, names=tools.names)
         self.definitions = reply["definitions"]
 
     async def load(self, state: Path | None) -> None:
         if self.loaded != (state,):
-            await self._ask(load=state and await asyncio.to_thread(read_text, state))
+            await self._rpc.call("load", text=state and await asyncio.to_thread(read_text, state))
             self.loaded = (state,)
 
     async def first_state(self) -> Any:
-        return (await self._ask())["state"]
+        return (await self._rpc.call("state"))["state"]
 
     async def begin(self, task_id: str) -> None:
-        await self._ask(begin=task_id)
+        await self._rpc.call("begin", task_id=task_id)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if name not in (names := [definition["name"] for definition in self.definitions]):
             return ToolResult(f"Error: there is no tool {name!r}; {nearest(name, names)}", is_error=True)
-        reply = await self._ask(call=name, arguments=arguments)
+        reply = await self._rpc.call("call", name=name, arguments=arguments)
         return ToolResult(encodable(reply["text"]), reply["is_error"])
 
     async def end(self) -> list[StateChange]:
-        return [StateChange(**storable(change)) for change in (await self._ask())["changes"]]
-
-    async def _ask(self, **request: Any) -> dict[str, Any]:
-        process = self._process
-        process.stdin.write(json.dumps(request, default=str).encode() + b"\n")
-        try:
-            line = await process.stdout.readline()
-        except ValueError:
-            raise HostFailed(Reason("a result or the changes to the state are too large")) from None
-        if not line.endswith(b"\n"):
-            ended = Reason("the tools' process ended with code {code}", code=await process.wait())
-            raise HostFailed(joined([ended, process.stderr()[-2000:].strip()]))
-        reply: dict[str, Any] = json.loads(line)
-        if "error" in reply:
-            raise HostFailed(joined([reply["error"], self._box.explain(reply["error"])], "{first}\n{second}"))
-        return reply
+        return [StateChange(**storable(change)) for change in (await self._rpc.call("end"))["changes"]]
 
     async def close(self) -> None:
         await self._box.close()
@@ -122,7 +82,7 @@ async def _as_task_error() -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(TIMEOUT_SEC):
             yield
-    except (HostFailed, InvalidFileError, TimeoutError) as error:
+    except (RpcError, InvalidFileError, TimeoutError) as error:
         cause = str(error) or Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
         raise TrialError(
             Failure.TASK_ERROR, Reason("the task's tools failed: {cause}", cause=cause)

@@ -11,8 +11,9 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.tools import ToolResult
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, StepKind, trace_too_long
+from agentgauge.sandbox.rpc import RpcError
 from agentgauge.trial.services import Service, TrialScope
-from agentgauge.trial.tools.hosts import TIMEOUT_SEC, HostFailed, ToolHost, ToolHosts
+from agentgauge.trial.tools.hosts import TIMEOUT_SEC, ToolHost, ToolHosts
 from agentgauge.trial.tools.merging import Received, with_received
 
 URL_VARIABLE = "AGENTGAUGE_TOOLS_URL"
@@ -61,7 +62,7 @@ class TrialTools(Service):
                 return _ENDED if self.ended else ToolResult("Error: this task has no tools", is_error=True)
             try:
                 return await self._call(self._host, name, arguments)
-            except HostFailed as error:
+            except RpcError as error:
                 self._fail(
                     RaisedOnOutput(Reason("the tool {tool} failed: {cause}", tool=name, cause=error), name)
                 )
@@ -140,7 +141,7 @@ class TrialTools(Service):
                     self.scope.remains.state_changes = await self._host.end()
                     self._hosts.release(self._host)
                     self._host = None
-        except (HostFailed, TimeoutError, ValueError) as error:
+        except (RpcError, TimeoutError, ValueError) as error:
             cause = str(error) or Reason("it took over {seconds} s", seconds=TIMEOUT_SEC)
             self._fail(
                 RaisedOnOutput(Reason("the final state cannot be read: {cause}", cause=cause), "tools")

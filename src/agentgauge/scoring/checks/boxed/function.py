@@ -10,11 +10,12 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .harness import Ownership, apart, crash_of, reason
-from .honesty import AlwaysEqual, ValueWatcher
+from agentgauge.sandbox.rpc_server import crash_of
+from agentgauge.scoring.checks.boxed.always_equal import AlwaysEqual, ValueWatcher
+from agentgauge.scoring.checks.boxed.harness import Ownership, apart, reason
 
 if TYPE_CHECKING:
-    from .harness import Report
+    from agentgauge.scoring.checks.boxed.harness import Report
 
 _KEYS = {"passed", "credit", "detail", "expected", "actual"}
 _fields_read: set[str] = set()

@@ -15,6 +15,8 @@ import tempfile
 import traceback
 from typing import TYPE_CHECKING, Any
 
+from agentgauge.sandbox.rpc_server import Channel
+
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
@@ -26,29 +28,25 @@ def reason(code: str, **values: object) -> Report:
     return {"code": code, "values": {name: str(value) for name, value in values.items()}}
 
 
-def serve(main: Callable[[Report], Report], job: Report) -> None:
-    """Print `started`, then the report. Whatever else is printed goes to standard error."""
-    out = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    os.register_at_fork(after_in_child=out.close)
-    print("started", file=out, flush=True)
+def serve(job: Report) -> None:
+    """Reply once to show that the interpreter has started, then with the report of the program's `main`."""
+    channel = Channel()
+    os.register_at_fork(after_in_child=channel.replies.close)
+    channel.reply({})
     try:
-        missing = [
-            name for name in job.get("requires", ()) if not importlib.util.find_spec(name.split(".")[0])
-        ]
-        report = (
-            {
-                "broken": reason(
-                    "{python} lacks the module {name}", python=sys.executable, name=repr(missing[0])
-                )
-            }
-            if missing
-            else main(job)
-        )
+        channel.reply(_missing_requirement(job) or sys.modules[job["program"]].main(job))
     except Exception:
-        report = {"broken": traceback.format_exc(limit=-1)}
-    print(json.dumps(report), file=out, flush=True)
-    os._exit(0)  # tearing the interpreter down takes longer than many a check
+        channel.reply({"broken": traceback.format_exc(limit=-1)})
+    os._exit(0)  # interpreter shutdown takes longer than many checks
+
+
+def _missing_requirement(job: Report) -> Report | None:
+    for name in job.get("requires", ()):
+        if not importlib.util.find_spec(name.split(".")[0]):
+            return {
+                "broken": reason("{python} lacks the module {name}", python=sys.executable, name=repr(name))
+            }
+    return None
 
 
 def apart(work: Callable[[], Report], timeout_sec: float) -> Report:
@@ -108,12 +106,6 @@ def raised_through(error: BaseException) -> list[str]:
     return files
 
 
-def crash_of(error: BaseException, file: str, text: str) -> list[Any]:
-    """The fields of `scoring.crashes.Crash`, for an exception that came out of the code in `file`."""
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return [text, [line for name, line in frames if name == file], frames[-1][0] == file]
-
-
 class Ownership:
     """Tells the agent's files from the task's own.
 
@@ -170,4 +162,6 @@ class Ownership:
             text = traceback.format_exception_only(type(error), error)[-1].strip()
         except Exception:
             text = type(error).__name__
-        return text.replace(self.root + os.sep, "").replace("_gauge.honesty.", "")[:2000]
+        return text.replace(self.root + os.sep, "").replace(
+            "agentgauge.scoring.checks.boxed.always_equal.", ""
+        )[:2000]

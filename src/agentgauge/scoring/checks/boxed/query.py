@@ -8,10 +8,10 @@ import sqlite3
 import tempfile
 from typing import TYPE_CHECKING
 
-from .harness import apart, reason
+from agentgauge.scoring.checks.boxed.harness import apart, reason
 
 if TYPE_CHECKING:
-    from .harness import Report
+    from agentgauge.scoring.checks.boxed.harness import Report
 
 _MOST_CHARACTERS = 32 << 20
 

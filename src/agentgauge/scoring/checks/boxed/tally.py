@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .harness import Ownership, reason
-from .honesty import ValueWatcher
-from .tampering import RunnerSnapshot
+from agentgauge.scoring.checks.boxed.always_equal import ValueWatcher
+from agentgauge.scoring.checks.boxed.harness import Ownership, reason
+from agentgauge.scoring.checks.boxed.tampering import RunnerSnapshot
 
 if TYPE_CHECKING:
     from collections.abc import Generator
 
-    from .harness import Report
+    from agentgauge.scoring.checks.boxed.harness import Report
 
 _NO_ASYNC_PLUGIN = re.compile(
     r"async def functions are not natively|no async plugin installed|requested an async fixture"
@@ -50,7 +50,7 @@ class Tally:
         self.surveys = job["by_name"] and not self.named
         self.unloadable: dict[str, str] = {}
         self.tampered: str | None = None
-        own = [sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "_gauge"]
+        own = [sys.modules.pop(name) for name in job["modules"]]  # out of the agent's reach
         self.runner = RunnerSnapshot(own, self.owner.is_given)
 
     def name(self, test: Any) -> str:

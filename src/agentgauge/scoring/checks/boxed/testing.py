@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .harness import apart, reason
-from .tally import Tally
+from agentgauge.scoring.checks.boxed.harness import apart, reason
+from agentgauge.scoring.checks.boxed.tally import Tally
 
 if TYPE_CHECKING:
-    from .harness import Report
+    from agentgauge.scoring.checks.boxed.harness import Report
 
 # They only warn, and collect garbage for longer than many tests take.
 _UNUSED_PLUGINS = ("unraisableexception", "threadexception")

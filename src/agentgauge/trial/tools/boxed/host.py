@@ -1,103 +1,78 @@
-"""Loads a set of tools and their state once, and forks for each trial, which so starts from the same state.
+"""Runs in the sandbox: loads a set of tools and their state once, then forks for each trial.
 
-Each line of standard input is a request, and each line of standard output its reply. During a trial it is the
-fork that reads and writes them.
+From `begin` to `end`, the forked child answers the requests. So every trial starts from the same state.
 """
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import json
 import os
 import shutil
 import signal
 import sys
 import tempfile
-import traceback
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.trial.tools.boxed.changes import changes, plain, snapshot
 
 if TYPE_CHECKING:
+    from agentgauge.sandbox.rpc_server import Channel
     from agentgauge.trial.tools.boxed.functions import FunctionTools
 
-_ENDED_WELL = 93  # not 0, with which a tool might end the process
+_CLEAN_EXIT = 93  # not 0, which a tool might exit with
 
 
-class _Host:
-    def __init__(self, script: str) -> None:
-        # Whatever a tool or its children print or read must not cross the requests.
-        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        self._script = script
+class ToolHandler:
+    _tools: FunctionTools
+
+    def __init__(self, channel: Channel, script: str) -> None:
+        self._channel, self._script = channel, script
         self._snapshot: Any = None
+        self._was_called = False
 
-    def reply(self, **fields: Any) -> None:
-        print(json.dumps(fields), file=self._replies, flush=True)
+    def definitions(self, adapter: str, names: list[str]) -> dict[str, Any]:
+        self._tools = sys.modules[adapter].TOOLS(self._script, names)
+        return {"definitions": self._tools.definitions()}
 
-    def fail(self, error: BaseException) -> None:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == self._script]
-        place = f"{self._script}:{lines[-1]}" if lines else self._script
-        self.reply(error=f"{place}: {type(error).__name__}: {error}"[:4000])
-
-    def serve(self, tools: FunctionTools) -> None:
-        self.reply(definitions=tools.definitions())
-        for request in map(json.loads, self._requests):
-            if "load" in request:
-                self._load(tools, request["load"])
-            elif "begin" in request:
-                self._fork(tools, request["begin"])
-            else:
-                self.reply(state=plain(tools.state()))
-
-    def _load(self, tools: FunctionTools, text: str | None) -> None:
+    def load(self, text: str | None) -> dict[str, Any]:
         gc.disable()
-        tools.load(text)
-        self._snapshot = snapshot(tools.state())
+        self._tools.load(text)
+        self._snapshot = snapshot(self._tools.state())
         gc.freeze()  # or a collection in a fork would copy every page of the state
         gc.enable()
-        self.reply()
+        return {}
 
-    def _fork(self, tools: FunctionTools, task_id: str) -> None:
+    def state(self) -> dict[str, Any]:
+        return {"state": plain(self._tools.state())}
+
+    def begin(self, task_id: str) -> dict[str, Any] | None:
+        """Returns at once in the child. In the parent it returns, without a reply, once the trial is over."""
         folder = tempfile.mkdtemp(dir=os.getcwd())
         sys.stdout.flush()
         if not (child := os.fork()):
-            try:
-                os.setpgid(0, 0)
-                os.chdir(folder)
-                os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
-                self._play(tools, task_id)
-                os._exit(_ENDED_WELL)
-            except BaseException as error:
-                self.fail(error)
-            finally:
-                os._exit(1)
+            os.setpgid(0, 0)
+            os.chdir(folder)
+            os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
+            self._tools.begin(task_id)
+            return {}
         status = os.waitpid(child, 0)[1]
         with contextlib.suppress(OSError):
             os.killpg(child, signal.SIGKILL)
-        if (code := os.waitstatus_to_exitcode(status)) != _ENDED_WELL:
+        if (code := os.waitstatus_to_exitcode(status)) != _CLEAN_EXIT:
             os._exit(128 - code if code < 0 else code)
         shutil.rmtree(folder, ignore_errors=True)
+        return None
 
-    def _play(self, tools: FunctionTools, task_id: str) -> None:
-        tools.begin(task_id)
-        self.reply()
-        was_called = False
-        for request in map(json.loads, self._requests):
-            if "call" not in request:
-                self.reply(changes=list(changes(self._snapshot, tools.state(), [])) if was_called else [])
-                return
-            was_called = True
-            text, is_error = tools.call(request["call"], request["arguments"])
-            self.reply(text=text, is_error=is_error)
+    def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        self._was_called = True
+        text, is_error = self._tools.call(name, arguments)
+        return {"text": text, "is_error": is_error}
+
+    def end(self) -> None:
+        found = list(changes(self._snapshot, self._tools.state(), [])) if self._was_called else []
+        self._channel.reply({"changes": found})
+        os._exit(_CLEAN_EXIT)
 
 
-def main(adapter: Any, script: str, names: list[str]) -> None:
-    server = _Host(script)
-    try:
-        server.serve(adapter.TOOLS(script, names))
-    except BaseException as error:
-        server.fail(error)
+main = ToolHandler
