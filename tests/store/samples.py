@@ -1,8 +1,9 @@
 """Makes the files that data/VERSION holds, with that version itself.
 
-After a release: `python -m tests.store.samples PATH/TO/ITS/src`, and commit the new folder.
+After a release: install it in VENV, run `python -m tests.store.samples VENV/bin`, and commit the new folder.
 """
 
+import os
 import shutil
 import signal
 import sys
@@ -27,10 +28,9 @@ def write_project(project):
     project.shell_agent(script)
 
 
-def make_samples(project, source):
-    # Not PYTHONPATH, which would make that source part of the agent's version.
-    start = f"import sys; sys.path[0] = {str(source)!r}; del sys.argv[0]; import agentgauge.__main__"
-    project.prefix = [sys.executable, "-c", start]
+def make_samples(project, programs):
+    project.env["PATH"] = f"{programs}:{os.defpath}"
+    project.prefix = ["sh", "-c", 'exec agentgauge "$@"']  # the current command's path becomes $0
     version = project.cli("--version").stdout.split()[-1]
     (out := DATA / version).mkdir()
 
