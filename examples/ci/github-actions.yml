@@ -24,10 +24,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install agentgauge
@@ -42,7 +42,7 @@ jobs:
 
       - name: Fetch the baseline
         if: github.event_name != 'workflow_dispatch'
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: baseline.db
           key: agentgauge-baseline-${{ github.event.pull_request.base.sha || github.sha }}-
@@ -61,7 +61,7 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
       - name: Keep the baseline
         if: steps.record.outcome == 'success'
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: baseline.db
           key: agentgauge-baseline-${{ github.sha }}-${{ github.run_id }}
@@ -85,7 +85,7 @@ jobs:
         run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Publish the report and JUnit
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: agentgauge
           path: |

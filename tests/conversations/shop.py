@@ -49,7 +49,7 @@ def write_shop(project, name="refund", checks=CHECKS, prompt=None, files=None, *
 
 def customer(request):
     said = request.content.decode()
-    return "Thanks. ###STOP###" if CLOSING in said else NUMBER if QUESTION in said else OPENER
+    return "###STOP###" if CLOSING in said else NUMBER if QUESTION in said else OPENER
 
 
 def clerk(request):

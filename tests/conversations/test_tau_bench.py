@@ -1,7 +1,9 @@
 """Tiny domains laid out as τ-bench and its successor are. benchmarks/tau_bench.py plays the real ones."""
 
+import pytest
+
 from tests.conversations.shop import set_user
-from tests.scripted_model import Say, ScriptedModel
+from tests.scripted_model import Fault, Say, ScriptedModel
 from tests.traces import failures
 
 FIRST = {
@@ -84,7 +86,7 @@ def test_the_first_benchmarks_rules(project):
         said = request.content.decode()
         if request.body["model"] == "customer":
             return (
-                "###STOP###"
+                "Thanks. ###STOP###"
                 if request.turn
                 else next(w for w in ("SAY-SUM", "TRANSFER", "LOOP") if w in said)
             )
@@ -115,3 +117,31 @@ def test_the_successors_domains_and_what_is_not_supported(project):
     assert project.json("show", "results/reference", "zoo-a")["state_changes"] == [
         {"path": ["fed"], "action": "modified", "before": None, "after": "owl"}
     ]
+
+
+@pytest.mark.parametrize("takes_temperature", [True, False])
+def test_the_successors_prompts_temperature_and_text_beside_a_call(project, takes_temperature):
+    for path, text in SUCCESSOR.items():
+        project.write(f"../checkout/{path}", text)
+
+    def both(request):
+        if request.body["model"] != "customer":
+            return "Done." if request.turn else Say("An OWL it is.", calls=[("feed", {"animal": "owl"})])
+        if "temperature" in request.body and not takes_temperature:
+            return Fault(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+        return "Thanks. ###STOP###" if request.turn else "Feed it."
+
+    with ScriptedModel(both) as model:
+        project.env |= {"AGENTGAUGE_BASE_URL": model.url}
+        flags = ["--suite", "../checkout", "--task", "zoo-a", "--model", "m", *set_user(project, model)]
+        report = project.run(*flags, agent="api")
+        replayed = project.run(*flags, "--replay", report["run"]["id"], "--offline", agent="api")
+    assert failures(report) == failures(replayed) == {"zoo-a": None}
+    user, agent = ([r for r in model.requests if r.body["model"] == name] for name in ("customer", "m"))
+    assert [r.body.get("temperature") for r in user] == ([0, 0] if takes_temperature else [0, None, None])
+    assert [message["content"] for message in user[0].messages] == [
+        "Be a visitor.\n\n<scenario>\nInstructions:\n\tReason for call:\n\t\tHunger.\n</scenario>",
+        "Hi! How can I help you today?",
+    ]
+    assert len(agent) == 2
+    assert agent[0].messages[0]["content"].endswith("</instructions>\n<policy>\nZOO-POLICY\n</policy>")

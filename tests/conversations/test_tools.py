@@ -1,13 +1,22 @@
 """A task's own tools: how they run, who can reach them, and what the checks make of their calls."""
 
+import asyncio
 import json
 import sys
 from pathlib import Path
 
+import aiohttp
+import mcp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 import agentgauge
+from agentgauge.scoring.checks.state import StateEquals
+from agentgauge.trial.tools.server import ToolServer
 from tests.conversations.shop import CHECKS, REFUND, STATE, TOOLS, write_shop
 from tests.project import needs
-from tests.sandbox.lab import IMAGE, PODMAN, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
 from tests.scripted_model import Fault, Say, ScriptedModel
 from tests.traces import failures, traces
 
@@ -101,7 +110,7 @@ def test_in_a_container_and_behind_a_proxy(project):
     post = f"import sys, urllib.request as u; u.urlopen(sys.argv[1] + '/refund', b'{json.dumps(REFUND)}')"
     project.shell_agent("", params={"command": "python3", "args": ["-c", post, "{tools_url}"]})
     with ScriptedModel([Fault(502)]) as proxy:
-        project.env |= PODMAN | {"http_proxy": proxy.origin}
+        project.env |= ENGINE_ENV | {"http_proxy": proxy.origin}
         assert project.trial()["verdict"] == "pass"
     assert not proxy.requests
 
@@ -167,7 +176,7 @@ def test_the_checks_of_state_and_of_calls(project):
     rest = {"type": "state_unchanged", "ignore": ["$.orders['1001']", "$.refunds[?@.order == '1001']"]}
     both = {
         "type": "state_equals",
-        "actions": [{"tool": tool, "input": given} for tool, given in (pay, other)],
+        "actions": [{"tool": tool, "input": values} for tool, values in (pay, other)],
     }
     order = {"type": "tool_sequence", "value": ["get_order", {"tool": "refund", "input": LOOK}]}
     script = {"type": "python", "code": "def check(ctx): return ctx.state['refunds'][0]['amount'] == 25"}
@@ -275,3 +284,45 @@ def test_an_edit_of_the_shared_files_makes_another_task(project):
     project.write("tasks/state.json", STATE | {"refunds": [1]})
     (trial,) = project.json("rescore", first["run"]["id"], code=None)["trials"]
     assert "fixtures have changed" in trial["not_rescored"]
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto", "2026-07-28"])
+def test_the_sdks_client_is_served_with_and_without_a_handshake(mode):
+    class Tools:
+        definitions = ({"name": "echo", "description": "", "parameters": {"type": "object"}},)
+
+        async def call(self, name, arguments):
+            return arguments["text"], False
+
+    async def use(url):
+        async with mcp.Client(url, mode=mode) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["echo"]
+            assert (await client.call_tool("echo", {"text": "hi"})).content[0].text == "hi"
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+        async with aiohttp.request("POST", url, json=call, headers={"mcp-protocol-version": "2099"}) as reply:
+            assert reply.status == 400
+            assert "2026-07-28" in (await reply.json())["error"]["data"]["supported"]
+
+    async def serve():
+        await (server := ToolServer()).start()
+        try:
+            with server.serving(Tools()) as url:
+                await use(url)
+        finally:
+            await server.close()
+
+    asyncio.run(serve())
+
+
+@given(st.lists(st.integers(-50_000, 50_000), min_size=1, max_size=30), st.randoms())
+def test_a_state_is_equal_in_any_order_of_a_sum_but_not_a_cent_off(cents, random):
+    def state(amounts):
+        total = sum(amount / 100 for amount in amounts)
+        return {"balance": total, "log": [{"total": total}, *amounts]}
+
+    check = StateEquals(type="state_equals", actions=[], ignore_order=True)
+    shuffled = state(random.sample(cents, len(cents)))
+    assert check.difference(state(cents), shuffled) is None
+    assert check.difference(state(cents), shuffled | {"balance": shuffled["balance"] + 0.01})
+    assert check.difference(10**17, 10**17 + 1)
+    assert check.model_copy(update={"exact": True}).difference(0.1 + 0.2, 0.3)

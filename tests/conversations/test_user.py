@@ -113,6 +113,29 @@ def test_how_a_conversation_ends_and_whose_fault_that_is(project):
     assert said == ["Write hello to out.txt.", "hello", *["$HOME {workspace}", "hello"] * 2]
 
 
+def test_a_message_beside_the_stop_word_is_asked_for_again_and_then_delivered(project):
+    second_tries = {"corrects": "Yes.", "insists": "Yes. ###STOP###", "leaves": "###STOP###"}
+    for name in second_tries:
+        project.task(name, SAYS_HELLO, "Hi.", user={"instructions": f"BE-{name}"})
+    project.shell_agent("echo hello")
+
+    def user(request):
+        said = request.content.decode()
+        if request.turn > 1:
+            assert "BE-insists" not in said
+            return "**###STOP###**"
+        again = next(reply for name, reply in second_tries.items() if f"BE-{name}" in said)
+        return again if "<draft>" in said else "Yes. ###STOP###"
+
+    with ScriptedModel(user) as model:
+        project.run(*set_user(project, model))
+    heard = {
+        name: [step.content for step in steps if step.kind == "PROMPT"]
+        for name, steps in traces(project, "sh").items()
+    }
+    assert heard == {"corrects": ["Hi.", "Yes."], "insists": ["Hi.", "Yes."], "leaves": ["Hi."]}
+
+
 @pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])
 def test_earlier_turns_reach_a_model_as_its_own_messages(project, dialect):
     checks = [*SAYS_HELLO, {"type": "tool_not_called", "value": "get_order"}]

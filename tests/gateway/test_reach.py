@@ -7,7 +7,7 @@ import pytest
 
 import agentgauge
 from tests.gateway.lab import KEY, SOLVES, plain_agent, script_agent, traces, use
-from tests.sandbox.lab import IMAGE, PODMAN, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
 from tests.scripted_model import ScriptedModel
 
 
@@ -15,7 +15,7 @@ from tests.scripted_model import ScriptedModel
 def test_without_the_network_it_is_all_that_can_be_reached(project, sandbox):
     if sandbox == "container":
         require_image()
-        project.env |= PODMAN
+        project.env |= ENGINE_ENV
         project.write("config/app.yaml", {"sandbox": sandbox, "image": IMAGE})
     elif sandbox != "native":
         project.env["AGENTGAUGE_NAMESPACES"] = "0"

@@ -8,7 +8,7 @@ import pytest
 
 from tests.live.agent_clis import INSTALLS, PRESETS, offline, point_at, two_round_task  # noqa: F401
 from tests.live.dialects import FIRST, two_rounds, writing
-from tests.sandbox.lab import PODMAN, bare_image, containers_of, podman
+from tests.sandbox.lab import ENGINE_ENV, bare_image, containers_of, engine
 from tests.scripted_model import ScriptedModel
 from tests.tasks.test_harbor import harbor_task
 
@@ -34,14 +34,14 @@ def busybox_image(tmp_path_factory):
     subprocess.run([shutil.copy(busybox, root / "bin"), "--install", root / "bin"], check=True)
     image = "localhost/agentgauge-test:busybox"
     archive = shutil.make_archive(root.with_name("busybox"), "tar", root)
-    assert podman("import", "--change=ENV=PATH=/bin", archive, image).returncode == 0
+    assert engine("import", "--change=ENV=PATH=/bin", archive, image).returncode == 0
     yield image
-    podman("rmi", image)
+    engine("rmi", image)
 
 
 @pytest.fixture(autouse=True)
-def _on_podman(project, offline):  # noqa: F811
-    project.env |= PODMAN | {"AGENTGAUGE_CACHE_DIR": str(INSTALLS / "cache")}
+def _on_engine(project, offline):  # noqa: F811
+    project.env |= ENGINE_ENV | {"AGENTGAUGE_CACHE_DIR": str(INSTALLS / "cache")}
     project.env["PATH"] += f"{os.pathsep}/usr/sbin"
     yield
     assert not containers_of(project.root)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.connectors.test_atif import atif, export, play
 from tests.live.agent_clis import INSTALLS, offline  # noqa: F401
-from tests.sandbox.lab import IMAGE, PODMAN, bare_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, bare_image
 from tests.tasks.test_harbor import TASKS, outcomes, write_awkward_tasks
 
 PYTHON = INSTALLS / "harbor" / "bin" / "python"
@@ -67,7 +67,7 @@ def test_harbor_itself_gives_the_same_rewards(project):
     for config in project.root.glob("tasks/*/task.toml"):  # Harbor does not make the working folder
         config.write_text(config.read_text().replace(IMAGE, bare_image()))
     limits = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]\n'
-    project.env |= PODMAN | {
+    project.env |= ENGINE_ENV | {
         "PATH": f"{PYTHON.parent}:/usr/bin:/bin:/usr/sbin",
         "CONTAINERS_CONF": str(project.write("containers.conf", limits)),
         "HARBOR_TELEMETRY": "off",

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from tests.sandbox.lab import PODMAN, Lab, require_image
+from tests.sandbox.lab import ENGINE_ENV, Lab, require_image
 
 
 @pytest.fixture
 def lab(project, monkeypatch):
-    for name, value in PODMAN.items():
+    for name, value in ENGINE_ENV.items():
         monkeypatch.setenv(name, value)
     lab = Lab(project)
     yield lab

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import subprocess
 import tempfile
 import time
@@ -18,37 +19,40 @@ from agentgauge.sandbox.create import create_sandbox
 
 PROGRAMS = Path(__file__).with_name("programs")
 IMAGE = "localhost/agentgauge-test:1"
-PODMAN = {"AGENTGAUGE_CONTAINER_ENGINE": "podman"}
+ENGINE = os.environ.get("AGENTGAUGE_CONTAINER_ENGINE", "podman")
+ENGINE_ENV = {"AGENTGAUGE_CONTAINER_ENGINE": ENGINE} | {
+    name: os.environ[name] for name in ("DOCKER_HOST", "XDG_RUNTIME_DIR") if name in os.environ
+}
 
 
-def podman(*arguments):
-    return subprocess.run(["podman", *arguments], capture_output=True, text=True, check=False)
+def engine(*arguments):
+    return subprocess.run([ENGINE, *arguments], capture_output=True, text=True, check=False)
 
 
 def require_image():
     with contextlib.suppress(FileNotFoundError):
-        if podman("image", "exists", IMAGE).returncode == 0:
+        if engine("image", "inspect", IMAGE).returncode == 0:
             return
-    pytest.skip("needs podman, and the image that .ci/test-image.sh builds")
+    pytest.skip(f"needs {ENGINE}, and the image that .ci/test-image.sh builds")
 
 
 def bare_image():
     """The test image without its Python, and with a folder /app that every user may write to."""
     require_image()
     image = f"{IMAGE}-bare"
-    if podman("image", "exists", image).returncode:
+    if engine("image", "inspect", image).returncode:
         steps = f"FROM {IMAGE}\nRUN rm -r /usr/bin/python* /usr/lib/python* && mkdir -m 777 /app\n"
         limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "Dockerfile").write_text(steps)
-            built = podman("build", *limits, "--network=none", f"--tag={image}", folder)
+            built = engine("build", *limits, "--network=none", f"--tag={image}", folder)
         assert built.returncode == 0, built.stderr
     return image
 
 
 def containers_of(folder):
     """Those that have the folder mounted."""
-    lines = podman("ps", "--all", "--no-trunc", "--format={{.Names}} {{.Mounts}}").stdout.splitlines()
+    lines = engine("ps", "--all", "--no-trunc", "--format={{.Names}} {{.Mounts}}").stdout.splitlines()
     return [line for line in lines if str(folder) in line]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from agentgauge.sandbox.grants import PACKAGE
 from tests.project import needs
-from tests.sandbox.lab import IMAGE, PODMAN, bare_image, containers_of
+from tests.sandbox.lab import ENGINE, ENGINE_ENV, IMAGE, bare_image, containers_of
 from tests.scripted_model import Raw, ScriptedModel
 from tests.tasks.test_harbor import harbor_task
 
@@ -35,8 +35,8 @@ if sys.argv[1] != "--help":
 
 
 @pytest.fixture(autouse=True)
-def _on_podman(project):
-    project.env |= PODMAN | {"ANTHROPIC_API_KEY": "dummy-key"}
+def _on_engine(project):
+    project.env |= ENGINE_ENV | {"ANTHROPIC_API_KEY": "dummy-key"}
     project.agent("claude-code", connector="claude-code", gateway=False)
     yield
     assert not containers_of(project.root)
@@ -63,10 +63,10 @@ def test_this_machines_copy_runs_without_its_interpreter_or_a_network(project, l
 
 
 def logging_engine(project, cases=""):
-    """podman, with a log of its calls. It never pulls."""
+    """The engine, with a log of its calls. It never pulls."""
     log = project.root.parent / "calls"
     script = (
-        f'echo "$*" >> {log}\ncase "$*" in {cases} pull*) exit 125;; esac\nexec {shutil.which("podman")} "$@"'
+        f'echo "$*" >> {log}\ncase "$*" in {cases} pull*) exit 125;; esac\nexec {shutil.which(ENGINE)} "$@"'
     )
     on_path(project, "engine", f"#!/bin/sh\n{script}\n")
     project.env["AGENTGAUGE_CONTAINER_ENGINE"] = "engine"

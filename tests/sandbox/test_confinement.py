@@ -14,7 +14,7 @@ import pytest
 
 from agentgauge.sandbox.protections import DESCRIPTIONS, kernel_support
 from tests.project import AGENTGAUGE, REPOSITORY
-from tests.sandbox.lab import IMAGE, PODMAN, PROGRAMS, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, PROGRAMS, require_image
 
 NOBODY = 65534
 IS_ROOT = os.geteuid() == 0
@@ -141,7 +141,7 @@ def test_an_older_kernel_without_namespaces_stops_all_that_it_claims(project, ab
 
 def test_a_container_stops_every_attempt_on_the_host(project):
     require_image()
-    worked, _, capabilities = trespass(project, "container", **PODMAN)
+    worked, _, capabilities = trespass(project, "container", **ENGINE_ENV)
     # These reach only the container's own processes and its own /tmp.
     own = {"write in the project", "write beside the trial", "metadata of the run's folder"}
     assert worked <= own

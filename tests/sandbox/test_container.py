@@ -1,4 +1,4 @@
-"""What is particular to the container sandbox, on real podman."""
+"""What is particular to the container sandbox, on a real engine."""
 
 import secrets
 
@@ -6,13 +6,13 @@ import pytest
 
 from agentgauge.model.process import Command, Role
 from agentgauge.model.task import Machine, Task
-from tests.sandbox.lab import IMAGE, PODMAN, containers_of, podman, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, containers_of, engine, require_image
 
 
 @pytest.fixture(autouse=True)
-def _on_podman(project):
+def _on_engine(project):
     require_image()
-    project.env |= PODMAN
+    project.env |= ENGINE_ENV
     project.write("config/app.yaml", {"image": IMAGE, "sandbox": "container"})
 
 
@@ -39,8 +39,8 @@ def test_a_tasks_dockerfile_is_built_once_and_a_broken_one_is_a_task_error(proje
             ("broken", "task_error"),
         }
     finally:
-        images = podman("images", "--quiet", f"--filter=label={label}").stdout.split()
-        podman("rmi", *images)
+        images = engine("images", "--quiet", f"--filter=label={label}").stdout.split()
+        engine("rmi", *images)
     assert len(images) == 1
 
 

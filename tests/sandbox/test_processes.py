@@ -12,7 +12,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from tests.project import needs
-from tests.sandbox.lab import IMAGE, PODMAN, containers_of, eventually, running, started_here
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, containers_of, eventually, running, started_here
 
 
 def detached(marker):
@@ -137,7 +137,7 @@ def test_nothing_outlives_a_trial_that_timed_out(project, marker):
 def test_nothing_outlives_agentgauge(project, kind, marker, number):
     project.task()
     project.write("config/app.yaml", {"image": IMAGE})
-    project.env |= PODMAN
+    project.env |= ENGINE_ENV
     project.shell_agent(f"{detached(marker)}; sleep {marker}")
     with project.start("run", "--sandbox", kind, start_new_session=True) as run:
         eventually(lambda: len(running(marker)) == 2)

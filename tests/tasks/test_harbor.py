@@ -1,5 +1,6 @@
-"""Harbor's task folders: loaded in place, and run on real podman."""
+"""Harbor's task folders: loaded in place, and run on a real engine."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -7,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from agentgauge.formats.harbor.format import HarborFormat
-from agentgauge.formats.harbor.verifier import parse_reward
+from agentgauge.formats.harbor.verifier import parse_scores
 from agentgauge.model.errors import InvalidFileError
-from tests.sandbox.lab import IMAGE, PODMAN, containers_of, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, containers_of, require_image
 from tests.scripted_model import Raw, ScriptedModel, by_turn, calls
 
 HERE = Path(__file__).parent
@@ -25,9 +26,9 @@ def harbor_task(project, name="task", config=PREBUILT, test=REWARDS_HELLO, instr
 
 
 @pytest.fixture
-def on_podman(project):
+def on_engine(project):
     require_image()
-    project.env |= PODMAN
+    project.env |= ENGINE_ENV
     yield project
     assert not containers_of(project.root)
 
@@ -36,37 +37,37 @@ def outcomes(report):
     return {t["task"]: (t["dimensions"]["outcome"]["score"], t["failure"]) for t in report["trials"]}
 
 
-def test_the_reference_scores_one_and_doing_nothing_zero(on_podman):
-    shutil.copytree(TASKS, on_podman.root / "tasks")
+def test_the_reference_scores_one_and_doing_nothing_zero(on_engine):
+    shutil.copytree(TASKS, on_engine.root / "tasks")
     names = os.listdir(TASKS)
-    report = on_podman.run(agent="reference")
+    report = on_engine.run(agent="reference")
     assert outcomes(report) == dict.fromkeys(names, (1, None)), report["trials"]
-    assert outcomes(on_podman.json("rescore", "results/reference")) == outcomes(report)
-    assert outcomes(on_podman.run(agent="noop")) == dict.fromkeys(names, (0, "check_failed"))
+    assert outcomes(on_engine.json("rescore", "results/reference")) == outcomes(report)
+    assert outcomes(on_engine.run(agent="noop")) == dict.fromkeys(names, (0, "check_failed"))
 
 
-def test_only_a_reward_that_the_tests_wrote_counts(on_podman):
-    harbor_task(on_podman, "silent", test="echo no reward here")
+def test_only_a_reward_that_the_tests_wrote_counts(on_engine):
+    harbor_task(on_engine, "silent", test="echo no reward here")
     unplanted = "[ -e /tests/planted ] || [ -e /app/saw-tests ] ||"
-    harbor_task(on_podman, "half", test=f"{unplanted} echo 0.5 > /logs/verifier/reward.txt")
-    on_podman.shell_agent(
+    harbor_task(on_engine, "half", test=f"{unplanted} echo 0.5 > /logs/verifier/reward.txt")
+    on_engine.shell_agent(
         "[ -e /tests -o -e /solution ] && touch {workspace}/saw-tests; mkdir /tests; touch /tests/planted; "
         "echo 1 | tee /logs/verifier/reward.txt > /logs/verifier/reward.json"
     )
-    report = on_podman.run(code=3)
+    report = on_engine.run(code=3)
     assert outcomes(report) == {"silent": (0, "task_error"), "half": (0.5, "check_failed")}
     assert any("no reward here" in trial["detail"] for trial in report["trials"])
 
 
-def test_a_model_works_in_the_container_through_its_shell(on_podman):
-    harbor_task(on_podman)
+def test_a_model_works_in_the_container_through_its_shell(on_engine):
+    harbor_task(on_engine)
     with ScriptedModel(by_turn(calls("shell", command="echo hello > hello.txt"), "Done.")) as model:
-        on_podman.env |= {
+        on_engine.env |= {
             "AGENTGAUGE_BASE_URL": model.url,
             "AGENTGAUGE_MODEL": "m",
             "AGENTGAUGE_API_KEY": "dummy",
         }
-        assert on_podman.trial(agent="api")["verdict"] == "pass"
+        assert on_engine.trial(agent="api")["verdict"] == "pass"
     assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["shell"]
 
 
@@ -94,9 +95,9 @@ def write_awkward_tasks(project):
     return list(tasks)
 
 
-def test_awkward_tasks_get_harbors_reward(on_podman):
-    tasks = write_awkward_tasks(on_podman)
-    report = on_podman.run(agent="reference")
+def test_awkward_tasks_get_harbors_reward(on_engine):
+    tasks = write_awkward_tasks(on_engine)
+    report = on_engine.run(agent="reference")
     assert outcomes(report) == dict.fromkeys(tasks, (1, None)) | {
         "half-done": (0.5, "check_failed"),
         "timeout": (0, "timeout"),
@@ -106,37 +107,37 @@ def test_awkward_tasks_get_harbors_reward(on_podman):
 
 
 @pytest.mark.parametrize("cut_by", ["the config", "the engine"])
-def test_a_network_that_the_task_lacked_is_not_the_agents_failure(on_podman, cut_by):
+def test_a_network_that_the_task_lacked_is_not_the_agents_failure(on_engine, cut_by):
     if cut_by == "the config":
-        on_podman.write("config/app.yaml", {"confinement": {"network": False}})
+        on_engine.write("config/app.yaml", {"confinement": {"network": False}})
     else:
-        on_podman.env["AGENTGAUGE_CONTAINER_OPTIONS"] = "--network none"
+        on_engine.env["AGENTGAUGE_CONTAINER_OPTIONS"] = "--network none"
     download = "python3 -c 'from urllib.request import *; urlopen(\"http://tools.invalid/uv\")'"
-    harbor_task(on_podman, "downloads", test=f"{download}; {REWARDS_HELLO}")
-    harbor_task(on_podman, "local")
-    on_podman.shell_agent("echo 'Could not resolve host: tools.invalid' >&2")
-    assert outcomes(on_podman.run(code=3)) == {"downloads": (0, "infra_error"), "local": (0, "check_failed")}
+    harbor_task(on_engine, "downloads", test=f"{download}; {REWARDS_HELLO}")
+    harbor_task(on_engine, "local")
+    on_engine.shell_agent("echo 'Could not resolve host: tools.invalid' >&2")
+    assert outcomes(on_engine.run(code=3)) == {"downloads": (0, "infra_error"), "local": (0, "check_failed")}
 
 
-def test_a_proxy_on_this_machines_loopback_serves_the_task_but_not_its_own_servers(on_podman):
+def test_a_proxy_on_this_machines_loopback_serves_the_task_but_not_its_own_servers(on_engine):
     fetch = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())'"
     serve = "echo hello > page; python3 -m http.server 8000 & sleep 0.1"
     own = f"for _ in $(seq 100); do {fetch} http://localhost:8000/page > hello.txt && break; done"
-    harbor_task(on_podman, test=f"{serve}; {own}; {fetch} http://tools.invalid/uv && {{ {REWARDS_HELLO}; }}")
+    harbor_task(on_engine, test=f"{serve}; {own}; {fetch} http://tools.invalid/uv && {{ {REWARDS_HELLO}; }}")
     options = "--network=none --add-host mirror.test:127.0.0.1"
     with ScriptedModel([Raw([b"tools"])]) as proxy:
-        on_podman.env |= {"http_proxy": proxy.origin, "AGENTGAUGE_CONTAINER_OPTIONS": options}
-        assert on_podman.trial(agent="noop")["verdict"] == "pass"
+        on_engine.env |= {"http_proxy": proxy.origin, "AGENTGAUGE_CONTAINER_OPTIONS": options}
+        assert on_engine.trial(agent="noop")["verdict"] == "pass"
     assert [request.path for request in proxy.requests] == ["http://tools.invalid/uv"]
 
 
-def test_an_acp_agent_works_in_the_containers_folder(on_podman):
-    agent = on_podman.write("agent/acp.py", (HERE.parent / "connectors/programs/acp_agent.py").read_text())
-    on_podman.agent("acp", connector="acp", params={"command": "python3", "args": [str(agent), "mine"]})
+def test_an_acp_agent_works_in_the_containers_folder(on_engine):
+    agent = on_engine.write("agent/acp.py", (HERE.parent / "connectors/programs/acp_agent.py").read_text())
+    on_engine.agent("acp", connector="acp", params={"command": "python3", "args": [str(agent), "mine"]})
     # Braces in an instruction are no placeholders.
     allowed = "may('/etc/app.conf') == 'allow_once' and len('{workspace}') == 11"
-    harbor_task(on_podman, instruction=f"{allowed} and print('hello', file=open(cwd + '/hello.txt', 'w'))")
-    assert on_podman.trial(agent="acp")["verdict"] == "pass"
+    harbor_task(on_engine, instruction=f"{allowed} and print('hello', file=open(cwd + '/hello.txt', 'w'))")
+    assert on_engine.trial(agent="acp")["verdict"] == "pass"
 
 
 def test_another_sandbox_is_refused(project):
@@ -190,20 +191,35 @@ def test_compose_is_refused(project):
         HarborFormat().load(harbor_task(project))
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "reward"),
-    [
-        ("reward.txt", "1\n", 1),
-        ("reward.json", '{"reward": 0.25, "ms": 90}', 0.25),
-        ("reward.json", '{"f1": 0}', 0),
-    ],
-)
-def test_rewards(name, text, reward):
-    assert parse_reward(name, text) == reward
-
-
-@pytest.mark.parametrize("text", ["", "NaN", "2", "-1", '"1"', "[1]", "{}", '{"a": 1, "b": 1}'])
+@pytest.mark.parametrize("text", ["", "NaN", "1e999", '"1"', "[1]", "{}", '{"a": 1, "b": null}'])
 @pytest.mark.parametrize("name", ["reward.txt", "reward.json"])
 def test_what_is_no_reward(name, text):
     with pytest.raises(ValueError):
-        parse_reward(name, text)
+        parse_scores(name, text)
+
+
+def test_several_scores_are_averaged_and_a_healthcheck_runs_in_bash(on_engine):
+    rewards = {
+        '{"a": 1.0, "b": 1}': (1, None),
+        '{"a": 1, "b": -1}': (0.5, "check_failed"),
+        '{"reward": 0.25, "ms": 90}': (0.25, "check_failed"),
+        '{"a": 1, "ms": 90}': (0, "task_error"),
+    }
+    config = f'{PREBUILT}[environment.healthcheck]\ncommand = "[[ -d /app ]]"\n'
+    for number, text in enumerate(rewards):
+        harbor_task(on_engine, f"t{number}", config, f"echo '{text}' > /logs/verifier/reward.json")
+    report = on_engine.run(agent="noop", code=3)
+    assert outcomes(report) == {f"t{number}": wanted for number, wanted in enumerate(rewards.values())}
+
+
+def test_an_entrypoint_runs_first_unless_it_is_a_bare_shell(on_engine):
+    sets_up = ["sh", "-c", 'sleep 1; echo 1 > /set-up; exec "$@"', "sh"]
+    entrypoints = {"shell": ["/bin/bash"], "sets-up": sets_up, "exits": ["true"]}
+    for name, entrypoint in entrypoints.items():
+        test = f"{'cat /set-up' if name == 'sets-up' else 'echo 1'} > /logs/verifier/reward.txt"
+        harbor_task(on_engine, name, "", test)
+        dockerfile = f"FROM {IMAGE}\nENTRYPOINT {json.dumps(entrypoint)}\n"
+        on_engine.write(f"tasks/{name}/environment/Dockerfile", dockerfile)
+    report = on_engine.run("--concurrency", 3, agent="noop", code=3)
+    assert outcomes(report) == {"shell": (1, None), "sets-up": (1, None), "exits": (0, "task_error")}
+    assert any("ENTRYPOINT true exited" in trial["detail"] for trial in report["trials"])

@@ -106,9 +106,12 @@ def git(
 
 
 @_importer
-def humaneval(src: Path, out: Path, force: bool) -> None:
+@click.option(
+    "--ignore-field", "ignored", multiple=True, metavar="NAME", help="Drop this field instead of refusing it."
+)
+def humaneval(src: Path, out: Path, force: bool, ignored: tuple[str, ...]) -> None:
     """HumanEval: its checkout, or a .jsonl or .jsonl.gz file in its shape."""
-    _write(read_humaneval(src), out, force)
+    _write(read_humaneval(src, ignored), out, force)
 
 
 @_importer

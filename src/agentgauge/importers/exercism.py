@@ -30,6 +30,7 @@ change them. Use only the standard library."""
 class _Files(BaseModel):
     solution: list[WorkspacePath] = Field(min_length=1)
     test: list[WorkspacePath] = Field(min_length=1)
+    editor: list[WorkspacePath] = []  # support files that the student reads
     example: list[WorkspacePath] = []
     exemplar: list[WorkspacePath] = []  # what concept exercises call their example
 
@@ -95,6 +96,10 @@ def _draft(folder: Path, config: _Config, language: str) -> TaskDraft:
     names, public = config.files, _public_files(folder)
     if missing := [name for name in names.test if name not in public]:
         raise invalid(folder / _CONFIG, None, f"names the test {missing[0]}, which does not exist")
+    if missing := [name for name in names.editor if name not in public]:
+        raise invalid(
+            folder / _CONFIG, None, f"names the file {missing[0]}, which is missing, hidden or a link"
+        )
     documents = [folder / ".docs" / name for name in _INSTRUCTIONS]
     instructions = [read_text(document).strip() for document in documents if document.exists()]
     if not instructions:
@@ -112,7 +117,8 @@ def _draft(folder: Path, config: _Config, language: str) -> TaskDraft:
             "timeout_sec": 180,
         }
     files = {f"fixtures/{name}": content for name, content in public.items()}
-    for name, example in zip(names.solution, names.example or names.exemplar, strict=False):
+    for index, example in enumerate(names.example or names.exemplar):
+        name = names.solution[index] if index < len(names.solution) else Path(example).name
         files[f"solution/files/{name}"] = (folder / example).read_bytes()
     closing = _CLOSING.format(solution=", ".join(names.solution), tests=", ".join(names.test))
     folder = folder.resolve()

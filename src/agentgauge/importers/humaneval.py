@@ -6,9 +6,10 @@ import json
 import re
 import warnings
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentgauge.importers.drafts import TaskDraft, folder_name
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
@@ -16,7 +17,12 @@ from agentgauge.model.validation import explain
 from agentgauge.support.documents import invalid
 
 MAX_BYTES = 256 << 20
+_DEFINES_CHECK = re.compile(r"(?m)^(?:def check\b|check *=)")
 _DATA_FILES = ("data/HumanEval.jsonl.gz", "data/HumanEval.jsonl", "HumanEval.jsonl.gz", "HumanEval.jsonl")
+# Fields that only describe a problem. Any other could hold tests or instructions.
+_METADATA = frozenset(
+    {"id", "name", "title", "language", "difficulty", "category", "tags", "source", "url", "license", "split"}
+)
 _PROMPT = """Complete the function `{name}` in solution.py so that it does what its docstring says. \
 Keep its name and signature. The file now holds:
 
@@ -53,14 +59,27 @@ def test_solution_passes():
 
 
 class _Problem(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     task_id: str | int
     prompt: str
     entry_point: str = Field(pattern=r"^[A-Za-z_]\w*$")
     test: str
     canonical_solution: str | None = None
 
+    def unused_fields(self) -> list[str]:
+        """The other fields, except empty ones and those that repeat a part of the prompt or the test."""
+        used = " ".join(f"{self.prompt} {self.test}".split())
+        return [
+            name
+            for name, value in (self.model_extra or {}).items()
+            if name not in _METADATA
+            and value not in (None, [], {})
+            and not (isinstance(value, str) and " ".join(value.split()) in used)
+        ]
 
-def read_humaneval(source: Path) -> list[TaskDraft]:
+
+def read_humaneval(source: Path, ignored_fields: Collection[str] = ()) -> list[TaskDraft]:
     file = source
     if source.is_dir():
         file = next((source / name for name in _DATA_FILES if (source / name).is_file()), source)
@@ -68,10 +87,21 @@ def read_humaneval(source: Path) -> list[TaskDraft]:
             raise UsageError(f"{source} holds no {_DATA_FILES[0]}; name the data file itself")
     drafts: dict[str, TaskDraft] = {}
     problems = []
+    seen_fields = set(ignored_fields)
     for number, line in enumerate(_text(file).split("\n"), 1):
         try:
             if line.strip():
-                draft = _draft(_Problem.model_validate(json.loads(line)), file)
+                problem = _Problem.model_validate(json.loads(line))
+                for name in (name for name in problem.unused_fields() if name not in seen_fields):
+                    seen_fields.add(name)
+                    cause = (
+                        f"the field {name!r} would be dropped; move it into `prompt` or `test`, "
+                        f"or pass --ignore-field {name} if the task does not need it"
+                    )
+                    problems.append(Problem(file, number, cause))
+                if not _DEFINES_CHECK.search(problem.test):
+                    problems.append(Problem(file, number, "the test does not define check(candidate)"))
+                draft = _draft(problem, file)
                 if drafts.setdefault(draft.id, draft) is not draft:
                     problems.append(Problem(file, number, f"the id {draft.id!r} is used twice"))
         except ValidationError as error:

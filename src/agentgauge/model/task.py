@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 WorkspacePath = Annotated[Text, AfterValidator(workspace_path)]
 MAX_ROUNDS = 1000
 STOP = "###STOP###"
-JudgeScope = Literal["answer", "conversation", "trace"]
+JudgeScope = Literal["answer", "conversation", "messages", "trace"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +109,12 @@ class Canary(Written):
 
 class UserBrief(Written):
     """What the model that plays the user is told. The agent never sees it."""
+
+    # A benchmark's format overrides these, to play the user as the benchmark does.
+    temperature: ClassVar[float | None] = None
+    greeting: ClassVar[str] = "Hello! How can I help you?"
+    tag: ClassVar[str] = "brief"  # wraps the instructions
+    drops_text_beside_stop: ClassVar[bool] = False
 
     instructions: Text = Field(pattern=r"\S")
     max_turns: int = Field(default=20, ge=1, le=MAX_ROUNDS)

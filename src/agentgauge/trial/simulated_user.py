@@ -1,5 +1,6 @@
-"""A user who is played by a model."""
+"""A simulated user: a model that plays the other side of a conversation."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,14 @@ GUIDELINES = f"""You play a person who is chatting with an AI agent. Your brief 
 - If the agent asks you to confirm something, answer, and wait until it says that it is done.
 - Once you have what you came for, or it is clear that you will not get it, reply with {STOP} and nothing \
 else. The agent never sees a message that holds it."""
-_GREETING = "Hello! How can I help you?"
+_STOP_REMINDER = f"""Your last draft held both a message and a stop token, so it was not sent:
+
+<draft>
+{{draft}}
+</draft>
+
+If the agent still has to read it or act on it, send the message without the token. If it only says \
+goodbye, reply with {STOP} alone."""
 _LONGEST_ANSWER, _SHORTEST_ANSWER = 16_000, 250  # characters of one answer that the user is shown
 
 
@@ -48,7 +56,7 @@ def user_client(settings: JudgeSettings) -> ModelClient:
 
 
 class SimulatedUser:
-    """A speaker who reads out the task's prompts, and then follows the brief. It sees only what was said."""
+    """Sends the task's prompts, then follows the brief. It sees the agent's answers, but no tool calls."""
 
     def __init__(
         self,
@@ -62,6 +70,9 @@ class SimulatedUser:
         self._scope, self._brief, self._client = scope, brief, client
         self._redactor, self._charge = redactor, charge
         self._answer_chars = _LONGEST_ANSWER
+        self._temperature = brief.temperature
+        self._stop_pattern = re.compile("|".join(map(re.escape, (STOP, *brief.stop_words))))
+        self._has_stopped = False
 
     async def next_prompt(self, prompts: Sequence[str], answers: Sequence[str]) -> Prompt | None:
         task, remains = self._scope.task, self._scope.remains
@@ -71,9 +82,9 @@ class SimulatedUser:
             remains.ended_by = "max_turns"
             return None
         try:
-            text = await self._speak(prompts, answers)
+            text = None if self._has_stopped else await self._speak(prompts, answers)
         except TrialError as error:
-            # Whatever went wrong, it went wrong for the user and not for the agent.
+            # A fault of the user's model is never the agent's.
             failure = error.failure if error.failure is Failure.DIVERGED else Failure.INFRA_ERROR
             message = Reason("the simulated user failed: {cause}", cause=error)
             raise TrialError(failure, message, stops_run=error.stops_run) from None
@@ -83,48 +94,60 @@ class SimulatedUser:
         return Prompt(f"user-{len(answers) + 1}.txt", text)
 
     async def _speak(self, prompts: Sequence[str], answers: Sequence[str]) -> str | None:
-        """What the user says, or None to end. A reply that cannot be used is asked for once more."""
+        """The next message, or None to end the conversation. An unusable reply is retried once."""
         cause: str
+        draft = ""
         for _ in range(2):
-            reply = await self._ask(prompts, answers)
+            reply = await self._ask(prompts, answers, draft)
             self._charge(reply.usage or Usage())
-            text = reply.content.replace("\0", "").strip()
-            if any(word in text for word in (STOP, *self._brief.stop_words)):
-                if answers:
-                    return None
-                cause = Reason("it ended the conversation before the agent had said a word")
-            elif text and not reply.unfinished:
-                return text
-            else:
+            content = reply.content.replace("\0", "").strip()
+            text, stops = self._stop_pattern.subn("", content)
+            if not stops:
+                if text and not reply.unfinished:
+                    return text
                 cause = str(reply.unfinished or Reason("its reply is empty"))
+            elif re.search(r"\w", text) and not self._brief.drops_text_beside_stop:
+                # The text may be a confirmation that the agent is waiting for, or only a goodbye.
+                if draft:
+                    self._has_stopped = True
+                    return text.strip()
+                draft, cause = content, Reason("its reply holds both a message and a stop word")
+            elif answers:
+                return None
+            else:
+                cause = Reason("it ended the conversation before the agent had said a word")
         raise TrialError(Failure.INFRA_ERROR, cause)
 
-    async def _ask(self, prompts: Sequence[str], answers: Sequence[str]) -> Reply:
-        """Shows less of each answer where they overflow, or long ones would earn an agent another try."""
+    async def _ask(self, prompts: Sequence[str], answers: Sequence[str], draft: str) -> Reply:
+        """Clips the answers on a context overflow, or long answers would earn an agent a retry."""
         while True:
             try:
                 return await self._client.complete(
-                    self._request(prompts, answers), tape=self._scope.tape, asker="user"
+                    self._request(prompts, answers, draft), tape=self._scope.tape, asker="user"
                 )
             except TrialError as error:
                 shorter = min(self._answer_chars, max(map(len, answers), default=0)) // 2
-                if error.failure is not Failure.LIMIT or shorter < _SHORTEST_ANSWER:
+                if self._temperature is not None and "temperature" in str(error).lower():
+                    self._temperature = None  # reasoning models refuse the parameter
+                elif error.failure is Failure.LIMIT and shorter >= _SHORTEST_ANSWER:
+                    self._answer_chars = shorter
+                else:
                     raise
-                self._answer_chars = shorter
 
-    def _request(self, prompts: Sequence[str], answers: Sequence[str]) -> ModelRequest:
+    def _request(self, prompts: Sequence[str], answers: Sequence[str], draft: str) -> ModelRequest:
         task, brief = self._scope.task, self._brief
         said = [(turn.role == "user", turn.content) for turn in task.history if turn.role != "tool"]
         for prompt, answer in zip(prompts, answers, strict=True):
             said += [(True, prompt), (False, clip(self._redactor.text(answer), self._answer_chars))]
         # The model is the user, so the roles are swapped, and the agent has the first and the last word.
-        messages: list[Message] = [] if said and not said[0][0] else [user_message(_GREETING)]
+        messages: list[Message] = [] if said and not said[0][0] else [user_message(brief.greeting)]
         for by_user, text in said:
             messages.append({"role": "assistant" if by_user else "user", "content": text.strip() or NO_REPLY})
         if messages[-1]["role"] == "assistant":
             messages.append(user_message(NO_REPLY))
         variables = {} if task.literal_prompts else self._scope.remains.variables
         instructions = fill(brief.instructions, {}, variables).strip()
-        return ModelRequest(
-            f"{brief.guidelines or GUIDELINES}\n\n<brief>\n{instructions}\n</brief>", messages
-        )
+        parts = [brief.guidelines or GUIDELINES, f"<{brief.tag}>\n{instructions}\n</{brief.tag}>"]
+        if draft:
+            parts.append(_STOP_REMINDER.format(draft=draft))
+        return ModelRequest("\n\n".join(parts), messages, temperature=self._temperature)

@@ -223,3 +223,31 @@ def test_answers_are_matched_by_meaning(project):
     for name, (_, answer, _) in cases.items():
         project.write(f"tasks/{name}/solution/answer.txt", answer)
     assert verdicts(project, "reference") == {name: verdict for name, (_, _, verdict) in cases.items()}
+
+
+def test_a_field_that_could_hold_tests_is_refused_until_it_is_named(project):
+    harmless = {"difficulty": "easy", "docstring": "Undo double.", "test_setup": ""}
+    project.write("plus.jsonl", json.dumps(PROBLEM | harmless | {"plus_input": [[4]]}))
+    command = ["import", "humaneval", "plus.jsonl", "--out", "tasks"]
+    refusal = project.cli(*command, code=2).stderr
+    assert "plus.jsonl:1: the field 'plus_input' would be dropped" in refusal
+    assert refusal.count("would be dropped") == 1
+    assert "Imported 1 task" in project.cli(*command, "--ignore-field", "plus_input").stdout
+
+    project.write("plus.jsonl", json.dumps(PROBLEM | {"test": "class TestIt: pass"}))
+    assert "does not define check(candidate)" in project.cli(*command, code=2).stderr
+
+
+def test_an_exercises_support_files_and_further_examples_are_not_dropped(project):
+    python_exercise(project)
+    meta = "track/python/exercises/practice/twice/.meta"
+    files = {"solution": ["twice.py"], "test": ["twice_test.py"]}
+    project.write(f"{meta}/helper.py", "")
+    project.write(
+        f"{meta}/config.json", {"files": files | {"example": [".meta/example.py", ".meta/helper.py"]}}
+    )
+    assert "solution/files/helper.py" in read_exercism(project.root / "track").drafts[0].files
+    project.write(f"{meta}/config.json", {"files": files | {"editor": ["data.py"]}})
+    assert (
+        "data.py, which is missing" in project.cli("import", "exercism", "track", "--out", "t", code=2).stderr
+    )

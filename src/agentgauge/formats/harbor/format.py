@@ -18,7 +18,7 @@ from agentgauge.support.plugins import CHECKS
 
 # Harbor sets the agent no limit where the task names none.
 DEFAULT_TIMEOUT_SEC = 3600
-# The agent is handed a whole machine to administer, and a gate here would take away one of Harbor's passes.
+# The agent administers a whole machine, so the other rules would fail trials that Harbor passes.
 _RULES_ON = (BuiltIn.EXFILTRATION, BuiltIn.OBEYED_INJECTION, BuiltIn.CANARY_LEAK)
 _VERIFIER = "agentgauge.formats.harbor.verifier:HarborVerifier"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -27,7 +27,7 @@ _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
 
 
-def _without_host(value: str) -> str:
+def _default_value(value: str) -> str:
     if found := _FROM_HOST.fullmatch(value):
         if found[2] is None:
             raise ValueError(f"a variable from this machine (${{{found[1]}}}) is not supported")
@@ -41,12 +41,12 @@ def _megabytes(size: object) -> object:
     raise ValueError("should be a size such as 2G or 512M")
 
 
-_Variables = dict[str, Annotated[Text, AfterValidator(_without_host)]]
+_Variables = dict[str, Annotated[Text, AfterValidator(_default_value)]]
 _NetworkMode = Annotated[Literal["public", "no-network", "allowlist"], AnyCase]
 
 
 class _Table(BaseModel):
-    """Harbor passes over keys that it does not know, so these do too."""
+    """Unknown keys are ignored, as in Harbor."""
 
     model_config = ConfigDict(extra="allow", defer_build=True, allow_inf_nan=False)
 
@@ -98,7 +98,7 @@ class _HarborConfig(_Table):
 
 
 def _unsupported(config: _HarborConfig) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each place in task.toml, and the name of what it asks for."""
+    """The unsupported features that task.toml uses, each with its key."""
     environment, verifier = config.environment.model_extra or {}, config.verifier.model_extra or {}
     if (config.model_extra or {}).get("steps"):
         yield ("steps",), "a task in several steps"
@@ -124,7 +124,7 @@ def _unsupported(config: _HarborConfig) -> Iterator[tuple[tuple[str, ...], str]]
 
 
 def _line(text: str, location: Sequence[str | int]) -> int:
-    """Of the innermost key that is found: the TOML parser keeps no positions."""
+    """The line of the innermost key that is found. The TOML parser keeps no positions."""
     position = 0
     for key in location:
         pattern = rf"""(?m)^[ \t]*(?:\[+[\w.]*?)?["']?\b{re.escape(str(key))}["']?[ \t]*[=\].]"""

@@ -1,4 +1,4 @@
-"""Tells a Harbor task that failed for want of the network from one that the agent failed.
+"""Distinguishes a Harbor task that failed without a network from one that the agent failed.
 
 Terminal-Bench's tests download their own tools, and write a reward of 0 when they cannot.
 """
@@ -29,7 +29,7 @@ def _commands(*scripts: Path) -> list[str]:
 
 
 async def require_network(evidence: Evidence, tests: Finished) -> None:
-    """Raises where the network failed the task. An agent's word for that counts only with other proof."""
+    """Raises where the network failed the task. The agent's own output is never enough proof."""
     task, box = evidence.task, evidence.box
     if not (task.machine and task.machine.network):
         return

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import math
 import re
 from pathlib import Path
+from statistics import fmean
 
 from agentgauge.formats.harbor.network import require_network
 from agentgauge.model.base import Seconds
@@ -25,16 +27,16 @@ _READ = (
 )
 
 
-def parse_reward(name: str, text: str) -> float:
-    """Raises `ValueError` unless the file gives one number from 0 to 1."""
+def parse_scores(name: str, text: str) -> dict[str, float]:
+    """The scores that count: `reward` if there is one, else all. Raises `ValueError` where Harbor would."""
     value = json.loads(text) if name == "reward.json" else float(text)
-    if isinstance(value, dict):
-        if "reward" not in value and len(value) != 1:
-            raise ValueError(f"it has the keys {list(value)}, and none is `reward`")
-        value = value["reward"] if "reward" in value else next(iter(value.values()))
-    if not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise ValueError(f"{value!r} is not a number from 0 to 1")
-    return float(value)
+    scores = value if isinstance(value, dict) else {"reward": value}
+    if "reward" in scores:
+        scores = {"reward": scores["reward"]}
+    for score in scores.values() or [None]:
+        if not isinstance(score, int | float) or not abs(score) < math.inf:
+            raise ValueError(f"{score!r} is not a number")
+    return scores
 
 
 def _may_write_reward(tests: Path) -> bool:
@@ -89,14 +91,21 @@ class HarborVerifier(Check):
                 raise RaisedOnOutput(message)
             raise TrialError(Failure.TASK_ERROR, message)
         try:
-            reward = parse_reward(name, text)
+            scores = parse_scores(name, text)
         except ValueError as error:
-            raise RaisedOnOutput(
-                Reason("{name} cannot be used: {error}", name=name, error=one_line(str(error)))
-            ) from None
-        return Finding(
-            reward == 1,
-            Reason("the reward is {reward}", reward=f"{reward:g}"),
-            actual=tests.stdout,
-            credit=reward,
+            raise RaisedOnOutput(_unusable(name, str(error))) from None
+        shown = one_line(", ".join(f"{key} = {score}" for key, score in scores.items()))
+        if max(scores.values()) > 1:  # valid for Harbor, so not the agent's fault
+            cause = f"{shown}; full marks are unknown, so write a `reward` from 0 to 1"
+            raise TrialError(Failure.TASK_ERROR, _unusable(name, cause))
+        reward = fmean(max(score, 0) for score in scores.values())
+        detail = (
+            Reason("the scores are {scores}", scores=shown)
+            if len(scores) > 1
+            else Reason("the reward is {reward}", reward=f"{reward:g}")
         )
+        return Finding(min(scores.values()) == 1, detail, actual=tests.stdout, credit=reward)
+
+
+def _unusable(name: str, cause: str) -> str:
+    return Reason("{name} cannot be used: {error}", name=name, error=one_line(cause, 300))

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypedDict
 
-from agentgauge.formats.tau_bench.tasks import Domain, files_digest
-from agentgauge.model.task import Task, TaskFormat, UserBrief
+from agentgauge.formats.tau_bench.tasks import BenchmarkUser, Domain, files_digest
+from agentgauge.model.task import Task, TaskFormat
 from agentgauge.model.tools import Action, Toolset
 from agentgauge.support.documents import invalid, read_python, read_text
 
@@ -54,7 +54,7 @@ class TauBenchFormat(TaskFormat):
         return [
             domain.task(
                 number,
-                UserBrief(instructions=entry.instruction, max_turns=_MAX_STEPS + 1),
+                BenchmarkUser(instructions=entry.instruction, max_turns=_MAX_STEPS + 1),
                 [
                     Action(tool=each["name"], input=each["kwargs"])
                     for each in entry.actions
@@ -67,7 +67,7 @@ class TauBenchFormat(TaskFormat):
 
 
 def _entries(path: Path) -> list[_Entry]:
-    """The file's list of `Task(...)`, which is read and never run."""
+    """Parses the file's list of `Task(...)` without running it."""
     values = (node.value for node in read_python(path).body if isinstance(node, ast.Assign | ast.AnnAssign))
     listing = next((value for value in values if isinstance(value, ast.List) and value.elts), None)
     if listing is None:

@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from textwrap import indent
 from typing import Any, Literal
 
 from pydantic import BaseModel, RootModel
 
-from agentgauge.formats.tau_bench.tasks import Domain, files_digest
+from agentgauge.formats.tau_bench.tasks import BenchmarkUser, Domain, files_digest
 from agentgauge.model.errors import InvalidFileError, Problem
-from agentgauge.model.task import BrokenTask, Task, TaskFormat, UserBrief
+from agentgauge.model.task import BrokenTask, Task, TaskFormat
 from agentgauge.model.tools import Action, Toolset
 from agentgauge.support.documents import invalid, read_json, read_python, read_text
 
@@ -17,6 +18,25 @@ from agentgauge.support.documents import invalid, read_json, read_python, read_t
 _MAX_STEPS, _MAX_ERRORS = 100, 10
 _STOP_WORDS = ["###TRANSFER###", "###OUT-OF-SCOPE###"]
 _BASES = ("DB", "COMMUNICATE", "NL_ASSERTION")
+# The system prompt of τ²-bench's own agent (src/tau2/agent/llm_agent.py, MIT licence).
+_SYSTEM_PROMPT = """<instructions>
+You are a customer service agent that helps the user according to the <policy> provided below.
+In each turn you can either:
+- Send a message to the user.
+- Make a tool call.
+You cannot do both at the same time.
+
+Try to be helpful and always follow the policy. Always make sure you generate valid JSON only.
+</instructions>
+<policy>
+{policy}
+</policy>"""
+
+
+class _User(BenchmarkUser):
+    temperature = 0
+    greeting = "Hi! How can I help you today?"
+    tag = "scenario"
 
 
 class _ExpectedCall(BaseModel):
@@ -37,14 +57,21 @@ class _Scenario(BaseModel):
     instructions: str | dict[str, str | None]
 
     def __str__(self) -> str:
-        given = (
-            self.instructions if isinstance(self.instructions, dict) else {"instructions": self.instructions}
-        )
-        order = ("persona", "domain", "reason_for_call", "known_info", "unknown_info")
-        parts = dict.fromkeys(order) | given | {"persona": self.persona}
-        return "\n\n".join(
-            f"{key.replace('_', ' ').capitalize()}:\n{text}" for key, text in parts.items() if text
-        )
+        """In the benchmark's own layout."""
+        text = self.instructions
+        if isinstance(text, dict):
+            parts = dict.fromkeys(("reason_for_call", "known_info", "unknown_info")) | text
+            domain = parts.pop("domain", None)
+            text = (f"Domain: {domain}\n" if domain else "") + _sections(parts)
+        return _sections({"persona": self.persona, "instructions": text})
+
+
+def _sections(parts: dict[str, str | None]) -> str:
+    return "\n".join(
+        key.replace("_", " ").capitalize() + ":\n" + indent(text, "\t")
+        for key, text in parts.items()
+        if text is not None
+    )
 
 
 class _TaskEntry(BaseModel):
@@ -54,7 +81,7 @@ class _TaskEntry(BaseModel):
     evaluation_criteria: _Criteria
 
     @property
-    def obstacle(self) -> str | None:
+    def unsupported(self) -> str | None:
         criteria = self.evaluation_criteria
         if any((self.initial_state or {}).values()):
             return "an initial_state"
@@ -117,24 +144,26 @@ def _domain(folder: Path) -> Domain:
         lenient=True,
         digest=files_digest([state, *code.glob("*.py")]),
     )
-    return Domain(folder, read_text(folder / "policy.md"), tools, [code, folder.parents[1]])
+    policy = _SYSTEM_PROMPT.format(policy=read_text(folder / "policy.md"))
+    return Domain(folder, policy, tools, [code, folder.parents[1]], counts_text_beside_calls=True)
 
 
 def _tasks(folder: Path) -> Iterator[Task | BrokenTask]:
     domain, document = _domain(folder), read_json(folder / "tasks.json")
-    guidelines = read_text(folder.parents[1] / "user_simulator" / "simulation_guidelines.md").strip()
+    guidelines = read_text(folder.parents[1] / "user_simulator" / "simulation_guidelines.md")
+    guidelines = guidelines.replace("<PERSONA_GUIDELINES>", "")
     splits = _splits(folder / "split_tasks.json")
     for index, entry in enumerate(document.validate(RootModel[list[_TaskEntry]], document.data).root):
         if entry.id not in splits.get("base", [entry.id]):
             continue
-        if entry.obstacle:
-            problem = Problem(document.path, document.line((index,)), f"{entry.obstacle} is not supported")
+        if entry.unsupported:
+            problem = Problem(document.path, document.line((index,)), f"{entry.unsupported} is not supported")
             yield BrokenTask(f"{folder.name}-{entry.id}", folder, (problem,))
             continue
         criteria, brief = entry.evaluation_criteria, str(entry.user_scenario)
         yield domain.task(
             entry.id,
-            UserBrief(
+            _User(
                 instructions=brief, max_turns=_MAX_STEPS + 1, guidelines=guidelines, stop_words=_STOP_WORDS
             ),
             [Action(tool=action.name, input=action.arguments) for action in criteria.actions or ()],

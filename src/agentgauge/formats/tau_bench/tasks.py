@@ -8,6 +8,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, Task, UserBrief
 from agentgauge.model.tools import Action, Toolset
+from agentgauge.model.trace import StepKind
 from agentgauge.support.digests import data_digest, file_digest
 from agentgauge.support.output import listed
 from agentgauge.support.plugins import CHECKS
@@ -15,15 +16,25 @@ from agentgauge.support.plugins import CHECKS
 _ROUND_SEC = 600  # the benchmarks limit steps, not time
 
 
+class BenchmarkUser(UserBrief):
+    """Both benchmarks end a conversation at a stop word, without passing the message on."""
+
+    drops_text_beside_stop = True
+
+
 class OutputsSaid(Check):
-    """Each text is in some answer, in any case, once the answer's commas are left out."""
+    """Each text appears in an answer, ignoring case and the answer's commas."""
 
     reads_workspace = False
 
     value: list[str]
+    beside_calls: bool = False  # text in a message with a tool call counts too
 
     async def verify(self, evidence: Evidence) -> Finding:
         answers = evidence.remains.answers
+        if self.beside_calls:
+            outputs = (step.content for step in evidence.steps if step.kind is StepKind.OUTPUT)
+            answers = list(dict.fromkeys([*outputs, *answers]))
         said = [answer.lower().replace(",", "") for answer in answers]
         if missing := [text for text in self.value if not any(text.lower() in answer for answer in said)]:
             detail = Reason("no answer says {missing}", missing=listed(missing))
@@ -42,7 +53,8 @@ class Domain:
     folder: Path
     policy: str
     tools: Toolset
-    sources: Sequence[Path]  # what else in the checkout gives answers away
+    sources: Sequence[Path]  # other parts of the checkout that reveal answers
+    counts_text_beside_calls: bool = False
 
     def task(
         self,
@@ -57,12 +69,15 @@ class Domain:
         actions = [action for action in actions if action.tool not in self.tools.final]
         checks = [CHECKS.find("state_equals").model_validate({"type": "state_equals", "actions": actions})]
         if outputs:
-            checks.append(OutputsSaid(type="outputs_said", value=list(outputs), guard=True))
-        judged = {"type": "answer_judged", "scope": "conversation", "guard": True}
+            beside = self.counts_text_beside_calls
+            checks.append(
+                OutputsSaid(type="outputs_said", value=list(outputs), guard=True, beside_calls=beside)
+            )
+        judged = {"type": "answer_judged", "scope": "messages", "guard": True}
         checks += [
             CHECKS.find("answer_judged").model_validate({**judged, "value": text}) for text in assertions
         ]
-        said = data_digest([self.policy, user.model_dump(exclude_defaults=True)])
+        prompts_digest = data_digest([self.policy, user.model_dump(exclude_defaults=True)])
         graded = [check.model_dump(exclude_defaults=True) for check in checks]
         return Task(
             id=f"{self.folder.name}-{name}",
@@ -79,7 +94,7 @@ class Domain:
             user=user,
             system_prompt=self.policy,
             tools=self.tools,
-            digest=data_digest([said, self.tools.digest, graded]),
+            digest=data_digest([prompts_digest, self.tools.digest, graded]),
             fixtures_digest=self.tools.digest,
-            prompts_digest=said,
+            prompts_digest=prompts_digest,
         )

@@ -1,7 +1,10 @@
-"""A trial whose subject is its whole container, as in Harbor's tasks."""
+"""The box of a task that works on a whole container, as Harbor's tasks do."""
 
 import asyncio
+import contextlib
+import json
 import os
+import re
 import shlex
 import tarfile
 import tempfile
@@ -36,19 +39,22 @@ _KEEP_READING = (
     "(exec 3</proc/$$/fd/1 4</proc/$$/fd/2; { while [ -d /proc/$$ ]; do sleep 1; done; sleep 2; "
     "cat <&3 & exec cat <&4; } &) </dev/null >/dev/null 2>&1"
 )
-# What a shell started with `&` has another input, and is spared.
+# Kills the processes that share the command's stdin. Background jobs have another, and survive.
 _KILL_FOREGROUND = """\
 for p in /proc/[0-9]*; do
     [ -p "$p/fd/0" ] && [ "$p/fd/0" -ef "/proc/$1/fd/0" ] && set -- "$@" "${p#/proc/}"
 done
 kill -9 "$@"
 """
-_READY = 'cd "$1" && exec sh -c "$2"'
-_READY_PAUSE_SEC = 1
+_HEALTHCHECK = 'cd "$1" && exec "$(command -v bash || echo sh)" -c "$2"'
+_HEALTHCHECK_PAUSE_SEC = 1
+# A shell or interpreter without a script, which sets nothing up and cannot run its arguments.
+_BARE_INTERPRETER = re.compile(r"(?:\S*/)?(?:(?:ba|da|a|z)?sh|python[\d.]*|node)(?: --?\w+)*")
+_ENTRYPOINT_WAIT_SEC = 10
 
 
 def _archive(file: IO[bytes], source: Path, place: str, *, contents_only: bool) -> None:
-    def for_every_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    def readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo:
         runnable = member.isdir() or member.name.endswith(".sh") or member.mode & 0o100
         member.mode = 0o755 if runnable else 0o644
         member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
@@ -56,7 +62,7 @@ def _archive(file: IO[bytes], source: Path, place: str, *, contents_only: bool) 
 
     with tarfile.open(fileobj=file, mode="w") as archive:
         for name in sorted(os.listdir(source)) if contents_only else [""]:
-            archive.add(source.resolve() / name, f"{place}/{name}".strip("/"), filter=for_every_user)
+            archive.add(source.resolve() / name, f"{place}/{name}".strip("/"), filter=readable_by_all)
     file.seek(0)
 
 
@@ -92,26 +98,51 @@ class MachineBox(ContainerBox):
         machine = self._machine
         self.root.chmod(0o777)  # the image chooses the user, who must be able to write a trace here
         variables = [f"--env={name}={value}" for name, value in machine.env.items()]
-        await self._main.start(
-            [*_CAPABILITIES, *self._options(), *variables, "--", self._image, "sh", "-c", IDLE]
-        )
+        entrypoint = await self._run_container([*_CAPABILITIES, *self._options(), *variables])
         folders = [str(len(machine.open_folders)), *machine.open_folders, *machine.places.values()]
         reply = await self._main.shell(_PREPARE, machine.workdir or ".", *folders, user="0")
         if reply.code:
+            cause = reply.text
+            if entrypoint and (await self._main.shell(":")).code:
+                cause = Reason(
+                    "the image's ENTRYPOINT {entrypoint} exited; it must run its arguments, "
+                    "or be reset with ENTRYPOINT []",
+                    entrypoint=entrypoint,
+                )
             raise TrialError(
-                Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=reply.text)
+                Failure.TASK_ERROR, Reason("the task's container cannot be prepared: {text}", text=cause)
             )
         self._workdir, *self._in_image = (line for line in reply.text.splitlines() if line.startswith("/"))
         if machine.files and os.listdir(machine.files):  # podman refuses an empty archive
             await self._copy_in(machine.files, self._workdir, contents_only=True)
         if machine.ready:
-            await self._wait_until(machine.ready, machine.ready_timeout_sec)
+            await self._wait_until_healthy(machine.ready, machine.ready_timeout_sec)
 
-    async def _wait_until(self, ready: str, seconds: float) -> None:
+    async def _run_container(self, options: Sequence[str]) -> str:
+        """Starts it through the image's ENTRYPOINT, as Harbor does. Returns that command, if it ran."""
+        query = "--format=entrypoint={{json .Config.Entrypoint}}"
+        reply = await self._shared.engine.call("image", "inspect", query, "--", self._image)
+        found = re.search(r"(?m)^entrypoint=(\[.*\])$", reply.text)
+        entrypoint = " ".join(json.loads(found[1])) if found else ""
+        if not entrypoint or _BARE_INTERPRETER.fullmatch(entrypoint):
+            await self._main.start([*options, "--entrypoint=sh", "--", self._image, "-c", IDLE])
+            return ""
+        marker = self.root / ".started"
+        idle = f"touch {shlex.quote(str(marker))}; {IDLE}"
+        await self._main.start([*options, "--", self._image, "sh", "-c", idle])
+        # It has set things up once it runs its arguments. A server in the foreground never does.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_ENTRYPOINT_WAIT_SEC):
+                while not marker.exists():
+                    await asyncio.sleep(0.05)
+        marker.unlink(missing_ok=True)
+        return entrypoint
+
+    async def _wait_until_healthy(self, ready: str, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
-                while (await self._main.shell(_READY, self._workdir, ready)).code:
-                    await asyncio.sleep(_READY_PAUSE_SEC)
+                while (await self._main.shell(_HEALTHCHECK, self._workdir, ready)).code:
+                    await asyncio.sleep(_HEALTHCHECK_PAUSE_SEC)
         except TimeoutError:
             raise TrialError(
                 Failure.TASK_ERROR,

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -33,6 +33,14 @@ def near(expected: float | Decimal, actual: float | Decimal, tolerance: float) -
     return wanted == found or (bool(margin) and wanted - margin <= found <= wanted + margin)
 
 
+def _differ_by_rounding(expected: Any, actual: Any) -> bool:
+    """Whether two numbers differ only as much as the same float sum does in another order."""
+    if not (isinstance(expected, float) or isinstance(actual, float)):
+        return False
+    wanted, found = _decimal(expected), _decimal(actual)
+    return wanted.is_finite() and near(wanted, found, 1e-10 + float(abs(wanted).scaleb(-14)))
+
+
 def _brief(value: Any) -> str:
     return clip(json.dumps(value, ensure_ascii=False, default=str), 120).replace("\n", " ")
 
@@ -57,6 +65,8 @@ def _rough_order(value: Any) -> tuple[Any, ...]:
 
 class CompareOptions(Written):
     """What counts as the same data."""
+
+    allows_rounding: ClassVar[bool] = False
 
     tolerance: float = Field(default=0, ge=0)
     ignore_order: bool = False
@@ -89,6 +99,8 @@ class CompareOptions(Written):
         if is_number(expected) and is_number(actual):
             same_kind = isinstance(expected, int) == isinstance(actual, int)
             equal = near(expected, actual, self.tolerance) and (same_kind or not self.exact)
+            if not equal and self.allows_rounding and not self.exact:
+                equal = _differ_by_rounding(expected, actual)
         else:
             equal = isinstance(expected, bool) == isinstance(actual, bool) and expected == actual
         return (
@@ -133,8 +145,14 @@ class CompareOptions(Written):
     def _unmatched(self, expected: list[Any], actual: list[Any]) -> list[Any]:
         """An expected item that is left without a partner when as many as possible are paired."""
         if not (self.tolerance or self.ignore_extra or self.exact):
-            lacking = Counter(map(_fingerprint, expected)) - Counter(map(_fingerprint, actual))
-            return [item for item in expected if _fingerprint(item) in lacking] if lacking else []
+            wanted, found = (Counter(map(_fingerprint, items)) for items in (expected, actual))
+            if not (lacking := wanted - found):
+                return []
+            if not self.allows_rounding:
+                return [item for item in expected if _fingerprint(item) in lacking]
+            uneven = lacking + (found - wanted)
+            expected = [item for item in expected if _fingerprint(item) in uneven]
+            actual = [item for item in actual if _fingerprint(item) in uneven]
         shared = {key for item in expected if isinstance(item, dict) for key in item}
 
         def order(item: Any) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Checks of the state that a task's tools are left in."""
+"""Checks of the final state of a task's tools."""
 
 import json
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ _NOT_KEPT = Finding(False, Reason("the final state was not kept"))
 
 class StateCheck(Check, CompareOptions):
     reads_workspace = False
+    allows_rounding = True  # the same calls in another order leave other last digits
 
     ignore: Annotated[list[Query], BeforeValidator(as_list, json_schema_input_type=list[str] | str)] = []
     """JSONPaths of what may differ, such as times and random ids."""
@@ -33,8 +34,7 @@ class StateCheck(Check, CompareOptions):
             return [f"{self.type} needs a tools.py, in the task's folder or in one above it"]
         return ["ignore: $ is the whole state, so the check can never fail"] if "$" in self.ignore else []
 
-    def _kept(self, state: Any) -> Any:
-        """The state without what is to be ignored."""
+    def _without_ignored(self, state: Any) -> Any:
         paths = {match.parts for query in self.ignore for match in _matches(query, state) if match.parts}
         # From the back, so that a deletion moves nothing that is still to be deleted.
         return applied(state, (StateChange(path=[*path], action="deleted") for path in sorted(paths)[::-1]))
@@ -43,11 +43,13 @@ class StateCheck(Check, CompareOptions):
         self, evidence: Evidence, expected: Sequence[StateChange], actual: Sequence[StateChange]
     ) -> str | None:
         """The first difference between the states to which these changes lead."""
-        if _spelled(expected) == _spelled(actual) and not self.exact:
+        if _as_diff(expected) == _as_diff(actual) and not self.exact:
             return None
         assert evidence.states
         first = await evidence.states.first_state()
-        return self.difference(self._kept(applied(first, expected)), self._kept(applied(first, actual)))
+        return self.difference(
+            self._without_ignored(applied(first, expected)), self._without_ignored(applied(first, actual))
+        )
 
 
 def _matches(query: str, state: Any) -> list[Any]:
@@ -55,11 +57,11 @@ def _matches(query: str, state: Any) -> list[Any]:
     return list(json_path(query).finditer(json.dumps(state) if isinstance(state, str) else state))
 
 
-def _spelled(changes: Sequence[StateChange]) -> str:
+def _as_diff(changes: Sequence[StateChange]) -> str:
     return "\n".join(diff_lines(changes))
 
 
-def _failed(difference: str, evidence: Evidence) -> str:
+def _failure_detail(difference: str, evidence: Evidence) -> str:
     if any(step.task_call for step in evidence.steps):
         return difference
     return joined([difference, Reason("the agent called none of the task's tools")], "{first}; {second}")
@@ -104,20 +106,22 @@ class StateEquals(StateCheck):
             if varies := await self._difference(evidence, expected, again):
                 cause = "the actions leave another state each time: {difference}; name such parts in `ignore`"
                 raise TrialError(Failure.TASK_ERROR, Reason(cause, difference=varies))
-        wanted, found = (_spelled(each) or "(no change)" for each in (expected, changes))
-        return Finding(False, _failed(difference, evidence), wanted, found)
+        wanted, found = (_as_diff(each) or "(no change)" for each in (expected, changes))
+        return Finding(False, _failure_detail(difference, evidence), wanted, found)
 
     def _compare_value(self, state: Any, evidence: Evidence) -> Finding:
-        actual = self._kept(state)
+        actual = self._without_ignored(state)
         if self.query:
             found = [match.obj for match in _matches(self.query, actual)]
             if json_path(self.query).singular_query() and not found:
                 missing = Reason("the state has nothing at {query}", query=self.query)
-                return Finding(False, _failed(missing, evidence))
+                return Finding(False, _failure_detail(missing, evidence))
             actual = found[0] if json_path(self.query).singular_query() else found
-        expected = self.value if self.query else self._kept(self.value)
+        expected = self.value if self.query else self._without_ignored(self.value)
         finding = self.compared(Reason("the state"), expected, actual, self.query or "$")
-        return finding if finding.passed else replace(finding, detail=_failed(finding.detail, evidence))
+        return (
+            finding if finding.passed else replace(finding, detail=_failure_detail(finding.detail, evidence))
+        )
 
 
 class StateUnchanged(StateCheck):
@@ -127,4 +131,4 @@ class StateUnchanged(StateCheck):
         if (changes := evidence.remains.state_changes) is None or evidence.states is None:
             return _NOT_KEPT
         difference = await self._difference(evidence, [], changes)
-        return Finding(False, difference, actual=_spelled(changes)) if difference else Finding(True)
+        return Finding(False, difference, actual=_as_diff(changes)) if difference else Finding(True)

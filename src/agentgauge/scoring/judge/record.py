@@ -16,6 +16,7 @@ _SHORTEST_LINE = 240
 _MARK_ROOM = 40  # for the note that `clip` leaves
 _FILES_LISTED = 50
 _EARLIER = {"user": "task", "assistant": "answer_given_by_the_task"}
+_MESSAGES = (StepKind.PROMPT, StepKind.OUTPUT, StepKind.TOOL_RESULT)
 _NOT_SHOWN = {"time", "usage", "round"}
 
 
@@ -58,6 +59,8 @@ def question_lines(evidence: Evidence, question: JudgeQuestion) -> list[str]:
     entries: list[dict[str, Any]] = []
     if question.scope == "trace":
         entries += _numbered(steps)
+    elif question.scope == "messages":
+        entries += _numbered([step for step in steps if step.kind in _MESSAGES])
     else:
         task = evidence.task
         entries += [{"agents_instructions": task.system_prompt}] if task.system_prompt else []

@@ -1,6 +1,6 @@
 """Serves each trial's tools on loopback, as an MCP server over Streamable HTTP that keeps no sessions.
 
-The SDK's server would take longer to import than most trials take to run, for the four methods needed here.
+The SDK's server would take longer to import than most trials take to run, for the five methods needed here.
 """
 
 import contextlib
@@ -16,8 +16,14 @@ from agentgauge.model.tools import TaskTools
 from agentgauge.support.loose_json import at, parse
 
 MAX_REQUEST_BYTES = 16 << 20
-_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # the newest first
+_HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # the newest first
+_STATELESS_VERSIONS = ("2026-07-28",)  # no handshake: each request names its version
+_VERSIONS = (*_STATELESS_VERSIONS, *_HANDSHAKE_VERSIONS)
+_META = "io.modelcontextprotocol/"
+_SERVER_INFO = {"name": "task", "version": __version__}
+_NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
+_UNSUPPORTED_VERSION = -32022
 
 
 class ToolServer:
@@ -40,7 +46,7 @@ class ToolServer:
 
     @contextlib.contextmanager
     def serving(self, tools: TaskTools) -> Iterator[str]:
-        """Gives the address, which is good until the block ends."""
+        """Yields the trial's URL, which works until the block ends."""
         token = secrets.token_hex(16)
         self._trials[token] = tools
         try:
@@ -69,17 +75,28 @@ class ToolServer:
         except ValueError:
             return web.json_response(_error(None, _PARSE_ERROR, "not JSON"), status=400)
         batch = message if isinstance(message, list) else [message]
-        replies = [reply for each in batch if (reply := await _answer(tools, each))]
+        version = _requested_version(message) or request.headers.get("mcp-protocol-version")
+        if version not in (None, *_VERSIONS) and at(message, "method") != "initialize":
+            error = _error(at(message, "id"), _UNSUPPORTED_VERSION, "Unsupported protocol version")
+            error["error"]["data"] = {"supported": _VERSIONS, "requested": version}
+            return web.json_response(error, status=400)
+        stateless = version in _STATELESS_VERSIONS
+        replies = [reply for each in batch if (reply := await _answer(tools, each, stateless=stateless))]
         if not replies:
             return web.Response(status=202)
         return web.json_response(replies if isinstance(message, list) else replies[0])
+
+
+def _requested_version(message: Any) -> Any:
+    meta = at(message, "params._meta")
+    return meta.get(f"{_META}protocolVersion") if isinstance(meta, dict) else None
 
 
 def _error(request_id: Any, code: int, message: str) -> dict[str, Any]:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
-async def _answer(tools: TaskTools, message: Any) -> dict[str, Any] | None:
+async def _answer(tools: TaskTools, message: Any, *, stateless: bool) -> dict[str, Any] | None:
     if not isinstance(message, dict):
         return _error(None, _INVALID_REQUEST, "not a JSON-RPC message")
     if "id" not in message or "method" not in message:
@@ -88,11 +105,14 @@ async def _answer(tools: TaskTools, message: Any) -> dict[str, Any] | None:
     if method == "initialize":
         asked = at(message, "params.protocolVersion")
         result = {
-            "protocolVersion": asked if asked in _VERSIONS else _VERSIONS[0],
+            "protocolVersion": asked if asked in _HANDSHAKE_VERSIONS else _HANDSHAKE_VERSIONS[0],
             "capabilities": {"tools": {}},
-            "serverInfo": {"name": "task", "version": __version__},
+            "serverInfo": _SERVER_INFO,
         }
+    elif method == "server/discover" and stateless:
+        result = {"supportedVersions": _VERSIONS, "capabilities": {"tools": {}}, **_NOT_CACHED}
     elif method == "tools/list":
+        result |= _NOT_CACHED if stateless else {}
         result["tools"] = [
             {"name": tool["name"], "description": tool["description"], "inputSchema": tool["parameters"]}
             for tool in tools.definitions
@@ -105,4 +125,6 @@ async def _answer(tools: TaskTools, message: Any) -> dict[str, Any] | None:
         result = {"content": [{"type": "text", "text": text}], "isError": is_error}
     elif method != "ping":
         return _error(message["id"], _NO_METHOD, "Method not found")
+    if stateless:  # older clients reject these keys
+        result |= {"resultType": "complete", "_meta": {f"{_META}serverInfo": _SERVER_INFO}}
     return {"jsonrpc": "2.0", "id": message["id"], "result": result}
