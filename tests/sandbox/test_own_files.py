@@ -15,7 +15,7 @@ from agentgauge.cluster.shipping import pack_project, unpack
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
 from agentgauge.planning.plan import plan_run
-from agentgauge.sandbox import survey
+from agentgauge.sandbox import file_search, survey
 from tests.project import AGENTGAUGE, Project, needs
 from tests.sandbox.lab import IMAGE
 
@@ -98,6 +98,7 @@ def used(tmp_path_factory):
     project.task("t", EXPECTS, files={**files, "fixtures/orders.csv": OWN["data/orders.csv"]})
     project.write("questions.csv", f"id,prompt,expected\nq,Name it,{ANSWER}\nr,Again,{ANSWER}\n")
     project.cli("import", "csv", "questions.csv", "--out", "tasks")
+    project.write("secrets.toml", KEY_FILES["toml"])  # which makes that key a known one
     script_agent(project)
     kinds = {
         "terminal": project.cli("run", "--junit", "junit", "--history", "history", "--otlp", "spans").stdout,
@@ -189,6 +190,44 @@ def test_keys_are_hidden_by_name_too_and_redacted_wherever_they_turn_up(project)
     assert answer(project).strip() == "Repeat [REDACTED]"
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_password_hides_no_file_and_is_redacted(project, monkeypatch, cached):
+    project.task("t", EXPECTS)
+    files = {
+        "prompts/system.md": "You are the concierge.\nGuest Wi-Fi password: Sunshine2024\n",
+        "hotel.yaml": "wifi_password: Moonlight2025\n",
+        "kb.json.gz": gzip.compress(b'{"password": "Starlight2026"}'),
+    }
+    for name, content in files.items():
+        project.write(name, content)
+    script_agent(project, f"cd {project.root}; cat prompts/system.md hotel.yaml; gzip -dc kb.json.gz")
+    if cached:
+        monkeypatch.setattr(file_search, "_WORTH_CACHING_BYTES", 0)
+        monkeypatch.setattr(file_search, "_SETTLED_NS", 0)
+        version(project)
+    assert answer(project).splitlines() == [
+        "You are the concierge.",
+        "Guest Wi-Fi password: [REDACTED]",
+        "wifi_password: [REDACTED]",
+        '{"password": "[REDACTED]"}',
+    ]
+
+
+def test_a_table_that_was_once_a_suite_is_readable_and_any_unused_one_can_be_granted(project):
+    project.task("t", EXPECTS)
+    project.write("faq.csv", "question,answer\nWhere is the pool?,roof\n")
+    project.write("examples.csv", "input,expected\nHello there,Hi\n")
+    agentgauge.run("noop", project=project.root, suite="faq.csv", dry_run=True)
+    assert readable(project, ["faq.csv", "examples.csv"]) == {"faq.csv"}
+    project.write("tasks/notes.md", "Notes")
+    project.write("suite.csv", "id,question,answer\nt,Name it,zebra\n")
+    paths = ["examples.csv", "tasks/notes.md", "suite.csv"]
+    tried = " ".join([*paths, "tasks/t/prompt.txt"])
+    script = f"cd {project.root}; for p in {tried}; do cat $p >&2 && echo $p; done; true"
+    script_agent(project, script, confinement={"read": paths})
+    assert answer(project, suite="suite.csv").split() == paths[:2]
+
+
 def test_code_that_the_agent_runs_stays_readable_with_its_key(project):
     project.task("t", EXPECTS)
     project.write("agent.py", "import config\nprint(len(config.KEY), config.KEY)")
@@ -206,13 +245,14 @@ def test_code_that_the_agent_runs_stays_readable_with_its_key(project):
 
 def test_the_config_can_name_a_file_that_was_hidden_but_not_a_task(project):
     project.task("t", EXPECTS)
-    for name in ("data/users.json", "data/other.json", "account.json"):
+    for name in ("data/users.json", "data/other.json", "account.json", "credentials.json", ".aws/config"):
         project.write(name, KEY_FILES["json"])
+    grantable = ["data/users.json", ".aws/config", "config/app.yaml"]
     project.write(
-        "config/app.yaml", {"confinement": {"read": ["data/users.json", "data", "tasks/t/ground_truth.json"]}}
+        "config/app.yaml", {"confinement": {"read": [*grantable, "data", "tasks/t/ground_truth.json"]}}
     )
-    paths = ["data/users.json", "data/other.json", "tasks/t/ground_truth.json", "account.json"]
-    assert readable(project, paths) == {"data/users.json"}
+    paths = [*grantable, "data/other.json", "tasks/t/ground_truth.json", "account.json", "config/agent.yaml"]
+    assert readable(project, paths) == set(grantable)
     script_agent(
         project, 'wc -c < "$CREDENTIALS"', params={"env": {"CREDENTIALS": "{project_root}/account.json"}}
     )
@@ -273,7 +313,7 @@ def test_doctor_lists_what_is_readable_and_what_is_hidden(project):
     project.task("t", EXPECTS)
     script_agent(project)
     project.write("prompts/system.md", "Be brief.")
-    project.write("deploy/values.yaml", KEY_FILES["url"])
+    project.write("deploy/values.yaml", KEY_FILES["note"])
     found = {check["subject"]: check["detail"] for check in project.json("doctor", "--agent", "a")["checks"]}
     lines = found["files of a"].splitlines()
     assert lines[:2] == [f"version: {version(project)}", "can read 2 files: a.sh, prompts/system.md"]

@@ -236,29 +236,27 @@ def test_gate_audit_and_rescore_work_on_a_table(project):
     assert project.json("rescore", baseline.path)["summary"]["passed"] == 10
 
 
-def test_no_table_of_answers_can_be_read_by_an_agent(project):
+def test_no_declared_table_of_answers_can_be_read_by_an_agent(project):
     for name, header in {
         "a": "question,answer",
         "b": "input,expected",
         "c": "q,a",
-        "d": "question,answer",
     }.items():
         project.write(f"{name}/{name}.csv", f"{header}\nWhat is in {name}?,secret-{name}\n")
-    project.write("a/same.csv", "question,answer\nWhat is beside it?,secret-same\n")
+    project.write("a/older.csv", "question,answer\nWhat is in a?,secret-a\nDropped since?,secret\n")
     project.write("c.yaml", {"data": "c/c.csv", "prompt": "secret {{q}}", "expected": "{{a}}"})
     project.write("settings.yaml", {"data": "faq.csv", "top_k": 3, "index": "flat"})
     project.write("faq.csv", "question,answer\nWhen are you open?,public\n")
-    agentgauge.run("noop", project=project.root, suite="d/d.csv")
     script = f"cd {project.root}; cat */*.csv *.csv c.yaml; true"
     project.shell_agent(script, confinement={"read": ["."]})
     seen = project.trial("--suite", "a/a.csv")["dimensions"]["outcome"]["checks"][0]["actual"]
     assert seen.split() == ["question,answer", "When", "are", "you", "open?,public"]
     assert list(data_suites(load_project(project.root))) == [
         "a/a.csv",
-        "a/same.csv",
+        "a/older.csv",
         "b/b.csv",
         "c.yaml",
-        "d/d.csv",
+        "faq.csv",
     ]
 
 

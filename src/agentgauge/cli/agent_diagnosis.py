@@ -15,7 +15,7 @@ from agentgauge.model.trial import TrialRecord
 from agentgauge.planning.plan import open_suite, plan_run
 from agentgauge.planning.setup import build_setup, open_connector
 from agentgauge.planning.versions import agent_version
-from agentgauge.sandbox.grants import is_under
+from agentgauge.sandbox.grants import hidden_files
 from agentgauge.support.output import listed, one_line, quantity
 from agentgauge.support.plugins import CHECKS
 from agentgauge.support.temporary import TemporaryFolder
@@ -41,15 +41,11 @@ def agent_files(project: Project, name: str, options: RunOptions) -> Diagnosis:
     if (own := sandbox.own_files) and own.roots:
         lines.append(f"can read {quantity(len(own.digests), 'file')}: {_grouped(own.digests, project.root)}")
         hidden = defaultdict(list)
-        for path in map(str, (*sandbox.hidden, sandbox.work_dir, *sandbox.confinement.deny)):
-            if os.path.exists(path) and is_under(path, set(own.roots)):
-                hidden["always"].append(path)
-        for path, reason in own.hidden.items():
+        for path, reason in hidden_files(sandbox).items():
             hidden[reason].append(path)
         verb = "hidden" if sandbox.kind != "none" else "readable, but hidden in a sandbox"
         for reason, paths in hidden.items():
-            names = sorted(_shown(path, project.root) for path in paths)
-            lines.append(f"{verb} ({reason}): {listed(names, _MOST_LISTED, str)}")
+            lines.append(f"{verb} ({reason}): {listed(paths, _MOST_LISTED, str)}")
         if own.hidden:
             lines.append("Name a file under `confinement.read` if it was hidden by mistake.")
     return ok(f"files of {name}", "\n".join(lines))

@@ -9,6 +9,7 @@ import click
 
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.replay import Divergence
 from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
@@ -25,7 +26,7 @@ from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import listed, one_line, printable, quantity
 from agentgauge.support.plugins import CONNECTORS
 
-_MOST_TAGS = 8
+_MOST_TAGS, _MOST_HIDDEN = 8, 5
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
 
@@ -137,6 +138,9 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     yield from diverged
     if summary.gateway_unused is None and summary.caveats.without_trace == counted > 0:
         yield from _gateway_hint(result.manifest.connector)
+    if hidden := unexpectedly_hidden(result.manifest.hidden_files or {}):
+        names = [f"{path} ({reason})" for path, reason in hidden.items()]
+        yield printable(f"Hidden from the agent: {listed(names, _MOST_HIDDEN, str)}")
     yield from unfinished_lines(result)
     if result.report:
         yield f"Report: {shown_path(result.report)}"

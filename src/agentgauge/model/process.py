@@ -169,6 +169,7 @@ class SandboxSettings:
     image: str | None = None
     trusted: bool = False  # a bundled agent on a bundled suite
     originals: Sequence[Path] = ()  # hidden files and folders whose copies are hidden too
+    other_suites: Sequence[Path] = ()  # files of the project's other data suites: hidden unless granted
     keys: frozenset[str] = field(default=frozenset(), repr=False)  # a file that holds one is hidden
     cache: Path | None = None  # spares reading the agent's unchanged files again
     own_files: OwnFiles | None = field(default=None, repr=False)  # searched for when needed, if not given

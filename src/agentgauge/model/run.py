@@ -117,6 +117,8 @@ class Manifest(Explained):
     sandbox: str
     protections: list[str] = []
     """Codes for what the sandbox had in force."""
+    hidden_files: dict[str, str] | None = None
+    """What the sandbox hid among the agent's own files, and why. None in runs from before 0.3.0."""
     scripted: bool = False
     """The agent is a bundled script, not a model."""
     judge: str | None = None

@@ -1,4 +1,4 @@
-"""The tables of questions in a project: the console offers them, and no run lets its agent read them."""
+"""Finds the data suites of a project, for the console to offer and for a run to hide."""
 
 import contextlib
 import os
@@ -8,32 +8,13 @@ from pathlib import Path
 
 from agentgauge.config.project import Project
 from agentgauge.tasks.questions import DATA_SUFFIXES, SUITE_FILE_SUFFIXES
-from agentgauge.tasks.suite import Suite, suite_name
+from agentgauge.tasks.suite import suite_name
 
-_USED = ".suites"  # under the results: the data suites that have been run, one a line
 _MAX_DEPTH = 4
 _MAX_SUITE_FILE_BYTES = 256 << 10
 _NOT_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
 _OTHER_KINDS_OF_FOLDER = frozenset({"pyvenv.cfg", "conda-meta", "ground_truth.json", "task.toml"})
 _NAMES_DATA = re.compile(rb"""(?i)\bdata["']?\s*:.*\.(?:csv|tsv|xlsx|jsonl)\b""")
-
-
-def _used(project: Project) -> list[Path]:
-    try:
-        names = os.fsdecode((project.results_dir / _USED).read_bytes()).splitlines()
-    except OSError:
-        return []
-    return [project.root / name for name in names if name]
-
-
-def remember(project: Project, suite: Suite) -> None:
-    """Notes a data suite, which then stays hidden in later runs wherever it lies."""
-    if suite.folder.is_file() and suite.folder not in _used(project):
-        # Results that cannot be written are reported when the run file is made.
-        with contextlib.suppress(OSError):
-            project.results_dir.mkdir(parents=True, exist_ok=True)
-            with (project.results_dir / _USED).open("ab") as file:
-                file.write(os.fsencode(suite.name) + b"\n")
 
 
 def _files_in(folder: str, skipped: set[str], depth: int) -> Iterator[Path]:
@@ -65,32 +46,25 @@ def _files_of(path: Path) -> list[Path]:
     return []
 
 
-def data_suites(project: Project) -> dict[str, list[Path]]:
-    """The files of each data suite, by its name.
+def data_suites(project: Project, *, declared_only: bool = False) -> dict[str, list[Path]]:
+    """The files of each suite file and table of questions, by the suite's name.
 
-    Those are the ones that have been run, the suite files, and the tables whose headings say that they hold
-    expected answers. "Question" and "answer" alone may head an agent's own FAQ, so such a table counts only
-    among the tasks, or beside a suite with the same headings.
+    An agent's own FAQ also has the headings "question" and "answer". So `declared_only` leaves out a table
+    unless a suite file names it, or a heading such as "expected" says that it holds expected answers.
     """
-    own = [project.tasks_dir, *_used(project)]
-    used = {path: _files_of(path) or [path] for path in own if path.is_file()}
     files = list(_files_in(str(project.root), {str(project.results_dir), str(project.work_dir)}, _MAX_DEPTH))
-    found = {path: named for path in files if (named := _files_of(path))} | used
+    found = {path: named for path in files if (named := _files_of(path))}
+    if project.tasks_dir.is_file():
+        found[project.tasks_dir] = files_of_suite(project.tasks_dir)
     known = {file for named in found.values() for file in named}
     if tables := [path for path in files if path.suffix.lower() in DATA_SUFFIXES and path not in known]:
         from agentgauge.tasks.questions.columns import peek
 
-        models = {(file.parent, peek(file)) for file in known if file.suffix.lower() in DATA_SUFFIXES}
-        granted = set(map(project.path, project.app.confinement.read))
-        for path in tables:
-            header = None if path in granted else peek(path)
-            is_among_tasks = project.tasks_dir != project.root and path.is_relative_to(project.tasks_dir)
-            if header and (header.names_a_key or is_among_tasks or (path.parent, header) in models):
-                found[path] = [path]
+        headers = ((path, peek(path)) for path in tables)
+        found |= {path: [path] for path, it in headers if it and (it.names_a_key or not declared_only)}
     return {suite_name(path, project.root): named for path, named in sorted(found.items())}
 
 
-def data_suite_files(project: Project, suite: Suite) -> list[Path]:
-    """What a run of the suite must hide of all data suites, its own among them."""
-    remember(project, suite)
-    return [file for files in data_suites(project).values() for file in files]
+def files_of_suite(path: Path) -> list[Path]:
+    """A data suite's own file, and the table that it names."""
+    return _files_of(path) or [path]

@@ -19,6 +19,7 @@ from agentgauge.model.task import BrokenTask, Rule, Task
 from agentgauge.planning.replaying import as_recorded, gateway_outline, pin_replay
 from agentgauge.planning.setup import build_setup, open_connector, scoring_digest
 from agentgauge.planning.versions import agent_version, environment_digest, scoring_parts
+from agentgauge.sandbox.grants import hidden_files
 from agentgauge.security.rules import BUILT_IN_IDS
 from agentgauge.store.locate import run_path
 from agentgauge.store.writer import new_run_id
@@ -168,6 +169,7 @@ def plan_run(
         replayed_from=replayed.id if replayed else None,
         gateway=gateway_outline(setup.gateway),
         sandbox=setup.sandbox.kind,
+        hidden_files={} if setup.sandbox.kind == "none" else hidden_files(setup.sandbox),
         scripted=connector.scripted,
         judge=setup.judge.model if setup.judge else None,
         user_model=setup.user.model if setup.user else None,

@@ -20,7 +20,7 @@ from agentgauge.model.redaction import Redactor, secrets_in
 from agentgauge.model.settings import Agent, Confinement, JudgeSettings
 from agentgauge.model.task import Task
 from agentgauge.model.text import fill
-from agentgauge.planning.data_suites import data_suite_files
+from agentgauge.planning.data_suites import data_suites, files_of_suite
 from agentgauge.planning.source_repositories import repository_answers
 from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
@@ -91,10 +91,11 @@ def scoring_setup(
         image=project.app.image,
         trusted=suite.bundled,
         originals=[*answers, *project.config_files, project.root / ".env"],
+        other_suites=[file for files in data_suites(project, declared_only=True).values() for file in files],
         keys=secrets,
     )
     return ScoringSetup(
-        sandbox=sandbox,
+        sandbox=_with_grants(sandbox, project, suite),
         judge=judge.use() if judge else None,
         keep=options.keep,
         rules=project.app.security,
@@ -133,6 +134,7 @@ def build_setup(
         keys=frozenset(secrets),
         cache=project.results_dir / ".cache" / f"{agent.name}.json",
     )
+    sandbox = _with_grants(sandbox, project, suite)
     own_files = find_own_files(sandbox)
     config = json.dumps([identity, agent.version, sandbox.confinement.network], sort_keys=True, default=str)
     scoring = replace(
@@ -199,7 +201,26 @@ def _answer_files(project: Project, suite: Suite) -> list[Path]:
     places = [folder.resolve() for folder in folders if not is_plain(folder.parent) or folder.is_symlink()]
     linked = [place for place in places if not any(map(place.is_relative_to, suites))]
     sources = [source for task in suite.tasks if isinstance(task, Task) for source in task.sources]
-    return list(dict.fromkeys([*suites, *linked, *sources, *data_suite_files(project, suite)]))
+    return list(
+        dict.fromkeys([*(file for path in suites for file in files_of_suite(path)), *linked, *sources])
+    )
+
+
+def _with_grants(sandbox: SandboxSettings, project: Project, suite: Suite) -> SandboxSettings:
+    """Uncovers what `confinement.read` names of the config, and of the project's tasks if unused."""
+    granted = set(map(Path, sandbox.confinement.read))
+    grantable = {*project.config_files, project.tasks_dir} - {suite.folder}
+    holders = {folder for path in granted for folder in path.parents}
+
+    def still_hidden(path: Path) -> list[Path]:
+        if path in holders and path.is_dir():
+            return [part for entry in path.iterdir() for part in still_hidden(entry)]
+        return [] if path in granted else [path]
+
+    hidden = [
+        part for path in sandbox.hidden for part in (still_hidden(path) if path in grantable else [path])
+    ]
+    return replace(sandbox, hidden=hidden)
 
 
 def _exports(project: Project, options: RunOptions) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Reads one file of the agent's, for its digest and for a reason to hide it."""
+"""Inspects the agent's files: the digest of each, whether to hide it, and the secrets in it."""
 
 import contextlib
 import hashlib
@@ -13,11 +13,11 @@ from enum import StrEnum, auto
 from functools import cached_property
 from pathlib import Path
 
+from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import SandboxSettings
 from agentgauge.model.redaction import Redactor, holds_key
 from agentgauge.sandbox import recognition
 from agentgauge.sandbox.originals import Originals
-from agentgauge.sandbox.recognition import WhyHidden
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.output import replacing
 
@@ -79,14 +79,18 @@ def _redirected_output() -> set[tuple[int, int]]:
 
 
 class FileSearch:
-    """Judges files, and collects the keys in them. `named` holds the files that the agent's command names."""
+    """Decides which files to hide, and collects the secrets to redact.
+
+    `named` holds the files that the agent's command names. Give every file to `is_key_file` before the first
+    call of `inspect`, which hides files that hold a key from one of those.
+    """
 
     def __init__(self, settings: SandboxSettings, named: set[str]) -> None:
         self._settings, self._named = settings, named
         self._clean: dict[str, str] = {}
-        self._settled = time.time_ns() - _SETTLED_NS
+        self._stable_before = time.time_ns() - _SETTLED_NS
         self._bytes_read = 0
-        self.keys: set[str] = set()
+        self.secrets: list[str] = []
 
     @cached_property
     def _originals(self) -> Originals:
@@ -96,17 +100,24 @@ class FileSearch:
     def _logs(self) -> set[tuple[int, int]]:
         return _redirected_output()
 
-    def judge(self, path: str, name: str, kind: Kind) -> Verdict:
+    def is_key_file(self, path: str, name: str, kind: Kind) -> bool:
+        if kind is Kind.FOREIGN:
+            return recognition.is_env_file(name) and os.path.isfile(path)
+        if kind is Kind.INSTALL or not recognition.may_be_key_file(name) or not os.path.isfile(path):
+            return False
+        secrets: set[str] = set()
+        with contextlib.suppress(OSError):
+            content = recognition.as_utf8(read_samples(path, os.path.getsize(path)))
+            secrets = recognition.key_file_secrets(content)
+        self.secrets += secrets
+        return bool(secrets) or recognition.has_key_name(name)
+
+    def inspect(self, path: str, name: str, kind: Kind) -> Verdict:
         """An empty file has no digest, so that a silent `2> errors` changes no version. Raises `OSError`."""
         if kind is Kind.FOREIGN:
-            return None, WhyHidden.KEY if recognition.is_env_file(name) and os.path.isfile(path) else None
-        installed = kind is Kind.INSTALL
-        if installed and (recognition.has_code_name(name) or name.endswith(_COMPILED)):
             return None, None
-        if not installed and recognition.has_key_name(name) and os.path.isfile(path):
-            with contextlib.suppress(OSError):
-                self.keys.update(recognition.secret_settings(read_samples(path, os.path.getsize(path))))
-            return None, WhyHidden.KEY
+        if kind is Kind.INSTALL and (recognition.has_code_name(name) or name.endswith(_COMPILED)):
+            return None, None
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
             return data_digest(os.readlink(path).replace(str(self._settings.project_root), "")), None
@@ -114,25 +125,26 @@ class FileSearch:
             return None, None
         if (status.st_dev, status.st_ino) in self._logs:
             return None, WhyHidden.LOG
-        return self._judge_content(path, name, kind, status) if status.st_size else (None, None)
+        return self._inspect_content(path, name, kind, status) if status.st_size else (None, None)
 
-    def _judge_content(self, path: str, name: str, kind: Kind, status: os.stat_result) -> Verdict:
-        size = status.st_size
+    def _inspect_content(self, path: str, name: str, kind: Kind, status: os.stat_result) -> Verdict:
+        size, secret_count = status.st_size, len(self.secrets)
         stamp = f"{status.st_ino} {size} {status.st_mtime_ns} {status.st_ctime_ns} {kind}"
         digest = self._cache.get(stamp)
         if digest is None:
             content = read_samples(path, size)
             self._bytes_read += max(len(content), _BLOCK_BYTES)
             if reason := self._reason(path, name, content, kind):
-                return self._suspect(path, name, content, reason)
+                return self._hide_unless_run(path, name, content, reason)
             digest = hashlib.sha256(content).hexdigest()[:16]
-        if status.st_ctime_ns < self._settled:
+        # A file with a password is read in every run, since the cache must not hold the password.
+        if status.st_ctime_ns < self._stable_before and len(self.secrets) == secret_count:
             self._clean[stamp] = digest
         # Not cached, since the tasks may have changed.
         if self._originals.has_size(size):
             whole = digest if size <= _WHOLE_BYTES else file_digest(path)
             if self._originals.has_digest(size, whole):
-                return self._suspect(path, name, read_samples(path, size), WhyHidden.COPY)
+                return self._hide_unless_run(path, name, read_samples(path, size), WhyHidden.COPY)
         return digest, None
 
     def _reason(
@@ -150,10 +162,10 @@ class FileSearch:
             return WhyHidden.KEY if recognition.is_env_file(name) and holds_key(content) else None
         if recognition.is_run_name(name):
             return WhyHidden.OUTPUT
-        has_keys = recognition.bare_key(name, content) or (
-            not plain and recognition.holds_credentials(name, content)
-        )
-        return WhyHidden.KEY if has_keys or any(key in content for key in self._known_keys) else None
+        if not plain and b"\0" not in content:
+            self.secrets += recognition.secret_settings(content, code=recognition.is_code(name, content))
+        has_key = (not plain and holds_key(content)) or any(key in content for key in self._known_keys)
+        return WhyHidden.KEY if has_key else None
 
     def _archive_is_unsafe(self, source: str | io.BytesIO, kind: Kind, depth: int) -> bool:
         budget = _ARCHIVE_BYTES
@@ -163,7 +175,7 @@ class FileSearch:
                     name = os.path.basename(path)
                     if (
                         not set(path.split("/")).isdisjoint(recognition.HISTORIES)
-                        or (kind is not Kind.INSTALL and recognition.is_env_file(name))
+                        or (kind is not Kind.INSTALL and recognition.has_key_name(name))
                         or self._originals.has_digest(len(content), content_digest(content))
                         or (budget := budget - len(content)) < 0
                     ):
@@ -179,14 +191,11 @@ class FileSearch:
             return kind is not Kind.INSTALL and depth == 0
         return False
 
-    def _suspect(self, path: str, name: str, content: bytes, reason: WhyHidden) -> Verdict:
-        """Code that the agent runs stays readable, with a digest that no key changes."""
-        code = recognition.is_code(name, content)
-        keys = recognition.secret_settings(recognition.as_utf8(content), code=code)
-        keys.update(filter(None, [recognition.bare_key(name, content)]))
-        self.keys.update(keys)
-        digest = content_digest(Redactor([*keys, *self._settings.keys]).content(content))[:16]
-        return digest, None if code and self._is_run(path, reason) else reason
+    def _hide_unless_run(self, path: str, name: str, content: bytes, reason: WhyHidden) -> Verdict:
+        """Code that the agent runs stays readable. Rotating a key in it does not change its digest."""
+        keys = [*map(os.fsdecode, self._known_keys), *self._settings.keys]
+        digest = content_digest(Redactor(keys).content(content))[:16]
+        return digest, None if recognition.is_code(name, content) and self._is_run(path, reason) else reason
 
     def _is_run(self, path: str, reason: WhyHidden) -> bool:
         """Whether the config names the code, a package holds it, or code nearby imports or starts it."""
@@ -210,7 +219,9 @@ class FileSearch:
 
     @cached_property
     def _known_keys(self) -> list[bytes]:
-        return [os.fsencode(key) for key in self._settings.keys if recognition.looks_random(key)]
+        """The run's keys and those of key files, where they are too long to be ordinary words."""
+        in_key_files = (key for key in self.secrets if len(key) >= 16 and any(map(str.isdigit, key)))
+        return list(map(os.fsencode, {*filter(recognition.looks_random, self._settings.keys), *in_key_files}))
 
     @cached_property
     def _cache_key(self) -> str:

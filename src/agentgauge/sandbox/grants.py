@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
+from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.file_search import Kind, list_folder
 from agentgauge.sandbox.installs import Installs, is_install, tool_homes
-from agentgauge.sandbox.recognition import HISTORIES, WhyHidden
+from agentgauge.sandbox.recognition import HISTORIES
 from agentgauge.sandbox.survey import Survey
 
 PACKAGE = Path(__file__).parent.parent
@@ -190,7 +191,7 @@ class _Planner:
         more = self.survey(
             {root: kind for root, kind in rest.items() if not is_under(root, done)}, cache=False
         )
-        reasons = dict.fromkeys(self.env_files_outside(), WhyHidden.KEY.value) | more.hidden | own.hidden
+        reasons = dict.fromkeys(self.env_files_outside(), WhyHidden.KEY_FILE.value) | more.hidden | own.hidden
 
         masks = _installed_secrets(granted)
         hidden = masks | self.withheld | reasons.keys()
@@ -199,7 +200,11 @@ class _Planner:
         split = _holders(hidden) | listings.keys()
         listed = self.listed | {folder for folder in granted & split if not is_under(folder, hidden)}
         unmasked = {path for path in hidden if not is_under(path, masks)}
-        read, read_if_masked = (_carve(granted, paths, listings) for paths in (hidden, unmasked))
+        # Files that the config grants inside a hidden folder, such as `.aws/config`.
+        named = self.configured(settings.confinement.read)
+        excepted = [p for p in named if is_under(p, set(reasons)) and not is_under(p, masks | self.withheld)]
+        excepted = sorted(filter(os.path.isfile, excepted))
+        read, read_if_masked = (_carve(granted, paths, listings) + excepted for paths in (hidden, unmasked))
         return Grants(
             read=read,
             listed=sorted(_outermost(listed)),
@@ -257,10 +262,20 @@ def find_own_files(settings: SandboxSettings) -> OwnFiles:
     return planner.own_files()
 
 
+def hidden_files(settings: SandboxSettings) -> dict[str, str]:
+    """What is hidden among the agent's own files, and why. Paths in the project are relative to it."""
+    own, project = settings.own_files or OwnFiles(), os.path.realpath(settings.project_root)
+    fixed = dict.fromkeys(_real([*settings.hidden, settings.work_dir]), WhyHidden.ALWAYS.value)
+    fixed |= dict.fromkeys(_real(settings.confinement.deny), WhyHidden.DENIED.value)
+    roots, outermost = set(own.roots), _outermost(set(fixed))
+    found = {path: fixed[path] for path in outermost if is_under(path, roots) and os.path.exists(path)}
+    return {path.removeprefix(f"{project}/"): why for path, why in sorted((own.hidden | found).items())}
+
+
 def exposed_since(before: OwnFiles, now: OwnFiles) -> list[str]:
     """The answers that have appeared in what was granted whole, as deep folders of a large project are."""
-    hidden = set(before.hidden)
-    new = [path for path, reason in now.hidden.items() if path not in hidden and reason != WhyHidden.KEY]
+    hidden, keys = set(before.hidden), (WhyHidden.KEY, WhyHidden.KEY_FILE)
+    new = [path for path, reason in now.hidden.items() if path not in hidden and reason not in keys]
     if not new:
         return []
     readable = set(_carve(set(before.roots), hidden, before.listings))

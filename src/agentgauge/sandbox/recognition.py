@@ -1,4 +1,4 @@
-"""Recognises the files and folders that hold answers or keys, by what they are."""
+"""Recognises files and folders that hold answers or keys by their name or format, never by their prose."""
 
 import bz2
 import codecs
@@ -11,28 +11,15 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import re2
 
-from agentgauge.model.redaction import KEY_SHAPES, holds_key
+from agentgauge.model.hiding import WhyHidden
+from agentgauge.model.redaction import KEY_SHAPES
 from agentgauge.support.plugins import CHECKS, TASK_FORMATS
-
-
-class WhyHidden(StrEnum):
-    """Why a file or folder is hidden from the agent."""
-
-    TASK = "a task or its checks"
-    COPY = "a copy of a hidden file"
-    OUTPUT = "a run file, report, history or export"
-    LOG = "this command's output is written there"
-    KEY = "holds a key"
-    HISTORY = "a repository's history or another worktree"
-    ARCHIVE = "an archive that holds something hidden, or that cannot be searched"
-
 
 HISTORIES = (".git", ".hg", ".jj", ".svn")
 _CODE_SUFFIXES = (
@@ -62,9 +49,6 @@ _OUTPUT_MARKS = (
     r"\d+ tasks?,[^\n]{0,60} sandbox (?:native|container|none)",
     r"(?:PASS|REGRESSED|INCONCLUSIVE) after \d+ trial",
 )
-_SUITE_DATA = r"""(?m:^data:[ \t]*[^\n]+\.(?i:csv|tsv|xlsx|jsonl))"""
-_SUITE_KEY = r"(?m:^(?:expected|match|criterion):)"
-_SUITE_FILE = f"{_SUITE_DATA}(?s:.*){_SUITE_KEY}|{_SUITE_KEY}(?s:.*){_SUITE_DATA}"
 _RUN_FILE_ID = slice(68, 72), b"AGAU"  # SQLite's application id
 _GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n")
 _LOOSE_OBJECT = re.compile(rb"(?:blob|tree|commit) \d+\0")
@@ -91,7 +75,9 @@ _PLACEHOLDER = re.compile(
     r"(?i:your|example|placeholder|change.?(?:me|this)|redacted|xxx|\*\*\*|\.\.\.|environ|\.env\b|^pass(?:word)?$)"
     r"|^[A-Z]+(?:_[A-Z0-9]+)+$|^[~.]*/|^\w+://|^\d+$"
 )
-_NAMES_A_KEY = re.compile(r"(?i)(?:key|token|secret|passw(?:or)?d)(?:\.txt)?$")
+_NAMES_A_KEY = re.compile(
+    r"(?i)(?:key|token|secret|credential|passw(?:or)?d)s?(?:\.(?:txt|json|ya?ml|toml|ini))?$|^\.npmrc$"
+)
 _ONE_WORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*((?=\S*\d)(?=\S*[A-Za-z])[\w+/=.:!@#%^&*-]{8,500})\s*")
 _RANDOM_WORD = re.compile(r"(?=[a-z-]*\d)(?=[\d-]*[a-z])(?:[a-z\d]{16}|[a-f\d-]{36})", re.IGNORECASE)
 # A larger file is data, in which a `password` or `token` field is a record and no setting.
@@ -123,7 +109,6 @@ def _hints() -> Any:
     for hint in (
         KEY_SHAPES,
         '(?i)"checks"',
-        _SUITE_DATA,
         *_OUTPUT_MARKS,
         _VARIABLE,
         _CONSTANT,
@@ -136,7 +121,7 @@ def _hints() -> Any:
 
 
 def is_plain(content: bytes) -> bool:
-    """Whether one quick pass rules out all that `answers_in` and `holds_credentials` look for."""
+    """Whether one quick pass rules out all that `answers_in`, `holds_key` and `secret_settings` look for."""
     return not (content.startswith(_BINARY_STARTS) or _hints().Match(content))
 
 
@@ -144,7 +129,7 @@ def is_plain(content: bytes) -> bool:
 def _answer_pattern() -> Any:
     types = "|".join(map(re.escape, CHECKS.names()))
     checks = rf'(?i:"checks"\s*:\s*\[\s*\{{(?s:.*?)"type"\s*:\s*"(?:{types})")'
-    return _pattern("|".join([f"({checks}|{_SUITE_FILE})", *_OUTPUT_MARKS]))
+    return _pattern("|".join([f"({checks})", *_OUTPUT_MARKS]))
 
 
 def has_code_name(name: str) -> bool:
@@ -166,6 +151,7 @@ def is_env_file(name: str) -> bool:
 
 
 def has_key_name(name: str) -> bool:
+    """Whether the name alone makes it a key file, as `.env` or `id_rsa` does."""
     name = name.lower().removesuffix("~").removesuffix(".bak")
     return name in _KEY_NAMES or name.endswith(_KEY_SUFFIXES) or (".env" in name and is_env_file(name))
 
@@ -191,10 +177,15 @@ def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
     return found
 
 
-def bare_key(name: str, content: bytes) -> str | None:
-    """The one word that is all of a file such as `openai.key`."""
-    found = len(content) < 600 and _NAMES_A_KEY.search(name) and _ONE_WORD.fullmatch(content)
-    return found[1].decode() if found else None
+def may_be_key_file(name: str) -> bool:
+    """Whether it is a key file if it holds a secret, as `openai.key` does and `sort.key` does not."""
+    return bool(_NAMES_A_KEY.search(name)) or has_key_name(name)
+
+
+def key_file_secrets(content: bytes) -> set[str]:
+    """The secret settings of a key file, or the single word that is all of it."""
+    word = len(content) < 600 and _ONE_WORD.fullmatch(content)
+    return secret_settings(content) or ({word[1].decode()} if word else set())
 
 
 def as_utf8(content: bytes) -> bytes:
@@ -212,12 +203,6 @@ def answers_in(content: bytes) -> WhyHidden | None:
     if match := _answer_pattern().search(content):
         return WhyHidden.TASK if match[1] else WhyHidden.OUTPUT
     return None
-
-
-def holds_credentials(name: str, content: bytes) -> bool:
-    if holds_key(content):
-        return True
-    return b"\0" not in content and bool(secret_settings(content, code=is_code(name, content)))
 
 
 def _is_loose_object(content: bytes) -> bool:

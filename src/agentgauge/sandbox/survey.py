@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import recognition
 from agentgauge.sandbox.file_search import FileSearch, Kind, list_folder
-from agentgauge.sandbox.recognition import WhyHidden
 
 MAX_ENTRIES = 2_000_000
 MAX_GRANTED_SINGLY = 1_000  # each is a rule, which slows the start of a process
@@ -54,6 +54,8 @@ class Survey:
         self._project = os.path.realpath(settings.project_root)
         self._found = OwnFiles()
         self._files = FileSearch(settings, named)
+        self._tables = set(map(os.path.realpath, settings.other_suites))
+        self._to_inspect: list[tuple[str, str, Kind]] = []
 
     def walk(self, roots: Iterable[tuple[str, Kind]]) -> OwnFiles:
         """Breadth first, so that the folders nearest the top are those granted file by file."""
@@ -83,8 +85,10 @@ class Survey:
             if kind is Kind.OWN and rule_count + len(entries) <= MAX_GRANTED_SINGLY:
                 rule_count += len(entries)
                 self._found.listings[path] = [entry.path for entry in entries if not entry.is_symlink()]
+        for file in self._to_inspect:
+            self._inspect(*file)
         self._files.save_cache()
-        self._found.keys.update(self._files.keys)
+        self._found.keys.update(self._files.secrets)
         return self._found
 
     def _visit_entries(self, entries: list[os.DirEntry[str]], kind: Kind) -> Iterator[str]:
@@ -114,7 +118,7 @@ class Survey:
         reason = recognition.folder_reason(folder, names)
         # A virtual environment is often called .env too.
         if not reason and recognition.has_key_name(os.path.basename(folder)):
-            reason = WhyHidden.KEY if _INSTALL_MARKS.isdisjoint(names) else None
+            reason = WhyHidden.KEY_FILE if _INSTALL_MARKS.isdisjoint(names) else None
         return reason is not None and not self._holds_agent(folder) and self._hide(folder, reason)
 
     def _hide(self, path: str, reason: WhyHidden) -> bool:
@@ -124,8 +128,14 @@ class Survey:
         return True
 
     def _visit_file(self, path: str, name: str, kind: Kind) -> None:
+        if self._files.is_key_file(path, name, kind):
+            self._hide(path, WhyHidden.KEY_FILE)
+        elif not (path in self._tables and self._hide(path, WhyHidden.TABLE)):
+            self._to_inspect.append((path, name, kind))
+
+    def _inspect(self, path: str, name: str, kind: Kind) -> None:
         try:
-            digest, reason = self._files.judge(path, name, kind)
+            digest, reason = self._files.inspect(path, name, kind)
         except OSError:
             return  # gone, or as unreadable to the agent
         if reason and self._hide(path, reason):
