@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgauge.connectors.generic_http.ag_ui import AgUiReader, Thread
+from agentgauge.connectors.generic_http.ag_ui import Thread
+from agentgauge.connectors.generic_http.known_streams import KnownStreams
 from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import Events
 from agentgauge.connectors.generic_http.reading import ReplyStream
@@ -25,7 +26,9 @@ TYPED = {
 
 
 def read(pieces, content_type=SSE, events=None, thread=None):
-    reader = MappedReader(Events.model_validate(events)) if events else AgUiReader(thread or Thread("t", {}))
+    reader = (
+        MappedReader(Events.model_validate(events)) if events else KnownStreams(thread or Thread("t", {}))
+    )
     stream = ReplyStream(content_type, reader)
     for piece in pieces:
         stream.feed(piece)

@@ -53,7 +53,6 @@ class AgUiReader(EventReader):
         super().__init__()
         self.named_pending: list[str] = []
         self._thread = thread
-        self._understood = False
         self._by_id: dict[tuple[StepKind, str | None], Part] = {}
         self._latest: dict[StepKind, Part] = {}
         self._openers: list[Event] = []  # one for each part
@@ -74,7 +73,7 @@ class AgUiReader(EventReader):
             self._stream(_STREAMED[family], data, starts=phase == "START")
         elif kind != "RUN_STARTED":
             return
-        self._understood = True
+        self.understood = True
 
     def _begin(self, part: Part, opener: Event) -> Part:
         self._openers.append(opener)
@@ -164,20 +163,13 @@ class AgUiReader(EventReader):
                 reasoning_tokens=count(entry, "reasoningTokens"),
                 model=text_of(at(entry, "model")) or None,
             )
-            self.usages.append(usage)
+            self.usage_by_key[len(self.usage_by_key)] = usage
 
     def unanswered_calls(self) -> list[Part]:
         calls = (part for part in self.parts if part.kind is StepKind.TOOL_CALL)
         return [call for call in calls if (StepKind.TOOL_RESULT, call.id) not in self._by_id]
 
     def finish(self, first_event: str) -> None:
-        if not self._understood:
-            raise blamed(
-                Reason(
-                    "the reply is not AG-UI, so `events` must say how to read it; {first_event}",
-                    first_event=first_event,
-                )
-            )
         if not self.done:
             raise blamed(Reason("the stream was cut before RUN_FINISHED"))
         if self._snapshot is not None:
@@ -186,7 +178,7 @@ class AgUiReader(EventReader):
         opened = list(zip(self.parts, self._openers, strict=True))
         for part, opener in opened[self._parts_in_snapshot :]:
             self._add_to_thread(part, opener, in_thread)
-        _keep_others_words_from_the_answer(opened)
+        _demote_subagent_text(opened)
 
     def _add_to_thread(self, part: Part, opener: Event, in_thread: set[str]) -> None:
         messages = self._thread.messages
@@ -210,7 +202,7 @@ class AgUiReader(EventReader):
             messages.append(message | {"role": role, "content": part.text, **encrypted})
 
 
-def _keep_others_words_from_the_answer(opened: list[tuple[Part, Event]]) -> None:
+def _demote_subagent_text(opened: list[tuple[Part, Event]]) -> None:
     """What a subagent says is the answer only where the agent itself says nothing."""
     spoken = [(part, opener) for part, opener in opened if part.kind is StepKind.OUTPUT and part.text]
     speaks_itself = any(not opener.get("subagentRunId") for _, opener in spoken)

@@ -27,6 +27,8 @@ class GenericHttp(Connector):
 
     def takes(self, part: str) -> bool:
         params: GenericHttpParams = self.agent.params
+        if part == "history" and "{ui_messages}" in str(params.request):
+            return True
         return params.runs_client_tools if part == "tools" else params.speaks_ag_ui
 
     def secrets(self) -> Iterable[str]:

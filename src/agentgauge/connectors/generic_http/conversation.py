@@ -9,11 +9,13 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from agentgauge.connectors.generic_http.ag_ui import AgUiReader, Thread
+from agentgauge.connectors.generic_http.ag_ui import Thread, new_id
+from agentgauge.connectors.generic_http.known_streams import KnownStreams
 from agentgauge.connectors.generic_http.mapped import MappedReader
 from agentgauge.connectors.generic_http.params import GenericHttpParams
 from agentgauge.connectors.generic_http.reading import EventReader, Part, ReplyStream, blamed
 from agentgauge.connectors.generic_http.template import Template
+from agentgauge.connectors.generic_http.vercel import ui_parts
 from agentgauge.connectors.offered_tools import OfferedTools
 from agentgauge.connectors.opening import opening_messages
 from agentgauge.llm import http
@@ -37,6 +39,10 @@ from agentgauge.model.trace import StepKind
 _ACCEPTED = "text/event-stream, application/x-ndjson, application/json, */*;q=0.1"
 _WEB_PAGE = re.compile(rb"(?i)\s*<(!doctype html|html)")
 _UNPROCESSABLE = 422
+
+
+def _ui_message(role: str, content: str) -> dict[str, Any]:
+    return {"id": new_id(), "role": role, "parts": [{"type": "text", "text": content}]}
 
 
 class HttpService:
@@ -76,16 +82,16 @@ class HttpService:
         self._has_worked = True
 
     def _fault(self, response: aiohttp.ClientResponse, body: str) -> Exception:
-        said, kind, wait = (
+        message, kind, wait = (
             describe_status(response.status, body),
             status_kind(response.status),
             asked_wait(response.headers),
         )
         if kind is StatusKind.THROTTLED and (wait or 0) <= LONGEST_WAIT:
-            return Transient(said, wait=wait, throttled=True)
+            return Transient(message, wait=wait, throttled=True)
         if is_turned_away(response.status):
             return TrialError(
-                Failure.INFRA_ERROR, Reason("access was refused ({said})", said=said), stops_run=True
+                Failure.INFRA_ERROR, Reason("access was refused ({said})", said=message), stops_run=True
             )
         if kind is StatusKind.REDIRECT:
             return blamed(
@@ -95,8 +101,8 @@ class HttpService:
                 )
             )
         if kind is StatusKind.WRONG_PATH or response.status == _UNPROCESSABLE:
-            return self._set_up_fault(said)
-        return blamed(said)
+            return self._set_up_fault(message)
+        return blamed(message)
 
     def _set_up_fault(self, said: str) -> TrialError:
         """It is the agent's error all the same: only the whole run can show that it never got going."""
@@ -117,12 +123,14 @@ class HttpConversation:
         self._tools = OfferedTools(session, params, params.tools) if params.runs_client_tools else None
         self._thread = Thread(session.id, None)
         self._dialogue = opening_messages(session.system_prompt, session.history)
+        self._ui_messages = [_ui_message(**each) for each in opening_messages("", session.history)]
         self._conversation_id = ""
         self._cookies: dict[str, str] = {}
 
     async def play(self, turn: Turn) -> None:
         self._dialogue.append({"role": "user", "content": turn.prompt})
-        template = Template(turn, self._dialogue, self._conversation_id)
+        self._ui_messages.append(_ui_message("user", turn.prompt))
+        template = Template(turn, self._dialogue, self._ui_messages, self._conversation_id)
         if not self._thread.messages:
             self._thread.state = template.json(self._params.state)
             for message in self._dialogue[:-1]:
@@ -142,13 +150,15 @@ class HttpConversation:
         """A run that calls a client-side tool ends there, and the next one is sent the result."""
         answer = ""
         for _ in range(self._params.max_turns):
-            reader = AgUiReader(self._thread)
+            reader = KnownStreams(self._thread)
             await self._exchange(template, reader)
             answer = reader.answer or answer
             if not (tools := self._tools):
                 return answer
-            calls = reader.unanswered_calls()
-            ours = [call for call in calls if call.tool in tools.names or call.id in reader.named_pending]
+            calls = reader.ag_ui.unanswered_calls() if reader.ag_ui.understood else []
+            ours = [
+                call for call in calls if call.tool in tools.names or call.id in reader.ag_ui.named_pending
+            ]
             for call in ours:
                 await self._answer(tools, call)
             if not ours or tools.ended:
@@ -182,10 +192,12 @@ class HttpConversation:
             )
         except TrialError as error:
             raise http.reported(error, service.endpoint, service.secrets) from None
+        else:
+            self._ui_messages.append({"id": new_id(), "role": "assistant", "parts": ui_parts(reader.parts)})
         finally:
             for step in reader.steps():
                 self._recorder.emit(step)
-            for usage in reader.usages:
+            for usage in reader.usage_by_key.values():
                 self._recorder.charge(usage)
 
     async def _attempt(

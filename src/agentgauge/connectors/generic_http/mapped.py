@@ -51,7 +51,7 @@ class MappedReader(EventReader):
             return
         for counts in _picked(events.usage, name, data):
             if usage := usage_of(counts, model=at(data, "model")):
-                self.usages = [usage]
+                self.usage_by_key[None] = usage
         for value in _picked(events.conversation_id, name, data):
             self.conversation_id = text_of(value) or self.conversation_id
         if name != "error":

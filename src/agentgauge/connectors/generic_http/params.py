@@ -12,7 +12,7 @@ from agentgauge.llm.providers import Address
 from agentgauge.llm.retries import DEFAULT_RETRIES
 from agentgauge.model.base import AnyCase, Text, Written
 
-_UNQUOTED = re.compile(r'\{"(prompt|messages|session_id|conversation_id|task_id|round|model)": null\}')
+_UNQUOTED = re.compile(r'\{"(prompt|\w*messages|\w+_id|round|model)": null\}')
 
 
 @cache
@@ -101,7 +101,7 @@ class GenericHttpParams(ToolParams):
     request: dict[str, JsonValue] | list[JsonValue] | None = None
     """The JSON body, in place of AG-UI's. Its strings may hold placeholders."""
     events: Events | None = None
-    """How to read the reply, where it is not AG-UI."""
+    """How to read the reply, where it is no stream of AG-UI, the Vercel AI SDK or LangGraph."""
     state: JsonValue = {}
     """The AG-UI state that each trial starts from."""
     forwarded_props: JsonValue = {}
@@ -125,7 +125,7 @@ class GenericHttpParams(ToolParams):
         if self.method == "get" and self.request is not None:
             raise ValueError("a GET has no body; put {prompt} in `base_url` and remove `request`")
         sent = json.dumps([self.base_url, self.headers, self.request])
-        if not self.speaks_ag_ui and "{prompt}" not in sent and '"{messages}"' not in sent:
+        if not self.speaks_ag_ui and not re.search(r'\{prompt\}|"\{(ui_)?messages\}"', sent):
             raise ValueError('the prompt is never sent; put "{prompt}" or "{messages}" in `request`')
         return self
 

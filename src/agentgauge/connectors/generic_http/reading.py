@@ -24,7 +24,7 @@ def blamed(message: str) -> TrialError:
     return TrialError(Failure.AGENT_ERROR, message)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Part:
     """A step that may still be arriving."""
 
@@ -56,7 +56,8 @@ class EventReader(ABC):
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
-        self.usages: list[Usage] = []  # one for each model
+        self.usage_by_key: dict[object, Usage] = {}  # a later count under the same key replaces the earlier
+        self.understood = False  # whether an event has shown that the reply is of this reader's protocol
         self.done = False
 
     @abstractmethod

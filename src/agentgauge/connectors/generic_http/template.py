@@ -17,11 +17,14 @@ _SAFE_IN_HEADER = string.punctuation.replace("%", "") + " "
 class Template:
     turn: Turn
     messages: list[dict[str, str]]
+    ui_messages: list[dict[str, Any]]  # the same, in the form of the Vercel AI SDK
     conversation_id: str
 
     def json(self, value: Any) -> Any:
         if value == "{messages}":
             return self.messages
+        if value == "{ui_messages}":
+            return self.ui_messages
         if isinstance(value, dict):
             return {key: self.json(item) for key, item in value.items()}
         if isinstance(value, list):
