@@ -56,10 +56,13 @@ def test_the_form_starts_the_tasks_that_it_lists_once(page, served):
 
 def test_a_gate_starts_from_the_form_and_its_page_explains_it(page, served):
     baseline = served.project.run("--repeat", 5)["run"]["id"]
+    served.project.run("--task", "second")  # a later debugging run is no baseline
     page.goto(f"{served.address}/new?token={served.key}")
     page.get_by_role("textbox", name="Model").fill("worse")
+    page.get_by_role("radio", name="Replay").check()
+    expect(page.locator("#baseline:invalid option:checked")).to_have_text("Choose a run")
     page.get_by_role("radio", name="Gate").check()
-    expect(page.locator("#baseline")).to_have_value(baseline)
+    expect(page.locator("#baseline option:checked")).to_have_text("The agent's latest run of these tasks")
     page.get_by_role("button", name="Start gate").click()
     page.get_by_role("link", name="Gate: Regressed").click()
     expect(page.locator(".gate-verdict h2")).to_have_css("color", "rgb(180, 38, 38)")
@@ -68,6 +71,7 @@ def test_a_gate_starts_from_the_form_and_its_page_explains_it(page, served):
     )
     expect(page.locator("#against-baseline")).to_contain_text(re.compile(r"Pass rate.*100%50%"))
     run = page.url.split("/")[-2]
+    expect(page.locator("#gate-runs .name").first).to_have_attribute("href", f"/runs/{baseline}")
     page.get_by_role("link", name="中文").click()
     expect(page.locator(".gate-verdict")).to_contain_text("基线：")
     page.get_by_role("link", name="second").click()

@@ -14,6 +14,7 @@ from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.gate import ScoringChange
 from agentgauge.regression.history import History, HistoryEntry, read_history
 from agentgauge.regression.history_line import HistoryLine
+from agentgauge.regression.selection import RunChoice, pick
 from agentgauge.support.output import nearest
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -94,20 +95,15 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
     if latest.spoiled:
         cause = _WHY_SPOILED.get(latest.status, f"it was {latest.status}")
         trend.inconclusive = f"the latest run is not whole: {cause}"
-    if earlier:
-        previous = history.line(_previous(earlier))
+    # A run with errors in between, or one of a few tasks, must not hide a flip.
+    if entry := pick(RunChoice(each, each.spoiled, each.whole_suite is not False) for each in earlier[::-1]):
+        previous = history.line(entry)
         _apply_flip_rule(trend, previous, latest, threshold_points)
         _note_scoring_changes(trend, previous, latest)
         trend.flipped_before = _flipped(trend.regressions, history, earlier, latest)
     if trend.regressed:
         trend.inconclusive = None
     return trend
-
-
-def _previous(earlier: list[HistoryEntry]) -> HistoryEntry:
-    """The last whole run. A spoiled one in between, or one of a few tasks, must not hide a flip."""
-    sound = [entry for entry in earlier if not entry.spoiled] or earlier
-    return next((entry for entry in reversed(sound) if entry.whole_suite is not False), sound[-1])
 
 
 def _note_scoring_changes(trend: Trend, previous: HistoryLine, latest: HistoryLine) -> None:

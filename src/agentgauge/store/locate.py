@@ -1,4 +1,4 @@
-"""Where run files lie, and which one a user means."""
+"""Finds run files by path, id, agent or label."""
 
 import contextlib
 import glob
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import Manifest
+from agentgauge.model.run import Manifest, RunListing
 from agentgauge.store.reader import RunFile
 from agentgauge.support.output import listed
 
@@ -24,6 +24,12 @@ def runs_of(agent_folder: Path) -> list[Path]:
 def all_runs(results_dir: Path) -> list[Path]:
     """Newest first, of every agent."""
     return sorted(results_dir.glob("*/runs/*.db"), key=lambda path: path.name, reverse=True)
+
+
+def read_listing(path: Path) -> RunListing:
+    """Its id is the file's name, by which it is found again."""
+    with RunFile(path) as run:
+        return RunListing(run=run.manifest.model_copy(update={"id": path.stem}), summary=run.summary)
 
 
 def run_with_id(results_dir: Path, run_id: str) -> Path | None:
@@ -69,17 +75,18 @@ def run_with_label(results_dir: Path, label: str, agent: str | None = None) -> P
     return path.resolve()
 
 
+def find_reference(path: Path, name: str, results_dir: Path, agent: str | None = None) -> Path | None:
+    """The file or agent's folder that a user means by `path`, or by `name` as an id, an agent or a label."""
+    if os.path.isfile(path):
+        return path
+    folders = (folder for folder in (path, results_dir / name) if runs_of(folder))
+    return run_with_id(results_dir, name) or next(folders, None) or run_with_label(results_dir, name, agent)
+
+
 def locate_run(reference: str | Path, results_dir: Path) -> Path:
     """From a run file, a run id, an agent's name or results folder for its latest run, or a label."""
-    path = Path(reference)
-    if os.path.isfile(path):
-        return path.resolve()
-    if found := run_with_id(results_dir, str(reference)):
-        return found
-    if runs := runs_of(path) or runs_of(results_dir / path):
-        return runs[0].resolve()
-    if found := run_with_label(results_dir, str(reference)):
-        return found
+    if found := find_reference(Path(reference), str(reference), results_dir):
+        return (runs_of(found)[0] if found.is_dir() else found).resolve()
     raise UsageError(
         f"no run found for {str(reference)!r}; give a run file, a run id, a label, "
         f"or an agent's folder under {results_dir}. `agentgauge runs` lists them"

@@ -1,22 +1,21 @@
 """What a run is compared with: a stored run, or the pooled lines of a history file."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, starmap, zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import Scoring
+from agentgauge.model.run import Manifest, Scoring
 from agentgauge.model.tally import PASS, TaskTally
 from agentgauge.regression.history import History, HistoryEntry, agent_choices, has_traces
 from agentgauge.regression.history_line import HistoryLine, TaskMeasures
 from agentgauge.regression.observation import MOST_TRIALS, STORED, Observation, observations
+from agentgauge.regression.selection import RunChoice, Wanted, pick
 from agentgauge.stats.paired import clearly_changed
 from agentgauge.store.reader import RunFile
 
 MOST_POOLED_LINES = 50
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -66,46 +65,6 @@ def _passes(tally: TaskTally) -> list[bool]:
     return [credit == PASS for credit in tally.credits]
 
 
-class Wanted(NamedTuple):
-    """What the gate needs of a baseline."""
-
-    agent: str
-    suite: str
-    tasks: Set[str]
-    scoring: Scoring
-    choices: dict[str, str]
-
-
-class Coverage(NamedTuple):
-    """What a stored run was asked to do."""
-
-    suite: str | None
-    tasks: Set[str]
-    whole_suite: bool | None
-    """None where the run does not say."""
-    siblings: Sequence[dict[str, str]]
-    """The choices of the other runs of its matrix."""
-
-
-def latest_covering(runs: Iterable[tuple[T, Coverage]], wanted: Wanted) -> T | None:
-    """The first of `runs` that has every wanted task, or had all of their suite at the time.
-
-    Failing that, the first of those that have the most. So a debugging run of one task is passed over. Of a
-    matrix, the run with the wanted model and variables comes first.
-    """
-    best, most = None, -1
-    for run, coverage in runs:
-        if wanted.choices in coverage.siblings:
-            best = best or run
-            continue
-        covered = len(wanted.tasks & coverage.tasks)
-        if covered == len(wanted.tasks) or (coverage.whole_suite and coverage.suite == wanted.suite):
-            return run
-        if covered > most:
-            best, most = run, covered
-    return best
-
-
 def baseline_of_run(run: RunFile) -> Baseline:
     manifest = run.manifest
     if manifest.options.dry_run:
@@ -131,16 +90,16 @@ def baseline_of_run(run: RunFile) -> Baseline:
     return baseline
 
 
-def baseline_of_history(history: History, wanted: Wanted, last_line: int) -> Baseline:
+def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_line: int) -> Baseline:
     """Pools the lines up to `last_line` that are of the agent's latest version, and were scored alike."""
-    entries = _usable(history, wanted.agent, last_line)
+    entries = _usable(history, run.agent, last_line)
     latest = _latest(history, entries, wanted)
     same_version = list(islice(_same_version(history, entries, latest), MOST_POOLED_LINES))
-    scored_as_now = [each for each in same_version if not each[1].scoring.changes_since(wanted.scoring)]
+    scored_as_now = [each for each in same_version if not each[1].scoring.changes_since(run.scoring)]
     if latest not in dict(scored_as_now):
         # An earlier run of the same version may have had today's judge and rules.
-        whole = ((entry, _coverage(line)) for entry, line in scored_as_now if line.whole_suite)
-        latest = latest_covering(whole, wanted) or latest
+        whole = (_choice(entry, line) for entry, line in scored_as_now if line.whole_suite)
+        latest = pick(whole, wanted) or latest
     first = dict(same_version)[latest]
     baseline = Baseline(
         agent=first.agent,
@@ -200,16 +159,15 @@ def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:
 
 def _latest(history: History, entries: list[HistoryEntry], wanted: Wanted) -> HistoryEntry:
     finished = [entry for entry in entries if entry.status not in ("interrupted", "stopped")]
-    # With nothing better, a run that measured nothing lets the gate say so and name the remedy.
-    candidates = [entry for entry in finished if entry.measured] or finished
-    latest = latest_covering(zip(candidates, map(_coverage, history.lines(candidates)), strict=True), wanted)
+    latest = pick(map(_choice, finished, history.lines(finished)), wanted)
     if latest is None:
         raise UsageError(f"{history.path} holds no finished run to be a baseline; add one with run --history")
     return latest
 
 
-def _coverage(line: HistoryLine) -> Coverage:
-    return Coverage(line.suite, {result["id"] for result in line.results}, line.whole_suite, line.siblings)
+def _choice(entry: HistoryEntry, line: HistoryLine) -> RunChoice[HistoryEntry]:
+    tasks = {result["id"] for result in line.results}
+    return RunChoice(entry, not entry.measured, line.whole_suite, line.suite, tasks, line.siblings)
 
 
 def _same_version(

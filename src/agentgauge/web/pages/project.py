@@ -47,9 +47,7 @@ def new_run_page(
     shown = list(enumerate(found.tasks, 1))
     if len(shown) > _MOST_TICK_BOXES:
         shown = [(number, each) for number, each in shown if each.id in (chosen or ())]
-    series = Series(console.results)
-    stored = [each for each in series.measured if each.run.suite == found.name]
-    usual = series.usual_baselines(stored)
+    stored = [each for each in Series(console.results).measured if each.run.suite == found.name]
     return render(
         request,
         "new.html",
@@ -64,11 +62,8 @@ def new_run_page(
         tasks=shown,
         task_count=len(found.tasks),
         baselines=[
-            each
-            for index, each in enumerate(stored)
-            if index < _OFFERED_BASELINES or each.run.id in (baseline, *usual)
+            each for index, each in enumerate(stored) if index < _OFFERED_BASELINES or each.run.id == baseline
         ],
-        usual_baselines=usual,
         baseline=baseline,
         mode=mode,
         has_users=any(map(_has_user, found.tasks)),

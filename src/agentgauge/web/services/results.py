@@ -19,7 +19,7 @@ from agentgauge.reports.overview import Overview
 from agentgauge.stats.intervals import Interval
 from agentgauge.stats.reliability import run_statistics
 from agentgauge.store.liveness import is_live
-from agentgauge.store.locate import all_runs, run_with_id
+from agentgauge.store.locate import all_runs, read_listing, run_with_id
 from agentgauge.store.reader import RunFile
 from agentgauge.web.services.errors import NotFound, Refused
 
@@ -68,9 +68,7 @@ def _state(path: Path) -> _FileState:
 
 @lru_cache(_REMEMBERED_RUNS)
 def _listing(state: _FileState) -> RunListing:
-    with RunFile(state.path) as run:
-        # The file's name is what addresses find it by.
-        return RunListing(run=run.manifest.model_copy(update={"id": state.path.stem}), summary=run.summary)
+    return read_listing(state.path)
 
 
 @lru_cache(_REMEMBERED_RUNS)

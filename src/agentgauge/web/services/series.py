@@ -1,10 +1,12 @@
 """Which runs may stand beside each other: on a trend's line, in a chart, or as a run's predecessor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 from typing import Literal
 
 from agentgauge.model.run import Manifest, RunListing, RunStatus
+from agentgauge.regression.history import is_whole_suite
+from agentgauge.regression.selection import RunChoice, Wanted, by_trial_time, pick
 from agentgauge.stats.intervals import Interval
 from agentgauge.support.formatting import UNKNOWN
 from agentgauge.web.services.results import Results
@@ -50,10 +52,6 @@ def _is_replayed(listing: RunListing) -> bool:
     return not listing.summary.timed
 
 
-def _is_selection(run: Manifest) -> bool:
-    return bool(run.options.tasks or run.options.tags)
-
-
 class Series:
     """The measured runs of a results folder, newest first. A rescored run stands where its original does."""
 
@@ -61,9 +59,7 @@ class Series:
         self._results = results
         self.listings = results.all().runs
         self._by_id = {listing.run.id: listing for listing in self.listings}
-        self.measured = sorted(
-            filter(is_measured, self.listings), key=lambda listing: self.origin(listing.run.id), reverse=True
-        )
+        self.measured = list(filter(is_measured, by_trial_time(self.listings)))
 
     def origin(self, run_id: str) -> str:
         """The id of the run that played the trials. Ids sort by time."""
@@ -76,13 +72,17 @@ class Series:
     def of(self, agent: str, suite: str) -> list[RunListing]:
         return [each for each in self.measured if (each.run.agent, each.run.suite) == (agent, suite)]
 
+    def _choice(self, listing: RunListing, penalty: int) -> RunChoice[RunListing]:
+        run = listing.run
+        return RunChoice(listing, penalty, is_whole_suite(run), run.suite, self._tasks(run))
+
+    def _tasks(self, run: Manifest) -> Set[str]:
+        return self._results.task_digests(run.id).keys()
+
     def representative(self, listings: Sequence[RunListing]) -> RunListing:
-        """The one that speaks for the agent: its latest whole run of the whole suite, else of most tasks."""
-        whole = [listing for listing in listings if not flaws(listing)] or listings
-        whole = [listing for listing in whole if not _is_replayed(listing)] or whole
-        return next((listing for listing in whole if not _is_selection(listing.run)), None) or max(
-            whole, key=lambda listing: listing.run.planned // listing.run.repeat
-        )
+        """The run that stands for the agent. A replayed one is preferred only to one with flaws."""
+        choices = (self._choice(each, 2 * bool(flaws(each)) + _is_replayed(each)) for each in listings)
+        return pick(choices) or listings[0]
 
     def representatives(self, suite: str) -> list[RunListing]:
         """One run of the suite for each agent and model, newest first."""
@@ -93,14 +93,6 @@ class Series:
         found = list(map(self.representative, groups.values()))
         # Beside real agents, a bundled script is only noise.
         return [listing for listing in found if not listing.run.scripted] or found
-
-    def usual_baselines(self, listings: Sequence[RunListing]) -> list[str]:
-        """For each agent, the id of the run that speaks for it among those that no gate made."""
-        by_agent: dict[str, list[RunListing]] = {}
-        for listing in listings:
-            if not listing.run.gate:
-                by_agent.setdefault(listing.run.agent, []).append(listing)
-        return [self.representative(runs).run.id for runs in by_agent.values()]
 
     def _same_tasks(self, one: Manifest, other: Manifest) -> bool:
         these, those = self._results.task_digests(one.id), self._results.task_digests(other.id)
@@ -176,14 +168,7 @@ class Series:
             return run.replayed_from
         earlier = [each for each in self.of(run.agent, run.suite) if self.origin(each.run.id) < run.id]
         same_model = [each for each in earlier if model_name(each.run) == model_name(run)] or earlier
-        tasks = self._results.task_digests(run.id).keys()
-        sharing = (
-            each for each in same_model if not tasks.isdisjoint(self._results.task_digests(each.run.id))
-        )
-        covering = (
-            each
-            for each in same_model
-            if not flaws(each) and tasks <= self._results.task_digests(each.run.id).keys()
-        )
-        found = next(covering, None) or next(sharing, None)
+        wanted = Wanted(run.suite, self._tasks(run))
+        choices = (self._choice(each, bool(flaws(each))) for each in same_model)
+        found = pick((each for each in choices if not wanted.tasks.isdisjoint(each.tasks)), wanted)
         return found.run.id if found else None

@@ -15,22 +15,16 @@ const unlisted = () => byId("picks").dataset.unlisted;
 // For each field that the server has yet to answer, the latest question. Nothing starts meanwhile.
 const pending = new Map();
 let starting = false;
-let baselineChosen = Boolean(form.querySelector("#baseline [selected]"));
 let tickedByHand = ticked("tasks").length < byId("picks").dataset.count;
-
-// Until a baseline is chosen by hand, it is the ticked agent's own. Another agent's is never taken unasked.
-function suggestBaseline() {
-  if (baselineChosen) return;
-  const usual = all("[data-usual]", form.baseline).find((option) => option.dataset.agent === ticked("agents")[0]);
-  form.baseline.value = usual?.value ?? "";
-}
 
 function recount() {
   const mode = form.mode.value;
   const runs = ticked("agents").length * (models().length || 1);
   const trials = runs * (unlisted() ?? ticked("tasks").length) * form.repeat.value;
   for (const part of all("[data-modes]")) part.hidden = part.disabled = !part.dataset.modes.includes(mode);
-  suggestBaseline();
+  // A gate may leave the choice to the server, which picks as `--baseline results/AGENT` does.
+  form.baseline.required = mode === "replay";
+  if (!form.baseline.value) form.baseline.selectedIndex = mode === "replay" ? 0 : 1;
   total.value = (mode === "gate" ? "≈ " : "") + trials.toLocaleString();
   search.hidden = everyShown.parentElement.hidden = Boolean(unlisted());
   byId("one-only").hidden = mode !== "gate" || runs < 2;
@@ -89,7 +83,7 @@ function changeSuite() {
     if (page) {
       const userModel = form.user_model.value;
       for (const id of ["picks", "baseline", "user-model"]) byId(id).replaceWith(page.getElementById(id));
-      [form.user_model.value, baselineChosen] = [userModel, false];
+      form.user_model.value = userModel;
       pending.clear();
       [tickedByHand, numbers.value, search.value, problem.hidden] = [false, "", "", true];
       history.replaceState(null, "", address);
@@ -101,8 +95,6 @@ function changeSuite() {
 form.addEventListener("input", ({ target }) => {
   if (target === form.suite) {
     changeSuite();
-  } else if (target === form.baseline) {
-    baselineChosen = true;
   } else if (target === search) {
     find();
   } else if (target === numbers) {
@@ -124,7 +116,7 @@ for (const input of [numbers, search]) {
 function gateRequest() {
   const limits = all("[data-limit]").filter((input) => input.value).map((input) => [input.name, +input.value]);
   const switches = ["quick", "replay", "allow_uncompared"].map((name) => [name, form.elements[name].checked]);
-  return { baseline: form.baseline.value, ...Object.fromEntries([...limits, ...switches]) };
+  return { baseline: form.baseline.value || null, ...Object.fromEntries([...limits, ...switches]) };
 }
 
 function request() {
