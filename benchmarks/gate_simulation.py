@@ -29,11 +29,21 @@ from tests.regression.simulation import (
 )
 
 
+def changed_worlds(scenario: Scenario, runs: int, seed: int):
+    """The baseline's credits, and the tasks' rates after the change."""
+    for rng, baseline, rates, broken in worlds(scenario, runs, seed):
+        yield (
+            rng,
+            baseline,
+            [rate * (task != broken) * (1 - scenario.drop) for task, rate in enumerate(rates)],
+        )
+
+
 def simulate_flip_rule(scenario: Scenario, runs: int, seed: int) -> float:
     """One run against one: a task went from pass to fail."""
     return statistics.fmean(
         any(before[-1] and not pass_or_fail(rng, rate) for before, rate in zip(baseline, rates, strict=True))
-        for rng, baseline, rates, _ in worlds(scenario, runs, seed)
+        for rng, baseline, rates in changed_worlds(scenario, runs, seed)
     )
 
 
@@ -45,7 +55,7 @@ def critical_t(tasks: int) -> float:
 def simulate_paired_test(scenario: Scenario, runs: int, seed: int) -> float:
     """As many repeats as the baseline has, and a one-sided paired t-test at 5%."""
     flagged = 0
-    for rng, baseline, rates, _ in worlds(scenario, runs, seed):
+    for rng, baseline, rates in changed_worlds(scenario, runs, seed):
         losses = [
             sum(credit - pass_or_fail(rng, rate) for credit in before)
             for before, rate in zip(baseline, rates, strict=True)

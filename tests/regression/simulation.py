@@ -95,6 +95,14 @@ class Scenario:
     """How often those requests have already decided the outcome."""
     only_where: float | None = None
     """The change is met only on paths that end with this credit."""
+    met: float = 1
+    """The share of a touched task's recordings that meet the change. The whole drop falls on those."""
+    diverges: bool = True
+    """False for a change that no request shows, as to the parser of the last reply."""
+    own: float = 0
+    """The share of recordings whose outcome the agent's own randomness decides, and not the replies."""
+    live: bool = False
+    """The same change before a gate without replay."""
 
 
 @dataclass
@@ -107,13 +115,13 @@ class Shares:
     live: float
     """Requests that were paid for, in whole trials."""
     overclaimed: float
-    """Passed, and said that it could have seen a drop of the size that there was."""
+    """Did not find a regression, and ruled out a drop of the size that there was."""
 
 
 def worlds(
     scenario: Scenario, runs: int, seed: int
 ) -> Iterator[tuple[random.Random, list[Rates], Rates, int]]:
-    """For each run: the baseline's credits, the tasks' rates now, and the broken task or -1."""
+    """For each run: the baseline's credits, the tasks' rates before the change, and the broken task or -1."""
     rng = random.Random(f"{seed} {scenario.population} {scenario.tasks} {scenario.repeats} {scenario.drop}")
     for _ in range(runs):
         reliable: list[int] = []
@@ -124,17 +132,18 @@ def worlds(
                 break
         broken = rng.choice(reliable) if scenario.broken else -1
         baseline = [[scenario.credit(rng, rate) for _ in range(scenario.repeats)] for rate in rates]
-        now = [0.0 if task == broken else rate * (1 - scenario.drop) for task, rate in enumerate(rates)]
-        yield rng, baseline, now, broken
+        yield rng, baseline, rates, broken
 
 
 class SimulatedTask:
     """Its baseline, and its trials now, live or replayed."""
 
-    def __init__(self, scenario: Scenario, rng: random.Random, baseline: Rates, rate: float, touched: bool):
+    def __init__(self, scenario, rng, baseline: Rates, rate: float, touched: bool, broken: bool):
         self.scenario, self.rng, self.rate, self.touched = scenario, rng, rate, touched
         self.usual_cost = rng.lognormvariate(-3, 1) if scenario.limits else 0.0
         self.baseline = [self._observed(credit, 1)._replace(repeat=n) for n, credit in enumerate(baseline, 1)]
+        self.drop = 1 if broken else scenario.drop if touched else 0
+        self.luck = {}
 
     def _observed(self, credit: float, factor: float) -> Observation:
         if not self.scenario.limits:
@@ -149,19 +158,27 @@ class SimulatedTask:
     def trial(self, recording: int | None) -> tuple[Observation, float]:
         """The trial, and the share of its requests that were live."""
         scenario, rng = self.scenario, self.rng
-        fresh = self._observed(scenario.credit(rng, self.rate), scenario.cost_factor)
+        fresh = self._observed(scenario.credit(rng, self.rate * (1 - self.drop)), scenario.cost_factor)
         if recording is None:
             return fresh, 1
-        recorded = self.baseline[recording - 1]
-        if not self.touched or scenario.only_where not in (None, recorded.credit):
-            return recorded._replace(replayed=True), 0
-        if not scenario.kept:
+        if self.touched and not scenario.kept:
             return fresh._replace(diverged=True), 1
-        if rng.random() < scenario.settled or scenario.only_where is not None:
-            # The recorded outcome stands, unless the change takes it away.
-            spoiled = self.rate == 0 or rng.random() < scenario.drop
-            fresh = fresh._replace(credit=0.0 if spoiled else recorded.credit)
-        return fresh._replace(replayed=True, diverged=True), 1 - scenario.kept
+        recorded = self.baseline[recording - 1]._replace(replayed=True)
+        # What the recorded replies decide is the same in each of their replays.
+        if recording not in self.luck:
+            self.luck[recording] = [rng.random() for _ in range(4)]
+        own, met, settled, spoiled = self.luck[recording]
+        if own < scenario.own:
+            recorded = recorded._replace(credit=scenario.credit(rng, self.rate))
+        share = 1 if self.drop == 1 else scenario.met
+        if not self.touched or met >= share or scenario.only_where not in (None, recorded.credit):
+            return recorded, 0
+        is_settled = settled < scenario.settled or scenario.only_where is not None
+        draws = rng if scenario.diverges else random.Random(spoiled)
+        credit = recorded.credit if is_settled else scenario.credit(draws, self.rate)
+        credit *= spoiled >= self.drop / share
+        trial = fresh._replace(credit=credit, replayed=True, diverged=scenario.diverges)
+        return trial, scenario.diverges * (1 - scenario.kept)
 
 
 def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
@@ -169,14 +186,16 @@ def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
         quick=scenario.quick,
         min_drop=scenario.min_drop,
         limits=dict(scenario.limits),
-        replay=scenario.touched is not None,
+        replay=scenario.touched is not None and not scenario.live,
     )
     totals = Counter()
     for rng, baseline, rates, broken in worlds(scenario, runs, seed):
         order = sorted(range(scenario.tasks), key=lambda task: task != broken)
-        touched = set(order[: round((scenario.touched or 0) * scenario.tasks)])
+        touched = set(
+            order if scenario.touched is None else order[: round(scenario.touched * scenario.tasks)]
+        )
         tasks = {
-            str(task): SimulatedTask(scenario, rng, baseline[task], rate, task in touched)
+            str(task): SimulatedTask(scenario, rng, baseline[task], rate, task in touched, task == broken)
             for task, rate in enumerate(rates)
         }
 
@@ -192,8 +211,9 @@ def simulate_gate(scenario: Scenario, runs: int, seed: int) -> Shares:
         totals["regressed"] += procedure.regressed
         totals["inconclusive"] += bool(procedure.doubts) and not procedure.regressed
         totals["named"] += str(broken) in procedure.named
-        if scenario.drop and not procedure.regressed and not procedure.doubts:
-            totals["overclaimed"] += procedure.drop_model().rules_out(scenario.drop)
+        lost = sum(task.rate * task.drop for task in tasks.values())
+        if lost and not procedure.regressed:
+            totals["overclaimed"] += procedure.drop_model().rules_out(round(lost / sum(rates), 2))
     return Shares(**{field.name: totals[field.name] / runs for field in fields(Shares)})
 
 

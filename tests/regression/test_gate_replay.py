@@ -68,8 +68,7 @@ def test_it_pays_for_what_changed_and_names_what_broke(lab):
     lab.first_replies = {"a": ["wrong"]}
     lab.record(5)
     same = lab.gate(max_cost_increase=0)
-    # The first recording of a is of a failure, so its second is replayed too.
-    assert (same.decision, same.trials, same.replay.identical, lab.model.requests) == ("pass", 4, 3, [])
+    assert (same.decision, same.trials, same.replay.identical, lab.model.requests) == ("pass", 15, 3, [])
     assert (same.measures["cost_usd"].change, same.measures["seconds"].now) == (0, None)
 
     lab.tell(b={"result": "reworded"})
@@ -89,13 +88,14 @@ def test_it_pays_for_what_changed_and_names_what_broke(lab):
         assert (unseen.regressions, unseen.replay.other_result, lab.model.requests) == (["c"], ["c"], [])
 
 
-def test_one_recording_never_stands_for_several_trials(lab):
+def test_one_lost_recording_is_no_proof_however_often_it_is_replayed(lab):
     lab.record(1)
     lab.tell(c={"writes": "other"})
     offline = lab.gate(offline=True)
-    assert (offline.doubts, offline.trials, lab.model.requests) == (["thin_baseline"], 3, [])
+    assert (offline.doubts, offline.trials, lab.model.requests) == (["thin_baseline"], 18, [])
     live = lab.gate()
-    assert (live.regressions, live.summary.replay.replayed_requests) == (["c"], 6)
+    assert (live.regressions, live.evidence[0].finding) == (["c"], "broken")
+    assert len(lab.model.requests) == live.summary.replay.live_requests > 0
 
 
 def test_a_recording_that_an_error_spoiled_is_passed_over(lab):

@@ -12,7 +12,7 @@ from scipy import stats
 from agentgauge.regression.gate.broken_task import task_standing
 from agentgauge.regression.gate.drop_model import DropModel
 from agentgauge.regression.gate.estimate import estimate
-from agentgauge.regression.gate.record import TaskRecord, mostly_fails
+from agentgauge.regression.gate.record import Replays, TaskRecord, mostly_fails
 from agentgauge.regression.gate.settings import GateSettings
 from agentgauge.regression.gate.suite_drop import PermutationTest, TaskCredits
 from agentgauge.regression.observation import Observation
@@ -126,7 +126,7 @@ def test_a_deterministic_agents_broken_task_never_passes(tasks, quick):
 @given(st.integers(0, 8), st.integers(0, 8), st.integers(0, 8))
 def test_replayed_pairs_give_the_exact_sign_test_and_equal_ones_add_nothing(lost, gained, equal):
     pairs = [(1.0, 0.0)] * lost + [(0.0, 1.0)] * gained + [(1.0, 1.0), (0.0, 0.0)] * equal
-    test = PermutationTest([TaskCredits([], [], pairs=[pair]) for pair in pairs])
+    test = PermutationTest([TaskCredits([], [], replays=[Replays(old, (new,))]) for old, new in pairs])
     assert test.p_value == pytest.approx(stats.binom.sf(lost - 1, lost + gained, 0.5))
 
 
@@ -137,7 +137,7 @@ def test_p_values_stay_exact_with_pairs_beside_live_trials_of_chosen_tasks(tasks
         for now, *pairs in itertools.product(range(3), *orders):
             rest = pool[:now] + pool[now + 1 :]
             if not mostly_fails(rest + [old for old, _ in pairs]):
-                yield TaskCredits(rest, [pool[now]], True, list(map(tuple, pairs)))
+                yield TaskCredits(rest, [pool[now]], True, [Replays(old, (new,)) for old, new in pairs])
 
     p_values = [PermutationTest(each).p_value for each in itertools.product(*map(assignments, tasks))]
     for level in set(p_values):
@@ -174,6 +174,51 @@ def test_replay_pays_only_for_what_changed():
     assert real(60, touched=1).regressed <= 0.05
     assert real(40, touched=1, kept=0) == live
     assert real(20, touched=1, kept=0, drop=0.2) == real(20, drop=0.2)
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0.25, 1]), min_size=4, max_size=4), min_size=1, max_size=3))
+def test_p_values_hold_where_recordings_are_replayed_again(groups):
+    def assignments(group):
+        return [Replays(group[n], (*group[:n], *group[n + 1 :])) for n in range(4)]
+
+    choices = itertools.product(*map(assignments, groups))
+    p_values = [PermutationTest([TaskCredits([], [], replays=each)]).p_value for each in choices]
+    for level in {p for p in p_values if p < 0.1} | {0.1}:
+        assert statistics.fmean(p <= level + 1e-9 for p in p_values) <= level + 1e-9
+
+
+def test_losses_that_always_recur_are_proof_unless_gains_balance_them():
+    def p_value(lost, gained):
+        replays = [Replays(1, (0,) * 7)] * lost + [Replays(0, (1,) * 7)] * gained
+        return PermutationTest([TaskCredits([], [], replays=replays)]).p_value
+
+    assert p_value(2, 0) == pytest.approx(1 / 64)
+    assert p_value(6, 3) == pytest.approx(stats.binom.sf(5, 9, 0.5))
+
+
+@pytest.mark.parametrize("passes", [10, 21, 60])
+def test_a_real_drop_of_replayed_passes_is_ruled_out_at_most_once_in_forty(passes):
+    def is_ruled_out(lost):
+        record = TaskRecord("t", [1.0] * passes)
+        for n in range(passes):
+            record.add(Observation(float(n >= lost), replayed=True), n)
+        return DropModel([record], 1).rules_out(0.2)
+
+    chance = sum(stats.binom.pmf(lost, passes, 0.2) for lost in range(passes + 1) if is_ruled_out(lost))
+    assert chance <= 1 / 40
+    assert is_ruled_out(0) == (passes > 10)
+
+
+def test_replay_catches_a_parser_bug_without_a_request():
+    parser_bug = {"touched": 1, "diverges": False, "settled": 1, "drop": 0.2}
+    many = simulate_gate(Scenario("all 0.7", 30, 5, **parser_bug), 40, seed=2)
+    few = simulate_gate(Scenario("flat", 8, 5, **parser_bug), 60, seed=2)
+    assert (many.regressed, many.live) == (1, 0)
+    assert few.regressed >= 0.8 and few.live < 0.1
+
+
+def test_an_agents_own_randomness_is_no_regression_under_replay():
+    assert simulate_gate(Scenario("flat", 8, 5, touched=0, own=1), 100, seed=2).regressed <= 0.05
 
 
 def test_min_drop_sees_a_small_drop():

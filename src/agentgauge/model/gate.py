@@ -8,7 +8,7 @@ from agentgauge.model.errors import ExitCode
 from agentgauge.model.tally import TaskTally
 
 Decision = Literal["pass", "regressed", "inconclusive"]
-Finding = Literal["security_gate", "broken", "not_recovered", "chance"]
+Finding = Literal["security_gate", "broken", "not_recovered", "fell", "chance"]
 ScoringChange = Literal["judge", "rules", "user"]
 """`rules` covers the project's security rules, hooks and evaluators."""
 Measure = Literal["cost_usd", "tokens", "seconds", "process"]
@@ -33,12 +33,14 @@ class Doubt(StrEnum):
     LIMIT_UNKNOWN = "limit_unknown"
     LIMIT_UNSETTLED = "limit_unsettled"
     DIVERGED = "diverged"
+    STALE_REPLIES = "stale_replies"
 
 
 class TaskEvidence(Recorded):
     task: str
     finding: Finding
-    """`broken` is proven. `not_recovered` is not, though no trial reached the baseline's credit."""
+    """`broken` is proven. `not_recovered` is not, though no trial reached the baseline's credit.
+    `fell` is part of a proven general drop."""
     baseline: TaskTally
     now: TaskTally
     """Extra trials included."""
@@ -50,6 +52,9 @@ class GeneralDrop(Recorded):
     proven: bool
     p_value: float
     """Of the last look at the whole suite."""
+    baseline: float | None = None
+    now: float | None = None
+    """The tasks' mean credit in the trials of that look. A replay stands against its own recording."""
 
 
 class MeasureChange(Recorded):
@@ -88,6 +93,12 @@ class GateReplay(Recorded):
     """Tasks that made the recorded requests, with the recorded results, in every trial."""
     other_result: list[str]
     """Tasks that made the recorded requests, and yet earned another credit."""
+    recordings: int = 0
+    worse: int = 0
+    better: int = 0
+    """Of the recordings that were replayed, those whose replays earned less, and more."""
+    checked_live: bool = False
+    """The replays fell on replies given for another date, so live trials decided."""
 
 
 class BaselineInfo(Recorded):

@@ -25,6 +25,8 @@ class Observation(NamedTuple):
     replayed: bool = False
     """A reply came from its recording, so the two are not independent."""
     diverged: bool = False
+    other_date: bool = False
+    """It told the model another date than its recording did, and was answered from the record."""
 
     @classmethod
     def of(cls, trial: Trial) -> Self:

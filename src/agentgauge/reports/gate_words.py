@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentgauge.model.gate import Doubt, GateVerdict, TaskEvidence
+from agentgauge.model.gate import Doubt, GateReplay, GateVerdict, GeneralDrop, TaskEvidence
 from agentgauge.model.tally import TaskTally
 from agentgauge.reports.gate_measures import measure_rows as measure_rows
 from agentgauge.reports.gate_measures import unknown_causes
@@ -26,18 +26,41 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
             "The judge failed to grade {n} trial.", "The judge failed to grade {n} trials.", failures
         )
     if result.replay and result.trials:
-        yield _(
-            "Replayed with the same requests and results: {n} of {total} tasks.",
-            n=result.replay.identical,
-            total=result.compared,
-        )
+        yield from _replay(result.replay, result.compared, _)
     yield from _doubts(result, _)
     if Doubt.LIMIT_UNKNOWN in result.doubts:
         yield from unknown_causes(result, _)
     if result.general_drop and result.general_drop.proven:
-        yield _("The suite as a whole got worse (p = {p}).", p=f"{result.general_drop.p_value:.2g}")
+        yield _general_drop(result.general_drop, _)
     if result.decision != "regressed" and result.trials:
         yield from _sensitivity(result, _)
+
+
+def _replay(replay: GateReplay, tasks: int, _: Words) -> Iterator[str]:
+    yield _(
+        "Replayed with the same requests and results: {n} of {total} tasks.", n=replay.identical, total=tasks
+    )
+    if replay.worse or replay.better:
+        yield _(
+            "Of {n} recorded trials, {worse} did worse when replayed and {better} did better.",
+            n=replay.recordings,
+            worse=replay.worse,
+            better=replay.better,
+        )
+    if replay.checked_live:
+        yield _("Those replies were given for another date, so live trials decided.")
+
+
+def _general_drop(drop: GeneralDrop, _: Words) -> str:
+    p = f"{drop.p_value:.2g}"
+    if drop.baseline is None:
+        return _("The suite as a whole got worse (p = {p}).", p=p)
+    return _(
+        "The suite as a whole got worse: its mean outcome fell from {before} to {now} (p = {p}).",
+        before=score(drop.baseline),
+        now=score(drop.now),
+        p=p,
+    )
 
 
 def _baseline(result: GateVerdict, _: Words) -> str:
@@ -78,6 +101,9 @@ def _doubts(result: GateVerdict, _: Words) -> list[str]:
         ),
         Doubt.LIMIT_UNSETTLED: _("A limit is passed, but the trials are too few to tell that from chance."),
         Doubt.DIVERGED: _("Some trials left their recordings, and --offline could not ask the model."),
+        Doubt.STALE_REPLIES: _(
+            "The agent does worse on replies that were given for another date. They may be out of date."
+        ),
     }
     return [words[doubt] for doubt in result.doubts if doubt in words]
 
@@ -112,6 +138,7 @@ def evidence_row(evidence: TaskEvidence, _: Words = ENGLISH) -> tuple[str, str, 
         "security_gate": _("hit a security gate, and had not before"),
         "broken": _("broken (likelihood ratio {ratio})", ratio=f"{ratio:.4g}") if ratio else _("broken"),
         "not_recovered": _("has not recovered; not proven on its own"),
+        "fell": _("fell with the suite"),
         "chance": _("within chance"),
     }
     before, now = (_tally_text(side, partial, _) for side in sides)

@@ -22,7 +22,7 @@ _SUSPICIOUS = 1.645  # standard errors
 
 
 class _Group(NamedTuple):
-    """Values of one task that are exchangeable: a replayed pair, or all of its other trials."""
+    """Values of one task that are exchangeable: a recording and its replays, or all of its other trials."""
 
     before: list[float]
     now: list[float]
@@ -88,16 +88,18 @@ class MeasureTest:
         return [value for trial in trials if (value := getattr(trial, self._name)) is not None]
 
     def _groups(self, record: TaskRecord) -> Iterator[_Group]:
-        pairs, baseline, now = record.split(self._depth)
-        places = [*(([old], [new]) for old, new in pairs), (baseline, now)]
+        replays, baseline, now = record.split(self._depth)
+        places = [*(([old], news) for old, news in replays.items()), (baseline, now)]
         if now and not baseline:  # every recording was replayed, so the live trials have only those to go by
-            places = [([old for old, _ in pairs], [*(new for _, new in pairs), *now])]
+            places = [(list(replays), [*(new for news in replays.values() for new in news), *now])]
         known = []
         for olds, news in places:
             before = self._values(record.observed_before[old] for old in olds)
             after = self._values(record.observed_now[new] for new in news)
             if before and after:
-                known.append((before, after, before == after and news[0] in record.recordings))
+                known.append(
+                    (before, after, {*before, *after} == {before[0]} and news[0] in record.recordings)
+                )
         for before, after, identical in known:
             yield _Group(before, after, 1 / sum(len(values) for _, values, _ in known), identical)
 
@@ -108,7 +110,7 @@ class MeasureTest:
             before = [sign * group.weight * scale * value for value in group.before]
             now = [sign * group.weight * value for value in group.now]
             if group.identical:  # it was no second draw, so it adds no noise
-                fixed += sum(now) - sum(before)
+                fixed += sum(now) - len(now) * before[0]
             else:
                 shuffles.append(Shuffle(before, now))
         return ShuffledSum(shuffles, fixed)

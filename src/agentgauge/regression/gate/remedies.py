@@ -22,6 +22,7 @@ _NEEDS_NEW_BASELINE = {
     Doubt.BASELINE_PASSED_NOTHING,
     Doubt.SCORING_CHANGED,
     Doubt.TRACES_LOST,
+    Doubt.STALE_REPLIES,
     *_TOO_THIN,
 }
 
@@ -46,7 +47,7 @@ def next_commands(
         commands.append(f"{resume} --allow-uncompared")
     if doubts & {Doubt.NEVER_STARTED, Doubt.JUDGE_FAILED}:
         commands += [shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]), _gate_again(plan, gate)]
-    if plan.options.offline and doubts & {Doubt.DIVERGED, Doubt.THIN_BASELINE}:
+    if plan.options.offline and doubts & {Doubt.DIVERGED, Doubt.THIN_BASELINE, Doubt.STALE_REPLIES}:
         commands.append(_gate_again(plan, gate))
     # A limit that only the baseline has no values for.
     lacking = any(

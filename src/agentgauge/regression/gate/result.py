@@ -1,6 +1,7 @@
 """Turns the gate's trials into its answer."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
+from statistics import fmean
 from typing import get_args
 
 from agentgauge.model.errors import ExitCode
@@ -15,7 +16,7 @@ from agentgauge.model.gate import (
 )
 from agentgauge.model.run import Summary
 from agentgauge.model.tally import TaskTally
-from agentgauge.regression.gate.record import TaskRecord
+from agentgauge.regression.gate.procedure import Procedure
 from agentgauge.regression.gate.source import GateSource
 
 
@@ -31,18 +32,18 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
     regressed = procedure.regressed or bool(source.gate_hits)
     doubts = set() if regressed else doubts | source.doubts()
     named = {*procedure.named, *source.gate_hits}
-    look, failures = procedure.last_look, source.uncompared_failures()
+    means, failures = procedure.mean_credits(), source.uncompared_failures()
     return GateResult(
         decision="regressed" if regressed else "inconclusive" if doubts else "pass",
         exit_code=ExitCode.FINDING if regressed else ExitCode.INCONCLUSIVE if doubts else ExitCode.DONE,
         regressions=[task for task in procedure.records if task in named],
         doubts=[doubt for doubt in Doubt if doubt in doubts],
         detectable_drop=procedure.drop_model().smallest_ruled_out(),
-        min_drop=procedure.settings.min_drop,
+        min_drop=source.settings.min_drop,
         measures=procedure.measures(),
-        replay=_replay(procedure.records.values()) if procedure.settings.replay else None,
-        general_drop=GeneralDrop(proven=procedure.general_drop, p_value=look.p_value) if look else None,
-        evidence=_evidence(source),
+        replay=_replay(procedure) if source.settings.replay else None,
+        general_drop=_general_drop(procedure, means.values()),
+        evidence=_evidence(source, means),
         proving_ratio=procedure.threshold,
         compared=len(procedure.records),
         unwatched=procedure.unwatched,
@@ -63,13 +64,31 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
     )
 
 
-def _replay(records: Collection[TaskRecord]) -> GateReplay:
+def _general_drop(procedure: Procedure, means: Collection[tuple[float, float]]) -> GeneralDrop | None:
+    if procedure.last_look is None:
+        return None
+    baseline, now = map(fmean, zip(*means, strict=True)) if means else (None, None)
+    return GeneralDrop(
+        proven=procedure.general_drop, p_value=procedure.last_look.p_value, baseline=baseline, now=now
+    )
+
+
+def _replay(procedure: Procedure) -> GateReplay:
+    records = procedure.stale or procedure.records.values()
     free = [record for record in records if record.now and record.was_free and not record.errors]
     other = [record.task for record in free if not all(map(record.is_identical, range(len(record.now))))]
-    return GateReplay(identical=len(free) - len(other), other_result=other)
+    changes = [round(fmean(it.now) - it.recorded, 9) for record in records for it in record.replays()]
+    return GateReplay(
+        identical=len(free) - len(other),
+        other_result=other,
+        recordings=len(changes),
+        worse=sum(change < 0 for change in changes),
+        better=sum(change > 0 for change in changes),
+        checked_live=bool(procedure.stale) and not procedure.settings.replay,
+    )
 
 
-def _evidence(source: GateSource) -> list[TaskEvidence]:
+def _evidence(source: GateSource, means: Mapping[str, tuple[float, float]]) -> list[TaskEvidence]:
     found = []
     for task, record in source.procedure.records.items():
         standing = source.procedure.standings.get(task)
@@ -78,6 +97,10 @@ def _evidence(source: GateSource) -> list[TaskEvidence]:
             finding = "security_gate"
         elif standing and (standing.proven or standing.lost):
             finding = "broken" if standing.proven else "not_recovered"
+        elif source.procedure.general_drop:
+            if task not in means or means[task][1] >= means[task][0]:
+                continue
+            finding = "fell"
         elif standing and record.fell_short:
             finding = "chance"
         else:

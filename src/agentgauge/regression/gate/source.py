@@ -24,7 +24,7 @@ class GateSource:
         self, tasks: Sequence[Task | BrokenTask], lineup: Lineup, trials: Trials, settings: GateSettings
     ) -> None:
         """`trials` are the baseline's."""
-        self.lineup, self._settings, repeat = lineup, settings, settings.repeat
+        self.lineup, self.settings, repeat = lineup, settings, settings.repeat
         self._tasks, self._repeat = {task.id: task for task in tasks}, repeat
         self._baseline = {task: trials[task] for task in lineup.compared}
         self.max_trials = settings.trials_allowed(len(tasks), self._baseline)
@@ -65,7 +65,7 @@ class GateSource:
 
     def estimate(self) -> GateEstimate:
         uncompared = (len(self._tasks) - len(self._baseline)) * self._repeat
-        return estimate(self._baseline, self._settings, self.max_trials, uncompared)
+        return estimate(self._baseline, self.settings, self.max_trials, uncompared)
 
     def report(self, trial: Trial) -> None:
         slot = (trial.task, trial.repeat)
@@ -108,7 +108,7 @@ class GateSource:
             doubts.add(Doubt.ERRORS)
         if self.judge_failures:
             doubts.add(Doubt.JUDGE_FAILED)
-        if not self._settings.allow_uncompared:
+        if not self.settings.allow_uncompared:
             doubts |= self.lineup.doubts_about(self.uncompared_failures(), len(self._tasks))
         return doubts
 

@@ -5,24 +5,25 @@ changed, which of them are today's is a matter of chance. The test counts today'
 those of steady tasks most. Where a task is run only because its baseline was good, only the assignments
 that would also have led to its being run are counted, which removes regression to the mean.
 
-A replayed trial is not independent of its recording. The two are one trial up to the first request that
-differs, and if the change does no harm either ending could have been the old one. So such a pair is only
-swapped, and a pair that earned the same adds no noise.
+A replay is not independent of its recording: the two are one trial up to the first request that differs. If
+the change does no harm, the recorded ending is as likely as that of any replay to be the best. So a recording
+is shuffled only with its own replays, and adds no noise where all of them earned the same.
 """
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain, product
+from itertools import product
+from statistics import fmean
 from typing import NamedTuple, Self
 
-from agentgauge.regression.gate.record import HALF_CREDIT, TaskRecord, reaching
+from agentgauge.regression.gate.record import HALF_CREDIT, Replays, TaskRecord, reaching
 
 _NEGLIGIBLE = 1e-15
+_CLEARLY_MORE = 2  # standard errors
 
 Distribution = tuple[tuple[int, float], ...]  # each value with its probability
-Pair = tuple[float, float]  # the credits of a recording and of its replay
 _Ways = Counter[tuple[int, int]]  # by the worse trials now, and the failing ones in the baseline
 
 
@@ -31,19 +32,19 @@ class TaskCredits(NamedTuple):
     now: Sequence[float]
     chosen: bool = False
     """It was run only because it does not mostly fail in the baseline."""
-    pairs: Sequence[Pair] = ()
+    replays: Sequence[Replays] = ()
     """These are in neither `baseline` nor `now`."""
 
     @classmethod
     def of(cls, record: TaskRecord, depth: int, *, chosen: bool) -> Self:
-        if not record.recordings:
+        if not record.is_paired:
             return cls(record.baseline, record.now[:depth], chosen)
-        pairs, baseline, now = record.split(depth)
+        _, baseline, now = record.split(depth)
         return cls(
             [record.baseline[old] for old in baseline],
             [record.now[new] for new in now],
             chosen,
-            [(record.baseline[old], record.now[new]) for old, new in pairs],
+            record.replays(depth),
         )
 
 
@@ -51,9 +52,12 @@ class PermutationTest:
     def __init__(self, tasks: Iterable[TaskCredits]) -> None:
         self._observed = 0
         self._distributions: Counter[Distribution] = Counter()
-        for baseline, now, chosen, pairs in tasks:
+        tasks = list(tasks)
+        most = 1 if _may_be_a_trade([each for task in tasks for each in task.replays]) else None
+        for baseline, now, chosen, replays in tasks:
+            counted = (Replays(recorded, tuple(sorted(credits[:most]))) for recorded, credits in replays)
             observed, distribution = _stratum(
-                tuple(sorted(baseline)), tuple(sorted(now)), chosen, tuple(sorted(pairs))
+                tuple(sorted(baseline)), tuple(sorted(now)), chosen, tuple(sorted(counted))
             )
             self._observed += observed
             if len(distribution) > 1:
@@ -91,13 +95,26 @@ class PermutationTest:
         return min(1.0, dropped + math.fsum(chances[max(0, self._observed - lowest) :]))
 
 
+def _may_be_a_trade(recordings: Sequence[Replays]) -> bool:
+    """Whether the change reliably mends some recordings, and does not break clearly more.
+
+    Replaying again shows that a loss is no luck of the agent's. It cannot show that losses outnumber gains
+    on other replies too, so then each recording counts once.
+    """
+    if not any(len(now) > 1 and min(now) > recorded for recorded, now in recordings):
+        return False
+    losses = [recorded - fmean(now) for recorded, now in recordings]
+    return sum(losses) < _CLEARLY_MORE * math.hypot(*losses)
+
+
 @lru_cache(maxsize=65536)
 def _stratum(
-    baseline: tuple[float, ...], now: tuple[float, ...], chosen: bool, pairs: tuple[Pair, ...]
+    baseline: tuple[float, ...], now: tuple[float, ...], chosen: bool, replays: tuple[Replays, ...]
 ) -> tuple[int, Distribution]:
     """One task's weighted count of worse trials now, and how chance distributes it."""
     pool = baseline + now
-    everything = [*pool, *chain.from_iterable(pairs)]
+    groups = [(recorded, *credits) for recorded, credits in replays]
+    everything = [*pool, *(credit for group in groups for credit in group)]
     bar = min(set(everything), key=lambda it: (abs(2 * reaching(it, everything) - len(everything)), -it))
     share = reaching(bar, everything) / len(everything)
     weight = 3 if share > 0.75 else 2 if share > 0.5 else 1
@@ -106,19 +123,25 @@ def _stratum(
         return chosen and credit < HALF_CREDIT
 
     ways = _shuffles(Counter((credit < bar, fails(credit)) for credit in pool), len(now))
-    for old, new in pairs:
-        swapped: _Ways = Counter()
-        for (worse, failing), count in ways.items():
-            swapped[worse + (new < old), failing + fails(old)] += count
-            swapped[worse + (old < new), failing + fails(new)] += count
-        ways = swapped
+    for group in groups:
+        choices = Counter((_is_above_mean(credit, group), fails(credit)) for credit in group)
+        combined: _Ways = Counter()
+        for ((worse, failing), count), ((is_better, is_failing), times) in product(
+            ways.items(), choices.items()
+        ):
+            combined[worse + is_better, failing + is_failing] += count * times
+        ways = combined
     possible: Counter[int] = Counter()
     for (worse, failing), count in ways.items():
-        if count and 2 * failing <= len(baseline) + len(pairs):
+        if count and 2 * failing <= len(baseline) + len(groups):
             possible[weight * worse] += count
     total = possible.total()
-    observed = len(now) - reaching(bar, now) + sum(new < old for old, new in pairs)
+    observed = len(now) - reaching(bar, now) + sum(_is_above_mean(it[0], it) for it in groups)
     return weight * observed, tuple((value, count / total) for value, count in sorted(possible.items()))
+
+
+def _is_above_mean(credit: float, group: Sequence[float]) -> bool:
+    return credit > fmean(group) + 1e-9
 
 
 def _shuffles(kinds: Counter[tuple[bool, bool]], now: int) -> _Ways:
