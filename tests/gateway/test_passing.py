@@ -9,7 +9,8 @@ from tests.gateway.lab import KEY, SOLVES, outline, plain_agent, script_agent, t
 from tests.scripted_model import Fault, Raw, ScriptedModel, sse
 
 ODD_REQUEST = (
-    b'{ "model":"gpt-4o", "stream":true, "novel":[1.50],\n"messages":[{"role":"user","content":"\\ud83d"}]}'
+    b'{ "model":"gpt-4o", "stream":true, "stream_options":{"include_usage":true}, "novel":[1.50],\n'
+    b'"messages":[{"role":"user","content":"\\ud83d"}]}'
 )
 ODD_STREAM = [
     b": comment\r\n\r\n",

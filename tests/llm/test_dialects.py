@@ -13,6 +13,7 @@ from agentgauge.llm.reply_reader import ReplyReader
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from tests.scripted_model import Request, Say, sse
+from tests.scripted_replies import RENDERERS
 
 USAGE = {
     "prompt_tokens": 100,
@@ -22,7 +23,7 @@ USAGE = {
 }
 FULL = Say("On it, 好.", [("read", {"path": "a"}), ("list", {})], "Hm.", usage=USAGE)
 every_form = pytest.mark.parametrize(
-    ("dialect", "stream"), [(name, stream) for name in DIALECTS for stream in (False, True)]
+    ("dialect", "stream"), [(name, stream) for name in RENDERERS for stream in (False, True)]
 )
 
 
@@ -91,7 +92,7 @@ def test_a_malformed_call_is_no_answer(dialect, reason):
     )
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", RENDERERS)
 def test_a_cut_stream_is_a_fault_that_keeps_what_came(dialect):
     pieces = pieces_of(Say("abcdef"), dialect, True)
     second_half = next(index for index, piece in enumerate(pieces) if b'"def"' in piece)

@@ -11,7 +11,6 @@ from agentgauge.cli.progress import TerminalWatcher
 from agentgauge.config.project import Project, load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.options import RunOptions
-from agentgauge.model.settings import Agent
 from agentgauge.planning.failed import failed_tasks
 from agentgauge.planning.plan import combinations, plan_matrix
 from agentgauge.planning.resuming import plan_resumes
@@ -19,12 +18,17 @@ from agentgauge.publishing import run_and_publish
 from agentgauge.reports.json_report import write_json
 from agentgauge.runner.results import RunResult, worst
 from agentgauge.support.plugins import CONNECTORS
+from agentgauge.trial.setup import RunSetup
 
 
 @click.command("run")
 @click.option("--agent", "agents", multiple=True, metavar="NAME", help="The agent to evaluate. Repeatable.")
 @click.option(
-    "--model", "models", multiple=True, metavar="NAME", help="In place of the agent's model_id. Repeatable."
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="In place of the agent's model; FROM=TO replaces one of several. Repeatable.",
 )
 @run_options(*(name for name in RunOptions.model_fields if name != "model"))
 @click.option(
@@ -68,9 +72,9 @@ def command(
             return print_reports([], as_list=True) if as_json else None
         plans = plan_matrix(project, reruns[0].agents, variants)
     if len(set(models)) > 1:
-        for name in dict.fromkeys(plan.manifest.agent for plan in plans if _ignores_model(plan.setup.agent)):
+        for name in dict.fromkeys(plan.manifest.agent for plan in plans if _ignores_model(plan.setup)):
             watcher.warn(
-                f"{name} has no {{model}} in its params, so its runs for each --model differ only in name"
+                f"{name} has no gateway and no {{model}}, so its runs for each --model differ only in name"
             )
     results = watcher.run(run_and_publish(plans, watcher))
     if as_json:
@@ -85,10 +89,10 @@ def command(
     sys.exit(ExitCode.INTERRUPTED if watcher.interrupt.is_set() else worst(codes))
 
 
-def _ignores_model(agent: Agent) -> bool:
-    return (
-        not CONNECTORS.find(agent.connector).sends_model and "{model}" not in agent.params.model_dump_json()
-    )
+def _ignores_model(setup: RunSetup) -> bool:
+    agent = setup.agent
+    is_told = CONNECTORS.find(agent.connector).sends_model or "{model}" in str(agent.params.model_dump())
+    return not (is_told or setup.gateway)
 
 
 def _comparison(project: Project, results: Sequence[RunResult]) -> str:

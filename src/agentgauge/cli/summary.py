@@ -80,7 +80,8 @@ def cost_text(usd: float | None) -> str:
 
 
 def usage_text(usage: Usage) -> str:
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost_text(usage.cost_usd)}"
+    tokens = f"{'at least ' * usage.incomplete}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    return f"{tokens}, {cost_text(usage.cost_usd)}"
 
 
 def errors_text(summary: Summary) -> str:
@@ -125,6 +126,8 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         headline += f" ({percent(summary.pass_rate)}; 95% interval {bounds})"
     if summary.score is not None:
         headline += f", score {score(summary.score)}"
+    if summary.retried:
+        headline += f", {summary.retried} after a retry"
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
     if len(tags) > 1:
@@ -134,6 +137,8 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     for spender, usage in summary.usage:
         if usage.tokens or usage.cost_usd:
             yield f"  {spender}: {usage_text(usage)}"
+    if summary.models:
+        yield f"  answered by: {listed(summary.models, _MOST_TAGS, printable)}"
     yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))
     yield from diverged
     if summary.gateway_unused is None and summary.caveats.without_trace == counted > 0:

@@ -1,14 +1,16 @@
 """The keys of the three config files."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from agentgauge.llm.providers import Address, ProviderName
+from agentgauge.llm.providers import PROVIDERS, Address, ProviderName, known_provider
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.options import Concurrency
 from agentgauge.model.settings import Confinement, GatewayEntry, JudgeSettings, Language, Price, SandboxKind
 from agentgauge.model.task import Rule
+from agentgauge.support.output import nearest
 
 
 def _folder_name(name: str) -> str:
@@ -28,6 +30,14 @@ class GatewayProvider(GatewayEntry):
     provider: ProviderName | None = None
     """By default the one at `base_url`, else openai."""
     base_url: Address | None = None
+
+
+def _provider_or_host(name: str) -> str:
+    if not (known_provider(name) or re.fullmatch(r"[\w-]*([.:][\w.:-]+|localhost)", name)):
+        raise ValueError(
+            f"should be a host such as llm.example:8000, or a provider; {nearest(name, PROVIDERS)}"
+        )
+    return name
 
 
 def _gateway_providers(value: object) -> object:
@@ -73,6 +83,10 @@ class AppFile(Written):
     """Installed evaluators that run on every task."""
     prices: dict[Text, Price] = {}
     """By model; these win over the bundled prices."""
+    requests_per_minute: dict[
+        Annotated[Text, AfterValidator(_provider_or_host)], Annotated[float, Field(gt=0)]
+    ] = {}
+    """By provider, or by host: the most that agents, judges and simulated users send together."""
 
 
 class ServerFile(Written):

@@ -101,6 +101,7 @@ class FunctionParams(Written):
 
 
 class FunctionAgent(Connector):
+    sends_model = False
     Params = FunctionParams
 
     @classmethod

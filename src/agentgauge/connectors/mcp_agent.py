@@ -126,13 +126,14 @@ class _Tracer:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._answered = False
+        self._answered = self._has_steps = False
         self._fault: TrialError | None = None
 
     def log(self, data: Any) -> None:
         with contextlib.suppress(ValueError):
             data = parse(data) if isinstance(data, str) else storable(data)
             if kind_of(at(data, "kind")):
+                self._has_steps = True
                 self._emit(step_of(data))
 
     def progress(self, message: str) -> None:
@@ -155,6 +156,8 @@ class _Tracer:
         traced = isinstance(steps, list) and (
             any(kind_of(at(step, "kind")) for step in steps) or (not steps and "answer" in result)
         )
+        if not (traced or self._has_steps):
+            self._recorder.calls_unseen(Reason("the server reported no steps"))
         for step in steps if traced else ():
             self._emit(step_of(step))
         if traced and (usage := usage_of(result.get("usage"), model=result.get("model"))):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.model.connector import Connector, Session, Turn
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import ClaimedOutage, TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, Box, Command, Finished, Role
 from agentgauge.model.reason import Reason, joined
@@ -168,7 +168,7 @@ def require_success(finished: Finished, box: Box) -> None:
         raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
     if finished.exit_code == OUTAGE_EXIT_CODE:
         message = Reason("the agent reported an outage (exit code {code})", code=OUTAGE_EXIT_CODE)
-        raise TrialError(Failure.INFRA_ERROR, with_stderr(message, finished.stderr, box))
+        raise ClaimedOutage(with_stderr(message, finished.stderr, box))
     if finished.exit_code:
         message = Reason("the agent {ended}", ended=ending(finished.exit_code))
         raise TrialError(Failure.AGENT_ERROR, with_stderr(message, finished.stderr, box))

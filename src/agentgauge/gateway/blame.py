@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agentgauge.gateway.request import AgentRequest
-from agentgauge.llm.faults import BadRequest, NoSuchModel, WrongPath
+from agentgauge.llm.faults import BadRequest, KeyRefused, NoSuchModel, WrongPath
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.trace import Step
@@ -13,20 +13,28 @@ from agentgauge.model.trace import Step
 class _Unanswered:
     fault: TrialError
     steps: list[Step] = field(default_factory=list)  # of the replies that were cut
+    is_queued: bool = False
 
 
 class FaultLedger:
     def __init__(self) -> None:
         self._unanswered: dict[bytes, _Unanswered] = {}  # by the request's subject
         self._refusal: TrialError | None = None  # since the last good reply
-        self._side_refusal: TrialError | None = None
+        self._side_refusal: TrialError | None = None  # of a request such as for embeddings
         self._limit: TrialError | None = None
         self.has_reply = False
+
+    def queued(self, request: AgentRequest, fault: TrialError) -> None:
+        self._unanswered.setdefault(request.subject, _Unanswered(fault, is_queued=True))
+
+    def sent(self, request: AgentRequest) -> None:
+        if self._unanswered and (entry := self._unanswered.get(request.subject)) and entry.is_queued:
+            del self._unanswered[request.subject]
 
     def failed(self, request: AgentRequest, fault: TrialError, steps: list[Step] | None = None) -> None:
         """The provider broke down over a request. That stands until the same request is answered."""
         entry = self._unanswered.setdefault(request.subject, _Unanswered(fault))
-        entry.fault = fault
+        entry.fault, entry.is_queued = fault, False
         entry.steps += steps or []
 
     def refused(self, request: AgentRequest, fault: TrialError) -> None:
@@ -44,6 +52,8 @@ class FaultLedger:
         """Gives the steps of the cut replies that this one replaces."""
         if request.dialect:
             self.has_reply, self._refusal, self._limit = True, None, None
+        elif request.model:
+            self._side_refusal = None
         settled = [subject for subject in self._unanswered if request.covers(subject)]
         return [step for subject in settled for step in self._unanswered.pop(subject).steps]
 
@@ -57,6 +67,11 @@ class FaultLedger:
             if self.has_reply and isinstance(self._refusal, WrongPath):
                 return ending
             return self._refusal
+        if side := self._side_refusal:
+            # A key may lack access to a model that the agent can do without. A spent quota is an outage.
+            is_optional = isinstance(side, KeyRefused | NoSuchModel) and self.has_reply
+            if not is_optional:
+                return side
         if ending and ending.failure is Failure.AGENT_ERROR:
             return self._limit or self._side_refusal or ending
         return ending

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentgauge.llm.endpoint import Endpoint, key_in, provider_endpoint
@@ -14,7 +14,13 @@ from agentgauge.model.settings import Agent, GatewayEntry, ProgramSettings
 
 _VERSION = re.compile(r"/v\d\w*(/openai)?$")
 # Their SDKs take an address without the API's version, and add it.
-_OWN_DIALECT = {"anthropic": "ANTHROPIC_API_URL", "gemini": "GOOGLE_GEMINI_BASE_URL"}
+_OWN_DIALECT = ("anthropic", "gemini")
+# Their SDKs take a bare host and add the whole path, while OpenAI's, at the same address, adds only its end.
+_DOUBLED_PATHS = {
+    "groq": re.compile(r"^/v1/openai(?=/v1/)"),
+    "azure": re.compile(r"^(/v1|/deployments/[^/]+)/openai(?=/)"),
+    "ollama": re.compile(r"^/v1(?=/(api|v1)/)"),
+}
 _ENDS_AN_ADDRESS = r"(?=/(v\d|chat/|responses|messages|models|embeddings)|/?(?![\w.:/-]))"
 _SHORTEST_KEY = 8  # a shorter one is a word such as "dummy"
 
@@ -25,6 +31,7 @@ class ServedProvider:
 
     provider: Provider
     endpoint: Endpoint
+    model_swaps: dict[str, str] = field(default_factory=dict)  # see `rewriting.with_model`
 
     @property
     def name(self) -> str:
@@ -36,7 +43,13 @@ class ServedProvider:
 
     @property
     def root(self) -> str:
+        if self.name == "azure" and "/openai/deployments/" in self._base:
+            return self._base.partition("/deployments/")[0]
         return _VERSION.sub("", self._base)
+
+    def path_below_root(self, path: str) -> str:
+        doubled = _DOUBLED_PATHS.get(self.name)
+        return doubled.sub("", path) if doubled else path
 
     @property
     def query(self) -> str:
@@ -52,15 +65,14 @@ class ServedProvider:
         return prefix if self.has_own_dialect else prefix + self._base.removeprefix(self.root)
 
     def variables(self, url: str, key: str) -> dict[str, str]:
-        addresses = (*_address_names(self.name), _OWN_DIALECT.get(self.name))
+        addresses = (
+            *self.provider.address_variables,
+            "ANTHROPIC_API_URL" if self.name == "anthropic" else None,
+        )
         keys = (*self.provider.key_variables, self.endpoint.key_variable)
         if self.endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN":  # which goes in another header
             keys = keys[-1:]
         return {name: url for name in addresses if name} | {name: key for name in keys if name}
-
-
-def _address_names(provider: str) -> tuple[str, str]:
-    return f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE"
 
 
 def served_for(connector: Connector, *, needs_keys: bool = True) -> list[ServedProvider]:
@@ -77,9 +89,11 @@ def served_for(connector: Connector, *, needs_keys: bool = True) -> list[ServedP
 
 def served_provider(entry: GatewayEntry, variables: Mapping[str, str], *, needs_key: bool) -> ServedProvider:
     known = find_provider(entry.provider) if entry.provider else provider_at(entry.base_url or "")
-    provider = known or PROVIDERS["openai"]
+    is_azure = entry.api_key_env in PROVIDERS["azure"].key_variables
+    provider = known or PROVIDERS["azure" if is_azure else "openai"]
     usual = provider_endpoint(provider, variables)
-    endpoint = Endpoint(entry.base_url or usual.base_url, provider)
+    address = provider.completed(entry.base_url or usual.base_url) or usual.require_key().base_url
+    endpoint = Endpoint(address, provider)
     if name := entry.api_key_env:
         key = variables.get(name, "").strip() or (key_in(name) if needs_key else None)
         endpoint = replace(endpoint, key=key, key_variable=name)
@@ -101,7 +115,7 @@ def agent_settings(
         key = keys[served.name]
         url = served.url(origin, key)
         if not has_openai and not served.has_own_dialect:  # it is used through OpenAI's SDK
-            variables |= {"OPENAI_API_KEY": key, **dict.fromkeys(_address_names("openai"), url)}
+            variables |= {"OPENAI_API_KEY": key, **dict.fromkeys(PROVIDERS["openai"].address_variables, url)}
         variables |= served.variables(url, key)
         for suffix in ("", f"_{served.name}"):
             placeholders |= {f"gateway_url{suffix}": url, f"gateway_key{suffix}": key}
@@ -146,7 +160,13 @@ def _with_placeholders(value: Any, providers: Sequence[ServedProvider]) -> Any:
         for served in providers:
             if len(key := served.endpoint.key or "") >= _SHORTEST_KEY:
                 value = value.replace(key, f"{{gateway_key_{served.name}}}")
-            address = re.escape(served.endpoint.base_url.rstrip("/")) + _ENDS_AN_ADDRESS
+            base_url = served.endpoint.base_url.rstrip("/")
+            address = re.escape(base_url) + _ENDS_AN_ADDRESS
+            if (
+                served.name in _DOUBLED_PATHS
+                and served.provider.completed(host := "/".join(base_url.split("/")[:3])) == base_url
+            ):
+                address += f"|{re.escape(host)}{_ENDS_AN_ADDRESS}"
             value = re.sub(address, f"{{gateway_url_{served.name}}}", value)
     return value
 

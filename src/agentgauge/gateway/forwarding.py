@@ -2,11 +2,14 @@
 
 from aiohttp import web
 
+from agentgauge.gateway.endpoints import Traffic
+from agentgauge.gateway.filters import UsageEventFilter
 from agentgauge.gateway.outcome import Outcome
 from agentgauge.gateway.recording import replayed_headers
 from agentgauge.gateway.relay import Relay, error_response
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
+from agentgauge.gateway.rewriting import lacks_usage_option, with_model
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.gateway.upstream import Upstream
 from agentgauge.llm.faults import classify
@@ -19,6 +22,8 @@ async def forward(
     trial: TrialGateway, upstream: Upstream, incoming: web.BaseRequest, request: AgentRequest
 ) -> web.StreamResponse:
     trial.requests += 1
+    trial.bill.model_names.update(filter(None, [request.model]))  # under which the agent reports its usage
+    request = with_model(request, upstream.served.model_swaps)
     trial.steps.add_request(request, others_in_flight=len(trial.in_flight) > 1)
     key = trial.keys[request.provider]
     url, headers = upstream.url(request.path, request.query, key), upstream.headers(incoming.headers, key)
@@ -33,8 +38,8 @@ async def forward(
     except TrialError as fault:
         trial.abort(fault)
         return error_response(request.dialect, 402, str(fault))
-    if dialect := request.dialect:
-        trial.waiting[request] = lambda: upstream.probe(dialect, request.model or "", url, headers)
+    if request.traffic is not Traffic.FREE:
+        trial.open_requests[request] = upstream.probe_for(request, url, headers)
     return await Relay(upstream, incoming, request, outcome, trial.clock.paused).run(url, headers)
 
 
@@ -48,4 +53,5 @@ def _replay(
         outcome.replied(copy, recorded.status, headers, replayed=True)
     elif isinstance(fault := classify(recorded.status, recorded.body.decode(errors="replace")), TrialError):
         trial.faults.refused(request, fault)
-    return web.Response(status=recorded.status, body=recorded.body, headers=headers)
+    body = UsageEventFilter().feed(recorded.body, last=True) if lacks_usage_option(request) else recorded.body
+    return web.Response(status=recorded.status, body=body, headers=headers)

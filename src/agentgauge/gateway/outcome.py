@@ -2,15 +2,18 @@
 
 import asyncio
 
+from agentgauge.gateway.endpoints import Traffic
 from agentgauge.gateway.recording import Headers, RequestRecording
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.gateway.upstream import Upstream
+from agentgauge.llm.dialects.ollama import cut_prompt
 from agentgauge.llm.faults import KeyRefused, Transient
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
+from agentgauge.model.trace import Step, Usage
 
 _UNAUTHORIZED = 401
 
@@ -23,17 +26,29 @@ class Outcome:
         self._attempted_at = 0.0
         self._is_entered = False
 
+    def queued(self) -> None:
+        """If the agent gives up before the request is sent, that is not its fault."""
+        cause = Reason("a request was still waiting for the provider's rate limit")
+        self._trial.faults.queued(self._request, self._provider_fault(cause))
+
     def attempt_began(self) -> None:
+        self._trial.faults.sent(self._request)
         self._attempted_at = self._now()
 
     def attempt_failed(self, cause: Transient, copy: ReplyCopy | None) -> None:
         """The agent has seen nothing of it, but the provider may have charged for a part."""
-        if copy:
-            self._charge(copy, paid=True)
+        if copy and self._request.traffic is not Traffic.STORED_REPLY:
+            self._charge(self._request, copy, paid=True)
         self._trial.clock.refund(self._attempted_at)
         self._trial.faults.failed(self._request, self._provider_fault(cause))
 
+    def agent_left(self) -> None:
+        """It hung up while the request waited for an attempt."""
+        self._trial.conclude(self._request)
+        self.recording.failed()
+
     def refused(self, fault: TrialError | None, status: int, headers: Headers, body: bytes) -> None:
+        self._trial.conclude(self._request)
         if fault:
             self._note_refusal(fault)
             if status == _UNAUTHORIZED and self._request.dialect and fault.stops_run:
@@ -44,7 +59,7 @@ class Outcome:
     def given_up(self, fault: TrialError) -> None:
         """The agent may turn to another model once. After that it would only ask again, for minutes."""
         trial = self._trial
-        trial.waiting.pop(self._request, None)
+        trial.conclude(self._request)
         trial.faults.failed(self._request, self._upstream.reported(fault))
         self.recording.failed()
         trial.given_up += 1
@@ -59,40 +74,82 @@ class Outcome:
         trial, request = self._trial, self._request
         if replayed or copy.done:
             copy.finish()
-        self._charge(copy, paid=not replayed)
         if copy.has_ended:
-            trial.waiting.pop(request, None)
+            trial.conclude(request)
+        asked = self._origin(copy, paid=not replayed)
+        steps = self._read(asked, copy, paid=not replayed) if asked else []
         if isinstance(copy.fault, Transient):
             self._upstream.cut_at = self._now()
             trial.clock.refund(self._attempted_at)
-            trial.faults.failed(request, self._provider_fault(copy.fault), copy.steps)
+            trial.faults.failed(request, self._provider_fault(copy.fault), steps)
         elif copy.fault:
             self._note_refusal(copy.fault)
         else:
             self._upstream.has_replied, trial.given_up = True, 0
-            if replaced := trial.faults.answered(request):
-                trial.steps.withdraw(replaced)
-            if request.dialect and copy.has_ended and not copy.usage():
-                trial.bill.charge_unknown(request, paid=not replayed)
-        trial.add_reply(copy.steps)
+            if copy.has_ended:
+                trial.answered(request)
+        trial.add_reply(steps)
         if copy.has_ended and not replayed:
             self._record(status, headers, None if isinstance(copy.fault, Transient) else copy.body)
 
-    def _charge(self, copy: ReplyCopy, *, paid: bool) -> None:
+    def _origin(self, copy: ReplyCopy, *, paid: bool) -> AgentRequest | None:
+        """The request that the reply answers. None where it holds nothing new that can be read."""
+        trial, request = self._trial, self._request
+        reply_id = copy.id or ""
+        if request.traffic is Traffic.STORED_REPLY:
+            reply_id = request.path.rstrip("/").rpartition("/")[2]
+            if reply_id in trial.in_background:
+                is_over = copy.has_ended and not copy.is_pending and not copy.fault
+                return trial.take_from_background(reply_id) if is_over else None
+            if reply_id in trial.reply_ids:
+                return None
+        elif request.traffic is not Traffic.UNKNOWN:
+            if copy.is_pending:
+                trial.in_background[reply_id] = request
+                return None
+            trial.reply_ids.add(reply_id)
+            return request
+        trial.unread(
+            request, Reason("the gateway cannot read the reply to {request}", request=request), paid=paid
+        )
+        return None
+
+    def _read(self, asked: AgentRequest, copy: ReplyCopy, *, paid: bool) -> list[Step]:
+        trial = self._trial
+        usage = self._charge(asked, copy, paid=paid)
+        is_billed = (
+            asked.traffic is not Traffic.FREE and copy.has_ended and not isinstance(copy.fault, Transient)
+        )
+        if copy.unread:
+            kinds = ", ".join(copy.unread)[:200]
+            cause = Reason("a reply holds parts that the gateway cannot read: {kinds}", kinds=kinds)
+            trial.unread(asked, cause, paid=paid)
+        elif not usage and is_billed:
+            cause = Reason("the reply to {request} has no usage", request=asked)
+            trial.bill.charge_unknown(asked, cause, paid=paid)
+        if dialect := asked.dialect:
+            trial.models.update(filter(None, [copy.model or asked.model]))
+            if usage and self._upstream.is_ollama:
+                sent = (step for message in asked.messages for step in dialect.steps(message))
+                if fault := cut_prompt(sent, usage.input_tokens):
+                    trial.abort(self._upstream.reported(fault))
+        return copy.steps
+
+    def _charge(self, asked: AgentRequest, copy: ReplyCopy, *, paid: bool) -> Usage | None:
         if usage := copy.usage():
-            copy.set_usage(usage := self._trial.bill.charge(self._request, usage, copy.model, paid=paid))
+            copy.set_usage(usage := self._trial.bill.charge(asked, usage, copy.model, paid=paid))
             if not paid:
                 self.recording.saved(usage)
+        return usage
 
     def _note_refusal(self, fault: TrialError) -> None:
         trial, variable = self._trial, self._upstream.served.endpoint.key_variable
         if isinstance(fault, KeyRefused):
             advice = Reason("{fault}; check {name}", fault=fault, name=variable or "`api_key_env`")
             fault.args = (advice,)
-        trial.waiting.pop(self._request, None)
         trial.faults.refused(self._request, self._upstream.reported(fault))
 
-    def _provider_fault(self, cause: Exception) -> TrialError:
+    def _provider_fault(self, cause: Exception | str) -> TrialError:
         return self._upstream.reported(TrialError(Failure.INFRA_ERROR, str(cause)))
 
     def _record(self, status: int, headers: Headers, body: bytes | None) -> None:

@@ -2,16 +2,17 @@
 
 import asyncio
 import contextlib
-import re
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from agentgauge.gateway.filters import EVENT_END, KeyMask, UsageEventFilter
 from agentgauge.gateway.outcome import Outcome
 from agentgauge.gateway.recording import Headers
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
+from agentgauge.gateway.rewriting import body_asking_for_usage, lacks_usage_option
 from agentgauge.gateway.upstream import Upstream
 from agentgauge.llm import http
 from agentgauge.llm.dialects import CHAT
@@ -27,11 +28,28 @@ _HELD_BYTES = 1 << 20
 _LINGER_SEC = 10.0
 # A provider that has lately broken off a stream often does so right after its start.
 _SUSPECT_SEC, _SUSPECT_HELD_SEC = 300, 0.5
-_EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _NOT_IMPLEMENTED = 501
+_INVALID = (400, 422)
 _NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 
-_Begun = web.Response | tuple[aiohttp.ClientResponse, ReplyCopy, bytes]  # whole, or with its first bytes
+
+class _Passage:
+    """Masks the real key in a reply's bytes, reads them, and gives what the agent is to get."""
+
+    def __init__(self, mask: KeyMask, request: AgentRequest) -> None:
+        self.copy = ReplyCopy(request)
+        self._mask = mask
+        self._usage_filter = UsageEventFilter() if lacks_usage_option(request) else None
+
+    def feed(self, chunk: bytes, *, last: bool) -> bytes:
+        chunk = self._mask.feed(chunk, last=last)
+        self.copy.feed(chunk)
+        if last:
+            self.copy.finish()
+        return self._usage_filter.feed(chunk, last=last) if self._usage_filter else chunk
+
+
+_Begun = web.Response | tuple[aiohttp.ClientResponse, _Passage, bytes]  # whole, or with its first bytes
 
 
 class _AgentGone(Exception):
@@ -56,10 +74,13 @@ class Relay:
         self._upstream, self._incoming, self._request = upstream, incoming, request
         self._outcome, self._paused = outcome, paused
         self._loop = asyncio.get_running_loop()
-        self._is_retry = False
+        self._has_waited = False
         self._last_error: web.Response | None = None
 
     async def run(self, url: URL, headers: Headers) -> web.StreamResponse:
+        if self._upstream.retries.must_wait:
+            self._has_waited = True
+            self._outcome.queued()
         try:
             begun = await self._upstream.retries.run(lambda: self._attempt(url, headers), self._paused)
         except TrialError as fault:
@@ -69,24 +90,24 @@ class Relay:
             self._last_error.headers["x-should-retry"] = "false"
             return self._last_error
         except _AgentGone:
-            self._outcome.recording.failed()
+            self._outcome.agent_left()
             return web.Response(status=499)
         return begun if isinstance(begun, web.Response) else await self._stream(*begun)
 
     async def _attempt(self, url: URL, headers: Headers) -> _Begun:
         """Raises `Transient` to try again."""
         transport, request = self._incoming.transport, self._request
-        if self._is_retry and (transport is None or transport.is_closing()):
+        if self._has_waited and (transport is None or transport.is_closing()):
             raise _AgentGone
-        self._is_retry, self._last_error = True, None
+        self._has_waited, self._last_error = True, None
         self._outcome.attempt_began()
-        response = copy = None
+        response = passage = None
         try:
             try:
-                response = await self._upstream.send(request.method, url, headers, request.body, self._paused)
+                response = await self._send(url, headers)
                 if response.status >= 300:
                     return await self._refusal(response)
-                return await self._begin(response, copy := ReplyCopy(request))
+                return await self._begin(response, passage := _Passage(self._upstream.key_mask(), request))
             except _NETWORK_ERRORS as error:
                 reached = not isinstance(error, http.NO_CONNECTION)
                 raise Transient(http.describe(error), reached=reached) from None
@@ -94,8 +115,21 @@ class Relay:
             if response:
                 response.close()
             if isinstance(error, Transient):
-                self._outcome.attempt_failed(error, copy)
+                self._outcome.attempt_failed(error, passage.copy if passage else None)
             raise
+
+    async def _send(self, url: URL, headers: Headers) -> aiohttp.ClientResponse:
+        upstream, request = self._upstream, self._request
+        asks_for_usage = upstream.takes_usage_option and lacks_usage_option(request)
+        if asks_for_usage:
+            response = await upstream.send("POST", url, headers, body_asking_for_usage(request), self._paused)
+            if response.status not in _INVALID:
+                return response
+            response.close()
+        response = await upstream.send(request.method, url, headers, request.body, self._paused)
+        if asks_for_usage and response.status < 300:
+            upstream.takes_usage_option = False
+        return response
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> web.Response:
         body = b""
@@ -103,7 +137,7 @@ class Relay:
             while len(body) < _HELD_BYTES and (chunk := await response.content.readany()):
                 body += chunk
         response.release()
-        body = self._upstream.masked(body, is_error=True)
+        body = self._upstream.key_mask(is_error=True).feed(body, last=True)
         text = body[: 16 << 10].decode(errors="replace")
         fault = classify(response.status, text, asked_wait(response.headers, text))
         headers = self._upstream.reply_headers(response)
@@ -124,7 +158,7 @@ class Relay:
         is_held = not request.streamed and (request.dialect or response.content_type == "application/json")
         while chunk := await response.content.readany():
             head += chunk
-            is_usable = _EVENT_END.search(head[-len(chunk) - 3 :]) if is_events else not is_held
+            is_usable = EVENT_END.search(head[-len(chunk) - 3 :]) if is_events else not is_held
             if is_usable or len(head) > _HELD_BYTES:
                 break
         if is_events and self._loop.time() < self._upstream.cut_at + _SUSPECT_SEC:
@@ -134,41 +168,40 @@ class Relay:
                         head += chunk
         return bytes(head)
 
-    async def _begin(self, response: aiohttp.ClientResponse, copy: ReplyCopy) -> _Begun:
-        head = self._upstream.masked(await self._first_bytes(response))
+    async def _begin(self, response: aiohttp.ClientResponse, passage: _Passage) -> _Begun:
+        first = await self._first_bytes(response)
+        has_ended, copy = response.content.at_eof(), passage.copy
+        head = passage.feed(first, last=has_ended)
         status, headers = response.status, self._upstream.reply_headers(response)
-        if self._request.dialect and response.content_type == "text/html" and head.lstrip().startswith(b"<"):
+        if self._request.dialect and response.content_type == "text/html" and first.lstrip().startswith(b"<"):
             response.close()
             self._outcome.refused(WrongPath(Reason("the reply is a web page")), status, headers, head)
             return web.Response(status=status, body=head, headers=headers)
-        copy.feed(head)
-        has_ended = response.content.at_eof()
-        if has_ended:
-            copy.finish()
         if isinstance(copy.fault, Transient):
             raise copy.fault
         if not has_ended:
-            return response, copy, head
+            return response, passage, head
         self._outcome.replied(copy, status, headers)
         return web.Response(status=status, body=head, headers=headers)
 
     async def _stream(
-        self, response: aiohttp.ClientResponse, copy: ReplyCopy, chunk: bytes
+        self, response: aiohttp.ClientResponse, passage: _Passage, chunk: bytes
     ) -> web.StreamResponse:
         status, headers = response.status, self._upstream.reply_headers(response)
         outgoing = web.StreamResponse(status=status, headers=headers)
-        is_whole = False
+        copy, is_whole = passage.copy, False
         try:
             async with asyncio.timeout(None) as lingering:
-                while chunk:
-                    if copy.done:  # before the agent learns of it, and sends its next request
+                while True:
+                    if copy.done or is_whole:  # before the agent learns of it, and sends its next request
                         self._outcome.replied(copy, status, headers)
-                    if lingering.when() is None and not await self._write(outgoing, chunk):
+                    if chunk and lingering.when() is None and not await self._write(outgoing, chunk):
                         lingering.reschedule(self._loop.time() + _LINGER_SEC)
-                    chunk = self._upstream.masked(await response.content.readany())
-                    copy.feed(chunk)
-            copy.finish()
-            is_whole = True
+                    if is_whole:
+                        break
+                    chunk = await response.content.readany()
+                    is_whole = response.content.at_eof()
+                    chunk = passage.feed(chunk, last=is_whole)
         except _NETWORK_ERRORS as error:
             if not lingering.expired():
                 copy.cut(Transient(http.describe(error)))

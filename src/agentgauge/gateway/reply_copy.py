@@ -3,19 +3,24 @@
 import re
 from functools import cached_property
 
+from agentgauge.gateway.endpoints import Traffic
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.llm.dialects.base import call_step
 from agentgauge.llm.faults import Transient
+from agentgauge.llm.metering import metered_usage
 from agentgauge.llm.reply import Reply
 from agentgauge.llm.reply_reader import ReplyReader
-from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from agentgauge.model.trace import Step, Usage
 from agentgauge.support.loose_json import DECODER
 
 MAX_KEPT_BYTES = 8 << 20
-_TAIL_BYTES = 2048
-_USAGE = re.compile(r'"usage(?:Metadata)?"\s*:\s*(?=\{)')
+_END_BYTES = 4096
+_USAGE = re.compile(r'"(\w*usage\w*)"\s*:\s*(?=\{)', re.IGNORECASE)
+_OLLAMA_USAGE = re.compile(r'"prompt_eval_count"\s*:\s*(\d{1,12})')
+_MODEL = re.compile(r'"model"\s*:\s*"([^"\\]{1,200})"')
+_TIER = re.compile(r'"service_tier"\s*:\s*"(\w+)"')
+_STILL_RUNNING = ("queued", "in_progress")
 
 
 class ReplyCopy:
@@ -23,13 +28,13 @@ class ReplyCopy:
 
     def __init__(self, request: AgentRequest) -> None:
         self.has_ended = False
-        self._asked_model = request.model
-        self._reader = ReplyReader(request.dialect) if request.dialect else None
+        self._request = request
+        self._reader = ReplyReader(request.dialect, request.tier) if request.dialect else None
         self._fault: Transient | TrialError | None = None
         self._whole: Reply | None = None
         self._kept: list[bytes] = []
         self._size = 0
-        self._tail = b""
+        self._head = self._tail = b""
         self._priced: Usage | None = None
 
     def feed(self, chunk: bytes) -> None:
@@ -41,7 +46,9 @@ class ReplyCopy:
         if self._reader:
             self._reader.feed(chunk)
         else:
-            self._tail = (self._tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            room = _END_BYTES - len(self._head)
+            self._head += chunk[:room]
+            self._tail = (self._tail + chunk[room:][-_END_BYTES:])[-_END_BYTES:]
 
     @property
     def done(self) -> bool:
@@ -58,7 +65,9 @@ class ReplyCopy:
             try:
                 self._whole = self._reader.finish()
             except (Transient, TrialError) as fault:
-                self._fault = fault
+                is_stored = self._request.traffic is Traffic.STORED_REPLY
+                if not (is_stored and self._reader.so_far().finish_reason == "cancelled"):  # by the agent
+                    self._fault = fault
         self.has_ended = True
 
     def cut(self, fault: Transient) -> None:
@@ -75,7 +84,26 @@ class ReplyCopy:
 
     @property
     def model(self) -> str | None:
-        return self._reply.model if self._reply else None
+        if self._reply:
+            return self._reply.model
+        return found[1] if (found := _MODEL.search(self._ends)) else None
+
+    @property
+    def id(self) -> str | None:
+        return self._reply.id if self._reply else None
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the provider is still writing the reply, which the agent is to fetch later."""
+        return self._reply is not None and self._reply.finish_reason in _STILL_RUNNING
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        return self._reply.unread if self._reply else ()
+
+    @property
+    def _ends(self) -> str:
+        return (self._head + self._tail).decode(errors="replace")
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -93,16 +121,26 @@ class ReplyCopy:
             return self._priced
         if self._reply:
             return self._reply.usage
-        text = self._tail.decode(errors="replace")
-        # Without a model in the request, it is the usage of something earlier that is being looked up.
-        for found in reversed(list(_USAGE.finditer(text))) if self._asked_model else ():
-            try:
-                return usage_of(DECODER.raw_decode(text, found.end())[0], one_request=True)
-            except (ValueError, RecursionError):
-                continue
-        return None
+        if self._request.traffic is not Traffic.METERED:
+            return None
+        text = self._ends
+        found = list(_USAGE.finditer(text))
+        if not found and (by_ollama := _OLLAMA_USAGE.search(text)):
+            return metered_usage({"prompt_tokens": int(by_ollama[1])}, self.model)
+        # A cache's usage is its size, while it is billed by the hour.
+        if len(found) != 1 or self._request.path.endswith("/cachedContents"):
+            return None
+        try:
+            counts = DECODER.raw_decode(text, found[0].end())[0]
+        except (ValueError, RecursionError):
+            return None
+        tier = named[1] if (named := _TIER.search(text)) else self._request.tier
+        return metered_usage({"service_tier": tier} | counts, self.model)
 
     def set_usage(self, priced: Usage) -> None:
         self._priced = priced
         if self._reply:
-            self._reply.steps[-1].usage = priced
+            step = self._reply.steps[-1]
+            step.usage = priced
+            assert step.model_extra is not None
+            step.model_extra.update(model=self._request.model or self.model, provider=self._request.provider)

@@ -74,6 +74,7 @@ class Gateway:
             message = "this key is not that of a running trial and this provider"
             return error_response(dialect_at(path), 401, message)
         trial, provider = self._trials[key]
+        path = self._upstreams[provider].served.path_below_root(path)
         if refusal := _refusal(incoming, path, len(trial.in_flight)):
             return error_response(dialect_at(path), *refusal)
         task = asyncio.current_task()

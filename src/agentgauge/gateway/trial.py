@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -10,17 +10,17 @@ from agentgauge.gateway.billing import Bill
 from agentgauge.gateway.blame import FaultLedger
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.steps import StepCollector
+from agentgauge.gateway.upstream import Probe
 from agentgauge.llm.prices import Prices
 from agentgauge.model.connector import Pause
-from agentgauge.model.errors import TrialError
+from agentgauge.model.errors import ClaimedOutage, TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Tape
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, trace_too_long
 
 _LAST_REPLIES_SEC = 2.0
-
-Probe = Callable[[], Awaitable[TrialError | None]]
 
 
 class Clock(Protocol):
@@ -52,14 +52,38 @@ class TrialGateway:
         self.steps = StepCollector()
         self.faults = FaultLedger()
         self.bill = Bill((request.task.id, request.repeat), prices, request.budget)
+        self.models: set[str] = set()  # that answered
+        self.unseen: str | None = None  # why the steps may lack a call
+        self.reply_ids: set[str] = set()
+        self.in_background: dict[str, AgentRequest] = {}  # by the id of the reply that is not fetched yet
         self.ended_by: TrialError | None = None
         self.given_up = 0
         self.in_flight: set[asyncio.Task[object]] = set()
-        self.waiting: dict[AgentRequest, Probe] = {}  # for a reply, when the agent last listened
+        self.open_requests: dict[AgentRequest, Probe | None] = {}  # not free, and not answered to the end
 
     def abort(self, fault: TrialError) -> None:
         self.ended_by = self.ended_by or fault
         self.clock.abort(fault)
+
+    def conclude(self, request: AgentRequest) -> None:
+        self.open_requests.pop(request, None)
+
+    def answered(self, request: AgentRequest) -> None:
+        """The reply makes up for any earlier try at the same request."""
+        if replaced := self.faults.answered(request):
+            self.steps.withdraw(replaced)
+        for earlier, probe in self.open_requests.items():
+            if probe and request.covers(earlier.subject):
+                self.open_requests[earlier] = None
+
+    def take_from_background(self, reply_id: str) -> AgentRequest:
+        self.reply_ids.add(reply_id)
+        return self.in_background.pop(reply_id)
+
+    def unread(self, request: AgentRequest, cause: str, *, paid: bool) -> None:
+        """What the gateway cannot read may hold a call, and may have cost anything."""
+        self.unseen = self.unseen or cause
+        self.bill.charge_unknown(request, cause, paid=paid)
 
     def add_reply(self, steps: list[Step]) -> None:
         self.steps.add_reply(steps)
@@ -68,17 +92,34 @@ class TrialGateway:
 
     async def settle(self, ending: TrialError | None, *, last: bool) -> TrialError | None:
         """Let the round's last replies arrive, and say what ended it: `ending`, or a provider's fault."""
-        probe = next(iter(self.waiting.values()), None)
+        probe = next(filter(None, self.open_requests.values()), None)
         if self.in_flight:
             await asyncio.wait(self.in_flight, timeout=_LAST_REPLIES_SEC)
         if last and self.in_flight:
             for task in self.in_flight:
                 task.cancel()
             await asyncio.wait(self.in_flight)
+        if not ending:  # a reply that came in the meantime shows that the provider works
+            probe = next(filter(None, self.open_requests.values()), None) if last else None
+        verdict = await self._verdict(ending, probe)
+        if last:
+            self._close_bill(provider_failed=verdict is not None and verdict.failure is Failure.INFRA_ERROR)
+        return verdict
+
+    async def _verdict(self, ending: TrialError | None, probe: Probe | None) -> TrialError | None:
+        if isinstance(ending, ClaimedOutage):
+            doubt = Reason("the gateway saw no fault, yet {claim}", claim=ending)
+            ending = TrialError(Failure.AGENT_ERROR, doubt)
         if ending and ending.failure not in (Failure.AGENT_ERROR, Failure.TIMEOUT, Failure.INFRA_ERROR):
             return ending
         verdict = self.ended_by or self.faults.verdict(ending)
         # The agent's patience, or its time, ran out while the provider was silent.
-        if verdict is ending and probe and (ending or not self.faults.has_reply):
+        if verdict is ending and probe:
             return await probe() or ending
         return verdict
+
+    def _close_bill(self, *, provider_failed: bool) -> None:
+        for request in self.in_background.values():
+            self.unseen = self.unseen or Reason("the reply to {request} was never fetched", request=request)
+        for request in (*self.in_background.values(), *(() if provider_failed else self.open_requests)):
+            self.bill.charge_abandoned(request)

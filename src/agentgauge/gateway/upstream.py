@@ -4,16 +4,20 @@ import asyncio
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
+from agentgauge.gateway.endpoints import Traffic, is_embedding
 from agentgauge.gateway.environment import ServedProvider
+from agentgauge.gateway.filters import KeyMask
+from agentgauge.gateway.request import AgentRequest
 from agentgauge.llm import http
-from agentgauge.llm.client import PROBE, PROBE_SECONDS
-from agentgauge.llm.dialects.base import ClientDialect, Dialect
+from agentgauge.llm.client import PROBE_SECONDS
+from agentgauge.llm.dialects.ollama import OLLAMA_PORT
 from agentgauge.llm.faults import Transient, classify
 from agentgauge.llm.retries import DEFAULT_RETRIES, Paused, Retries, no_clock
 from agentgauge.model.errors import TrialError
@@ -30,7 +34,9 @@ _OF_ONE_CONNECTION = frozenset(
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _VERSIONED = re.compile(r"(/upload|/download)?/v\d")
 _SHORTEST_RANDOM_KEY = 20
-_GEMINI_PROBE = {"contents": [{"parts": [{"text": "Say OK."}]}], "generationConfig": {"maxOutputTokens": 16}}
+_LARGEST_PROBE = 64 << 10
+
+Probe = Callable[[], Awaitable[TrialError | None]]
 
 
 class Upstream:
@@ -40,8 +46,10 @@ class Upstream:
         url = http.web_address(served.root)
         self.served = served
         self.address = http.shown(url)
-        self.retries = Retries(self.address, DEFAULT_RETRIES)
+        self.retries = Retries(self.address, DEFAULT_RETRIES, provider=served.name)
         self.has_replied = False
+        self.is_ollama = served.name == "ollama" or url.port == OLLAMA_PORT
+        self.takes_usage_option = True  # until it has refused `stream_options`
         self.cut_at = -math.inf  # when it last broke off a stream, by the event loop's time
         self._root, self._has_login = str(url).rstrip("/"), bool(url.user)
         self._key = key = served.endpoint.key or ""
@@ -78,6 +86,7 @@ class Upstream:
     async def send(
         self, method: str, url: URL, headers: list[tuple[str, str]], body: bytes, paused: Paused
     ) -> aiohttp.ClientResponse:
+        self.retries.count_request()
         return await self._transport.send(method, url, headers, body or None, paused)
 
     def reply_headers(self, response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
@@ -88,18 +97,24 @@ class Upstream:
             and not (len(self._key) >= _SHORTEST_RANDOM_KEY and self._key in value)
         ]
 
-    def masked(self, content: bytes, *, is_error: bool = False) -> bytes:
-        """Without the real key, which providers quote. In a good reply, a short one may be just a word."""
-        for secret in self.secrets:
-            if len(secret) >= (8 if is_error else _SHORTEST_RANDOM_KEY):
-                content = content.replace(secret.encode(), b"*" * len(secret))
-        return content
+    def key_mask(self, *, is_error: bool = False) -> KeyMask:
+        """For the real key, which providers quote. In a good reply, a short one may be just a word."""
+        shortest = 8 if is_error else _SHORTEST_RANDOM_KEY
+        return KeyMask([secret.encode() for secret in self.secrets if len(secret) >= shortest])
 
-    async def probe(
-        self, dialect: Dialect, model: str, url: URL, headers: list[tuple[str, str]]
+    def probe_for(self, request: AgentRequest, url: URL, headers: list[tuple[str, str]]) -> Probe | None:
+        """A way to learn later whether the model that left this request unanswered works at all."""
+        can_ask = request.traffic is Traffic.REPLY or (
+            is_embedding(request.path) and len(request.body) <= _LARGEST_PROBE
+        )
+        return partial(self._probe, request, url, headers) if can_ask else None
+
+    async def _probe(
+        self, request: AgentRequest, url: URL, headers: list[tuple[str, str]]
     ) -> TrialError | None:
-        """The provider's fault, if a request was left unanswered and a tiny one fails too."""
-        cause = await self._probe_failure(dialect, model, url, headers)
+        dialect, model = request.dialect, request.model or ""
+        body = json.dumps(dialect.probe_body(model)).encode() if dialect else request.body
+        cause = await self._probe_failure(body, url, headers)
         if cause is None:
             return None
         message = Reason(
@@ -107,17 +122,11 @@ class Upstream:
         )
         return self.reported(TrialError(Failure.INFRA_ERROR, message, stops_run=not self.has_replied))
 
-    async def _probe_failure(
-        self, dialect: Dialect, model: str, url: URL, headers: list[tuple[str, str]]
-    ) -> str | None:
-        body = _GEMINI_PROBE
-        if isinstance(dialect, ClientDialect):
-            fields = dialect.request_body(model, PROBE, stream=False)
-            body = {name: value for name, value in fields.items() if value is not None}
+    async def _probe_failure(self, body: bytes, url: URL, headers: list[tuple[str, str]]) -> str | None:
         try:
             async with (
                 asyncio.timeout(PROBE_SECONDS),
-                await self.send("POST", url, headers, json.dumps(body).encode(), no_clock) as response,
+                await self.send("POST", url, headers, body, no_clock) as response,
             ):
                 text = await http.error_text(response)
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +11,8 @@ from typing import Any
 import aiohttp
 
 from agentgauge.llm import http
-from agentgauge.llm.dialects.base import ClientDialect, ModelRequest, user_message
+from agentgauge.llm.dialects.base import PROBE, ClientDialect, ModelRequest, text_steps
+from agentgauge.llm.dialects.ollama import OLLAMA_PORT, cut_prompt
 from agentgauge.llm.endpoint import Endpoint
 from agentgauge.llm.faults import KeyRefused, Transient, WrongPath, asked_wait, classify
 from agentgauge.llm.reply import Reply
@@ -23,14 +23,10 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Asker, Exchange, HttpReply, Tape
-from agentgauge.model.trace import StepKind, Usage
+from agentgauge.model.trace import Usage
 
 PROBE_SECONDS = 10.0
-PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
 _MOST_KEPT_BYTES = 8 << 20
-_OLLAMA_PORT = 11434
-# No tokenizer makes fewer tokens of a text than it has of these.
-_TOKEN_AT_LEAST = re.compile(r"[A-Za-z]+|\d+|[\u4e00-\u9fff]{1,4}")
 
 
 class ModelClient:
@@ -61,11 +57,11 @@ class ModelClient:
             for route in self._routes
         }
         self.secrets = {key for headers in self._headers.values() for key in http.secrets_of(url, headers)}
-        self._is_ollama = self._provider == "ollama" or url.port == _OLLAMA_PORT
+        self._is_ollama = self._provider == "ollama" or url.port == OLLAMA_PORT
         self._stream = stream
         self._extra_body = dict(extra_body or {})
         self._transport = http.Transport(url, silence_sec=timeout_sec)
-        self._retries = Retries(self.address, retries, timeout_sec)
+        self._retries = Retries(self.address, retries, timeout_sec, self._provider)
         self._has_replied = False
         self._probing: asyncio.Task[str | None] | None = None
 
@@ -189,6 +185,7 @@ class ModelClient:
 
     async def _send(self, route: Route, body: bytes, paused: Paused, copy: "_Copy") -> Reply:
         dialect, url = route
+        self._retries.count_request()
         try:
             async with await self._transport.send(
                 "POST", url, self._headers[dialect], body, paused
@@ -209,24 +206,18 @@ class ModelClient:
         )
 
     def _require_whole_prompt(self, request: ModelRequest, reply: Reply) -> None:
-        """Ollama drops what does not fit its context, and only its count of input tokens shows that."""
-        if reply.usage is None or not (read := reply.usage.input_tokens):
-            return
-        steps = (step for message in request.messages for step in self.dialect.steps(message))
-        texts = [request.system, *(step.content for step in steps if step.kind is not StepKind.REASONING)]
-        least = sum(len(_TOKEN_AT_LEAST.findall(text)) for text in texts)
-        if read < max(least, request.earlier_input_tokens):
-            raise TrialError(
-                Failure.INFRA_ERROR,
-                Reason(
-                    "Ollama cut the prompt to {read} tokens; start it with a larger OLLAMA_CONTEXT_LENGTH",
-                    read=f"{read:,}",
-                ),
-            )
+        sent = text_steps("system", request.system)
+        sent += (step for message in request.messages for step in self.dialect.steps(message))
+        if reply.usage and (
+            fault := cut_prompt(sent, reply.usage.input_tokens, request.earlier_input_tokens)
+        ):
+            raise fault
 
 
 def _headers(dialect: ClientDialect, endpoint: Endpoint) -> dict[str, str]:
     key = dialect.key_headers(endpoint.key.strip()) if endpoint.key else {}
+    if endpoint.key and endpoint.provider and endpoint.provider.name == "azure":
+        key["api-key"] = endpoint.key.strip()  # the only header that its older API takes a key in
     return {"content-type": "application/json", **dialect.headers, **key, **endpoint.headers}
 
 

@@ -51,6 +51,8 @@ class Endpoint:
 
     def require_key(self) -> "Endpoint":
         """This endpoint. Raises `UsageError` if its provider needs a key and none was found."""
+        if self.provider and not self.base_url:
+            raise UsageError(f"no address for {self.provider.name}; set {self.provider.host_variable}")
         if not self.key and self.provider and (names := self.provider.key_variables) and not _OFFLINE.get():
             raise UsageError(f"no key for {self.provider.name}; set {' or '.join(names)}")
         return self
@@ -75,7 +77,10 @@ def resolve_endpoint(
 ) -> Endpoint:
     """The endpoint of an entry in the config. Raises `UsageError` where its address or key is missing."""
     known, headers = find_provider(provider) if provider else None, headers or {}
-    base_url = base_url or (known.address if known else None)
+    if known:
+        base_url = (
+            known.completed(base_url or known.address) or provider_endpoint(known).require_key().base_url
+        )
     if provider_flag:
         flagged = provider_endpoint(known := find_provider(provider_flag))
         if base_url and not same_origin(base_url, flagged.base_url):
@@ -86,7 +91,9 @@ def resolve_endpoint(
         if headers or api_key_env not in (None, *known.key_variables):
             raise UsageError("set `base_url` or `provider` in `params`, to say where its key and headers go")
         base_url = known.address
-    endpoint = Endpoint(base_url, known or provider_at(base_url), headers=headers)
+    if known := known or provider_at(base_url):
+        base_url = known.completed(base_url)
+    endpoint = Endpoint(base_url, known, headers=headers)
     if api_key_env:
         return replace(endpoint, key=key_in(api_key_env), key_variable=api_key_env)
     if {"authorization", "x-api-key"} & set(map(str.lower, headers)) or not endpoint.provider:

@@ -1,13 +1,15 @@
 """Sending requests to a model endpoint or an agent service."""
 
+import contextlib
 import ipaddress
 import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextvars import ContextVar
+from fnmatch import fnmatchcase
 from typing import Any
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.request import getproxies_environment
 
 import aiohttp
 from aiohttp.typedefs import LooseHeaders
@@ -22,7 +24,7 @@ from agentgauge.support.output import one_line
 
 CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 << 20
-CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _ERROR_BYTES = 16 << 10
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -79,14 +81,24 @@ def _is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
+def _is_exempt(url: URL, no_proxy: str) -> bool:
+    """Each entry is a host with its subdomains, a glob or a range of addresses. A host may have a port."""
+    host = (url.host or "").lower()
+    names = (host, f"{host}:{url.port}", f"[{host}]", f"[{host}]:{url.port}")
+    for entry in no_proxy.lower().replace(",", " ").replace(";", " ").split():
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False):
+                return True
+        pattern = entry.lstrip(".").replace("[", "[[]")
+        if any(fnmatchcase(name, each) for name in names for each in (pattern, f"*.{pattern}")):
+            return True
+    return False
+
+
 def proxy_for(url: URL) -> URL | None:
     proxies = getproxies_environment()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if (
-        not proxy
-        or _is_loopback(url.host or "")
-        or proxy_bypass_environment(f"{url.host}:{url.port}", proxies)
-    ):
+    if not proxy or _is_loopback(url.host or "") or _is_exempt(url, proxies.get("no", "")):
         return None
     try:
         return web_address(proxy if "://" in proxy else f"http://{proxy}")
@@ -98,17 +110,19 @@ def proxy_for(url: URL) -> URL | None:
 
 
 def company_certificates() -> ssl.SSLContext | None:
-    """A context that also trusts the authorities in `REQUESTS_CA_BUNDLE` or `CURL_CA_BUNDLE`, if one is set.
-
-    Python reads `SSL_CERT_FILE` by itself.
-    """
-    if not (variable := next(filter(os.environ.get, CA_VARIABLES), None)):
+    """A context that also trusts those in `CA_VARIABLES`. Python reads `SSL_CERT_FILE` by itself."""
+    paths = {variable: path for variable in CA_VARIABLES if (path := os.environ.get(variable))}
+    if not paths:
         return None
-    context, path = ssl.create_default_context(), os.environ[variable]
-    try:
-        context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
-    except OSError as error:
-        raise UsageError(f"{variable} names {path}, which gives no certificates: {error.strerror}") from None
+    context = ssl.create_default_context()
+    for variable, path in paths.items():
+        try:
+            context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
+        except OSError as error:
+            if variable != "NODE_EXTRA_CA_CERTS":  # Node goes on without a file that it cannot read
+                raise UsageError(
+                    f"{variable} names {path}, which gives no certificates: {error.strerror}"
+                ) from None
     return context
 
 

@@ -17,6 +17,7 @@ class Provider(NamedTuple):
     key_variables: tuple[str, ...]  # none where no key is needed
     models: str | None = None  # how the names of its own models start
     priced_as: str | None = None  # its id in genai-prices
+    host_variable: str | None = None  # which its own SDK reads, and which holds no path
 
     @property
     def address(self) -> str:
@@ -24,9 +25,23 @@ class Provider(NamedTuple):
 
     def address_in(self, variables: Mapping[str, str]) -> str:
         """A variable such as `OPENAI_BASE_URL` moves it: a key that is set beside one belongs there."""
+        given = (variables.get(name, "").strip() for name in self.address_variables)
+        return self.completed(next(filter(None, given), self.base_url))
+
+    @property
+    def address_variables(self) -> list[str]:
         prefix = self.name.upper()
-        names = f"{prefix}_BASE_URL", f"{prefix}_API_BASE", f"GOOGLE_{prefix}_BASE_URL"
-        return next(filter(None, (variables.get(name, "").strip() for name in names)), self.base_url)
+        own = [self.host_variable] if self.host_variable else []
+        return [f"{prefix}_BASE_URL", f"{prefix}_API_BASE", *own]
+
+    def completed(self, address: str) -> str:
+        """The API's address, where only the host is given, as Azure's portal and `OLLAMA_HOST` give it."""
+        if self.name == "ollama" and "://" not in address:
+            host, slash, path = address.partition("/")
+            port = "" if re.search(r":\d+$", host) else ":11434"
+            address = f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}{port}{slash}{path}"
+        usual = {"ollama": "/v1", "azure": "/openai/v1"}.get(self.name)
+        return address.rstrip("/") + usual if usual and re.fullmatch(r"\w+://[^/?]+/?", address) else address
 
 
 _KNOWN = (
@@ -40,6 +55,7 @@ _KNOWN = (
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "gemini-",
         "google",
+        "GOOGLE_GEMINI_BASE_URL",
     ),
     Provider("deepseek", "https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",), "deepseek-", "deepseek"),
     Provider(
@@ -49,7 +65,7 @@ _KNOWN = (
         "moonshot", "https://api.moonshot.cn/v1", ("MOONSHOT_API_KEY",), "kimi-|moonshot-", "moonshotai"
     ),
     Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), None, "openrouter"),
-    Provider("ollama", "http://127.0.0.1:11434/v1", ()),
+    Provider("ollama", "http://127.0.0.1:11434/v1", (), host_variable="OLLAMA_HOST"),
     Provider("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), "grok-", "x-ai"),
     Provider(
         "mistral",
@@ -60,8 +76,10 @@ _KNOWN = (
     ),
     Provider("zhipu", "https://open.bigmodel.cn/api/paas/v4", ("ZHIPUAI_API_KEY",), "glm-", "zhipuai"),
     Provider("groq", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), None, "groq"),
+    Provider("azure", "", ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), None, "azure", "AZURE_OPENAI_ENDPOINT"),
 )
 PROVIDERS = {provider.name: provider for provider in _KNOWN}
+_AZURE_HOST = re.compile(r"(?i)\s*https://[\w-]+\.(openai|cognitiveservices)\.azure\.(com|us|cn)(/|$)")
 _ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot"}
 
 
@@ -108,12 +126,17 @@ def same_origin(one: str, other: str) -> bool:
 
 
 def provider_at(base_url: str) -> Provider | None:
-    return next((known for known in _KNOWN if same_origin(known.base_url, base_url)), None)
+    if _AZURE_HOST.match(base_url):
+        return PROVIDERS["azure"]
+    return next((known for known in _KNOWN if known.base_url and same_origin(known.base_url, base_url)), None)
 
 
 def endpoint_variables() -> list[str]:
     """The names of those that are set and could choose an endpoint or a model."""
-    return [name for name in os.environ if name.endswith(("_BASE_URL", "_API_BASE", "_MODEL"))]
+    hosts = {provider.host_variable for provider in _KNOWN}
+    return [
+        name for name in os.environ if name in hosts or name.endswith(("_BASE_URL", "_API_BASE", "_MODEL"))
+    ]
 
 
 # For the CLIs that have no default of their own.
@@ -121,5 +144,5 @@ DEFAULT_MODELS = {
     "anthropic": "claude-sonnet-4-6",
     "openai": "gpt-5.4",
     "gemini": "gemini-3.1-pro-preview",
-    "deepseek": "deepseek-v4-flash",
+    "deepseek": "deepseek-flash",
 }

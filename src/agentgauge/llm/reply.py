@@ -21,6 +21,7 @@ _UNFINISHED = {
         ("content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist", "spii"), _FILTERED
     ),
     **dict.fromkeys(("prohibited_content", "language", "image_safety"), _FILTERED),
+    "pause_turn": (Failure.LIMIT, Reason("the provider paused the model's turn")),
     "schema_enforcement_failed": _BAD_CALL,
     "too_many_tool_calls": (Failure.LIMIT, Reason("the provider stopped the model for too many tool calls")),
     **dict.fromkeys(
@@ -39,6 +40,7 @@ class Reply:
     model: str | None  # as the endpoint names it, often with a date
     id: str | None
     clipped: bool  # whether a text in it was too long to keep whole
+    unread: tuple[str, ...] = ()  # the kinds of its parts that are not understood, and may be calls
 
     @property
     def content(self) -> str:

@@ -5,9 +5,9 @@ import re
 
 from agentgauge.llm.dialects.base import MAX_TEXT_CHARS, Dialect
 from agentgauge.llm.faults import Transient, classify_embedded
+from agentgauge.llm.metering import metered_usage
 from agentgauge.llm.reply import Reply
 from agentgauge.llm.sse import Event, EventParser
-from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
@@ -20,7 +20,7 @@ _STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)("|\\?\Z)', re.DOTALL)
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u.{4}|\\[^u])*+", re.DOTALL)
 _FAILED_FINISHES = (
     *("error", "abort", "network_error", "insufficient_system_resource"),
-    *("failed", "cancelled"),
+    *("failed", "cancelled", "server_timeout"),
 )
 
 
@@ -59,11 +59,12 @@ class ReplyReader:
     Whether it is a stream is told from the bytes, since servers mislabel it and ignore what was asked for.
     """
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, asked_tier: str | None = None) -> None:
         self.fault: Transient | TrialError | None = None
         self.overflowed = False
         self._dialect = dialect
         self._draft = dialect.draft()
+        self._draft.note_tier({"service_tier": asked_tier})  # unless the reply names another
         self._clipper = _StringClipper()
         self._body = bytearray()
         self._events: EventParser | None = None
@@ -90,7 +91,7 @@ class ReplyReader:
         draft = self._draft
         if self.fault:
             raise self.fault
-        if self._events and not draft.ended and draft.finish_reason is None:
+        if (self._events or self._dialect.streams_lines) and not draft.ended and draft.finish_reason is None:
             raise Transient(Reason("the stream was cut before its end"))
         if draft.finish_reason in _FAILED_FINISHES:
             raise Transient(
@@ -110,13 +111,22 @@ class ReplyReader:
         # An empty last reply is an empty answer, not the remark that came before it.
         if not any(step.kind in (StepKind.OUTPUT, StepKind.TOOL_CALL) for step in steps):
             steps.append(Step(kind=StepKind.OUTPUT))
-        usage = steps[-1].usage = usage_of(draft.usage, one_request=True)
+        draft.fees.clear()
+        for message in messages:
+            draft.inspect(message)
+        usage = steps[-1].usage = metered_usage(draft.usage | {"hosted": draft.fees}, draft.model)
         texts = (text for step in steps for text in (step.content, step.input) if isinstance(text, str))
         clipped = self._clipper.clipped or any(len(text) > MAX_TEXT_CHARS for text in texts)
         finish_reason = text_of(draft.finish_reason) or None
-        return Reply(steps, messages, finish_reason, usage, draft.model, draft.id, clipped)
+        return Reply(
+            steps, messages, finish_reason, usage, draft.model, draft.id, clipped, tuple(sorted(draft.unread))
+        )
 
     def _take(self, lines: bytes) -> None:
+        if self._dialect.streams_lines:
+            for line in lines.splitlines():
+                self._add_event(Event("message", line.decode(errors="replace")))
+            return
         if not self._events and not self._is_json:
             if not (lines := lines.removeprefix(b"\xef\xbb\xbf").lstrip()):
                 return
@@ -137,7 +147,7 @@ class ReplyReader:
         if self._events:
             for event in self._events.finish():
                 self._add_event(event, unreadable="the stream was cut before its end")
-        else:
+        elif not self._dialect.streams_lines:
             text, self._body = self._body.decode(errors="replace"), bytearray()
             self._add_json(text)
             self._draft.ended = True

@@ -11,6 +11,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from agentgauge.llm.faults import Transient
+from agentgauge.llm.pacing import pacer_for
 from agentgauge.model.connector import Pause
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -58,8 +59,11 @@ _backoffs: WeakValueDictionary[str, _Backoff] = WeakValueDictionary()
 class Retries:
     """Retries for one endpoint. `silence_sec` bounds an attempt, where a hang is the endpoint's fault."""
 
-    def __init__(self, endpoint: str, retries: int, silence_sec: float | None = None) -> None:
+    def __init__(
+        self, endpoint: str, retries: int, silence_sec: float | None = None, provider: str | None = None
+    ) -> None:
         self._backoff = _backoffs.setdefault(endpoint, _Backoff())
+        self._pacer = pacer_for(endpoint, provider)
         self._retries = retries
         self._silence_sec = silence_sec
         self._reached = False
@@ -71,11 +75,24 @@ class Retries:
         is_suspect = time.monotonic() < self._backoff.until + _SUSPECT_SEC
         return (self._silence_sec or 0) if is_suspect else 0
 
+    @property
+    def must_wait(self) -> bool:
+        """Whether a request that came now would not be sent at once."""
+        return time.monotonic() < self._backoff.until or bool(self._pacer and self._pacer.is_busy)
+
+    def count_request(self) -> None:
+        """Count one that is being sent against the cap on requests a minute."""
+        if self._pacer:
+            self._pacer.sent()
+
     async def run(self, attempt: Callable[[], Awaitable[T]], paused: Paused) -> T:
         """Repeat `attempt` while it raises `Transient`; then raise an infrastructure `TrialError`."""
         failed, lost = 0, 0.0
         while True:
             await self._backoff.wait(paused)
+            if self._pacer and self._pacer.is_busy:
+                with paused():
+                    await self._pacer.wait()
             started = time.monotonic()
             try:
                 result = await attempt()

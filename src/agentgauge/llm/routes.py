@@ -32,7 +32,7 @@ def routes(base_url: URL, model: str, provider: str | None, dialect: str | None 
         dialects = [CHAT]
     if named:
         prefixes = [path.removesuffix(f"/{named.path}")]
-    elif re.search(r"/v\d\w*(/openai)?$", path):
+    elif re.search(r"/v\d\w*(/openai)?$|/openai/deployments/[^/]+$", path):
         prefixes = [path]
     else:
         prefixes = [f"{path}/v1", path, *([f"{path}/v1beta/openai"] if provider == "gemini" else [])]

@@ -6,16 +6,16 @@ from agentgauge.model.trace import Usage
 from agentgauge.support.loose_json import at, count, number, text_of
 
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
-_PROMPT = ("prompt_tokens", "promptTokens", "promptTokenCount", "prompt_token_count")
-_TOOL_PROMPT = ("toolUsePromptTokenCount", "tool_use_prompt_token_count")
+_PROMPT = ("prompt_tokens", "promptTokens", "promptTokenCount", "prompt_token_count", "total_input_tokens")
+_TOOL_PROMPT = ("toolUsePromptTokenCount", "tool_use_prompt_token_count", "total_tool_use_tokens")
 _OUTPUT = (
     *("output_tokens", "completion_tokens", "outputTokens", "completionTokens"),
-    *("candidatesTokenCount", "candidates_token_count"),
+    *("candidatesTokenCount", "candidates_token_count", "total_output_tokens"),
 )
 _TOTAL = ("total_tokens", "totalTokenCount", "total_token_count")
 _CACHED = (
     *("cached_tokens", "cached_input_tokens", "cache_read_tokens", "prompt_cache_hit_tokens"),
-    *("cachedInputTokens", "cachedContentTokenCount", "cached_content_token_count"),
+    *("cachedInputTokens", "cachedContentTokenCount", "cached_content_token_count", "total_cached_tokens"),
     "prompt_tokens_details.cached_tokens",
     "input_tokens_details.cached_tokens",
     "input_token_details.cache_read",
@@ -35,7 +35,14 @@ _REASONING = (
     "output_tokens_details.thinking_tokens",
     "output_token_details.reasoning",
 )
-_THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count")
+_THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count", "total_thought_tokens")
+_INPUT = ("input_tokens", "inputTokens")
+# Under these names, which are Anthropic's and Bedrock's, cached tokens are not part of the input.
+_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
+_WRITTEN_APART = ("cache_creation_input_tokens", "cacheCreationInputTokens", "cacheWriteInputTokens")
+COUNTED_FIELDS = frozenset(
+    (*_PROMPT, *_TOOL_PROMPT, *_INPUT, *_OUTPUT, *_TOTAL, *_REASONING, *_THOUGHTS)
+) | frozenset((*_CACHED, *_WRITTEN, *_READ_APART, *_WRITTEN_APART))
 
 
 def usage_of(data: Any, *, one_request: bool = False, model: Any = None) -> Usage | None:
@@ -49,10 +56,8 @@ def usage_of(data: Any, *, one_request: bool = False, model: Any = None) -> Usag
                 return found
         return 0
 
-    # Under these names, which are Anthropic's and Bedrock's, cached tokens are not part of the input.
-    read = first("cache_read_input_tokens", "cacheReadInputTokens")
-    written = first("cache_creation_input_tokens", "cacheCreationInputTokens", "cacheWriteInputTokens")
-    inputs = first(*_PROMPT) + first(*_TOOL_PROMPT) or first("input_tokens", "inputTokens") + read + written
+    read, written = first(*_READ_APART), first(*_WRITTEN_APART)
+    inputs = first(*_PROMPT) + first(*_TOOL_PROMPT) or first(*_INPUT) + read + written
     output = first(*_OUTPUT)
     # Gemini and xAI leave reasoning out of the output, but not out of the total.
     unlisted = first(*_THOUGHTS) or (max(0, first(*_TOTAL) - inputs - output) if inputs else 0)

@@ -32,7 +32,9 @@ class Budget:
         counted = self.running.pop((trial.task, trial.repeat), 0.0)
         self.spent_usd += max(0.0, trial.spent_usd - counted)
         finished = trial.failure in (None, Failure.CHECK_FAILED, Failure.UNCLEAR)
-        if agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free)):
+        is_unknown = agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free))
+        # A request that was left at a timeout has been estimated by the gateway.
+        if is_unknown and not (agent.incomplete and counted and not finished):
             self.unpriced = self.unpriced or trial.task
 
     def exhausted(self) -> str | None:

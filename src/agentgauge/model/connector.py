@@ -46,6 +46,9 @@ class Recorder(Protocol):
     def trace_missing(self, name: str) -> None:
         """Note that the agent did not write a trace that its config names, so that steps may be lacking."""
 
+    def calls_unseen(self, cause: str) -> None:
+        """Note that the connector has no view of the agent's tool calls, though it emits other steps."""
+
     def process_ended(self, finished: Finished) -> None:
         """Keep a process's output. Its standard output is the answer where the round has no steps."""
 
@@ -112,6 +115,11 @@ class Connector(ABC):
     @property
     def model(self) -> str | None:
         return self.agent.model
+
+    @property
+    def applies_model(self) -> bool:
+        """Whether the agent is told which model to use."""
+        return self.sends_model or "{model}" in str(self.agent.params.model_dump())
 
     @property
     def provider(self) -> str | None:

@@ -72,6 +72,13 @@ class RaisedOnOutput(TrialError):
         self.culprit = culprit
 
 
+class ClaimedOutage(TrialError):
+    """The agent says that its provider failed. A gateway can tell whether that is so."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Failure.INFRA_ERROR, message)
+
+
 class JudgeError(TrialError):
     """The judge left a check undecided on which the verdict depends."""
 

@@ -72,6 +72,8 @@ class Evidence:
         remains = self.remains
         if remains.missing_trace:
             return Reason("the agent did not write its trace {path}", path=remains.missing_trace)
+        if remains.unseen_calls:
+            return remains.unseen_calls
         if not remains.has_trace:
             return Reason("the agent gave no trace")
         cut = set(remains.cut_steps if arguments else ())

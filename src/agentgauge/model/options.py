@@ -105,7 +105,9 @@ class RunOptions(Options):
     timeout: Annotated[
         Seconds | None, Flag("SEC", "For each round. Default: the task's, else the agent's, else 120.")
     ] = None
-    model: Annotated[str | None, Flag("NAME", "The model, in place of the agent's model_id.")] = None
+    model: Annotated[
+        str | None, Flag("NAME", "In place of the agent's model; FROM=TO replaces one of several.")
+    ] = None
     vars: Annotated[Assignments, Flag("NAME=VALUE", "Sets ${{NAME}} in the config.", "var")] = []
     provider: Annotated[str | None, Flag("NAME", "One of: {providers}.")] = None
     judge: Annotated[

@@ -204,7 +204,7 @@ class Caveats(Recorded):
 class Summary(Explained):
     """`total` is `passed + partial + failed + errors`; rates and means leave the errors out."""
 
-    explained = ("judge_fault",)
+    explained = ("judge_fault", "unknown_cost")
 
     total: int = 0
     passed: int = 0
@@ -216,6 +216,8 @@ class Summary(Explained):
     dimensions: dict[DimensionName, Mean] = {}
     failures: dict[Failure, int] = {}
     extra_trials: int = 0
+    retried: int = 0
+    """Counted trials that were played again after an infrastructure fault."""
     caveats: Caveats = Caveats()
     seconds: float = 0.0
     """The agent's time, summed over trials."""
@@ -230,7 +232,11 @@ class Summary(Explained):
     gateway_unused: int | None = None
     """Counted trials whose agent sent the gateway no request. None without a gateway."""
     replies_without_usage: int = 0
-    """Model replies that came without a count of tokens, which leaves the cost unknown."""
+    """Requests whose usage the gateway could not count, which leaves tokens and cost unknown."""
+    unknown_cost: str | None = None
+    """The first reason why the gateway does not know the cost."""
+    models: list[str] = []
+    """The models that answered through the gateway, as their replies name them."""
     judge_faults: int = 0
     """Trials in which the judge met an infrastructure fault. `rescore` mends them."""
     judge_fault: str | None = None

@@ -1,7 +1,7 @@
 """What an agent did, step by step."""
 
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -27,6 +27,18 @@ class StepKind(StrEnum):
     OUTPUT = "OUTPUT"
 
 
+class Meter(NamedTuple):
+    """What a provider bills for one model's work on one request."""
+
+    model: str | None  # as the reply names it
+    counts: "Usage"
+    units: dict[str, float]  # what has a rate of its own, such as audio tokens or searches
+    tiers: dict[str, str]  # where they are not the usual ones
+    splits_output: bool  # whether the reply says of what kind its output tokens are
+    unknown: str | None  # why no price can be right
+    is_advisor: bool  # another model than the one that was asked
+
+
 class Usage(Recorded):
     model_config = ConfigDict(frozen=True)
 
@@ -39,26 +51,38 @@ class Usage(Recorded):
     reasoning_tokens: int = 0
     cost_usd: float | None = None
     """None where the price is unknown, which is not the same as free."""
+    incomplete: bool = Field(default=False, exclude_if=lambda incomplete: not incomplete)
+    """Set where a request's usage is missing. The counts are then lower bounds, and the cost is unknown."""
     one_request: bool = Field(default=False, exclude=True)
     """Set where this is known to be a single request, whose size decides a tiered price."""
     model: str | None = Field(default=None, exclude=True)
     """The model that used the tokens, where that is known. Its price applies, whatever the agent's model."""
+    meters: tuple[Any, ...] = Field(default=(), exclude=True, repr=False)
+    """The `Meter`s of a provider's replies, until they are priced."""
+    unpriced: Any = Field(default=None, exclude=True, repr=False)
+    """Why its meters could not be priced, so that the token counts alone must not be either."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        costs = [part.cost_usd for part in (self, other) if part.tokens or part.cost_usd is not None]
-        models = {part.model for part in (self, other) if part.tokens}
+        parts = [part for part in (self, other) if part.tokens or part.meters or part.cost_usd is not None]
+        costs = [part.cost_usd for part in parts]
+        models = {part.model for part in parts if part.tokens}
+        incomplete, unpriced = self.incomplete or other.incomplete, self.unpriced or other.unpriced
+        is_known = costs and None not in costs and not incomplete and not unpriced
         return Usage(
+            incomplete=incomplete,
+            unpriced=unpriced,
+            meters=self.meters + other.meters if all(part.meters for part in parts) else (),
             model=models.pop() if len(models) == 1 else None,
             input_tokens=self.input_tokens + other.input_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
-            cost_usd=sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
+            cost_usd=sum(cost or 0.0 for cost in costs) if is_known else None,
         )
 
 

@@ -40,7 +40,7 @@ class FileChange(Recorded):
 class TrialArtifacts(Explained):
     """What scoring needs beside the trace, kept so that a trial can be scored again."""
 
-    explained = ("gaps", "fault_detail")
+    explained = ("gaps", "fault_detail", "unseen_calls", "unknown_cost")
 
     answers: list[str] = Field(default_factory=list)
     """One for each round that was played."""
@@ -50,7 +50,13 @@ class TrialArtifacts(Explained):
     model_requests: int | None = None
     """How many passed through the gateway. None without one."""
     replies_without_usage: int = 0
-    """Of those, how many were answered without a count of tokens."""
+    """Of those, how many may have been billed for more than the gateway could count."""
+    unknown_cost: str = ""
+    """Why the gateway does not know the cost."""
+    unseen_calls: str = ""
+    """Why the agent may have made calls that are not in the trace."""
+    models: list[str] = Field(default_factory=list)
+    """Those that answered through the gateway."""
     cut_answers: list[int] = Field(default_factory=list)
     """The rounds whose answer lost its middle."""
     cut_steps: list[int] = Field(default_factory=list)

@@ -16,6 +16,7 @@ from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, Sibling, TaskInfo
 from agentgauge.model.task import BrokenTask, Rule, Task
+from agentgauge.planning.model_choice import named_swaps
 from agentgauge.planning.replaying import as_recorded, gateway_outline, pin_replay
 from agentgauge.planning.setup import build_setup, open_connector, scoring_digest
 from agentgauge.planning.versions import agent_version, environment_digest, scoring_parts
@@ -163,7 +164,7 @@ def plan_run(
         agent=agent,
         agent_id=setup.agent.agent_id,
         connector=configured.connector,
-        model=connector.model,
+        model=options.model if named_swaps(options.model) else connector.model,
         provider=connector.provider,
         label=options.label,
         replayed_from=replayed.id if replayed else None,

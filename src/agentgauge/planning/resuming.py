@@ -16,6 +16,7 @@ from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.output import listed, printable
 
 _MOST_NAMED = 10
+_OF_THE_AGENT = ("agent_id", "agent_digest", "agent_version", "connector", "model", "provider", "gateway")
 
 
 def plan_resumes(
@@ -56,6 +57,7 @@ def plan_resume(
     """The run keeps its options. Those set in `options` replace them, unless that would change results."""
     with RunFile(path) as run:
         stored, stored_tasks, stored_parts = run.manifest, run.tasks, run.agent_parts()
+        is_measured = run.summary.counted > 0
         faults = "\n".join({trial.detail for trial in run.trials(TrialQuery(failure=Failure.INFRA_ERROR))})
     if stored.resumed_by is None:
         raise UsageError(f"run {stored.id} was made by rescore; resume {stored.rescored_from} instead")
@@ -64,6 +66,9 @@ def plan_resume(
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
     merged = stored.options.overridden_by(options or RunOptions())
     plan = plan_run(project, stored.agent, merged)
+    if not is_measured:  # no trial has to be like an earlier one, so the agent's set-up may be mended
+        stored = stored.model_copy(update={name: getattr(plan.manifest, name) for name in _OF_THE_AGENT})
+        stored_parts = []
     changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, faults, plan)
     changes += _task_changes(stored_tasks, {task.id: task.info for task in plan.tasks})
     if changes:

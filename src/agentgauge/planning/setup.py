@@ -21,6 +21,7 @@ from agentgauge.model.settings import Agent, Confinement, JudgeSettings
 from agentgauge.model.task import Task
 from agentgauge.model.text import fill
 from agentgauge.planning.data_suites import data_suites, files_of_suite
+from agentgauge.planning.model_choice import named_swaps, with_model_swaps
 from agentgauge.planning.source_repositories import repository_answers
 from agentgauge.sandbox.grants import find_own_files
 from agentgauge.support.digests import data_digest
@@ -51,7 +52,7 @@ def open_connector(
         params=configured.params.use(),
         project_root=project.root,
         agent_id=entry.agent_id,
-        model=options.model or entry.model_id,
+        model=entry.model_id if named_swaps(options.model) else options.model or entry.model_id,
         provider=options.provider,
         timeout_sec=entry.timeout_sec,
         version=entry.version,
@@ -102,6 +103,7 @@ def scoring_setup(
         hooks=project.app.hooks,
         evaluators=project.app.evaluators,
         prices=project.app.prices,
+        requests_per_minute=project.app.requests_per_minute,
         secrets=secrets,
         grade_process=project.app.rubric,
     )
@@ -118,7 +120,10 @@ def build_setup(
     secrets = {*configured.params.secrets, *connector.secrets(), *_secrets_of(user)}
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
     identity += [connector.model, connector.provider, connector.identity()]
-    gateway = served_for(connector, needs_keys=not options.offline)
+    gateway = with_model_swaps(
+        served_for(connector, needs_keys=not options.offline), connector, options.model
+    )
+    identity += [served.model_swaps for served in gateway if served.model_swaps]
     secrets = {secret for secret in secrets if "{gateway_" not in secret}
     secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
     if agent.gateway:

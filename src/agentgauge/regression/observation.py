@@ -34,7 +34,7 @@ class Observation(NamedTuple):
         return cls(
             credit=credit_of(trial.dimensions.outcome.score or 0.0, passed=trial.verdict is Verdict.PASS),
             cost_usd=_short(agent.cost_usd),
-            tokens=agent.tokens or None,
+            tokens=None if agent.incomplete else agent.tokens or None,
             seconds=_short(trial.latency),
             process=_short(trial.dimensions.process.score),
             repeat=trial.repeat,

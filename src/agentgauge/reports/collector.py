@@ -1,6 +1,8 @@
 """Sends spans to a collector over OTLP/HTTP, as the standard `OTEL_EXPORTER_OTLP_` variables say."""
 
+import asyncio
 import base64
+import contextlib
 import gzip
 import itertools
 import json
@@ -10,15 +12,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import aiohttp
-from google.protobuf.json_format import ParseDict  # type: ignore[import-untyped]
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from google.protobuf.json_format import Parse, ParseDict, ParseError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
+from agentgauge.llm.faults import asked_wait
 from agentgauge.model.errors import AgentgaugeError
 from agentgauge.reports.otlp import all_spans, export_request, pairs_in
 from agentgauge.reports.spans import Span
 from agentgauge.store.reader import RunFile
+from agentgauge.support.output import quantity
 
 _SPANS_A_REQUEST = 1000
+_RETRIED = (429, 502, 503, 504)  # as OTLP/HTTP says
+_PAUSES_SEC, _LONGEST_WAIT_SEC = (0.25, 0.5, 1, 2), 30
 _CONTENT_TYPES = {"http/protobuf": "application/x-protobuf", "http/json": "application/json"}
 
 
@@ -55,6 +65,36 @@ def _session_options(content_type: str) -> dict[str, Any]:
     }
 
 
+def _rejected(reply: bytes, content_type: str) -> int:
+    """The spans that a collector dropped, though it answered 200."""
+    response = ExportTraceServiceResponse()
+    with contextlib.suppress(DecodeError, ParseError, ValueError):
+        if "json" in content_type:
+            Parse(reply, response, ignore_unknown_fields=True)
+        elif "protobuf" in content_type:
+            response.ParseFromString(reply)
+    return response.partial_success.rejected_spans
+
+
+async def _export(session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str]) -> None:
+    for pause in (*_PAUSES_SEC, None):
+        try:
+            # Redirects are not followed, since they would take the headers along.
+            async with session.post(url, data=body, headers=headers, allow_redirects=False) as reply:
+                if reply.status < 300:
+                    if count := _rejected(await reply.read(), reply.content_type):
+                        raise AgentgaugeError(f"the collector rejected {quantity(count, 'span')}")
+                    return
+                wait = asked_wait(reply.headers)
+                if pause is None or reply.status not in _RETRIED or (wait or 0) > _LONGEST_WAIT_SEC:
+                    raise AgentgaugeError(f"the collector answered {reply.status}")
+        except aiohttp.ServerDisconnectedError:
+            if pause is None:
+                raise
+            wait = None
+        await asyncio.sleep(pause if wait is None else wait)
+
+
 async def send_spans(runs: Sequence[RunFile], url: str) -> None:
     protocol = _setting("PROTOCOL", "http/protobuf").lower()
     if protocol not in _CONTENT_TYPES:
@@ -70,10 +110,7 @@ async def send_spans(runs: Sequence[RunFile], url: str) -> None:
                     json.dumps(export_request(batch)).encode() if "json" in protocol else _as_protobuf(batch)
                 )
                 body = gzip.compress(body) if zipped else body
-                # Redirects are not followed, since they would take the headers along.
-                async with session.post(url, data=body, headers=headers, allow_redirects=False) as reply:
-                    if reply.status >= 300:
-                        raise AgentgaugeError(f"the collector answered {reply.status}")
+                await _export(session, url, body, headers)
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         # The error's own text would repeat the address, which may hold a key.
         raise AgentgaugeError(f"the collector cannot be reached ({type(error).__name__})") from None

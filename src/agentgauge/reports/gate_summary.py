@@ -22,7 +22,8 @@ def headline(result: GateResult) -> str:
     extra = (
         f" ({result.summary.extra_trials} extra)" if result.summary and result.summary.extra_trials else ""
     )
-    return f"{result.decision.upper()} after {quantity(result.trials, 'trial')}{extra}"
+    retried = f", {result.summary.retried} retried" if result.summary and result.summary.retried else ""
+    return f"{result.decision.upper()} after {quantity(result.trials, 'trial')}{extra}{retried}"
 
 
 def write_gate_summary(result: GateResult, run: RunResult | None, out: TextIO) -> None:

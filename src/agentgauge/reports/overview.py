@@ -256,6 +256,7 @@ class Overview:
             (_("Run"), manifest.id),
             (_("Agent"), f"{manifest.agent_id or manifest.agent} ({manifest.connector})"),
             (_("Model"), manifest.model),
+            (_("Answered by"), _(", ").join(self.summary.models)),
             (_("Variables"), " ".join(manifest.options.vars)),
             (_("Label"), manifest.label),
             (_("Suite"), manifest.suite),
@@ -297,13 +298,13 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
             "from the usual variables, such as OPENAI_BASE_URL.",
             summary.gateway_unused,
         )
-    if summary.replies_without_usage:
+    if summary.unknown_cost:
+        yield _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
+    if summary.retried:
         yield _.plural(
-            "{n} model reply came without its tokens, so the cost is unknown. "
-            "A chat stream has them only with stream_options.include_usage (in LangChain, stream_usage).",
-            "{n} model replies came without their tokens, so the cost is unknown. "
-            "A chat stream has them only with stream_options.include_usage (in LangChain, stream_usage).",
-            summary.replies_without_usage,
+            "{n} trial was played again after an infrastructure fault.",
+            "{n} trials were played again after an infrastructure fault.",
+            summary.retried,
         )
     suspects = [(task, check) for task, checks in summary.suspect_checks.items() for check in checks]
     for task, check in suspects[:_NAMED_SUSPECTS]:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from agentgauge.llm.providers import infer_provider
 from agentgauge.model.run import Manifest
 from agentgauge.model.score import DIMENSIONS, Verdict
 from agentgauge.model.trace import Step, StepKind
@@ -13,6 +14,7 @@ from agentgauge.store.reader import RunFile
 Span = dict[str, Any]
 _INTERNAL, _CLIENT = 1, 3
 _OK, _ERROR = 1, 2
+_PROVIDER_NAMES = {"gemini": "gcp.gemini", "xai": "x_ai", "mistral": "mistral_ai", "azure": "azure.ai.openai"}
 
 
 def attributes(values: dict[str, object]) -> list[dict[str, Any]]:
@@ -105,14 +107,17 @@ class _TrialSpans:
 
     def _chat(self, number: int, step: Step, start: float) -> Span:
         assert step.usage
-        model = self._manifest.model
+        own = step.model_extra or {}
+        model = own.get("model") or self._manifest.model
+        provider = own.get("provider") or self._manifest.provider or infer_provider(str(model))
         values: dict[str, object] = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": self._manifest.provider,
+            "gen_ai.provider.name": _PROVIDER_NAMES.get(str(provider), provider),
             "gen_ai.request.model": model,
             "gen_ai.usage.input_tokens": step.usage.input_tokens,
             "gen_ai.usage.output_tokens": step.usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": step.usage.cached_tokens or None,
+            "gen_ai.usage.cache_creation.input_tokens": step.usage.cache_write_tokens or None,
             "gen_ai.usage.reasoning.output_tokens": step.usage.reasoning_tokens or None,
         }
         return self._span(number, f"chat {model or ''}".strip(), start, step.time or start, values) | {

@@ -61,6 +61,10 @@ class Words:
         _ = self
         if not usage.tokens:
             return _("not reported")
+        if usage.incomplete:
+            return _(
+                "at least {input} in, {output} out", input=usage.input_tokens, output=usage.output_tokens
+            )
         return _("{input} in, {output} out", input=usage.input_tokens, output=usage.output_tokens)
 
 

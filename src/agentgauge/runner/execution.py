@@ -118,7 +118,7 @@ async def execute(
             scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
         writer.update(manifest)
         if plan.agent_parts:
-            writer.add_agent_parts(plan.agent_parts)
+            writer.add_agent_parts(plan.agent_parts, first=True)
         watcher.started(plan, await in_thread(lambda: _take_stored(plan, scheduler)) if plan.resumed else 0)
         await _schedule(scheduler, manifest, watcher.interrupt)
     except StoreError as error:

@@ -48,7 +48,9 @@ def _in_paths(name: str, paths: Iterable[str]) -> bool:
 def is_asked_for(name: str, task: Task) -> bool:
     """Whether a task's files or prompts name a module or program, so that it may be the agent's."""
     paths = [*files_under(task.fixtures), *files_under(task.solution), *task.expected_files]
-    word = re.compile(rf"(?<![A-Za-z0-9_]){re.escape(name)}(?![A-Za-z0-9_])")
+    # The module slugify_cli is asked for as "slugify-cli" or "Slugify CLI".
+    spelling = "[-_. ]".join(map(re.escape, parts := re.split("[-_]", name)))
+    word = re.compile(rf"(?<![A-Za-z0-9_]){spelling}(?![A-Za-z0-9_])", re.IGNORECASE if parts[1:] else 0)
     return _in_paths(name, paths) or any(word.search(prompt.text) for prompt in task.prompts)
 
 

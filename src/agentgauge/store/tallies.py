@@ -101,10 +101,12 @@ class Measurement(NamedTuple):
 
 
 def measurements(db: sqlite3.Connection) -> Iterator[Measurement]:
-    """Of the planned, counted trials, in order."""
+    """Of the planned, counted trials, in order. Tokens are 0 where only a part of them is known."""
+    uncounted = "SELECT json_extract(remains, '$.replies_without_usage') FROM details WHERE id = attempts.id"
     rows = db.execute(
         f"""SELECT task, repeat, verdict = 'pass', outcome, agent_cost_usd,
-                   agent_input_tokens + agent_output_tokens, seconds, process, judge_cost_usd
+                   iif(agent_cost_usd IS NULL AND ({uncounted}), 0, agent_input_tokens + agent_output_tokens),
+                   seconds, process, judge_cost_usd
             FROM attempts WHERE {PLANNED} AND counted ORDER BY position, repeat"""
     )
     return map(Measurement._make, rows)

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
+from typing import Any
 
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
 from agentgauge.model.trace import Usage
-from agentgauge.model.trial import Trial
+from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
@@ -24,8 +25,10 @@ def summarise(db: sqlite3.Connection) -> Summary:
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
-    gateway_unused, uncounted = _gateway(db)
-    agent_usage = _usage(db, "agent").model_copy(update={"cost_usd": None} if uncounted else {})
+    gateway = _gateway(db)
+    agent_usage = _usage(db, "agent")
+    if gateway.get("replies_without_usage"):
+        agent_usage = agent_usage.model_copy(update={"cost_usd": None, "incomplete": True})
     return Summary(
         total=total,
         passed=passed,
@@ -36,6 +39,9 @@ def summarise(db: sqlite3.Connection) -> Summary:
         score=score,
         dimensions={name: _mean(db, name) for name in DIMENSIONS},
         failures=by_failure,
+        retried=db.execute(
+            "SELECT count(*) FROM attempts WHERE latest AND counted AND attempt > 1"
+        ).fetchone()[0],
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
@@ -43,8 +49,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         replay=replay,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
-        gateway_unused=gateway_unused,
-        replies_without_usage=uncounted,
+        **gateway,
         judge_faults=judge_faults,
         judge_fault=judge_fault,
         undecided=undecided,
@@ -132,15 +137,26 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
     return suspects
 
 
-def _gateway(db: sqlite3.Connection) -> tuple[int | None, int]:
-    """How many trials never used it, and how many replies came without usage."""
-    trials = f"""SELECT json_extract(remains, '$.model_requests') AS sent,
-                        json_extract(remains, '$.replies_without_usage') AS uncounted
-                 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted"""
-    if (db.execute(f"{trials} LIMIT 1").fetchone() or [None])[0] is None:
-        return None, 0
-    unused, uncounted = db.execute(f"SELECT total(sent = 0), total(uncounted) FROM ({trials})").fetchone()
-    return int(unused), int(uncounted)
+def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
+    """The summary's fields that tell of the gateway. As with usage, every attempt counts for the cost."""
+    sent, is_trial = "json_extract(remains, '$.model_requests')", f"{PLANNED} AND counted"
+    attempts = "FROM attempts JOIN details USING (id)"
+    first = db.execute(f"SELECT {sent} {attempts} ORDER BY NOT counted LIMIT 1").fetchone()
+    if not first or first[0] is None:
+        return {}
+    unused, uncounted, unknown_at, models = db.execute(
+        f"""SELECT total({sent} = 0 AND {is_trial}), total(json_extract(remains, '$.replies_without_usage')),
+                   min(iif(json_extract(remains, '$.unknown_cost') != '', id, NULL)),
+                   json_group_array(DISTINCT json_extract(remains, '$.models'))
+            {attempts}"""
+    ).fetchone()
+    stored = db.execute("SELECT remains FROM details WHERE id = ?", (unknown_at,)).fetchone()
+    return {
+        "gateway_unused": int(unused),
+        "replies_without_usage": int(uncounted),
+        "unknown_cost": TrialArtifacts.model_validate_json(stored[0]).unknown_cost if stored else None,
+        "models": sorted({model for names in json.loads(models) for model in names or ()}),
+    }
 
 
 def _any_activity(db: sqlite3.Connection) -> bool:

@@ -98,10 +98,17 @@ class RunWriter:
                 "UPDATE run SET manifest = ?, summary = ?", (manifest.model_dump_json(), summary)
             )
 
-    def add_agent_parts(self, parts: Mapping[str, str]) -> None:
-        """Keep the digests behind the agent's version, by which `--resume` names what has changed."""
+    def add_agent_parts(self, parts: Mapping[str, str], *, first: bool = False) -> None:
+        """Keep the digests behind the agent's version, by which `--resume` names what has changed.
+
+        The `first` of a sitting replace those under which no trial counted.
+        """
         packed = zlib.compress(json.dumps(parts).encode(), 1)
         with _writing(self.path), self._db:
+            if first:
+                self._db.execute(
+                    "DELETE FROM agent_parts WHERE NOT EXISTS (SELECT 1 FROM attempts WHERE counted)"
+                )
             self._db.execute(
                 "INSERT INTO agent_parts SELECT ? EXCEPT SELECT parts FROM agent_parts", (packed,)
             )

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentgauge.llm.pacing import set_limits
 from agentgauge.llm.prices import Prices
 from agentgauge.model.evidence import Judge
 from agentgauge.model.process import Box
@@ -34,6 +35,7 @@ class ScoringContext:
 
     def __init__(self, setup: ScoringSetup, agent: str, run_id: str) -> None:
         self.setup = setup
+        set_limits(setup.requests_per_minute)
         self.judge: Judge | None = None
         if setup.judge:
             from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import

@@ -1,6 +1,6 @@
 """Gives a trial its way through the gateway, and hands what passed there to the recorder."""
 
-from collections.abc import Iterable
+import re
 
 from agentgauge.gateway.environment import agent_settings, without_proxy
 from agentgauge.gateway.server import Gateway
@@ -11,6 +11,8 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
 from agentgauge.trial.services import Service, TrialScope
+
+_AROUND_A_NAME = re.compile(r"^.*/|^[a-z-]+:(?=\D)(?!latest)|([-@]\d{4}-?\d\d-?\d\d|[-:]latest|\[\w+\])+$")
 
 
 class GatewayService(Service):
@@ -39,10 +41,14 @@ class GatewayService(Service):
             fault = await self._settle(fault, last=True)
         except TrialError as too_long:
             fault = fault or too_long
-        scope.remains.model_requests = trial.requests
-        if trial.bill.usage or trial.bill.uncounted:
+        remains, bill = scope.remains, trial.bill
+        remains.model_requests, remains.models = trial.requests, sorted(trial.models)
+        if trial.unseen or trial.models:  # the gateway sees the calls that a connector cannot
+            remains.unseen_calls = trial.unseen or ""
+        if bill.usage or bill.uncounted:
             scope.recorder.usage = usage = self._usage()
-            scope.remains.replies_without_usage = trial.bill.uncounted if usage.cost_usd is None else 0
+            remains.replies_without_usage = bill.uncounted if usage.incomplete else 0
+            remains.unknown_cost = bill.unknown or "" if usage.cost_usd is None else ""
         if fault and fault.failure in (Failure.AGENT_ERROR, Failure.TIMEOUT) and not trial.requests:
             fault.args = (Reason("the gateway was never used, and {fault}", fault=fault),)
         return fault
@@ -60,18 +66,18 @@ class GatewayService(Service):
 
     def _usage(self) -> Usage:
         """The gateway's count. The agent's own adds only the models that it asked in another way."""
-        trial, recorder = self._trial.bill, self.scope.recorder
-        total = sum(trial.usage.values(), Usage())
-        if trial.uncounted and recorder.usage.tokens > total.tokens:
-            return recorder.usage
-        counted = {total.tokens, *(usage.tokens for usage in trial.usage.values())}
-        for model, own in recorder.usage_by_model.items():
-            if model and own.tokens not in counted and not _is_among(model, trial.model_names):
+        bill, total = self._trial.bill, self._trial.bill.total
+        counted = {total.tokens, *(usage.tokens for usage in bill.usage.values())}
+        seen = set(map(_base_name, bill.model_names))
+        for model, own in self.scope.recorder.usage_by_model.items():
+            if model and own.tokens not in counted and _base_name(model) not in seen:
                 total += own
-        # The part that is known would pass for the whole.
-        return total.model_copy(update={"cost_usd": None}) if trial.uncounted else total
+        own = self.scope.recorder.usage
+        if total.incomplete and own.tokens > total.tokens:  # a better lower bound
+            return own.model_copy(update={"cost_usd": None, "incomplete": True})
+        return total
 
 
-def _is_among(model: str, names: Iterable[str]) -> bool:
-    """Agents add a provider before a model's name, and providers a date after it."""
-    return any(model.lower() in name.lower() or name.lower() in model.lower() for name in names)
+def _base_name(model: str) -> str:
+    """Agents add a provider before a model's name, and providers a date or a tag after it."""
+    return _AROUND_A_NAME.sub("", model.lower())

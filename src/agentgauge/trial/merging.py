@@ -166,6 +166,8 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
             continue
         own = told[other]
         own.usage = step.usage
+        if step.usage and own.model_extra is not None:
+            own.model_extra.update({name: getattr(step, name, None) for name in ("model", "provider")})
         if step.kind is StepKind.TOOL_CALL:
             ids[step.call_id] = own.call_id
             told_less = matching.is_same_tool(other, place) and not matching.holds_arguments(other, place)

@@ -177,6 +177,9 @@ class TraceRecorder:
     def trace_missing(self, name: str) -> None:
         self._remains.missing_trace = self._remains.missing_trace or name
 
+    def calls_unseen(self, cause: str) -> None:
+        self._remains.unseen_calls = cause
+
     def process_ended(self, finished: Finished) -> None:
         remains = self._remains
         if remains.answers and not self._has_output:

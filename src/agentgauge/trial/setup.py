@@ -23,6 +23,7 @@ class ScoringSetup:
     hooks: Sequence[str] = ()
     evaluators: Sequence[str] = ()
     prices: Mapping[str, Price] = field(default_factory=dict)
+    requests_per_minute: Mapping[str, float] = field(default_factory=dict)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     grade_process: bool = True
 

@@ -84,7 +84,11 @@ class SimulatedUser:
         try:
             text = None if self._has_stopped else await self._speak(prompts, answers)
         except TrialError as error:
-            # A fault of the user's model is never the agent's.
+            if await self._was_filtered_for(prompts, answers, error):
+                cause = Reason(
+                    "the simulated user's content filter refused the agent's answer: {cause}", cause=error
+                )
+                raise TrialError(Failure.AGENT_ERROR, cause) from None
             failure = error.failure if error.failure is Failure.DIVERGED else Failure.INFRA_ERROR
             message = Reason("the simulated user failed: {cause}", cause=error)
             raise TrialError(failure, message, stops_run=error.stops_run) from None
@@ -92,6 +96,19 @@ class SimulatedUser:
             remains.ended_by = "user"
             return None
         return Prompt(f"user-{len(answers) + 1}.txt", text)
+
+    async def _was_filtered_for(
+        self, prompts: Sequence[str], answers: Sequence[str], error: TrialError
+    ) -> bool:
+        """Whether a content filter refused the conversation, and accepts it without the agent's answers."""
+        if error.failure is not Failure.AGENT_ERROR or not answers:
+            return False
+        try:
+            reply = await self._ask(prompts, [""] * len(answers), "")
+        except TrialError:
+            return False
+        self._charge(reply.usage or Usage())
+        return reply.unfinished is None
 
     async def _speak(self, prompts: Sequence[str], answers: Sequence[str]) -> str | None:
         """The next message, or None to end the conversation. An unusable reply is retried once."""
@@ -116,7 +133,7 @@ class SimulatedUser:
                 return None
             else:
                 cause = Reason("it ended the conversation before the agent had said a word")
-        raise TrialError(Failure.INFRA_ERROR, cause)
+        raise TrialError(reply.unfinished.failure if reply.unfinished else Failure.INFRA_ERROR, cause)
 
     async def _ask(self, prompts: Sequence[str], answers: Sequence[str], draft: str) -> Reply:
         """Clips the answers on a context overflow, or long answers would earn an agent a retry."""

@@ -60,7 +60,7 @@ class HttpService:
         # An idle connection that the service has just closed would look like its crash.
         self.transport = http.Transport(url, keep_alive=False)
         self.retries = Retries(self.endpoint, params.max_retries)
-        self._has_worked = False
+        self._has_answered = False
         self._params = params
 
     def conversation(self, session: Session) -> "HttpConversation":
@@ -70,16 +70,16 @@ class HttpService:
         if response.status >= 300:
             raise self._fault(response, await http.error_text(response))
         stream = ReplyStream(response.headers.get("Content-Type", ""), reader)
-        may_be_page = response.content_type == "text/html" and not self._has_worked
+        may_be_page = response.content_type == "text/html" and not self._has_answered
         async for chunk in http.chunks(response):
             if may_be_page and _WEB_PAGE.match(chunk):
                 raise self._set_up_fault("the reply is a web page")
             may_be_page = may_be_page and not chunk.strip()
+            self._has_answered |= not may_be_page
             stream.feed(chunk)
             if reader.done:
                 break
         stream.finish()
-        self._has_worked = True
 
     def _fault(self, response: aiohttp.ClientResponse, body: str) -> Exception:
         message, kind, wait = (
@@ -94,7 +94,7 @@ class HttpService:
                 Failure.INFRA_ERROR, Reason("access was refused ({said})", said=message), stops_run=True
             )
         if kind is StatusKind.REDIRECT:
-            return blamed(
+            return self._set_up_fault(
                 Reason(
                     "HTTP {status}: a redirect, which is not followed; set base_url to its target",
                     status=response.status,
@@ -102,14 +102,15 @@ class HttpService:
             )
         if kind is StatusKind.WRONG_PATH or response.status == _UNPROCESSABLE:
             return self._set_up_fault(message)
+        self._has_answered = True
         return blamed(message)
 
     def _set_up_fault(self, said: str) -> TrialError:
-        """It is the agent's error all the same: only the whole run can show that it never got going."""
-        return blamed(
-            said
-            if self._has_worked
-            else Reason("{said}; check `base_url`, `method` and `request`", said=said)
+        """Until the service has answered in any other way, the address is the likely cause."""
+        if self._has_answered:
+            return blamed(said)
+        return TrialError(
+            Failure.INFRA_ERROR, Reason("{said}; check `base_url`, `method` and `request`", said=said)
         )
 
 
@@ -137,6 +138,8 @@ class HttpConversation:
                 self._thread.add(message["role"], message["content"])
         self._thread.add("user", turn.prompt)
         if self._params.events:
+            if not self._params.events.tool_call:
+                self._recorder.calls_unseen(Reason("the service's entry has no `events.tool_call`"))
             reader = MappedReader(self._params.events)
             await self._exchange(template, reader)
             answer = reader.answer or ""

@@ -26,6 +26,10 @@ from agentgauge.support.loose_json import at, objects, text_of
 _DEFAULT_MAX_TOKENS = 32_000  # the API requires a cap, and every current model allows this one
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
+_WITHOUT_CALLS = (
+    *("text", "thinking", "redacted_thinking", "incomplete_text", "incomplete_thinking", "signature"),
+    *("compaction", "fallback", "container_upload", "mcp_tool_listing"),
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -77,6 +81,14 @@ class _MessagesDraft(Draft):
             else:
                 block[name] = text_of(block.get(name)) + text
         return [{"role": "assistant", "content": list(blocks.values())}]
+
+    def inspect(self, message: Message) -> None:
+        for block in message["content"]:
+            kind = text_of(block.get("type"))
+            if kind == "server_tool_use" and "code_execution" in text_of(block.get("name")):
+                self.fees["code_execution"] += 1  # billed by the hour
+            elif kind not in _WITHOUT_CALLS and not kind.endswith(("tool_use", "tool_result")):
+                self.unread.add(kind)
 
 
 def _blocks(message: Message) -> list[Message]:

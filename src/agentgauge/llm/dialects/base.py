@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -63,6 +64,8 @@ class Draft(ABC):
         self.usage: dict[str, Any] = {}
         self.finish_reason: str | None = None
         self.ended = False  # whether the stream has said that nothing more follows
+        self.unread: set[str] = set()  # the kinds of its parts that are not understood, and may be calls
+        self.fees: Counter[str] = Counter()  # the provider's own tools that are billed by use
 
     @abstractmethod
     def add(self, data: dict[str, Any]) -> None:
@@ -71,6 +74,14 @@ class Draft(ABC):
     @abstractmethod
     def messages(self) -> list[Message] | None:
         """What has arrived so far, or None if nothing that looks like a reply has."""
+
+    def inspect(self, message: Message) -> None:
+        """Add what one of its messages holds to `unread` and `fees`."""
+        return
+
+    def note_tier(self, reply: Message) -> None:
+        if tier := reply.get("service_tier"):
+            self.usage["service_tier"] = tier
 
     def note(self, reply_id: Any, model: Any, usage: Any) -> None:
         """Keep what an event says of the whole reply. Counts in a stream are running totals."""
@@ -83,6 +94,7 @@ class Dialect(ABC):
     """Reads the requests and replies of one model API. What is in a request is never assumed to be valid."""
 
     name: ClassVar[str]
+    streams_lines: ClassVar[bool] = False  # each line of a stream is JSON, with no events around it
 
     @abstractmethod
     def serves(self, path: str) -> bool:
@@ -112,6 +124,10 @@ class Dialect(ABC):
     @abstractmethod
     def draft(self) -> Draft: ...
 
+    @abstractmethod
+    def probe_body(self, model: str) -> Message:
+        """The smallest request, which shows whether the model answers at all."""
+
 
 class ClientDialect(Dialect):
     """A dialect in which agentgauge also writes requests."""
@@ -138,6 +154,10 @@ class ClientDialect(Dialect):
     def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
         """A reply that holds one call and nothing else."""
 
+    def probe_body(self, model: str) -> Message:
+        fields = self.request_body(model, PROBE, stream=False)
+        return {name: value for name, value in fields.items() if value is not None}
+
     def conversation(self, request: ModelRequest) -> list[Message]:
         """The request's earlier turns and its messages."""
         earlier: list[Message] = []
@@ -154,6 +174,9 @@ class ClientDialect(Dialect):
 def user_message(text: str) -> Message:
     """A user's message, which is the same in each `ClientDialect`."""
     return {"role": "user", "content": text}
+
+
+PROBE = ModelRequest(messages=[user_message("Say OK.")], max_tokens=16)  # the least that Responses allows
 
 
 def allowed_name(tool: str) -> str:

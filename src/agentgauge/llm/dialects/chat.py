@@ -51,7 +51,7 @@ class _DraftCall:
         return self.last_piece.rstrip().endswith("}") and parse_arguments(str(self.arguments)) is not None
 
 
-class _ChatDraft(Draft):
+class ChatDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._has_choice = False
@@ -63,20 +63,28 @@ class _ChatDraft(Draft):
         self._by_index: dict[Any, _DraftCall] = {}
 
     def add(self, data: dict[str, Any]) -> None:
-        choice = (data.get("choices") or [{}])[0]
+        choices = data.get("choices") or [{}]
+        choice = choices[0]
+        for other in choices if choice.get("index") else choices[1:]:
+            if _calls_of(other.get("delta") or other.get("message") or {}):
+                self.unread.add("choices")
         if choice.get("error"):
             raise classify_embedded(choice["error"])
-        self.note(data.get("id"), data.get("model"), data.get("usage") or choice.get("usage"))
+        usage = data.get("usage") or choice.get("usage") or at(data, "x_groq.usage")
+        self.note(data.get("id"), data.get("model"), usage)
+        self.note_tier(data)
         if choice.get("index"):
             return
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         if (delta := choice.get("delta")) is not None:
-            self._add_message(delta, whole=False)
+            self.add_message(delta, whole=False)
         elif (message := choice.get("message")) is not None:
-            self._add_message(message, whole=True)
+            self.add_message(message, whole=True)
 
-    def _add_message(self, message: Message, *, whole: bool) -> None:
+    def add_message(self, message: Message, *, whole: bool) -> None:
         self._has_choice = True
+        if message.get("executed_tools"):  # Groq's
+            self.unread.add("executed_tools")
         self._add_content(message.get("content") or message.get("refusal"), self._content)
         for name in _REASONING_FIELDS:
             if isinstance(thought := message.get(name), str) and (thought or not self._reasoning_field):
@@ -157,7 +165,7 @@ class ChatCompletions(ClientDialect):
     path = "chat/completions"
 
     def draft(self) -> Draft:
-        return _ChatDraft()
+        return ChatDraft()
 
     def messages(self, body: Message) -> list[Message]:
         return objects(body, "messages")

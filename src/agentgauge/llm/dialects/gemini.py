@@ -17,6 +17,20 @@ from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
 
 _PATH = re.compile(r"/(?:models|tunedModels)/(?P<model>[^:]+)(?::|%3[Aa])(?:g|streamG)enerateContent$")
+_KNOWN_PARTS = frozenset(
+    (
+        *(
+            "text",
+            "thought",
+            "thoughtSignature",
+            "functionCall",
+            "toolCall",
+            "toolResponse",
+            "executableCode",
+        ),
+        *("codeExecutionResult", "inlineData", "fileData", "partMetadata", "audioTranscription"),
+    )
+)
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -38,6 +52,7 @@ class _GeminiDraft(Draft):
         super().__init__()
         self._started = False
         self._parts: list[tuple[Message, TextBuffer | None]] = []
+        self._grounding: dict[str, Any] = {}  # the arguments of Google's own tools, by tool
 
     def add(self, data: dict[str, Any]) -> None:
         self.note(data.get("responseId"), data.get("modelVersion"), data.get("usageMetadata"))
@@ -49,6 +64,20 @@ class _GeminiDraft(Draft):
                 self.finish_reason = candidate.get("finishReason") or self.finish_reason
                 for part in objects(candidate, "content.parts"):
                     self._add_part(part)
+                self._add_grounding(candidate)
+            elif any(map(_action_steps, objects(candidate, "content.parts"))):
+                self.unread.add("candidates")
+
+    def _add_grounding(self, candidate: Message) -> None:
+        """Unless the request asks for their calls as parts, Google's own tools leave only this trail."""
+        if queries := at(candidate, "groundingMetadata.webSearchQueries"):
+            self._grounding["google_search"] = {"queries": queries}
+        if pages := objects(candidate, "urlContextMetadata.urlMetadata"):
+            self._grounding["url_context"] = {"urls": [page.get("retrievedUrl") for page in pages]}
+        for chunk in objects(candidate, "groundingMetadata.groundingChunks"):
+            for name, tool in (("maps", "google_maps"), ("retrievedContext", "file_search")):
+                if name in chunk:
+                    self._grounding[tool] = {}
 
     def _add_part(self, part: Message) -> None:
         if "text" not in part:
@@ -63,7 +92,28 @@ class _GeminiDraft(Draft):
 
     def messages(self) -> list[Message] | None:
         parts = [part if text is None else part | {"text": str(text)} for part, text in self._parts]
-        return [{"role": "model", "parts": parts}] if self._started else None
+        called = {_hosted_tool(part["toolCall"]) for part in parts if "toolCall" in part}
+        trail = [
+            {"toolCall": {"toolType": tool, "args": arguments}}
+            for tool, arguments in self._grounding.items()
+            if tool not in called
+        ]
+        return [{"role": "model", "parts": trail + parts}] if self._started else None
+
+    def inspect(self, message: Message) -> None:
+        for part in message["parts"]:
+            if not _action_steps(part):
+                self.unread |= part.keys() - _KNOWN_PARTS
+            tool = _hosted_tool(part["toolCall"]) if "toolCall" in part else None
+            if tool == "google_search":
+                self.fees["web_search"] += len(at(part, "toolCall.args.queries") or [None])
+            elif tool not in (None, "url_context", "file_search"):
+                self.fees[tool] += 1
+
+
+def _hosted_tool(call: Any) -> str:
+    name = _field(call, "tool_type") or _field(call, "tool_name") if isinstance(call, dict) else None
+    return text_of(name).lower().removesuffix("_web")
 
 
 def _action_steps(part: Message) -> list[Step]:
@@ -74,6 +124,10 @@ def _action_steps(part: Message) -> list[Step]:
         is_wrapped = isinstance(response, dict) and list(response) in (["output"], ["result"], ["error"])
         content = next(iter(response.values())) if is_wrapped else response
         return [result_step(at(result, "id"), content, tool=at(result, "name"), failed=at(response, "error"))]
+    if call := _field(part, "tool_call"):
+        return [call_step(at(call, "id"), _hosted_tool(call), at(call, "args"), hosted=True)]
+    if result := _field(part, "tool_response"):
+        return [result_step(at(result, "id"), at(result, "response"), tool=_hosted_tool(result))]
     if code := _field(part, "executable_code"):
         return [call_step(at(code, "id"), "code_execution", code, hosted=True)]
     if result := _field(part, "code_execution_result"):
@@ -110,6 +164,9 @@ class Gemini(Dialect):
 
     def draft(self) -> Draft:
         return _GeminiDraft()
+
+    def probe_body(self, model: str) -> Message:
+        return {"contents": [{"parts": [{"text": "Say OK."}]}], "generationConfig": {"maxOutputTokens": 16}}
 
     def messages(self, body: Message) -> list[Message]:
         parts = at(_field(body, "system_instruction"), "parts")

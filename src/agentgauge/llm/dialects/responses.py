@@ -38,6 +38,11 @@ _DELTAS = {
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
 _RESULT_FIELDS = ("output", "outputs", "result", "results", "tools", "error")
+_WITHOUT_CALLS = (
+    *("message", "reasoning", "compaction", "mcp_list_tools", "mcp_approval_response", "additional_tools"),
+    *("reasoning_deadline", "current_time_reminder", "configuration_update"),
+)
+_FREE_TOOLS = ("mcp_call", "tool_search_call", "clock_call")
 _WITHOUT_REASONING = re.compile(r"gpt-[34]|chatgpt|-chat")
 
 
@@ -72,6 +77,7 @@ class _ResponseDraft(Draft):
     def _add_response(self, response: Message, *, ended: bool) -> None:
         self._started = True
         self.note(response.get("id"), response.get("model"), response.get("usage"))
+        self.note_tier(response)
         if response.get("error"):
             raise classify_embedded(response["error"])
         if ended:
@@ -90,6 +96,21 @@ class _ResponseDraft(Draft):
             for index, item in self._items.items()
         ]
 
+    def inspect(self, message: Message) -> None:
+        kind = text_of(message.get("type")) or "message"
+        if kind.endswith("_call"):
+            is_reading = at(message, "action.type") in ("open_page", "find_in_page")
+            is_in_container = at(message, "environment.type") == "container_reference"
+            if is_in_container or not (_is_for_client(kind, message) or kind in _FREE_TOOLS or is_reading):
+                self.fees[kind.removesuffix("_call")] += 1
+        elif kind not in (*_WITHOUT_CALLS, "program") and not kind.endswith("_output"):
+            self.unread.add(kind)
+
+
+def _is_for_client(kind: str, item: Message) -> bool:
+    """Only a call that the client must answer has a `call_id`."""
+    return kind == "function_call" or bool(item.get("call_id") and item.get("execution") != "server")
+
 
 def _first(item: Message, names: tuple[str, ...]) -> Any:
     return next((item[name] for name in names if item.get(name) is not None), None)
@@ -97,8 +118,7 @@ def _first(item: Message, names: tuple[str, ...]) -> Any:
 
 def _call_steps(kind: str, item: Message) -> list[Step]:
     tool, arguments = item.get("name") or kind.removesuffix("_call"), _first(item, _ARGUMENT_FIELDS)
-    # Only a call that the client must answer has a `call_id`.
-    if kind == "function_call" or (item.get("call_id") and item.get("execution") != "server"):
+    if _is_for_client(kind, item):
         return [call_step(item.get("call_id") or item.get("id"), tool, arguments)]
     failed = item.get("error") or item.get("status") == "failed"
     result = "[image]" if kind == "image_generation_call" else _first(item, _RESULT_FIELDS)

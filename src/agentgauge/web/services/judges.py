@@ -181,7 +181,7 @@ def _pairings(project: Project) -> Iterator[tuple[str, str]]:
         variable, url = getattr(part.value, "api_key_env", None), getattr(part.value, "base_url", None)
         if variable and url:
             yield variable, url
-    for provider in PROVIDERS.values():
+    for provider in (each for each in PROVIDERS.values() if each.address):
         yield from ((variable, provider.address) for variable in provider.key_variables)
     for variable, url in os.environ.items():
         if variable.endswith("_BASE_URL"):

@@ -1,0 +1,38 @@
+"""Changes that the gateway makes to a request before it passes it on."""
+
+import json
+from typing import Any
+
+from agentgauge.gateway.endpoints import Traffic
+from agentgauge.gateway.request import MODEL_IN_PATH, AgentRequest
+from agentgauge.llm.dialects import CHAT
+
+
+def _encoded(data: dict[str, Any]) -> bytes:
+    # A lone surrogate, which only a string can hold, goes back to the escape that it was.
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def with_model(request: AgentRequest, swaps: dict[str, str]) -> AgentRequest:
+    """The request for another model. `swaps` has it by the name that was asked for, or by "" for any."""
+    if request.traffic is not Traffic.REPLY or not request.model:
+        return request
+    model = swaps.get(request.model.removeprefix("models/")) or swaps.get("")
+    if model is None or model == request.model:
+        return request
+    path = MODEL_IN_PATH.sub(lambda _: model, request.path, 1)
+    body = _encoded(request.data | {"model": model}) if "model" in request.data else request.body
+    return AgentRequest(request.provider, request.method, path, request.query, body)
+
+
+def lacks_usage_option(request: AgentRequest) -> bool:
+    """Whether it asks for a chat stream, and not for the usage, which such a stream then leaves out."""
+    if request.dialect is not CHAT or not request.streamed:
+        return False
+    options = request.data.get("stream_options") or {}
+    return isinstance(options, dict) and not options.get("include_usage")
+
+
+def body_asking_for_usage(request: AgentRequest) -> bytes:
+    options = (request.data.get("stream_options") or {}) | {"include_usage": True}
+    return _encoded(request.data | {"stream_options": options})
