@@ -45,4 +45,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
+	@# The tests do not use this pytest plug-in, and every pytest check of a trial would spend 0.3 s to load it.
+	sed -i '/^\[pytest11\]/,/^$$/d' $(VENV)/lib/*/site-packages/schemathesis-*.dist-info/entry_points.txt
 	touch $@ $(VENV)/.installed

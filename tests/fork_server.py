@@ -7,15 +7,19 @@ caller's child.
 """
 
 import atexit
+import contextlib
 import gc
 import importlib
 import json
 import os
 import pkgutil
+import select
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 # Data, code that runs in the sandbox, and what is slow to import but needed by few commands.
@@ -37,6 +41,7 @@ _LIBRARIES = ("aiohttp.web", "dotenv", "jsonschema", "rich.console", "rich.table
 class ForkServer:
     def __init__(self):
         self._socket = None
+        self._starting = threading.Lock()
 
     def _start(self):
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -48,28 +53,60 @@ class ForkServer:
             )
         atexit.register(lambda: (self._socket.close(), process.wait()))
 
-    def run(self, command, cwd, env):
-        """Like `subprocess.run` with captured text."""
-        if self._socket is None:
-            self._start()
+    def start(self, command, cwd, env):
+        with self._starting:
+            if self._socket is None:
+                self._start()
         with tempfile.TemporaryFile("w+") as job:
             json.dump({"command": command, "cwd": str(cwd), "env": dict(env)}, job, default=os.fspath)
             job.seek(0)
             readers, writers = zip(os.pipe(), os.pipe(), os.pipe(), strict=True)
-            socket.send_fds(self._socket, [b"run"], [job.fileno(), *writers])
+            socket.send_fds(
+                self._socket, [b"web" if "serve" in command else b"cli"], [job.fileno(), *writers]
+            )
         for writer in writers:
             os.close(writer)
-        stdout, stderr, code = _read_all(readers)
-        return subprocess.CompletedProcess(command, int(code), stdout, stderr)
+        return Fork(*(open(reader, encoding="utf-8") for reader in readers))
 
 
-def _read_all(descriptors):
-    def read(descriptor):
-        with open(descriptor, encoding="utf-8") as stream:
-            return stream.read()
+class Fork:
+    """The part of `subprocess.Popen` that tests use, with piped text streams."""
 
-    with ThreadPoolExecutor(len(descriptors)) as threads:
-        return list(threads.map(read, descriptors))
+    def __init__(self, stdout, stderr, status):
+        self.stdout, self.stderr, self._status = stdout, stderr, status
+        self.pid = int(status.readline())
+        self.returncode = None
+
+    def send_signal(self, number):
+        if self.returncode is None and not select.select([self._status], [], [], 0)[0]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def wait(self):
+        if self.returncode is None:
+            with self._status:
+                self.returncode = int(self._status.readline())
+        return self.returncode
+
+    def communicate(self):
+        with self, ThreadPoolExecutor(1) as thread:
+            stderr = thread.submit(self.stderr.read)
+            try:
+                return self.stdout.read(), stderr.result()
+            except BaseException:
+                self.kill()
+                raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.stdout.close()
+        self.stderr.close()
+        self.wait()
 
 
 def _preload(package):
@@ -88,17 +125,32 @@ def _build_models(base):
 
 
 def _serve(requests):
-    """Run one command at a time. Returns only in a fork, with the descriptors of its job."""
-    while descriptors := socket.recv_fds(requests, 16, 4)[1]:
-        *streams, exit_code = descriptors
+    """Returns only in a fork that is to run a command, with the descriptors of its job."""
+    watchers = []
+    while True:
+        kind, descriptors, _, _ = socket.recv_fds(requests, 16, 4)
+        # Every child is waited for, so that `time make test` counts the commands' CPU time.
+        watchers = [pid for pid in watchers if not os.waitpid(pid, os.WNOHANG)[0]]
+        if not descriptors:
+            os._exit(0)
+        if kind == b"web":
+            importlib.import_module("agentgauge.web.server")
+        gc.freeze()
+        *streams, status = descriptors
+        if watcher := os.fork():
+            watchers.append(watcher)
+            for descriptor in descriptors:
+                os.close(descriptor)
+            continue
+        requests.close()
         if (command := os.fork()) == 0:
-            requests.close()
-            os.close(exit_code)
+            os.close(status)
             return streams
-        os.write(exit_code, b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
-        for descriptor in descriptors:
+        for descriptor in streams:
             os.close(descriptor)
-    os._exit(0)
+        os.write(status, b"%d\n" % command)
+        os.write(status, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
+        os._exit(0)
 
 
 def _main():
@@ -106,10 +158,10 @@ def _main():
     _preload(importlib.import_module("agentgauge"))
     for library in _LIBRARIES:
         importlib.import_module(library)
+    sys.modules["agentgauge.support.plugins"].TASK_FORMATS.names()  # scans the installed packages
     _build_models(sys.modules["pydantic"].BaseModel)
-    gc.freeze()
-    gc.enable()
     job_file, stdout, stderr = _serve(socket.socket(fileno=int(sys.argv[1])))
+    gc.enable()
     with open(job_file) as file:
         job = json.load(file)
     for pipe, standard in ((stdout, 1), (stderr, 2)):
@@ -123,7 +175,17 @@ def _main():
     tempfile.tempdir = None
     sys.argv = job["command"]
     sys.path.insert(0, os.path.dirname(sys.argv[0]))
-    sys.modules["agentgauge.cli.main"].main()
+    try:
+        sys.modules["agentgauge.cli.main"].main()
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        # As Python exits, but without freeing every object, which would copy all of the server's memory.
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(ending.code)
 
 
 if __name__ == "__main__":

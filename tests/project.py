@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -75,19 +74,17 @@ class Project:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.root, env=self.env, text=True, **pipes | options)
 
-    def _needs_fresh_process(self):
+    def fork(self, *args):
+        """Like `start`, but from a fork server wherever that makes no difference."""
         start_up = self.env.get("LANG") != "C.UTF-8" or any(n.startswith(_READ_AT_START_UP) for n in self.env)
-        concurrent = threading.current_thread() is not threading.main_thread()
-        return self.fresh or self.prefix or start_up or concurrent
+        if self.fresh or self.prefix or start_up:
+            return self.start(*args)
+        return next(_FORK_SERVERS).start([AGENTGAUGE, *map(str, args)], self.root, self.env)
 
     def cli(self, *args, code=0):
         """Run a command, and require its exit code unless `code` is None."""
-        if self._needs_fresh_process():
-            with self.start(*args) as process:
-                stdout, stderr = process.communicate()
-        else:
-            process = next(_FORK_SERVERS).run([AGENTGAUGE, *map(str, args)], self.root, self.env)
-            stdout, stderr = process.stdout, process.stderr
+        with self.fork(*args) as process:
+            stdout, stderr = process.communicate()
         assert "Traceback (most recent call last)" not in stderr, stderr
         assert code is None or process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)

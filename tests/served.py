@@ -25,7 +25,7 @@ class Served:
         self.start(*args)
 
     def start(self, *args):
-        self.process = self.project.start("serve", "--port", 0, *args)
+        self.process = self.project.fork("serve", "--port", 0, *args)
         announced = self.process.stdout.readline()
         assert announced, self.process.stderr.read()
         self.link = announced.split()[-1]

@@ -41,7 +41,7 @@ def test_twenty_kills_lose_and_double_nothing(project):
         project.task(name, files={"fixtures/in.txt": name})
     first, seen = ["run", "--repeat", 200], {}
     for _ in range(20):
-        with project.start(*first, stdout=subprocess.DEVNULL) as process:
+        with project.fork(*first) as process:
             # Most kills fall among trials, and some while the process is starting.
             if not run_files(project) or chance.random() < 0.8:
                 wait_until(lambda: run_files(project) and len(stored(project)) > len(seen))  # noqa: B023
