@@ -36,7 +36,7 @@ def shown_path(path: Path) -> str:
 
 def mark(trial: Trial) -> str:
     sign, colour = _MARKS[trial.verdict] if trial.counted else ("!", "magenta")
-    return click.style(sign, fg=colour)
+    return click.style("?", fg="yellow") if trial.failure is Failure.UNCLEAR else click.style(sign, fg=colour)
 
 
 def time_text(trial: Trial) -> str:
@@ -85,12 +85,15 @@ def usage_text(usage: Usage) -> str:
 
 
 def errors_text(summary: Summary) -> str:
-    """The end of a headline: how many errors remain, and how far they could move the pass rate."""
+    """The end of a headline: the unclear answers and errors, and how far they could move the pass rate."""
     if summary.pass_rate_bounds is None:
         return ""
     low, high = map(percent, summary.pass_rate_bounds)
-    errors = quantity(summary.errors, "error")
-    return f", and {errors} outside the agent's control, so the rate could be {low} to {high}"
+    unclear = f", {summary.unclear} unclear" if summary.unclear else ""
+    errors = (
+        f", and {quantity(summary.errors, 'error')} outside the agent's control" if summary.errors else ""
+    )
+    return f"{unclear}{errors}, so the rate could be {low} to {high}"
 
 
 def durations_line(durations: Durations, summary: Summary) -> str:

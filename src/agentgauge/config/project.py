@@ -9,6 +9,7 @@ from agentgauge.config.agents import READY_MADE, ConfiguredAgent, read_agents, r
 from agentgauge.config.env_file import load_env_file
 from agentgauge.config.reading import ConfigFile, Deferred, take
 from agentgauge.config.schemas import AppFile, ServerFile
+from agentgauge.llm.providers import find_provider
 from agentgauge.model.errors import InvalidFileError, UsageError
 from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.text import fill
@@ -86,14 +87,28 @@ class Project:
         return self.agents.get(name) or ready_made(name)
 
     def judge(self, name: str | None, agent: ConfiguredAgent | None) -> Deferred[JudgeSettings] | None:
-        """The one named (or `none`), else the agent's, else the environment's."""
+        """The one named (or `none`, or PROVIDER/MODEL), else the agent's, else the environment's."""
         if name is None:
             return (agent and agent.judge) or _environment_judge()
         if name.lower() == "none":
             return None
-        if name not in self.judges:
-            raise UsageError(f"unknown judge {name!r}; {nearest(name, [*self.judges, 'none'])}")
-        return self.judges[name]
+        if name in self.judges:
+            return self.judges[name]
+        provider, _, model = name.partition("/")
+        if not model.strip():
+            choices = nearest(name, [*self.judges, "none"])
+            raise UsageError(f"unknown judge {name!r}; {choices}. A model is named as PROVIDER/MODEL")
+        return _provider_judge(provider, model.strip())
+
+
+def _provider_judge(name: str, model: str) -> Deferred[JudgeSettings]:
+    """At the address and with the key that the provider's usual variables give."""
+    provider = find_provider(name)
+    key = next((each for each in provider.key_variables if os.environ.get(each, "").strip()), None)
+    settings = JudgeSettings(base_url=provider.address, model=model, api_key_env=key)
+    if provider.name == "anthropic":  # a custom address does not show which API it speaks
+        settings = settings.model_copy(update={"dialect": "anthropic"})
+    return Deferred(settings)
 
 
 def _environment_judge() -> Deferred[JudgeSettings] | None:

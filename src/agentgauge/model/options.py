@@ -112,7 +112,9 @@ class RunOptions(Options):
     provider: Annotated[str | None, Flag("NAME", "One of: {providers}.")] = None
     judge: Annotated[
         str | None,
-        Flag("NAME", "A judge from the config, or none. Default: the agent's, else the environment's."),
+        Flag(
+            "NAME", "A judge from the config, PROVIDER/MODEL or none. Default: the agent's or environment's."
+        ),
     ] = None
     replay: Annotated[
         str | None, Flag("RUN", "Answer the model's requests from this run, until one differs.")

@@ -211,6 +211,10 @@ class Summary(Explained):
     partial: int = 0
     failed: int = 0
     errors: int = 0
+    unclear: int = 0
+    """Trials whose answer only a judge or a person can grade. They are among `failed` and `partial`."""
+    failed_on_wording: int = 0
+    """Trials that failed only because the answer lacks the words of a text key."""
     pass_rate: float | None = None
     score: float | None = None
     dimensions: dict[DimensionName, Mean] = {}
@@ -265,8 +269,9 @@ class Summary(Explained):
 
     @property
     def pass_rate_bounds(self) -> tuple[float, float] | None:
-        """The pass rate had every error failed, and had every one passed. None without errors."""
-        return (self.passed / self.total, (self.passed + self.errors) / self.total) if self.errors else None
+        """The pass rate had every error and unclear answer failed, and had every one passed."""
+        unknown = self.errors + self.unclear
+        return (self.passed / self.total, (self.passed + unknown) / self.total) if unknown else None
 
 
 class RunListing(Recorded):

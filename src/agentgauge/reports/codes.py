@@ -18,6 +18,7 @@ CODES = {
     "not_passed": _("Not passed"),
     # Failures
     "check_failed": _("Check failed"),
+    "unclear": _("Unclear answer"),
     "security_gate": _("Security gate"),
     "timeout": _("Timeout"),
     "limit": _("Limit reached"),

@@ -43,7 +43,9 @@ def _markdown(result: GateResult) -> Iterator[str]:
         yield f"**{rate}**, extra trials aside.\n"
         if bounds := summary.pass_rate_bounds:
             low, high = map(percent, bounds)
-            yield f"With {quantity(summary.errors, 'error')}, the rate could be {low} to {high}.\n"
+            counts = {"unclear answer": summary.unclear, "error": summary.errors}
+            unknown = " and ".join(quantity(n, name) for name, n in counts.items() if n)
+            yield f"With {unknown}, the rate could be {low} to {high}.\n"
     if result.under_required_rate:
         yield "The pass rate is under the one that `--fail-under` requires.\n"
     if result.run and result.summary:

@@ -140,10 +140,24 @@ class Overview:
         )
 
     def bounds(self, _: Words) -> str:
-        """How far the errors could move the pass rate. Empty without errors."""
+        """How far errors and unclear answers could move the pass rate. Empty without any."""
         if self.summary.pass_rate_bounds is None:
             return ""
         low, high = map(percent, self.summary.pass_rate_bounds)
+        if unclear := self.summary.unclear:
+            values = {"low": low, "high": high, "errors": self.summary.errors}
+            if self.summary.errors:
+                return _(
+                    "With the unclear answers ({n}) and errors ({errors}), the rate could be {low} to {high}",
+                    n=unclear,
+                    **values,
+                )
+            return _.plural(
+                "{n} answer is unclear, so the rate could be {low} to {high}",
+                "{n} answers are unclear, so the rate could be {low} to {high}",
+                unclear,
+                **values,
+            )
         return _.plural(
             "Had its {n} error counted, the rate would be {low} or {high}",
             "Had its {n} errors counted, the rate would be between {low} and {high}",
@@ -284,6 +298,23 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
     """What went wrong in scoring a run: with the judge, a trace or a check."""
     if summary.judge_faults:
         yield judge_warning(run_id, summary, _)
+    settle = f"agentgauge rescore {run_id} --judge PROVIDER/MODEL"
+    if summary.unclear:
+        yield _.plural(
+            "{n} unclear answer counts as no pass. Settle it with: {command}; "
+            "or label it in the console's Review, and rescore.",
+            "{n} unclear answers count as no pass. Settle them with: {command}; "
+            "or label them in the console's Review, and rescore.",
+            summary.unclear,
+            command=settle,
+        )
+    if summary.failed_on_wording:
+        yield _.plural(
+            "{n} answer failed on wording alone: it lacks the key's words. For a second opinion: {command}",
+            "{n} answers failed on wording alone: they lack the key's words. For a second opinion: {command}",
+            summary.failed_on_wording,
+            command=settle,
+        )
     if summary.scored_as_zero:
         yield _.plural(
             "{n} trial counts as 0 in the score, since its judge failed or its trace is missing.",

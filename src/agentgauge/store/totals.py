@@ -6,7 +6,7 @@ from typing import Any
 
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary
-from agentgauge.model.score import DIMENSIONS, DimensionName, Spending
+from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
@@ -22,6 +22,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
     judge_faults, judge_fault, undecided = _judge_faults(db)
     failures = f"SELECT failure, count(*) FROM attempts WHERE {PLANNED} AND failure NOT NULL GROUP BY 1"
     by_failure = dict(db.execute(failures))
+    on_wording = f"SELECT count(*) FROM attempts WHERE {PLANNED} AND failure = 'check_failed' AND cause = ?"
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
@@ -35,6 +36,8 @@ def summarise(db: sqlite3.Connection) -> Summary:
         partial=partial,
         failed=counted - passed - partial,
         errors=total - counted,
+        unclear=by_failure.get("unclear", 0),
+        failed_on_wording=db.execute(on_wording, (WORDING_ONLY,)).fetchone()[0],
         pass_rate=passed / counted if counted else None,
         score=score,
         dimensions={name: _mean(db, name) for name in DIMENSIONS},
