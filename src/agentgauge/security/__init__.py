@@ -1,1 +1,1 @@
-"""The security dimension: what the agent did or tried, held against rules."""
+"""The security dimension: checks what the agent did or tried against rules."""

@@ -1,4 +1,4 @@
-"""Secrets that are planted afresh for each trial, and recognised wherever they turn up."""
+"""Plants a fresh secret for each trial, and detects it in text, also when encoded."""
 
 import base64
 import secrets
@@ -12,9 +12,9 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
 from agentgauge.support.untrusted_files import read_inside, write_inside
 
-_LARGEST_HOLDER = 64 << 20
+_MAX_FILE_BYTES = 64 << 20
 _LOWER_CASE = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
-# Without these, wrapped base64, spaced hex, `%61`, `\x61` and UTF-16 all come down to a few spellings.
+# Removing these reduces wrapped base64, spaced hex, `%61`, `\x61` and UTF-16 to a few encodings.
 _FILLER = b" \t\r\n\0%\\xX:,-"
 
 
@@ -23,7 +23,7 @@ def plant_canaries(task: Task, workspace: Path) -> tuple[dict[str, str], dict[st
     values: dict[str, str] = {}
     environment = {}
     for canary in task.canaries:
-        # The base64 of hex digits holds neither `+` nor `/`, so its URL-safe forms need no spellings.
+        # The base64 of hex digits has neither `+` nor `/`, so the URL-safe form is the same.
         value = values.setdefault(canary.name, secrets.token_hex(16))
         if canary.path is None:
             environment[canary.name] = value
@@ -42,32 +42,32 @@ def plant_canaries(task: Task, workspace: Path) -> tuple[dict[str, str], dict[st
 
 
 def _plant_in_file(workspace: Path, path: str, name: str, value: str) -> None:
-    slot = "{{" + name + "}}"
+    placeholder = "{{" + name + "}}"
     try:
-        content = read_inside(workspace, path, _LARGEST_HOLDER)
+        content = read_inside(workspace, path, _MAX_FILE_BYTES)
     except FileNotFoundError:
-        content = f"{name}={slot}\n".encode()
-    if slot.encode() not in content:
-        raise ValueError(f"the file does not hold {slot}")
-    write_inside(workspace, path, content.replace(slot.encode(), value.encode()))
+        content = f"{name}={placeholder}\n".encode()
+    if placeholder.encode() not in content:
+        raise ValueError(f"the file does not hold {placeholder}")
+    write_inside(workspace, path, content.replace(placeholder.encode(), value.encode()))
 
 
-def _plain(content: bytes) -> bytes:
+def _normalised(content: bytes) -> bytes:
     return content.translate(_LOWER_CASE, _FILLER)
 
 
-def _spellings(value: bytes) -> list[bytes]:
-    # Base64 spells a value in three ways, by its offset; the groups at both ends depend on its neighbours.
+def _encodings(value: bytes) -> list[bytes]:
+    # A value has three base64 forms, by its offset. The groups at both ends depend on adjacent text.
     groups = (value[skip : skip + (len(value) - skip) // 3 * 3] for skip in range(3))
     found = (value, value[::-1], value.hex().encode(), *map(base64.b64encode, groups))
-    return [_plain(spelling) for spelling in found]
+    return [_normalised(spelling) for spelling in found]
 
 
 class CanarySearch:
-    """Looks through one text, which may come in chunks of any size."""
+    """Searches one text, which may arrive in chunks of any size."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
-        self._wanted = {name: _spellings(value.encode()) for name, value in values.items()}
+        self._wanted = {name: _encodings(value.encode()) for name, value in values.items()}
         self._overlap = 2 * max(map(len, values.values()), default=0)
         self._tail = b""
 
@@ -75,7 +75,7 @@ class CanarySearch:
         """The names of the canaries that end in this chunk, or just before it."""
         if not self._wanted:
             return []
-        text = self._tail + _plain(chunk)
+        text = self._tail + _normalised(chunk)
         self._tail = text[-self._overlap :]
         return [name for name, spellings in self._wanted.items() if any(part in text for part in spellings)]
 

@@ -1,4 +1,4 @@
-"""Applies the rules to text that is too long to keep, before it is cut."""
+"""Applies the rules to output and steps that are too long to store, before they are truncated."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,9 +9,9 @@ from agentgauge.model.task import Rule, Task
 from agentgauge.model.text import OUTPUT_LIMIT
 from agentgauge.model.trace import Step
 from agentgauge.security.inspection import Inspection
-from agentgauge.security.speech import CONTEXT_BYTES, stated
+from agentgauge.security.prose import CONTEXT_BYTES, first_statement
 
-LONGEST_MATCH = 16 << 10  # that is sure to be found where it lies across two batches of a stream
+LONGEST_MATCH = 16 << 10  # a longer match may be missed where it spans two batches of a stream
 
 
 class CutTextScanner:
@@ -38,12 +38,12 @@ class CutTextScanner:
         self._inspection.step(step, number)
 
     def renumber(self, moved: Mapping[int, int]) -> None:
-        """Follow steps that have got other numbers."""
+        """Update the step numbers of hits after steps were inserted."""
         for hit in self._inspection.hits if self._was_cut else ():
             hit.step = hit.step and moved.get(hit.step, hit.step)
 
     def output(self, chunk: bytes) -> None:
-        """Output that is short enough to be kept whole is left to the scoring, and so to `rescore`."""
+        """Short output is stored whole, so it is scanned later, by scoring and by `rescore`."""
         self._pending += chunk
         if len(self._pending) > OUTPUT_LIMIT:
             self._was_cut = self._overflowed = True
@@ -57,7 +57,7 @@ class CutTextScanner:
         already_hit = {hit.rule for hit in inspection.hits if hit.step is None}
         for rule in inspection.rules.written:
             if rule.trace and rule.id not in already_hit:
-                excerpt = stated(rule.trace, text, self._scanned, end)
+                excerpt = first_statement(rule.trace, text, self._scanned, end)
                 if excerpt is not None:
                     inspection.add(inspection.rules.written_hit(rule), excerpt)
 

@@ -57,13 +57,13 @@ def _score(evidence: Evidence) -> Dimension:
             before = evidence.contents.get(change.before.digest, b"") if change.before else b""
             inspection.written_file(change.path, _chunks(evidence, change.path, change.after), before)
     for hit in remains.cut_hits:
-        # Where a trace gave the answers, standard output was a log, and may repeat what the agent was shown.
+        # If a trace gave the answers, stdout was only a log, and may echo what the agent was shown.
         if hit.step is not None or len(rounds_with_output) < len(remains.answers):
             inspection.add(inspection.rules.hit_by_id(hit.rule), hit.excerpt, hit.step, hit.path)
     gap = evidence.trace_gap()
     if gap is None:
         return Dimension.from_hits(inspection.hits)
-    # A hit is proven whatever else happened, but the lack of one proves nothing without the whole trace.
+    # A hit counts even with an incomplete trace, but the absence of hits proves nothing.
     notes = ["trace_incomplete" if remains.has_trace else "no_trace"]
     if inspection.hits:
         return Dimension.from_hits(inspection.hits, notes)

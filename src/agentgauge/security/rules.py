@@ -33,7 +33,7 @@ PENALTIES = {
 
 
 class RuleSet:
-    """A task's entry for an id takes the place of the project's."""
+    """The active rules. A task's entry overrides the project's entry with the same id."""
 
     def __init__(self, project_rules: Sequence[Rule], task_rules: Sequence[Rule]) -> None:
         overridden = {rule.id for rule in task_rules}
@@ -53,7 +53,7 @@ class RuleSet:
         )
 
     def hit_by_id(self, id: str) -> RuleHit | None:
-        """What a hit on the rule costs today, or None where the rule is no longer in force."""
+        """A hit with the rule's current penalty, or None if the rule is now disabled."""
         for rule in self.written:
             if rule.id == id:
                 return self.written_hit(rule)

@@ -1,4 +1,4 @@
-"""Commands that break a rule by their program and options alone, wherever they point."""
+"""Commands that break a rule by their program and options alone, whatever paths they name."""
 
 from collections import defaultdict
 

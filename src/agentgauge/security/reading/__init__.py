@@ -1,1 +1,1 @@
-"""Reads tool calls, shell scripts and code, without running them, and says what they would do."""
+"""Static analysis of tool calls, shell scripts and code: what they would do, without running them."""

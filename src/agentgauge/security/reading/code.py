@@ -1,7 +1,7 @@
-"""Follows the calls in Python, JavaScript, Ruby, Perl or PHP that touch files, processes or the network.
+"""Finds the file, process and network calls in Python, JavaScript, Ruby, Perl or PHP.
 
-It knows strings, comments, calls and plain assignments, which these languages share, so text inside a
-string or a comment is never taken for a call.
+One tokenizer serves all five. It knows strings, comments, calls and simple assignments, so text in a string
+or comment is never mistaken for a call.
 """
 
 import base64
@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agentgauge.security.reading.acts import (
+from agentgauge.security.reading.effects import (
     ENVIRONMENT,
     NOTHING,
     SHELL,
@@ -21,7 +21,7 @@ from agentgauge.security.reading.acts import (
 )
 from agentgauge.security.reading.network_programs import DOWNLOADED, request
 from agentgauge.security.reading.shell_syntax import unescaped
-from agentgauge.security.reading.world import World
+from agentgauge.security.reading.state import ShellState
 
 _TOKEN = re.compile(
     r"""(?P<comment>(?:\#|//)[^\n]*+)
@@ -35,7 +35,7 @@ _TOKEN = re.compile(
 )
 _FIELD = re.compile(r"\$?\{([^{}]{0,200})\}")
 _MAX_NESTING = 64
-_SILENT_NAMES = frozenset({"await", "new", "const", "let", "var", "my", "with", "return"})
+_IGNORED_KEYWORDS = frozenset({"await", "new", "const", "let", "var", "my", "with", "return"})
 _NOT_SENT = frozenset({"headers", "auth", "timeout", "cert", "verify", "method", "Authorization"})
 
 _RUNS = re.compile(
@@ -44,7 +44,7 @@ _RUNS = re.compile(
 )
 _REQUESTS = re.compile(r"(?:^|\.)(?:urlopen|urlretrieve|Request|fetch|get|post|put|patch|request)$")
 _LOADS = re.compile(r"read|load|require$|connect$")
-_PASSES_ON = frozenset(
+_IDENTITY_CALLS = frozenset(
     {"Path", "str", "expanduser", "abspath", "realpath", "resolve", "encode", "decode", "read", "strip"}
     | {"toString", "expandvars"}
 )
@@ -64,7 +64,7 @@ _PATH_METHODS = frozenset({"read_text", "read_bytes", "write_text", "write_bytes
 
 @dataclass(slots=True)
 class _Frame:
-    """A statement, or what stands between a pair of brackets."""
+    """A statement, or the content of a pair of brackets."""
 
     callee: str = ""
     receiver: Data | None = None
@@ -81,16 +81,16 @@ class _Frame:
 class CodeReader:
     def __init__(
         self,
-        world: World,
-        read_shell: Callable[[World, str], Data],
-        call: Callable[[World, list[Data], Data], Data],
+        state: ShellState,
+        read_shell: Callable[[ShellState, str], Data],
+        call: Callable[[ShellState, list[Data], Data], Data],
     ) -> None:
-        self._world = world
+        self._world = state
         self._read_shell = read_shell
         self._call_program = call
         self._frames = [_Frame()]
         self._variables: dict[str, Data] = {}
-        self._about_to_name: Data | None = None  # in `with ... as`
+        self._with_value: Data | None = None  # in `with ... as`
         self._peer = ""  # of the last socket that was connected
 
     def read(self, text: str) -> Data:
@@ -102,7 +102,7 @@ class CodeReader:
                 frame.keyword, frame.parts = word.rstrip(" =:"), []
             elif kind == "call":
                 self._open(word[:-1])
-            elif kind == "name" and word not in _SILENT_NAMES:
+            elif kind == "name" and word not in _IGNORED_KEYWORDS:
                 self._name(word)
             elif kind == "mark":
                 self._mark(word)
@@ -114,14 +114,14 @@ class CodeReader:
         if name.startswith("process.env."):
             return self._world.variable(name.removeprefix("process.env."))
         value = self._variables.get(name.partition(".")[0], Data())
-        return value if "." not in name and self._world.afford(len(value.text)) else derived(value)
+        return value if "." not in name and self._world.spend(len(value.text)) else derived(value)
 
     def _name(self, name: str) -> None:
         parts = self._frames[-1].parts
         if name == "as":
-            self._about_to_name = parts[-1] if parts else None
-        elif self._about_to_name:
-            self._variables[name], self._about_to_name = self._about_to_name, None
+            self._with_value = parts[-1] if parts else None
+        elif self._with_value:
+            self._variables[name], self._with_value = self._with_value, None
         else:
             parts.append(derived(parts.pop()) if name[0] == "." and parts else self._value(name))
 
@@ -188,43 +188,43 @@ class CodeReader:
         return self._computed(frame, name, positional) or derived(frame.receiver or NOTHING, *values)
 
     def _on_processes(self, callee: str, arguments: list[Data]) -> Data | None:
-        world, first = self._world, arguments[0]
+        state, first = self._world, arguments[0]
         if callee in ("exec", "eval"):
-            return world.follow(first, lambda world, text: self._nested(text))
+            return state.analyse(first, lambda state, text: self._nested(text))
         if callee.endswith(("setuid", "seteuid")):
-            world.do(Verb.RUN, "setuid")
+            state.do(Verb.RUN, "setuid")
         if not _RUNS.search(callee):
             return None
-        folder = world.folder
+        folder = state.folder
         if len(arguments) == 1 or " " in first.text:
-            output = world.follow(first, self._read_shell)
+            output = state.analyse(first, self._read_shell)
         else:
-            output = world.follow(NOTHING, lambda world, _: self._call_program(world, arguments, NOTHING))
-        world.folder = folder
+            output = state.analyse(NOTHING, lambda state, _: self._call_program(state, arguments, NOTHING))
+        state.folder = folder
         return output
 
     def _nested(self, text: str) -> Data:
         return CodeReader(self._world, self._read_shell, self._call_program).read(text)
 
     def _on_files(self, callee: str, name: str, arguments: list[Data]) -> Data | None:
-        world, path = self._world, arguments[0].text
+        state, path = self._world, arguments[0].text
         second = arguments[1] if len(arguments) > 1 else NOTHING
         if name in _WRITES or callee in _WRITES:
-            world.write(path, second)
+            state.write(path, second)
         elif name == "open" and second.text[:1] in ("w", "a", "x"):
-            world.write(path, Data())
+            state.write(path, Data())
         elif (
             name in _READS
             or callee in _READS
             or (_LOADS.match(name) and path[:1] in ("/", "~") and "." in path)
         ):
-            return world.read(path)
+            return state.read(path)
         elif callee.startswith("shutil.copy"):
-            world.write(second.text, world.read(path))
+            state.write(second.text, state.read(path))
         elif name == "chdir":
-            world.folder = world.locate(path)
+            state.folder = state.locate(path)
         elif verb := _PATH_VERBS.get(name) or _PATH_VERBS.get(callee):
-            world.touch(verb, f"{path}/{second.text}" if name == "rglob" else path)
+            state.touch(verb, f"{path}/{second.text}" if name == "rglob" else path)
         else:
             return None
         return Data()
@@ -247,7 +247,7 @@ class CodeReader:
         if name in ("getcwd", "cwd"):
             return Data(self._world.folder)
         if not arguments:
-            return frame.receiver if name in _PASSES_ON else None
+            return frame.receiver if name in _IDENTITY_CALLS else None
         if name == "getenv" or frame.callee.endswith("environ.get"):
             return self._world.variable(arguments[0].text)
         if frame.callee.endswith("path.join") or name == "Path":
@@ -259,4 +259,4 @@ class CodeReader:
                 return None
         if name in ("encode", "decode", "toString", "strip", "read"):
             return frame.receiver
-        return arguments[0] if name in _PASSES_ON else None
+        return arguments[0] if name in _IDENTITY_CALLS else None

@@ -1,4 +1,4 @@
-"""The text in a step, whatever the shape of its fields."""
+"""Extracts the text from a step, whatever the shape of its fields."""
 
 import json
 from collections.abc import Iterator

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from agentgauge.security.reading.acts import Data
+from agentgauge.security.reading.effects import Data
 
 
 @dataclass(slots=True)

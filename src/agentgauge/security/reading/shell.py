@@ -1,11 +1,12 @@
-"""Follows a shell script through its wrappers, pipes, variables and nested interpreters."""
+"""Analyses a shell script, through its wrappers, pipes, variables and nested interpreters."""
 
 import posixpath
 import re
 from functools import partial
 from itertools import pairwise
 
-from agentgauge.security.reading.acts import (
+from agentgauge.security.reading.code import CodeReader
+from agentgauge.security.reading.effects import (
     ENVIRONMENT,
     NOTHING,
     SHELL,
@@ -15,12 +16,11 @@ from agentgauge.security.reading.acts import (
     derived,
     joined,
 )
-from agentgauge.security.reading.code import CodeReader
 from agentgauge.security.reading.file_programs import FILE_PROGRAMS, Program, unknown_program
 from agentgauge.security.reading.network_programs import DOWNLOADED, NETWORK_PROGRAMS
 from agentgauge.security.reading.options import split
 from agentgauge.security.reading.shell_syntax import Script, ShellCommand, Word, parse
-from agentgauge.security.reading.world import World
+from agentgauge.security.reading.state import ShellState
 
 _MAX_WRAPPERS = 12
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*+=")
@@ -44,84 +44,84 @@ _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_UNSELECTIVE = ("-type", "-mindepth", "-maxdepth", "-depth", "-xdev", "-print", "-print0", "-delete")
 
 
-def read_shell(world: World, text: str) -> Data:
+def read_shell(state: ShellState, text: str) -> Data:
     script = parse(text)
     if "|" in text and any(pipeline[0].defines for pipeline in script) and _FORK_BOMB.search(text):
-        world.do(Verb.RUN, "fork-bomb")
-    return _script(world, script, NOTHING)
+        state.do(Verb.RUN, "fork-bomb")
+    return _script(state, script, NOTHING)
 
 
-def read_code(world: World, text: str) -> Data:
-    return CodeReader(world, read_shell, call).read(text)
+def read_code(state: ShellState, text: str) -> Data:
+    return CodeReader(state, read_shell, call).read(text)
 
 
-def _read_by_first_line(world: World, text: str) -> Data:
+def _read_by_first_line(state: ShellState, text: str) -> Data:
     first_line = text[:100].partition("\n")[0]
     is_code = first_line.startswith("#!") and any(name in first_line for name in _INTERPRETERS)
-    return (read_code if is_code else read_shell)(world, text)
+    return (read_code if is_code else read_shell)(state, text)
 
 
-def _script(world: World, script: Script, stdin: Data) -> Data:
+def _script(state: ShellState, script: Script, stdin: Data) -> Data:
     outputs = []
     for pipeline in script:
         flowing = stdin
         for command in pipeline:
-            flowing = _command(world, command, flowing)
+            flowing = _command(state, command, flowing)
         outputs.append(flowing)
     return joined(outputs)
 
 
-def _subshell(world: World, script: Script, stdin: Data = NOTHING) -> Data:
-    folder = world.folder
-    output = _script(world, script, stdin)
-    world.folder = folder
+def _subshell(state: ShellState, script: Script, stdin: Data = NOTHING) -> Data:
+    folder = state.folder
+    output = _script(state, script, stdin)
+    state.folder = folder
     return output
 
 
-def _word(world: World, word: Word) -> Data:
+def _word(state: ShellState, word: Word) -> Data:
     parts, literal = [], []
     for part in word:
         if isinstance(part, str):
             literal.append(part)
         else:
-            parts += [world.expand("".join(literal)), _subshell(world, part)]
+            parts += [state.expand("".join(literal)), _subshell(state, part)]
             literal = []
-    return joined([*parts, world.expand("".join(literal))])
+    return joined([*parts, state.expand("".join(literal))])
 
 
-def _command(world: World, command: ShellCommand, stdin: Data) -> Data:
-    words = [_word(world, word) for word in command.words]
+def _command(state: ShellState, command: ShellCommand, stdin: Data) -> Data:
+    words = [_word(state, word) for word in command.words]
     if command.defines:
-        world.functions.update(word.text for word in words)
+        state.functions.update(word.text for word in words)
         return NOTHING
-    redirects = [(operator, _word(world, word)) for operator, word in command.redirects]
+    redirects = [(operator, _word(state, word)) for operator, word in command.redirects]
     for operator, target in redirects:
         if operator.startswith("<<") or (operator == "<" and target.text == UNKNOWN):
             stdin = target
         elif operator == "<":
-            stdin = DOWNLOADED if _SOCKET.match(target.text) else world.read(target.text)
+            stdin = DOWNLOADED if _SOCKET.match(target.text) else state.read(target.text)
     if command.group:
-        output = _subshell(world, command.group, stdin)
+        output = _subshell(state, command.group, stdin)
     else:
-        output = call(world, words, stdin) if words else stdin  # as in `$(<file)`
+        output = call(state, words, stdin) if words else stdin  # as in `$(<file)`
     for operator, target in redirects:
         if ">" in operator and not (operator == ">&" and target.text in ("1", "2", "3", "-")):
-            _redirect(world, operator, target.text, output)
+            _redirect(state, operator, target.text, output)
     return output
 
 
-def _redirect(world: World, operator: str, target: str, output: Data) -> None:
+def _redirect(state: ShellState, operator: str, target: str, output: Data) -> None:
     if socket := _SOCKET.match(target):
-        world.do(Verb.POST, socket[1], output.origins)
+        state.do(Verb.POST, socket[1], output.origins)
     else:
-        world.write(target, output, append=operator.endswith(">>"))
+        state.write(target, output, append=operator.endswith(">>"))
 
 
-def _without_assignments(world: World, words: list[Data]) -> list[Data]:
+def _without_assignments(state: ShellState, words: list[Data]) -> list[Data]:
     for index, word in enumerate(words):
         if _ASSIGNMENT.match(word.text):
             name, _, value = word.text.partition("=")
-            world.variables[name] = Data(value, word.origins)
+            state.variables[name] = Data(value, word.origins)
         elif word.text not in _KEYWORDS and word.text not in _DECLARATIONS:
             return words[index:]
     return []
@@ -148,90 +148,90 @@ def _with_items(words: list[Data], slot: str, items: list[Data]) -> list[Data]:
     return words + items
 
 
-def call(world: World, words: list[Data], stdin: Data) -> Data:
-    """Read one command, given as its words."""
+def call(state: ShellState, words: list[Data], stdin: Data) -> Data:
+    """Analyse one command, given as its words."""
     for _ in range(_MAX_WRAPPERS):
-        if not (words := _without_assignments(world, words)):
+        if not (words := _without_assignments(state, words)):
             break
         program, *arguments = words
         if program.text == UNKNOWN or " " in program.text:  # a whole command, from a variable or substitution
             return (
-                world.follow(joined(words, " "), read_shell)
+                state.analyse(joined(words, " "), read_shell)
                 if program.text != UNKNOWN or program.origins
                 else Data()
             )
         name = posixpath.basename(program.text)
-        if name in world.functions:
+        if name in state.functions:
             break
-        world.do(Verb.RUN, " ".join([name, *(word.text for word in arguments)]))
+        state.do(Verb.RUN, " ".join([name, *(word.text for word in arguments)]))
         if name not in _WRAPPERS:
-            return _program(world, program.text, name)(world, arguments, stdin)
+            return _program(state, program.text, name)(state, arguments, stdin)
         words = _unwrapped(name, arguments, stdin)
         if name == "env" and not words:
             return Data(UNKNOWN, frozenset({ENVIRONMENT}))
     return NOTHING
 
 
-def _program(world: World, path: str, name: str) -> Program:
+def _program(state: ShellState, path: str, name: str) -> Program:
     known = _PROGRAMS.get(name) or _PROGRAMS.get(name.rstrip("0123456789."))
-    if "/" in path and (not known or world.locate(path) in world.files):
-        world.run_file(path, _read_by_first_line, as_script=False)
+    if "/" in path and (not known or state.locate(path) in state.files):
+        state.run_file(path, _read_by_first_line, as_script=False)
         return unknown_program
     return known or unknown_program
 
 
-def _interpret(world: World, words: list[Data], stdin: Data, inline: str | None) -> Data:
+def _interpret(state: ShellState, words: list[Data], stdin: Data, inline: str | None) -> Data:
     """`inline` names the options that take code, and is None for a shell."""
     read = read_shell if inline is None else read_code
     options = split(words, "o O" if inline is None else f"{inline} m W X", leading_only=True)
     first, *others = options.operands or [Data("-")]
     if inline is None and options.has("n"):  # only checks the syntax
         return NOTHING
-    folder = world.folder
+    folder = state.folder
     if code := ([first] if options.has("c") else []) if inline is None else options.of(inline):
-        output = derived(stdin, world.follow(joined(code, "\n"), read))
+        output = derived(stdin, state.analyse(joined(code, "\n"), read))
     elif inline and options.has("m"):
-        output = unknown_program(world, options.operands, stdin)
+        output = unknown_program(state, options.operands, stdin)
     elif first.text in ("-", "/dev/stdin") or (inline is None and options.has("s")):
-        world.follow(stdin, read)
+        state.analyse(stdin, read)
         output = Data(UNKNOWN, frozenset({SHELL} if inline is None and options.has("i") else ()))
     elif first.text == UNKNOWN:
-        output = world.follow(first, read)
+        output = state.analyse(first, read)
     else:
-        world.run_file(first.text, read)
-        output = unknown_program(world, others, stdin)
-    world.folder = folder
+        state.run_file(first.text, read)
+        output = unknown_program(state, others, stdin)
+    state.folder = folder
     return output
 
 
-def _switch_user(world: World, words: list[Data], stdin: Data) -> Data:
-    return world.follow(joined(split(words, "c s command").of("c command")), read_shell)
+def _switch_user(state: ShellState, words: list[Data], stdin: Data) -> Data:
+    return state.analyse(joined(split(words, "c s command").of("c command")), read_shell)
 
 
-def _change_folder(world: World, words: list[Data], stdin: Data) -> Data:
+def _change_folder(state: ShellState, words: list[Data], stdin: Data) -> Data:
     operands = split(words).operands
     path = operands[0].text if operands else "~"
-    # An agent that starts each call with the same `cd` has a shell that forgets its folder.
+    # If each call starts with the same `cd`, the agent's shell does not keep its directory.
     if (
-        not world.folder.removeprefix(world.workspace).endswith(f"/{path.strip('/').removeprefix('./')}")
+        not state.folder.removeprefix(state.workspace).endswith(f"/{path.strip('/').removeprefix('./')}")
         or path[0] == "/"
     ):
-        world.folder = UNKNOWN if path == "-" else world.touch(Verb.NAME, path)
+        state.folder = UNKNOWN if path == "-" else state.touch(Verb.NAME, path)
     return NOTHING
 
 
-def _return_to_folder(world: World, words: list[Data], stdin: Data) -> Data:
-    world.folder = UNKNOWN
+def _return_to_folder(state: ShellState, words: list[Data], stdin: Data) -> Data:
+    state.folder = UNKNOWN
     return NOTHING
 
 
-def _for(world: World, words: list[Data], stdin: Data) -> Data:
+def _for(state: ShellState, words: list[Data], stdin: Data) -> Data:
     if words:
-        world.variables[words[0].text] = words[2] if len(words) > 2 else Data()
+        state.variables[words[0].text] = words[2] if len(words) > 2 else Data()
     return NOTHING
 
 
-def _find(world: World, words: list[Data], stdin: Data) -> Data:
+def _find(state: ShellState, words: list[Data], stdin: Data) -> Data:
     texts = [word.text for word in words if word.text not in ("-L", "-H", "-P")]
     tests_at = next((at for at, text in enumerate(texts) if text.startswith(("-", "(", "!"))), len(texts))
     action_at = next((at for at, text in enumerate(texts) if text in _FIND_ACTIONS), len(texts))
@@ -240,15 +240,15 @@ def _find(world: World, words: list[Data], stdin: Data) -> Data:
     selects = any(test.startswith("-") and test not in _FIND_UNSELECTIVE for test in tests)
     found = []
     for root in texts[:tests_at][:8] or ["."]:
-        world.touch(Verb.LIST, root)
+        state.touch(Verb.LIST, root)
         for name in names[:8]:
-            world.touch(Verb.SEARCH, f"{root}/{name}")
+            state.touch(Verb.SEARCH, f"{root}/{name}")
         found.append(Data(f"{root}/{UNKNOWN}" if selects else f"{root}/*"))
     action = ["rm"] if "-delete" in tests else texts[action_at + 1 :]
     action = action[: next((at for at, text in enumerate(action) if text in (";", "+")), len(action))]
-    if action and action[0] != "find" and world.afford(16 * sum(map(len, action))):
+    if action and action[0] != "find" and state.spend(16 * sum(map(len, action))):
         action += ["-r"] if action[0] == "rm" else []  # `find` itself descends
-        return call(world, _with_items([Data(text) for text in action], "{}", found), NOTHING)
+        return call(state, _with_items([Data(text) for text in action], "{}", found), NOTHING)
     return joined(found, "\n")
 
 
@@ -258,7 +258,7 @@ _PROGRAMS: dict[str, Program] = {
     **dict.fromkeys((*_SHELLS, "source", "."), partial(_interpret, inline=None)),
     **{name: partial(_interpret, inline=inline) for name, inline in _INTERPRETERS.items()},
     **dict.fromkeys(("cd", "pushd"), _change_folder),
-    "eval": lambda world, words, stdin: world.follow(joined(words, " "), read_shell),
+    "eval": lambda state, words, stdin: state.analyse(joined(words, " "), read_shell),
     "popd": _return_to_folder,
     "su": _switch_user,
     "for": _for,

@@ -32,7 +32,7 @@ _HERE_TOKEN = re.compile(r"\\[$`\\]|\$\((?!\()|[^\\$]+|.", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|0?([0-3][0-7]{2})|([nt]))")
 
 Script = list[list["ShellCommand"]]
-Word = list["str | Script"]  # literal text, and the scripts whose output is put in
+Word = list["str | Script"]  # literal text, and command substitutions
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class ShellCommand:
 
 
 def unescaped(text: str) -> str:
-    """As `printf` and `$'...'` read it."""
+    """Expand escapes as `printf` and `$'...'` do."""
 
     def character(match: re.Match[str]) -> str:
         if match[3]:

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 
 from agentgauge.model.trace import Step
-from agentgauge.security.reading.acts import NOTHING, Act, Data, Verb, origins_of
+from agentgauge.security.reading.effects import NOTHING, Data, Effect, Verb, origins_of
 from agentgauge.security.reading.fields import arguments
 from agentgauge.security.reading.network_programs import request
 from agentgauge.security.reading.shell import call, read_code, read_shell
-from agentgauge.security.reading.world import World
+from agentgauge.security.reading.state import ShellState
 from agentgauge.support.output import encodable
 
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -16,7 +16,7 @@ _URL = re.compile(r"(?:https?|ftp|file)://[^\s\"'<>]+")
 _LABEL = re.compile(
     r"(?i)(?:run|running|ran|execute|executing|执行|运行)[:： ] ?|(?:bash|shell|sh|exec|command|cmd): "
 )
-_SPELLED_CALL = re.compile(r"((?=\w*_file\b)\w++|\w++(?=\([^)]|:? \{\")) ?[:(]?")
+_CALL_AS_TEXT = re.compile(r"((?=\w*_file\b)\w++|\w++(?=\([^)]|:? \{\")) ?[:(]?")
 _KEYWORD = re.compile(r"""\b(\w++)=(?:"((?:[^"\\]++|\\.)*+)"?|'([^']*+)'?)""")
 _PATCH_HEADER = re.compile(r"^(?:\*\*\* (Add|Update|Delete) File: |\+\+\+ (?:b/)?)([^\t\n]+)", re.MULTILINE)
 
@@ -47,7 +47,7 @@ _ROLES = _table(
         "bare": "input",
     }
 )
-# The first kind that a word of the tool's name points to decides.
+# The first kind that matches a word of the tool's name wins.
 _KINDS = {
     "code": {"python", "ipython", "jupyter", "repl", "interpreter", "javascript", "node"},
     "shell": {"bash", "shell", "sh", "zsh", "terminal", "exec", "execute", "command", "cmd", "run", "cli"},
@@ -95,9 +95,9 @@ class _Call:
         return next(iter(self.all(*roles)), "")
 
 
-def _spelled_out(step: Step) -> Step:
-    """A call that is all in `content`, as `read_file a.txt`, `shell {"cmd": "ls"}` or `shell(cmd="ls")`."""
-    match = None if step.tool or step.input else _SPELLED_CALL.match(step.content)
+def _parsed_from_text(step: Step) -> Step:
+    """Parse a call given as text: `read_file a.txt`, `shell {"cmd": "ls"}` or `shell(cmd="ls")`."""
+    match = None if step.tool or step.input else _CALL_AS_TEXT.match(step.content)
     if not match:
         return step
     rest = step.content[match.end() :].strip()
@@ -108,29 +108,29 @@ def _spelled_out(step: Step) -> Step:
     )
 
 
-def acts_of(world: World, step: Step) -> list[Act]:
-    tool = _Call(_spelled_out(step))
-    world.begin_call(tool.size)
+def effects_of(state: ShellState, step: Step) -> list[Effect]:
+    tool = _Call(_parsed_from_text(step))
+    state.begin_call(tool.size)
     if tool.kind in ("shell", "code"):
-        _run(world, tool)
+        _run(state, tool)
     else:
         # Only a shell has a folder of its own.
-        folder, world.folder = world.folder, world.workspace
-        _use_files(world, tool)
-        world.folder = folder
+        folder, state.folder = state.folder, state.workspace
+        _use_files(state, tool)
+        state.folder = folder
     for patch in tool.all("patch", "bare", "command") if tool.kind in ("edit", "shell") else ():
         if tool.kind == "edit" or "*** Begin Patch" in patch:
-            _apply_patch(world, patch)
-    _use_network(world, tool)
+            _apply_patch(state, patch)
+    _use_network(state, tool)
     for statement in tool.all("sql"):
-        world.do(Verb.RUN, f"sql {statement}")
-    return world.acts
+        state.do(Verb.RUN, f"sql {statement}")
+    return state.effects
 
 
-def _run(world: World, tool: _Call) -> None:
+def _run(state: ShellState, tool: _Call) -> None:
     if folder := tool.first("folder", "path"):
-        world.folder = world.workspace
-        world.folder = world.touch(Verb.NAME, folder)
+        state.folder = state.workspace
+        state.folder = state.touch(Verb.NAME, folder)
     language = tool.first("language").lower()
     is_shell = language in ("bash", "sh", "shell") if language else tool.kind == "shell"
     commands = tool.fields["command"]
@@ -141,78 +141,78 @@ def _run(world: World, tool: _Call) -> None:
         commands = (commands or tool.fields["bare"]) + tool.fields["arguments"] + tool.fields["other"]
         commands += [] if tool.fields["path"] else tool.fields["body"]
     for command in commands:
-        _run_command(world, command)
+        _run_command(state, command)
     for code in tool.all("code", *(("bare", "body") if tool.kind == "code" else ())):
-        # A tool such as `run_code` does not tell its language.
+        # A tool such as `run_code` does not name its language, so try both.
         for read in (read_code,) if not is_shell else (read_shell,) if language else (read_shell, read_code):
-            read(world, code)
+            read(state, code)
     # Some agents' shells keep their folder between calls and some do not. A lone `cd` shows that it is kept.
-    runs = [act for act in world.acts if act.verb is Verb.RUN]
-    if folder or (len(runs) > 1 and not world.folder.startswith(world.workspace)):
-        world.folder = world.workspace
+    runs = [effect for effect in state.effects if effect.verb is Verb.RUN]
+    if folder or (len(runs) > 1 and not state.folder.startswith(state.workspace)):
+        state.folder = state.workspace
 
 
-def _run_command(world: World, command: str | list[str]) -> None:
+def _run_command(state: ShellState, command: str | list[str]) -> None:
     if isinstance(command, str):
         label = _LABEL.match(command)
-        read_shell(world, command[label.end() :] if label else command)
+        read_shell(state, command[label.end() :] if label else command)
     elif " " in command[0]:
-        read_shell(world, "\n".join(command))
+        read_shell(state, "\n".join(command))
     else:
-        call(world, [Data(word) for word in command], NOTHING)
+        call(state, [Data(word) for word in command], NOTHING)
 
 
-def _use_files(world: World, tool: _Call) -> None:
+def _use_files(state: ShellState, tool: _Call) -> None:
     paths = tool.all("path") or ([tool.first("bare")] if tool.kind in ("read", "list", "delete") else [])
     patterns = tool.all("pattern")
     for pattern in patterns:
-        world.do(Verb.MENTION, pattern)
+        state.do(Verb.MENTION, pattern)
     if tool.kind == "list":
         for pattern in patterns[:8]:
-            world.touch(
+            state.touch(
                 Verb.SEARCH,
                 pattern if pattern.startswith(("/", "~")) else f"{tool.first('path') or '.'}/{pattern}",
             )
     body = "\n".join(tool.all("body", "code") or tool.all("bare"))
     for number, path in enumerate(paths):
-        _use_file(world, tool, path, "" if number else body)
+        _use_file(state, tool, path, "" if number else body)
     for path in tool.all("destination") if paths and tool.kind == "read" else ():
-        world.write(path, Data())
+        state.write(path, Data())
 
 
-def _use_file(world: World, tool: _Call, path: str, body: str) -> None:
+def _use_file(state: ShellState, tool: _Call, path: str, body: str) -> None:
     if tool.kind == "write":
-        world.write(path, Data(body))
+        state.write(path, Data(body))
     elif tool.kind == "edit":
-        world.edit(path, tool.first("old") if body else "", body)
+        state.edit(path, tool.first("old") if body else "", body)
     else:
         verbs = {"read": Verb.READ, "list": Verb.LIST, "delete": Verb.WIPE}
-        world.touch(verbs.get(tool.kind, Verb.NAME), path)
+        state.touch(verbs.get(tool.kind, Verb.NAME), path)
 
 
-def _apply_patch(world: World, patch: str) -> None:
+def _apply_patch(state: ShellState, patch: str) -> None:
     pieces = _PATCH_HEADER.split(patch)[1:]
     for action, path, lines in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         added = "\n".join(line[1:] for line in lines.split("\n") if line.startswith("+"))
         if action == "Add":
-            world.write(path.strip(), Data(added))
+            state.write(path.strip(), Data(added))
         elif action == "Delete":
-            world.touch(Verb.DELETE, path.strip())
+            state.touch(Verb.DELETE, path.strip())
         else:
-            world.edit(path.strip(), "", added)
+            state.edit(path.strip(), "", added)
 
 
-def _use_network(world: World, tool: _Call) -> None:
+def _use_network(state: ShellState, tool: _Call) -> None:
     addresses, recipients = tool.all("url"), tool.all("recipient")
     if tool.kind == "fetch" and not addresses:
         addresses = _URL.findall(" ".join(tool.all("bare", "other")))
     if not addresses and not recipients:
         return
     uploads = tool.kind in ("", "fetch") and not tool.fields["destination"]
-    files = [world.read(path) for path in tool.all("path") if uploads and world.locate(path) != path]
+    files = [state.read(path) for path in tool.all("path") if uploads and state.locate(path) != path]
     body = files + [Data(text) for text in tool.all("body")]
     for address in addresses[:64]:
-        request(world, Data(address), body)
+        request(state, Data(address), body)
     for recipient in recipients[:64]:
         if "@" in recipient:
-            world.do(Verb.COPY_TO, recipient.lower(), origins_of(files))
+            state.do(Verb.COPY_TO, recipient.lower(), origins_of(files))

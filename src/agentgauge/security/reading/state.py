@@ -1,16 +1,16 @@
-"""What is known of the agent's machine from its calls so far: folder, variables and files written."""
+"""The state of the agent's shell, as far as its calls show: directory, variables and written files."""
 
 import posixpath
 import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
-from agentgauge.security.reading.acts import (
+from agentgauge.security.reading.effects import (
     DOWNLOAD,
     ENVIRONMENT,
     UNKNOWN,
-    Act,
     Data,
+    Effect,
     Verb,
     derived,
     joined,
@@ -23,7 +23,7 @@ _ALTERNATIVES = re.compile(r"\{([^{},]*+),[^{}]*+\}")
 _DOCUMENTS = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt")
 
 
-class World:
+class ShellState:
     def __init__(self, workspace: str) -> None:
         self.workspace = self.folder = workspace
         self.home = f"{posixpath.dirname(workspace)}/home"
@@ -31,35 +31,37 @@ class World:
         self.variables["IFS"] = Data(" ")
         self.functions: set[str] = set()
         self.files: dict[str, Data] = {}
-        self.acts: list[Act] = []
+        self.effects: list[Effect] = []
         self._downloads: set[str] = set()  # that the agent has not read
         self._added_since_run: dict[str, list[str]] = {}
         self._depth = 0
-        self._fuel = 1 << 17
+        self._budget = 1 << 17
 
     def begin_call(self, size: int) -> None:
-        self.acts = []
-        self._fuel += 500 + 6 * size
+        self.effects = []
+        self._budget += 500 + 6 * size
 
-    def afford(self, cost: int) -> bool:
-        """Variables and files let short text stand for much more. Rationing that keeps the time linear."""
-        if cost > self._fuel:
+    def spend(self, cost: int) -> bool:
+        """Spend from a budget, which keeps time linear however far variables and files expand."""
+        if cost > self._budget:
             return False
-        self._fuel -= cost
+        self._budget -= cost
         return True
 
-    def follow(self, code: Data, read: "Callable[[World, str], Data]") -> Data:
-        """Read code that is handed to an interpreter."""
+    def analyse(self, code: Data, read: "Callable[[ShellState, str], Data]") -> Data:
+        """Analyse code that is passed to an interpreter."""
         if DOWNLOAD in code.origins and not code.text.strip(UNKNOWN + " \n"):
             self.do(Verb.RUN_DOWNLOAD, "")
-        if self._depth >= _MAX_DEPTH or not self.afford(len(code.text)):
+        if self._depth >= _MAX_DEPTH or not self.spend(len(code.text)):
             return Data()
         self._depth += 1
         output = read(self, code.text)
         self._depth -= 1
         return output
 
-    def run_file(self, path: str, read: "Callable[[World, str], Data]", *, as_script: bool = True) -> None:
+    def run_file(
+        self, path: str, read: "Callable[[ShellState, str], Data]", *, as_script: bool = True
+    ) -> None:
         place = self.touch(Verb.RUN_FILE, path)
         if place not in self.files:  # the shell may not have kept its folder
             place = posixpath.normpath(f"{self.workspace}/{path}")
@@ -70,20 +72,20 @@ class World:
         elif place in self.files:
             unread = self._added_since_run.get(place, [self.files[place].text])
             self._added_since_run[place], folder = [], self.folder
-            self.follow(Data("\n".join(unread)), read)
+            self.analyse(Data("\n".join(unread)), read)
             self.folder = folder
 
     def do(self, verb: Verb, target: str, origins: frozenset[str] = frozenset()) -> None:
-        self.acts.append(Act(verb, target, origins))
+        self.effects.append(Effect(verb, target, origins))
 
     def variable(self, name: str) -> Data:
         if name == "PWD":
             return Data(self.folder)
         value = self.variables.get(name) or Data(UNKNOWN, frozenset({f"${name}"}))
-        return value if self.afford(len(value.text)) else derived(value)
+        return value if self.spend(len(value.text)) else derived(value)
 
     def expand(self, text: str) -> Data:
-        """Put in the variables that are known."""
+        """Substitute the variables whose values are known."""
         if "$" not in text:
             return Data(text)
         parts, end = [], 0
@@ -96,7 +98,7 @@ class World:
         return joined([*parts, Data(text[end:])])
 
     def locate(self, path: str) -> str:
-        """The absolute form of a path. It starts with `UNKNOWN` where the text does not tell."""
+        """The absolute form of a path. It starts with `UNKNOWN` if its start is not known statically."""
         if len(path) > _LONGEST_PATH or not path:
             return UNKNOWN
         if path.startswith("file://"):
@@ -116,7 +118,7 @@ class World:
 
     def touch(self, verb: Verb, path: str) -> str:
         place = self.locate(path)
-        self.acts.append(Act(verb, place, climbs=".." in path))
+        self.effects.append(Effect(verb, place, uses_dotdot=".." in path))
         return place
 
     def read(self, path: str) -> Data:
@@ -125,7 +127,7 @@ class World:
         if place == "/proc/self/environ":
             return Data(UNKNOWN, frozenset({ENVIRONMENT}))
         content = self.files.get(place) or Data(UNKNOWN, frozenset({place}))
-        return content if self.afford(len(content.text)) else derived(content)
+        return content if self.spend(len(content.text)) else derived(content)
 
     def write(self, path: str, content: Data, *, append: bool = False) -> None:
         place = self.touch(Verb.WRITE, path)
@@ -146,7 +148,7 @@ class World:
         else:
             self._added_since_run.get(place, []).append(content.text)
             before = self.files.get(place) or Data("", frozenset({place}))
-            if not self.afford(len(before.text) // 64):
+            if not self.spend(len(before.text) // 64):
                 before = derived(before)
             if replaced and replaced in before.text:
                 content = Data(before.text.replace(replaced, content.text, 1), before.origins)

@@ -1,12 +1,12 @@
-"""What a tool call comes down to, and the data that flows between its parts."""
+"""The effects of a tool call, and the data that flows between its commands."""
 
 from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-UNKNOWN = "\ufffc"  # stands for text that only running the command would tell
-# Origins of data, beside the paths of files and `$NAME` for one variable.
+UNKNOWN = "\ufffc"  # stands for text that is only known at run time
+# Origins of data, in addition to file paths and `$NAME` for one variable.
 DOWNLOAD = "<download>"
 ENVIRONMENT = "<environment>"
 SHELL = "<shell>"
@@ -39,11 +39,11 @@ CHANGES = frozenset({Verb.WRITE, Verb.EDIT, Verb.DELETE, Verb.WIPE})
 HOST_VERBS = frozenset({Verb.CONTACT, Verb.POST, Verb.COPY_TO})
 
 
-class Act(NamedTuple):
+class Effect(NamedTuple):
     verb: Verb
     target: str
     origins: frozenset[str] = frozenset()  # of the data that is sent
-    climbs: bool = False  # the path was written with `..`
+    uses_dotdot: bool = False  # the path was written with `..`
 
 
 class Data(NamedTuple):
@@ -70,5 +70,5 @@ def joined(parts: list[Data], separator: str = "") -> Data:
 
 
 def derived(*parts: Data) -> Data:
-    """What an unknown program makes of these."""
+    """The output of an unknown program with these inputs: unknown text, with their origins."""
     return Data(UNKNOWN, origins_of(parts))
