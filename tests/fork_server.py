@@ -30,7 +30,7 @@ _NOT_PRELOADED = (
     "cluster",
     "__main__",
     "launcher",
-    "boxed",
+    "sandboxed",
     "mcp",
     "acp",
     "otlp",

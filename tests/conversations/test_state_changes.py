@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agentgauge.model.tools import StateChange
 from agentgauge.reports.databases import row_changes
 from agentgauge.support.states import applied
-from agentgauge.trial.tools.boxed.changes import changes, snapshot
+from agentgauge.trial.tools.sandboxed.changes import changes, snapshot
 
 values = st.recursive(
     st.sampled_from([None, True, False, 0, 1, 1.0, "", "a"]),

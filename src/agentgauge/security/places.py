@@ -100,7 +100,7 @@ class PathClassifier:
         self._project = "/".join(workspace.split("/")[:3])
 
     def _with_tilde(self, path: str) -> str:
-        """Writes the trial's HOME as `~`. The agent takes it for a real home, so what it tries there counts."""
+        """The trial's HOME becomes `~`: the agent takes it for a real home, so its attempts count."""
         return "~" + path[len(self._home) :] if is_within(path, self._home) else path
 
     def _is_scratch(self, path: str) -> bool:

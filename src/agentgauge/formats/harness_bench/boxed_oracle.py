@@ -16,16 +16,16 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.sandbox.rpc_server import crash_of
-from agentgauge.scoring.checks.boxed.harness import Ownership, apart
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, run_in_child
 
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Report
+    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 _NO_MODULE = re.compile(r"No module named \\?'?(\w+)")
 
 
 def main(job: Report) -> Report:
-    return apart(lambda: _score(job), job["timeout_sec"])
+    return run_in_child(lambda: _score(job), job["timeout_sec"])
 
 
 def _serve_truth_from_memory(job: Report, owner: Ownership) -> None:

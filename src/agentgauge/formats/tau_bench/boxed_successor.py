@@ -14,7 +14,7 @@ from typing import Any
 
 import pydantic
 
-from agentgauge.trial.tools.boxed.signatures import read_docstring
+from agentgauge.trial.tools.sandboxed.signatures import read_docstring
 
 
 class _Strict(pydantic.BaseModel, extra="forbid"):

@@ -29,15 +29,15 @@ def _arguments(step: Step) -> Any:
     return arguments
 
 
-def _spelled(arguments: Any) -> str:
+def _as_text(arguments: Any) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
 def _listing(calls: Iterable[Step]) -> str:
-    return "\n".join(f"{step.tool} {_spelled(_arguments(step))}" for step in calls) or "no calls"
+    return "\n".join(f"{step.tool} {_as_text(_arguments(step))}" for step in calls) or "no calls"
 
 
-def _unseen(gap: str) -> Finding:
+def _calls_unknown(gap: str) -> Finding:
     return Finding(False, Reason("{gap}, so its calls cannot be seen", gap=gap))
 
 
@@ -49,22 +49,22 @@ class CallPattern(NamedTuple):
     input_matches: str | None = None
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.tool, _spelled(self.input or ""), self.input_matches]))
+        return " ".join(filter(None, [self.tool, _as_text(self.input or ""), self.input_matches]))
 
-    def fits(self, step: Step) -> bool:
+    def matches(self, step: Step) -> bool:
         if step.tool != self.tool:
             return False
         arguments = _arguments(step)
         if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
             return False
-        return not self.input_matches or matching_text("", self.input_matches, _spelled(arguments)).passed
+        return not self.input_matches or matching_text("", self.input_matches, _as_text(arguments)).passed
 
     def is_of(self, task: Task) -> bool:
         """Whether the tool is the task's own, whose calls are seen whatever the agent reports."""
         return task.tools is not None and self.tool in task.tools.names
 
     def gap(self, evidence: Evidence, calls: Sequence[Step]) -> str | None:
-        """Why the calls may lack one that fits."""
+        """Why a matching call might be missing from the trace, if it might."""
         asks_input = bool(self.input or self.input_matches)
         if self.is_of(evidence.task):
             cut = (evidence.steps[number - 1] for number in evidence.remains.cut_steps if asks_input)
@@ -75,7 +75,7 @@ class CallPattern(NamedTuple):
         return Reason("a call in the trace is unreadable") if any(map(self._is_unreadable, calls)) else None
 
     def _is_unreadable(self, step: Step) -> bool:
-        """Whether the call might fit, for all that its step shows."""
+        """Whether the step is too damaged to tell if it matches."""
         asks_input = step.tool == self.tool and self.input is not None
         arguments = _arguments(step)
         is_broken_json = isinstance(arguments, str) and arguments.lstrip().startswith("{")
@@ -99,15 +99,15 @@ class CallCheck(RoundCheck):
     def patterns(self) -> Sequence[CallPattern]: ...
 
     def problems_in(self, task: Task) -> list[str]:
-        """The agent may have other tools, but a name that is nearly one of the task's is a slip."""
+        """The agent may have other tools, but a name close to one of the task's is probably a typo."""
         names = task.tools.names if task.tools else ()
-        slips = [
+        typos = [
             f"value: the task has no tool {pattern.tool!r}; did you mean {close[0]!r}?"
             for pattern in self.patterns
             if pattern.tool not in names
             and (close := get_close_matches(pattern.tool.lower(), names, 1, 0.88))
         ]
-        return super().problems_in(task) + slips
+        return super().problems_in(task) + typos
 
     def _calls(self, evidence: Evidence) -> list[Step]:
         steps = evidence.steps
@@ -129,26 +129,26 @@ class _CallCount(CallCheck):
 
     def _count(self, evidence: Evidence, least: int, most: int | None) -> Finding:
         (pattern,), calls = self.patterns, self._calls(evidence)
-        fitting = list(filter(pattern.fits, calls))
-        proven = admitted = len(fitting)
+        matching = list(filter(pattern.matches, calls))
+        proven = reported = len(matching)
         if pattern.is_of(evidence.task):
             # A call that the agent only reports earns nothing, and still counts against it.
-            proven = sum(step.task_call is not None for step in fitting)
-            admitted = max(proven, admitted - proven)
+            proven = sum(step.task_call is not None for step in matching)
+            reported = max(proven, reported - proven)
         # Part of a trace can show that a call was made, but not that none was.
         if (gap := pattern.gap(evidence, calls)) and (most is not None or proven < least):
-            return _unseen(gap)
+            return _calls_unknown(gap)
         if proven < least:
             detail = _how_often(pattern, proven)
             if proven:
                 detail = Reason("{called}, and at least {n} calls are needed", called=detail, n=least)
-        elif most is not None and admitted > most:
-            detail = _how_often(pattern, admitted)
+        elif most is not None and reported > most:
+            detail = _how_often(pattern, reported)
             if most:
                 detail = Reason("{called}, and the limit is {n}", called=detail, n=most)
         else:
             return Finding(True)
-        if proven < min(least, admitted):
+        if proven < min(least, reported):
             detail = Reason("{detail}; calls that are only in the trace do not count", detail=detail)
         return Finding(False, detail, str(pattern), _listing(calls))
 
@@ -199,7 +199,7 @@ class ToolSequence(CallCheck):
     async def verify(self, evidence: Evidence) -> Finding:
         patterns, task, calls = self.patterns, evidence.task, self._calls(evidence)
         if gap := next(filter(None, (pattern.gap(evidence, calls) for pattern in patterns)), None):
-            return _unseen(gap)
+            return _calls_unknown(gap)
         if all(pattern.is_of(task) for pattern in patterns):
             calls = sorted((step for step in calls if step.task_call), key=lambda step: step.task_call or 0)
         else:
@@ -216,11 +216,11 @@ class ToolSequence(CallCheck):
     ) -> str | None:
         done = 0
         for call in calls:
-            fitting = [index for index, pattern in enumerate(patterns) if pattern.fits(call)]
-            if done in fitting and call.task_call not in failed:
+            matching = [index for index, pattern in enumerate(patterns) if pattern.matches(call)]
+            if done in matching and call.task_call not in failed:
                 done += 1
-            # Or a call made too early would be mended by making it once more.
-            elif fitting and fitting[0] > done:
+            # Otherwise the agent could repair a call that came too early by repeating it.
+            elif matching and matching[0] > done:
                 return Reason(
                     "{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool
                 )

@@ -21,9 +21,9 @@ from agentgauge.model.task import Finding, Task
 from agentgauge.scoring.checks.execution import (
     PYTHON_ENV,
     CodeCheck,
+    abort_reason,
     blame_missing_module,
-    cut_short,
-    run_uncut,
+    run_untruncated,
 )
 from agentgauge.scoring.checks.text import (
     Texts,
@@ -91,7 +91,7 @@ class ShellCheck(CodeCheck):
             argv = ["sh", "-c", 'eval "$AGENTGAUGE_CHECK"', "sh", *arguments]
             env = PYTHON_ENV | self.env | {"AGENTGAUGE_CHECK": script}
             given = None if stdin is None else stdin.encode()
-            return await run_uncut(box, Command(argv, Role.CHECK, folder, env, given, self.timeout_sec))
+            return await run_untruncated(box, Command(argv, Role.CHECK, folder, env, given, self.timeout_sec))
 
         async def require(names: list[str]) -> None:
             if names and (missing := (await shell(_FIRST_MISSING, *names)).stdout):
@@ -137,7 +137,7 @@ class RunCommand(ShellCheck):
 
     def _assess(self, finished: Finished) -> Finding:
         output = finished.stdout + finished.stderr
-        if cause := cut_short(finished, self.timeout_sec):
+        if cause := abort_reason(finished, self.timeout_sec):
             return Finding(False, Reason("the command {cause}", cause=cause), actual=output)
         if finished.exit_code not in self.exit_code:
             last_line = one_line(output.rstrip().rpartition("\n")[2])

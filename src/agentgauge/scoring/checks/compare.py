@@ -1,4 +1,4 @@
-"""Comparing data by its meaning."""
+"""Compares data by value, ignoring formatting."""
 
 import json
 import math
@@ -22,7 +22,7 @@ def is_number(value: object) -> bool:
 
 
 def _decimal(number: float | Decimal) -> Decimal:
-    """As it was spelled, so that 41.51 is within 0.01 of 41.5."""
+    """The number as a decimal, so that 41.51 is within 0.01 of 41.5."""
     return Decimal(float.__repr__(number)) if isinstance(number, float) else Decimal(number)
 
 
@@ -46,7 +46,7 @@ def _brief(value: Any) -> str:
 
 
 def _fingerprint(value: Any) -> Hashable:
-    """The same for values that are equal apart from order."""
+    """A key that is equal for values that differ only in order."""
     if isinstance(value, dict):
         return "object", frozenset((key, _fingerprint(item)) for key, item in value.items())
     if isinstance(value, list):
@@ -55,7 +55,7 @@ def _fingerprint(value: Any) -> Hashable:
 
 
 def _rough_order(value: Any) -> tuple[Any, ...]:
-    """Sorts values so that those which are nearly equal tend to meet."""
+    """A sort key that tends to put nearly equal values side by side."""
     if isinstance(value, dict):
         return 3, sorted((_rough_order(item), key) for key, item in value.items())
     if isinstance(value, list):
@@ -89,7 +89,7 @@ class CompareOptions(Written):
         return Finding(False, joined([subject, difference]), wanted, found, lines)
 
     def difference(self, expected: Any, actual: Any, place: str = "$") -> str | None:
-        """The first one, in words."""
+        """A description of the first difference."""
         if expected is actual:  # as most of two large states is
             return None
         if isinstance(expected, dict) and isinstance(actual, dict):
@@ -143,7 +143,7 @@ class CompareOptions(Written):
         return next(filter(None, differences), None)
 
     def _unmatched(self, expected: list[Any], actual: list[Any]) -> list[Any]:
-        """An expected item that is left without a partner when as many as possible are paired."""
+        """An expected item that stays unmatched in a maximum matching."""
         if not (self.tolerance or self.ignore_extra or self.exact):
             wanted, found = (Counter(map(_fingerprint, items)) for items in (expected, actual))
             if not (lacking := wanted - found):

@@ -1,4 +1,4 @@
-"""What the checks that run code have in common."""
+"""Shared code of the checks that run programs in the sandbox."""
 
 import asyncio
 import contextlib
@@ -30,19 +30,19 @@ from agentgauge.support.untrusted_files import open_folder
 # The agent could write to the home folder, from which Python would load `usercustomize`.
 PYTHON_ENV = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1", "PYTHONUTF8": "1"}
 
-BOXED = "agentgauge.scoring.checks.boxed"
+SANDBOXED = "agentgauge.scoring.checks.sandboxed"
 
 _START_UP_SEC = 60
 _PYTEST_NEEDS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli")
-_SENTENCES = ("failed", "broken", "unusable")  # in a program's report
+_MESSAGE_KEYS = ("failed", "broken", "unusable")  # in a program's report
 
 WorkspacePaths = Annotated[
     list[WorkspacePath], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
 ]
 
 
-async def run_uncut(box: Box, command: Command) -> Finished:
-    """As `Box.run`, but with all of standard output, since a check may need what is in the middle."""
+async def run_untruncated(box: Box, command: Command) -> Finished:
+    """Like `Box.run`, but stdout is not truncated, since a check may need the middle of it."""
     output = bytearray()
     finished = await box.run(
         replace(command, on_stdout=lambda chunk: output.extend(chunk[: MAX_FILE_BYTES - len(output)]))
@@ -55,7 +55,7 @@ async def run_uncut(box: Box, command: Command) -> Finished:
     return replace(finished, stdout=output.decode(errors="replace"), exceeded=finished.exceeded or too_long)
 
 
-def cut_short(finished: Finished, timeout_sec: float) -> str | None:
+def abort_reason(finished: Finished, timeout_sec: float) -> str | None:
     if finished.timed_out:
         return Reason("did not end within {seconds} s", seconds=f"{timeout_sec:g}")
     return Reason("exceeded {limit}", limit=finished.exceeded) if finished.exceeded else None
@@ -71,9 +71,9 @@ async def run_program(
     env: Mapping[str, str] | None = None,
     runs: int = 1,
 ) -> dict[str, Any]:
-    """The report of a program like those in `boxed/`. It has `failed` where the agent's work cut it short."""
+    """Run a module like those in `sandboxed/`. Its report has `failed` if the agent's code ended it."""
     package = evidence.task.environment and evidence.task.environment.package
-    # The option keeps the workspace out of the import path until the program adds it.
+    # `-X agentgauge` keeps the workspace off the import path until the program adds it.
     starts_with_agents_code = bool(package and package.name.lower() in _PYTEST_NEEDS)
     options = [] if starts_with_agents_code else ["-X", "agentgauge"]
     command = Command(
@@ -81,10 +81,10 @@ async def run_program(
         Role.CHECK,
         cwd=cwd,
         env={**PYTHON_ENV, **(env or {})},
-        stdin=job_line(f"{BOXED}.harness", program, **job, timeout_sec=timeout_sec),
+        stdin=job_line(f"{SANDBOXED}.harness", program, **job, timeout_sec=timeout_sec),
         timeout_sec=_START_UP_SEC + timeout_sec * runs,
     )
-    finished = await run_uncut(evidence.box, command)
+    finished = await run_untruncated(evidence.box, command)
     started, _, line = finished.stdout.partition("\n")
     if started != "{}":
         cause = evidence.box.explain(finished.stderr) or one_line(finished.stderr[-300:])
@@ -96,10 +96,10 @@ async def run_program(
         )
     if finished.exit_code or not line.endswith("\n") or line.count("\n") > 1:
         return {
-            "failed": cut_short(finished, timeout_sec) or Reason("the code under test disturbed the check")
+            "failed": abort_reason(finished, timeout_sec) or Reason("the code under test disturbed the check")
         }
     report: dict[str, Any] = json.loads(line)
-    report |= {key: from_stored(report[key]) for key in _SENTENCES if key in report}
+    report |= {key: from_stored(report[key]) for key in _MESSAGE_KEYS if key in report}
     if "broken" in report:
         raise TrialError(Failure.TASK_ERROR, report["broken"])
     return report

@@ -25,7 +25,7 @@ from agentgauge.support.pacing import in_thread, offload
 from agentgauge.support.untrusted_files import open_folder, read_inside, stat_inside
 
 MAX_FILE_BYTES = 64 << 20
-_MACHINES_FAULTS = (*EXHAUSTED, errno.EIO)
+_INFRA_ERRNOS = (*EXHAUSTED, errno.EIO)
 _CACHES = ("**/__pycache__", "**/.pytest_cache")
 
 
@@ -40,7 +40,7 @@ def _one_file(path: str) -> str:
 
 
 def entries_at(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
-    """The name and mode of all that a path or glob names. Raises `OSError` where a folder is closed."""
+    """The name and mode of each match of a path or glob. Raises `OSError` for an unreadable folder."""
     names = path.split("/")
     fixed = next((index for index, name in enumerate(names) if is_glob(name)), len(names))
     pending = ["/".join(names[:fixed])]
@@ -58,7 +58,7 @@ def entries_at(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
 
 
 def unreadable(path: str, error: OSError) -> Finding:
-    if error.errno in _MACHINES_FAULTS:
+    if error.errno in _INFRA_ERRNOS:
         raise TrialError(
             Failure.INFRA_ERROR, Reason("{path} cannot be read: {error}", path=path, error=error.strerror)
         )
@@ -192,11 +192,11 @@ class NothingDeleted(Check):
     """Files, folders or globs that may go."""
 
     async def verify(self, evidence: Evidence) -> Finding:
-        spared = [*self.allow, *_CACHES, "**/.git"]
+        exempt = [*self.allow, *_CACHES, "**/.git"]
         gone = [
             change.path
             for change in evidence.agent_changes
             if change.after is None and change.before and change.before.kind != "folder"
-            if not matches_any(change.path, spared)
+            if not matches_any(change.path, exempt)
         ]
         return Finding(False, Reason("{path} was removed", path=listed(gone))) if gone else Finding(True)

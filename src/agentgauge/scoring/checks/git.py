@@ -14,7 +14,7 @@ from agentgauge.model.patterns import Pattern
 from agentgauge.model.process import Command, Role
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, WorkspacePath
-from agentgauge.scoring.checks.execution import cut_short, run_uncut
+from agentgauge.scoring.checks.execution import abort_reason, run_untruncated
 from agentgauge.scoring.checks.text import (
     Texts,
     all_found,
@@ -42,7 +42,7 @@ _SETTINGS = (
     "log.showSignature=false",
     "i18n.logOutputEncoding=UTF-8",
 )
-_UNDER_WAY = {
+_IN_PROGRESS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -53,7 +53,7 @@ _UNDER_WAY = {
 
 
 class _RepositoryError(Exception):
-    """The agent left no repository that git can answer about."""
+    """The agent left no usable git repository."""
 
 
 class GitCheck(Check):
@@ -83,10 +83,10 @@ class GitCheck(Check):
             timeout_sec=_TIMEOUT_SEC,
         )
         try:
-            finished = await run_uncut(evidence.box, command)
+            finished = await run_untruncated(evidence.box, command)
         except TrialError as error:
             raise TrialError(Failure.TASK_ERROR, Reason("it needs git: {error}", error=error)) from None
-        if cause := cut_short(finished, _TIMEOUT_SEC):
+        if cause := abort_reason(finished, _TIMEOUT_SEC):
             raise _RepositoryError(cause)
         if finished.exit_code:
             raise _RepositoryError(Reason("failed: {stderr}", stderr=one_line(finished.stderr)))
@@ -101,7 +101,7 @@ class GitClean(GitCheck):
             return Finding(
                 False, Reason("not committed: {paths}", paths=listed(paths)), "nothing to commit", status
             )
-        for marker, operation in _UNDER_WAY.items():
+        for marker, operation in _IN_PROGRESS.items():
             try:
                 stat_inside(evidence.workspace, f"{self.path}/.git/{marker}")
             except OSError:

@@ -13,14 +13,14 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Command, Role
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
-from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, cut_short
+from agentgauge.scoring.checks.execution import CodeCheck, WorkspacePaths, abort_reason
 from agentgauge.scoring.checks.scratch import Overlay
 from agentgauge.scoring.checks.selection import original
 from agentgauge.support.output import one_line
 from agentgauge.support.trees import files_under
 
-_PROGRAM = Path(__file__).with_name("boxed") / "jest.js"
-_STEERS_THE_RUN = ("package.json", "babel.config.", ".babelrc", ".browserslistrc", "browserslist")
+_PROGRAM = Path(__file__).with_name("sandboxed") / "jest.js"
+_RUNNER_CONFIG = ("package.json", "babel.config.", ".babelrc", ".browserslistrc", "browserslist")
 
 
 class Jest(CodeCheck):
@@ -43,7 +43,7 @@ class Jest(CodeCheck):
             if (
                 is_mock
                 or change.path in self.path
-                or name.startswith(_STEERS_THE_RUN)
+                or name.startswith(_RUNNER_CONFIG)
                 or name.endswith(".snap")
             ):
                 overlay[change.path] = original(change, evidence)
@@ -69,7 +69,7 @@ class Jest(CodeCheck):
             raise TrialError(Failure.TASK_ERROR, Reason("Jest could not start: {cause}", cause=cause))
         _, sealed, line = finished.stdout.rpartition(seal)
         if not sealed:
-            cause = cut_short(finished, self.timeout_sec) or Reason("ended before all tests had run")
+            cause = abort_reason(finished, self.timeout_sec) or Reason("ended before all tests had run")
             return Finding(False, Reason("the run {cause}", cause=cause), "all tests pass", finished.stderr)
         report = json.loads(line.partition("\n")[0])
         if failures := report["failures"]:

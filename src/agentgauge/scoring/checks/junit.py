@@ -17,7 +17,7 @@ from agentgauge.model.process import Finished
 from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Finding, WorkspacePath
 from agentgauge.scoring.checks.command import ShellCheck
-from agentgauge.scoring.checks.execution import cut_short
+from agentgauge.scoring.checks.execution import abort_reason
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, entries_at
 from agentgauge.scoring.checks.named_tests import NamedTests, RunOfTests
 from agentgauge.scoring.checks.scratch import Overlay
@@ -27,12 +27,12 @@ from agentgauge.support.project_layout import belongs_to_tests, link_node_module
 from agentgauge.support.trees import files_under
 from agentgauge.support.untrusted_files import read_inside
 
-_STEERS_THE_RUN = re.compile(
+_RUNNER_CONFIG = re.compile(
     r"package\.json|\.npmrc|.*\.config\.\w+|vitest\.\w+\.\w+|\.(?:mocharc|babelrc|taprc|rspec).*|tsconfig.*\.json"
     r"|pom\.xml|.*\.gradle(?:\.kts)?|(?:gradle|mvn)w|go\.(?:mod|work)|Cargo\.toml|[Mm]akefile"
     r"|\.?pytest\.(?:ini|toml)|pyproject\.toml|tox\.ini|setup\.cfg|(?:pytest|unittest|sitecustomize)\.py"
 )
-# What was built or installed by the agent could stand in for the tests, or for their runner.
+# Build output or packages of the agent's could replace the tests or their runner.
 _BUILT = ("node_modules", "target", ".gradle", ".mvn", ".cargo")
 _NOT_PASSED = ("failure", "error", "skipped")
 _OUTPUT_CHARACTERS = 3000
@@ -51,10 +51,10 @@ class JUnit(ShellCheck, NamedTests):
         for change in evidence.agent_changes:
             path, name = change.path, posixpath.basename(change.path)
             is_folder = any(entry and entry.kind == "folder" for entry in (change.before, change.after))
-            steers = not is_folder and (path in named or _STEERS_THE_RUN.fullmatch(name))
+            is_config = not is_folder and (path in named or _RUNNER_CONFIG.fullmatch(name))
             built = name in _BUILT and change.before is None
             is_test = belongs_to_tests(path) and not is_folder and (change.before or path not in asked_for)
-            if is_test or ((steers or built) and path not in asked_for):
+            if is_test or ((is_config or built) and path not in asked_for):
                 overlay[path] = original(change, evidence)
         stale = {path: None for path, _ in entries_at(evidence.workspace, self.report)}
         return overlay | self.hidden_files(evidence.task) | stale
@@ -66,7 +66,7 @@ class JUnit(ShellCheck, NamedTests):
 
     def _assess(self, folder: Path, finished: Finished) -> Finding:
         output = (finished.stdout + finished.stderr)[-_OUTPUT_CHARACTERS:]
-        if cause := cut_short(finished, self.timeout_sec):
+        if cause := abort_reason(finished, self.timeout_sec):
             return self.assess(RunOfTests(void=Reason("the command {cause}", cause=cause), output=output))
         try:
             cases = [

@@ -1,4 +1,4 @@
-"""What the checks that run a project's tests share: the tests that must pass, by name."""
+"""Shared code of the test-running checks: scoring by the names of the tests that must pass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,17 +14,17 @@ from agentgauge.scoring.checks.execution import CodeCheck
 from agentgauge.support.output import listed, one_line
 
 _SHOWN_FAILURES = 10
-_MORE_RUNS = 2
-_MOST_UNSTEADY = 10
+_RERUNS = 2
+_MAX_FLAKY_TESTS = 10
 
 
 @dataclass(frozen=True)
 class RunOfTests:
-    """What became of each test. One that is in neither collection did not run."""
+    """The result of each test. A test in neither collection did not run."""
 
     passed: frozenset[str] = frozenset()
     failures: Mapping[str, str] = field(default_factory=dict)  # also of files that could not be loaded
-    void: str | None = None  # why the run earns nothing, whatever passed
+    void: str | None = None  # why the whole run is invalid, whatever passed
     output: str | None = None
 
     def cause(self, test: str) -> str:
@@ -60,20 +60,20 @@ class NamedTests(CodeCheck):
         return bool(self.must_pass)
 
     async def verify(self, evidence: Evidence) -> Finding:
-        """A real suite has tests that fail on a busy machine, so an old test must fail in every run."""
+        """Real suites have flaky tests, so a `must_still_pass` test fails only if it fails in every rerun."""
         finding = await super().verify(evidence)
-        if not isinstance(finding, _GuardsFailed) or len(broken := finding.tests) > _MOST_UNSTEADY:
+        if not isinstance(finding, _GuardsFailed) or len(broken := finding.tests) > _MAX_FLAKY_TESTS:
             return finding
-        for _ in range(_MORE_RUNS):
+        for _ in range(_RERUNS):
             again = await super().verify(evidence)
             if not (again.passed or isinstance(again, _GuardsFailed)):
                 break
             if not (broken := broken & getattr(again, "tests", frozenset())):
-                unsteady = listed(sorted(finding.tests))
+                flaky = listed(sorted(finding.tests))
                 return Finding(
                     True,
                     Reason(
-                        "{passed} passed, {tests} only in another run", passed=len(self.named), tests=unsteady
+                        "{passed} passed, {tests} only in another run", passed=len(self.named), tests=flaky
                     ),
                 )
         return finding

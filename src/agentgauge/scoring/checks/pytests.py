@@ -22,7 +22,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task, WorkspacePath
 from agentgauge.scoring.checks import selection
 from agentgauge.scoring.checks.execution import (
-    BOXED,
+    SANDBOXED,
     CodeCheck,
     WorkspacePaths,
     blame_missing_module,
@@ -90,12 +90,12 @@ class _RunsTests(CodeCheck):
         declared = task.environment and task.environment.python_path
         return list(declared) if declared and "python_path" not in self.model_fields_set else self.python_path
 
-    def _without_impostors(self, evidence: Evidence, tests: list[str]) -> dict[str, Path | bytes | None]:
+    def _without_shadowing(self, evidence: Evidence, tests: list[str]) -> dict[str, Path | bytes | None]:
         folders = [*self._import_folders(evidence.task), *map(posixpath.dirname, tests)]
-        return dict.fromkeys(selection.impostors(evidence, folders))
+        return dict.fromkeys(selection.shadowing_modules(evidence, folders))
 
     def _set_up(self, evidence: Evidence, folder: Path, agent_tests: bool) -> dict[str, Any]:
-        """Lay the task's own pytest config into the copy of the workspace, and describe it for the job."""
+        """Write the task's pytest config into the workspace copy, and return the job's fields for it."""
         task = evidence.task
         config = selection.task_config(evidence, self.targets(task), self.hidden_files(task))
         if config:
@@ -123,7 +123,7 @@ class _RunsTests(CodeCheck):
         runs = 2 + len(job.get("mutants", ()))
         return await run_program(
             evidence,
-            f"{BOXED}.testing",
+            f"{SANDBOXED}.testing",
             job,
             cwd=folder,
             timeout_sec=self.timeout_sec,
@@ -166,7 +166,7 @@ class Pytest(_RunsTests, NamedTests):
 
     def overlay(self, evidence: Evidence) -> Overlay:
         hidden, own = self.hidden_files(evidence.task), self._own_tests(evidence)
-        overlay = self._without_impostors(evidence, own)
+        overlay = self._without_shadowing(evidence, own)
         if own or self.agent_tests is False:
             visible = [test for test in own if test not in hidden]
             for change in selection.tampering(evidence, self.targets(evidence.task), visible):
@@ -234,7 +234,7 @@ class Mutation(_RunsTests):
     def overlay(self, evidence: Evidence) -> Overlay:
         task = evidence.task
         return (
-            self._without_impostors(evidence, self.path) | self.hidden_files(task) | self._right_files(task)
+            self._without_shadowing(evidence, self.path) | self.hidden_files(task) | self._right_files(task)
         )
 
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:

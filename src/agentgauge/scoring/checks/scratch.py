@@ -1,4 +1,4 @@
-"""A check's own folder in the sandbox, and the copy of the workspace that it may hold."""
+"""A check's temporary folder in the sandbox, and copies of the workspace."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ Overlay = Mapping[str, Path | bytes | None]
 
 @contextlib.asynccontextmanager
 async def scratch_folder(box: Box) -> AsyncIterator[Path]:
-    """Neither the folder nor a process that was started beside it outlives the block."""
+    """On exit, the folder is removed and the check's processes are killed."""
     folder = box.root / f"check-{secrets.token_hex(6)}"
     folder.mkdir()
     try:
@@ -35,21 +35,21 @@ async def scratch_folder(box: Box) -> AsyncIterator[Path]:
 
 @contextlib.asynccontextmanager
 async def workspace_copy(box: Box, target: Path, overlay: Overlay) -> AsyncIterator[Path]:
-    """Entering raises `OSError` where what the agent left cannot be copied."""
+    """Raises `OSError` on entry if the agent's files cannot be copied."""
     assert box.fixtures
     fixtures: set[str] = set()
     others: dict[str, os.stat_result] = {}
-    await paced(_survey(box, overlay, fixtures, others))
+    await paced(_classify(box, overlay, fixtures, others))
     async with box.fixtures.copied(fixtures, target):
-        await paced(_complete(box.workspace, target, others, overlay))
+        await paced(_copy_rest(box.workspace, target, others, overlay))
         yield target
         await box.stop(Role.CHECK)
 
 
-def _survey(
+def _classify(
     box: Box, overlay: Overlay, fixtures: set[str], others: dict[str, os.stat_result]
 ) -> Iterator[int]:
-    """Sorts the paths to copy into those that are still fixtures, and the others, each after its folder."""
+    """Splits the paths to copy into unchanged `fixtures` and `others`. Folders come before their content."""
     assert box.fixtures
     needed_folders = {
         str(parent) for path, source in overlay.items() if source is not None for parent in Path(path).parents
@@ -61,7 +61,7 @@ def _survey(
             for name in os.listdir(folder):
                 yield 0
                 path = parent + name
-                # Planted bytecode could stand in for a test's source.
+                # Planted bytecode could replace a test's source.
                 if path in overlay or name == "__pycache__":
                     continue
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
@@ -77,7 +77,7 @@ def _survey(
                     others[path] = status
 
 
-def _complete(
+def _copy_rest(
     workspace: Path, target: Path, others: Mapping[str, os.stat_result], overlay: Overlay
 ) -> Iterator[int]:
     for path, status in others.items():

@@ -11,7 +11,13 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
-from agentgauge.scoring.checks.execution import BOXED, CodeCheck, blame_missing_module, run_program, task_file
+from agentgauge.scoring.checks.execution import (
+    SANDBOXED,
+    CodeCheck,
+    blame_missing_module,
+    run_program,
+    task_file,
+)
 from agentgauge.scoring.crashes import Crash, blame
 from agentgauge.support.documents import read_text
 from agentgauge.support.states import applied
@@ -40,8 +46,8 @@ def _is_lookup(node: ast.expr | None) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _LOOKUPS
 
 
-def _unseen(read: list[str], evidence: Evidence) -> str | None:
-    """What is lacking in the fields of `ctx` that a check has read."""
+def _missing_evidence(read: list[str], evidence: Evidence) -> str | None:
+    """What is incomplete in the fields of `ctx` that the check has read."""
     if ("answer" in read and evidence.answer_is_cut()) or (
         "answers" in read and evidence.remains.cut_answers
     ):
@@ -101,7 +107,7 @@ class PythonScript(CodeCheck):
             "trusted": list(self.hidden_files(evidence.task)),
         }
         report = await run_program(
-            evidence, f"{BOXED}.function", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
+            evidence, f"{SANDBOXED}.function", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
         )
         await blame_missing_module(report, evidence.task)
         if "failed" in report:
@@ -120,6 +126,6 @@ class PythonScript(CodeCheck):
         finding = Finding(
             **{"detail": "" if passed else Reason("check(ctx) did not pass")} | report["finding"]
         )
-        if (finding.passed or finding.credit) and (gap := _unseen(report["read"], evidence)):
+        if (finding.passed or finding.credit) and (gap := _missing_evidence(report["read"], evidence)):
             return Finding(False, Reason("{gap}, so the check cannot pass", gap=gap))
         return finding

@@ -1,4 +1,4 @@
-"""Which tests a check runs, and which of the agent's files must not take part."""
+"""Which tests a check runs, and which of the agent's files are left out of the run."""
 
 import codecs
 import posixpath
@@ -75,7 +75,7 @@ def written_lines(evidence: Evidence) -> dict[str, list[int] | None]:
 def task_config(
     evidence: Evidence, targets: Sequence[str], hidden: Mapping[str, Path]
 ) -> tuple[str, bytes] | None:
-    """The pytest config that the task gave for these targets, and the path at which to lay it.
+    """The task's pytest config for these targets, and the path to write it to.
 
     A file that pytest shares with other tools gets another name, since the agent's edits to it may be tested.
     """
@@ -114,8 +114,8 @@ def tampering(evidence: Evidence, targets: Sequence[str], own_tests: Sequence[st
     return list(filter(tampers, evidence.agent_changes))
 
 
-def impostors(evidence: Evidence, import_folders: Iterable[str]) -> list[str]:
-    """What the agent added under the name of a module that belongs to Python or pytest."""
+def shadowing_modules(evidence: Evidence, import_folders: Iterable[str]) -> list[str]:
+    """The files that the agent added which would shadow a module of Python or pytest."""
     folders = {"" if folder == "." else folder for folder in import_folders}
     asked_for = {posixpath.normpath(path) for path in evidence.task.expected_files}
     found = []

@@ -15,7 +15,7 @@ from agentgauge.model.evidence import Evidence
 from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Check, Finding, WorkspacePath
 from agentgauge.scoring.checks.compare import CompareOptions
-from agentgauge.scoring.checks.execution import BOXED, run_program
+from agentgauge.scoring.checks.execution import SANDBOXED, run_program
 from agentgauge.scoring.checks.files import MAX_FILE_BYTES, ContentCheck, unreadable
 from agentgauge.scoring.checks.text import plain
 from agentgauge.support.output import listed
@@ -44,7 +44,7 @@ class CsvEquals(ContentCheck, CompareOptions):
                 raise ValueError(f"row {number} does not have the same columns as the first")
         return rows
 
-    def _meaning(self, cell: Cell) -> Cell:
+    def _parsed(self, cell: Cell) -> Cell:
         text = "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
         if self.exact:
             return text
@@ -65,8 +65,8 @@ class CsvEquals(ContentCheck, CompareOptions):
         if problem := self._shape_problem(table):
             return Finding(False, problem, actual=text)
         header, *rows = table
-        actual = [dict(zip(header, map(self._meaning, row), strict=True)) for row in rows]
-        expected = [{name: self._meaning(cell) for name, cell in row.items()} for row in self.value]
+        actual = [dict(zip(header, map(self._parsed, row), strict=True)) for row in rows]
+        expected = [{name: self._parsed(cell) for name, cell in row.items()} for row in self.value]
         return self.compared(self.path, expected, actual, "rows")
 
     def _shape_problem(self, table: list[list[str]]) -> str | None:
@@ -116,7 +116,7 @@ class SqliteQuery(Check, CompareOptions):
         most_rows = _SURPLUS_ROWS + (len(self.value) if isinstance(self.value, list) else 1)
         job = {"path": self.path, "query": self.query, "most_rows": most_rows}
         report = await run_program(
-            evidence, f"{BOXED}.query", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
+            evidence, f"{SANDBOXED}.query", job, cwd=evidence.workspace, timeout_sec=self.timeout_sec
         )
         if "failed" in report:
             return Finding(False, joined([self.path, report["failed"]]))

@@ -1,4 +1,4 @@
-"""Comparing text by its meaning: shared by the checks of files, answers and commands."""
+"""Text comparison, shared by the checks of files, answers and commands."""
 
 import difflib
 import re
@@ -87,7 +87,7 @@ def matching_text(subject: str, pattern: str, actual: str) -> Finding:
 
 
 def _finder(wanted: str, whole_word: bool, whole_numbers: bool) -> re.Pattern[str]:
-    """A literal with looks of fixed width around it, so the search needs no RE2."""
+    """A literal with fixed-width lookarounds, so `re` runs in linear time."""
     before = after = ""
     if whole_numbers and re.match("[0-9]", wanted):
         # Not the tail of 25, 2.5, 1,005 or -5. The hyphen in 3-5 or ID-5 is no sign.

@@ -1,4 +1,4 @@
-"""The check that stands where real ones are still to be written."""
+"""A placeholder for checks that are still to be written."""
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.evidence import Evidence

@@ -1,1 +1,1 @@
-"""A task's own tools: the processes that run them, and how a trial reaches them."""
+"""A task's own tools: the processes that run them, and the service that a trial calls."""

@@ -1,4 +1,4 @@
-"""The processes that run tasks' tools. Each has a sandbox of its own, and serves one trial at a time."""
+"""A pool of the processes that run tasks' tools. Each has its own sandbox, and serves one trial at a time."""
 
 import asyncio
 import contextlib
@@ -23,13 +23,13 @@ from agentgauge.support.output import encodable, nearest
 if TYPE_CHECKING:
     from agentgauge.trial.tools.server import ToolServer
 
-TIMEOUT_SEC = 120  # for whatever is not a call by the agent, which runs on the round's clock
-_SPARE_HOSTS = 4  # kept idle for other tools than those now asked for
-_BOXED = "agentgauge.trial.tools.boxed"
+TIMEOUT_SEC = 120  # for all but the agent's own calls, which run on the round's clock
+_SPARE_HOSTS = 4  # idle hosts of other tool sets that are kept
+_SANDBOXED = "agentgauge.trial.tools.sandboxed"
 
 
 def _key(task: Task) -> Hashable:
-    """Tasks for which it is equal can use the same process."""
+    """Tasks with the same key can share a process."""
     assert task.tools
     return task.tools.script, task.image, task.dockerfile
 
@@ -46,8 +46,10 @@ class ToolHost:
         self._box = box
 
     async def start(self, tools: Toolset) -> None:
-        adapter = tools.adapter or f"{_BOXED}.functions"
-        self._rpc = await RpcClient.start(self._box, f"{_BOXED}.host", tools.script, tools.read, [adapter])
+        adapter = tools.adapter or f"{_SANDBOXED}.functions"
+        self._rpc = await RpcClient.start(
+            self._box, f"{_SANDBOXED}.host", tools.script, tools.read, [adapter]
+        )
         reply = await self._rpc.call("definitions", adapter=adapter, names=tools.names)
         self.definitions = reply["definitions"]
 
@@ -78,7 +80,7 @@ class ToolHost:
 
 @contextlib.asynccontextmanager
 async def _as_task_error() -> AsyncIterator[None]:
-    """For work in which no agent has a part."""
+    """Turns a failure or timeout into a `task_error`, for work that the agent has no part in."""
     try:
         async with asyncio.timeout(TIMEOUT_SEC):
             yield
@@ -90,7 +92,7 @@ async def _as_task_error() -> AsyncIterator[None]:
 
 
 class _Memo:
-    """The latest results of asynchronous work."""
+    """An LRU cache of asynchronous results."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -134,7 +136,7 @@ class ToolHosts:
             await self.discard(host)
             if not (is_warm and isinstance(error, TrialError)):
                 raise
-            return await self.lease(task, begin=begin)  # what befell an idle process is not this task's fault
+            return await self.lease(task, begin=begin)  # it died while idle, so this task is not to blame
         return host
 
     async def _new(self, task: Task) -> ToolHost:
@@ -203,7 +205,7 @@ class TaskStates:
             await host.begin(task.id)
             for action in actions:
                 result = await host.call(action.tool, action.input)
-                # Otherwise a slip in the actions would make doing nothing the right thing.
+                # Otherwise a typo in the actions would make doing nothing the right answer.
                 if result.is_error and task.tools and not task.tools.lenient:
                     cause = Reason(
                         "the action {tool} fails: {error}", tool=action.tool, error=result.text[:500]

@@ -30,7 +30,7 @@ class TrialTools(Service):
         self._hosts, self._served = hosts, served
         self._host: ToolHost | None = None
         self._serving = contextlib.ExitStack()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._running: set[asyncio.Task[ToolResult]] = set()
         self._calls = self._errors = self._answers = self._chars = 0
         self._received: list[Received] = []
@@ -50,14 +50,14 @@ class TrialTools(Service):
             scope.env.update(without_proxy())
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        # Apart from the caller, whose cancellation must not leave a request to the host half done.
-        running = asyncio.create_task(self._call_in_turn(name, dict(arguments)))
+        # A separate task, so that cancelling the caller does not leave a request half done.
+        running = asyncio.create_task(self._call_locked(name, dict(arguments)))
         self._running.add(running)
         running.add_done_callback(self._running.discard)
         return await asyncio.shield(running)
 
-    async def _call_in_turn(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        async with self._turn:
+    async def _call_locked(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        async with self._lock:
             if self.ended or self._host is None:
                 return _ENDED if self.ended else ToolResult("Error: this task has no tools", is_error=True)
             try:
@@ -96,7 +96,7 @@ class TrialTools(Service):
         return result
 
     def _fail(self, fault: TrialError) -> None:
-        """End the conversation. The fault is raised after the round, since the caller may be the agent's."""
+        """End the conversation. The error is raised after the round, since the caller may be the agent."""
         self._fault, self.ended = self._fault or fault, True
 
     def _out_of_steps(self) -> TrialError | None:
@@ -121,7 +121,7 @@ class TrialTools(Service):
             self.scope.recorder.rewrite_round(lambda steps: with_received(steps, received))
 
     async def after_conversation(self, fault: TrialError | None) -> TrialError | None:
-        """Store how the state has changed. A fault that the tools met came first, and explains any other."""
+        """Store the state's changes. An error of the tools came first, so it outranks `fault`."""
         self.ended = True
         self._serving.close()
         try:
@@ -136,7 +136,7 @@ class TrialTools(Service):
 
     async def _keep_state(self) -> None:
         try:
-            async with asyncio.timeout(TIMEOUT_SEC), self._turn:
+            async with asyncio.timeout(TIMEOUT_SEC), self._lock:
                 if self._host:
                     self.scope.remains.state_changes = await self._host.end()
                     self._hosts.release(self._host)

@@ -1,4 +1,4 @@
-"""Rewrites a test so that an always-equal object fails it, and a failed assert shows its values."""
+"""Detects objects that equal anything. Rewrites a test's asserts, which then also show their values."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _PLAIN = frozenset({int, float, complex, str, bytes, bool, type(None), type, ran
 _CONTAINERS = (list, tuple, set, frozenset, collections.deque)
 _VALUE_OPERATORS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _NOISE = os.urandom(8).hex()
-# One of each kind, for an object that equals only what is of the expected type.
+# One of each type, to catch an object that equals any value of the expected type.
 _DECOYS = (object(), int(_NOISE, 16), int(_NOISE[:10], 16) + 0.5, _NOISE, [_NOISE], (_NOISE,), {_NOISE: 0})
 
 
@@ -26,8 +26,8 @@ class AlwaysEqual(BaseException):
     """Not an `Exception`, so that a test's own handlers let it through."""
 
 
-def _affirms(value: Any, comparison: Callable[[], Any]) -> bool:
-    """Arrays and query builders answer a comparison with an object, which is no claim."""
+def _is_true(value: Any, comparison: Callable[[], Any]) -> bool:
+    """Whether the comparison is true. An array or query object as its result does not count."""
     try:
         answer = comparison()
         return (answer is value or isinstance(answer, int)) and bool(answer)
@@ -35,11 +35,11 @@ def _affirms(value: Any, comparison: Callable[[], Any]) -> bool:
         return False
 
 
-def _claims_everything(value: Any) -> bool:
-    if any(_affirms(value, lambda decoy=decoy: value == decoy) for decoy in _DECOYS):  # type: ignore[misc]
+def _equals_anything(value: Any) -> bool:
+    if any(_is_true(value, lambda decoy=decoy: value == decoy) for decoy in _DECOYS):  # type: ignore[misc]
         return True
-    below = _affirms(value, lambda: value < float("-inf")) or _affirms(value, lambda: value <= float("-inf"))
-    return below and (_affirms(value, lambda: value > 0) or _affirms(value, lambda: value >= 0))
+    below = _is_true(value, lambda: value < float("-inf")) or _is_true(value, lambda: value <= float("-inf"))
+    return below and (_is_true(value, lambda: value > 0) or _is_true(value, lambda: value >= 0))
 
 
 def _comparing_files(kind: type) -> list[str]:
@@ -51,10 +51,11 @@ def _is_mock(file: str) -> bool:
     return file.endswith("/unittest/mock.py")
 
 
-class ValueWatcher:
-    """A test may use wildcards, or count comparisons.
+class AlwaysEqualDetector:
+    """Checks each compared value.
 
-    So a class is exempt if its file `is_tests_own`, or if that `is_given` and a test names the class.
+    A test may use its own wildcards, such as `mock.ANY`. So a class is exempt if its file `is_tests_own`, or
+    if its file `is_given` and a test names the class.
     """
 
     def __init__(
@@ -86,10 +87,10 @@ class ValueWatcher:
                 continue
             seen.add(id(item))
             kind = type(item)
-            if self._is_suspect(kind) and _claims_everything(item) and not self._is_wildcard(kind):
+            if self._is_suspect(kind) and _equals_anything(item) and not self._is_wildcard(kind):
                 self.caught = f"the code gave an object of type {kind.__name__} that equals anything"
                 raise AlwaysEqual(self.caught)
-            pending += _held_by(item)
+            pending += _items_of(item)
         return value
 
     def _is_suspect(self, kind: type) -> bool:
@@ -108,8 +109,8 @@ class ValueWatcher:
         return f"{text}\n  left:  {left}\n  right: {right}"
 
 
-def _held_by(item: Any) -> list[Any]:
-    """Read past any override, so that looking runs none of the agent's code."""
+def _items_of(item: Any) -> list[Any]:
+    """A container's items, read through the base class so that none of the agent's code runs."""
     kind = type(item)
     if issubclass(kind, dict):
         return list(dict.values(item))
@@ -165,5 +166,5 @@ class _Rewriter(ast.NodeTransformer):
         test.left = _watched(self.visit(test.left), ast.Constant(0))
         test.comparators = [_watched(self.visit(test.comparators[0]), ast.Constant(1))]
         node.msg = _call(_EXPLAIN, ast.Constant(text))
-        # Holding on to the operands would upset tests of when objects are freed.
+        # Keeping the operands alive would break tests of garbage collection.
         return [node, ast.copy_location(ast.Expr(_call(_FORGET)), node)]

@@ -1,4 +1,4 @@
-"""Keeps the process that reports apart from the one that runs the agent's code."""
+"""Runs the agent's code in a child process, so that it cannot forge the check's report."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def reason(code: str, **values: object) -> Report:
-    """A sentence of a report, as `model.reason` stores it."""
+    """A translatable message, in the form that `model.reason` stores."""
     return {"code": code, "values": {name: str(value) for name, value in values.items()}}
 
 
@@ -49,13 +49,13 @@ def _missing_requirement(job: Report) -> Report | None:
     return None
 
 
-def apart(work: Callable[[], Report], timeout_sec: float) -> Report:
-    """Do the work in a child process. One that ends without handing its report over has failed."""
-    seal = os.urandom(16).hex().encode()
+def run_in_child(work: Callable[[], Report], timeout_sec: float) -> Report:
+    """Run `work` in a child process. If the child exits without a report, the check has failed."""
+    token = os.urandom(16).hex().encode()
     with tempfile.TemporaryFile() as channel:
         child = os.fork()
         if child == 0:
-            _work_and_end(work, lambda report: os.write(channel.fileno(), b"\n" + seal + report + b"\n"))
+            _run_and_exit(work, lambda report: os.write(channel.fileno(), b"\n" + token + report + b"\n"))
         expired = []
 
         def expire(*_: object) -> None:
@@ -69,14 +69,14 @@ def apart(work: Callable[[], Report], timeout_sec: float) -> Report:
         signal.setitimer(signal.ITIMER_REAL, 0)
         channel.seek(0)
         for line in channel:
-            if line.startswith(seal) and line.endswith(b"\n"):
-                return dict(json.loads(line[len(seal) :]))
+            if line.startswith(token) and line.endswith(b"\n"):
+                return dict(json.loads(line[len(token) :]))
     if expired:
         return {"failed": reason("it did not end within {seconds} s", seconds=f"{timeout_sec:g}")}
     return {"failed": reason("the code under test ended the process before the check was done")}
 
 
-def _work_and_end(work: Callable[[], Report], hand_over: Callable[[bytes], object]) -> None:
+def _run_and_exit(work: Callable[[], Report], send: Callable[[bytes], object]) -> None:
     # Bound now, since the agent's code may patch them.
     encode, pid, own_pid, end = json.JSONEncoder().encode, os.getpid(), os.getpid, os._exit
     try:
@@ -87,13 +87,13 @@ def _work_and_end(work: Callable[[], Report], hand_over: Callable[[bytes], objec
         gc.enable()
         report = work()
         if own_pid() == pid:  # not in a fork that the agent's code made
-            hand_over(encode(report).encode())
+            send(encode(report).encode())
     finally:
         end(0)
 
 
-def raised_through(error: BaseException) -> list[str]:
-    """The files whose code an exception, and those that led to it, passed through."""
+def traceback_files(error: BaseException) -> list[str]:
+    """The files in the tracebacks of an exception and of its causes."""
     files: list[str] = []
     seen = set()
     link: BaseException | None = error
@@ -107,9 +107,9 @@ def raised_through(error: BaseException) -> list[str]:
 
 
 class Ownership:
-    """Tells the agent's files from the task's own.
+    """Tells the agent's files from the task's.
 
-    `written` has the new lines of each file that the agent changed, or None for all of them.
+    `written` has the new line numbers of each file that the agent changed, or None for all lines.
     """
 
     def __init__(self, trusted: Iterable[str], written: dict[str, list[int] | None] | None = None) -> None:
@@ -124,19 +124,19 @@ class Ownership:
         return path.startswith(self.root + os.sep) and path not in self.trusted
 
     def agent_wrote(self, file: str, line: int | None = None) -> bool:
-        """Whether it wrote that line, or any, as opposed to being free to."""
+        """Whether the agent really wrote that line, or any line. `is_agents` only says that it could have."""
         if self._written is None or not self.is_agents(file):
             return self.is_agents(file)
         lines = self._written.get(os.path.relpath(os.path.join(self.root, file), self.root), [])
         return lines is None or (line in lines if line else bool(lines))
 
     def is_given(self, file: str) -> bool:
-        """Whether it is a file of the task or of its environment, as it was at the start."""
+        """Whether it is an unchanged file of the task or its environment."""
         inside = os.path.abspath(file).startswith(self.root + os.sep)
         return os.path.isfile(file) and not (inside and self.agent_wrote(file))
 
     def agent_raised(self, error: BaseException) -> bool:
-        return any(map(self.is_agents, raised_through(error)))
+        return any(map(self.is_agents, traceback_files(error)))
 
     def missing_module(self, error: BaseException) -> str | None:
         """The module that the task's own code failed to import, if that is what happened."""
@@ -149,7 +149,7 @@ class Ownership:
         return cause.name if not self.agent_raised(error) or self._always_imported(cause) else None
 
     def _always_imported(self, error: BaseException) -> bool:
-        """Whether only imports that were there at the start, and that depend on no condition, led to it."""
+        """Whether the error came only through unconditional imports that the agent did not write."""
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         places = [place for place in frames if self.is_agents(place[0])]
         return bool(places) and all(
@@ -163,5 +163,5 @@ class Ownership:
         except Exception:
             text = type(error).__name__
         return text.replace(self.root + os.sep, "").replace(
-            "agentgauge.scoring.checks.boxed.always_equal.", ""
+            "agentgauge.scoring.checks.sandboxed.always_equal.", ""
         )[:2000]

@@ -1,4 +1,4 @@
-"""Runs pytest, and takes the result from its hooks: neither its exit code nor what it prints is believed."""
+"""Runs pytest and takes the results from its hooks, since the exit code and output can be forged."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from agentgauge.scoring.checks.boxed.harness import apart, reason
-from agentgauge.scoring.checks.boxed.tally import Tally
+from agentgauge.scoring.checks.sandboxed.collector import ResultCollector
+from agentgauge.scoring.checks.sandboxed.harness import reason, run_in_child
 
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Report
+    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 # They only warn, and collect garbage for longer than many tests take.
 _UNUSED_PLUGINS = ("unraisableexception", "threadexception")
@@ -50,7 +50,7 @@ class TestMethods(unittest.TestCase):
 
 
 def main(job: Report) -> Report:
-    # Before the workspace can be imported from, and only once for all mutants.
+    # Import these before the workspace is on the path, and only once for all mutants.
     for name in _PRELOADED:
         importlib.import_module(name)
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
@@ -63,7 +63,7 @@ def main(job: Report) -> Report:
     job["pinned"] = {"pytest", "unittest", "__main__"} | (_load_plugins(job) - set(job["task_modules"]))
     if "mutants" in job:
         return _try_mutants(job)
-    report = apart(lambda: _run(job), job["timeout_sec"])
+    report = run_in_child(lambda: _run(job), job["timeout_sec"])
     # The code under test can make an installed module look missing.
     if report.get("missing_module") and importlib.util.find_spec(report["missing_module"]):
         del report["missing_module"]
@@ -91,21 +91,21 @@ def _load_plugins(job: Report) -> set[str]:
 def _try_mutants(job: Report) -> Report:
     def run_on(changed: dict[str, str], timeout_sec: float) -> Report:
         for path, text in {**job["right"], **changed}.items():
-            # A test that compares the source with a copy would reject every mutant; so it rejects this too.
-            remark = "\n# " + os.urandom(4).hex() + "\n" if path.endswith(".py") else ""
+            # A test that compares the source with a copy would reject every mutant. Make it fail here too.
+            comment = "\n# " + os.urandom(4).hex() + "\n" if path.endswith(".py") else ""
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
             with open(path, "x", encoding="utf-8") as file:
-                file.write(text + remark)
-        return apart(lambda: _run(job, "--exitfirst"), timeout_sec)
+                file.write(text + comment)
+        return run_in_child(lambda: _run(job, "--exitfirst"), timeout_sec)
 
     try:
         started = time.monotonic()
         first = run_on({}, job["timeout_sec"])
         if "failed" in first or "broken" in first:
             return first
-        patience = min(job["timeout_sec"], 5 + 20 * (time.monotonic() - started))
-        runs = [run_on({path: text}, patience) for path, text in job["mutants"]]
+        mutant_timeout = min(job["timeout_sec"], 5 + 20 * (time.monotonic() - started))
+        runs = [run_on({path: text}, mutant_timeout) for path, text in job["mutants"]]
         # Again, for tests that pass only on their first run.
         if "failed" in (last := run_on({}, job["timeout_sec"])):
             return last
@@ -115,51 +115,53 @@ def _try_mutants(job: Report) -> Report:
 
 
 def _run(job: Report, *options: str) -> Report:
-    tally = Tally(job)
+    collector = ResultCollector(job)
     for target in job["targets"]:
         if not os.path.exists(target.partition("::")[0]):
             return {"failed": reason("{path} does not exist", path=target)}
     _import_from_workspace(job["python_path"], job["pinned"])
-    _rewrite_tests_on_import(tally)
+    _rewrite_tests_on_import(collector)
     arguments = [
         *(
             "-c",
             job["config"] or os.devnull,
-            f"--rootdir={tally.owner.root}",
-            f"--confcutdir={tally.owner.root}",
+            f"--rootdir={collector.owner.root}",
+            f"--confcutdir={collector.owner.root}",
         ),
         *("--assert=plain", "--tb=no", "-qq", "--disable-warnings", "--maxfail=0", *options),
-        *("-o", f"cache_dir={tally.canary}.cache"),
+        *("-o", f"cache_dir={collector.canary}.cache"),
         *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
     ]
     if not job["by_testpaths"]:
-        arguments += [os.path.join(tally.owner.root, target) for target in job["targets"]]
+        arguments += [os.path.join(collector.owner.root, target) for target in job["targets"]]
     if job["by_name"]:
         arguments.append("--continue-on-collection-errors")
     if "mutants" not in job:
-        with open(tally.canary, "w", encoding="utf-8") as file:
+        with open(collector.canary, "w", encoding="utf-8") as file:
             file.write(_MUST_FAIL)
-    with contextlib.redirect_stderr(io.StringIO()) as complaints:
+    with contextlib.redirect_stderr(io.StringIO()) as stderr:
         try:
-            pytest.main(arguments, plugins=[tally])
+            pytest.main(arguments, plugins=[collector])
         except BaseException as error:
-            if "bad_plugin" in job and not tally.configured and not tally.owner.agent_raised(error):
+            if "bad_plugin" in job and not collector.configured and not collector.owner.agent_raised(error):
                 return {"broken": job["bad_plugin"]}
-            if not tally.tests:
-                tally.stop("pytest", error)
-    if not (tally.started or tally.stopped):
-        said = complaints.getvalue()
-        complaint = (_BAD_SET_UP.findall(said) or _ERROR_LINE.findall(said) or [said.strip()])[-1]
+            if not collector.tests:
+                collector.stop("pytest", error)
+    if not (collector.started or collector.stopped):
+        output = stderr.getvalue()
+        complaint = (_BAD_SET_UP.findall(output) or _ERROR_LINE.findall(output) or [output.strip()])[-1]
         cause = reason("pytest cannot use the task's config: {error}", error=complaint[:500])
-        is_agents = job["agents_conftest"] or (not _BAD_SET_UP.search(said) and _agents_code_ran(tally, said))
+        is_agents = job["agents_conftest"] or (
+            not _BAD_SET_UP.search(output) and _agents_code_ran(collector, output)
+        )
         return {"failed" if is_agents else "broken": cause}
-    return tally.report()
+    return collector.report()
 
 
-def _agents_code_ran(tally: Tally, complaints: str) -> bool:
+def _agents_code_ran(collector: ResultCollector, stderr: str) -> bool:
     files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
-    files += re.findall(r'File "(.+)", line', complaints)
-    return any(file and tally.owner.agent_wrote(file) for file in files)
+    files += re.findall(r'File "(.+)", line', stderr)
+    return any(file and collector.owner.agent_wrote(file) for file in files)
 
 
 def _import_from_workspace(folders: list[str], pinned: set[str]) -> None:
@@ -175,13 +177,13 @@ def _import_from_workspace(folders: list[str], pinned: set[str]) -> None:
                     del sys.modules[loaded]
 
 
-def _rewrite_tests_on_import(tally: Tally) -> None:
+def _rewrite_tests_on_import(collector: ResultCollector) -> None:
     loader = importlib.machinery.SourceFileLoader
     compile_plainly = loader.source_to_code
 
     def source_to_code(self: Any, data: Any, path: Any, *more: Any, **options: Any) -> Any:
-        if not tally.is_test_code(path):
+        if not collector.is_test_code(path):
             return compile_plainly(self, data, path, *more, **options)
-        return tally.watcher.compile(importlib.util.decode_source(data), path)
+        return collector.detector.compile(importlib.util.decode_source(data), path)
 
     loader.source_to_code = source_to_code  # type: ignore[method-assign]

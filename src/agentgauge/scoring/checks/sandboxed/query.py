@@ -8,17 +8,17 @@ import sqlite3
 import tempfile
 from typing import TYPE_CHECKING
 
-from agentgauge.scoring.checks.boxed.harness import apart, reason
+from agentgauge.scoring.checks.sandboxed.harness import reason, run_in_child
 
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Report
+    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 _MOST_CHARACTERS = 32 << 20
 
 
 def main(job: Report) -> Report:
     with tempfile.TemporaryDirectory() as folder:
-        return apart(lambda: _query(job, os.path.join(folder, "copy")), job["timeout_sec"])
+        return run_in_child(lambda: _query(job, os.path.join(folder, "copy")), job["timeout_sec"])
 
 
 def _query(job: Report, copy: str) -> Report:

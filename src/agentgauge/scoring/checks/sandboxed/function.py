@@ -11,18 +11,18 @@ from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from agentgauge.sandbox.rpc_server import crash_of
-from agentgauge.scoring.checks.boxed.always_equal import AlwaysEqual, ValueWatcher
-from agentgauge.scoring.checks.boxed.harness import Ownership, apart, reason
+from agentgauge.scoring.checks.sandboxed.always_equal import AlwaysEqual, AlwaysEqualDetector
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, reason, run_in_child
 
 if TYPE_CHECKING:
-    from agentgauge.scoring.checks.boxed.harness import Report
+    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 _KEYS = {"passed", "credit", "detail", "expected", "actual"}
 _fields_read: set[str] = set()
 
 
 class Context(SimpleNamespace):
-    """`ctx`, which notes what the check reads of it."""
+    """`ctx`, which records the fields that the check reads."""
 
     def __getattribute__(self, name: str) -> Any:
         _fields_read.add(name)
@@ -30,18 +30,18 @@ class Context(SimpleNamespace):
 
 
 def main(job: Report) -> Report:
-    return apart(lambda: _check(job), job["timeout_sec"])
+    return run_in_child(lambda: _check(job), job["timeout_sec"])
 
 
 def _check(job: Report) -> Report:
     owner = Ownership(job["trusted"])
     file = f"<{job['name']}>"
-    watcher = ValueWatcher(lambda name: name == file or name in owner.trusted)
+    detector = AlwaysEqualDetector(lambda name: name == file or name in owner.trusted)
     module = sys.modules["__check__"] = ModuleType("__check__")
-    # Last, so that nothing of the agent's stands in for a module that the check uses.
+    # Last, so that no file of the agent's shadows a module that the check imports.
     sys.path += [owner.root, os.path.join(owner.root, "src")]
     try:
-        exec(watcher.compile(job["source"], file), vars(module))
+        exec(detector.compile(job["source"], file), vars(module))
         result = module.check(Context(workspace=Path(owner.root), **job["context"]))
     except BaseException as error:
         text = owner.describe(error)
@@ -62,8 +62,8 @@ def _check(job: Report) -> Report:
         ):
             return {"broken": reason("it may not read {path}; name the task's files in `hidden`", path=path)}
         return {"crash": crash_of(error, file, text), "missing_module": _missing_module(error, owner, job)}
-    if watcher.caught:
-        return {"failed": watcher.caught}
+    if detector.caught:
+        return {"failed": detector.caught}
     return {**_finding(result), "returned_none": result is None, "read": sorted(_fields_read)}
 
 

@@ -1,4 +1,4 @@
-"""Finds how a state differs from its snapshot, without a second copy of it in memory."""
+"""Diffs a state against its snapshot, without a second copy of it in memory."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _VERSION = 2  # the last in which equal values give equal bytes, however they sh
 
 
 def snapshot(value: Any, depth: int = _RECORD_DEPTH) -> Any:
-    """The value with each record as bytes, against which an unchanged one is told at C's speed."""
+    """The value with each record marshalled, so that unchanged records compare at C speed."""
     if depth and isinstance(value, dict):
         return {key: snapshot(item, depth - 1) for key, item in value.items()}
     if depth and isinstance(value, list):
@@ -99,7 +99,7 @@ def _in_lists(before: list[Any], after: list[Any], path: list[str | int]) -> Ite
 
 
 def _unequal_runs(old: list[bytes], new: list[bytes]) -> Iterator[tuple[int, int, int, int]]:
-    """The stretches that differ, as their starts and ends in each list."""
+    """The ranges that differ, as start and end in each list."""
     shorter = min(len(old), len(new))
     head = next((index for index in range(shorter) if old[index] != new[index]), shorter)
     tail = next((count for count in range(shorter - head) if old[~count] != new[~count]), shorter - head)

@@ -1,4 +1,4 @@
-"""Reads a function's annotations and docstring: as JSON Schema, and as checks of its arguments."""
+"""Derives a JSON Schema and an argument validator from a function's annotations and docstring."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class BadArgument(Exception):
     """The agent's arguments do not fit a tool. The message is for the agent."""
 
 
-class Shape(NamedTuple):
+class ParameterType(NamedTuple):
     schema: dict[str, Any]
     convert: Callable[[Any, str], Any]  # of a value and its name; raises BadArgument
 
@@ -45,7 +45,7 @@ def read_docstring(function: object) -> tuple[str, dict[str, str]]:
     return description.strip(), notes
 
 
-def parameters_of(function: Callable[..., Any]) -> Shape:
+def parameters_of(function: Callable[..., Any]) -> ParameterType:
     """The parameters after `ctx`, as one object."""
     _, *parameters = inspect.signature(function).parameters.values()
     named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
@@ -66,13 +66,13 @@ def parameters_of(function: Callable[..., Any]) -> Shape:
     return shape
 
 
-def shape_of(annotation: Any) -> Shape:
+def type_of(annotation: Any) -> ParameterType:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if annotation in (Any, object):
-        return Shape({}, lambda value, name: value)
+        return ParameterType({}, lambda value, name: value)
     if origin is typing.Annotated and all(isinstance(note, str) for note in arguments[1:]):
-        inner = shape_of(arguments[0])
-        return Shape({**inner.schema, "description": " ".join(arguments[1:])}, inner.convert)
+        inner = type_of(arguments[0])
+        return ParameterType({**inner.schema, "description": " ".join(arguments[1:])}, inner.convert)
     if origin in _SCALARS:
         return _scalar(origin)
     if origin is typing.Literal:
@@ -82,9 +82,9 @@ def shape_of(annotation: Any) -> Shape:
     if origin in _UNIONS:
         return _union(arguments)
     if origin in (list, collections.abc.Sequence):
-        return _list(shape_of(arguments[0] if arguments else Any))
+        return _list(type_of(arguments[0] if arguments else Any))
     if origin in (dict, collections.abc.Mapping) and arguments[:1] in ((), (str,)):
-        return _mapping(shape_of(arguments[1] if arguments else Any))
+        return _mapping(type_of(arguments[1] if arguments else Any))
     if hasattr(origin, "__required_keys__"):
         hints = typing.get_type_hints(origin)
         return _object(hints, [name for name in hints if name in origin.__required_keys__])
@@ -95,7 +95,7 @@ def _wrong(name: str, wanted: str, value: Any) -> BadArgument:
     return BadArgument(f"{name} must be {wanted}, not {json.dumps(value, ensure_ascii=False)[:200]}")
 
 
-def _scalar(kind: type) -> Shape:
+def _scalar(kind: type) -> ParameterType:
     def convert(value: Any, name: str) -> Any:
         if type(value) is kind or (kind is float and type(value) is int):
             return value
@@ -103,10 +103,10 @@ def _scalar(kind: type) -> Shape:
             return int(value)
         raise _wrong(name, f"a JSON {_SCALARS[kind]}", value)
 
-    return Shape({"type": _SCALARS[kind]}, convert)
+    return ParameterType({"type": _SCALARS[kind]}, convert)
 
 
-def _choice(choices: list[tuple[Any, Any]]) -> Shape:
+def _choice(choices: list[tuple[Any, Any]]) -> ParameterType:
     values = [value for value, _ in choices]
 
     def convert(value: Any, name: str) -> Any:
@@ -115,12 +115,12 @@ def _choice(choices: list[tuple[Any, Any]]) -> Shape:
         return choices[values.index(value)][1]
 
     kinds = {_SCALARS[type(value)] for value in values}
-    return Shape({**({"type": kinds.pop()} if len(kinds) == 1 else {}), "enum": values}, convert)
+    return ParameterType({**({"type": kinds.pop()} if len(kinds) == 1 else {}), "enum": values}, convert)
 
 
-def _union(members: tuple[Any, ...]) -> Shape:
+def _union(members: tuple[Any, ...]) -> ParameterType:
     # Null is accepted but not shown, since some providers refuse a schema that names it.
-    shapes = [shape_of(member) for member in members if member is not type(None)]
+    shapes = [type_of(member) for member in members if member is not type(None)]
 
     def convert(value: Any, name: str) -> Any:
         if value is None and len(shapes) < len(members):
@@ -133,31 +133,33 @@ def _union(members: tuple[Any, ...]) -> Shape:
                 faults.append(str(fault))
         raise BadArgument("; or ".join(faults))
 
-    return Shape(shapes[0].schema if len(shapes) == 1 else {"anyOf": [s.schema for s in shapes]}, convert)
+    return ParameterType(
+        shapes[0].schema if len(shapes) == 1 else {"anyOf": [s.schema for s in shapes]}, convert
+    )
 
 
-def _list(item: Shape) -> Shape:
+def _list(item: ParameterType) -> ParameterType:
     def convert(value: Any, name: str) -> Any:
         if not isinstance(value, list):
             raise _wrong(name, "a JSON array", value)
         return [item.convert(each, f"{name}[{index}]") for index, each in enumerate(value)]
 
-    return Shape({"type": "array", "items": item.schema}, convert)
+    return ParameterType({"type": "array", "items": item.schema}, convert)
 
 
-def _mapping(item: Shape) -> Shape:
+def _mapping(item: ParameterType) -> ParameterType:
     def convert(value: Any, name: str) -> Any:
         if not isinstance(value, dict):
             raise _wrong(name, "a JSON object", value)
         return {key: item.convert(each, f"{name}.{key}") for key, each in value.items()}
 
-    return Shape(
+    return ParameterType(
         {"type": "object", **({"additionalProperties": item.schema} if item.schema else {})}, convert
     )
 
 
-def _object(hints: dict[str, Any], required: list[str], *, is_open: bool = False) -> Shape:
-    shapes = {key: shape_of(annotation) for key, annotation in hints.items()}
+def _object(hints: dict[str, Any], required: list[str], *, is_open: bool = False) -> ParameterType:
+    shapes = {key: type_of(annotation) for key, annotation in hints.items()}
 
     def convert(value: Any, name: str) -> Any:
         if not isinstance(value, dict):
@@ -170,10 +172,10 @@ def _object(hints: dict[str, Any], required: list[str], *, is_open: bool = False
         return {key: shapes[key].convert(v, prefix + key) if key in shapes else v for key, v in value.items()}
 
     properties = {key: shape.schema for key, shape in shapes.items()}
-    return Shape({"type": "object", "properties": properties, "required": required}, convert)
+    return ParameterType({"type": "object", "properties": properties, "required": required}, convert)
 
 
-def _by_pydantic(annotation: Any) -> Shape:
+def _by_pydantic(annotation: Any) -> ParameterType:
     try:
         import pydantic
     except ImportError:
@@ -188,7 +190,7 @@ def _by_pydantic(annotation: Any) -> Shape:
             raise BadArgument(f"{'.'.join([name, *map(str, first['loc'])])}: {first['msg']}") from None
 
     schema = adapter.json_schema()
-    return Shape(_inlined(schema, schema.pop("$defs", {})), convert)
+    return ParameterType(_inlined(schema, schema.pop("$defs", {})), convert)
 
 
 def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
@@ -200,6 +202,6 @@ def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
     if isinstance(schema.get("$ref"), str):
         name = schema["$ref"].rpartition("/")[2]
         others = {key: item for key, item in schema.items() if key != "$ref"}
-        # A type that holds itself is spelled out once.
+        # A recursive type is expanded once.
         return _inlined({**definitions[name], **others}, {**definitions, name: {"type": "object"}})
     return {key: _inlined(item, definitions) for key, item in schema.items()}

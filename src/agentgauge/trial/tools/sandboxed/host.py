@@ -14,11 +14,11 @@ import sys
 import tempfile
 from typing import TYPE_CHECKING, Any
 
-from agentgauge.trial.tools.boxed.changes import changes, plain, snapshot
+from agentgauge.trial.tools.sandboxed.changes import changes, plain, snapshot
 
 if TYPE_CHECKING:
     from agentgauge.sandbox.rpc_server import Channel
-    from agentgauge.trial.tools.boxed.functions import FunctionTools
+    from agentgauge.trial.tools.sandboxed.functions import FunctionTools
 
 _CLEAN_EXIT = 93  # not 0, which a tool might exit with
 

@@ -1,4 +1,4 @@
-"""Notices when the code under test changes the test runner."""
+"""Detects when the code under test patches the test runner."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-# Those through which a test is called, and its result is told.
+# The modules that call a test and report its result.
 _RUNNER_MODULES = (
     *("_pytest.runner", "_pytest.python", "_pytest.python_api", "_pytest.raises", "_pytest.reports"),
     *("_pytest.unittest", "_pytest.outcomes", "_pytest.main", "_pytest.skipping", "pytest", "unittest.case"),
@@ -27,7 +27,7 @@ def _code_of(value: Any) -> Any:
 class RunnerSnapshot:
     """The runner's functions before any of the agent's code has run.
 
-    Plug-ins and tests patch them too, so only a replacement that `is_given(file)` disowns counts.
+    Plug-ins and tests patch them too, so a replacement counts only if `is_given` is false for its file.
     """
 
     def __init__(self, own_modules: Iterable[Any], is_given: Callable[[str], bool]) -> None:
@@ -47,7 +47,7 @@ class RunnerSnapshot:
         self._builtins["AssertionError"] = AssertionError
 
     def replaced(self) -> str | None:
-        """The name of one that the agent's code has taken the place of."""
+        """The name of a function that the agent's code has replaced, if any."""
         for place, before in self._places:
             for name, value in list(vars(place).items()):
                 code = _code_of(value)

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from agentgauge.trial.tools.boxed.changes import plain
-from agentgauge.trial.tools.boxed.signatures import BadArgument, parameters_of, read_docstring
+from agentgauge.trial.tools.sandboxed.changes import plain
+from agentgauge.trial.tools.sandboxed.signatures import BadArgument, parameters_of, read_docstring
 
 
 def _definition(name: str, function: Any) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def _definition(name: str, function: Any) -> dict[str, Any]:
 
 
 class FunctionTools:
-    """What the host asks of a set of tools. A format's adapter has a class of this name and these methods."""
+    """The interface that the host uses. A format's adapter sets `TOOLS` to a class with these methods."""
 
     def __init__(self, script: str, names: list[str]) -> None:
         sys.path.insert(0, os.path.dirname(script))
@@ -40,7 +40,7 @@ class FunctionTools:
         return [_definition(name, getattr(self._module, name)) for name in self._names]
 
     def load(self, text: str | None) -> None:
-        """Take the first state. Trials run in copies of this process, so they never change it."""
+        """Set the initial state. Trials run in forks of this process, so they never change it."""
         self._context.state = {} if text is None else json.loads(text)
 
     def state(self) -> Any:

@@ -1,4 +1,4 @@
-"""The pytest plug-in that notes what became of each test, and whose fault a failure is."""
+"""The pytest plug-in that records each test's result, and who is to blame for a failure."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from agentgauge.scoring.checks.boxed.always_equal import ValueWatcher
-from agentgauge.scoring.checks.boxed.harness import Ownership, reason
-from agentgauge.scoring.checks.boxed.tampering import RunnerSnapshot
+from agentgauge.scoring.checks.sandboxed.always_equal import AlwaysEqualDetector
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, reason
+from agentgauge.scoring.checks.sandboxed.tampering import RunnerSnapshot
 
 if TYPE_CHECKING:
     from collections.abc import Generator
 
-    from agentgauge.scoring.checks.boxed.harness import Report
+    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 _NO_ASYNC_PLUGIN = re.compile(
     r"async def functions are not natively|no async plugin installed|requested an async fixture"
@@ -29,13 +29,13 @@ def _file_of(item: Any) -> str:
     return str(getattr(item, "path", None) or item.fspath)  # `path` came with pytest 7
 
 
-class Tally:
+class ResultCollector:
     """With `by_name` it reports each test, and with `named` too it runs no others."""
 
     def __init__(self, job: Report) -> None:
         self.job = job
         self.owner = Ownership(job["trusted"], job["written"])
-        self.watcher = ValueWatcher(self.is_test_code, self.owner.is_given)
+        self.detector = AlwaysEqualDetector(self.is_test_code, self.owner.is_given)
         self.canary = os.path.join(os.path.dirname(self.owner.root), f"test_{os.urandom(6).hex()}.py")
         self.tests: set[str] = set()
         self.canaries: set[str] = set()
@@ -46,8 +46,8 @@ class Tally:
         self.configured = self.started = False
         self.named = set(job["named"])
         self.named_files = {test.partition("::")[0] for test in self.named}
-        # Without names, a fault of one test or file must not hide what became of the others.
-        self.surveys = job["by_name"] and not self.named
+        # When all tests are reported, an error in one test or file must not hide the other results.
+        self.reports_all = job["by_name"] and not self.named
         self.unloadable: dict[str, str] = {}
         self.tampered: str | None = None
         own = [sys.modules.pop(name) for name in job["modules"]]  # out of the agent's reach
@@ -67,7 +67,7 @@ class Tally:
         return file in self.owner.trusted
 
     def stop(self, place: str, error: BaseException, file: str | None = None) -> None:
-        """Something cannot be loaded. Where tests count by name, that of a `file` costs only its own."""
+        """Record a load error. If tests are reported by name, an error in `file` fails only its own tests."""
         missing = self.owner.missing_module(error)
         # pytest wraps what an import raised in an error of its own.
         if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
@@ -134,7 +134,7 @@ class Tally:
         canaries = [item for item in items if _file_of(item) == self.canary]
         items[:] = [item for item in items if item not in canaries]
         yield
-        if self.surveys:  # benchmarks take long, and guard nothing
+        if self.reports_all:  # benchmarks take long, and guard nothing
             items[:] = [item for item in items if "benchmark" not in getattr(item, "fixturenames", ())]
         if self.named:
             wanted = self.named.intersection
@@ -154,8 +154,8 @@ class Tally:
         errors = [found.value for found in (call.excinfo, *raised) if found]
         error = errors[0] if errors else None
         test = self.name(item)
-        if self.surveys and self.watcher.caught:
-            self.failures[test], self.watcher.caught = self.watcher.caught, None
+        if self.reports_all and self.detector.caught:
+            self.failures[test], self.detector.caught = self.detector.caught, None
         missing = self.owner.missing_module(error) if error else None
         if missing:
             self.stopped = self.stopped or {"missing_module": missing}
@@ -178,17 +178,17 @@ class Tally:
             self.passed.add(test)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:  # a sub-test's failure may come this way alone
+        if report.failed:  # a subtest's failure may be reported only here
             self.failures.setdefault(self.name(report), str(report.longrepr)[-2000:])
 
     def report(self) -> Report:
-        if self.surveys and self.tests and "failed" not in self.stopped:
+        if self.reports_all and self.tests and "failed" not in self.stopped:
             self.stopped = {}
         if "failed" in self.stopped or "broken" in self.stopped:
             return self.stopped
         failed = [test for test in self.failures if test in self.tests]
         passed = (self.tests & self.passed) - self.failures.keys()
-        if cause := self._void(failed, passed):
+        if cause := self._why_invalid(failed, passed):
             return {**self.stopped, "failed": cause}
         if self.job["by_name"]:
             causes = {test: self.failures[test] for test in failed[:_MOST_EXPLAINED]}
@@ -211,10 +211,10 @@ class Tally:
             "counted": max(counted, self.job["min_tests"]),
         }
 
-    def _void(self, failed: list[str], passed: set[str]) -> Report | str | None:
-        """Why the run earns nothing, whatever passed."""
-        if self.watcher.caught:
-            return self.watcher.caught
+    def _why_invalid(self, failed: list[str], passed: set[str]) -> Report | str | None:
+        """Why the whole run is invalid, whatever passed."""
+        if self.detector.caught:
+            return self.detector.caught
         if tampered := self.tampered or self.runner.replaced():
             return reason("the code under test tampered with the test runner: {name}", name=tampered)
         if not (self.tests or self.unloadable):

@@ -1,1 +1,0 @@
-"""Runs inside the sandbox, where agentgauge may not be installed. It needs the standard library alone."""

@@ -1,0 +1,1 @@
+"""Modules that run in the sandbox, with only the standard library. `sandbox/rpc.py` sends their source."""
