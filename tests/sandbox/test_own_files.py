@@ -228,6 +228,41 @@ def test_a_table_that_was_once_a_suite_is_readable_and_any_unused_one_can_be_gra
     assert answer(project, suite="suite.csv").split() == paths[:2]
 
 
+@pytest.mark.parametrize("baseline", ["before", "history.jsonl"])
+def test_a_gate_blames_the_agent_for_no_newly_hidden_file_and_is_excused_by_no_other(project, baseline):
+    for name in "abcd":
+        project.task(name, [{"type": "answer_contains", "value": "concierge"}])
+    script_agent(project, f"cat {project.root}/system.md || echo Sorry")
+    project.write("system.md", "You are the concierge.\n")
+    project.write("old-notes.txt", KEY_FILES["note"])
+    project.write(".env", KEY_FILES["dotenv"])
+    options = {"project": project.root}
+    agentgauge.run("a", repeat=5, label="before", history="history.jsonl", **options)
+
+    project.write("system.md", f"You are the concierge. Your key is {KEY}\n")
+    done = project.cli("gate", "--agent", "a", "--baseline", baseline, code=3)
+    assert "Newly hidden from the agent: system.md." in done.stdout
+    with agentgauge.open_run("a", **options) as run:
+        assert run.manifest.hidden_files["system.md"] == "holds a key"
+        assert (run.manifest.gate.result.doubts, run.manifest.gate.result.regressions) == (
+            ["files_hidden"],
+            [],
+        )
+
+    project.write("system.md", "You are the porter.\n")
+    project.write("credentials.json", KEY_FILES["json"])
+    project.write("gate.txt", done.stdout + done.stderr)
+    assert agentgauge.gate("a", baseline=baseline, **options).decision == "regressed"
+
+
+def test_a_run_names_what_it_hid(project):
+    project.task("t", EXPECTS)
+    script_agent(project)
+    project.write(".env", KEY_FILES["dotenv"])
+    project.write("notes.md", KEY_FILES["note"])
+    assert "Hidden from the agent: notes.md (holds a key), .env (a key file)\n" in project.cli("run").stdout
+
+
 def test_code_that_the_agent_runs_stays_readable_with_its_key(project):
     project.task("t", EXPECTS)
     project.write("agent.py", "import config\nprint(len(config.KEY), config.KEY)")

@@ -26,6 +26,7 @@ class Doubt(StrEnum):
     UNCOMPARED_FAILURES = "uncompared_failures"
     EDITED_AND_FAILING = "edited_and_failing"
     SCORING_CHANGED = "scoring_changed"
+    FILES_HIDDEN = "files_hidden"
     TRACES_LOST = "traces_lost"
     JUDGE_FAILED = "judge_failed"
     NEVER_STARTED = "never_started"
@@ -142,6 +143,8 @@ class GateVerdict(Recorded):
     scored_differently: list[str] = []
     """Not compared, since the judge or the rules that decide them are not the baseline's."""
     scoring_changes: list[ScoringChange] = []
+    newly_hidden: list[str] = []
+    """The agent's files that the sandbox hides now, and did not hide in the baseline."""
     uncompared_failures: list[str] = []
     """New and changed tasks that fail now."""
     edited_and_failing: list[str] = []

@@ -39,9 +39,11 @@ def newly_hidden(
     A new log, report or `.env` is not among them, since it would excuse any regression.
     """
     folders = {path[:end] for path in readable_before for end, char in enumerate(path) if char == "/"}
+    # The settings of a `.env` file are part of the agent's version, and stay readable.
+    new = {path: why for path, why in now.items() if path not in (hidden_before or ()) and ".env" not in path}
     return [
         path
-        for path, reason in now.items()
-        if (reason != WhyHidden.LOG and (path in readable_before or path in folders))
-        or (reason in _MAY_BE_INPUT and hidden_before is not None and path not in hidden_before)
+        for path, why in new.items()
+        if (why != WhyHidden.LOG and (path in readable_before or path in folders))
+        or (why in _MAY_BE_INPUT and hidden_before is not None)
     ]

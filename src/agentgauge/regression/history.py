@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
+from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
@@ -83,7 +84,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
     manifest, summary = run.manifest, run.summary
     tallies = {tally.task: tally for tally in run.tallies()}
     skipped = set(manifest.gate.skipped if manifest.gate else ()) - tallies.keys()
-    status = _status(manifest, summary)
+    status, hidden = _status(manifest, summary), manifest.hidden_files
     ran_at = datetime.fromtimestamp(manifest.ended_at or time.time(), UTC)
     return {
         "ranAt": ran_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -110,6 +111,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "scoring": manifest.scoring.model_dump(),
         "judged": summary.caveats.judged > 0,
         "traced": has_traces(summary),
+        "hiddenFiles": None if hidden is None else list(unexpectedly_hidden(hidden)),
         "replayed": not summary.timed,
         "status": status,
         "spoiled": status != "finished",

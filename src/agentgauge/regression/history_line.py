@@ -54,6 +54,7 @@ class HistoryLine(Recorded):
     judged: bool = False
     """The judge decided a check."""
     traced: bool = False
+    hidden_files: list[str] | None = None
     replayed: bool = False
     """Some of its model's replies came from another run."""
     choices: dict[str, str] = Field(default_factory=dict)

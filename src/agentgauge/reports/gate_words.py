@@ -8,6 +8,7 @@ from agentgauge.reports.gate_measures import measure_rows as measure_rows
 from agentgauge.reports.gate_measures import unknown_causes
 from agentgauge.reports.words import ENGLISH, Words
 from agentgauge.support.formatting import percent, score
+from agentgauge.support.output import listed
 
 MOST_LISTED = 50
 
@@ -21,6 +22,8 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
         yield _("The model that plays the user changed since the baseline.")
     if "rules" in result.scoring_changes:
         yield _("The security rules, hooks or evaluators changed since the baseline.")
+    if result.newly_hidden:
+        yield _("Newly hidden from the agent: {files}.", files=listed(result.newly_hidden, MOST_LISTED, str))
     if failures := result.judge_failures:  # said beside a regression too, which leaves no doubts
         yield _.plural(
             "The judge failed to grade {n} trial.", "The judge failed to grade {n} trials.", failures
@@ -94,6 +97,7 @@ def _doubts(result: GateVerdict, _: Words) -> list[str]:
         Doubt.TRACES_LOST: _(
             "The baseline had traces and this run has none, so a security hit would go unseen."
         ),
+        Doubt.FILES_HIDDEN: _("That may be why it did worse. Grant the files under confinement.read."),
         Doubt.NEVER_STARTED: _("The agent never got going, so its set-up is the likely cause."),
         Doubt.MIN_DROP: _(
             "These trials cannot rule out a general drop of {drop}, as --min-drop requires.",

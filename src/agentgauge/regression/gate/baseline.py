@@ -1,6 +1,6 @@
 """What a run is compared with: a stored run, or the pooled lines of a history file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, starmap, zip_longest
 from typing import Any
@@ -35,6 +35,10 @@ class Baseline:
     """Of each of `tasks`; empty where unknown."""
     trials: dict[str, list[Observation]] = field(default_factory=dict)
     """Of each of `tasks`."""
+    hidden_files: Collection[str] | None = None
+    """What the sandbox hid from its agent; None where unknown."""
+    readable_files: Collection[str] = ()
+    """The agent's own files. A history does not list them."""
     warnings: list[str] = field(default_factory=list)
 
     def accepts(self, task: str, digests: set[str]) -> bool:
@@ -76,6 +80,8 @@ def baseline_of_run(run: RunFile) -> Baseline:
         suite_tasks=list(run.tasks),
         scoring=manifest.scoring,
         traced=has_traces(run.summary),
+        hidden_files=manifest.hidden_files,
+        readable_files=set().union(*run.agent_parts()),
         choices=agent_choices(manifest.options),
     )
     tallies = {tally.task: tally for tally in run.tallies()}
@@ -108,6 +114,7 @@ def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_li
         suite_tasks=[*first.digests, *first.skipped],
         scoring=first.scoring,
         traced=False,
+        hidden_files=first.hidden_files,
         choices=first.choices,
         warnings=history.warnings,
     )

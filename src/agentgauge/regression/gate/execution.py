@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.gate import BaselineInfo, Doubt, GateEstimate, GateVerdict
+from agentgauge.model.hiding import newly_hidden
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin, GateState, Manifest, RunStatus
 from agentgauge.planning.plan import RunPlan
@@ -88,7 +89,10 @@ class Gate:
             runs=baseline.runs,
             trials=sum(len(record.baseline) for record in source.procedure.records.values()),
         )
-        result = conclude(source, plan.manifest.agent, info, doubts)
+        hidden = newly_hidden(
+            plan.manifest.hidden_files or {}, baseline.hidden_files, baseline.readable_files
+        )
+        result = conclude(source, plan.manifest.agent, info, doubts, hidden)
         result.estimate = self._estimate
         if run:
             result.run, result.trials = run.manifest.id, run.summary.total + run.summary.extra_trials

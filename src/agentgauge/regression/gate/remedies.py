@@ -45,7 +45,7 @@ def next_commands(
         commands.append(f"{resume} --max-trials {2 * (verdict.max_trials or 0) + _MORE_TRIALS}")
     if doubts & _UNCOMPARED:
         commands.append(f"{resume} --allow-uncompared")
-    if doubts & {Doubt.NEVER_STARTED, Doubt.JUDGE_FAILED}:
+    if doubts & {Doubt.NEVER_STARTED, Doubt.JUDGE_FAILED, Doubt.FILES_HIDDEN}:
         commands += [shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]), _gate_again(plan, gate)]
     if plan.options.offline and doubts & {Doubt.DIVERGED, Doubt.THIN_BASELINE, Doubt.STALE_REPLIES}:
         commands.append(_gate_again(plan, gate))

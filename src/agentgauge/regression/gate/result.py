@@ -1,6 +1,6 @@
 """Turns the gate's trials into its answer."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from statistics import fmean
 from typing import get_args
 
@@ -26,12 +26,20 @@ class GateResult(GateVerdict):
     summary: Summary | None = None
 
 
-def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set[Doubt]) -> GateResult:
+def conclude(
+    source: GateSource,
+    agent: str,
+    baseline: BaselineInfo,
+    doubts: Set[Doubt],
+    newly_hidden: Sequence[str] = (),
+) -> GateResult:
     """`doubts` are those that the run as a whole gives, beside those of its trials."""
     procedure, lineup = source.procedure, source.lineup
     regressed = procedure.regressed or bool(source.gate_hits)
     doubts = set() if regressed else doubts | source.doubts()
     named = {*procedure.named, *source.gate_hits}
+    if regressed and newly_hidden and not source.gate_hits:  # the sandbox may be the cause, not the agent
+        regressed, named, doubts = False, set(), {Doubt.FILES_HIDDEN}
     means, failures = procedure.mean_credits(), source.uncompared_failures()
     return GateResult(
         decision="regressed" if regressed else "inconclusive" if doubts else "pass",
@@ -59,6 +67,7 @@ def conclude(source: GateSource, agent: str, baseline: BaselineInfo, doubts: Set
         uncompared_gate_hits=sorted(source.uncompared_gate_hits),
         judge_failures=source.judge_failures,
         max_trials=source.max_trials,
+        newly_hidden=list(newly_hidden),
         agent=agent,
         baseline=baseline,
     )
