@@ -3,8 +3,16 @@ VENV ?= .venv
 SUITES ?= builtin extended support
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+QUICK := test_layout.py answers api calibration config llm model reports store support scoring/judge \
+	cli/test_compare.py cli/test_daily_loop.py cli/test_trend.py connectors/test_generic_http.py \
+	connectors/test_message_lists.py conversations/test_user.py gateway/test_steps.py \
+	regression/test_gate_source.py regression/test_released_baselines.py regression/test_selection.py \
+	replay/test_matching.py runner/test_blame.py runner/test_rescore.py sandbox/test_grants.py \
+	scoring/checks/test_data.py scoring/checks/test_files_and_answers.py security/test_built_in_rules.py \
+	stats/test_statistics.py tasks/test_native.py tasks/test_tables.py web/test_pages.py
 
-.PHONY: demo install dev test lint audit test-live bench schemas
+.PHONY: demo install dev quick test lint audit test-live bench schemas
 
 demo: install ## Run the scripted example agent on the builtin suite
 	$(BIN)/agentgauge run --agent demo-local --suite builtin
@@ -13,8 +21,11 @@ install: $(VENV)/.installed
 
 dev: $(VENV)/.installed-dev
 
+quick: dev ## The fast tests of every layer
+	$(PYTEST) $(addprefix tests/,$(QUICK))
+
 test: dev ## Tests that need an extra program skip with the reason
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
 
 lint: dev
 	$(BIN)/ruff check .
