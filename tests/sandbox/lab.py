@@ -21,7 +21,9 @@ PROGRAMS = Path(__file__).with_name("programs")
 IMAGE = "localhost/agentgauge-test:1"
 ENGINE = os.environ.get("AGENTGAUGE_CONTAINER_ENGINE", "podman")
 ENGINE_ENV = {"AGENTGAUGE_CONTAINER_ENGINE": ENGINE} | {
-    name: os.environ[name] for name in ("DOCKER_HOST", "XDG_RUNTIME_DIR") if name in os.environ
+    name: os.environ[name]
+    for name in ("DOCKER_HOST", "XDG_RUNTIME_DIR", "XDG_DATA_HOME")
+    if name in os.environ
 }
 
 

@@ -22,6 +22,8 @@ def _show(result: CommitResult) -> None:
     subject = one_line(result.commit.subject, 50)
     line = printable(f"{result.commit.id[:8]}  {subject:50}  {result.detail}")
     click.echo(f"{click.style(word.ljust(8), fg=colour)}  {line}")
+    for note in result.notes:
+        click.echo(printable(f"{'':20}note: {note}"))
 
 
 def import_git(

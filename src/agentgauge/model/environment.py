@@ -31,10 +31,20 @@ class Environment:
     setup: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)  # for `setup`, and wheels
     env: Mapping[str, str] = field(default_factory=dict)
+    members: tuple[OwnPackage, ...] = ()  # the workspace's other distributions
+    indexes: Mapping[str, str] = field(
+        default_factory=dict
+    )  # by package: the only index that it may come from
+
+    @property
+    def own_packages(self) -> tuple[OwnPackage, ...]:
+        return (self.package, *self.members) if self.package else self.members
 
     @cached_property
     def digest(self) -> str:
         package = self.package and self.package.model_dump_json(exclude_defaults=True)
         parts = [self.python, self.requirements, self.python_path, package, self.setup]
         parts += [str(sorted(self.files.items())), str(sorted(self.env.items()))]
+        parts += [member.model_dump_json(exclude_defaults=True) for member in self.members]
+        parts += sorted(self.indexes.items())
         return hashlib.sha256(str(parts).encode()).hexdigest()[:16]

@@ -74,7 +74,9 @@ def scoring_setup(
     secrets = frozenset([*_secrets_of(judge), *_ambient_secrets()])
     answers = _answer_files(project, suite)
     needed = [project.root, project.work_dir, Path(sys.prefix), *agent_files]
-    repositories = repository_answers([task for task in suite.tasks if isinstance(task, Task)], needed)
+    granted = _confinement(project, None, []).read
+    tasks = [task for task in suite.tasks if isinstance(task, Task)]
+    repositories = repository_answers(tasks, needed, list(map(Path, granted)))
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
         project_root=project.root,

@@ -1,4 +1,4 @@
-"""Where the answers to tasks from a repository's commits lie, beside the tasks themselves."""
+"""The places outside the tasks that hold the fixes of tasks imported from a repository."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agentgauge.model.task import Task
+from agentgauge.planning.installed_copies import installed_copies
 from agentgauge.sandbox.environment import OWN_PYTHON, search_path
 from agentgauge.sandbox.installs import Installs
 from agentgauge.sandbox.recognition import has_code_name
@@ -16,14 +17,24 @@ from agentgauge.tasks.checkouts import checkouts_folder
 _COPIES = (".git", "build", "dist")
 
 
-def repository_answers(tasks: Sequence[Task], needed: Sequence[Path]) -> list[Path]:
-    """What to hide. `needed` is what the run cannot do without: the project first, then the agent's files."""
+def repository_answers(tasks: Sequence[Task], needed: Sequence[Path], granted: Sequence[Path]) -> list[Path]:
+    """The paths to hide. `needed` holds the project, then the agent's files and programs.
+
+    An installed copy stays readable if it is in `granted` by its own path, since the agent may run on it.
+    """
     if not (tasks := [task for task in tasks if task.tree]):
         return []
     real = [Path(os.path.realpath(path)) for path in needed]
     holders = {up for path in real for up in (path, *path.parents)}
-    clones = _clones_in_reach(real, {task.tree for task in tasks})
-    hidden = {checkouts_folder(): None}
+    installs = Installs("", real[0])
+    for folder in (*search_path(), os.path.dirname(OWN_PYTHON)):
+        installs.add_search_folder(Path(folder))
+    for path in needed:
+        installs.add_program(str(path))
+    clones = _clones_in_reach([*real, *map(Path.resolve, installs.sources)], {task.tree for task in tasks})
+    agent_folders = (path if path.is_dir() else path.parent for path in real)
+    copies = set(installed_copies(tasks, [*installs.packaged, *agent_folders, *granted]))
+    hidden = dict.fromkeys([checkouts_folder(), *sorted(copies - set(map(Path.resolve, granted)))])
     for task in tasks:
         # Once the tasks are moved, a relative path may lead to some other folder.
         named = [source for source in task.repositories if _top_of(source) or (source / "HEAD").exists()]
@@ -36,13 +47,10 @@ def _top_of(path: Path) -> Path | None:
     return next((up for up in (path, *path.parents) if os.path.exists(up / ".git")), None)
 
 
-def _clones_in_reach(needed: Sequence[Path], trees: set[str]) -> list[Path]:
+def _clones_in_reach(paths: Sequence[Path], trees: set[str]) -> list[Path]:
     """Other checkouts of the same history, such as a colleague's own that is installed as editable."""
-    installs = Installs("", needed[0])
-    for folder in (*search_path(), os.path.dirname(OWN_PYTHON)):
-        installs.add_search_folder(Path(folder))
     clones = []
-    for top in sorted(set(filter(None, map(_top_of, (*needed, *map(Path.resolve, installs.sources)))))):
+    for top in sorted(set(filter(None, map(_top_of, paths)))):
         # A partial clone would ask its server for each object that it lacks.
         question = ("-c", "protocol.allow=never", "cat-file", "--batch-check")
         with contextlib.suppress(GitError):
@@ -52,7 +60,7 @@ def _clones_in_reach(needed: Sequence[Path], trees: set[str]) -> list[Path]:
 
 
 def _changed_parts(task: Task, source: Path, holders: set[Path]) -> Iterator[Path]:
-    """For each file of the commit, as wide a folder around it as can be spared."""
+    """For each changed file, the largest parent folder that can be hidden."""
     paths = [*files_under(task.solution and task.solution / "files"), *files_under(task.folder / "hidden")]
     for path in (*_COPIES, *paths):
         lineage = [source / up for up in (*reversed(Path(path).parents), Path(path))]

@@ -53,7 +53,7 @@ class LocalSandbox(Sandbox):
         self.work_dir = str(settings.work_dir)
         self._settings, self._kernel = settings, kernel
         self.programs = settings.access.programs
-        self._environments = Environments(settings.project_root)
+        self._environments = Environments(settings)
         self._preparing = asyncio.Lock()
         self._link_numbers = itertools.count()
         self._run_links: dict[str, str] = {}
@@ -158,7 +158,7 @@ class LocalBox(Box):
         self._installed = installed
         if installed:
             self.environment = installed.folder
-            installed.furnish(root)
+            installed.link_into(root)
         self.confined = sandbox.confined
         self._sandbox = sandbox
         self._root = str(root)

@@ -17,7 +17,7 @@ from agentgauge.support.documents import Document, read_text, read_yaml
 
 SUITE_ENVIRONMENT = "task-environment.yaml"
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S+)")
-_LOCAL_PROJECT = re.compile(r"(?:-e|--editable)[ =]*(?!\w+\+)|\.|/|file:")
+_LOCAL_PROJECT = re.compile(r"(?:-e|--editable)[ =]*+(?!\w+\+)|\.|/|file:")
 
 WorkspacePaths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) for path in paths])]
 
@@ -35,6 +35,10 @@ class EnvironmentKeys(Written):
     """The folders of the workspace from which Python imports."""
     package: OwnPackage | None = None
     """By default the project of the fixtures' pyproject.toml."""
+    members: list[OwnPackage] = []
+    """The workspace's other packages. Like `package`, they are never taken from an index."""
+    indexes: dict[Text, Text] = {}
+    """For a package in `dependencies`, the URL of the only index that it may come from."""
     setup: str = ""
     """A command that installs other things, such as `npm ci`. It runs in the environment's folder."""
     files: WorkspacePaths = []
@@ -58,7 +62,7 @@ def requirement_lines(file: Path, seen: frozenset[Path] = frozenset()) -> Iterat
         elif line.endswith(".whl") and ":" not in line:
             yield str(file.parent / line)
         elif line and not _LOCAL_PROJECT.match(line):
-            yield line
+            yield re.sub(r"^(?:-e|--editable)[ =]*", "", line)  # a URL, which uv cannot install as editable
 
 
 def load_environment(
@@ -92,10 +96,21 @@ def _resolved(
         elif _LOCAL_PROJECT.match(line):
             cause = f"{line!r} is a folder, but the workspace's code is never installed; see `python_path`"
             raise InvalidFileError([document.problem((*at, "dependencies"), cause)])
-    if lines or keys.python or keys.requirements or keys.package:
+    if lines or keys.python or keys.requirements or keys.package or keys.members:
         package = keys.package or _declared_package(fixtures)
         requirements, python_path = tuple(dict.fromkeys([*lines, "pytest"])), tuple(keys.python_path)
-        return Environment(keys.python, requirements, python_path, package, keys.setup, files, keys.env)
+        indexes = {re.sub(r"[-_.]+", "-", name).lower(): url for name, url in keys.indexes.items()}
+        return Environment(
+            keys.python,
+            requirements,
+            python_path,
+            package,
+            keys.setup,
+            files,
+            keys.env,
+            tuple(keys.members),
+            indexes,
+        )
     return Environment(setup=keys.setup, files=files, env=keys.env) if keys.setup or keys.env else None
 
 

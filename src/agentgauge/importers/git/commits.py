@@ -1,9 +1,9 @@
-"""Reads commits, and sorts what each changed into code, tests and the rest."""
+"""Reads commits, and sorts their changes into code, tests and documentation."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime
 from pathlib import Path
 
 from agentgauge.model.errors import UsageError
@@ -12,12 +12,14 @@ from agentgauge.support.project_layout import belongs_to_tests
 
 MAX_CHANGED_FILES = 1000
 LINK, EXECUTABLE, _SUBMODULE, _ABSENT = "120000", "100755", "160000", "000000"
-_NOT_CODE = re.compile(
-    r"^(?:\.|docs?/|changelog|changes|news|releasenotes/)|(?:^|/)\.[^/]*$"
-    r"|(?:^|/)(?:readme|licen[cs]e|authors|contributors|history|changelog)[^/.]*(?:\.txt)?$"
-    r"|\.(?:md|mdx|rst|adoc|lock)$|-lock\.(?:json|yaml)$",
+# By place, not by suffix: a Markdown file elsewhere may be a prompt or a template.
+_DOCUMENTATION = re.compile(
+    r"^(?:\.|(?:docs?|changelog|changes|news|newsfragments|releasenotes)(?:\.d)?/)|(?:^|/)\.[^/]*$"
+    r"|(?:^|/)(?:readme|licen[cs]e|authors|contribut(?:ors|ing)|history|change(?:s|log)|news)[^/.]*"
+    r"(?:\.(?:txt|mdx?|rst|adoc))?$",
     re.IGNORECASE,
 )
+_LOCK_FILE = re.compile(r"\.lock$|-lock\.(?:json|yaml)$")
 _TRAILER = re.compile(r"(?im)^(?:[\w-]+-by|change-id|made-with):.*\n?|^-{5,}\n")
 _VERSION = re.compile(r"\d+(?:\.\d+)+")
 
@@ -43,7 +45,7 @@ class CommittedFile:
 class Commit:
     id: str
     parents: Sequence[str]
-    day: date
+    time: datetime
     message: str
 
     @property
@@ -68,13 +70,13 @@ class Repository:
         return git(self.folder, *arguments).decode(errors="replace").strip()
 
     def _log(self, *arguments: str) -> list[Commit]:
-        options = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%cs%n%B")
+        options = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%cI%n%B")
         entries = (
             entry.split("\n", 3) for entry in self._text("log", *options, *arguments).split("\0") if entry
         )
         return [
-            Commit(name, parents.split(), date.fromisoformat(day), message.replace("\r\n", "\n").strip())
-            for name, parents, day, message in entries
+            Commit(name, parents.split(), datetime.fromisoformat(time), message.replace("\r\n", "\n").strip())
+            for name, parents, time, message in entries
         ]
 
     def last(self, count: int) -> list[Commit]:
@@ -107,7 +109,7 @@ class Repository:
         return git(self.folder, "cat-file", "blob", change.blob)
 
     def description(self, commit: Commit) -> str:
-        """Its message without the trailers. That of a merge says little, so those merged are added."""
+        """The message without trailers. For a merge, the messages of the merged commits are added."""
         messages = [commit.message]
         if len(commit.parents) > 1:
             merged = self._log("--no-merges", "--reverse", f"{commit.parents[0]}..{commit.id}", "--")
@@ -117,7 +119,7 @@ class Repository:
         return "\n\n".join(dict.fromkeys(filter(None, texts)))
 
     def version(self, commit: str) -> str:
-        """That of the last release before it, for projects that take theirs from a tag."""
+        """The version of the last tag before the commit, for projects that take their version from git."""
         try:
             found = _VERSION.search(
                 self._text("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", commit)
@@ -127,10 +129,14 @@ class Repository:
         return found[0] if found else "0.1.0"
 
 
-def split_changes(changes: Sequence[CommittedFile]) -> tuple[list[CommittedFile], list[CommittedFile]]:
-    """The changes to code, and the test files that were written."""
+def split_changes(
+    changes: Sequence[CommittedFile],
+) -> tuple[list[CommittedFile], list[CommittedFile], list[CommittedFile]]:
+    """The changes to code, the test files that were written, and the changes to documentation."""
     tests = [change for change in changes if belongs_to_tests(change.path)]
-    code = [change for change in changes if change not in tests and not _NOT_CODE.search(change.path)]
+    others = [change for change in changes if change not in tests and not _LOCK_FILE.search(change.path)]
+    docs = [change for change in others if _DOCUMENTATION.search(change.path)]
+    code = [change for change in others if change not in docs]
     tests = [change for change in tests if not change.deleted and change.mode != LINK]
     if not (code and tests):
         raise LeftOutError(
@@ -138,4 +144,4 @@ def split_changes(changes: Sequence[CommittedFile]) -> tuple[list[CommittedFile]
         )
     if odd := [change.path for change in changes if not change.path.isprintable()]:
         raise LeftOutError(f"the name {odd[0]!r} is not printable text")
-    return code, tests
+    return code, tests, docs

@@ -1,4 +1,4 @@
-"""Puts together the task folder of one commit."""
+"""Assembles the task folder of one commit."""
 
 import re
 import shlex
@@ -15,20 +15,6 @@ from agentgauge.support.trees import files_under
 
 STORE = "git-objects"
 ROUND_SEC = 900
-_MANIFESTS = (
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
-    *("pnpm-workspace.yaml", ".npmrc", "go.mod", "go.sum", "Cargo.toml", "Cargo.lock", "pom.xml"),
-    *("Gemfile", "Gemfile.lock"),
-)
-# The project's own scripts would need its code, which the environment never holds.
-_SETUPS = {
-    "package-lock.json": "npm ci --ignore-scripts",
-    "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile --ignore-scripts",
-    "yarn.lock": "npx --yes yarn install --frozen-lockfile --ignore-scripts",
-    "package.json": "npm install --ignore-scripts",
-    "go.mod": "go mod download",
-}
-_GO_VARIABLES = {"GOMODCACHE": "{environment}/go", "GOFLAGS": "-modcacherw"}
 # The repository's own rules would keep generated files out of a commit of the tasks.
 _NEVER_IGNORED = b"!*\n__pycache__/\n"
 _TEST_FUNCTION = re.compile(rb"(?m)^ +(?:async )?def test\w*\(self")
@@ -43,21 +29,9 @@ def task_id(repository: Repository, commit: Commit) -> str:
     return f"{folder_name(repository.name)[:40]}-{commit.id[:8]}"
 
 
-def other_environment(checkout: Path, setup: str | None) -> dict[str, Any]:
-    """The `environment` keys of a project that is not Python."""
-    files = [name for name in _MANIFESTS if (checkout / name).is_file()]
-    if setup is None:
-        setup = next((command for name, command in _SETUPS.items() if name in files), "")
-        if pinned := re.search(rb'"packageManager": *"(pnpm@[\d.]+)', _read(checkout / "package.json")):
-            setup = setup.replace("pnpm", pinned[1].decode())
-    if not setup:
-        return {}
-    return {"setup": setup, "files": files} | ({"env": _GO_VARIABLES} if "go.mod" in files else {})
-
-
 @dataclass
 class Candidate:
-    """A commit on its way to being a task."""
+    """A commit that may become a task."""
 
     repository: Repository
     commit: Commit
@@ -66,8 +40,10 @@ class Candidate:
     changes: Sequence[CommittedFile]
     code: Sequence[CommittedFile]
     tests: Sequence[CommittedFile]
+    docs: Sequence[CommittedFile]  # in the solution only if a test reads them
     generated: Mapping[str, bytes] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)  # more of task.yaml
+    notes: Sequence[str] = ()  # how its environment differs from what the repository asks for
 
     def draft(self, check: Mapping[str, Any]) -> TaskDraft:
         content = self.repository.content
@@ -82,7 +58,8 @@ class Candidate:
         touched = [change.path for change in self.changes]
         keys = {
             "title": one_line(self.repository.description(self.commit).partition("\n")[0]),
-            "description": f"Commit {self.commit.id} of {self.repository.name}.",
+            "description": "; ".join([f"Commit {self.commit.id} of {self.repository.name}", *self.notes])
+            + ".",
             "tags": [self.repository.name],
             "timeout_sec": ROUND_SEC,
             "expected_files": touched,
@@ -116,7 +93,7 @@ class Candidate:
         return f'rm -f {path}; rmdir -p "$(dirname {path})" 2>/dev/null || true\n' if change.deleted else ""
 
     def _prompt(self, files: Mapping[str, bytes]) -> str:
-        """The message, and the new names that the tests use, which no agent could guess."""
+        """The commit message, plus the new names that the tests use, since no agent could guess them."""
         tests = set(_words(files[f"hidden/{change.path}"] for change in self.tests))
         known = set(_words(_read(self.checkout / change.path) for change in (*self.code, *self.tests)))
         places = []

@@ -1,11 +1,11 @@
-"""Turns commits into tasks: runs the tests before and after each, and keeps what tells the two apart."""
+"""Turns commits into tasks: runs the tests before and after each, and keeps the tests that it fixes."""
 
 import asyncio
 import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ from agentgauge.audit.mutations import mutated_reference
 from agentgauge.config.project import Project
 from agentgauge.importers.drafts import TaskDraft, write_tasks
 from agentgauge.importers.git.commits import Commit, LeftOutError, Repository, split_changes
-from agentgauge.importers.git.drafting import STORE, Candidate, other_environment, task_id
-from agentgauge.importers.git.python_project import build_project, python_environments
+from agentgauge.importers.git.drafting import STORE, Candidate, task_id
+from agentgauge.importers.git.other_environment import other_environment
+from agentgauge.importers.git.python_environment import ProposedEnvironment, merged, python_environments
+from agentgauge.importers.git.python_project import build_projects
 from agentgauge.importers.git.python_requirements import python_version
+from agentgauge.importers.git.python_sources import PythonSources
 from agentgauge.importers.git.trials import DraftTrials, Observed
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
 from agentgauge.model.task import Task
-from agentgauge.sandbox.dependencies.installers import OWN_VERSION
+from agentgauge.sandbox.dependencies.installers import OWN_VERSION, Installer
 from agentgauge.sandbox.recognition import has_code_name
 from agentgauge.scoring.checks.named_tests import RunOfTests
 from agentgauge.support.output import one_line, quantity, unwritable
@@ -32,10 +35,11 @@ from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.tasks.checkouts import check_out, store_trees
 
 _LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|async def function")
-_PACKAGING = re.compile(r"^(?:pyproject\.toml|setup\.(?:py|cfg)|tox\.ini)$|requirements.*\.txt$")
-_NAME = re.compile(r"[\w.-]+")
+_PACKAGING = re.compile(
+    r"(?:^|/)(?:pyproject\.toml|setup\.(?:py|cfg)|tox\.ini|Pipfile)$|requirements.*\.txt$|\.lock$"
+)
 # A busy machine must not fail a right solution.
-_PATIENCE, _SHORTEST_TIMEOUT_SEC = 10, 120
+_TIMEOUT_FACTOR, _SHORTEST_TIMEOUT_SEC = 10, 120
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class CommitResult:
     task: str | None  # the id, where there is one
     detail: str
     fault: bool = False  # of the network or the machine, so worth another try
+    notes: Sequence[str] = ()
 
 
 class _Importer:
@@ -72,15 +77,18 @@ class _Importer:
         if (self._out / name / "ground_truth.json").exists() and not self._options.force:
             return CommitResult(commit, name, "was there already")
         async with self._slots:
+            candidate = None
             try:
                 candidate = await asyncio.to_thread(self._candidate, commit)
                 draft, detail = await self._validated(candidate)
             except (LeftOutError, UsageError, TrialError) as error:
                 fault = isinstance(error, TrialError) and error.failure is Failure.INFRA_ERROR
-                return CommitResult(commit, None, one_line(str(error), 700), fault)
+                return CommitResult(
+                    commit, None, one_line(str(error), 700), fault, candidate.notes if candidate else ()
+                )
             store_trees(self._repository.folder, [candidate.tree], self._out / STORE)
             write_tasks([draft], self._out, replace=self._options.force)
-        return CommitResult(commit, name, detail)
+        return CommitResult(commit, name, detail, notes=candidate.notes)
 
     def _check_out(self, commit: str) -> tuple[str, Path]:
         tree, store = self._repository.tree(commit), self._trials.folder / STORE
@@ -89,33 +97,37 @@ class _Importer:
 
     def _candidate(self, commit: Commit) -> Candidate:
         changes = self._repository.changes(commit)
-        code, tests = split_changes(changes)
+        code, tests, docs = split_changes(changes)
         if not self._repository.description(commit):
             raise LeftOutError("it has no message to be the prompt")
         tree, checkout = self._check_out(commit.parents[0])
         is_python = any(test.path.endswith(".py") for test in tests) or next(checkout.rglob("test*.py"), None)
         if not (is_python or self._options.test_command):
             raise LeftOutError("its tests are not Python's; say how to run them with --test-command")
-        return Candidate(self._repository, commit, tree, checkout, changes, code, tests)
+        return Candidate(self._repository, commit, tree, checkout, changes, code, tests, docs)
 
-    def _environments(self, candidate: Candidate) -> Iterator[dict[str, Any]]:
-        options, commit, checkout = self._options, candidate.commit, candidate.checkout
+    async def _environments(self, candidate: Candidate) -> Iterator[ProposedEnvironment]:
+        options, checkout = self._options, candidate.checkout
+        other = await asyncio.to_thread(other_environment, checkout, options.setup, candidate.commit.time)
         if options.test_command and not any(change.path.endswith(".py") for change in candidate.code):
-            yield other_environment(checkout, options.setup)
-            return
+            return iter([ProposedEnvironment(other)])
         python = options.python or python_version(checkout, OWN_VERSION)
-        version = self._repository.version(commit.parents[0])
-        built = build_project(checkout, version, python)
-        candidate.generated = built.generated
-        # The agent cannot install anything, so what the commit adds must be there from the start.
+        proposals = self._python_environments(candidate, python, await self._trials.installer(python))
+        return (each._replace(keys=each.keys | other) if options.setup else each for each in proposals)
+
+    def _python_environments(
+        self, candidate: Candidate, python: str, installer: Installer
+    ) -> Iterator[ProposedEnvironment]:
+        commit, checkout = candidate.commit, candidate.checkout
+        version, sources = self._repository.version(commit.parents[0]), PythonSources(checkout)
+        projects = build_projects(installer, checkout, sources, version, python)
+        candidate.generated = {path: text for each in projects for path, text in each.generated.items()}
         if any(_PACKAGING.search(change.path) for change in candidate.changes):
             checkout = self._check_out(commit.id)[1]
-            later = build_project(checkout, version, python).requires
-            names = {_NAME.findall(line)[0] for line in later}
-            dropped = [line for line in built.requires if _NAME.findall(line)[0] not in names]
-            built = replace(built, requires=[*later, *dropped])
-        for keys in python_environments(checkout, built, python, commit.day, options.dependencies):
-            yield keys | (other_environment(checkout, options.setup) if options.setup else {})
+            sources = PythonSources(checkout)
+            projects = merged(projects, build_projects(installer, checkout, sources, version, python))
+        day, more = commit.time.date(), self._options.dependencies
+        yield from python_environments(installer, checkout, sources, projects, python, day, more)
 
     def _check(self) -> dict[str, Any]:
         options = self._options
@@ -130,15 +142,15 @@ class _Importer:
         return await asyncio.to_thread(self._trials.load, draft)
 
     async def _first_run(self, candidate: Candidate, check: dict[str, Any]) -> tuple[Task, Observed]:
-        """The tests after the commit, in the smallest environment in which its own lack nothing."""
-        environments = self._environments(candidate)
-        best: tuple[dict[str, Any], Observed] | None = None
+        """Runs the tests after the commit, in the smallest environment that has what its tests import."""
+        environments = await self._environments(candidate)
+        best: tuple[ProposedEnvironment, Observed] | None = None
         problem: TrialError | None = None
         while best is None or _lacks_a_package(candidate, best[1].run):
             try:
-                if (keys := await asyncio.to_thread(next, environments, None)) is None:
+                if (proposal := await asyncio.to_thread(next, environments, None)) is None:
                     break
-                candidate.keys["environment"] = keys
+                candidate.keys["environment"], candidate.notes = proposal
                 seen = await self._trials.observe(await self._load(candidate), check)
             except TrialError as error:
                 if error.failure is Failure.INFRA_ERROR:
@@ -146,11 +158,23 @@ class _Importer:
                 problem = problem or error
                 continue
             if best is None or len(seen.run.passed) > len(best[1].run.passed):
-                best = keys, seen
+                best = proposal, seen
         if best is None:
             raise problem or LeftOutError("no environment could be made")
-        candidate.keys["environment"] = best[0]
+        candidate.keys["environment"], candidate.notes = best[0]
         return await self._load(candidate), best[1]
+
+    async def _with_docs_if_needed(
+        self, candidate: Candidate, check: dict[str, Any], without: Observed
+    ) -> tuple[Task, Observed]:
+        """Adds the commit's documentation to the solution if more tests pass with it."""
+        code = candidate.code
+        candidate.code = [*code, *candidate.docs]
+        seen = await self._trials.observe(task := await self._load(candidate), check)
+        if seen.run.passed > without.run.passed:
+            return task, seen
+        candidate.code = code
+        return await self._load(candidate), without
 
     async def _validated(self, candidate: Candidate) -> tuple[TaskDraft, str]:
         trials, check = self._trials, self._check()
@@ -159,12 +183,15 @@ class _Importer:
             if self._options.test_command
             else {"path": list(self._options.tests) or candidate.pytest_paths()}
         )
-        task, (after, record) = await self._first_run(candidate, survey)
+        task, observed = await self._first_run(candidate, survey)
+        if candidate.docs and (not observed.run.passed or _own_failures(candidate, observed.run)):
+            task, observed = await self._with_docs_if_needed(candidate, survey, observed)
+        after, record = observed
         # A doctest in the code may be reworded or moved by a right solution.
         passed = {name for name in after.passed if check["type"] != "pytest" or _in_a_test_file(name)}
         if not passed:
             raise LeftOutError(f"no test passes after it: {_first_problem(candidate, after)}")
-        steps = math.ceil(record.trial.total_seconds * _PATIENCE / _SHORTEST_TIMEOUT_SEC)
+        steps = math.ceil(record.trial.total_seconds * _TIMEOUT_FACTOR / _SHORTEST_TIMEOUT_SEC)
         check["timeout_sec"] = survey["timeout_sec"] = steps * _SHORTEST_TIMEOUT_SEC
         before = (await trials.observe(task, survey, trials.no_solution)).run
         if not (fixed := passed - before.passed):
@@ -173,7 +200,7 @@ class _Importer:
                 "no test goes from failing to passing" + (f"; {problem[0]}" if problem else "")
             )
 
-        # Each again, as the check will run them, to drop those that pass or fail by chance.
+        # Run both sides again as the check will, to drop flaky tests.
         check |= {"must_pass": sorted(fixed), "must_still_pass": sorted(passed - fixed)}
         task, again = await self._with_least_code(candidate, check)
         idle = await trials.observe(task, check, trials.no_solution)
@@ -233,7 +260,7 @@ def _in_a_test_file(test: str) -> bool:
 
 
 def _own_failures(candidate: Candidate, run: RunOfTests) -> list[str]:
-    """Of the test files that the commit changed."""
+    """The failures in the test files that the commit changed."""
     paths = {test.path for test in candidate.tests}
     return [f"{name}: {text}" for name, text in run.failures.items() if name.partition("::")[0] in paths]
 
@@ -260,7 +287,7 @@ async def import_commits(
     options: ImportOptions,
     on_result: Callable[[CommitResult], None] = lambda result: None,
 ) -> list[CommitResult]:
-    """Each task is written as soon as it is sound, so an import that is stopped can be taken up again."""
+    """Each task is written as soon as it is validated, so an interrupted import can be resumed."""
     for folder in (out, project.work_dir):
         if obstacle := unwritable(folder / STORE):
             raise UsageError(f"cannot write {folder}: {obstacle} is read-only or not a folder")

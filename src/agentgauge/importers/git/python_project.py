@@ -1,73 +1,112 @@
-"""Works out the environment of a Python project at one commit."""
+"""Builds a repository's Python projects, to learn what an editable install would provide."""
 
-import contextlib
 import importlib.metadata
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-from agentgauge.importers.git.python_requirements import DeclaredRequirements, locked_versions
+from agentgauge.importers.git.python_sources import PythonSources, at, read_toml
 from agentgauge.model.environment import OwnPackage
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.sandbox.dependencies.building import write_requirements
-from agentgauge.sandbox.dependencies.installers import python_request, uv
-from agentgauge.support.git import split_names
+from agentgauge.sandbox.dependencies.building import requirement_name
+from agentgauge.sandbox.dependencies.installers import Installer
 from agentgauge.support.temporary import TemporaryFolder
+from agentgauge.support.trees import walk
 from agentgauge.tasks.checkouts import own_git
 
-_BUILD_LITTER = re.compile(r"^(?:build|dist|\.[^/]*)/|(?:\.egg-info|__pycache__)/")
-_INDEX_OPTION = re.compile(r"-[if] |--(?:index-url|extra-index-url|find-links)")
+_BUILD_LITTER = re.compile(r"^(?:build|dist)/|(?:^|/)\.[^/]*/|\.egg-info/")
 
 
 @dataclass(frozen=True)
 class BuiltProject:
-    """What an editable install would give."""
+    """Paths are relative to the checkout."""
 
-    package: OwnPackage | None = None
+    folder: str
+    package: OwnPackage | None
+    python_path: Sequence[str]
     requires: Sequence[str] = ()
-    python_path: Sequence[str] = ()
     generated: dict[str, bytes] = field(default_factory=dict)  # such as a version file
-    problem: str = ""  # why it could not be built; an application need not be
 
 
-def build_project(checkout: Path, version: str, python: str) -> BuiltProject:
-    """Runs the project's build backend in a copy."""
-    if not any((checkout / name).exists() for name in ("pyproject.toml", "setup.py")):
-        return BuiltProject()
+def build_projects(
+    installer: Installer, checkout: Path, sources: PythonSources, version: str, python: str
+) -> list[BuiltProject]:
+    """Runs each build backend in a copy. A project that does not build, such as an app, is only read."""
+    projects = []
     with TemporaryFolder() as scratch:
-        source, target = (scratch.path / name for name in ("source", "target"))
-        shutil.copytree(checkout, source, symlinks=True)
-        own_git(source, "tag", f"v{version}")
-        own_git(source, "status")  # the copy's files look changed until git has read them
-        options = ("--no-deps", "--no-sources", "--python", python_request(python), "--target", str(target))
-        try:
-            uv(scratch.path, "pip", "install", *options, "--editable", source)
-        except TrialError as error:
-            if error.failure is Failure.INFRA_ERROR:
-                raise
-            return BuiltProject(problem=str(error))
-        built = next(iter(importlib.metadata.distributions(path=[str(target)])))
-        points: dict[str, dict[str, str]] = {}
-        for point in built.entry_points:
-            points.setdefault(point.group, {})[point.name] = point.value
-        new = split_names(own_git(source, "ls-files", "--others", "-z"))
-        return BuiltProject(
-            OwnPackage(name=built.name, version=built.version, entry_points=points),
-            built.requires or (),
-            list(dict.fromkeys(_import_folders(target, source))),
-            {
-                path: (source / path).read_bytes()
-                for path in new
-                if not _BUILD_LITTER.search(path) and (source / path).is_file()
-            },
-        )
+        copy = scratch.path / "build/source"
+        shutil.copytree(checkout, copy, symlinks=True)
+        own_git(copy, "tag", f"v{version}")
+        own_git(copy, "status")  # the copy's files look changed until git has read them
+        for folder in sources.folders:
+            try:
+                built = _build(installer, copy, folder, sources, python)
+            except TrialError as error:
+                if error.failure is Failure.INFRA_ERROR:
+                    raise
+                built = None
+            projects.append(built or _declared(checkout, folder))
+    return projects
+
+
+def _usual_path(checkout: Path, folder: str) -> list[str]:
+    source = checkout / folder / "src"
+    return [
+        os.path.normpath(f"{folder}/src")
+        if source.is_dir() and not (source / "__init__.py").exists()
+        else folder
+    ]
+
+
+def _declared(checkout: Path, folder: str) -> BuiltProject:
+    settings = read_toml(checkout / folder / "pyproject.toml")
+    table = at(settings, "project") or at(settings, "tool", "poetry")
+    package = OwnPackage(name=table["name"], version=table.get("version", "0")) if "name" in table else None
+    return BuiltProject(folder, package, _usual_path(checkout, folder))
+
+
+def _build(
+    installer: Installer, copy: Path, folder: str, sources: PythonSources, python: str
+) -> BuiltProject | None:
+    project = copy / folder
+    settings = read_toml(project / "pyproject.toml")
+    is_package = settings.keys() & {"project", "build-system"} or (
+        (project / "setup.cfg").exists() and settings
+    )
+    if not (is_package or (project / "setup.py").exists()):
+        return None
+    # Sources may name folders that the copy lacks, so they apply only where the backend is the repository's.
+    backend = set(map(requirement_name, at(settings, "build-system", "requires")))
+    options = ["--no-deps", *([] if backend & sources.own else ["--no-sources"])]
+    target, before = copy.with_name("target"), _files(project)
+    shutil.rmtree(target, ignore_errors=True)
+    installer.uv(copy.parent, python, "pip", "install", *options, "--target", target, "--editable", project)
+    # The backend could write anything there, so from here on git is not run and no link is followed.
+    if os.path.realpath(project) != str(project) or any(entry.is_symlink() for _, entry in walk(target)):
+        return None
+    built = next(iter(importlib.metadata.distributions(path=[str(target)])))
+    points: dict[str, dict[str, str]] = {}
+    for point in built.entry_points:
+        points.setdefault(point.group, {})[point.name] = point.value
+    return BuiltProject(
+        folder,
+        OwnPackage(name=built.name, version=built.version, entry_points=points),
+        list(dict.fromkeys(_import_folders(target, copy))) or _usual_path(copy, folder),
+        built.requires or (),
+        {
+            os.path.normpath(f"{folder}/{path}"): (project / path).read_bytes()
+            for path in sorted(_files(project) - before)
+            if not _BUILD_LITTER.search(path)
+        },
+    )
+
+
+def _files(folder: Path) -> set[str]:
+    return {path for path, entry in walk(folder, {".git"}) if entry.is_file(follow_symlinks=False)}
 
 
 def _import_folders(target: Path, source: Path) -> Iterator[str]:
@@ -78,53 +117,3 @@ def _import_folders(target: Path, source: Path) -> Iterator[str]:
         mapping = re.search(r"(?m)^MAPPING.*", finder.read_text(errors="replace"))
         for path in re.findall(rf"'\w+': '{re.escape(str(source))}/([^']+)'", mapping[0] if mapping else ""):
             yield os.path.dirname(path) or "."
-
-
-def python_environments(
-    checkout: Path, built: BuiltProject, python: str, day: date, more: Sequence[str]
-) -> Iterator[dict[str, Any]]:
-    """The `environment` keys to try, each with more installed than the last."""
-    package = built.package
-    own = package.name if package else None
-    declared = DeclaredRequirements(checkout, own, built.requires, python)
-    has_src = (checkout / "src").is_dir() and not (checkout / "src/__init__.py").exists()
-    python_path = list(dict.fromkeys([*(built.python_path or ["src"] * has_src), "."]))
-    locked = tuple(locked_versions(checkout))
-    # The packages of the commit's half-year, but none so old that they do not know this Python.
-    year = max(day.year, 2012 + int(python.split(".")[1]))
-    until = f"{year}-07-01" if day < date(year, 7, 1) else f"{year + 1}-01-01"
-    choices, problem = declared.choices(), None
-    for lines in choices:
-        try:
-            pins = _pinned((*lines, *more, "pytest"), locked, own, python, until)
-        except TrialError as error:
-            if error.failure is Failure.INFRA_ERROR:
-                raise
-            problem = problem or error
-            continue
-        keys = {"python": python, "dependencies": list(pins), "python_path": python_path}
-        yield keys | ({"package": package.model_dump(exclude_defaults=True)} if package else {})
-    if problem:
-        raise problem
-
-
-@cache
-def _pinned(
-    lines: tuple[str, ...], locked: tuple[str, ...], own: str | None, python: str, until: str
-) -> tuple[str, ...]:
-    """Exact versions, so that the task stays the same."""
-
-    def resolve(constraints: tuple[str, ...], *options: str) -> tuple[str, ...]:
-        with TemporaryFolder() as scratch:
-            first, *lists = write_requirements(lines + constraints, own, scratch.path)
-            pins = scratch.path / "pins.txt"
-            plain = ("--no-header", "--no-annotate", "--python", python_request(python), "-o", str(pins))
-            uv(scratch.path, "pip", "compile", first.partition("=")[2], *lists, *plain, *options)
-            return (*filter(_INDEX_OPTION.match, lines), *pins.read_text(encoding="utf-8").splitlines())
-
-    # Not every index knows when a package was uploaded, and a lock file may be stale.
-    with contextlib.suppress(TrialError):
-        return resolve(locked, f"--exclude-newer={until}")
-    with contextlib.suppress(TrialError):
-        return resolve(locked)
-    return resolve(())

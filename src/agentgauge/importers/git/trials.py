@@ -1,4 +1,4 @@
-"""Runs the tests of a draft as a run would, and tells what became of each."""
+"""Runs the tests of a draft as a run would, and reports each test's result."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,6 +10,7 @@ from pydantic import PrivateAttr
 from agentgauge.config.agents import ready_made
 from agentgauge.config.project import Project
 from agentgauge.importers.drafts import TaskDraft, write_tasks
+from agentgauge.model.environment import Environment
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
@@ -17,6 +18,8 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Finding, Task
 from agentgauge.model.trial import TrialRecord
 from agentgauge.planning.setup import build_setup, open_connector
+from agentgauge.sandbox.container.sandbox import ContainerSandbox
+from agentgauge.sandbox.dependencies.installers import HostInstaller, Installer
 from agentgauge.scoring.checks.junit import JUnit
 from agentgauge.scoring.checks.named_tests import NamedTests, RunOfTests
 from agentgauge.scoring.checks.pytests import Pytest
@@ -27,7 +30,7 @@ from agentgauge.trial.executor import LocalExecutor
 
 
 class _Recording(NamedTests):
-    """Keeps the run of tests, named or not."""
+    """Records each test's result instead of grading."""
 
     _seen: RunOfTests | None = PrivateAttr(default=None)
 
@@ -54,7 +57,7 @@ class Observed(NamedTuple):
 
 
 class DraftTrials:
-    """Plays drafts in the project's sandbox. `folder` holds them meanwhile."""
+    """Runs drafts in the project's sandbox. They are written to `folder`."""
 
     def __init__(self, project: Project, options: RunOptions, folder: Path) -> None:
         self.folder = folder
@@ -65,9 +68,21 @@ class DraftTrials:
         connector = open_connector(project, "reference", configured, options)
         setup = build_setup(project, configured, options, Suite(folder.name, folder, []), connector)
         self._executor = LocalExecutor(replace(setup, evaluators=()), new_run_id())
+        self._containers = ContainerSandbox(setup.sandbox) if setup.sandbox.kind == "container" else None
+        self._on_host = HostInstaller(setup.sandbox)
 
     async def close(self) -> None:
         await self._executor.close()
+        if self._containers:
+            await self._containers.close()
+
+    async def installer(self, python: str) -> Installer:
+        """Runs build backends and uv where the trials run."""
+        if self._containers is None:
+            return self._on_host
+        return await self._containers.installer(
+            Task("build", self.folder, (), (), environment=Environment(python))
+        )
 
     def load(self, draft: TaskDraft) -> Task:
         write_tasks([draft], self.folder, replace=True)

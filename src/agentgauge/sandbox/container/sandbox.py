@@ -5,12 +5,12 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from agentgauge.model.process import Box, Sandbox, SandboxSettings
-from agentgauge.model.settings import Confinement
 from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.container.boxes import ContainerBox, Shared
@@ -23,6 +23,7 @@ from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount, mountab
 from agentgauge.sandbox.container.workspace import WorkspaceBox
 from agentgauge.sandbox.dependencies.in_image import EnvironmentBox, ImageInstaller
 from agentgauge.sandbox.dependencies.installed import Environments
+from agentgauge.sandbox.dependencies.installers import INSTALL_LIMITS
 from agentgauge.sandbox.env_files import stand_ins
 from agentgauge.sandbox.file_search import list_folder
 from agentgauge.sandbox.grants import INTERPRETER, agent_file_grants, is_under
@@ -33,7 +34,7 @@ _PROTECTIONS = ("container", "environment", "descendants", "files", "signals", "
 
 
 def _snapshot(folder: str, copies: Path) -> str:
-    """A copy of the folder made of hard links, in which nothing that is added to it later appears."""
+    """A hard-linked copy of the folder, so that files added to it later stay out of the container."""
     copy = tempfile.mkdtemp(dir=copies)
     os.chmod(copy, 0o755)
     waiting = [(folder, copy)]
@@ -111,8 +112,8 @@ class ContainerSandbox(Sandbox):
         self.protections = [*_PROTECTIONS, "private_ipc", *capped, *offline]
         self._engine, self._settings = engine, settings
         self._images = Images(engine, settings.image)
-        self._bundles = Bundles(engine, settings.access.search_path, self._installer)
-        self._environments = Environments(settings.project_root)
+        self._bundles = Bundles(engine, settings.access.search_path, self._install_box)
+        self._environments = Environments(settings)
         self._copies: Path | None = None
         self._preparing: asyncio.Future[Shared] | None = None
 
@@ -125,15 +126,22 @@ class ContainerSandbox(Sandbox):
         return await asyncio.shield(self._preparing)
 
     @contextlib.asynccontextmanager
-    async def _installer(self, folder: Path, image: str | None = None) -> AsyncIterator[Box]:
+    async def _install_box(
+        self, folder: Path, writable: Sequence[Path] = (), image: str | None = None
+    ) -> AsyncIterator[Box]:
         env, mounts = _settings(folder)
-        shared = Shared(self._engine, self._bundles, folder, Confinement(), mounts, env, {})
+        mounts += [mount(str(path), str(path), writable=True) for path in writable]
+        shared = Shared(self._engine, self._bundles, folder, INSTALL_LIMITS, mounts, env, {})
         box = WorkspaceBox(shared, folder, image or await self._images.installer())
         try:
             await box.open()
             yield box
         finally:
             await box.close()
+
+    async def installer(self, task: Task) -> ImageInstaller:
+        image = await self._images.of(task)
+        return ImageInstaller(image, partial(self._install_box, image=image))
 
     async def open(self, root: Path, task: Task) -> Box:
         shared = await self._prepare(root.parent)
@@ -142,7 +150,7 @@ class ContainerSandbox(Sandbox):
         if task.machine:
             box = MachineBox(shared, root, image, task, task.machine)
         elif task.environment:
-            installer = ImageInstaller(image, lambda folder: self._installer(folder, image))
+            installer = await self.installer(task)
             box = EnvironmentBox(
                 shared, root, image, await self._environments.get(task.environment, installer)
             )

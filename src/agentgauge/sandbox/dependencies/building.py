@@ -1,19 +1,18 @@
 """Builds an environment into the cache, under the digest of what it is made from."""
 
-import platform
+import json
 import re
 import shlex
-import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from agentgauge.model.environment import IMPORT_PATH, Environment, OwnPackage
-from agentgauge.sandbox.dependencies.installers import python_request, run_installer, uv
+from agentgauge.sandbox.dependencies.installers import Installer
 from agentgauge.support.cache import built_once, cache_folder
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.support.untrusted_files import write_inside
 
-# In place of an editable install: before what is installed, and after the standard library.
+# Replaces an editable install: the workspace comes after the standard library and before site-packages.
 # The process that reports a check's result has `-X agentgauge`, and imports nothing of the agent's.
 _IMPORT_THE_WORKSPACE = (
     "import os, sys; sys.path[-1:-1] = [] if 'agentgauge' in sys._xoptions else "
@@ -25,77 +24,91 @@ def variables_of(environment: Environment, folder: Path) -> dict[str, str]:
     return {name: value.replace("{environment}", str(folder)) for name, value in environment.env.items()}
 
 
-class Installer:
-    """Installs on this machine, with uv. Each step raises `TrialError`."""
-
-    def identity(self, environment: Environment) -> list[str]:
-        """What else the result depends on."""
-        return [
-            sys.platform,
-            platform.machine(),
-            python_request(environment.python) if environment.requirements else "",
-        ]
-
-    def make_python(self, environment: Environment, folder: Path) -> None:
-        uv(folder, "venv", "--no-project", "--python", python_request(environment.python), ".")
-
-    def install(self, environment: Environment, folder: Path) -> None:
-        package = environment.package
-        options = write_requirements(environment.requirements, package.name if package else None, folder)
-        # Trials cannot write bytecode there, so each start would compile all that it imports.
-        uv(folder, "pip", "install", "--python", folder / "bin/python", "--compile-bytecode", *options)
-
-    def run(self, line: str, folder: Path, env: Mapping[str, str]) -> None:
-        run_installer(["sh", "-c", line], folder, env)
-
-
-def build_environment(environment: Environment, in_image: Installer | None = None) -> Path:
-    """Its folder. Raises `TrialError` where it cannot be built."""
-    installer = in_image or Installer()
+def build_environment(environment: Environment, installer: Installer) -> Path:
+    """Returns its folder. Raises `TrialError` if it cannot be built."""
     recipe = [
-        [installer.identity(environment), environment.requirements, _IMPORT_THE_WORKSPACE],
-        environment.package and environment.package.model_dump(),
+        installer.identity(environment.python if environment.requirements else None),
+        [environment.requirements, dict(environment.indexes), _IMPORT_THE_WORKSPACE],
+        [package.model_dump() for package in environment.own_packages],
         environment.setup and [environment.setup, dict(environment.env)],
         {path: content_digest(content) for path, content in environment.files.items()},
     ]
     folder = cache_folder("environments", data_digest(recipe))
-    python = folder / "bin/python"
-    if not in_image and python.is_symlink() and not python.exists():  # the interpreter behind it is gone
-        folder.with_suffix(".ready").unlink(missing_ok=True)
     return built_once(folder, lambda empty: _build(environment, empty, installer))
 
 
 def _build(environment: Environment, folder: Path, installer: Installer) -> None:
-    if environment.requirements:
-        installer.make_python(environment, folder)
+    python = environment.python if environment.requirements else None
+    # uv would otherwise look for settings in the folders above, which it may not read.
+    write_inside(folder, "uv.toml", b"")
+    if python is not None:
+        installer.uv(folder, python, "venv", "--no-project", "--allow-existing", ".")
     for path, content in environment.files.items():
         write_inside(folder, path, content, executable=content.startswith(b"#!"))
-    if environment.requirements:
-        installer.install(environment, folder)
-        packages = next(folder.glob("lib/*/site-packages"))
-        (packages / "00-workspace.pth").write_text(_IMPORT_THE_WORKSPACE, encoding="utf-8")
-        if environment.package:
-            _install_metadata(environment.package, packages, folder)
+    if python is not None:
+        packages = str(next(folder.glob("lib/*/site-packages")).relative_to(folder))
+        own = [package.name for package in environment.own_packages]
+        options = write_requirements(environment.requirements, own, environment.indexes, folder)
+        # Trials cannot write bytecode there, so each start would compile all that it imports.
+        install = ["pip", "install", "--compile-bytecode", *options]
+        installer.uv(folder, python, *install, interpreter=folder / "bin/python")
+        write_inside(folder, f"{packages}/00-workspace.pth", _IMPORT_THE_WORKSPACE.encode())
+        for package in environment.own_packages:
+            _install_metadata(package, packages, folder)
     if environment.setup:
         line = f'PATH={shlex.quote(f"{folder}/bin")}:"$PATH"; {environment.setup}'
-        installer.run(line, folder, variables_of(environment, folder))
+        installer.run(["sh", "-c", line], folder, variables_of(environment, folder), python)
 
 
-def write_requirements(lines: tuple[str, ...], own: str | None, folder: Path) -> list[str]:
-    """Write the files that uv reads, and give the options that name them."""
-    lists = {
-        "requirements": [line for line in lines if not line.startswith("-c ")],
-        "constraints": [line.removeprefix("-c ") for line in lines if line.startswith("-c ")],
-        # A dependency may need the project itself, whose later releases hold the answer.
-        "excludes": [own] if own else [],
-    }
+def write_requirements(
+    lines: Sequence[str], own: Collection[str], indexes: Mapping[str, str], folder: Path
+) -> list[str]:
+    """Writes the files that uv reads, and returns the options that name them."""
+    lists: dict[str, list[str]] = {"requirements": [], "constraints": [], "overrides": []}
+    bound = []
+    for line in lines:
+        flag, _, rest = line.partition(" ")
+        if kind := {"-c": "constraints", "--override": "overrides"}.get(flag):
+            lists[kind].append(rest)
+        elif requirement_name(line) in indexes:
+            bound.append(line)
+        else:
+            lists["requirements"].append(line)
+    # A dependency may need the project itself. An index has a later release of that name, or a stranger's.
+    lists["excludes"] = list(own)
     for name, entries in lists.items():
-        (folder / f".{name}.txt").write_text("\n".join(entries), encoding="utf-8")
-    return [f"--{name}=.{name}.txt" for name in lists]
+        write_inside(folder, f".{name}.txt", "\n".join(entries).encode())
+    options = [f"--{name}=.{name}.txt" for name in lists]
+    if bound:
+        write_inside(folder, ".indexes/pyproject.toml", _project_with_indexes(bound, indexes).encode())
+        options.append("--requirements=.indexes/pyproject.toml")
+    # Or a higher version on the public index would win over the project's own index.
+    has_own_index = any(line.startswith("--extra-index-url") for line in lines)
+    return options + ["--index-strategy=first-index"] * has_own_index
 
 
-def _install_metadata(package: OwnPackage, packages: Path, folder: Path) -> None:
-    """What `importlib.metadata` and the shell would find, had the package been installed."""
+def requirement_name(line: str) -> str:
+    """The normalised name of the package that a requirement starts with."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", line)[0]).lower()
+
+
+def _project_with_indexes(lines: Sequence[str], indexes: Mapping[str, str]) -> str:
+    """A requirements file cannot bind a package to one index, but a pyproject.toml can."""
+    names = {url: f"index-{number}" for number, url in enumerate(dict.fromkeys(indexes.values()))}
+    parts = [
+        f'[project]\nname = "task-environment"\nversion = "0"\ndependencies = {json.dumps(lines)}',
+        "[tool.uv.workspace]\n[tool.uv.sources]",
+        *(f'{json.dumps(name)} = {{index = "{names[url]}"}}' for name, url in indexes.items()),
+        *(
+            f'[[tool.uv.index]]\nname = "{name}"\nurl = {json.dumps(url)}\nexplicit = true'
+            for url, name in names.items()
+        ),
+    ]
+    return "\n".join(parts)
+
+
+def _install_metadata(package: OwnPackage, packages: str, folder: Path) -> None:
+    """Installs a package's metadata and console scripts, without its code."""
     name, version = re.sub(r"\W+", "_", package.name).lower(), re.sub(r"[^\w.+!]+", "_", package.version)
     groups = (
         f"[{group}]\n" + "".join(f"{key} = {target}\n" for key, target in points.items())
@@ -107,7 +120,7 @@ def _install_metadata(package: OwnPackage, packages: Path, folder: Path) -> None
         "RECORD": "",
     }
     for file, text in texts.items():
-        write_inside(packages, f"{name}-{version}.dist-info/{file}", text.encode())
+        write_inside(folder, f"{packages}/{name}-{version}.dist-info/{file}", text.encode())
     for command, target in package.entry_points.get("console_scripts", {}).items():
         module, _, function = (part.strip() for part in target.partition("[")[0].partition(":"))
         code = f"import sys; from {module} import {function.partition('.')[0]}; sys.exit({function}())"

@@ -2,54 +2,60 @@
 
 import asyncio
 import contextlib
-import shlex
-from collections.abc import Callable, Mapping
+import importlib.metadata
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agentgauge.model.environment import Environment
-from agentgauge.model.process import Box, Command, Role
+from agentgauge.model.process import Box, Command, Finished, Role
 from agentgauge.sandbox.commands import Output
 from agentgauge.sandbox.container.boxes import Shared
 from agentgauge.sandbox.container.running import ContainerProcess, mount
 from agentgauge.sandbox.container.workspace import WorkspaceBox
-from agentgauge.sandbox.dependencies.building import Installer, write_requirements
 from agentgauge.sandbox.dependencies.installed import InstalledEnvironment
-from agentgauge.sandbox.dependencies.installers import TIMEOUT_SEC, index_settings, installer_fault
+from agentgauge.sandbox.dependencies.installers import Installer, uv_program
+from agentgauge.support.cache import built_once, cache_folder
+from agentgauge.support.digests import data_digest
 
-OpenBox = Callable[[Path], contextlib.AbstractAsyncContextManager[Box]]
+# Takes the box's root, and more folders to mount as writable.
+OpenBox = Callable[[Path, Sequence[Path]], contextlib.AbstractAsyncContextManager[Box]]
+_GET_UV = 'bin/uv --version || { rm -r bin; python3 -m pip install --quiet --target . "uv==$1"; }'
 
 
 class ImageInstaller(Installer):
-    """Uses the image's Python and pip. It is called from another thread than the one that made it."""
+    """Installs in a container, with the image's Python. Make it on the event loop."""
 
     def __init__(self, image: str, open_box: OpenBox) -> None:
         self._image, self._open_box = image, open_box
         self._loop = asyncio.get_running_loop()
+        self.downloads = cache_folder("downloads", data_digest(image)[:16])
 
-    def identity(self, environment: Environment) -> list[str]:
-        return [self._image, environment.python]
+    def identity(self, python: str | None) -> list[str]:
+        return [self._image, python or ""]
 
-    def make_python(self, environment: Environment, folder: Path) -> None:
-        version = ".".join(environment.python.split(".")[:2]) or "3"
-        self.run(f"{shlex.quote(f'python{version}')} -m venv .", folder, {})
+    def python(self, version: str) -> str:
+        return ".".join(version.split(".")[:2]) or "python3"
 
-    def install(self, environment: Environment, folder: Path) -> None:
-        own = [environment.package.name] if environment.package else []
-        write_requirements(environment.requirements, None, folder)
-        install = "bin/python -m pip install -q -r .requirements.txt -c .constraints.txt"
-        self.run(f"{install} && bin/python -m pip uninstall -q -y pip {shlex.join(own)}", folder, {})
+    def _uv_program(self) -> str:
+        """A copy of this machine's uv if that runs in the image, else the same release for Linux."""
+        version = importlib.metadata.version("uv")
 
-    def run(self, line: str, folder: Path, env: Mapping[str, str]) -> None:
-        async def run() -> None:
-            variables = {"HOME": "/tmp/install", **index_settings(), **env}
-            command = Command(["sh", "-c", line], Role.AGENT, folder, variables, timeout_sec=TIMEOUT_SEC)
-            async with self._open_box(folder) as box:
-                finished = await box.run(command)
-            if finished.exit_code:
-                raise installer_fault(finished.stderr or finished.stdout, finished.exit_code)
+        def fetch(folder: Path) -> None:
+            (folder / "bin").mkdir()
+            shutil.copy(uv_program(), folder / "bin/uv")
+            self.run(["sh", "-c", _GET_UV, "sh", version], folder)
 
-        asyncio.run_coroutine_threadsafe(run(), self._loop).result()
+        return f"{built_once(self.downloads / f'uv-{version}', fetch)}/bin/uv"
+
+    def _execute(
+        self, command: Command, root: Path, writable: Sequence[Path], python: str | None
+    ) -> Finished:
+        async def execute() -> Finished:
+            async with self._open_box(root, writable) as box:
+                return await box.run(command)
+
+        return asyncio.run_coroutine_threadsafe(execute(), self._loop).result()
 
 
 class EnvironmentBox(WorkspaceBox):
@@ -60,12 +66,12 @@ class EnvironmentBox(WorkspaceBox):
         super().__init__(replace(shared, mounts=mounts), root, image)
         self.environment, self._installed = installed.folder, installed
         self._image_path = ""
-        installed.furnish(root)
+        installed.link_into(root)
 
     async def _start(self) -> None:
         await super()._start()
         self._image_path = (await self._main.shell('echo "$PATH"')).text.rpartition("\n")[2]
-        # An agent that is itself Python has its packages in the image.
+        # A Python agent keeps the image's interpreter, which has its packages.
         own = {path: self.python for path, name in self._shared.interpreters.items() if name == "python"}
         self._shared = replace(self._shared, interpreters={**self._shared.interpreters, **own})
         self.python = self._installed.python or self.python

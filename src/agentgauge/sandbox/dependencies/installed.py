@@ -11,9 +11,10 @@ from pathlib import Path
 from agentgauge.model.environment import IMPORT_PATH, Environment
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.process import SandboxSettings
 from agentgauge.model.reason import Reason
-from agentgauge.sandbox.dependencies.building import Installer, build_environment, variables_of
-from agentgauge.sandbox.dependencies.installers import OWN_VERSION
+from agentgauge.sandbox.dependencies.building import build_environment, variables_of
+from agentgauge.sandbox.dependencies.installers import OWN_VERSION, HostInstaller, Installer
 from agentgauge.sandbox.installs import Installs
 from agentgauge.support.project_layout import link_node_modules
 from agentgauge.support.untrusted_files import write_inside
@@ -33,9 +34,9 @@ class InstalledEnvironment:
     def search_path(self) -> str:
         return f"{self.folder}/bin:{self.folder}/node_modules/.bin"
 
-    def furnish(self, root: Path) -> None:
-        """Add to a trial's folder what makes its tools find the environment."""
-        link_node_modules(self.folder, root)
+    def link_into(self, root: Path) -> None:
+        """Adds the files through which a trial's tools find the environment."""
+        link_node_modules(self.folder, root / "workspace", above=True)
         # Some agents run each command in a login shell, which sets PATH anew.
         write_inside(root, "home/.profile", f'PATH={shlex.quote(self.search_path)}:"$PATH"\n'.encode())
 
@@ -49,7 +50,7 @@ class InstalledEnvironment:
 
 
 def with_own_interpreter(argv: list[str], search_path: str) -> list[str]:
-    """The agent's command, which must start the Python that it always does and not the task's."""
+    """Resolves the agent's command, so that it starts its own interpreter and not the task's."""
     program = shutil.which(argv[0], path=search_path)
     if program is None or not os.path.isabs(program) or not os.access(program, os.R_OK):
         return argv
@@ -60,36 +61,34 @@ def with_own_interpreter(argv: list[str], search_path: str) -> list[str]:
     return [program, *argv[1:]]
 
 
-def _install(
-    environment: Environment, project_root: Path, in_image: Installer | None
-) -> InstalledEnvironment:
+def _install(environment: Environment, project_root: Path, installer: Installer) -> InstalledEnvironment:
     try:
-        folder = build_environment(environment, in_image)
+        folder = build_environment(environment, installer)
     except (TrialError, OSError) as error:
         failure = error.failure if isinstance(error, TrialError) else Failure.INFRA_ERROR
         reason = Reason("the task's environment cannot be built: {cause}", cause=error)
         raise TrialError(failure, reason) from None
     installs = Installs("", project_root)
     # The install behind agentgauge's own Python is granted already, as the system's folders are.
-    if not in_image and environment.python not in ("", OWN_VERSION):
-        installs.add_program(f"{folder}/bin/python")
+    if isinstance(installer, HostInstaller) and environment.python not in ("", OWN_VERSION):
+        installs.add_program(installer.python(environment.python))
     paths = {os.path.realpath(path) for path in installs.packaged if path.exists()}
     paths = {str(folder), *(path for path in paths if not path.startswith("/usr/"))}
     return InstalledEnvironment(environment, folder, sorted(paths))
 
 
 class Environments:
-    """Those of one run. Each is looked for once, and one that cannot be built is not tried again."""
+    """The environments of one run. Each is built once; only an infrastructure failure is retried."""
 
-    def __init__(self, project_root: Path) -> None:
-        self._project_root = project_root
+    def __init__(self, settings: SandboxSettings) -> None:
+        self._project_root, self._on_host = settings.project_root, HostInstaller(settings)
         self._known: dict[str, asyncio.Future[InstalledEnvironment]] = {}
 
     async def get(self, environment: Environment, in_image: Installer | None = None) -> InstalledEnvironment:
-        key = str([environment.digest, in_image and in_image.identity(environment)])
+        key = str([environment.digest, in_image and in_image.identity(environment.python)])
         if key not in self._known:
             self._known[key] = asyncio.ensure_future(
-                asyncio.to_thread(_install, environment, self._project_root, in_image)
+                asyncio.to_thread(_install, environment, self._project_root, in_image or self._on_host)
             )
         try:
             return await asyncio.shield(self._known[key])
