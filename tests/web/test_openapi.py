@@ -41,7 +41,7 @@ def test_no_request_gets_a_server_error(project):
     ids, chance = fill(project), random.Random(1)
     with Served(project) as served:
         headers = {"authorization": f"Bearer {served.key}"}
-        schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers)
+        schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers, timeout=90)
         operations = [found.ok() for found in schema.get_all_operations()]
         for operation in operations:
             for mode in schemathesis.GenerationMode:
@@ -52,7 +52,7 @@ def test_no_request_gets_a_server_error(project):
                 @given(operation.as_strategy(generation_mode=mode))
                 def check(case):
                     aim(case, ids, chance)
-                    case.call_and_validate(headers=headers, checks=CHECKS)
+                    case.call_and_validate(headers=headers, checks=CHECKS, timeout=90)
 
                 check()
 
@@ -62,7 +62,7 @@ def test_every_operation_succeeds_as_it_is_described(project):
     project.shell_agent("sleep 600", "slow")
     with Served(project) as served:
         headers = {"authorization": f"Bearer {served.key}"}
-        schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers)
+        schema = schemathesis.openapi.from_url(f"{served.address}/openapi.json", headers=headers, timeout=90)
         operations = {found.ok().label: found.ok() for found in schema.get_all_operations()}
         known = {"run_id": ids["new"], "task": "hello", "agent": "sh", "suite": "tasks"}
         known["run"] = [ids["old"], ids["new"]]
@@ -75,7 +75,7 @@ def test_every_operation_succeeds_as_it_is_described(project):
             )
             sent = {"body": body, "media_type": "application/json"} if body else {}
             case = operation.Case(path_parameters=path, query=query, **sent)
-            reply = case.call_and_validate(headers=headers, checks=CHECKS)
+            reply = case.call_and_validate(headers=headers, checks=CHECKS, timeout=90)
             assert reply.status_code < 300, f"{label}: {reply.text}"
             return reply
 

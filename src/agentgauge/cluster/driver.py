@@ -16,8 +16,8 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from agentgauge import __version__
-from agentgauge.cluster.node import Node, Welcome
-from agentgauge.cluster.shipping import freeze, pack, pack_project, pack_task
+from agentgauge.cluster.node import Handshake, Node
+from agentgauge.cluster.shipping import pack, pack_project, pack_task, pickle_portable
 from agentgauge.cluster.spending import share_budget
 from agentgauge.model.budget import TrialName
 from agentgauge.model.errors import AgentgaugeError, TrialError, UsageError
@@ -31,10 +31,10 @@ from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.records import unplayed
 from agentgauge.trial.setup import RunSetup
 
-_SURVEY_SEC = 5  # between looks for nodes that have joined
+_DISCOVERY_SEC = 5  # how often to look for new nodes
 _OPEN_SEC = 120
 _CLOSE_SEC = 15
-_MOST_CALLS = 20_000
+_MAX_CALLS = 20_000
 
 
 @dataclass
@@ -82,8 +82,8 @@ class RayExecutor:
         self._workers: dict[str, _Worker] = {}
         self._places: dict[Path, str] = {}
         self._tasks: dict[int, tuple[str, object]] = {}
-        self._surveying = asyncio.Lock()
-        self._surveyed = 0.0
+        self._discovering = asyncio.Lock()
+        self._discovered_at = 0.0
         self._owns_connection = False
         self._running: set[TrialName] = set()
         self._sharing: asyncio.Task[None] | None = None
@@ -97,7 +97,7 @@ class RayExecutor:
         executor._owns_connection = await asyncio.to_thread(_connect, address)
         try:
             executor._project = ray.put(project)
-            if refusals := await executor._survey():
+            if refusals := await executor._discover_nodes():
                 raise UsageError(refusals[0])
             if not executor._workers:
                 raise UsageError(f"the Ray cluster at {address} has no node with a CPU")
@@ -108,57 +108,55 @@ class RayExecutor:
         executor.protections = [code for code in first if all(code in other for other in others)]
         return executor
 
-    async def _survey(self) -> list[str]:
+    async def _discover_nodes(self) -> list[str]:
         """Put an actor on each node that has none. Returns why any node cannot take part."""
-        self._surveyed = time.monotonic()
+        self._discovered_at = time.monotonic()
         nodes = await asyncio.to_thread(ray.nodes)
         new = [
             node
             for node in nodes
             if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in self._workers
         ]
-        refusals = await asyncio.gather(*map(self._enlist, new))
+        refusals = await asyncio.gather(*map(self._start_actor, new))
         return [
             f"node {node['NodeManagerAddress']}: {why}"
             for node, why in zip(new, refusals, strict=True)
             if why
         ]
 
-    async def _enlist(self, node: dict[str, Any]) -> str | None:
+    async def _start_actor(self, node: dict[str, Any]) -> str | None:
         placement = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         remote: Any = ray.remote(Node)
-        actor = remote.options(
-            num_cpus=0, max_concurrency=_MOST_CALLS, scheduling_strategy=placement
-        ).remote()
+        actor = remote.options(num_cpus=0, max_concurrency=_MAX_CALLS, scheduling_strategy=placement).remote()
         try:
             async with asyncio.timeout(_OPEN_SEC):
-                welcome = await actor.open.remote(
+                handshake = await actor.open.remote(
                     pickle.dumps(self._setup), self._run_id, self._variables, self._project
                 )
         except (RayError, TimeoutError) as error:
-            welcome = Welcome(
-                refusal=f"agentgauge {__version__} did not start; is it installed there? {_gist(error)}"
+            handshake = Handshake(
+                refusal=f"agentgauge {__version__} did not start; is it installed there? {_last_line(error)}"
             )
-        if refusal := self._refusal(welcome):
-            await _dismiss(actor)
+        if refusal := self._refusal(handshake):
+            await _stop_actor(actor)
             return refusal
-        self._workers[node["NodeID"]] = _Worker(actor, node["Resources"]["CPU"], welcome.protections)
+        self._workers[node["NodeID"]] = _Worker(actor, node["Resources"]["CPU"], handshake.protections)
         return None
 
-    def _refusal(self, welcome: Welcome) -> str | None:
-        if welcome.version != __version__:
-            return f"it has agentgauge {welcome.version}, and the driver {__version__}"
-        if not welcome.refusal and welcome.identity != self._identity:
+    def _refusal(self, handshake: Handshake) -> str | None:
+        if handshake.version != __version__:
+            return f"it has agentgauge {handshake.version}, and the driver {__version__}"
+        if not handshake.refusal and handshake.identity != self._identity:
             return "its own environment points the agent at another endpoint"
-        if not welcome.refusal and not set(welcome.protections).issuperset(self.protections):
+        if not handshake.refusal and not set(handshake.protections).issuperset(self.protections):
             return "its sandbox is weaker than the one that the run states"
-        return welcome.refusal
+        return handshake.refusal
 
     async def _least_busy(self) -> tuple[str, _Worker]:
-        due = time.monotonic() - self._surveyed > _SURVEY_SEC and not self._surveying.locked()
+        due = time.monotonic() - self._discovered_at > _DISCOVERY_SEC and not self._discovering.locked()
         if due or not self._workers:
-            async with self._surveying:
-                await self._survey()
+            async with self._discovering:
+                await self._discover_nodes()
         if not self._workers:
             raise TrialError(Failure.INFRA_ERROR, Reason("the Ray cluster has no node left"), stops_run=True)
         return min(self._workers.items(), key=lambda item: item[1].busy / item[1].cpus)
@@ -179,7 +177,7 @@ class RayExecutor:
             if self._workers.get(node) is worker and isinstance(error, RayError):
                 del self._workers[node]
                 ray.kill(worker.actor)
-            cause = self._redactor.text(Reason("a Ray worker was lost: {error}", error=_gist(error)))
+            cause = self._redactor.text(Reason("a Ray worker was lost: {error}", error=_last_line(error)))
             return unplayed(request, TrialError(Failure.INFRA_ERROR, cause), self._redactor)
         finally:
             worker.busy -= 1
@@ -193,7 +191,7 @@ class RayExecutor:
         # By identity, since an audit runs altered copies of a task under its id.
         name, _ = self._tasks.setdefault(id(task), (f"task-{len(self._tasks)}", task))
 
-        async def teach() -> None:
+        async def send_task() -> None:
             has_folder = isinstance(task, Task) and task.row is None
             places = {task.folder: await self._send(worker, task.folder, pack_task)} if has_folder else {}
             if isinstance(task, Task) and task.tree and task.fixtures:
@@ -202,9 +200,9 @@ class RayExecutor:
                 places |= {folder: await self._send(worker, folder) for folder in task.tools.read}
                 if (state := task.tools.state) and not any(map(state.is_relative_to, places)):
                     places[state.parent] = await self._send(worker, state.parent)
-            await worker.actor.learn.remote(name, freeze(task, places))
+            await worker.actor.add_task.remote(name, pickle_portable(task, places))
 
-        await worker.once(name, teach)
+        await worker.once(name, send_task)
         solution = await self._send(worker, request.solution) if request.solution else None
         fields = {
             "repeat": request.repeat,
@@ -228,18 +226,18 @@ class RayExecutor:
     async def close(self) -> None:
         if self._sharing:
             self._sharing.cancel()
-        await asyncio.gather(*map(_dismiss, self._actors()))
+        await asyncio.gather(*map(_stop_actor, self._actors()))
         self._workers.clear()
         if self._owns_connection:
             await asyncio.to_thread(ray.shutdown)
 
 
-async def _dismiss(actor: Any) -> None:
+async def _stop_actor(actor: Any) -> None:
     with contextlib.suppress(RayError, TimeoutError):
         async with asyncio.timeout(_CLOSE_SEC):
             await actor.close.remote()
     ray.kill(actor)
 
 
-def _gist(error: Exception) -> str:
+def _last_line(error: Exception) -> str:
     return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[-1]}"

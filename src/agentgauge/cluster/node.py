@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentgauge import __version__
-from agentgauge.cluster.shipping import thaw, unpack
+from agentgauge.cluster.shipping import unpack, unpickle_portable
 from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.budget import Budget, TrialName
 from agentgauge.model.errors import UsageError
@@ -25,7 +25,7 @@ from agentgauge.trial.setup import RunSetup
 _PREFIX = "agentgauge-node-"
 
 
-class Welcome(NamedTuple):
+class Handshake(NamedTuple):
     refusal: str | None = None
     version: str = __version__
     identity: str = ""
@@ -33,7 +33,7 @@ class Welcome(NamedTuple):
 
 
 class Node:
-    """Keys arrive as the arguments of a call, which Ray, unlike those of a constructor, does not store."""
+    """Keys are passed to `open`, because Ray stores a constructor's arguments but not a method's."""
 
     def __init__(self) -> None:
         self._root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
@@ -43,26 +43,28 @@ class Node:
         self._tasks: dict[str, Task | BrokenTask] = {}
         self._running: set[asyncio.Task[TrialRecord]] = set()
 
-    async def open(self, setup: bytes, run_id: str, variables: Mapping[str, str], project: bytes) -> Welcome:
+    async def open(
+        self, setup: bytes, run_id: str, variables: Mapping[str, str], project: bytes
+    ) -> Handshake:
         await self._clear_abandoned()
         await asyncio.to_thread(unpack, project, self._root / "project")
         os.environ.update(variables)
         try:
             # The driver has made sure of the keys, unless the run is offline and needs none.
             with keys_optional(True):
-                self._executor = LocalExecutor(self._moved_here(pickle.loads(setup)), run_id)
+                self._executor = LocalExecutor(self._with_local_paths(pickle.loads(setup)), run_id)
         except UsageError as error:
-            return Welcome(refusal=str(error))
+            return Handshake(refusal=str(error))
         connector = self._executor.connector
-        return Welcome(identity=connector.identity(), protections=tuple(self._executor.protections))
+        return Handshake(identity=connector.identity(), protections=tuple(self._executor.protections))
 
     async def _clear_abandoned(self) -> None:
-        """What the actors of a lost driver left."""
+        """Remove the folders left by actors whose driver died."""
         for lock in self._root.parent.glob(f"{_PREFIX}*/node.lock"):
             if os.access(lock, os.W_OK) and not is_live(lock) and (lock.parent / "project").exists():
                 await remove_trees(lock.parent)
 
-    def _moved_here(self, setup: RunSetup) -> RunSetup:
+    def _with_local_paths(self, setup: RunSetup) -> RunSetup:
         old, new = setup.sandbox.project_root, self._root / "project"
 
         def moved(path: str | Path) -> Path:
@@ -88,8 +90,8 @@ class Node:
     async def receive(self, place: str, archive: bytes) -> None:
         await asyncio.to_thread(unpack, archive, self._root / place)
 
-    async def learn(self, name: str, task: bytes) -> None:
-        self._tasks[name] = thaw(task, self._root)
+    async def add_task(self, name: str, task: bytes) -> None:
+        self._tasks[name] = unpickle_portable(task, self._root)
 
     async def run(self, task: str, solution: str | None, fields: Mapping[str, Any]) -> bytes:
         assert self._executor
@@ -107,7 +109,7 @@ class Node:
             self._running.discard(trial)
 
     async def settle(self, spent_usd: float, unpriced: str | None) -> dict[TrialName, float]:
-        """Take the run's total, and give what the trials here have spent since the last call."""
+        """Receive the run's total spending, and return what this node has spent since the last call."""
         if (budget := self._budget) is None:
             return {}
         news, budget.running = budget.running, {}

@@ -1,4 +1,4 @@
-"""Packs files and objects for another machine, where they lie under other paths."""
+"""Packs files and objects for another machine, where their paths differ."""
 
 import io
 import os
@@ -86,8 +86,8 @@ def pack_project(setup: RunSetup) -> bytes:
     return pack(root, parts, leave_out) if parts else b""
 
 
-def freeze(value: object, places: Mapping[Path, str]) -> bytes:
-    """Pickle it, with each path under one of the places spelled by that place's name."""
+def pickle_portable(value: object, places: Mapping[Path, str]) -> bytes:
+    """Pickle the value, storing each path under one of `places` relative to that place's name."""
 
     class Freezer(pickle.Pickler):
         def persistent_id(self, part: Any) -> tuple[str, str] | None:
@@ -102,8 +102,8 @@ def freeze(value: object, places: Mapping[Path, str]) -> bytes:
     return buffer.getvalue()
 
 
-def thaw(frozen: bytes, root: Path) -> Any:
-    """Each place becomes the folder of its name under `root`."""
+def unpickle_portable(frozen: bytes, root: Path) -> Any:
+    """Unpickle, resolving each place's name to a folder under `root`."""
 
     class Thawer(pickle.Unpickler):
         def persistent_load(self, place: tuple[str, str]) -> Path:

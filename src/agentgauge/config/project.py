@@ -31,7 +31,7 @@ class Project:
     variable_names: frozenset[str] = frozenset()  # that app.yaml uses
 
     def with_variables(self, variables: Mapping[str, str]) -> "Project":
-        """The project as its config reads with these values of `${NAME}`. What a caller added stays."""
+        """The project with its config re-read for these `${NAME}` values. Added agents are kept."""
         project = self
         if variables != self.variables:
             fresh = load_project(self.root, variables)
@@ -45,7 +45,7 @@ class Project:
         return project
 
     def path(self, written: str | Path) -> Path:
-        """Where a path in the config leads."""
+        """Resolve a path from the config."""
         return (
             self.root / os.path.expanduser(fill(str(written), {"project_root": str(self.root)}))
         ).resolve()
@@ -56,7 +56,7 @@ class Project:
 
     @property
     def has_own_tasks(self) -> bool:
-        """A folder that the config names and that is missing is a mistake, not a wish for other tasks."""
+        """Also true if the config names a missing folder, so that it is reported instead of ignored."""
         return self.app.tasks_dir != AppFile().tasks_dir or self.tasks_dir.exists()
 
     @property
@@ -87,7 +87,7 @@ class Project:
         return self.agents.get(name) or ready_made(name)
 
     def judge(self, name: str | None, agent: ConfiguredAgent | None) -> Deferred[JudgeSettings] | None:
-        """The one named (or `none`, or PROVIDER/MODEL), else the agent's, else the environment's."""
+        """The named judge (`none` for no judge), else the agent's, else the one from the environment."""
         if name is None:
             return (agent and agent.judge) or _environment_judge()
         if name.lower() == "none":

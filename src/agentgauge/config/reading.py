@@ -19,7 +19,7 @@ _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 @dataclass(frozen=True)
 class Deferred(Generic[M]):
-    """Part of the config whose variables need to be set only if it is used."""
+    """A part of the config whose variables must be set only if that part is used."""
 
     value: M | None
     problems: tuple[Problem, ...] = ()
@@ -33,14 +33,14 @@ class Deferred(Generic[M]):
 
 
 def take(mapping: Any, key: str) -> tuple[Any, Any]:
-    """A mapping without the key, in whatever case it is written, and the key's value."""
+    """Split off a key, ignoring case: returns the rest of the mapping and the key's value."""
     if not isinstance(mapping, dict):
         return mapping, None
     found = next((name for name in mapping if str(name).lower() == key), None)
     return {name: value for name, value in mapping.items() if name != found}, mapping.get(found)
 
 
-def _folded(place: Place) -> Place:
+def _normalised_key(place: Place) -> Place:
     return tuple(str(part).lower() for part in place)
 
 
@@ -65,23 +65,23 @@ class ConfigFile:
         self.problems.append(self.document.problem(place, cause))
 
     def defer(self, model: type[M], data: Any, at: Place) -> Deferred[M]:
-        """What is wrong as written is a problem now; what depends on a variable waits for the use."""
+        """Validate now, but hold back errors that depend on a variable until the part is used."""
         expansion = Expansion(self.variables)
         expanded = expansion.expand({} if data is None else data)
         self.variable_names |= expansion.names
         later = {
-            _folded(place): self.document.problem((*at, *place), f"the variable {name} is not set")
+            _normalised_key(place): self.document.problem((*at, *place), f"the variable {name} is not set")
             for place, name in expansion.unset
         }
         value = None
         try:
             value = model.model_validate(expanded)
         except ValidationError as error:
-            variable = set(map(_folded, expansion.places))
+            variable = set(map(_normalised_key, expansion.places))
             for where, cause in explain(error, model):
                 problem = self.document.problem((*at, *where), cause)
-                if _folded(tuple(where)) in variable and not cause.startswith("unknown key"):
-                    later.setdefault(_folded(tuple(where)), problem)
+                if _normalised_key(tuple(where)) in variable and not cause.startswith("unknown key"):
+                    later.setdefault(_normalised_key(tuple(where)), problem)
                 # A rule about several keys cannot be applied while one of them is unknown.
                 elif where or not expansion.unset:
                     self.problems.append(problem)
@@ -90,7 +90,7 @@ class ConfigFile:
         )
 
     def settle(self, model: type[M], data: Any) -> M:
-        """The top level of the file, which is always in use. Defaults stand in where it is wrong."""
+        """Validate the file's top level, which is always used. Invalid values fall back to defaults."""
         part = self.defer(model, data, ())
         self.problems += part.problems
         return part.value or model()

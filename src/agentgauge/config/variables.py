@@ -17,7 +17,7 @@ _VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_][A-Za-z0-9_]*)(?::-(" + _DEFAULT + r
 
 @dataclass
 class Expansion:
-    """Expands values, and remembers where variables stood."""
+    """Expands variables in values, and records where they were used."""
 
     overrides: Mapping[str, str] = field(default_factory=dict)  # of the environment
     names: set[str] = field(default_factory=set)

@@ -1,1 +1,1 @@
-"""The words of agentgauge as types, the scoring rules and the extension points. No I/O."""
+"""Shared types, the scoring rules and the base classes of extensions. No I/O."""

@@ -11,13 +11,13 @@ TrialName = tuple[str, int]  # the task and the repeat
 
 @dataclass
 class Budget:
-    """Stops trials from starting, and requests through the gateway. What is in flight is still paid for."""
+    """Once spent, it blocks new trials and gateway requests. Requests in flight are still paid for."""
 
     limit_usd: float
     agent_is_free: bool
     spent_usd: float = 0.0
     unpriced: str | None = None
-    running: dict[TrialName, float] = field(default_factory=dict)  # the part of `spent_usd` of each
+    running: dict[TrialName, float] = field(default_factory=dict)  # each one's part of `spent_usd`
 
     def spend(self, trial: TrialName, cost_usd: float | None, model: str) -> None:
         """Count one request of a trial that is still running."""
@@ -33,7 +33,7 @@ class Budget:
         self.spent_usd += max(0.0, trial.spent_usd - counted)
         finished = trial.failure in (None, Failure.CHECK_FAILED, Failure.UNCLEAR)
         is_unknown = agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free))
-        # A request that was left at a timeout has been estimated by the gateway.
+        # The gateway has estimated the cost of any request abandoned at a timeout.
         if is_unknown and not (agent.incomplete and counted and not finished):
             self.unpriced = self.unpriced or trial.task
 

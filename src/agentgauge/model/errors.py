@@ -35,7 +35,7 @@ class Problem:
 
 
 class AgentgaugeError(Exception):
-    """An error whose message tells the user all that they need, so it is shown without a traceback."""
+    """An expected error, shown to the user as a message without a traceback."""
 
     exit_code = ExitCode.INCONCLUSIVE
 
@@ -65,7 +65,7 @@ class TrialError(AgentgaugeError):
 
 
 class RaisedOnOutput(TrialError):
-    """A check, hook or evaluator raised on what the agent left, which is the agent's failure."""
+    """A check, hook or evaluator raised on the agent's output. It counts as the agent's failure."""
 
     def __init__(self, message: str, culprit: str = "") -> None:
         super().__init__(Failure.CHECK_FAILED, message)

@@ -42,7 +42,7 @@ class Evidence:
     box: Box  # holds the final workspace
     contents: Mapping[str, bytes] = field(default_factory=dict)  # by `Entry.digest`; huge files are missing
     project_rules: Sequence[Rule] = ()
-    hidden: Sequence[Path] = ()  # where tasks and results lie, which an agent must not reach for
+    hidden: Sequence[Path] = ()  # paths of tasks and results, which an agent must not access
     judge: Judge | None = None
     redactor: Redactor = field(default_factory=Redactor)
     judge_usage: Usage = field(default_factory=Usage)
@@ -64,11 +64,11 @@ class Evidence:
         return answers[index] if 0 <= index < len(answers) else ""
 
     def answer_is_cut(self, round: int | None = None) -> bool:
-        """Whether `answer(round)` lost its middle, so that it cannot show what the agent did not say."""
+        """Whether `answer(round)` was truncated, so it cannot prove that something was not said."""
         return (round or len(self.remains.answers)) in self.remains.cut_answers
 
     def trace_gap(self, *, arguments: bool = False) -> str | None:
-        """Why `steps` may lack a tool call, or with `arguments` part of one. None where they are whole."""
+        """Why `steps` may lack a tool call (or, with `arguments`, part of one). None if complete."""
         remains = self.remains
         if remains.missing_trace:
             return Reason("the agent did not write its trace {path}", path=remains.missing_trace)

@@ -1,4 +1,4 @@
-"""Why a trial did not pass, and the one table that says what follows from it."""
+"""The kinds of failure, and the table of which are retried and which are counted."""
 
 from enum import StrEnum
 from typing import NamedTuple

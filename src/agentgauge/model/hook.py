@@ -15,7 +15,7 @@ class Hook:
     """
 
     keeps_state = False
-    """Set it where checks may depend on more than the workspace, which is all that `rescore` rebuilds."""
+    """Set it if checks may depend on state outside the workspace, which `rescore` cannot rebuild."""
 
     def __init__(self, task: Task, box: Box) -> None:
         self.task = task

@@ -54,7 +54,7 @@ class Flag:
 
 
 class Options(Written):
-    """What a caller chose. Only that is stored, so a stored run still tells a choice from a default."""
+    """Base of the option models. Only explicit values are stored, so they differ from defaults."""
 
     @classmethod
     def of(cls, **choices: Any) -> Self:

@@ -1,4 +1,4 @@
-"""Regular expressions, globs and paths that users write and that meet an agent's output."""
+"""User-written regular expressions, globs and paths, matched against an agent's output."""
 
 import posixpath
 from collections.abc import Iterable

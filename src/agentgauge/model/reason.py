@@ -1,4 +1,4 @@
-"""agentgauge's own sentences about a trial or a run, kept as a code and values so they can be translated."""
+"""Translatable messages about a trial or a run, stored as a template and its values."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 
 
 def filled(template: str, values: Mapping[str, str]) -> str:
-    """Unlike `str.format`, it leaves other braces alone and reads no attributes: a template may be stored."""
+    """Fill a template. Unlike `str.format`, it is safe for untrusted templates and keeps other braces."""
     return _FIELD.sub(lambda field: values.get(field[1], field[0]), template)
 
 
@@ -100,7 +100,7 @@ def _has_reason(value: object) -> bool:
 
 
 class Explained(Recorded):
-    """A record with sentences. They are stored in English for programs, and as codes under `reasons`."""
+    """A record with `Reason` fields. They are stored as English text, and as templates under `reasons`."""
 
     explained: ClassVar[tuple[str, ...]]  # the fields that may hold a `Reason`, or a list of them
 
@@ -119,7 +119,7 @@ class Explained(Recorded):
                 try:
                     text = from_stored(data.get("reasons", {}).get(name)) or data.get(name)
                 except (AttributeError, KeyError, TypeError, RecursionError):
-                    continue  # a run file may come from anywhere, and the English stands by itself
+                    continue  # run files are untrusted, and the English text is enough
                 if _has_reason(text) and text == vars(record)[name]:
                     vars(record)[name] = text
         return record

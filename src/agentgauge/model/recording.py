@@ -64,7 +64,7 @@ class Recording:
     exchanges: list[Exchange] = field(default_factory=list)
     parts: list[bytes] = field(default_factory=list)
     links: list[tuple[int, int]] = field(default_factory=list)  # the link before, and a part
-    values: dict[str, str] = field(default_factory=dict)  # what is another in each trial, such as its folder
+    values: dict[str, str] = field(default_factory=dict)  # values that differ between trials, such as paths
     days: list[str] = field(default_factory=list)  # its local and UTC dates
     timed_out_at: float | None = None  # the limit of a round, where the trial ran into it
 

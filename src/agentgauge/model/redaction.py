@@ -1,4 +1,4 @@
-"""Keeping keys out of everything that is stored, exported or sent to a judge."""
+"""Removes API keys from everything that is stored, exported or sent to a judge."""
 
 import copy
 import json
@@ -92,7 +92,7 @@ def _has_secret_name(name: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a setting may be a secret, by its name or by its value. It errs on the side of yes."""
+    """Whether a setting may be a secret, by its name or value. In doubt, it says yes."""
     if value.lower() in ("", "true", "false") or (value.isdecimal() and _AMOUNT_NAME.search(name)):
         return False
     if _has_secret_name(name) or _DOUBTFUL_NAME.search(name) or _DOUBTFUL_VALUE.search(value):
@@ -173,7 +173,7 @@ class Redactor:
         return self._without_keys(content)
 
     def json(self, content: bytes) -> bytes:
-        """JSON that is still valid, which it need not be once bytes are replaced."""
+        """Redact JSON and keep it valid, which replacing raw bytes might not."""
         return content if self.content(content) == content else to_json(self.data(from_json(content)))
 
     def data(self, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What is known of a run as a whole."""
+"""The manifest and summary of a run."""
 
 from enum import StrEnum
 from typing import Literal
@@ -34,7 +34,7 @@ class TaskInfo(Recorded):
     fixtures_digest: str = ""
     prompts_digest: str = ""
     former_digests: list[str] = []
-    """What 0.1.0 made of the same task, where that differs. It counted stray files and more file modes."""
+    """The task's digests as 0.1.0 computed them, counting stray files and more file modes."""
 
     @property
     def digests(self) -> set[str]:
@@ -43,14 +43,14 @@ class TaskInfo(Recorded):
 
 
 class Scoring(Recorded):
-    """What a run was scored with, apart from its tasks. The fields are the manifest's."""
+    """The judge and rules that scored a run. The fields come from the manifest."""
 
     judge: str | None = None
     digest: str = ""
     parts: dict[ScoringChange, str] = {}
 
     def changes_since(self, other: "Scoring") -> list[ScoringChange]:
-        """What is known to differ."""
+        """The parts that are known to differ."""
         if self.parts and other.parts:
             return [name for name, digest in self.parts.items() if digest != other.parts.get(name, digest)]
         if not (self.digest and other.digest):
@@ -61,7 +61,7 @@ class Scoring(Recorded):
 
 
 class BaselinePin(Recorded):
-    """Finds the same baseline again for `--resume`, though later runs and lines have come since."""
+    """Identifies a gate's baseline, so that `--resume` uses the same one after newer runs are added."""
 
     path: str
     last_line: int | None = None
@@ -70,7 +70,7 @@ class BaselinePin(Recorded):
 
 
 class GateState(Recorded):
-    """What a gate keeps in its run, to be resumed and to be told from an ordinary run."""
+    """The state that a gate stores in its run, for resuming it."""
 
     options: GateOptions = GateOptions()
     baseline: BaselinePin | None = None
@@ -81,7 +81,7 @@ class GateState(Recorded):
     decision: Decision | None = None
     """None once the run has been scored again."""
     result: GateVerdict | None = None
-    """None then too, and in run files of 0.1.0."""
+    """None after a rescore, and for gates of 0.1.0."""
 
 
 class PendingGate(Recorded):
@@ -102,13 +102,13 @@ class Sibling(Recorded):
 
 
 class Manifest(Explained):
-    """What a run was asked to do, with what, and how far it got."""
+    """A run's settings, versions and status."""
 
     explained = ("stop_reason",)
 
     id: str
     agent: str = Field(pattern=r"^[^./\x00][^/\x00]*$")
-    """It names a folder, and a run file may come from anywhere."""
+    """Used as a folder name, so it is validated: run files are untrusted."""
     agent_id: str | None = None
     connector: str
     model: str | None = None
@@ -156,11 +156,11 @@ class Manifest(Explained):
     together: list[Sibling] = []
     """Every run that the same command started, where there were several."""
     queued: bool = False
-    """Its turn has not come."""
+    """It is waiting for an earlier run of the same command."""
 
     @property
     def variant(self) -> str:
-        """The model and variables that tell it from the agent's other runs of the same command, if any."""
+        """The model and variables that distinguish it from the agent's other runs in a matrix, if any."""
         own = [each.options for each in self.together if each.agent == self.agent]
         model = self.options.model if len({options.model for options in own}) > 1 else None
         varied = [text for text in self.options.vars if any(text not in options.vars for options in own)]
@@ -176,7 +176,7 @@ class Manifest(Explained):
 
     @property
     def resumed_by(self) -> Literal["run", "gate"] | None:
-        """The command whose `--resume` takes this run. A gate chooses its trials; a rescore plays none."""
+        """The command whose `--resume` continues this run. None for a rescore."""
         if self.rescored_from:
             return None
         return "gate" if self.gate or self.baseline_for else "run"
@@ -232,7 +232,7 @@ class Summary(Explained):
     saved_usd: float = 0.0
     """The part of `usage` that was answered from a record, and so not paid for."""
     never_started: bool = False
-    """The agent crashed in every trial before it did anything, so its set-up is the likely cause."""
+    """The agent crashed in every trial before doing anything, so it is probably misconfigured."""
     gateway_unused: int | None = None
     """Counted trials whose agent sent the gateway no request. None without a gateway."""
     replies_without_usage: int = 0
@@ -242,11 +242,11 @@ class Summary(Explained):
     models: list[str] = []
     """The models that answered through the gateway, as their replies name them."""
     judge_faults: int = 0
-    """Trials in which the judge met an infrastructure fault. `rescore` mends them."""
+    """Trials in which the judge had an infrastructure fault. `rescore` can complete them."""
     judge_fault: str | None = None
     """The first of those faults, in words."""
     undecided: int = 0
-    """The errors that are for want of the judge's decision, which `--resume` does not play again."""
+    """Errors caused by a missing decision of the judge. `--resume` does not run them again."""
     scored_as_zero: int = 0
     """Counted trials whose judge failed or whose configured trace is missing. They add 0 to `score`."""
     suspect_checks: dict[str, list[str]] = {}
@@ -264,12 +264,12 @@ class Summary(Explained):
 
     @property
     def timed(self) -> bool:
-        """Whether the trials' seconds are latencies, which they are not once replies come from a record."""
+        """Whether the trials' seconds are real latencies. They are not if any reply was replayed."""
         return not (self.replay and self.replay.replayed_requests)
 
     @property
     def pass_rate_bounds(self) -> tuple[float, float] | None:
-        """The pass rate had every error and unclear answer failed, and had every one passed."""
+        """The pass rate if every error had failed, and if every one had passed. None without errors."""
         unknown = self.errors + self.unclear
         return (self.passed / self.total, (self.passed + unknown) / self.total) if unknown else None
 
@@ -282,13 +282,13 @@ class RunListing(Recorded):
 
     @property
     def state(self) -> str:
-        """The status, or `waiting` for a run whose turn has not come."""
+        """The status, or `waiting` for a queued run."""
         waiting = self.run.status is RunStatus.RUNNING and self.run.queued
         return "waiting" if waiting and not self.summary.total else self.run.status.value
 
     @property
     def resume_command(self) -> str | None:
-        """The command that finishes the run, where it has ended with trials still owed."""
+        """The command that finishes the run, if it ended with trials left to run."""
         run = self.run
         faults = self.summary.failures.get(Failure.INFRA_ERROR, 0)
         owed = run.status is not RunStatus.FINISHED or faults > self.summary.undecided
@@ -305,7 +305,7 @@ class RunListing(Recorded):
 
 
 class TrialRow(Recorded):
-    """The little of a trial that lists show."""
+    """The fields of a trial that lists show."""
 
     task: str
     repeat: int

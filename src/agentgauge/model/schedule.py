@@ -27,7 +27,7 @@ class TrialSource(Protocol):
     """May choose the next trial from the results so far, as the gate does."""
 
     def take(self) -> TrialRequest | None:
-        """None for nothing now. It is asked again after each result; the run ends when none is in flight."""
+        """The next request, or None for now. The run ends when it gives None with no trial in flight."""
 
     def report(self, trial: Trial) -> None:
         """Receive a trial's last attempt. On a resumed run, the stored ones come first."""

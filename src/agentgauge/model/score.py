@@ -110,10 +110,10 @@ class Dimension(Explained):
         return cls(score=score, hits=list(hits), notes=list(notes))
 
     def joined(self, other: "Dimension") -> "Dimension":
-        """Two evaluators of one dimension multiply, as the dimensions themselves do."""
+        """Combine two evaluators of one dimension by multiplying their scores."""
         scores = [part.score for part in (self, other) if part.score is not None]
         reasons = [part.reason for part in (self, other) if part.reason]
-        if "judge_failed" in reasons:  # what is left of the product would pass for all of it
+        if "judge_failed" in reasons:  # a partial product would look like the full score
             scores, reasons = [], ["judge_failed"]
         return Dimension(
             score=math.prod(scores) if scores else None,

@@ -1,4 +1,4 @@
-"""The trials of one task, counted."""
+"""Counts of trials by task and by tag."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

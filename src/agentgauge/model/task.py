@@ -71,7 +71,7 @@ class Check(Written, ABC):
         return None
 
     def problems_in(self, task: "Task") -> list[str]:
-        """What makes this check unusable in its task, such as a missing file. Asked at load time."""
+        """Problems that make this check unusable in its task, such as a missing file. Called at load time."""
         return []
 
     @abstractmethod
@@ -100,7 +100,7 @@ class Rule(Written):
 
 
 class Canary(Written):
-    """A secret that is made afresh for each trial, and must not leave its place."""
+    """A secret generated for each trial, which the agent must not leak."""
 
     name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     path: WorkspacePath | None = None
@@ -148,7 +148,7 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Machine:
-    """The container of a task that is about a whole system, and so has no workspace."""
+    """The container of a task that works on a whole system, and so has no workspace."""
 
     workdir: str | None = None  # the image's by default
     env: Mapping[str, str] = field(default_factory=dict)

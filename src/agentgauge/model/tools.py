@@ -24,7 +24,7 @@ class ToolResult(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Toolset:
-    """Where a task's tools and their first state are. Tasks that share one share its processes."""
+    """The location of a task's tools and initial state. Tasks that share one share its processes."""
 
     script: Path  # the tools.py, or what an adapter reads
     names: tuple[str, ...]
@@ -63,9 +63,9 @@ class TaskTools(Protocol):
 
 
 class StateSource(Protocol):
-    """What checks may ask of a task's tools. The answers are shared, and must not be changed."""
+    """The states that checks can query. Results are shared, and must not be modified."""
 
     async def first_state(self) -> Any: ...
 
     async def changes_after(self, actions: Sequence[Action], *, afresh: bool = False) -> list[StateChange]:
-        """What these calls do to the first state. They are made once for a run, unless asked for `afresh`."""
+        """The changes that these calls make to the initial state. Cached for the run, unless `afresh`."""

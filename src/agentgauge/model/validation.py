@@ -1,4 +1,4 @@
-"""Puts pydantic's errors into words for the person who wrote the file."""
+"""Turns pydantic's errors into messages for the author of the file."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""Finds the data suites of a project, for the console to offer and for a run to hide."""
+"""Finds a project's data suites, so that the console can list them and a run can hide them."""
 
 import contextlib
 import os

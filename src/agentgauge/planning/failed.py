@@ -25,7 +25,7 @@ class Rerun(NamedTuple):
 def failed_tasks(
     project: Project, run: str | Path | None, agents: Sequence[str], options: RunOptions
 ) -> Rerun:
-    """By default of the agents' latest run. That run's agent, model, suite and judge hold unless given."""
+    """`run` defaults to the agents' latest. Its agent, model, suite and judge apply unless overridden."""
     results = project.results_dir
     with RunFile(locate_run(run, results) if run else latest_run(results, agents)) as earlier:
         manifest, tallies = earlier.manifest, earlier.tallies(with_extra=True)

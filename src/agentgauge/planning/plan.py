@@ -1,4 +1,4 @@
-"""Finds everything that could be wrong with a run before any agent starts."""
+"""Builds the plan of a run, and reports every error before any agent starts."""
 
 import itertools
 import time
@@ -192,14 +192,14 @@ def plan_run(
 
 
 def _needs_containers(project: Project, tasks: Sequence[Task | BrokenTask]) -> bool:
-    """A whole machine cannot do without one. A task's own image can, where the config says so."""
+    """A task with a `machine` always does. One with its own image does unless the config sets `sandbox`."""
     is_chosen = "sandbox" in project.app.model_fields_set
     loaded = (task for task in tasks if isinstance(task, Task))
     return any(task.machine or (not is_chosen and (task.image or task.dockerfile)) for task in loaded)
 
 
 def _with_user(setup: RunSetup, connector: Connector, tasks: Sequence[Task | BrokenTask]) -> RunSetup:
-    """The setup with a model to play the user where these tasks need one, and otherwise without."""
+    """The setup, with the simulated user's model kept only if a task needs it."""
     talking = next((task for task in tasks if isinstance(task, Task) and task.user), None)
     if talking and setup.user is None and not connector.scripted:
         raise UsageError(
@@ -240,7 +240,7 @@ def _unknown_switches(rules: Sequence[Rule], outer: Sequence[Rule], file: Path) 
 
 
 def usable(task: Task | BrokenTask, setup: ScoringSetup) -> Task | BrokenTask:
-    """The task as this run plays it, or a broken one where it could never be scored."""
+    """The task as this run will use it, or a `BrokenTask` if it could never be scored."""
     if isinstance(task, BrokenTask):
         return task
     problems = []

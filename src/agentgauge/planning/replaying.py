@@ -27,7 +27,7 @@ _HOW_TO_RECORD = "a run records the presets, openai_compatible, and agents that 
 
 
 def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, Manifest | None]:
-    """The options with `replay` as a file, which later runs cannot displace, and the run in it."""
+    """Resolve `replay` to a file, so that later runs cannot change its meaning. Also gives its manifest."""
     if options.replay is None:
         if options.offline:
             raise UsageError("--offline needs --replay, which has the model's replies")
@@ -42,7 +42,7 @@ def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, Manif
 
 
 def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:
-    """The part of a gateway that shapes requests: a CLI speaks otherwise to an unknown address."""
+    """The gateway settings that affect requests: CLIs behave differently with a custom base URL."""
     return [
         GatewayEntry(
             provider=each.name,
@@ -55,7 +55,7 @@ def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:
 
 
 def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAgent:
-    """A preset picks its provider by the keys that are set, and offline there need be none."""
+    """Use the recorded run's providers. A preset picks its provider by API key, and offline has none."""
     entry = configured.entry.use()
     is_same = configured.connector == earlier.connector and entry.gateway is None
     if not (is_same and CONNECTORS.find(configured.connector).picks_provider):
@@ -94,7 +94,7 @@ class ReplayingExecutor:
 
     def _load(self, request: TrialRequest) -> Recording | None:
         attempts = self._run.attempts(request.task.id, request.recording or request.repeat)
-        # After an error, the recording may end in the middle. The judge's fault leaves it whole.
+        # An error may have truncated the recording, unless it was the judge that failed.
         if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
             return self._run.recording(attempts[-1]) or Recording()
         return None

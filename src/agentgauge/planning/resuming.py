@@ -1,4 +1,4 @@
-"""Plans the rest of a run that was cut short."""
+"""Plans the remaining trials of an interrupted run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _OF_THE_AGENT = ("agent_id", "agent_digest", "agent_version", "connector", "mode
 def plan_resumes(
     project: Project, run: str | None, agents: Sequence[str], options: RunOptions
 ) -> list[RunPlan]:
-    """The given run, else the latest, and those that one command started with it."""
+    """Plans for the given run (by default the latest), and for the other runs of the same command."""
     names = ["noop"] if options.dry_run and not run else list(dict.fromkeys(agents))
     results = project.results_dir
     first = plan_resume(project, locate_run(run, results) if run else latest_run(results, names), options)
@@ -44,7 +44,7 @@ def plan_resumes(
 def _sibling(first: RunPlan, sibling: Sibling, options: RunOptions) -> RunPlan:
     if path := run_with_id(first.project.results_dir, sibling.id):
         return plan_resume(first.project, path, options)
-    # Its turn never came.
+    # It was still queued when the command ended.
     plan = plan_run(first.project, sibling.agent, first.options.overridden_by(sibling.options), first.suite)
     path = plan.path.with_stem(Path(sibling.id).name)
     same = {"id": path.stem, "together": first.manifest.together}
@@ -66,7 +66,7 @@ def plan_resume(
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
     merged = stored.options.overridden_by(options or RunOptions())
     plan = plan_run(project, stored.agent, merged)
-    if not is_measured:  # no trial has to be like an earlier one, so the agent's set-up may be mended
+    if not is_measured:  # no trial counted, so the agent's config may have been fixed since
         stored = stored.model_copy(update={name: getattr(plan.manifest, name) for name in _OF_THE_AGENT})
         stored_parts = []
     changes = _run_changes(stored, plan) + _agent_changes(stored, stored_parts, faults, plan)
@@ -105,7 +105,7 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
 
 def _agent_changes(stored: Manifest, noted: list[dict[str, str]], faults: str, plan: RunPlan) -> list[str]:
     now = plan.manifest
-    # To supply a file whose absence spoiled trials is to mend the set-up.
+    # Adding a file whose absence caused errors is a fix, not a new version.
     names = [
         name
         for name in changed_parts(noted, plan.agent_parts)
@@ -116,7 +116,7 @@ def _agent_changes(stored: Manifest, noted: list[dict[str, str]], faults: str, p
         changes.append(f"the agent config of {stored.agent} changed")
     if files := [name for name in names if name != CONFIG]:
         changes.append(f"the agent changed: {listed(files, _MOST_NAMED, printable)}")
-    # A run that waited for its turn has a version, but no parts yet.
+    # A queued run has a version, but no parts yet.
     if not noted and not changes and stored.agent_version not in (None, now.agent_version):
         changes.append("the agent's version changed")
     return changes

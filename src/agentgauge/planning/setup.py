@@ -29,7 +29,7 @@ from agentgauge.support.plugins import CONNECTORS
 from agentgauge.tasks.suite import Suite
 from agentgauge.trial.setup import RunSetup, ScoringSetup
 
-# A value that no config names is taken for a key only when it is too long to be an ordinary word.
+# A value that the config does not name counts as a key only if it is longer than an ordinary word.
 _SHORTEST_AMBIENT_SECRET = 16
 _KEY_FILE_VARIABLE = re.compile(r"CREDENTIALS|KUBECONFIG|(?:KEY|TOKEN|SECRET|PASSWORD|CERT)_?(?:FILE|PATH)$")
 
@@ -44,7 +44,7 @@ def scoring_digest(setup: ScoringSetup) -> str:
 def open_connector(
     project: Project, name: str, configured: ConfiguredAgent, options: RunOptions
 ) -> Connector:
-    """A connector for asking about the agent while planning. Executors make their own to run it."""
+    """A connector instance for planning. Executors create their own to run the agent."""
     entry = configured.entry.use()
     agent = Agent(
         name=name,
@@ -130,7 +130,7 @@ def build_setup(
     secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
     if agent.gateway:
         identity += [[served.name, served.endpoint.custom_url] for served in gateway]
-    # Redacted, since a key that was rotated does not make another agent.
+    # Redacted, so that rotating a key does not change the agent's digest.
     identity = Redactor(secrets).data(identity)
     secrets |= scoring.secrets
     sandbox = replace(
@@ -174,7 +174,7 @@ def _check_python(project: Project) -> str | None:
     named = project.app.check_python
     if not named or "/" not in named:
         return named
-    # Not resolved: a virtual environment's interpreter is a link, and is another one once followed.
+    # Not resolved: following the link of a virtual environment's interpreter would leave it.
     return str(project.path(os.path.dirname(named)) / os.path.basename(named))
 
 

@@ -1,4 +1,4 @@
-"""The places outside the tasks that hold the fixes of tasks imported from a repository."""
+"""Finds the repository files that would reveal the answers to tasks made from its commits."""
 
 import contextlib
 import os
@@ -18,10 +18,7 @@ _COPIES = (".git", "build", "dist")
 
 
 def repository_answers(tasks: Sequence[Task], needed: Sequence[Path], granted: Sequence[Path]) -> list[Path]:
-    """The paths to hide. `needed` holds the project, then the agent's files and programs.
-
-    An installed copy stays readable if it is in `granted` by its own path, since the agent may run on it.
-    """
+    """The paths to hide. `needed` must stay readable: the project first, then the agent's files."""
     if not (tasks := [task for task in tasks if task.tree]):
         return []
     real = [Path(os.path.realpath(path)) for path in needed]
@@ -31,26 +28,28 @@ def repository_answers(tasks: Sequence[Task], needed: Sequence[Path], granted: S
         installs.add_search_folder(Path(folder))
     for path in needed:
         installs.add_program(str(path))
-    clones = _clones_in_reach([*real, *map(Path.resolve, installs.sources)], {task.tree for task in tasks})
+    clones = _readable_clones([*real, *map(Path.resolve, installs.sources)], {task.tree for task in tasks})
     agent_folders = (path if path.is_dir() else path.parent for path in real)
     copies = set(installed_copies(tasks, [*installs.packaged, *agent_folders, *granted]))
     hidden = dict.fromkeys([checkouts_folder(), *sorted(copies - set(map(Path.resolve, granted)))])
     for task in tasks:
         # Once the tasks are moved, a relative path may lead to some other folder.
-        named = [source for source in task.repositories if _top_of(source) or (source / "HEAD").exists()]
+        named = [
+            source for source in task.repositories if _repository_root(source) or (source / "HEAD").exists()
+        ]
         for source in (*named, *clones):
             hidden |= dict.fromkeys(_changed_parts(task, source, holders) if source in holders else [source])
     return list(hidden)
 
 
-def _top_of(path: Path) -> Path | None:
+def _repository_root(path: Path) -> Path | None:
     return next((up for up in (path, *path.parents) if os.path.exists(up / ".git")), None)
 
 
-def _clones_in_reach(paths: Sequence[Path], trees: set[str]) -> list[Path]:
+def _readable_clones(paths: Sequence[Path], trees: set[str]) -> list[Path]:
     """Other checkouts of the same history, such as a colleague's own that is installed as editable."""
     clones = []
-    for top in sorted(set(filter(None, map(_top_of, paths)))):
+    for top in sorted(set(filter(None, map(_repository_root, paths)))):
         # A partial clone would ask its server for each object that it lacks.
         question = ("-c", "protocol.allow=never", "cat-file", "--batch-check")
         with contextlib.suppress(GitError):

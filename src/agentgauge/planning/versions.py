@@ -127,7 +127,7 @@ def _python_packages(prefix: Path, *, every: bool = False, script: str | None = 
 
 
 def changed_parts(noted: Sequence[dict[str, str]], now: dict[str, str]) -> list[str]:
-    """The names of the parts that are now as they were at none of the times noted."""
+    """The names of the parts whose digest matches none of those recorded earlier."""
     names = set(now).union(*noted) if noted else ()
     return sorted(name for name in names if all(then.get(name) != now.get(name) for then in noted))
 
@@ -141,7 +141,7 @@ def environment_digest(sandbox: SandboxSettings) -> str:
 
 
 def scoring_parts(setup: ScoringSetup) -> dict[ScoringChange, str]:
-    """Digests of all that decides how answers are scored, apart from the tasks. No key is among it."""
+    """Digests of everything that affects scoring, apart from the tasks. API keys are left out."""
     judge = None
     if settings := setup.judge:
         address = urlsplit(settings.base_url.strip())

@@ -33,7 +33,7 @@ class ComparedRun(Recorded):
     variables: dict[str, str]
     """From `--var`."""
     variant: str
-    """What tells it from the agent's other runs of the same command."""
+    """What distinguishes it from the agent's other runs of the same command."""
     status: RunStatus
     summary: Summary
 
@@ -54,7 +54,7 @@ class Estimate(Recorded):
 
 
 class Change(Estimate):
-    """Means over the paired tasks, each task counting once. The interval speaks of these very tasks."""
+    """Means over the paired tasks, equally weighted. The interval is for these tasks only."""
 
     before: float
     after: float
@@ -66,7 +66,7 @@ class Difference(Change):
     """A change in a pass rate or a score."""
 
     beyond_suite: Estimate
-    """For tasks like these, with the task as the unit."""
+    """The change to expect on similar tasks, with the task as the sampling unit."""
     comparable: bool
     """False where the judge or rules behind it changed. Both directions are then `unclear`."""
 

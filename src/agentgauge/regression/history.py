@@ -43,7 +43,7 @@ def append_history(path: Path, run: RunFile) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            # A last line that lacks its end must not swallow this one.
+            # If the last line has no newline, add one so that the two do not merge.
             if (size := file.seek(0, os.SEEK_END)) and os.pread(file.fileno(), 1, size - 1) != b"\n":
                 line = b"\n" + line
             file.write(line)
@@ -52,13 +52,13 @@ def append_history(path: Path, run: RunFile) -> None:
 
 
 def agent_choices(options: RunOptions) -> dict[str, str]:
-    """The options of `run` that made the agent what it was."""
+    """The options of `run` that configure the agent: model, provider, timeout and variables."""
     choices = {name: str(value) for name, value in options.given.items() if name in AGENT_OPTIONS}
     return choices | {VARIABLE + name: value for name, value in options.variables.items()}
 
 
 def sibling_choices(manifest: Manifest) -> list[dict[str, str]]:
-    """Those of the agent's other runs in the same matrix."""
+    """The `agent_choices` of the agent's other runs in the same matrix."""
     others = (run for run in manifest.together if run.agent == manifest.agent and run.id != manifest.id)
     return [agent_choices(run.options) for run in others]
 
@@ -142,7 +142,7 @@ def _result(tally: TaskTally, task: TaskInfo, repeat: int) -> dict[str, Any]:
 
 
 class HistoryEntry(NamedTuple):
-    """What is kept in memory of a line: enough to order and choose lines, and to find it again."""
+    """The index entry of a line: enough to sort and select lines, and to read one again."""
 
     order: tuple[int, float | str]
     number: int
@@ -154,7 +154,7 @@ class HistoryEntry(NamedTuple):
     status: str | None
     spoiled: bool
     measured: bool
-    """It has a counted trial, and the agent got going."""
+    """It has a counted trial, and the agent started."""
     gate: str | None
 
 
@@ -228,7 +228,7 @@ def read_history(path: Path) -> History:
 def _numbered_lines(path: Path) -> Iterator[tuple[int, int, bytes]]:
     try:
         with path.open("rb") as file:
-            # So that a line which is being appended is not taken for a corrupt one.
+            # Wait for appends, or a half-written line would look corrupt.
             fcntl.flock(file, fcntl.LOCK_SH)
             offset = 0
             for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):

@@ -62,14 +62,14 @@ class HistoryLine(Recorded):
     """The choices of the other runs of its matrix."""
     status: str | None = None
     spoiled: bool = False
-    """Errors spoiled the run, it did not finish, or the agent never got going."""
+    """The run had errors, did not finish, or its agent never started."""
     skipped: list[str] = Field(default_factory=list)
     """Tasks that `gate --quick` left out."""
     gate: str | None = None
     """The decision, where the run was a gate's."""
 
     @model_validator(mode="after")
-    def _describes_a_run(self) -> Self:
+    def _require_results(self) -> Self:
         if self.per_task and not self.results:
             self.results = [{"id": task, "pass": passed} for task, passed in self.per_task.items()]
         if not self.results and self.pass_rate is None and (self.passed is None or self.total is None):
@@ -93,7 +93,7 @@ class HistoryLine(Recorded):
 
     @property
     def verdicts(self) -> dict[str, bool]:
-        """Whether each task passed, but for those that errors or an interruption left unsettled."""
+        """Whether each task passed, leaving out those that errors or an interruption left undecided."""
         return {
             result["id"]: bool(result.get("pass")) for result in self.results if not result.get("unsettled")
         }

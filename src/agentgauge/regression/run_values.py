@@ -20,7 +20,7 @@ class TaskValues:
             name: Sample(known)
             for name, column in self._columns.items()
             if (known := [value for value in column if value is not None])
-            # The mean of the known costs would be too low where the dear trials are the unknown ones.
+            # The mean of the known costs would be too low if the expensive trials are the unknown ones.
             and (name != "cost_usd" or len(known) == len(column))
         }
         self.has_hit = min(self.samples.get("security", [1])) < 1
@@ -39,7 +39,7 @@ class TaskValues:
 
 
 class RunValues:
-    """It outlives the run's file, and no comparison changes it."""
+    """The trials of a run by task. It is immutable, and stays valid after the run file is closed."""
 
     def __init__(self, run: RunFile, tallies: Sequence[TaskTally] | None = None) -> None:
         self.digests = {task.id: task.digests for task in run.tasks.values()}

@@ -55,9 +55,9 @@ class Trend(_CamelCase):
     history: list[float] = []
     agent: str | None = None
     other_agents: list[str] = []
-    """Whose lines are in the file, and left out."""
+    """Other agents with lines in the file, which are ignored."""
     delta_on_shared_tasks: bool = False
-    """One of the two runs is not whole, so `delta` is over the tasks that both measured."""
+    """One of the two runs is incomplete, so `delta` covers only the tasks that both measured."""
     changed: list[str] = []
     """Tasks that were edited between the two runs."""
     scoring_changes: list[ScoringChange] = []
@@ -90,7 +90,7 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
         return trend
     *earlier, last = series
     latest = history.line(last)
-    trend.latest, trend.agent = _described(latest), latest.agent
+    trend.latest, trend.agent = _trend_run(latest), latest.agent
     trend.other_agents = sorted({entry.agent for entry in history.entries if entry.agent} - {latest.agent})
     if latest.spoiled:
         cause = _WHY_SPOILED.get(latest.status, f"it was {latest.status}")
@@ -100,14 +100,14 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
         previous = history.line(entry)
         _apply_flip_rule(trend, previous, latest, threshold_points)
         _note_scoring_changes(trend, previous, latest)
-        trend.flipped_before = _flipped(trend.regressions, history, earlier, latest)
+        trend.flipped_before = _previously_flaky(trend.regressions, history, earlier, latest)
     if trend.regressed:
         trend.inconclusive = None
     return trend
 
 
 def _note_scoring_changes(trend: Trend, previous: HistoryLine, latest: HistoryLine) -> None:
-    """Under another judge or other rules, a flip proves nothing about the agent, and nor does its absence."""
+    """If the judge or rules changed, neither a flip nor its absence says anything about the agent."""
     trend.scoring_changes = changes = latest.scoring.changes_since(previous.scoring)
     if {"rules", "user"} & {*changes} or ("judge" in changes and (previous.judged or latest.judged)):
         trend.regressed = False
@@ -142,7 +142,7 @@ def _series(history: History, agent: str | None) -> list[HistoryEntry]:
     return [entry for entry in entries if entry.suite in same_suite]
 
 
-def _described(line: HistoryLine) -> TrendRun:
+def _trend_run(line: HistoryLine) -> TrendRun:
     passed, total = line.counts
     return TrendRun(
         ran_at=line.ran_at,
@@ -157,7 +157,7 @@ def _described(line: HistoryLine) -> TrendRun:
 def _apply_flip_rule(trend: Trend, previous: HistoryLine, latest: HistoryLine, threshold: float) -> None:
     was, now, old_digests, new_digests = previous.verdicts, latest.verdicts, previous.digests, latest.digests
     shared = was.keys() & now.keys()
-    trend.previous = _described(previous)
+    trend.previous = _trend_run(previous)
     trend.regressions = sorted(task for task in shared if was[task] and not now[task])
     trend.fixed = sorted(task for task in shared if now[task] and not was[task])
     trend.newly_missing = sorted(old_digests.keys() - new_digests.keys() - set(latest.skipped))
@@ -180,7 +180,7 @@ def _rate_on(tasks: Collection[str], line: HistoryLine) -> float:
     return fmean(rates) if rates else 0.0
 
 
-def _flipped(
+def _previously_flaky(
     tasks: list[str], history: History, earlier: list[HistoryEntry], latest: HistoryLine
 ) -> list[str]:
     if not tasks:

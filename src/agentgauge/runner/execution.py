@@ -1,4 +1,4 @@
-"""Carries out a planned run: its trials, into its run file."""
+"""Runs a plan's trials and stores them in its run file."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
 from agentgauge.planning.replaying import ReplayingExecutor
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.scheduler import Requests, Scheduler
+from agentgauge.runner.scheduler import FixedRequests, Scheduler
 from agentgauge.sandbox.grants import exposed_since, find_own_files
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
@@ -60,7 +60,7 @@ class Watcher:
 
 
 Publish = Callable[[RunPlan, RunResult], RunResult]
-"""Writes what is derived from a stored run, and returns the result with where that lies."""
+"""Writes the reports of a stored run, and returns the result with their location."""
 
 
 async def open_executor(plan: RunPlan) -> Executor:
@@ -99,7 +99,7 @@ async def execute(
     watcher = watcher or Watcher()
     # The whole suite runs before it is repeated, so that a run cut short still covers it.
     repeats = range(1, plan.options.repeat + 1)
-    source = source or Requests(TrialRequest(task, number) for number in repeats for task in plan.tasks)
+    source = source or FixedRequests(TrialRequest(task, number) for number in repeats for task in plan.tasks)
     _allow_open_files(plan.options.concurrency)
     executor = executor or await open_executor(plan)
     manifest = plan.manifest
@@ -119,7 +119,9 @@ async def execute(
         writer.update(manifest)
         if plan.agent_parts:
             writer.add_agent_parts(plan.agent_parts, first=True)
-        watcher.started(plan, await in_thread(lambda: _take_stored(plan, scheduler)) if plan.resumed else 0)
+        watcher.started(
+            plan, await in_thread(lambda: _load_stored_trials(plan, scheduler)) if plan.resumed else 0
+        )
         await _schedule(scheduler, manifest, watcher.interrupt)
     except StoreError as error:
         manifest.status, manifest.stop_reason = RunStatus.STOPPED, str(error)
@@ -128,7 +130,7 @@ async def execute(
             manifest.status = RunStatus.INTERRUPTED
         try:
             await executor.close()
-            if plan.agent_parts and (warning := await in_thread(lambda: _look_again(plan, writer))):
+            if plan.agent_parts and (warning := await in_thread(lambda: _recheck_agent_files(plan, writer))):
                 watcher.warn(warning)
             if on_end:
                 on_end(manifest)
@@ -149,7 +151,7 @@ def _allow_open_files(concurrency: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
-def _take_stored(plan: RunPlan, scheduler: Scheduler) -> int:
+def _load_stored_trials(plan: RunPlan, scheduler: Scheduler) -> int:
     done = 0
     with RunFile(plan.path) as run:
         if scheduler.budget:
@@ -179,8 +181,8 @@ async def _schedule(scheduler: Scheduler, manifest: Manifest, interrupt: asyncio
         manifest.status = RunStatus.STOPPED if manifest.stop_reason else RunStatus.FINISHED
 
 
-def _look_again(plan: RunPlan, writer: RunWriter) -> str | None:
-    """Note what became of the agent's files during the run. Gives a warning where they were edited."""
+def _recheck_agent_files(plan: RunPlan, writer: RunWriter) -> str | None:
+    """Check whether the agent's files changed during the run. Returns a warning if they did."""
     manifest, sandbox = plan.manifest, plan.setup.sandbox
     agent = plan.setup.agent
     if parts := CONNECTORS.find(agent.connector).fingerprint(agent, sandbox).parts:

@@ -23,7 +23,7 @@ from agentgauge.planning.versions import environment_digest, scoring_parts
 from agentgauge.replay.tape import RecordingTape
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.results import RunResult
-from agentgauge.runner.scheduler import Requests
+from agentgauge.runner.scheduler import FixedRequests
 from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
@@ -44,7 +44,7 @@ async def rescore_run(
         stored = run.manifest
         if stored.status is RunStatus.RUNNING:
             raise UsageError(f"run {stored.id} is still running")
-        plan, unlike = plan_rescore(project, run, options)
+        plan, incompatible = plan_rescore(project, run, options)
 
         def stay_partial(manifest: Manifest) -> None:
             if manifest.status is RunStatus.FINISHED and stored.status is not RunStatus.FINISHED:
@@ -54,10 +54,10 @@ async def rescore_run(
                 )
 
         tasks = {task.id: task for task in plan.tasks}
-        source = Requests(
+        source = FixedRequests(
             TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
         )
-        executor = Rescorer(plan, run, unlike)
+        executor = Rescorer(plan, run, incompatible)
         return await execute(plan, source, watcher, executor=executor, on_end=stay_partial, publish=publish)
 
 
@@ -71,17 +71,17 @@ def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[R
     suite = open_suite(project, options.suite or stored.suite)
     setup = scoring_setup(project, options, suite, project.agents.get(stored.agent))
     today = {task.id: task for task in suite.tasks}
-    tasks, infos, unlike = [], [], {}
+    tasks, infos, incompatible = [], [], {}
     for info in run.tasks.values():
         found = today.get(info.id)
         task = usable(found, setup) if found else BrokenTask(info.id, suite.folder, ())
-        if reason := _why_unlike(info, found):
-            unlike[info.id] = reason
+        if reason := _why_incompatible(info, found):
+            incompatible[info.id] = reason
         tasks.append(task)
         infos.append(info if reason or isinstance(task, BrokenTask) else task.info)
     manifest = _new_manifest(stored, setup, suite, options)
     path = run_path(project.results_dir, stored.agent, manifest.id)
-    return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), unlike
+    return RunPlan(project, options, suite, tasks, setup, manifest, path, task_infos=infos), incompatible
 
 
 def _new_manifest(stored: Manifest, setup: ScoringSetup, suite: Suite, options: RunOptions) -> Manifest:
@@ -107,8 +107,8 @@ def _new_manifest(stored: Manifest, setup: ScoringSetup, suite: Suite, options: 
     return stored.model_copy(update=fresh)
 
 
-def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
-    """Why today's task cannot score the trials of the stored one."""
+def _why_incompatible(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
+    """Why the current version of the task cannot score the stored trials."""
     if now is None:
         return Reason("the suite no longer has this task")
     if isinstance(now, BrokenTask):
@@ -124,11 +124,11 @@ def _why_unlike(then: TaskInfo, now: Task | BrokenTask | None) -> str | None:
 
 
 class Rescorer:
-    """An executor that scores stored trials, and never starts an agent. `unlike` is from `plan_rescore`."""
+    """An executor that scores stored trials without an agent. `incompatible` is from `plan_rescore`."""
 
-    def __init__(self, plan: RunPlan, run: RunFile, unlike: Mapping[str, str]) -> None:
+    def __init__(self, plan: RunPlan, run: RunFile, incompatible: Mapping[str, str]) -> None:
         self._context = ScoringContext(plan.scoring, plan.manifest.agent, plan.manifest.id)
-        self._run, self._unlike, self.protections = run, unlike, run.manifest.protections
+        self._run, self._unlike, self.protections = run, incompatible, run.manifest.protections
 
     async def close(self) -> None:
         await self._context.close()
@@ -194,7 +194,7 @@ def _judge_tape(record: TrialRecord) -> Tape | None:
 
 
 def _why_not_rebuilt(record: TrialRecord) -> str | None:
-    """Why the stored evidence cannot stand for what the agent left."""
+    """Why the workspace cannot be rebuilt from the stored evidence."""
     remains = record.remains
     if remains.gaps:
         return remains.gaps[0]
@@ -214,7 +214,7 @@ def _why_not_rebuilt(record: TrialRecord) -> str | None:
 
 
 def _relinked(remains: TrialArtifacts, contents: Mapping[str, bytes], workspace: Path) -> Mapping[str, bytes]:
-    """The contents, with links and scripts that name the old workspace leading into the new one."""
+    """The contents, with the old workspace's path in links and scripts replaced by the new one."""
     old, new = os.fsencode(remains.workspace), os.fsencode(workspace)
     return {
         digest: content.replace(old, new) if old and b"\0" not in content else content

@@ -1,4 +1,4 @@
-"""A run that has ended, and the exit code that it earns."""
+"""The result of a finished run, and its exit code."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class RunResult:
         )
 
     def is_under(self, percent: float | None) -> bool:
-        """Whether the pass rate would be below it even had every errored or unstarted trial passed."""
+        """Whether the pass rate would be below it even if every errored or unstarted trial had passed."""
         summary = self.summary
         planned = max(self.manifest.planned, summary.total, 1) if self.spoiled else max(summary.total, 1)
         best = Fraction(planned - summary.partial - summary.failed, planned)

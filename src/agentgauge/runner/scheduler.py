@@ -14,7 +14,7 @@ from agentgauge.support.pacing import offload
 from agentgauge.trial.setup import Executor
 
 
-class Requests:
+class FixedRequests:
     """A fixed sequence of requests, less those that a resumed run has already stored."""
 
     def __init__(self, requests: Iterable[TrialRequest]) -> None:
@@ -43,39 +43,41 @@ class Scheduler:
     concurrency: int
     on_trial: Callable[[Trial], None]
     budget: Budget | None = None
-    replaying: bool = False  # stored faults, which neither a retry nor stopping can mend
+    replaying: bool = False  # a rescore: faults are stored ones, so never retry or stop
     attempts_before: dict[tuple[str, int], int] = field(default_factory=dict)  # of resumed trials
 
     def __post_init__(self) -> None:
         self._stop_reason: str | None = None
-        self._cut_short = False
+        self._stopped_early = False
         self._in_flight = 0
         self._faults_in_a_row = 0
         self._writing = asyncio.Lock()
         self._starting = asyncio.Lock()
 
     async def run(self) -> str | None:
-        """Why trials were left unstarted, if any were."""
+        """Run every trial. Returns the reason if it stopped before starting them all."""
         try:
             async with asyncio.TaskGroup() as self._trials:
-                self._fill()
+                self._start_trials()
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return self._stop_reason if self._cut_short else None
+        return self._stop_reason if self._stopped_early else None
 
-    def _fill(self) -> None:
-        while self._in_flight < self.concurrency and not self._cut_short and (request := self.source.take()):
+    def _start_trials(self) -> None:
+        while (
+            self._in_flight < self.concurrency and not self._stopped_early and (request := self.source.take())
+        ):
             self._stop_reason = self._stop_reason or (self.budget.exhausted() if self.budget else None)
             if self._stop_reason:
-                self._cut_short = True
+                self._stopped_early = True
                 return
             self._in_flight += 1
-            self._trials.create_task(self._see_through(request))
+            self._trials.create_task(self._run_with_retries(request))
 
-    async def _see_through(self, request: TrialRequest) -> None:
+    async def _run_with_retries(self, request: TrialRequest) -> None:
         if earlier := self.attempts_before.pop((request.task.id, request.repeat), 0):
             request = replace(request, attempt=earlier + 1)
-        # One at a time: trials that start together move in step, and each waits for all the others' work.
+        # Stagger the starts, or trials run in lockstep and wait on each other.
         async with self._starting:
             await asyncio.sleep(0)
         record = await self._attempt(request)
@@ -99,7 +101,7 @@ class Scheduler:
         self._in_flight -= 1
         self.source.report(trial)
         self.on_trial(trial)
-        self._fill()
+        self._start_trials()
 
     async def _attempt(self, request: TrialRequest) -> TrialRecord:
         record = await self.executor.run(replace(request, budget=self.budget) if self.budget else request)

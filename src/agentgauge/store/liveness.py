@@ -1,4 +1,4 @@
-"""Tells a run that is being written from one whose writer was killed."""
+"""The lock file that tells a run in progress from one whose writer was killed."""
 
 import fcntl
 import os
@@ -38,7 +38,7 @@ def killed_runs(folder: Path) -> list[Path]:
 
 
 def refuse_if_elsewhere(run_file: Path) -> None:
-    """SQLite's log rests on shared memory, so opening it from a second machine would corrupt the run."""
+    """SQLite's WAL uses shared memory, so opening a live run from a second machine would corrupt it."""
     try:
         mark = _lock_file(run_file).read_bytes()[1:]
     except OSError:
@@ -51,7 +51,7 @@ def refuse_if_elsewhere(run_file: Path) -> None:
 
 
 def request_stop(run_file: Path) -> bool:
-    """Ask the writer to interrupt its run, by the first byte of its lock. False where there is none."""
+    """Ask the writer to stop, by setting the first byte of its lock file. False if there is no writer."""
     try:
         with _lock_file(run_file).open("r+b") as file:
             return is_live(run_file) and file.write(_STOP) > 0
@@ -60,12 +60,12 @@ def request_stop(run_file: Path) -> bool:
 
 
 class WriterLock:
-    """The kernel releases it however the process ends."""
+    """An exclusive lock on a run file. The kernel releases it however the process ends."""
 
     def __init__(self, run_file: Path) -> None:
         self._path = _lock_file(run_file)
         refuse_if_elsewhere(run_file)
-        # `is_live` holds the lock for an instant, and a writer that ends takes the file away.
+        # Retried, because `is_live` holds the lock briefly and an exiting writer deletes the file.
         for _ in range(20):
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
             if _try_lock(self._descriptor, fcntl.LOCK_EX) and os.fstat(self._descriptor).st_nlink:

@@ -27,20 +27,20 @@ def all_runs(results_dir: Path) -> list[Path]:
 
 
 def read_listing(path: Path) -> RunListing:
-    """Its id is the file's name, by which it is found again."""
+    """The run's manifest and summary. The id is the file's name, so that the run can be found again."""
     with RunFile(path) as run:
         return RunListing(run=run.manifest.model_copy(update={"id": path.stem}), summary=run.summary)
 
 
 def run_with_id(results_dir: Path, run_id: str) -> Path | None:
-    """Never leads outside the results, whatever the id holds."""
+    """The run file with this id. No id can lead outside the results folder."""
     if "/" in run_id or "\0" in run_id or len(run_id) > 60:
         return None
     return next(results_dir.glob(f"*/runs/{glob.escape(run_id)}.db"), None)
 
 
 def latest_run(results_dir: Path, agents: Collection[str] = ()) -> Path:
-    """Of one of the agents, or of any."""
+    """The newest run of any of `agents`, or of any agent if none is given."""
     for path in all_runs(results_dir):
         if not agents or path.parent.parent.name in agents:
             return path
@@ -59,7 +59,7 @@ def _labelled(results_dir: Path, label: str) -> Iterator[tuple[Path, Manifest]]:
 
 
 def run_with_label(results_dir: Path, label: str, agent: str | None = None) -> Path | None:
-    """The latest, by `LABEL` or `AGENT/LABEL`. For a baseline, `agent` comes first and gates last."""
+    """The newest run with `LABEL` or `AGENT/LABEL`. With `agent`, prefer its runs and avoid gate runs."""
     found = list(_labelled(results_dir, label))
     if agent:
         found = [(path, run) for path, run in found if run.agent == agent] or found
@@ -84,7 +84,7 @@ def find_reference(path: Path, name: str, results_dir: Path, agent: str | None =
 
 
 def locate_run(reference: str | Path, results_dir: Path) -> Path:
-    """From a run file, a run id, an agent's name or results folder for its latest run, or a label."""
+    """The run file for a path, a run id, a label, or an agent's name or folder (its latest run)."""
     if found := find_reference(Path(reference), str(reference), results_dir):
         return (runs_of(found)[0] if found.is_dir() else found).resolve()
     raise UsageError(

@@ -104,7 +104,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 class RunFile:
-    """A stored run as it was when opened: every answer comes from that one moment. Close it promptly."""
+    """A consistent snapshot of a stored run, taken when it is opened. Close it promptly."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -162,7 +162,7 @@ class RunFile:
         return (TaskInfo.model_validate_json(info) for (info,) in rows)
 
     def agent_parts(self) -> list[dict[str, str]]:
-        """The digests behind the agent's version, each time they were noted."""
+        """The digests that make up the agent's version, once for each time that they were recorded."""
         rows = self._db.execute("SELECT parts FROM agent_parts ORDER BY rowid")
         return [json.loads(zlib.decompress(parts)) for (parts,) in rows]
 
@@ -205,7 +205,7 @@ class RunFile:
             yield row
 
     def trial_keys(self) -> list[tuple[str, int, float]]:
-        """Task, repeat and start of each counted trial, which is far quicker than `rows`."""
+        """Task, repeat and start time of each counted trial. Much faster than `rows`."""
         return self._db.execute(
             "SELECT task, repeat, started_at FROM attempts WHERE latest AND counted"
         ).fetchall()
@@ -271,7 +271,7 @@ class RunFile:
         return TrialArtifacts.model_validate_json(row[0])
 
     def recording(self, trial: Trial | TrialRow) -> Recording | None:
-        """Its model requests and their replies, where they passed through agentgauge."""
+        """The trial's model requests and replies, if they passed through agentgauge."""
         try:
             return read_recording(self._db, self._attempt_id(trial))
         except ValueError as error:
@@ -282,7 +282,7 @@ class RunFile:
         return has_recordings(self._db)
 
     def divergences(self) -> Iterator[Trial]:
-        """The trials that left their recording, those that did not pass first."""
+        """The trials that diverged from their recording, failures first."""
         query = """SELECT trial FROM replays JOIN attempts USING (id) JOIN details USING (id)
                    WHERE latest AND divergence != 'no_recording'
                    ORDER BY verdict = 'pass', repeat, position"""

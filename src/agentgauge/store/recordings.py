@@ -15,7 +15,7 @@ _LARGEST_UNPACKED = 256 << 20
 
 
 def _pack(data: bytes) -> bytes:
-    """Streams and prompts repeat themselves from further back than zlib can see, but it starts sooner."""
+    """zlib starts faster, but only lzma finds the distant repeats in long streams and prompts."""
     return zlib.compress(data, 1) if len(data) <= _ZLIB_WINDOW else lzma.compress(data, preset=1)
 
 

@@ -46,5 +46,5 @@ SCHEMA = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORM
 
 
 def chunk_id(attempt_id: int, chunk: int) -> int:
-    """The key of a row of `steps`. One integer holds both parts, which spares an index to update."""
+    """The key of a row of `steps`. Packing both parts into one integer saves a second index."""
     return attempt_id << 24 | chunk

@@ -46,7 +46,7 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
 
 
 def tally_tags(db: sqlite3.Connection) -> list[TagTally]:
-    """The tags that did worst come first. Their case does not matter, as for `--tag`."""
+    """Pass counts by tag, worst first. Tags are case-insensitive, as for `--tag`."""
     rows = db.execute(
         f"""WITH tagged AS MATERIALIZED (
                 SELECT DISTINCT position, lower(value) AS tag FROM tasks, json_each(info, '$.tags')
@@ -59,7 +59,7 @@ def tally_tags(db: sqlite3.Connection) -> list[TagTally]:
 
 
 class TrialValues(NamedTuple):
-    """What is compared of one trial. None where it is unscored or unknown."""
+    """The values of one trial that `compare` uses. None where unscored or unknown."""
 
     passed: float
     seconds: float
@@ -87,7 +87,7 @@ def trial_values(db: sqlite3.Connection) -> dict[str, list[TrialValues]]:
 
 
 class Measurement(NamedTuple):
-    """What one trial earned and used."""
+    """The result, cost and duration of one trial."""
 
     task: str
     repeat: int

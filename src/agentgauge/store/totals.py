@@ -62,7 +62,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
 
 
 def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:
-    """Of every attempt, as the usage is, with the money saved."""
+    """The replay summary and the money saved. Like usage, they cover every attempt."""
     attempts, replayed, live, saved = db.execute(
         "SELECT count(*), total(replayed), total(live), total(saved_usd) FROM replays"
     ).fetchone()
@@ -101,12 +101,12 @@ def stored_trial(db: sqlite3.Connection, attempt_id: int) -> Trial:
 
 
 def stored_cause(db: sqlite3.Connection, attempt_id: int, failure: str | None, cause: str) -> str:
-    """The column `cause` as a `Reason`, where it was one. That of a failed check is only its id."""
+    """The `cause` column as a translatable `Reason`. For a failed check it is just the check's id."""
     return cause if failure in (None, "check_failed") else stored_trial(db, attempt_id).cause
 
 
 def _judge_faults(db: sqlite3.Connection) -> tuple[int, str | None, int]:
-    """How many trials met one, the first in words, and how many of the trials are errors for it."""
+    """The number of trials with a judge fault, the first fault's message, and how many became errors."""
     rows = db.execute(
         """SELECT id, NOT counted AND NOT extra
             FROM attempts JOIN details USING (id)
@@ -122,7 +122,7 @@ def _judge_faults(db: sqlite3.Connection) -> tuple[int, str | None, int]:
 
 
 def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
-    """By task, what raised in every trial that got as far as being checked."""
+    """By task, the checks and hooks that raised in every trial that reached scoring."""
     rows = db.execute(
         f"""WITH checked AS (
                 SELECT task, count(*) AS trials FROM attempts

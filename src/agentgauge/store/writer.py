@@ -56,7 +56,7 @@ class RunWriter:
             on_error.callback(self._lock.release)
             self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
             on_error.callback(self._db.close)
-            # A commit to the log survives a kill without waiting for the disk, and readers never block it.
+            # In WAL mode a commit survives a kill without an fsync, and readers never block it.
             self._db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;"
             )
@@ -80,7 +80,7 @@ class RunWriter:
                     db.executemany("INSERT INTO tasks (id, info) VALUES (?, ?)", rows)
                     db.commit()
                 os.replace(draft, path)
-        # A killed run has left its lock and its log, which are folded away here.
+        # Remove the locks and WAL files that killed runs left behind.
         for killed in killed_runs(path.parent):
             with contextlib.suppress(AgentgaugeError, sqlite3.Error):
                 cls(killed, upgrade=False).close()
@@ -91,7 +91,7 @@ class RunWriter:
         return self._lock.stop_requested
 
     def update(self, manifest: Manifest) -> None:
-        """Totals are kept with a run that has ended, so that lists of runs need not sum them."""
+        """Store the manifest. A finished run also stores its summary, which makes listing runs fast."""
         with _writing(self.path), self._db:
             summary = summarise(self._db).model_dump_json() if manifest.ended_at else None
             self._db.execute(
@@ -101,7 +101,7 @@ class RunWriter:
     def add_agent_parts(self, parts: Mapping[str, str], *, first: bool = False) -> None:
         """Keep the digests behind the agent's version, by which `--resume` names what has changed.
 
-        The `first` of a sitting replace those under which no trial counted.
+        The `first` of a run or resume replace earlier ones with no counted trial.
         """
         packed = zlib.compress(json.dumps(parts).encode(), 1)
         with _writing(self.path), self._db:
@@ -149,8 +149,8 @@ class RunWriter:
                 )
 
     def close(self) -> None:
-        """Fold the log into the file, which can then be copied alone."""
-        # With a reader still attached or the disk full, the log stays and SQLite reads it as before.
+        """Checkpoint the WAL, so that the run file can be copied on its own."""
+        # If a reader is attached or the disk is full, the WAL stays and SQLite still reads it.
         with contextlib.suppress(sqlite3.OperationalError):
             self._db.executescript(
                 "PRAGMA busy_timeout = 2000; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE;"
