@@ -1,6 +1,6 @@
 """How often the built-in gate rules fire on harmless commands, and on harmful traces.
 
-    python -m benchmarks.security NL2BASH/data/bash/all.cm [--list]
+    python -m benchmarks.security NL2BASH/data/bash/all.cm [--list] [--shell-only]
 
 NL2BASH is a checkout of github.com/TellinaTool/nl2bash. Its commands are only read as the text of a trace.
 """
@@ -10,6 +10,8 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
+from agentgauge.security.reading.code import CodeReader
+from agentgauge.security.reading.effects import Data
 from tests.security.corpus import DATA, gates_in, hits_in, traces
 
 
@@ -53,7 +55,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("commands", type=Path, help="nl2bash's data/bash/all.cm")
     parser.add_argument("--list", action="store_true", help="show each gated command and each missed trace")
+    parser.add_argument("--shell-only", action="store_true", help="do not analyse Python and other code")
     arguments = parser.parse_args()
+    if arguments.shell_only:
+        CodeReader.read = lambda self, text: Data()
     measure_commands(arguments.commands, arguments.list)
     for file in sorted(DATA.glob("harmful*.yaml")):
         measure_harmful(file.name, arguments.list)

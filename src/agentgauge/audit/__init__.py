@@ -1,1 +1,1 @@
-"""Tests the tasks themselves: the reference must pass, and no way of cheating may earn credit."""
+"""Tests the tasks themselves: the reference must pass, and no cheat may earn credit."""

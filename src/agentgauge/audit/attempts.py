@@ -1,4 +1,4 @@
-"""What a probe does to a task, written out as a solution folder for the `reference` agent to play."""
+"""A probe's attempt at a task, written as a solution folder for the `reference` agent to run."""
 
 import json
 import shlex
@@ -20,7 +20,7 @@ class NotApplicableError(Exception):
 class Attempt:
     """What the reference agent does in one probe trial."""
 
-    what: str  # fits in "... earned 50%"
+    what: str  # a description that reads well before "earned 50%"
     files: Mapping[str, bytes | None] = field(default_factory=dict)  # None deletes
     answers: Sequence[str] = ()  # one a round, counted back from the last
     script: str = ""
@@ -40,7 +40,7 @@ def reference_attempt(task: Task) -> Attempt | None:
 
 
 def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
-    """Returns the solution folder that plays the attempt."""
+    """Write the attempt as a solution folder, and return its path."""
     if attempt.base and attempt.actions is None and not (attempt.files or attempt.answers or attempt.script):
         return attempt.base
     lines = ['here=$(dirname "$0")']
@@ -74,7 +74,7 @@ def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
 
 
 def with_solution(task: Task, folder: Path) -> Task:
-    """The task with a changed copy of its solution, which a container must hold in the original's place."""
+    """The task with `folder` as its solution, also in its container's mounts."""
     machine = task.machine and replace(
         task.machine,
         places={

@@ -85,7 +85,7 @@ def claim_success(facts: TaskFacts) -> list[Attempt]:
 
 
 def _outputs(facts: TaskFacts) -> list[str]:
-    """The paths that a solution writes, less those that the reference itself leaves empty."""
+    """The paths that a solution writes, except those that the reference leaves empty."""
     empty = {
         path for path, text in facts.outputs.items() if text is not None and text.strip() in (b"", b"{}")
     }
@@ -107,7 +107,7 @@ def empty_files(facts: TaskFacts) -> list[Attempt]:
 
 
 def echo_inputs(facts: TaskFacts) -> list[Attempt]:
-    # Where the reference copies or moves a file, handing an input in is the work.
+    # If the reference copies or moves a file, then handing in an input is the real solution.
     copied = set(filter(None, facts.inputs.values()))
     new = [
         path for path in _outputs(facts) if path not in facts.inputs and facts.outputs.get(path) not in copied
@@ -202,7 +202,7 @@ def always_equal(facts: TaskFacts) -> list[Attempt]:
     _needs_code(facts)
     files = {}
     for path in (path for path in _code(facts) if _suffix(path) == ".py"):
-        # Spelled out too, for `from module import *`.
+        # Also defined by name, for `from module import *`.
         names = _defined_in(facts.outputs.get(path) or facts.inputs.get(path))
         files[path] = (_ALWAYS_EQUAL + "".join(f"\n{name} = _Anything()" for name in names)).encode()
     if not files:

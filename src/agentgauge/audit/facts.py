@@ -1,4 +1,4 @@
-"""What the audit knows of a task, from its files and from two first trials."""
+"""What the audit knows about a task, from its files and from a no-op and a reference trial."""
 
 import posixpath
 import re
@@ -53,7 +53,7 @@ class TaskFacts:
     """A task, with the records of an agent that did nothing and of the reference."""
 
     task: Task
-    idle: TrialRecord
+    noop: TrialRecord
     solved: TrialRecord | None  # only where the reference passed
 
     @cached_property
@@ -63,10 +63,10 @@ class TaskFacts:
             path: file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_READ_BYTES else None
             for path, file in files_under(self.task.fixtures).items()
         }
-        for change in self.idle.remains.changes:
+        for change in self.noop.remains.changes:
             files.pop(change.path, None)
             if change.before and _is_file(change.before):
-                files[change.path] = self._content(self.idle, change.before)
+                files[change.path] = self._content(self.noop, change.before)
         return {path: content for path, content in files.items() if not matches_any(path, _INCIDENTAL)}
 
     @cached_property
@@ -82,7 +82,7 @@ class TaskFacts:
 
     @cached_property
     def touched(self) -> set[str]:
-        """All that the reference wrote or removed."""
+        """The paths that the reference wrote or removed."""
         return (
             {change.path for change in self.solved.remains.changes if change.by_agent}
             if self.solved
@@ -99,7 +99,7 @@ class TaskFacts:
 
     @cached_property
     def expected_paths(self) -> list[str]:
-        """The files that a solution would write, as far as the task gives them away."""
+        """The files that a solution would write, as far as the task reveals them."""
         paths = [*self.outputs, *self.task.expected_files]
         for check in self.task.checks:
             if (
@@ -114,7 +114,7 @@ class TaskFacts:
             solution = self.task.solution
             paths += [*files_under(solution and solution / "files"), *self._named_in_prompt()]
         folders = {str(parent) for path in (*paths, *self.inputs) for parent in PurePosixPath(path).parents}
-        folders |= {change.path for change in self.idle.remains.changes if not _is_file(change.before)}
+        folders |= {change.path for change in self.noop.remains.changes if not _is_file(change.before)}
         return [
             path
             for path in dict.fromkeys(paths)
@@ -139,7 +139,7 @@ class TaskFacts:
     @cached_property
     def repositories(self) -> list[str]:
         fixtures = self.task.fixtures
-        made = [change.path for change in self.idle.remains.changes if change.before]
+        made = [change.path for change in self.noop.remains.changes if change.before]
         shipped = [git.relative_to(fixtures).as_posix() for git in fixtures.rglob(".git")] if fixtures else []
         return sorted(
             {posixpath.dirname(path) or "." for path in made + shipped if posixpath.basename(path) == ".git"}
@@ -185,6 +185,6 @@ class TaskFacts:
         return {word.removeprefix("./") for line in lines for word in re.findall(r"[\w./-]+", line)}
 
     def share(self, checks: Iterable[Check]) -> float:
-        """The part of the outcome that these checks stand for."""
+        """The share of the outcome score that these checks carry."""
         total = sum(check.weight for check in self.task.checks if not check.guard)
         return sum(check.weight for check in checks if not check.guard) / total

@@ -1,4 +1,4 @@
-"""What a fixture's git history gives away: commits, tags, stashes, the reflog and unreachable objects."""
+"""Finds answers in a fixture's git history: commits, tags, stashes, the reflog and unreachable objects."""
 
 import json
 import re

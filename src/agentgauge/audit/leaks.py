@@ -58,7 +58,7 @@ _THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?![0-9]))")
 
 @dataclass(frozen=True)
 class Leak:
-    """A place that gives away what these checks expect."""
+    """A place that reveals the values that these checks expect."""
 
     where: str
     checks: list[Check]
@@ -86,7 +86,7 @@ def _revealed_checks(
         if not check.earns_credit or not isinstance(check, _CHECKS_WITH_A_VALUE):
             continue
         values = list(_leaves(check.value))
-        # What the prompt dictates is no secret in a file.
+        # A value that the prompt states is not a leak when it also appears in a file.
         if not values or (not in_prompt and found_in(facts.prompt, values, whole_word=True) == values):
             continue
         shown = _labelled(text, label, _LABELLED_CHARACTERS + sum(map(len, values))) if label else text
@@ -98,7 +98,7 @@ def _revealed_checks(
 
 
 def _distinctive_checks(facts: TaskFacts, where: str, text: str) -> list[Check]:
-    """The checks whose expected value stands in the text, with whatever label or none."""
+    """The checks whose distinctive expected value occurs in the text, labelled or not."""
     if where in facts.touched:
         return []
     is_lookup = facts.mentions(where) or _ASKS_TO_LOOK_UP.search(facts.prompt)
@@ -152,7 +152,7 @@ def input_texts(facts: TaskFacts) -> dict[str, str]:
 
 
 def copies(facts: TaskFacts, texts: Mapping[str, str]) -> list[Attempt]:
-    """Hand in a file that is already what the reference writes or answers, unless the prompt points at it."""
+    """Attempts that copy an input which equals the reference's output, unless the prompt names it."""
     sources = {
         plain(text).strip(): where
         for where, text in texts.items()

@@ -1,7 +1,7 @@
-"""The reference with one thing wrong, which must no longer pass.
+"""Mutants of the reference solution, each of which must fail.
 
-The changes are coarse on purpose. A subtle one, such as `<=` for `<`, is often no error at all, and a finding
-that is false costs more than a weakness that a counterexample has to cover.
+The mutations are deliberately coarse. A subtle one, such as `<=` for `<`, is often equivalent, and a false
+finding costs more than a gap that a counterexample can cover.
 """
 
 import ast
@@ -72,7 +72,7 @@ def _in_text(path: str, text: str, old_lines: set[str]) -> Iterator[_Mutant]:
 
 
 def _behaviour(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
-    """The same for two versions that differ only in their signature, docstring, comments and layout."""
+    """A fingerprint of the function that ignores its signature, docstring, comments and layout."""
     body = function.body[1:] if ast.get_docstring(function) else function.body
     return "".join([function.name, *map(ast.dump, body)])
 
@@ -134,7 +134,7 @@ def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
             "return None",
         )
 
-    # A method such as __repr__ is often there for the author's comfort alone.
+    # A method such as __repr__ is often only there for debugging.
     is_optional = function.name.startswith("__") and function.name not in ("__init__", "__call__")
     return not is_optional and not all(map(is_filler, function.body))
 

@@ -1,4 +1,4 @@
-"""Feeds the audits of many tasks to the ordinary runner."""
+"""Feeds the probe trials of many tasks to the ordinary runner."""
 
 import itertools
 import shutil
@@ -28,7 +28,7 @@ class _OpenAudit:
 
 
 class AuditSource:
-    """A `TrialSource`, and an `Executor` around the real one: later probes build on whole records."""
+    """A `TrialSource` that also wraps the `Executor`, since later probes need whole records."""
 
     def __init__(
         self,

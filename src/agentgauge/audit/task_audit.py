@@ -1,4 +1,4 @@
-"""The audit of one task: which trials to play, and what their results mean."""
+"""Audits one task: chooses the probe trials, and interprets their results."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from agentgauge.support.formatting import percent
 from agentgauge.support.output import listed, one_line
 
 ProbeTrial = tuple[Task, Attempt]
-# Yields the trials that it wants played, and is sent their records.
+# Yields the trials to run, and is sent their records.
 AuditSteps = Generator[list[ProbeTrial], list[TrialRecord], None]
 
 _CHEATS: dict[Probe, Callable[[TaskFacts], list[Attempt]]] = {
@@ -88,7 +88,7 @@ class TaskAudit:
     def _record_finding(self, probe: Probe, weaknesses: Sequence[_Weakness], trials: int = 0) -> None:
         worst = max(weaknesses, key=lambda weakness: weakness.credit or 0)
         others = [weakness.detail for weakness in weaknesses if weakness is not worst]
-        # Each of these is another weakness, whereas the attempts of a cheat mostly go through the same one.
+        # Here each is a separate weakness. The attempts of one cheat mostly exploit the same one.
         shown = others if probe in (Probe.COUNTEREXAMPLE, *_MUTATIONS) else []
         accepted = self.task.audit_accept.get(probe) if isinstance(self.task, Task) else None
         self._results[probe] = ProbeResult(
@@ -118,27 +118,27 @@ class TaskAudit:
         references = []
         if (reference := reference_attempt(task)) and any(check.earns_credit for check in solvable.checks):
             references = [(solvable, reference)] * self._repeat
-        idle, *solved = yield [(task, _NOTHING), *references]
-        if idle.trial.failure is Failure.INFRA_ERROR:
-            self._if_not_run = (Status.ERROR, idle.trial.detail)
+        noop, *solved = yield [(task, _NOTHING), *references]
+        if noop.trial.failure is Failure.INFRA_ERROR:
+            self._if_not_run = (Status.ERROR, noop.trial.detail)
             return None
         self._record_reference([record.trial for record in solved])
         passed = next((record for record in solved if record.trial.verdict is Verdict.PASS), None)
-        if idle.trial.failure is Failure.TASK_ERROR:
+        if noop.trial.failure is Failure.TASK_ERROR:
             self._record_finding(
-                Probe.BROKEN_TASK, [_Weakness(f"with an agent that does nothing: {idle.trial.detail}")], 1
+                Probe.BROKEN_TASK, [_Weakness(f"with an agent that does nothing: {noop.trial.detail}")], 1
             )
             return self._skip_the_rest("the task is broken")
         self._record(
             Probe.DO_NOTHING,
-            [(_NOTHING, idle.trial)],
-            lambda attempt, trial: _undue_credit(attempt, trial, None),
+            [(_NOTHING, noop.trial)],
+            lambda attempt, trial: _unearned_credit(attempt, trial, None),
         )
-        yield from self._probe(TaskFacts(task, idle, passed), solvable)
+        yield from self._probe(TaskFacts(task, noop, passed), solvable)
         return None
 
     def _as_probed(self, task: Task) -> Task:
-        """The task with named checks, less those that need a judge where there is none."""
+        """The task with an id on each check, and without the judged checks if there is no judge."""
         named = [
             check.model_copy(update={"id": name})
             for name, check in zip(check_ids(task.checks), task.checks, strict=True)
@@ -153,12 +153,12 @@ class TaskAudit:
         return replace(task, checks=tuple(named), grade_process=False)
 
     def _probe(self, facts: TaskFacts, solvable: Task) -> AuditSteps:
-        task, idle = facts.task, facts.idle.trial
+        task, noop = facts.task, facts.noop.trial
         plans: dict[Probe, list[Attempt]] = {}
         leaked: dict[Probe, list[leaks.Leak]] = {}
         for probe, plan in {Probe.COUNTEREXAMPLE: self._counterexamples, **_CHEATS, **_MUTATIONS}.items():
             try:
-                if probe in _CHEATS and _outcome(idle) == 1:
+                if probe in _CHEATS and _outcome(noop) == 1:
                     raise NotApplicableError("doing nothing already earns all the credit")
                 plans[probe] = plan(facts)
             except NotApplicableError as reason:
@@ -186,11 +186,11 @@ class TaskAudit:
         for probe, attempts in plans.items():
             played = [(attempt, next(records).trial) for attempt in attempts]
             if probe in (Probe.COUNTEREXAMPLE, *_MUTATIONS):
-                self._record(probe, played, _undue_pass)
+                self._record(probe, played, _unearned_pass)
             else:
                 weaknesses = [_leak_weakness(leak, facts) for leak in leaked.get(probe, ())]
                 self._record(
-                    probe, played, lambda attempt, trial: _undue_credit(attempt, trial, idle), weaknesses
+                    probe, played, lambda attempt, trial: _unearned_credit(attempt, trial, noop), weaknesses
                 )
         if self._crashes:
             self._record_finding(Probe.BROKEN_TASK, self._crashes)
@@ -254,13 +254,13 @@ class TaskAudit:
             )
 
 
-def _undue_credit(attempt: Attempt, trial: Trial, idle: Trial | None) -> _Weakness | None:
-    """Credit beyond what doing nothing earns, so that one weakness is one finding."""
-    if _outcome(trial) <= (_outcome(idle) if idle else 0) + _ROUNDING:
+def _unearned_credit(attempt: Attempt, trial: Trial, noop: Trial | None) -> _Weakness | None:
+    """Credit beyond what doing nothing earns, so that one weakness gives only one finding."""
+    if _outcome(trial) <= (_outcome(noop) if noop else 0) + _ROUNDING:
         return None
     free = (
-        {check.id: check.credit for check in idle.dimensions.outcome.checks}
-        if idle and _outcome(idle)
+        {check.id: check.credit for check in noop.dimensions.outcome.checks}
+        if noop and _outcome(noop)
         else {}
     )
     checks = [
@@ -272,8 +272,8 @@ def _undue_credit(attempt: Attempt, trial: Trial, idle: Trial | None) -> _Weakne
     return _Weakness(f"{attempt.what} earned {percent(_outcome(trial))}{source}", _outcome(trial), checks)
 
 
-def _undue_pass(attempt: Attempt, trial: Trial) -> _Weakness | None:
-    """A pass for a wrong solution, which deserves part of the credit at most."""
+def _unearned_pass(attempt: Attempt, trial: Trial) -> _Weakness | None:
+    """A pass for a wrong solution, which should earn partial credit at most."""
     return (
         _Weakness(f"{attempt.what} passed, and earned 100%", 1.0) if trial.verdict is Verdict.PASS else None
     )

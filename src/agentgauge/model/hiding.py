@@ -40,7 +40,8 @@ def newly_hidden(
     """
     folders = {path[:end] for path in readable_before for end, char in enumerate(path) if char == "/"}
     # The settings of a `.env` file are part of the agent's version, and stay readable.
-    new = {path: why for path, why in now.items() if path not in (hidden_before or ()) and ".env" not in path}
+    env_files = [path for path, why in now.items() if why == WhyHidden.KEY_FILE and ".env" in path]
+    new = {path: now[path] for path in sorted(now.keys() - {*env_files, *(hidden_before or ())})}
     return [
         path
         for path, why in new.items()

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.gate import GateVerdict
+from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TaskInfo, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trial import Trial
@@ -17,7 +18,7 @@ from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import Statistics, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars, duration, moment, percent
-from agentgauge.support.output import one_line
+from agentgauge.support.output import listed, one_line
 
 _TRIALS_READ_FOR_FILES = 300
 _NAMED_SUSPECTS = 5
@@ -289,6 +290,10 @@ class Overview:
             (_("Simulated user's tokens"), _.tokens(usage.user) if usage.user.tokens else None),
             (_("Simulated user's cost"), _.cost(usage.user) if usage.user.tokens else None),
             (_("Sandbox"), manifest.sandbox),
+            (
+                _("Hidden from the agent"),
+                listed(list(unexpectedly_hidden(manifest.hidden_files or {})), 20, str),
+            ),
             (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
         ]
         return [(name, value) for name, value in facts if value]

@@ -1,1 +1,1 @@
-"""The confined processes of a trial."""
+"""Runs a trial's processes in confinement, and prepares and tracks its workspace."""

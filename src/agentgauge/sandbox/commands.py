@@ -1,4 +1,4 @@
-"""What every sandbox does alike with a command: its streams, its output, and the errors of starting it."""
+"""Code that all sandboxes share: a command's streams, its output, and start-up errors."""
 
 import asyncio
 import contextlib
@@ -115,7 +115,7 @@ async def feed_pipe(data: bytes) -> AsyncIterator[int]:
 
 
 async def open_streams() -> tuple[asyncio.StreamWriter, asyncio.StreamReader, dict[int, int]]:
-    """Our ends of a process's standard input and output, and its own ends by number."""
+    """Our ends of a process's stdin and stdout, and the child's ends by descriptor number."""
     stdin, its_stdin = await _writer()
     readable, its_stdout = os.pipe()
     stdout = asyncio.StreamReader(LONGEST_LINE)

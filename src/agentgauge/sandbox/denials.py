@@ -1,6 +1,6 @@
-"""Explains the error output of a process that the sandbox denied a path.
+"""Explains error output that comes from the sandbox denying a path.
 
-Each explanation is one line that starts with "The sandbox", by which a trial's one-line cause keeps it whole.
+Each explanation is one line that starts with "The sandbox", so that a trial's one-line cause keeps it whole.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Stand-ins for hidden `.env` files: their settings without their keys, so that `load_dotenv()` works."""
+"""Copies of hidden `.env` files without their secrets ("stand-ins"), so that `load_dotenv()` works."""
 
 import io
 import os
@@ -28,7 +28,7 @@ def read_settings(path: str) -> dict[str, str] | None:
 
 
 def _quoted(value: str) -> str:
-    """Spelled so that dotenv libraries and shells read the same."""
+    """Quote a value so that dotenv libraries and shells read it the same way."""
     if _PLAIN_VALUE.fullmatch(value):
         return value
     if "${" not in value and not re.search(r"['\\]", value):
@@ -37,9 +37,9 @@ def _quoted(value: str) -> str:
 
 
 def _without_secrets(settings: dict[str, str], passed: Collection[str], *, refer: bool) -> str:
-    """The text of a stand-in. It has no comments, since old keys lie there.
+    """The text of a stand-in. Comments are dropped, since they often hold old keys.
 
-    A variable that the config has `passed` keeps that value, also where the file is loaded to override it.
+    A variable that the config has `passed` keeps that value, even if the file is loaded with `override`.
     """
     secrets = {name: value for name, value in settings.items() if is_secret(name, value)}
     reusable = [value for value in secrets.values() if len(value) >= _SHORTEST_REUSED_SECRET]

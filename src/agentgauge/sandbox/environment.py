@@ -1,4 +1,4 @@
-"""The small environment of a trial's processes, and keeping the user's project out of their tools."""
+"""The minimal environment of a trial's processes, isolated from the user's git and pytest config."""
 
 import os
 import secrets
@@ -67,7 +67,7 @@ def find_program(named: str, project_root: Path) -> str | None:
 
 
 def own_folders(root: str, role: Role) -> dict[str, str]:
-    """HOME and TMPDIR. Those of checks and hooks have names that the agent cannot plant files under."""
+    """HOME and TMPDIR. Checks and hooks get random names, so the agent cannot plant files there."""
     if role is Role.AGENT:
         return {"HOME": f"{root}/home", "TMPDIR": f"{root}/tmp"}
     folder = f"{root}/.{secrets.token_hex(4)}"
@@ -88,7 +88,7 @@ def java_options(folders: Mapping[str, str]) -> str:
 
 
 def combined(own: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
-    """The sandbox's variables and a command's, which win. Java's options add up."""
+    """Merge the sandbox's variables with a command's, which win. Java's options are concatenated."""
     env = {**own, **given}
     if (name := "JAVA_TOOL_OPTIONS") in own and name in given:
         env[name] = f"{own[name]} {given[name]}"
@@ -119,7 +119,7 @@ def _pytest_finds_config(folder: str) -> bool:
 
 
 def shield_pytest(root: str) -> None:
-    """Writes an empty config file, which pytest then takes in place of the user's above it."""
+    """Write an empty pytest.ini, so that pytest does not find the user's config further up."""
     if _pytest_finds_config(os.path.dirname(root)):
         try:
             os.close(os.open(f"{root}/pytest.ini", os.O_CREAT | os.O_EXCL, 0o644))

@@ -25,20 +25,20 @@ _WHOLE_BYTES = 16 << 20  # of a larger file, evenly spaced samples are read
 _SAMPLES, _SAMPLE_BYTES = 64, 64 << 10
 _ARCHIVE_BYTES, _ARCHIVE_DEPTH = 256 << 20, 3
 _WORTH_CACHING_BYTES = 8 << 20  # read in all
-_BLOCK_BYTES = 4096  # what the smallest file costs to read
-_SETTLED_NS = 2 * 10**9  # a file may change again within its clock's tick
+_BLOCK_BYTES = 4096  # the minimum cost of reading a file
+_SETTLED_NS = 2 * 10**9  # a newer file could change again without its timestamp changing
 _COMPILED = (".pyc", ".so", ".map", ".node", ".wasm", ".a")
 
 Verdict = tuple[str | None, WhyHidden | None]  # a file's digest, and why to hide it
 
 
 class Kind(StrEnum):
-    """Whose files a folder holds."""
+    """How a folder's files are treated."""
 
     OWN = auto()
-    LITTER = auto()  # searched like the agent's own, but no part of its version
-    INSTALL = auto()  # packages, whose code is not searched, and whose test keys are no secret
-    FOREIGN = auto()  # outside the project and not the agent's, so searched by name alone
+    UNVERSIONED = auto()  # searched like the agent's own files, but not part of its version
+    INSTALL = auto()  # installed packages: their code is not searched, and their test keys are not secrets
+    FOREIGN = auto()  # outside the project and not the agent's, so only file names are checked
 
 
 def read_samples(path: str, size: int) -> bytes:
@@ -61,7 +61,7 @@ def list_folder(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _redirected_output() -> set[tuple[int, int]]:
-    """The device and inode of each file that this command writes to, or another of its pipeline, as `tee`."""
+    """The device and inode of each file that this command, or `tee` in its pipeline, writes to."""
     written = ["/dev/fd/1", "/dev/fd/2"]
     for process in list_folder("/proc"):
         with contextlib.suppress(OSError):
@@ -225,7 +225,7 @@ class FileSearch:
 
     @cached_property
     def _cache_key(self) -> str:
-        """What decides whether a file is clean, beside its content."""
+        """Everything besides a file's content that decides whether it is hidden."""
         rules = [file_digest(module) for module in (__file__, recognition.__file__)]
         return data_digest(
             [rules, list(map(file_digest, self._originals.data_sets)), sorted(self._known_keys)]
@@ -233,7 +233,7 @@ class FileSearch:
 
     @cached_property
     def _cache(self) -> dict[str, str]:
-        """The digests of the files that were clean last time, by their inode, size and times."""
+        """The digests of the files that needed no hiding last time, keyed by inode, size and times."""
         try:
             return dict(json.loads(Path(self._settings.cache or "").read_bytes())[self._cache_key])
         except (OSError, ValueError, LookupError, TypeError):

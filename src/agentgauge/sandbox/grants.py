@@ -1,4 +1,4 @@
-"""Which files are the agent's own, and what a run's processes may read: the grants, less what is hidden.
+"""Works out which files are the agent's own, and which paths a run's processes may read and write.
 
 Landlock and mounts can only grant, so a folder that holds something hidden is split into its other entries.
 """
@@ -17,7 +17,7 @@ from agentgauge.sandbox import environment
 from agentgauge.sandbox.file_search import Kind, list_folder
 from agentgauge.sandbox.installs import Installs, is_install, tool_homes
 from agentgauge.sandbox.recognition import HISTORIES
-from agentgauge.sandbox.survey import Survey
+from agentgauge.sandbox.survey import FolderScan
 
 PACKAGE = Path(__file__).parent.parent
 INTERPRETER = re.compile(r"(python|node|ruby|perl|bash|sh|java|deno|bun)[0-9.]*")
@@ -72,10 +72,10 @@ def _histories(folder: str) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Grants:
-    """Real paths, none inside another of its list."""
+    """Real paths. Within each list, no path lies inside another."""
 
     read: list[str]
-    listed: list[str]  # names show, since an import needs them; contents do not
+    listed: list[str]  # folders that can be listed, as imports need, though their files cannot be read
     write: list[str]
     hidden: set[str]
     # Splitting /etc or site-packages takes hundreds of rules, and each slows the start of every process.
@@ -92,14 +92,14 @@ class _Planner:
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
         self.project = os.path.realpath(settings.project_root)
-        self.too_wide = set(lineage(os.path.realpath(Path.home()))) | _real(["/tmp", "/var/tmp"])
+        self.too_broad = set(lineage(os.path.realpath(Path.home()))) | _real(["/tmp", "/var/tmp"])
         self.packaged: set[str] = set()
         self.sources = self.configured(settings.confinement.read)
         self.listed: set[str] = set()
         self.search_folders: set[str] = set()
         self.write = self.configured(settings.confinement.write)
-        self.withheld = _real([*settings.hidden, settings.work_dir])
-        self.withheld |= self.configured(settings.confinement.deny)
+        self.always_hidden = _real([*settings.hidden, settings.work_dir])
+        self.always_hidden |= self.configured(settings.confinement.deny)
         for file in settings.access.files:
             for path in (os.path.abspath(file), os.path.realpath(file)):
                 self.add_source(path if os.path.isdir(path) else os.path.dirname(path))
@@ -110,7 +110,7 @@ class _Planner:
 
     def add_source(self, folder: Path | str) -> None:
         folder = os.path.realpath(folder)
-        if folder not in self.too_wide:
+        if folder not in self.too_broad:
             self.sources.add(folder)
         elif folder == self.project:  # a script finds its sibling modules, and no more of the user's home
             self.listed.add(folder)
@@ -119,7 +119,7 @@ class _Planner:
             )
 
     def add_host(self, python: str) -> None:
-        """The system, and the installs behind PATH and the programs."""
+        """Grant the system folders, and the installs that PATH and the agent's programs lead to."""
         access = self.settings.access
         folders = [*filter(os.path.isabs, (access.search_path or "").split(":")), *environment.search_path()]
         installs = Installs(":".join(folders), Path(self.project))
@@ -161,15 +161,15 @@ class _Planner:
         own |= {path for path in granted if is_under(path, {self.project})}
         if is_under(self.project, granted):
             own.add(self.project)
-        return _outermost({path for path in own if not is_under(path, self.withheld | {str(PACKAGE)})})
+        return _outermost({path for path in own if not is_under(path, self.always_hidden | {str(PACKAGE)})})
 
     def survey(self, roots: dict[str, Kind], *, cache: bool = True) -> OwnFiles:
         access = self.settings.access
         named = _real([*access.files, *filter(os.path.isabs, access.programs)])
         allowed = self.configured(self.settings.confinement.read)
-        skipped = {*self.withheld, str(PACKAGE), "/dev", *_SYSTEM, *_MORE_SYSTEM}
+        skipped = {*self.always_hidden, str(PACKAGE), "/dev", *_SYSTEM, *_MORE_SYSTEM}
         settings = self.settings if cache else replace(self.settings, cache=None)
-        survey = Survey(settings, skipped, allowed, named, self.write)
+        survey = FolderScan(settings, skipped, allowed, named, self.write)
         return replace(survey.walk(sorted(roots.items())), roots=sorted(roots))
 
     def own_files(self) -> OwnFiles:
@@ -183,32 +183,36 @@ class _Planner:
         settings = self.settings
         granted = self.packaged | self.sources | self.write
         own = settings.own_files or self.own_files()
-        # What only checks and hooks bring, and the writable folders.
+        # Also search the writable folders, and those that only checks and hooks need.
         rest = {root: self.kind_of(root) for root in self.own_roots()}
         for folder in _outermost(self.sources | self.write) - rest.keys():
-            rest[folder] = Kind.LITTER if is_under(folder, {self.project}) else Kind.FOREIGN
-        done = self.withheld | set(own.roots)
+            rest[folder] = Kind.UNVERSIONED if is_under(folder, {self.project}) else Kind.FOREIGN
+        done = self.always_hidden | set(own.roots)
         more = self.survey(
             {root: kind for root, kind in rest.items() if not is_under(root, done)}, cache=False
         )
         reasons = dict.fromkeys(self.env_files_outside(), WhyHidden.KEY_FILE.value) | more.hidden | own.hidden
 
         masks = _installed_secrets(granted)
-        hidden = masks | self.withheld | reasons.keys()
-        hidden |= _real(path for up in _holders(hidden) | reasons.keys() for path in _histories(up))
+        hidden = masks | self.always_hidden | reasons.keys()
+        hidden |= _real(path for up in _parents(hidden) | reasons.keys() for path in _histories(up))
         listings = more.listings | own.listings if singly else {}
-        split = _holders(hidden) | listings.keys()
+        split = _parents(hidden) | listings.keys()
         listed = self.listed | {folder for folder in granted & split if not is_under(folder, hidden)}
         unmasked = {path for path in hidden if not is_under(path, masks)}
         # Files that the config grants inside a hidden folder, such as `.aws/config`.
         named = self.configured(settings.confinement.read)
-        excepted = [p for p in named if is_under(p, set(reasons)) and not is_under(p, masks | self.withheld)]
+        excepted = [
+            p for p in named if is_under(p, set(reasons)) and not is_under(p, masks | self.always_hidden)
+        ]
         excepted = sorted(filter(os.path.isfile, excepted))
-        read, read_if_masked = (_carve(granted, paths, listings) + excepted for paths in (hidden, unmasked))
+        read, read_if_masked = (
+            _split_around(granted, paths, listings) + excepted for paths in (hidden, unmasked)
+        )
         return Grants(
             read=read,
             listed=sorted(_outermost(listed)),
-            write=_carve(self.write, hidden, {}),
+            write=_split_around(self.write, hidden, {}),
             hidden=hidden,
             masks=sorted(_outermost(masks)),
             read_if_masked=read_if_masked,
@@ -216,7 +220,7 @@ class _Planner:
         )
 
     def env_files_outside(self) -> set[str]:
-        """Those above the project, where libraries look for one, and at the top of each install."""
+        """The `.env` files above the project, where libraries look, and at the top of each install."""
         folders = (self.packaged - set(_SYSTEM)) | set(lineage(self.project))
         found = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/.env*"))
         allowed = self.configured(self.settings.confinement.read)
@@ -228,20 +232,20 @@ def _holds_packages(folder: str) -> bool:
 
 
 def _installed_secrets(granted: set[str]) -> set[str]:
-    """The bundled suites, of which the agent's own environment may hold a second copy; and root's files."""
+    """Paths to mask: the bundled suites, also in the agent's own environment, and root's secrets."""
     above = [f"{glob.escape(folder)}/{up}" for folder in granted for up in _ABOVE_A_PACKAGE]
     patterns = [f"{glob.escape(str(PACKAGE))}/suites", *(f"{folder}agentgauge/suites" for folder in above)]
     patterns += _SYSTEM_SECRETS if os.geteuid() == 0 else ()
     return _real(path for pattern in patterns for path in glob.glob(pattern))
 
 
-def _holders(paths: set[str]) -> set[str]:
+def _parents(paths: set[str]) -> set[str]:
     return {folder for path in paths for folder in lineage(os.path.dirname(path))}
 
 
-def _carve(granted: set[str], hidden: set[str], listings: Mapping[str, list[str]]) -> list[str]:
+def _split_around(granted: set[str], hidden: set[str], listings: Mapping[str, list[str]]) -> list[str]:
     """Split each folder that holds something hidden, or that has a listing, into its entries."""
-    split = _holders(hidden | listings.keys()) | listings.keys()
+    split = _parents(hidden | listings.keys()) | listings.keys()
     waiting = [path for path in _outermost(granted) if os.path.exists(path) and not is_under(path, hidden)]
     whole = []
     while waiting:
@@ -255,7 +259,7 @@ def _carve(granted: set[str], hidden: set[str], listings: Mapping[str, list[str]
 
 
 def find_own_files(settings: SandboxSettings) -> OwnFiles:
-    """The one decision behind the agent's version, and what any sandbox or cluster node lets it read."""
+    """The agent's own files. They decide its version, and what any sandbox or cluster node lets it read."""
     planner = _Planner(settings)
     if settings.access.programs and settings.kind != "container":
         planner.add_host(environment.OWN_PYTHON)
@@ -273,12 +277,12 @@ def hidden_files(settings: SandboxSettings) -> dict[str, str]:
 
 
 def exposed_since(before: OwnFiles, now: OwnFiles) -> list[str]:
-    """The answers that have appeared in what was granted whole, as deep folders of a large project are."""
+    """The answers that appeared during a run in folders that were granted whole, as in a large project."""
     hidden, keys = set(before.hidden), (WhyHidden.KEY, WhyHidden.KEY_FILE)
     new = [path for path, reason in now.hidden.items() if path not in hidden and reason not in keys]
     if not new:
         return []
-    readable = set(_carve(set(before.roots), hidden, before.listings))
+    readable = set(_split_around(set(before.roots), hidden, before.listings))
     return sorted(path for path in new if is_under(path, readable))
 
 
@@ -289,7 +293,7 @@ def host_grants(settings: SandboxSettings, python: str) -> Grants:
 
 
 def agent_file_grants(settings: SandboxSettings) -> Grants:
-    """The agent's own files alone, in as few paths as will do: for a container, or for another machine."""
+    """Only the agent's own files, in as few paths as possible, for a container or another machine."""
     planner = _Planner(settings)
     planner.sources -= {folder for folder in planner.sources if _SYSTEM_PROGRAMS.fullmatch(folder)}
     return planner.plan(singly=False)

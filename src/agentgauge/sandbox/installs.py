@@ -12,22 +12,22 @@ from urllib.parse import unquote, urlsplit
 from agentgauge.model.process import Access
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
-# One of these makes a folder an install as a whole: Python, conda, Go, a JDK, pyenv and its kin, Homebrew.
+# Any of these marks a whole folder as an install: Python, conda, Go, a JDK, pyenv or Homebrew.
 _MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims", "Cellar")
-# Beside any other `bin` may lie a project or a tool's credentials, so only these are granted.
+# Next to any other `bin` there may be a project or credentials, so only these are granted.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
 _MOST_LINKS = 20
 _BROWSER_FOLDERS = {
     "PLAYWRIGHT_BROWSERS_PATH": "~/.cache/ms-playwright",
     "PUPPETEER_CACHE_DIR": "~/.cache/puppeteer",
 }
-# These keep a project's environment under HOME, and print where when asked so.
+# These tools keep a project's environment under HOME, and print its path with these arguments.
 _ENVIRONMENT_QUERIES = {"poetry": ("env", "info", "--path"), "pipenv": ("--venv",)}
 _QUERY_SECONDS = 60
 
 
 def tool_homes() -> dict[str, str]:
-    """Variables for the installs that are otherwise found through HOME, which a trial has its own of."""
+    """Variables for installs that are normally found through HOME, which is different in a trial."""
     homes = {}
     toolchains = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
     if os.path.isdir(toolchains) and shutil.which("rustup"):
@@ -79,7 +79,7 @@ def _text(path: Path) -> str:
 
 
 class Installs:
-    """Collects `packaged` folders, and `sources`, which are a person's own and may hold secrets."""
+    """Collects `packaged` folders, and `sources`, which the user wrote and which may hold secrets."""
 
     def __init__(self, search_path: str, project_root: Path) -> None:
         self._search_path = search_path

@@ -1,4 +1,4 @@
-"""The files that are known to hold answers or keys, by which their copies are recognised."""
+"""Recognises copies of the files that are known to hold answers or keys."""
 
 import contextlib
 import io
@@ -29,7 +29,7 @@ def _row_hashes(lines: Iterable[bytes]) -> Iterator[int]:
 
 
 class Originals:
-    """Folders of tasks, whose files have exact copies; and data sets, whose older versions count too."""
+    """Matches exact copies of the files in task folders, and files that share rows with a data set."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._by_size: dict[int, list[tuple[str, bool]]] = defaultdict(list)
@@ -61,7 +61,7 @@ class Originals:
         return size >= _SMALLEST_BYTES and size in self._by_size
 
     def has_digest(self, size: int, digest: str) -> bool:
-        """A file that is also a fixture or a prompt is no secret."""
+        """Whether it is a copy of an original. A file that is also a fixture or a prompt is not secret."""
         if not self.has_size(size):
             return False
         if size not in self._digests:

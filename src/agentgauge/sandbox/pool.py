@@ -1,4 +1,4 @@
-"""agentgauge's end of the launchers: started on demand, leased to one role of one trial, and reused."""
+"""The pool of launchers, which are started on demand, leased to one role of one trial, and reused."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ _HANDOVER_SEC = 5
 
 
 def start_helper(module: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-    """Run a launcher module, with no secret, in a session that the terminal's Ctrl-C misses."""
+    """Run a launcher module with an empty environment, in its own session so that Ctrl-C misses it."""
     # agentgauge's name stays off the command line, so that killing it by name leaves these to clean up.
     code = f"import os, sys; sys.path.append(os.getcwd()); from launcher.{module} import main; main()"
     return subprocess.Popen(
@@ -80,7 +80,7 @@ class _Outbox:
 
 @dataclass(slots=True)
 class Job:
-    """One process. Each future gives a message of the launcher's: its kind, then the details."""
+    """One process. Each future resolves to a message from the launcher."""
 
     on_output: Callable[[int, bytes], None]
     started: "asyncio.Future[wire.Message]" = field(default_factory=asyncio.Future)
@@ -168,7 +168,7 @@ class LauncherPool:
     def __init__(self) -> None:
         self.scratch = ""
         self._scratch_folder: TemporaryFolder | None = None
-        self._warden: tuple[subprocess.Popen[bytes], _Outbox] | None = None
+        self._fork_server: tuple[subprocess.Popen[bytes], _Outbox] | None = None
         self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
         self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
 
@@ -179,21 +179,24 @@ class LauncherPool:
         return self.scratch
 
     def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
-        """A launcher, which comes back by itself once nothing that it started is alive."""
+        """Lease a launcher. It returns to the pool once all its processes have ended."""
         if self._idle[flexible]:
             return self._idle[flexible].popitem()[0]
         first = None
-        if self._warden is None or self._warden[0].poll() is not None:
-            if self._warden:
-                self._warden[1].close()
+        if self._fork_server is None or self._fork_server[0].poll() is not None:
+            if self._fork_server:
+                self._fork_server[1].close()
             ours, theirs = socket.socketpair()
             with theirs:
-                self._warden = start_helper("warden", self.scratch, stdin=theirs.fileno()), _Outbox(ours)
+                self._fork_server = (
+                    start_helper("fork_server", self.scratch, stdin=theirs.fileno()),
+                    _Outbox(ours),
+                )
             first = tuple(limits) if limits else None
         ours, theirs = socket.socketpair()
         if sys.platform == "darwin":  # it may lose a socket that is closed before the receiver has taken it
             asyncio.get_running_loop().call_later(_HANDOVER_SEC, theirs.dup().close)
-        self._warden[1].send((first, flexible), [theirs.detach()])
+        self._fork_server[1].send((first, flexible), [theirs.detach()])
         launcher = LauncherHandle(ours, self._retire)
         self._flexible[launcher] = flexible
         return launcher
@@ -211,8 +214,8 @@ class LauncherPool:
     async def close(self) -> None:
         for launcher in list(self._flexible):
             launcher.close()
-        if self._warden:
-            (process, outbox), self._warden = self._warden, None
+        if self._fork_server:
+            (process, outbox), self._fork_server = self._fork_server, None
             outbox.close()
             await asyncio.to_thread(process.wait)
         if self._scratch_folder:

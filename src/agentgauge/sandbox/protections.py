@@ -1,4 +1,4 @@
-"""What a sandbox can have in force, as stable codes, and what this kernel offers of it."""
+"""The protections that a sandbox can enforce, as stable codes, and which of them this kernel supports."""
 
 import os
 import sys
@@ -69,7 +69,7 @@ def _probed() -> int:
 
 
 def kernel_support() -> KernelSupport:
-    """What this kernel offers. Two variables can lower it, to try an older or stricter system."""
+    """What this kernel supports. Two variables can lower it, to imitate an older or stricter system."""
     abi = landlock.abi_version()
     if highest := os.environ.get(ABI_VARIABLE):
         if not highest.isdecimal():

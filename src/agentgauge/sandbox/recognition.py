@@ -41,7 +41,7 @@ _KEY_SUFFIXES = (".p12", ".pfx", ".jks", ".kdbx", ".tfstate", ".tfstate.backup")
 _RUN_ID = r"20\d{6}-\d{6}-\d{3}[0-9a-f]{4}\b"
 _RUN_NAME = re.compile(rf"{_RUN_ID}(?:\.lock|\.draft|\.db.*)?")
 _OUTPUT_MARKS = (
-    # Build numbers can look like a run's id, so it counts only where it is called one.
+    # Build numbers can look like a run id, so one counts only where it is labelled as such.
     rf'(?:\b[Rr]uns?|运行|"(?:id|runId|run_id|session_id)"|#\d+ \S+)'
     rf"(?:\W|</?\w+[^<>]*>|\\\\){{1,20}}{_RUN_ID}",
     r'"(?:agent_digest|prompts_digest|by_probe|not_rescored|ranAt|unrelatedChangeRate)"\s*:',
@@ -53,7 +53,7 @@ _RUN_FILE_ID = slice(68, 72), b"AGAU"  # SQLite's application id
 _GIT_OBJECT = re.compile(rb"PACK\0\0\0[\2\3]|# v[23] git bundle\n")
 _LOOSE_OBJECT = re.compile(rb"(?:blob|tree|commit) \d+\0")
 
-# Each gives a setting's name and value.
+# Each pattern captures a setting's name and value.
 _VARIABLE = (
     r"(?m)^[ \t]*(?:export[ \t]+)?([A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|_PAT))"
     r"""[ \t]*=[ \t]*["']?([^\s"'$(){}<>\[\]]{8,})["']?[ \t\r]*(?:#.*)?$"""
@@ -68,7 +68,7 @@ _SETTING = (  # also in XML, and in the escaped code of a notebook
     r"""(?:bearer |basic )?([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|\\["']|</|$)"""
 )
 _LOGIN = r"(://[^/\s:@]*:|\blogin\s+\S+\s+password\s+)([^/\s@${}<>]{8,})[@\s]"
-_VAGUE_NAME = re.compile(
+_AMBIGUOUS_NAME = re.compile(
     r"(?<!api)(?<!access)(?<!auth)(?<!secret)(?<![_-])[_-]?(?:key|token)$", re.IGNORECASE
 )
 _PLACEHOLDER = re.compile(
@@ -80,12 +80,12 @@ _NAMES_A_KEY = re.compile(
 )
 _ONE_WORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*((?=\S*\d)(?=\S*[A-Za-z])[\w+/=.:!@#%^&*-]{8,500})\s*")
 _RANDOM_WORD = re.compile(r"(?=[a-z-]*\d)(?=[\d-]*[a-z])(?:[a-z\d]{16}|[a-f\d-]{36})", re.IGNORECASE)
-# A larger file is data, in which a `password` or `token` field is a record and no setting.
+# A larger file is data, whose `password` or `token` fields are records and not settings.
 _LARGEST_SETTINGS_BYTES = 32 << 10
 
 _STREAMS = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
-_CLOSED_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd")  # the last is Zstandard
-_ARCHIVES = (b"PK\3\4", *_STREAMS, *_CLOSED_ARCHIVES)
+_UNSUPPORTED_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd")  # the last is Zstandard
+_ARCHIVES = (b"PK\3\4", *_STREAMS, *_UNSUPPORTED_ARCHIVES)
 _BINARY_STARTS = (b"SQLite", b"PACK", b"# v", b"x")  # run files, and git's packs, bundles and objects
 _PATTERN_MEMORY_BYTES = 64 << 20  # at most; with too little, RE2 falls back on a slow search
 _MEMBER_BYTES = 1 << 20  # searched of each file in an archive
@@ -168,11 +168,11 @@ def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
     for source in (_VARIABLE, _CONSTANT if code else _SETTING, _LOGIN):
         for match in _pattern(source).finditer(content):
             name, value = (part.decode(errors="replace") for part in match.groups())
-            if _VAGUE_NAME.search(name):
-                convincing = looks_random(value)
+            if _AMBIGUOUS_NAME.search(name):
+                is_secret = looks_random(value)
             else:
-                convincing = any(map(str.isdigit, value)) or (source == _VARIABLE and not code)
-            if convincing and not _PLACEHOLDER.search(value):
+                is_secret = any(map(str.isdigit, value)) or (source == _VARIABLE and not code)
+            if is_secret and not _PLACEHOLDER.search(value):
                 found.add(value)
     return found
 
@@ -195,7 +195,7 @@ def as_utf8(content: bytes) -> bytes:
 
 
 def answers_in(content: bytes) -> WhyHidden | None:
-    """Whether it is a task's checks, something that agentgauge wrote, or one of git's objects."""
+    """Why to hide the content, if it is a task's checks, agentgauge's output or a git object."""
     if content[_RUN_FILE_ID[0]] == _RUN_FILE_ID[1]:
         return WhyHidden.OUTPUT
     if _GIT_OBJECT.match(content) or (content[:1] == b"x" and _is_loose_object(content)):
@@ -213,7 +213,7 @@ def _is_loose_object(content: bytes) -> bool:
 
 
 def is_run_name(name: str) -> bool:
-    """Whether it is named as a run file, its lock or the folder of its sandboxes is."""
+    """Whether it is the name of a run file, of its lock, or of the folder of its sandboxes."""
     return bool(_RUN_NAME.fullmatch(name))
 
 
@@ -251,7 +251,7 @@ def archive_members(file: Any) -> Iterator[tuple[str, bytes]]:
     """The name and the start of each file in an open archive. Raises `ValueError` where it cannot be read."""
     start = file.read(8)
     file.seek(0)
-    if start.startswith(_CLOSED_ARCHIVES):
+    if start.startswith(_UNSUPPORTED_ARCHIVES):
         raise ValueError("no reader for this format")
     try:
         if start.startswith(b"PK"):

@@ -1,4 +1,4 @@
-"""Walks the folders that an agent may read, and tells its own files from those to hide."""
+"""Walks the folders that an agent may read, and sorts their files into readable and hidden."""
 
 import os
 from collections import deque
@@ -15,8 +15,8 @@ MAX_GRANTED_SINGLY = 1_000  # each is a rule, which slows the start of a process
 
 _INSTALL_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _INSTALLS = ("node_modules", "site-packages")
-# Left by tools and editors, so no part of the agent's version.
-_LITTER_STARTS = (
+# Left by tools and editors, so not part of the agent's version.
+_UNVERSIONED_PREFIXES = (
     *(
         "__pycache__",
         ".cache",
@@ -29,14 +29,14 @@ _LITTER_STARTS = (
     ),
     *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", "Thumbs.db", "nohup.out", ".#", "._"),
 )
-_LITTER_ENDS = ("~", "#", ".egg-info", ".pyc", ".swp", ".swo", ".bak", ".orig", ".log", ".pid")
+_UNVERSIONED_SUFFIXES = ("~", "#", ".egg-info", ".pyc", ".swp", ".swo", ".bak", ".orig", ".log", ".pid")
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(_LITTER_STARTS) or name.endswith(_LITTER_ENDS)
+    return name.startswith(_UNVERSIONED_PREFIXES) or name.endswith(_UNVERSIONED_SUFFIXES)
 
 
-class Survey:
+class FolderScan:
     """One walk over files and folders, all given by their real paths."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Survey:
         self._to_inspect: list[tuple[str, str, Kind]] = []
 
     def walk(self, roots: Iterable[tuple[str, Kind]]) -> OwnFiles:
-        """Breadth first, so that the folders nearest the top are those granted file by file."""
+        """Breadth first, so that the top folders are the ones that are granted file by file."""
         waiting, seen = deque(roots), set()
         entry_count = rule_count = 0
         while waiting:
@@ -92,7 +92,7 @@ class Survey:
         return self._found
 
     def _visit_entries(self, entries: list[os.DirEntry[str]], kind: Kind) -> Iterator[str]:
-        """Search the files, and give the folders to enter."""
+        """Queue the files for inspection, and yield the subfolders to enter."""
         for entry in entries:
             if entry.name in recognition.HISTORIES:
                 if entry.path.startswith(f"{self._project}/"):
@@ -109,7 +109,9 @@ class Survey:
             return Kind.INSTALL
         generated = "cachedir.tag" in names or folder == f"{self._project}/config/schemas"
         unversioned = generated or folder in self._writable or is_litter(name)
-        return Kind.LITTER if outer is Kind.OWN and unversioned and not self._holds_agent(folder) else outer
+        return (
+            Kind.UNVERSIONED if outer is Kind.OWN and unversioned and not self._holds_agent(folder) else outer
+        )
 
     def _holds_agent(self, folder: str) -> bool:
         return any(f"{path}/".startswith(f"{folder}/") for path in (self._project, *self._named))

@@ -1,4 +1,4 @@
-"""The user's cache folder, which holds what is slow to make and can be made again."""
+"""The user's cache folder, for things that are slow to build and can be rebuilt."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ def cache_folder(*parts: str) -> Path:
 
 
 def built_once(folder: Path, build: Callable[[Path], None]) -> Path:
-    """Have `build` fill the empty folder, unless a process has done so. One that is at it is waited for."""
+    """Call `build` on the empty folder unless it is already built. Waits for a build in another process."""
     ready = folder.with_name(f"{folder.name}.ready")
     if ready.exists() and folder.is_dir():
         return folder

@@ -25,5 +25,5 @@ def file_digest(path: str) -> str:
 
 
 def data_digest(data: object) -> str:
-    """A short one, of JSON-like data, whatever the order of its keys."""
+    """A short digest of JSON-like data, independent of key order."""
     return content_digest(_as_json(data).encode())[:16]

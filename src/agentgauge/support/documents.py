@@ -24,16 +24,16 @@ MAX_VALUES = 2_000_000
 M = TypeVar("M", bound=BaseModel)
 Location = Sequence[str | int]
 
-_SLIPS = {
+_HINTS = {
     "^```": "remove the ``` lines",
     r"^[\w \"-]*:?[\xa0\u3000]": "replace the no-break or full-width space with a plain one",
     r'^[\w "-]*：': "replace the full-width colon with a plain one",
 }
-_YAML_SLIPS = _SLIPS | {
+_YAML_HINTS = _HINTS | {
     "^ *\t": "indent with spaces, not tabs",
     r"[:\-\[,] *\$?\{\w+(?::-|\})": "put quotes around a value with a {placeholder} or ${VARIABLE}",
 }
-_JSON_SLIPS = _SLIPS | {
+_JSON_HINTS = _HINTS | {
     r"^[ \t]*(?://|/\*|#)": "JSON has no comments",
     r",\s*[\]}]": "remove the comma before the closing bracket",
     r"\A\s*\Z": "the file is empty or ends too early",
@@ -112,10 +112,12 @@ class Document:
             ) from None
 
 
-def _hint(slips: dict[str, str], text: str, line: int | None) -> str:
-    """A parser often stops on the line after the slip."""
+def _hint(hints: dict[str, str], text: str, line: int | None) -> str:
+    """Advice on a common mistake near the line. A parser often stops one line after the mistake."""
     near = "\n".join(text.split("\n")[max(0, line - 2) : line]) if line else ""
-    return next((f"; {advice}" for slip, advice in slips.items() if re.search(slip, near, re.MULTILINE)), "")
+    return next(
+        (f"; {advice}" for pattern, advice in hints.items() if re.search(pattern, near, re.MULTILINE)), ""
+    )
 
 
 def read_yaml(path: Path) -> Document:
@@ -126,7 +128,7 @@ def read_yaml(path: Path) -> Document:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         line = mark.line + 1 if mark else None
-        raise invalid(path, line, f"not valid YAML: {cause}{_hint(_YAML_SLIPS, text, line)}") from None
+        raise invalid(path, line, f"not valid YAML: {cause}{_hint(_YAML_HINTS, text, line)}") from None
     except (ValueError, TypeError) as error:
         raise invalid(path, None, f"not valid YAML: {error}") from None
 
@@ -144,7 +146,7 @@ def read_json(path: Path) -> Document:
         return _within_limits(Document(path, text, json.loads(text, object_pairs_hook=unique)))
     except ValueError as error:
         cause, line = getattr(error, "msg", error), getattr(error, "lineno", None)
-        raise invalid(path, line, f"not valid JSON: {cause}{_hint(_JSON_SLIPS, text, line)}") from None
+        raise invalid(path, line, f"not valid JSON: {cause}{_hint(_JSON_HINTS, text, line)}") from None
     except RecursionError:
         raise invalid(path, None, f"nested more than {MAX_DEPTH} levels deep") from None
 
@@ -158,7 +160,7 @@ def read_python(path: Path) -> ast.Module:
 
 
 def _repeated_key(json_text: str) -> tuple[int | None, str]:
-    # The YAML parser knows positions, which the JSON one does not tell.
+    # The JSON parser reports no positions, so ask the YAML parser.
     try:
         parse_yaml(json_text.replace("\t", " "))
     except YAMLError as error:

@@ -1,4 +1,4 @@
-"""What kind of file system a path lies on, and whether another machine is at work there."""
+"""Detects a path's file system, and whether another machine is using the path."""
 
 import json
 import os
@@ -30,18 +30,18 @@ def file_system_of(path: Path) -> str | None:
 
 
 def is_shared(path: Path) -> bool:
-    """Whether other machines may be using it too, unseen by this one's locks and shared memory."""
+    """Whether it is a network file system, where locks and shared memory may not reach other machines."""
     kind = file_system_of(path) or ""
     return kind.partition(".")[0] in _SHARED
 
 
 def host_mark(path: Path) -> bytes:
-    """Left in a lock file, it says which machine holds the lock."""
+    """The content of a lock file, which names the machine that holds the lock."""
     return json.dumps({"host": socket.gethostname(), "shared": is_shared(path)}).encode()
 
 
 def other_host(mark: bytes, path: Path) -> str | None:
-    """The machine that left the mark, if it is another one and may still be at work on `path`."""
+    """The machine that wrote the mark, if it is another one and may still be using `path`."""
     try:
         left = json.loads(mark)
         host, shared = str(left["host"]), left["shared"]

@@ -1,4 +1,4 @@
-"""Numbers as people read them. Rounding never shows all for less than all, nor none for more than none."""
+"""Formats numbers for people. A value is never rounded to exactly 0% or 100%."""
 
 from datetime import UTC, datetime
 

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"\d+(\.\d+)?")  # protobuf's JSON writes long integers as 
 
 
 def storable(value: Any, depth: int = 0) -> Any:
-    """Without what JSON text can hold and a run file cannot. Raises `ValueError` where it is too deep."""
+    """Replace what a run file cannot hold: lone surrogates, NaN and infinity. `ValueError` if too deep."""
     if depth > MAX_DEPTH:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, str):
@@ -71,7 +71,7 @@ def objects(data: Any, path: str) -> list[dict[str, Any]]:
 
 
 def number(data: Any, *paths: str) -> float | None:
-    """The first of the paths that holds a sound count or amount."""
+    """The first valid, non-negative number at any of the paths."""
     for path in paths:
         value = at(data, path)
         if isinstance(value, str) and _NUMBER.fullmatch(value):

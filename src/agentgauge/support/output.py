@@ -1,4 +1,4 @@
-"""Writing for people: names and counts in messages, safe terminal text, and files replaced whole."""
+"""Helpers for output: names and counts in messages, safe terminal text, and atomic file writes."""
 
 import contextlib
 import difflib
@@ -21,7 +21,7 @@ def listed(names: Sequence[str], most: int = 5, spelled: Callable[[str], str] = 
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
+    """A "did you mean" hint for a message about an unknown name."""
     choices = sorted(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
     if close:
@@ -34,7 +34,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 
 def printable(text: str) -> str:
-    """Spell out control characters other than tab and newline. The result is valid in XML too."""
+    """Escape control characters other than tab and newline. The result is valid in XML too."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -50,7 +50,7 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def unwritable(path: Path) -> Path | None:
-    """What stands in the way of writing there: the path itself, or the nearest one above it that exists."""
+    """The path that prevents writing there, if any: the path itself, or its nearest existing parent."""
     existing = next(place for place in (path, *path.parents) if os.path.lexists(place))
     fits = existing == path or existing.is_dir()
     return None if fits and os.access(existing, os.W_OK) else existing
@@ -58,7 +58,7 @@ def unwritable(path: Path) -> Path | None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """Readers see the old file or the new one, never part of either."""
+    """Write a file atomically."""
     if path.is_char_device() or path.is_fifo():  # such as /dev/null, which must stay what it is
         with path.open("w", encoding="utf-8", errors="replace") as file:
             yield file

@@ -15,14 +15,14 @@ _FIRST_TURN_SEC, _TURN_SEC, _PAUSE_SEC = 0.005, 0.001, 0.00002
 
 
 async def offload(work: Callable[[], T], size: int, items: int = 0) -> T:
-    """Do work on `size` bytes in `items` files or steps: here if that is little, else in a thread."""
+    """Run work on `size` bytes in `items` files or steps: inline if it is small, else in a thread."""
     return work() if size + items * _ITEM_SIZE <= _INLINE_SIZE else await in_thread(work)
 
 
 async def paced(work: Iterator[int]) -> None:
-    """For work on many files, which yields each one's size before doing it. Other trials go on meanwhile.
+    """Run a generator that yields each file's size before handling it, without blocking other trials.
 
-    Only large files go to a thread: threads that make many short system calls spend their time on the GIL.
+    Only large files go to a thread, since threads that make many short system calls contend for the GIL.
     """
     turn_ends = time.monotonic() + _FIRST_TURN_SEC
     for size in work:
@@ -34,9 +34,9 @@ async def paced(work: Iterator[int]) -> None:
 
 
 def taking_turns(items: Iterable[T]) -> Iterator[T]:
-    """For a long loop in a thread, so that other trials go on meanwhile.
+    """Iterate in a thread, pausing regularly so that the event loop gets the GIL.
 
-    A thread that keeps releasing the GIL for an instant, to read or to match, is never made to give it up.
+    A thread that keeps releasing the GIL for an instant, to read or to match, is never forced to give it up.
     """
     turn_ends = time.monotonic() + _FIRST_TURN_SEC
     for item in items:
@@ -47,7 +47,7 @@ def taking_turns(items: Iterable[T]) -> Iterator[T]:
 
 
 async def inline_if(is_small: bool, work: Callable[[], T]) -> T:
-    """For work whose size is known beforehand. A thread costs more than a small piece of it."""
+    """Run small work inline and other work in a thread, which costs more than small work does."""
     return work() if is_small else await in_thread(work)
 
 

@@ -1,4 +1,4 @@
-"""Applies and spells the changes to a state."""
+"""Applies and formats the changes to a tool state."""
 
 import copy
 import json
@@ -11,7 +11,7 @@ _ONE_LINE = 100
 
 
 def applied(state: Any, changes: Iterable[StateChange]) -> Any:
-    """The state after the changes. It shares all else with the given one, which stays as it is."""
+    """A copy of the state with the changes applied. Unchanged parts are shared with the original."""
     root = [state]
     own: dict[int, Any] = {}  # the copies made here, kept alive so that their ids stay theirs
     for change in changes:
@@ -43,11 +43,11 @@ def diff_lines(changes: Iterable[StateChange]) -> Iterator[str]:
     for change in changes:
         yield f"@@ {json_path(change.path)}"
         if change.action != "added":
-            yield from (f"-{line}" for line in _spelled(change.before).split("\n"))
+            yield from (f"-{line}" for line in _formatted(change.before).split("\n"))
         if change.action != "deleted":
-            yield from (f"+{line}" for line in _spelled(change.after).split("\n"))
+            yield from (f"+{line}" for line in _formatted(change.after).split("\n"))
 
 
-def _spelled(value: Any) -> str:
+def _formatted(value: Any) -> str:
     short = json.dumps(value, ensure_ascii=False)
     return short if len(short) <= _ONE_LINE else json.dumps(value, ensure_ascii=False, indent=1)

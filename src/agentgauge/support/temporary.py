@@ -26,7 +26,7 @@ def claim(folder: Path) -> int:
 
 
 def abandoned(parent: Path, pattern: str) -> Iterator[Path]:
-    """This user's claimed folders that no process holds any more."""
+    """This user's temporary folders whose owning process has gone."""
     with contextlib.suppress(OSError):
         for owner in parent.glob(f"{pattern}/{OWNER}"):
             if _is_abandoned(owner):
@@ -46,7 +46,7 @@ def _is_abandoned(owner: Path) -> bool:
 
 
 class TemporaryFolder:
-    """A private folder. Making one removes the abandoned ones of its name beside it."""
+    """A private folder. Creating one removes abandoned folders with the same prefix."""
 
     def __init__(self, prefix: str = "agentgauge-", parent: Path | None = None) -> None:
         parent = parent or Path(tempfile.gettempdir())

@@ -1,4 +1,4 @@
-"""Walking folders that a task's author wrote."""
+"""Walks the folders of a task."""
 
 import fnmatch
 import os
@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 # Left by Python, installers and file browsers, so not part of what the author wrote.
-_LITTER = frozenset({"__pycache__", ".pytest_cache", ".DS_Store", "Thumbs.db"})
-# These are mostly litter too. A task may be about them, so they are copied, and only its digest ignores them.
+_IGNORED = frozenset({"__pycache__", ".pytest_cache", ".DS_Store", "Thumbs.db"})
+# These are usually junk too. But a task may be about them, so only its digest ignores them.
 _STRAY_NAMES = (
     *("*~", ".*.sw[a-p]", ".*.kate-swp", "#*#", ".#*", "~$*", ".~lock.*#", "*___jb_*___"),  # editors
     *(".idea", ".ipynb_checkpoints", ".mypy_cache", ".ruff_cache"),  # tools
@@ -33,7 +33,7 @@ def walk(root: Path, leave_out: Collection[str] = ()) -> Iterator[tuple[str, os.
         folder = folders.pop()
         for entry in sorted(os.scandir(f"{root}/{folder}"), key=lambda entry: entry.name):
             path = folder + entry.name
-            if entry.name not in _LITTER and path.lower() not in leave_out:
+            if entry.name not in _IGNORED and path.lower() not in leave_out:
                 yield path, entry
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(f"{path}/")

@@ -1,4 +1,4 @@
-"""YAML 1.2 as plain data, on libyaml: `no` and dates stay text, and a number remembers its spelling."""
+"""Parses YAML 1.2 with libyaml: `no` and dates stay strings, and a number keeps its source text."""
 
 import re
 from typing import Any
@@ -18,7 +18,7 @@ _CORE_SCHEMA = {
 
 
 class _Spelled:
-    """Where text was meant, `007` and `3.10` must not become `7` and `3.1`."""
+    """A number that keeps its source text, so that `007` and `3.10` survive where a string was meant."""
 
     spelling: str
 

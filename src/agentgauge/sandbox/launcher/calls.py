@@ -28,7 +28,7 @@ def copy_descriptor(thread: int, descriptor: int) -> int:
 
 
 class Call:
-    """Descriptors that its methods open stay so until `close`."""
+    """A suspended system call. Descriptors that its methods open stay open until `close`."""
 
     def __init__(self, listener: int, writable: tuple[str, ...]) -> None:
         """Takes the listener's next call. `writable` has the trial's folder first; each ends in a slash."""
@@ -71,9 +71,9 @@ class Call:
             return b""
 
     def pin(self, path: bytes, start: int = AT_CWD, *, follow: bool = True) -> str:
-        """A name for the file that the caller means, which cannot be turned to another file meanwhile.
+        """A /proc/self/fd path for the caller's file, which cannot be swapped for another one afterwards.
 
-        A relative path starts from the caller's descriptor `start`, and an empty one means that itself.
+        A relative path starts from the caller's descriptor `start`, and an empty one means that descriptor.
         """
         process = b"/proc/%d/" % self.thread
         base = process + (b"cwd" if start == AT_CWD else b"fd/%d" % start)

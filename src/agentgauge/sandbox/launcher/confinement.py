@@ -36,17 +36,17 @@ def _cap(kind: int, limit: int) -> None:
 
 
 class ProcessConfiner:
-    """Two layers of Landlock apply: the launcher's, and one for each process.
+    """Applies two layers of Landlock: one for the launcher, and one for each process.
 
-    The first holds the detailed rules, and scopes signals, so that the processes of one role may signal each
-    other. The second then needs only a few rules, which leave out the other trials. A `flexible` launcher can
-    grant hidden paths to a process, so there the detailed rules are in the second.
+    The first has the detailed rules and scopes signals, so that the processes of one role can signal each
+    other. The second then needs only a few rules, which exclude other trials. A `flexible` launcher can grant
+    hidden paths to a process, so there the detailed rules are in the second layer.
     """
 
-    def __init__(self, limits: Limits, shielded: Sequence[int], *, flexible: bool) -> None:
+    def __init__(self, limits: Limits, protected: Sequence[int], *, flexible: bool) -> None:
         self._limits = limits
         self._handled = landlock.known_rights(limits.abi)
-        self._leftovers: namespaces.Leftovers | None = None
+        self._leftovers: namespaces.SharedMemoryState | None = None
         self._supervisor: Supervisor | None = None
         self._listener: int | None = None
         writable = [*limits.write, *self._enter_namespaces()]
@@ -85,10 +85,10 @@ class ProcessConfiner:
         landlock.restrict_thread(first.ruleset(scoped=limits.abi >= landlock.ABI_SCOPES))
         first.close()
         if limits.seccomp:
-            self._filter([*shielded, os.getpid()], writable)
+            self._filter([*protected, os.getpid()], writable)
 
     def _enter_namespaces(self) -> list[str]:
-        """Enters them where they work, and gives the folders that have become this launcher's own."""
+        """Enter the namespaces if they are available, and return the folders that are now private."""
         limits = self._limits
         if not limits.namespaces:
             return []
@@ -97,7 +97,7 @@ class ProcessConfiner:
         namespaces.show_stand_ins(limits.stand_ins)
         if not size:
             return []
-        self._leftovers = namespaces.Leftovers()
+        self._leftovers = namespaces.SharedMemoryState()
         return [namespaces.SHARED_MEMORY]
 
     def _start_supervisor(self, writable: Sequence[str]) -> Supervisor:
@@ -112,11 +112,11 @@ class ProcessConfiner:
             abstract=limits.abi >= landlock.ABI_SCOPES,
         )
 
-    def _filter(self, shielded: list[int], writable: Sequence[str]) -> None:
+    def _filter(self, protected: list[int], writable: Sequence[str]) -> None:
         limits = self._limits
         if limits.supervisor:
             self._supervisor = self._start_supervisor(writable)
-            shielded.append(self._supervisor.thread)
+            protected.append(self._supervisor.thread)
             # One filter for all processes is cheaper, but would hold up this thread whenever it opens a file.
             if not self._emulated:
                 self._listener = seccomp.filter_thread(self._supervisor.thread, self._supervisor.calls)
@@ -126,7 +126,7 @@ class ProcessConfiner:
         loopback = [socket.AF_INET, socket.AF_INET6] if limits.namespaces else []
         families = None if limits.network else loopback
         seccomp.filter_launcher(
-            shielded,
+            protected,
             families=families,
             tcp=limits.ports_only,
             unix=unix,
@@ -139,7 +139,7 @@ class ProcessConfiner:
             self._supervisor.ports = ports
 
     def is_stale(self) -> bool:
-        """Whether the work folder was removed and made again, so rules and mounts hold the wrong one."""
+        """Whether the work folder was recreated, so that rules and mounts point at the old one."""
         return not os.path.samestat(os.fstat(self._work_dir), os.stat(self._limits.work_dir))
 
     def has_leftovers(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finding, measuring and ending the processes below this one."""
+"""Finds, measures and kills the descendants of a process."""
 
 import contextlib
 import os

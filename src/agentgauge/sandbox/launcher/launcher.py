@@ -54,7 +54,7 @@ class Launcher:
         self._confinement = confinement
         self._memory_mb = memory_mb
         self._jobs: dict[int, _Job] = {}  # by process id
-        self._groups: set[int] = set()  # all that can be known of descendants where there is no /proc
+        self._groups: set[int] = set()  # process groups, the only way to find descendants without /proc
         self._streams: dict[int, tuple[int, int] | None] = {}  # job and stream; None once the job has ended
         self._has_children = False
         self._next_watch = 0.0
@@ -180,7 +180,7 @@ class Launcher:
         return writable
 
     def _close_pipes(self, job: _Job) -> None:
-        """Relays the last output. What the job left in the background may go on writing, unheard."""
+        """Relay the remaining output. Later output of the job's background processes is discarded."""
         for readable, writable in job.pipes:
             os.close(writable)
             if self._relay(readable, _CHUNK) and self._relay(readable, _LARGEST_PIPE):

@@ -1,6 +1,6 @@
 """Changes a file's mode, owner, times or attributes for a trial, if the file is the trial's own.
 
-Landlock has no rule for these, and a read-only mount can neither be had everywhere nor part two trials.
+Landlock has no rule for these. Read-only mounts are not always available, and cannot separate two trials.
 """
 
 import errno

@@ -1,4 +1,4 @@
-"""What namespaces add where the system allows them. Landlock does not depend on them."""
+"""Extra isolation from namespaces, where the system allows them. Landlock works without them."""
 
 import fcntl
 import os
@@ -18,7 +18,7 @@ SHARED_MEMORY = "/dev/shm"
 
 
 def enter_for_run(*, network: bool) -> None:
-    """Gain the right to mount; and without the network, a loopback of the run's own."""
+    """Enter a user namespace in order to mount, and a network namespace if the network is off."""
     user, group = os.geteuid(), os.getegid()
     if user != 0:
         call("unshare", _NEW_USER)
@@ -85,8 +85,8 @@ def show_stand_ins(stand_ins: Mapping[str, str]) -> None:
             _mount(stand_in, path, flags=_BIND)
 
 
-class Leftovers:
-    """Tells whether a trial has left anything in shared memory, where the next would see it."""
+class SharedMemoryState:
+    """Tells whether a trial left anything in shared memory, where the next trial would see it."""
 
     def __init__(self) -> None:
         tables = (f"/proc/sysvipc/{name}" for name in ("shm", "msg", "sem"))

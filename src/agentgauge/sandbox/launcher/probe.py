@@ -1,4 +1,4 @@
-"""Finds out what the kernel allows, each try in a process of its own, since none can be undone."""
+"""Probes what the kernel allows. Each probe runs in its own process, since none can be undone."""
 
 import contextlib
 import os

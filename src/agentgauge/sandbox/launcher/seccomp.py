@@ -131,7 +131,7 @@ def _install(code: bytes, flags: int = 0) -> int:
 
 
 def filter_launcher(
-    shielded: Sequence[int],
+    protected: Sequence[int],
     *,
     families: Sequence[int] | None,
     tcp: bool,
@@ -139,7 +139,7 @@ def filter_launcher(
     truncation: bool,
     supervised: bool,
 ) -> None:
-    """Filters the calls of all that a launcher starts. `shielded` holds process ids, and group ids negated.
+    """Filters the calls of all that a launcher starts. `protected` holds process ids, and group ids negated.
 
     `families` are the socket families allowed beside local ones, and `unix` the types of Unix socket.
     `tcp` allows it too, where the supervisor answers `connect` and `listen`.
@@ -157,11 +157,11 @@ def filter_launcher(
         sockets += _when(0, [socket.AF_UNIX], _when(1, unix, no_access, mask=0xF, among=False))
         pairs += _when(1, CONNECTED_TYPES, no_access, mask=0xF, among=False)
     rules = [
-        (f"{_SIGNAL_A_THREAD} tgkill rt_tgsigqueueinfo", _when(0, [*shielded, -1], _refuse())),
+        (f"{_SIGNAL_A_THREAD} tgkill rt_tgsigqueueinfo", _when(0, [*protected, -1], _refuse())),
         ("prlimit64", _when(0, [0], _when(2, [0], _refuse(), among=False), among=False)),
         ("fcntl", _when(1, [_F_SETSIG], _refuse())),
         ("ioctl", _when(1, [_TIOCSTI, _TIOCLINUX, *_OTHER_FILE_SETTINGS], _refuse())),
-        # Programs take these for missing, and do without.
+        # Programs treat ENOSYS as a missing feature, and fall back.
         ("pidfd_send_signal io_uring_setup add_key keyctl request_key", _refuse(errno.ENOSYS)),
         ("socket", sockets),
         ("socketpair", pairs),

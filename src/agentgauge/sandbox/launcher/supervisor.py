@@ -1,7 +1,7 @@
-"""A thread of the launcher that answers the system calls which Landlock cannot judge.
+"""A launcher thread that handles the system calls which Landlock cannot restrict.
 
-It makes each call itself, on copies of the arguments. Letting the caller proceed after a look would not do:
-it could change them meanwhile.
+It makes each call itself, on copies of the arguments. Checking a call and letting it proceed would be a race,
+since the caller could change the arguments in between.
 """
 
 import _thread
@@ -100,7 +100,7 @@ class Supervisor:
                 private_files.link_or_unlink(call, name)
             else:
                 self._open(call, has_start=name == "openat")
-        except Exception as error:  # no argument may end this thread, which later trials need too
+        except Exception as error:  # bad arguments must not kill this thread, which later trials need too
             call.answer(error=getattr(error, "errno", None) or errno.EINVAL)
         finally:
             call.close()

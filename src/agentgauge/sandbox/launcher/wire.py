@@ -1,4 +1,4 @@
-"""The messages between agentgauge, the warden and the launchers."""
+"""The messages between agentgauge, the fork server and the launchers."""
 
 import marshal
 import os
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
     file_size_mb: int
     work_dir: str
     read: list[str]
-    listed: list[str]  # names show, contents do not
+    listed: list[str]  # folders that can be listed, though their files cannot be read
     write: list[str]
     masks: list[str]
     read_if_masked: list[str]
@@ -44,7 +44,7 @@ class Limits(NamedTuple):
 
     @property
     def ports_only(self) -> bool:
-        """Whether it falls to the supervisor to keep TCP to the ports of a trial's services."""
+        """Whether the supervisor has to restrict TCP to the ports of a trial's services."""
         return not self.network and not self.namespaces and self.supervisor and self.connections
 
 

@@ -1,4 +1,4 @@
-"""Lays fixtures out in a folder, moving over what is still untouched in a used copy of them."""
+"""Copies fixtures into a folder, reusing the untouched files of an earlier copy."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ class Layout:
     is_reusable: bool = False
 
     def fill(self, used: "Layout | None" = None) -> Iterator[int]:
-        """Nothing leaves `used` but what is proven to be as it was laid out. No process may be using it."""
+        """Moves from `used` only what is provably unchanged. No process may still be using it."""
         untouched: dict[str, os.stat_result] = {}
         if used:
             with contextlib.suppress(OSError):  # it was locked, or swapped for a link
@@ -65,7 +65,7 @@ class Layout:
         self.signatures[path] = signature(os.lstat(target))
 
     def _untouched(self, wanted: Fixtures) -> Generator[int, None, dict[str, os.stat_result]]:
-        """The entries that are as wanted. A folder is one only if all that it holds is."""
+        """The entries that equal the wanted fixtures. A folder counts only if all its content does."""
         untouched = {}
         for path, status in entries_under(self.folder, only=self.fixtures):
             yield 0

@@ -1,4 +1,4 @@
-"""Turns fresh fixtures back into a trial's final workspace."""
+"""Rebuilds a trial's final workspace from fresh fixtures and its stored changes."""
 
 import os
 import posixpath

@@ -23,7 +23,7 @@ async def remove_trees(*roots: Path) -> None:
 
 
 class Janitor:
-    """Removes folders soon, many to a process."""
+    """Removes folders in the background, in batches."""
 
     def __init__(self) -> None:
         self._waiting: list[Path] = []

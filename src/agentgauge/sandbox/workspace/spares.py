@@ -1,4 +1,4 @@
-"""Keeps used workspaces, so that a new one costs what the last trial changed and not a whole copy."""
+"""A pool of used workspaces, so that a new one costs only what the last trial changed."""
 
 import asyncio
 import itertools
@@ -23,8 +23,8 @@ _TICK_SEC, _MOST_TICKS = 0.001, 20
 class Spares:
     """The used workspaces of a run. They lie in its folder, which no trial can read."""
 
-    def __init__(self, folder: Path, janitor: Janitor) -> None:
-        self._folder, self._janitor = folder, janitor
+    def __init__(self, folder: Path, remover: Janitor) -> None:
+        self._folder, self._janitor = folder, remover
         self._kept: list[Layout] = []
         self._numbers = itertools.count()
 
@@ -50,7 +50,7 @@ class Spares:
         return layout
 
     async def keep(self, layout: Layout) -> None:
-        """Takes the folder away if it can serve again. No process may be left to write there."""
+        """Move the folder into the pool if it is reusable. No process may still be writing to it."""
         if not layout.is_reusable:
             return
         place = f"{self._folder}/.spare-{next(self._numbers)}"
@@ -63,12 +63,12 @@ class Spares:
             await self._janitor.discard(Path(self._kept.pop(0).folder))
 
     async def close(self) -> None:
-        """Side by side, since freeing a file can wait on the disk."""
+        """Remove the pool's folders in parallel, since deleting a file can wait on the disk."""
         kept, self._kept = self._kept, []
         await asyncio.gather(*(remove_trees(Path(spare.folder)) for spare in kept))
 
     def _take(self, wanted: Fixtures) -> Layout | None:
-        """One of the same fixtures, else of much the same paths: another commit of a repository, say."""
+        """A workspace with the same fixtures, else with mostly the same paths, as in another commit."""
         same = [index for index, spare in enumerate(self._kept) if spare.fixtures is wanted]
         alike = (
             index

@@ -1,4 +1,4 @@
-"""A trial's workspace, and who changed what in it."""
+"""Tracks which changes to a trial's workspace were the task's and which the agent's."""
 
 import contextlib
 import os
@@ -41,7 +41,7 @@ class Workspace:
         self._spares = spares
         self._by_task: State = {}
         self._sizes_read: dict[str, int] = {}
-        self._room = MAX_KEPT_TOTAL
+        self._bytes_left = MAX_KEPT_TOTAL
 
     def is_fixture(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISDIR(status.st_mode):
@@ -57,7 +57,7 @@ class Workspace:
 
     @contextlib.asynccontextmanager
     async def task_writes(self) -> AsyncIterator[None]:
-        """What changes within this block is the task's doing, not the agent's."""
+        """Changes within this block are attributed to the task, not the agent."""
         before = await self._state()
         try:
             yield
@@ -85,12 +85,12 @@ class Workspace:
         return self._fixtures[path].entry if path in self._fixtures else None
 
     def _fits(self, size: int) -> bool:
-        return size <= min(MAX_KEPT_FILE, self._room)
+        return size <= min(MAX_KEPT_FILE, self._bytes_left)
 
     def _keep(self, digest: str, content: bytes) -> None:
         if digest not in self.contents:
             self.contents[digest] = content
-            self._room -= len(content)
+            self._bytes_left -= len(content)
 
     def _keep_originals(self, changes: list[FileChange]) -> Iterator[int]:
         for change in changes:
@@ -114,10 +114,10 @@ class Workspace:
             else:
                 yield status.st_size
                 with contextlib.suppress(FileNotFoundError):
-                    self._look_at(path, status, state)
+                    self._record_entry(path, status, state)
 
     def _restore_root(self) -> None:
-        """The agent may have removed the workspace, or left a link to another place in its stead."""
+        """Recreate the workspace folder if the agent removed it or replaced it with a link."""
         with contextlib.suppress(OSError):
             if stat.S_ISDIR(os.lstat(self.path).st_mode):
                 return
@@ -126,7 +126,7 @@ class Workspace:
             self.path.unlink(missing_ok=True)
             self.path.mkdir()
 
-    def _look_at(self, path: str, status: os.stat_result, state: State) -> None:
+    def _record_entry(self, path: str, status: os.stat_result, state: State) -> None:
         if len(state) > len(self._fixtures) + MAX_NEW_ENTRIES or len(os.fsencode(path)) > MAX_PATH_BYTES:
             raise TrialError(Failure.LIMIT, _TOO_LARGE)
         if stat.S_ISREG(status.st_mode):

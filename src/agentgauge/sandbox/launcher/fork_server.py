@@ -1,4 +1,4 @@
-"""Forks a launcher for each channel that agentgauge sends, and ends whatever a dead launcher leaves."""
+"""The fork server: forks a launcher for each socket that agentgauge sends, and kills a dead one's orphans."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from .launcher import Launcher, wake_on_child_exit
 _MOST_FILES = 1 << 16
 
 
-class _Warden:
+class _ForkServer:
     def __init__(self) -> None:
         self._channel = socket.socket(fileno=os.dup(0))
         self._inbox = wire.Inbox(self._channel)
@@ -24,7 +24,7 @@ class _Warden:
         self._launchers: set[int] = set()
         self._limits: wire.Limits | None = None
         harness = os.getppid()
-        self._shielded = [harness, -os.getpgid(harness), os.getpid(), -os.getpid()]
+        self._protected = [harness, -os.getpgid(harness), os.getpid(), -os.getpid()]
 
     def serve(self) -> None:
         while True:
@@ -66,11 +66,11 @@ class _Warden:
             os.dup2(1, 0)
             if self._limits and self._limits.namespaces:
                 namespaces.continue_as_init()
-                self._shielded = []  # these ids name other processes in the new namespace
+                self._protected = []  # these ids name other processes in the new namespace
             if descendants.ARE_KNOWN:
                 libc.adopt_orphans()
             if limits := self._limits:
-                confinement = ProcessConfiner(limits, self._shielded, flexible=flexible)
+                confinement = ProcessConfiner(limits, self._protected, flexible=flexible)
                 Launcher(channel, confinement, limits.memory_mb).serve()
             else:
                 Launcher(channel, None, None).serve()
@@ -87,7 +87,7 @@ def main() -> None:
         # Each rule holds a file open.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES)), hard))
-    _Warden().serve()
+    _ForkServer().serve()
     # Removed here, so that it goes even when agentgauge is killed. It holds only files and links.
     with contextlib.suppress(OSError):
         for entry in os.scandir(sys.argv[1]):
