@@ -91,7 +91,7 @@ def command(
 
 def _ignores_model(setup: RunSetup) -> bool:
     agent = setup.agent
-    is_told = CONNECTORS.find(agent.connector).sends_model or "{model}" in str(agent.params.model_dump())
+    is_told = CONNECTORS.find(agent.connector).sends_model or agent.uses("{model}")
     return not (is_told or setup.gateway)
 
 

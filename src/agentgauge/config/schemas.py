@@ -8,7 +8,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agentgauge.llm.providers import PROVIDERS, Address, ProviderName, known_provider
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.options import Concurrency
-from agentgauge.model.settings import Confinement, GatewayEntry, JudgeSettings, Language, Price, SandboxKind
+from agentgauge.model.settings import (
+    Confinement,
+    GatewayEntry,
+    JudgeSettings,
+    Language,
+    Price,
+    SandboxKind,
+    ServerSettings,
+)
 from agentgauge.model.task import Rule
 from agentgauge.support.output import nearest
 
@@ -109,6 +117,8 @@ class AgentEntry(Written):
     """Of a service or model, whose code agentgauge cannot see. Change it whenever that changes."""
     timeout_sec: Seconds | None = None
     """For each round of a task that sets none."""
+    server: ServerSettings | None = None
+    """Starts an agent that is a service. Without it, the service must be running."""
     gateway: GatewayProviders | None = None
     """The providers whose requests go through the gateway, or false for none."""
     judge: JudgeSettings | None = None

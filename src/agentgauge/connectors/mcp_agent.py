@@ -51,6 +51,10 @@ class McpAgent(ProgramConnector):
 
         self._connection = partial(McpConnection, self._params, blame=Failure.AGENT_ERROR)
 
+    @property
+    def address(self) -> str:
+        return self._params.url or ""
+
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         tracer = _Tracer(session.recorder)

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from agentgauge.model.connector import Connector, Session, Turn
 from agentgauge.model.errors import ClaimedOutage, TrialError
@@ -30,6 +31,10 @@ _PROJECT_PATH = re.compile(r"\{project_root\}/[^\s\"';:|&<>()]+")
 
 
 class Program(ProgramSettings):
+    @staticmethod
+    def of(settings: ProgramSettings) -> "Program":
+        return Program.model_construct(**settings.model_dump(include=set(ProgramSettings.model_fields)))
+
     def access(self, project_root: Path) -> Access:
         known = {"project_root": str(project_root)}
         cwd = fill(self.cwd, known)
@@ -88,21 +93,20 @@ class Program(ProgramSettings):
             yield from _PROJECT_PATH.findall(text)
 
     def command_for(self, session: Session, turn: Turn) -> Command:
-        root, cwd = Path(turn.fill("{project_root}")), session.box.root / turn.fill(self.cwd)
-        argv = [_resolve_command(turn.fill(self.command), root, cwd), *map(turn.fill, self.args)]
-        env = {name: turn.fill(value) for name, value in self.env.items()}
+        return self.command_in(session.box, session.env, turn.fill)
+
+    def command_in(self, box: Box, variables: Mapping[str, str], filled: Callable[[str], str]) -> Command:
+        root, cwd = Path(filled("{project_root}")), box.root / filled(self.cwd)
+        argv = [_resolve_command(filled(self.command), root, cwd), *map(filled, self.args)]
+        env = {name: filled(value) for name, value in self.env.items()}
         if cwd != root and self._runs_module_of(root):
             env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), str(root)]))
-        if (
-            os.path.basename(argv[0]) == "uv"
-            and argv[1:2] == ["run"]
-            and cwd.is_relative_to(session.box.root)
-        ):
+        if os.path.basename(argv[0]) == "uv" and argv[1:2] == ["run"] and cwd.is_relative_to(box.root):
             # uv would take the nearest project, which may be the task's.
             has_choice = any(text.startswith(("--project", "--directory", "--no-project")) for text in argv)
             if not has_choice and (root / "pyproject.toml").is_file():
                 argv[2:2] = ["--project", str(root)]
-        return Command(argv, Role.AGENT, cwd=cwd, env={**session.env, **env})
+        return Command(argv, Role.AGENT, cwd=cwd, env={**variables, **env})
 
 
 def local_urls(texts: Iterable[str]) -> list[str]:
@@ -126,10 +130,10 @@ class ProgramConnector(Connector):
     @property
     def env(self) -> Mapping[str, str]:
         program: Program = self.agent.params
-        return program.env
+        return {**program.env, **super().env}
 
-    def with_program(self, change: Callable[[ProgramSettings], ProgramSettings]) -> Agent:
-        return replace(self.agent, params=change(self.agent.params))
+    def with_program(self, change: Callable[[Any], Any]) -> Agent:
+        return replace(super().with_program(change), params=change(self.agent.params))
 
     def access(self) -> Access:
         program: Program = self.agent.params

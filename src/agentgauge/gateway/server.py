@@ -1,9 +1,10 @@
 """The gateway's HTTP server, on loopback, which tells trials apart by their keys."""
 
 import asyncio
+import contextlib
 import logging
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from urllib.parse import unquote
 
 from aiohttp import web
@@ -35,6 +36,7 @@ class Gateway:
         self.providers = providers
         self._upstreams = {served.name: Upstream(served) for served in providers}
         self._trials: dict[str, tuple[TrialGateway, str]] = {}  # by key, with the provider's name
+        self._watchers: dict[str, Callable[[bytes | None], None]] = {}
         self._starting = asyncio.Lock()
         self._running: tuple[asyncio.Server, web.Server] | None = None
 
@@ -56,6 +58,16 @@ class Gateway:
         for key in trial.keys.values():
             self._trials.pop(key, None)
 
+    @contextlib.contextmanager
+    def watching(self, keys: Collection[str], watcher: Callable[[bytes | None], None]) -> Iterator[None]:
+        """Show the watcher the body of each POST with these keys, or None where no trial holds them."""
+        self._watchers.update(dict.fromkeys(keys, watcher))
+        try:
+            yield
+        finally:
+            for key in keys:
+                del self._watchers[key]
+
     async def close(self) -> None:
         if self._running:
             listener, server = self._running
@@ -69,8 +81,14 @@ class Gateway:
         target, _, query = incoming.raw_path.partition("?")
         first, slash, rest = target.removeprefix("/").partition("/")
         path = slash + rest
-        key = next((key for key in (*_keys_in(incoming), first) if key in self._trials), None)
+        given = (*_keys_in(incoming), first)
+        key = next((key for key in given if key in self._trials), None)
+        watcher = next(
+            filter(None, map(self._watchers.get, given if incoming.method == "POST" else ())), None
+        )
         if key is None or first not in (key, self._trials[key][1]):
+            if watcher and key is None:
+                watcher(None)
             message = "this key is not that of a running trial and this provider"
             return error_response(dialect_at(path), 401, message)
         trial, provider = self._trials[key]
@@ -84,6 +102,8 @@ class Gateway:
             body = await _read_body(incoming)
             if isinstance(body, tuple):
                 return error_response(dialect_at(path), *body)
+            if watcher:
+                watcher(body)
             request = AgentRequest(provider, incoming.method, path, query, body)
             return await forward(trial, self._upstreams[provider], incoming, request)
         except Exception as error:

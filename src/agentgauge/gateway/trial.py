@@ -35,6 +35,10 @@ class Clock(Protocol):
         """End the round now."""
 
 
+def new_keys(providers: Iterable[str]) -> dict[str, str]:
+    return {name: f"agk-{secrets.token_hex(20)}" for name in providers}
+
+
 class TrialGateway:
     """One trial's keys, by provider, and what has passed under them."""
 
@@ -46,7 +50,7 @@ class TrialGateway:
         prices: Prices,
         tape: Tape | None = None,
     ) -> None:
-        self.keys = {name: f"agk-{secrets.token_hex(20)}" for name in providers}
+        self.keys = new_keys(providers)
         self.clock, self.tape = clock, tape
         self.requests = 0
         self.steps = StepCollector()

@@ -4,14 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
 from agentgauge.model.process import Access, Box, Finished, SandboxSettings
 from agentgauge.model.recording import Tape
-from agentgauge.model.settings import Agent, GatewayEntry, ProgramSettings
+from agentgauge.model.settings import Agent, GatewayEntry
 from agentgauge.model.task import EarlierTurn
 from agentgauge.model.tools import Action, TaskTools
 from agentgauge.model.trace import Step, Usage
@@ -72,6 +72,7 @@ class Session:
     has_user: bool = False  # whether someone will answer the agent's questions
     uses_workspace: bool = True
     tape: Tape | None = None
+    placeholders: Mapping[str, str] = field(default_factory=dict)  # those that all rounds share
 
 
 class Turn(Protocol):
@@ -119,7 +120,7 @@ class Connector(ABC):
     @property
     def applies_model(self) -> bool:
         """Whether the agent is told which model to use."""
-        return self.sends_model or "{model}" in str(self.agent.params.model_dump())
+        return (self.sends_model and not self.agent.server) or self.agent.uses("{model}")
 
     @property
     def provider(self) -> str | None:
@@ -134,11 +135,21 @@ class Connector(ABC):
     @property
     def env(self) -> Mapping[str, str]:
         """The variables that its config gives to the agent's program."""
-        return {}
+        return self.agent.server.env if self.agent.server else {}
 
-    def with_program(self, change: Callable[[ProgramSettings], ProgramSettings]) -> Agent:
+    @property
+    def address(self) -> str:
+        """The URL of an agent that is a service, as in its config. With a `server`, it may hold {port}."""
+        return ""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is a service that agentgauge does not start."""
+        return bool(self.address and not self.agent.server)
+
+    def with_program(self, change: Callable[[Any], Any]) -> Agent:
         """The agent, with `change` applied to the settings of its program."""
-        return self.agent
+        return replace(self.agent, server=change(self.agent.server)) if self.agent.server else self.agent
 
     @classmethod
     def fingerprint(cls, agent: Agent, sandbox: SandboxSettings) -> Fingerprint:

@@ -71,6 +71,15 @@ class FixtureSource(Protocol):
         """Makes `target` with those fixtures. No process may be left there when the block ends."""
 
 
+class Loopback(Protocol):
+    """The way from this machine to a server in a sandbox that has a loopback of its own."""
+
+    async def listens(self, port: int) -> bool: ...
+
+    async def expose(self, port: int) -> asyncio.Server:
+        """Lead the same port of this machine there, until the result is closed."""
+
+
 class Box(ABC):
     """The sandbox of one trial. Its paths are the same for agentgauge and for the processes in it."""
 
@@ -114,6 +123,10 @@ class Box(ABC):
     async def reach(self, url: str) -> str:
         """The address at which the trial's processes find a server on this machine's loopback."""
         return url
+
+    async def own_loopback(self) -> Loopback | None:
+        """None where its processes listen on this machine's. Raises `TrialError` where they cannot listen."""
+        return None
 
     def temporary_link(self, *, create: bool) -> str | None:
         """The agent's TMPDIR, where that lies outside `root` and is another in each trial."""

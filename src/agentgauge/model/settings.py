@@ -1,5 +1,6 @@
 """Settings that the config files hold and the other layers act on."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
 
 SandboxKind = Annotated[Literal["native", "container", "none"], AnyCase]
 Language = Annotated[Literal["en", "zh"], AnyCase]
+_OF_A_ROUND = re.compile(r"\{(prompt|prompt_file|task_dir|round|system_prompt)\}")
 
 
 class Price(Written):
@@ -60,6 +62,24 @@ class ProgramSettings(Written):
     """Beside these, only PATH, locale, proxy and CA variables reach the program."""
 
 
+class ServerSettings(ProgramSettings):
+    """How to start an agent that is a server. It is to listen on {port}, which PORT holds too."""
+
+    ready: Text | None = None
+    """A path that answers 2xx once it is ready. By default it is ready when the port accepts."""
+    start_timeout_sec: Seconds = 60
+    fresh: bool = False
+    """Start a new copy for each trial."""
+
+    @model_validator(mode="after")
+    def _needs_no_prompt(self) -> Self:
+        if found := _OF_A_ROUND.search(self.model_dump_json()):
+            raise ValueError(f"a server starts before any prompt, so {found[0]} belongs in `params`")
+        if "://" in (self.ready or ""):
+            raise ValueError("`ready` is a path, such as /health")
+        return self
+
+
 class Confinement(Written):
     """What the sandbox grants and caps."""
 
@@ -92,3 +112,7 @@ class Agent:
     digest: str = ""
     version: str | None = None  # as its entry states it
     gateway: Sequence[GatewayEntry] | None = None  # None where its entry does not say
+    server: ServerSettings | None = None
+
+    def uses(self, placeholder: str) -> bool:
+        return any(placeholder in str(part.model_dump()) for part in (self.params, self.server) if part)

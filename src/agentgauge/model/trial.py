@@ -12,7 +12,7 @@ from agentgauge.model.recording import Recording
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.score import Dimensions, RuleHit, Spending, Verdict
 from agentgauge.model.tools import StateChange
-from agentgauge.model.trace import Step
+from agentgauge.model.trace import Step, Usage
 
 
 class Entry(Recorded):
@@ -86,6 +86,20 @@ class TrialArtifacts(Explained):
             self.gaps.append(gap)
 
 
+class ServerReport(Explained):
+    """What a trial has shown of the agent's `server`."""
+
+    explained = ("notes",)
+
+    start_seconds: float | None = None
+    """Set where the trial started a new copy."""
+    usage: Usage = Field(default_factory=Usage)
+    """Of that copy's start-up. It counts for the run, and not for the trial."""
+    replay: TrialReplay | None = None
+    """Of the start-up too."""
+    notes: list[str] = Field(default_factory=list)
+
+
 class Trial(Explained):
     explained = ("detail", "cause", "judge_fault", "not_rescored")
 
@@ -115,6 +129,7 @@ class Trial(Explained):
     """What the trial costs, replayed requests included."""
     replay: TrialReplay | None = None
     """Set under `--replay`."""
+    server: ServerReport | None = Field(default=None, exclude_if=lambda server: server is None)
     changed_files: list[str] = Field(default_factory=list)
     unexpected_files: list[str] = Field(default_factory=list)
     """Changed outside the task's `expected_files`."""
@@ -130,7 +145,9 @@ class Trial(Explained):
     @property
     def spent_usd(self) -> float:
         """What was really paid, as far as prices are known."""
-        return max(0.0, self.usage.known_cost_usd - (self.replay.saved_usd if self.replay else 0.0))
+        server = self.server or ServerReport()
+        saved = sum(replay.saved_usd for replay in (self.replay, server.replay) if replay)
+        return max(0.0, self.usage.known_cost_usd + (server.usage.cost_usd or 0.0) - saved)
 
     @property
     def latency(self) -> float | None:

@@ -12,12 +12,13 @@ from pathlib import Path
 from agentgauge.config.agents import BUNDLED, ConfiguredAgent
 from agentgauge.config.project import Project
 from agentgauge.config.reading import Deferred
+from agentgauge.connectors.served import access_with_server, require_reachable
 from agentgauge.gateway.environment import placeholder_variables, served_for, with_gateway_settings
 from agentgauge.model.connector import Connector
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import Access, SandboxSettings
 from agentgauge.model.redaction import Redactor, secrets_in
-from agentgauge.model.settings import Agent, Confinement, JudgeSettings
+from agentgauge.model.settings import Agent, Confinement, JudgeSettings, ProgramSettings
 from agentgauge.model.task import Task
 from agentgauge.model.text import fill
 from agentgauge.planning.data_suites import data_suites, files_of_suite
@@ -57,9 +58,12 @@ def open_connector(
         timeout_sec=entry.timeout_sec,
         version=entry.version,
         gateway=entry.gateway,
+        server=entry.server,
         bundled=name in BUNDLED and name not in project.agents,
     )
-    return CONNECTORS.find(agent.connector)(agent)
+    connector = CONNECTORS.find(agent.connector)(agent)
+    require_reachable(connector)
+    return connector
 
 
 def scoring_setup(
@@ -114,13 +118,16 @@ def scoring_setup(
 def build_setup(
     project: Project, configured: ConfiguredAgent, options: RunOptions, suite: Suite, connector: Connector
 ) -> RunSetup:
-    agent, access = connector.agent, connector.access()
+    agent, access = connector.agent, access_with_server(connector)
     scoring = scoring_setup(project, options, suite, configured, access.files)
     has_users = connector.listens and any(isinstance(task, Task) and task.user for task in suite.tasks)
     user = project.judge(options.user_model or options.judge, configured)
     user = user if has_users else None
     secrets = {*configured.params.secrets, *connector.secrets(), *_secrets_of(user)}
     identity = [agent.connector, agent.params.model_dump(exclude_defaults=True), agent.timeout_sec]
+    if agent.server:
+        secrets.update(configured.entry.secrets, secrets_in(agent.server.env))
+        identity.append(agent.server.model_dump(include=set(ProgramSettings.model_fields)))
     identity += [connector.model, connector.provider, connector.identity()]
     gateway = with_model_swaps(
         served_for(connector, needs_keys=not options.offline), connector, options.model

@@ -183,10 +183,23 @@ class LocalBox(Box):
                 "use --sandbox container"
             )
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+        return await (await self._started_relay()).reach(url)
+
+    async def own_loopback(self) -> Relay | None:
+        if (limits := self._sandbox.limits) is None or limits.network:
+            return None
+        if not limits.namespaces:
+            message = Reason(
+                "on this system, no server can listen under `network: false`; use --sandbox container"
+            )
+            raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
+        return await self._started_relay()
+
+    async def _started_relay(self) -> Relay:
         if self._relay is None:
             command = Command([environment.OWN_PYTHON, *relay_arguments()], Role.HOOK)
             self._relay = Relay(await self.start(command))
-        return await self._relay.reach(url)
+        return self._relay
 
     async def run(self, command: Command) -> Finished:
         output = await self._prepare(command)

@@ -1,15 +1,17 @@
-"""Leads from a sandbox that has a loopback of its own to servers on this machine's."""
+"""Connects the loopback of a sandbox that has its own with this machine's, in both directions."""
 
 import asyncio
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Process
 from agentgauge.model.reason import Reason
 from agentgauge.sandbox import tunnel
+
+T = TypeVar("T")
 
 _LOOPBACK = re.compile(r"(?i)(?:^|(?<=//)|(?<=@))(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):(\d{1,5})\b")
 
@@ -29,7 +31,7 @@ class Relay:
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._tunnel = tunnel.Tunnel(process.stdout, process.stdin)
+        self._tunnel = tunnel.Tunnel(process.stdout, process.stdin, inner=False)
         self._serving = asyncio.ensure_future(self._tunnel.serve())
         self._inner_ports: dict[int, int] = {}
 
@@ -37,15 +39,23 @@ class Relay:
         """The text with each loopback address in it replaced by one that leads there from inside."""
         ports = self._inner_ports
         for port in loopback_ports(text) - ports.keys() - set(ports.values()):
-            inner = self._tunnel.forward(port)
-            either: list[asyncio.Future[Any]] = [inner, self._serving]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not inner.done():
-                cause = self._process.stderr().strip()[-1000:]
-                message = Reason("the relay to this machine does not start: {cause}", cause=cause)
-                raise TrialError(Failure.INFRA_ERROR, message)
-            ports[port] = inner.result()
+            ports[port] = await self._reply(self._tunnel.forward(port))
         return _LOOPBACK.sub(lambda m: f"127.0.0.1:{ports[int(m[1])]}" if int(m[1]) in ports else m[0], text)
+
+    async def listens(self, port: int) -> bool:
+        return await self._reply(self._tunnel.probe(port))
+
+    async def expose(self, port: int) -> asyncio.Server:
+        return await self._tunnel.expose(port)
+
+    async def _reply(self, reply: asyncio.Future[T]) -> T:
+        either: list[asyncio.Future[Any]] = [reply, self._serving]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not reply.done():
+            cause = self._process.stderr().strip()[-1000:]
+            message = Reason("the relay to this machine does not start: {cause}", cause=cause)
+            raise TrialError(Failure.INFRA_ERROR, message)
+        return reply.result()
 
     async def close(self) -> None:
         """The inner end leaves once its input closes."""

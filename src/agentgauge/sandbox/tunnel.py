@@ -10,24 +10,35 @@ import contextlib
 import itertools
 import struct
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from functools import partial
 from typing import Any
 
 _HEADER = struct.Struct("!BII")  # kind, a connection's number or a port, size
-_LISTEN, _LISTENING, _OPEN, _DATA, _TAKEN, _END = range(6)
+_LISTEN, _LISTENING, _OPEN, _DATA, _TAKEN, _END, _PROBE, _PROBED = range(8)
+_LOOPBACK = ("127.0.0.1", "::1")
 _CHUNK = 1 << 16
 _WINDOW = 8  # chunks under way for one connection, so that a slow reader holds up no other
 
 
-class Tunnel:
-    """Either end. The outer one calls `forward`, and connects to no port but those."""
+async def accepts(port: int, hosts: Iterable[str] = _LOOPBACK) -> bool:
+    """Whether a server listens on the port."""
+    for host in hosts:
+        with contextlib.suppress(OSError):
+            (await asyncio.open_connection(host, port))[1].close()
+            return True
+    return False
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+
+class Tunnel:
+    """Either end. The outer one gives the orders, and connects to no port but those that it forwards."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, inner: bool) -> None:
+        self._reader, self._writer, self._inner = reader, writer, inner
+        self._probes: dict[int, asyncio.Future[bool]] = {}
         self._forwarded: dict[int, asyncio.Future[int]] = {}
         self._connections: dict[int, tuple[asyncio.Queue[bytes | None], asyncio.Semaphore]] = {}
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(int(inner), 2)  # each end numbers its own connections
         self._tasks: set[asyncio.Future[None]] = set()
 
     def forward(self, port: int) -> asyncio.Future[int]:
@@ -36,6 +47,17 @@ class Tunnel:
             self._forwarded[port] = asyncio.get_running_loop().create_future()
             self._send(_LISTEN, port)
         return self._forwarded[port]
+
+    def probe(self, port: int) -> asyncio.Future[bool]:
+        """Whether a server listens on the port at the other end."""
+        number = next(self._numbers)
+        self._probes[number] = asyncio.get_running_loop().create_future()
+        self._send(_PROBE, number, b"%d" % port)
+        return self._probes[number]
+
+    async def expose(self, port: int) -> asyncio.Server:
+        """Listen on the port here, and lead its connections to the same port at the other end."""
+        return await asyncio.start_server(partial(self._accept, port), "127.0.0.1", port)
 
     async def serve(self) -> None:
         """Returns once the other end has gone."""
@@ -61,11 +83,15 @@ class Tunnel:
         task.add_done_callback(self._tasks.discard)
 
     def _take(self, kind: int, number: int, data: bytes) -> None:
-        if kind == _LISTEN and not self._forwarded:
+        if kind == _LISTEN and self._inner:
             self._start(self._listen(number))
         elif kind == _LISTENING:
             self._forwarded[number].set_result(int(data))
-        elif kind == _OPEN and int(data) in self._forwarded:
+        elif kind == _PROBE and self._inner:
+            self._start(self._answer_probe(number, int(data)))
+        elif kind == _PROBED:
+            self._probes.pop(number).set_result(bool(data))
+        elif kind == _OPEN and (self._inner or int(data) in self._forwarded):
             self._connections[number] = asyncio.Queue(), asyncio.Semaphore(_WINDOW)
             self._start(self._connect(number, int(data)))
         elif number in self._connections:
@@ -74,6 +100,9 @@ class Tunnel:
                 window.release()
             else:
                 arrived.put_nowait(data if kind == _DATA else None)
+
+    async def _answer_probe(self, number: int, port: int) -> None:
+        self._send(_PROBED, number, b"1" if await accepts(port) else b"")
 
     async def _listen(self, port: int) -> None:
         server = await asyncio.start_server(partial(self._accept, port), "127.0.0.1", 0)
@@ -87,7 +116,7 @@ class Tunnel:
         self._start(self._carry(number, reader, writer))
 
     async def _connect(self, number: int, port: int) -> None:
-        for host in ("127.0.0.1", "::1"):
+        for host in _LOOPBACK:
             try:
                 streams = await asyncio.open_connection(host, port)
             except OSError:
@@ -135,7 +164,7 @@ async def _serve_standard_streams() -> None:
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin.buffer)
     protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
     transport, _ = await loop.connect_write_pipe(lambda: protocol, sys.stdout.buffer)
-    await Tunnel(reader, asyncio.StreamWriter(transport, protocol, None, loop)).serve()
+    await Tunnel(reader, asyncio.StreamWriter(transport, protocol, None, loop), inner=True).serve()
 
 
 if __name__ == "__main__":

@@ -126,9 +126,10 @@ class RunContext(ScoringContext):
 
     setup: RunSetup
 
-    def __init__(self, setup: RunSetup, run_id: str) -> None:
+    def __init__(self, setup: RunSetup, run_id: str, address: str = "") -> None:
+        """`address` is that of an agent that is a service."""
         super().__init__(setup, setup.agent.name, run_id)
-        self.user_client = self.gateway = None
+        self.user_client = self.gateway = self.servers = None
         if setup.user:
             from agentgauge.trial.simulated_user import user_client
 
@@ -137,12 +138,17 @@ class RunContext(ScoringContext):
             from agentgauge.gateway.server import Gateway
 
             self.gateway = Gateway(setup.gateway)
-        # The conversation placeholders that the agent's params use. `{messages}` must be a whole value.
-        params = str(setup.agent.params.model_dump())
+        if setup.agent.server:
+            from agentgauge.trial.servers.pool import ServerPool
+
+            self.servers = ServerPool(self, setup.agent.server, address)
+        # The conversation placeholders that the agent's entry uses. `{messages}` must be a whole value.
         spellings = ("{tools_url}", "{system_prompt}", "'{messages}'")
-        self.placeholders = {spelling.strip("'{}") for spelling in spellings if spelling in params}
+        self.placeholders = {spelling.strip("'{}") for spelling in spellings if setup.agent.uses(spelling)}
 
     async def close(self) -> None:
+        if self.servers:
+            await self.servers.close()
         await super().close()
         if self.user_client:
             await self.user_client.close()

@@ -22,7 +22,7 @@ from agentgauge.trial.clock import RoundClock
 from agentgauge.trial.context import RunContext
 from agentgauge.trial.recorder import TraceRecorder
 from agentgauge.trial.recording import Taping
-from agentgauge.trial.services import Canaries, Hooks, Service, TrialScope
+from agentgauge.trial.services import AgentLink, Canaries, Hooks, Service, TrialScope
 from agentgauge.trial.turns import PromptList, Round, Speaker, TaskView, stand_in_for_user
 
 if TYPE_CHECKING:
@@ -70,8 +70,22 @@ class Conversation:
         }
         self.taping = Taping(context, request, task, box, self._clock, placeholders, remains)
         self._scope = TrialScope(
-            task, workspace, box, remains, self.recorder, self._clock, request, placeholders, self.taping.tape
+            task,
+            workspace,
+            box,
+            remains,
+            self.recorder,
+            self._clock,
+            request,
+            placeholders,
+            self.taping.tape,
+            AgentLink(None if connector.is_remote else box),
         )
+        self.server = None
+        if context.servers:
+            from agentgauge.trial.servers.service import ServerService
+
+            self.server = ServerService(self._scope, context, context.servers)
         solution = (request.solution or task.solution) if connector.applies_solutions else None
         self._speaker = self._speaker_of(task, solution)
         self._tools = self._tools_of(task)
@@ -84,6 +98,7 @@ class Conversation:
             recorder=self.recorder,
             env=self._scope.env,
             tape=self.taping.tape,
+            placeholders=placeholders,
             solution=solution,
             reference_answer=task.reference_answer if connector.applies_solutions else None,
             reference_actions=task.reference_actions if is_reference else (),
@@ -119,7 +134,7 @@ class Conversation:
 
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in _services_for(self._scope, self._context, self._tools):
+        for service in _services_for(self._scope, self._context, self._tools, self.server):
             self._services.append(service)
             await service.start()
         fault = None
@@ -237,7 +252,9 @@ class Conversation:
         )
 
 
-def _services_for(scope: TrialScope, context: RunContext, tools: Service | None) -> list[Service]:
+def _services_for(
+    scope: TrialScope, context: RunContext, tools: Service | None, server: Service | None
+) -> list[Service]:
     """The services that a trial needs, in the order in which they start."""
     services: list[Service] = []
     if context.gateway:
@@ -246,8 +263,8 @@ def _services_for(scope: TrialScope, context: RunContext, tools: Service | None)
         services.append(GatewayService(scope, context.gateway, context.prices))
     if tools:  # after the gateway, whose steps report its calls too
         services.append(tools)
-    if scope.task.canaries:
-        services.append(Canaries(scope))
+    preparing: list[Service] = [Canaries(scope)] if scope.task.canaries else []
     if hooks := [*scope.task.hooks, *context.setup.hooks]:
-        services.append(Hooks(scope, hooks))
-    return services
+        preparing.append(Hooks(scope, hooks))
+    # Their variables decide which copy of a server the trial gets, and the copy decides the others' keys.
+    return [*preparing, server, *services] if server else [*services, *preparing]

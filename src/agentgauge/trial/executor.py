@@ -32,7 +32,7 @@ class LocalExecutor:
 
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         self.connector = CONNECTORS.find(setup.agent.connector)(setup.agent)
-        self.context = RunContext(setup, run_id)
+        self.context = RunContext(setup, run_id, self.connector.address)
 
     @property
     def protections(self) -> Sequence[str]:
@@ -102,6 +102,8 @@ class LocalExecutor:
         trial = build_trial(request, effort, assessment, remains.changes, context.redactor, kept_at)
         stops_run = bool(assessment.fault and assessment.fault.stops_run)
         record = TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
+        if conversation.server:
+            conversation.server.keep_in(record)
         conversation.taping.keep_in(record, self.connector.provider)
         return record
 

@@ -24,7 +24,9 @@ class GatewayService(Service):
 
     async def start(self) -> None:
         scope, gateway = self.scope, self._gateway
-        origin = await scope.box.reach(f"http://127.0.0.1:{await gateway.port()}")
+        self._trial.keys = scope.link.keys or self._trial.keys
+        scope.link.requests = self._trial
+        origin = await scope.link.reach(f"http://127.0.0.1:{await gateway.port()}")
         variables, placeholders = agent_settings(gateway.providers, origin, self._trial.keys)
         scope.env.update(variables | without_proxy())
         scope.placeholders.update(placeholders)

@@ -184,8 +184,12 @@ class TraceRecorder:
         remains = self._remains
         if remains.answers and not self._has_output:
             self._answer(split_reasoning(finished.stdout)[1], cut=finished.stdout_cut)
-        remains.stdout = clip(self._redactor.text(remains.stdout + finished.stdout), _LOG_CHARS)
-        remains.stderr = clip(self._redactor.text(remains.stderr + finished.stderr), _LOG_CHARS)
+        self.keep_output(finished.stdout, finished.stderr)
+
+    def keep_output(self, stdout: str, stderr: str) -> None:
+        remains = self._remains
+        remains.stdout = clip(self._redactor.text(remains.stdout + stdout), _LOG_CHARS)
+        remains.stderr = clip(self._redactor.text(remains.stderr + stderr), _LOG_CHARS)
 
     def finish(self) -> None:
         self._remains.cut_hits = self._scanner.hits

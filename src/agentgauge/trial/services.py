@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
 from agentgauge.model.failure import Failure
@@ -21,7 +22,23 @@ from agentgauge.support.plugins import HOOKS
 from agentgauge.trial.clock import RoundClock
 from agentgauge.trial.recorder import TraceRecorder
 
+if TYPE_CHECKING:
+    from agentgauge.gateway.trial import TrialGateway
+
 HOOK_TIMEOUT_SEC = 300
+
+
+@dataclass(slots=True)
+class AgentLink:
+    """How the agent reaches the gateway and the tools. A server's copy keeps these from trial to trial."""
+
+    box: Box | None  # where the agent runs; None for a service that agentgauge does not start
+    keys: dict[str, str] = field(default_factory=dict)  # for the gateway; new ones by default
+    tools_token: str | None = None
+    requests: "TrialGateway | None" = None  # what has passed under the keys in this trial
+
+    async def reach(self, url: str) -> str:
+        return await self.box.reach(url) if self.box else url
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +54,7 @@ class TrialScope:
     request: TrialRequest
     placeholders: dict[str, str]
     tape: Tape
+    link: AgentLink
     env: dict[str, str] = field(default_factory=dict)
 
 

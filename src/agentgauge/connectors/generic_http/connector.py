@@ -1,4 +1,4 @@
-"""What the trials of a service share."""
+"""The `generic_http` connector: an agent behind an HTTP address."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
@@ -11,6 +11,7 @@ from agentgauge.model.settings import Agent
 
 class GenericHttp(Connector):
     Params = GenericHttpParams
+    sends_model = False
 
     def __init__(self, agent: Agent) -> None:
         # Reading a config must not cost aiohttp's import.
@@ -18,9 +19,13 @@ class GenericHttp(Connector):
 
         super().__init__(agent)
         try:
-            self._service = HttpService(agent.params)
+            self._service = HttpService(agent.params, is_ours=agent.server is not None)
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
+
+    @property
+    def address(self) -> str:
+        return str(self.agent.params.base_url)
 
     def identity(self) -> str:
         return self._service.endpoint

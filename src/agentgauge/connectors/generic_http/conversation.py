@@ -18,6 +18,7 @@ from agentgauge.connectors.generic_http.template import Template
 from agentgauge.connectors.generic_http.vercel import ui_parts
 from agentgauge.connectors.offered_tools import OfferedTools
 from agentgauge.connectors.opening import opening_messages
+from agentgauge.connectors.served import without_port
 from agentgauge.llm import http
 from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.faults import (
@@ -48,14 +49,15 @@ def _ui_message(role: str, content: str) -> dict[str, Any]:
 class HttpService:
     """An agent behind an HTTP address, and what its trials share."""
 
-    def __init__(self, params: GenericHttpParams) -> None:
-        url = http.web_address(params.base_url)
+    def __init__(self, params: GenericHttpParams, *, is_ours: bool) -> None:
+        self.is_ours = is_ours  # agentgauge has started it, so a refused connection is its crash
+        url = http.web_address(without_port(params.base_url))
         accepted = _ACCEPTED if params.events else "text/event-stream"
         usual = {"accept": accepted} | (
             {} if params.method == "get" else {"content-type": "application/json"}
         )
         self.headers = http.checked_headers(usual | params.headers, url)
-        self.endpoint = http.shown(url)
+        self.endpoint = http.shown(url).replace(":0/", ":{port}/", 1)
         self.secrets = http.secrets_of(url, self.headers)
         # An idle connection that the service has just closed would look like its crash.
         self.transport = http.Transport(url, keep_alive=False)
@@ -214,6 +216,8 @@ class HttpConversation:
                 }
                 await self._service.read(response, reader)
         except http.NO_CONNECTION as error:
+            if self._service.is_ours:
+                raise blamed(http.describe(error)) from None
             raise Transient(http.describe(error), reached=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise blamed(http.describe(error)) from None

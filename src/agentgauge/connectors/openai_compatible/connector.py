@@ -1,17 +1,26 @@
 """The `openai_compatible` connector: one model client for all trials, and a tool loop for each."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from agentgauge.connectors.openai_compatible.conversation import ToolLoop
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
+from agentgauge.connectors.served import without_port
 from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
 from agentgauge.llm.providers import endpoint_variables
-from agentgauge.model.connector import Connector, Fingerprint, Play, Session
-from agentgauge.model.errors import UsageError
+from agentgauge.model.connector import Connector, Fingerprint, Play, Session, Turn
+from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.failure import Failure
 from agentgauge.model.process import Access, SandboxSettings
-from agentgauge.model.settings import Agent
+from agentgauge.model.settings import Agent, GatewayEntry
+from agentgauge.model.text import fill
 from agentgauge.support.product_variables import product_setting
+
+if TYPE_CHECKING:
+    from agentgauge.connectors.openai_compatible.mcp_tools import McpTools
+    from agentgauge.llm.client import ModelClient
 
 
 def endpoint_and_model(agent: Agent) -> tuple[Endpoint, str]:
@@ -25,7 +34,7 @@ def endpoint_and_model(agent: Agent) -> tuple[Endpoint, str]:
     endpoint = resolve_endpoint(
         model=agent.model,
         provider=params.provider,
-        base_url=params.base_url,
+        base_url=params.base_url and without_port(params.base_url),
         api_key_env=params.api_key_env,
         headers=params.headers,
         provider_flag=agent.provider,
@@ -38,22 +47,12 @@ class OpenAICompatible(Connector):
     uses_tape = True
 
     def __init__(self, agent: Agent) -> None:
-        from agentgauge.llm.client import ModelClient  # reading a config must not cost aiohttp's import
-
         super().__init__(agent)
         params: OpenAICompatibleParams = agent.params
         self._params = params
         try:
-            self._endpoint, model = endpoint_and_model(agent)
-            self._client = ModelClient(
-                self._endpoint,
-                model,
-                dialect=params.dialect,
-                extra_body=params.extra_body,
-                stream=params.stream,
-                timeout_sec=params.request_timeout_sec,
-                retries=params.max_retries,
-            )
+            self._endpoint, self._model = endpoint_and_model(agent)
+            self._client = self._client_at(self._endpoint.base_url)
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
         self._mcp = None
@@ -62,9 +61,27 @@ class OpenAICompatible(Connector):
 
             self._mcp = McpTools
 
+    def _client_at(self, base_url: str) -> "ModelClient":
+        from agentgauge.llm.client import ModelClient  # reading a config must not cost aiohttp's import
+
+        params = self._params
+        return ModelClient(
+            replace(self._endpoint, base_url=base_url),
+            self._model,
+            dialect=params.dialect,
+            extra_body=params.extra_body,
+            stream=params.stream,
+            timeout_sec=params.request_timeout_sec,
+            retries=0 if self.agent.server else params.max_retries,
+        )
+
     @property
     def model(self) -> str:
-        return self._client.model
+        return self._model
+
+    @property
+    def address(self) -> str:
+        return self._params.base_url or ""
 
     @property
     def provider(self) -> str | None:
@@ -74,13 +91,13 @@ class OpenAICompatible(Connector):
         return endpoint_variables()
 
     @property
-    def gateway(self) -> tuple[()]:
-        """None is needed, since agentgauge makes its requests itself."""
-        return ()
+    def gateway(self) -> Sequence[GatewayEntry]:
+        """Only a server needs one. Otherwise agentgauge makes the model requests itself."""
+        return super().gateway if self.agent.server else ()
 
     @classmethod
     def fingerprint(cls, agent: Agent, sandbox: SandboxSettings) -> Fingerprint:
-        return Fingerprint({}, complete=False)  # a model can change behind its name
+        return Fingerprint({}, complete=agent.server is not None)  # a model can change behind its name
 
     def identity(self) -> str:
         return f"{self._client.address} {self.model}"
@@ -103,10 +120,34 @@ class OpenAICompatible(Connector):
     async def connect(self, session: Session) -> AsyncIterator[Play]:
         mcp = self._mcp(self._params.mcp_servers, session) if self._mcp else None
         try:
-            yield ToolLoop(self._client, self._params, session, mcp).play
+            if self.agent.server:
+                async with self._with_server(session, mcp) as play:
+                    yield play
+            else:
+                yield ToolLoop(self._client, self._params, session, mcp).play
         finally:
             if mcp:
                 await mcp.close()
+
+    @contextlib.asynccontextmanager
+    async def _with_server(self, session: Session, mcp: "McpTools | None") -> AsyncIterator[Play]:
+        """The server is the agent, not a model, so its replies are not replayed and its errors count."""
+        client = self._client_at(fill(self.address, session.placeholders))
+        loop = ToolLoop(client, self._params, replace(session, tape=None), mcp)
+        loop.counts_usage = not self.gateway
+
+        async def play(turn: Turn) -> None:
+            try:
+                await loop.play(turn)
+            except TrialError as error:
+                if error.failure is Failure.INFRA_ERROR and not error.stops_run:
+                    raise TrialError(Failure.AGENT_ERROR, str(error)) from None
+                raise
+
+        try:
+            yield play
+        finally:
+            await client.close()
 
     async def close(self) -> None:
         await self._client.close()

@@ -32,6 +32,7 @@ class ToolLoop:
         session: Session,
         mcp: "McpTools | None",
     ) -> None:
+        self.counts_usage = True  # false where a gateway counts the requests behind the replies
         self._client = client
         self._params = params
         self._recorder = session.recorder
@@ -54,6 +55,7 @@ class ToolLoop:
             request.messages += self._client.dialect.history(reply)
             request.earlier_input_tokens = reply.usage.input_tokens if reply.usage else 0
             for step in reply.steps:
+                step.usage = step.usage if self.counts_usage else None
                 self._recorder.emit(step)
             self._require_within_limits(reply)
             if not reply.tool_calls:

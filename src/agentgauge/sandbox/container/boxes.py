@@ -13,11 +13,12 @@ from agentgauge.model.settings import Confinement
 from agentgauge.sandbox.commands import Output, require_passable
 from agentgauge.sandbox.container.bundles import PYTHON, Bundles, ImageProgram
 from agentgauge.sandbox.container.engine import Engine
-from agentgauge.sandbox.container.network import bypassing_loopback, is_served
+from agentgauge.sandbox.container.network import bypassing_loopback
 from agentgauge.sandbox.container.running import IDLE, Container, ContainerProcess, mount
 from agentgauge.sandbox.denials import denied_paths
 from agentgauge.sandbox.launcher.launcher import MAX_PROCESSES
 from agentgauge.sandbox.relay import Relay, loopback_ports, relay_arguments
+from agentgauge.sandbox.tunnel import accepts
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ContainerBox(Box):
                 self._variables[name] = await self.reach(value)
         # A task that is cut off still needs its agent to reach a model.
         for url in shared.urls if shared.confinement.network else ():
-            if any([await is_served(port) for port in loopback_ports(url)]):
+            if any([await accepts(port) for port in loopback_ports(url)]):
                 self._urls[url] = await self.reach(url)
 
     @abstractmethod
@@ -89,10 +90,11 @@ class ContainerBox(Box):
         ]
 
     async def reach(self, url: str) -> str:
-        if not loopback_ports(url):
-            return url
+        return await (await self.own_loopback()).reach(url) if loopback_ports(url) else url
+
+    async def own_loopback(self) -> Relay:
         self._relay = self._relay or asyncio.ensure_future(self._start_relay())
-        return await (await asyncio.shield(self._relay)).reach(url)
+        return await asyncio.shield(self._relay)
 
     async def _start_relay(self) -> Relay:
         """In a container of its own, where the agent's `pkill python` does not end it."""

@@ -1,7 +1,5 @@
 """What a container needs in order to reach what this machine reaches, and the signs that it did not."""
 
-import asyncio
-import contextlib
 import re
 from collections.abc import Mapping
 
@@ -32,15 +30,6 @@ _CUT_OFF = re.compile(
     r"|name or service not known|unable to resolve host|dns error|network is unreachable|no route to host"
     r"|cannot connect to proxy|tunnel failed|failed to connect to (?!localhost|127\.)\S+\.\S+ port"
 )
-
-
-async def is_served(port: int) -> bool:
-    """Whether a server listens on this machine's loopback."""
-    for host in ("127.0.0.1", "::1"):
-        with contextlib.suppress(OSError):
-            (await asyncio.open_connection(host, port))[1].close()
-            return True
-    return False
 
 
 def bypassing_loopback(proxies: Mapping[str, str]) -> dict[str, str]:

@@ -45,9 +45,9 @@ class ToolServer:
         await self._runner.cleanup()
 
     @contextlib.contextmanager
-    def serving(self, tools: TaskTools) -> Iterator[str]:
+    def serving(self, tools: TaskTools, token: str | None = None) -> Iterator[str]:
         """Yields the trial's URL, which works until the block ends."""
-        token = secrets.token_hex(16)
+        token = token or secrets.token_hex(16)
         self._trials[token] = tools
         try:
             yield f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}/mcp"

@@ -45,7 +45,9 @@ class TrialTools(Service):
             from agentgauge.gateway.environment import without_proxy  # few trials need an address
 
             server = await self._hosts.server()
-            url = await scope.box.reach(self._serving.enter_context(server.serving(self)))
+            url = await scope.link.reach(
+                self._serving.enter_context(server.serving(self, scope.link.tools_token))
+            )
             scope.placeholders["tools_url"] = scope.env[URL_VARIABLE] = url
             scope.env.update(without_proxy())
 
