@@ -18,7 +18,7 @@ from agentgauge.sandbox.env_files import read_settings
 from agentgauge.sandbox.file_search import read_samples
 from agentgauge.sandbox.grants import INTERPRETER, is_under, lineage
 from agentgauge.sandbox.recognition import is_env_file
-from agentgauge.sandbox.survey import is_litter
+from agentgauge.sandbox.survey import is_unversioned
 from agentgauge.scoring.judge import rubric
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.plugins import CONNECTORS, EVALUATORS, HOOKS
@@ -70,7 +70,7 @@ def _env_file_digests(own: OwnFiles) -> dict[str, str]:
     """Of the settings other than keys in each hidden `.env` file, which the agent can read."""
     digests = {}
     for path in own.hidden:
-        if is_env_file(name := os.path.basename(path)) and not is_litter(name):
+        if is_env_file(name := os.path.basename(path)) and not is_unversioned(name):
             settings = [
                 setting
                 for setting in (read_settings(path) or {}).items()

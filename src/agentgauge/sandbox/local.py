@@ -77,7 +77,7 @@ class LocalSandbox(Sandbox):
         self.env = {role: shared | {"PATH": for_agent if role is Role.AGENT else for_others} for role in Role}
 
     async def prepare(self) -> None:
-        """Works out the grants. Left until it is needed: many agents never start a process."""
+        """Work out the grants. Done lazily, since many agents never start a process."""
         async with self._preparing:
             if self.is_prepared:
                 return
@@ -122,7 +122,7 @@ class LocalSandbox(Sandbox):
         )
 
     def short_path_to(self, root: str, folder: str) -> str:
-        """Through a link, to leave room for a Unix socket's name however long the folder's own is."""
+        """A short path to the folder through a link, since a Unix socket's path is limited in length."""
         run_folder = os.path.dirname(root)
         if run_folder not in self._run_links:
             self._run_links[run_folder] = self._link_to(run_folder)

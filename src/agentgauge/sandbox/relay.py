@@ -22,7 +22,7 @@ def loopback_ports(text: str) -> set[int]:
 
 
 def relay_arguments() -> list[str]:
-    """For the Python that runs the relay's inner end."""
+    """The Python arguments that run the relay's inner end."""
     return ["-I", "-S", "-c", Path(tunnel.__file__).read_text(encoding="utf-8")]
 
 
@@ -58,7 +58,7 @@ class Relay:
         return reply.result()
 
     async def close(self) -> None:
-        """The inner end leaves once its input closes."""
+        """The inner end exits once its stdin closes."""
         self._process.stdin.close()
         self._serving.cancel()
         await asyncio.gather(self._serving, return_exceptions=True)

@@ -32,7 +32,7 @@ _UNVERSIONED_PREFIXES = (
 _UNVERSIONED_SUFFIXES = ("~", "#", ".egg-info", ".pyc", ".swp", ".swo", ".bak", ".orig", ".log", ".pid")
 
 
-def is_litter(name: str) -> bool:
+def is_unversioned(name: str) -> bool:
     return name.startswith(_UNVERSIONED_PREFIXES) or name.endswith(_UNVERSIONED_SUFFIXES)
 
 
@@ -108,7 +108,7 @@ class FolderScan:
         if outer is not Kind.FOREIGN and (name in _INSTALLS or not _INSTALL_MARKS.isdisjoint(names)):
             return Kind.INSTALL
         generated = "cachedir.tag" in names or folder == f"{self._project}/config/schemas"
-        unversioned = generated or folder in self._writable or is_litter(name)
+        unversioned = generated or folder in self._writable or is_unversioned(name)
         return (
             Kind.UNVERSIONED if outer is Kind.OWN and unversioned and not self._holds_agent(folder) else outer
         )
@@ -142,5 +142,5 @@ class FolderScan:
             return  # gone, or as unreadable to the agent
         if reason and self._hide(path, reason):
             return
-        if digest and kind is Kind.OWN and not is_litter(name):
+        if digest and kind is Kind.OWN and not is_unversioned(name):
             self._found.digests[path] = digest

@@ -17,8 +17,8 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.sandbox.create import create_sandbox
 from agentgauge.sandbox.workspace.fixtures import FixtureCache
-from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
-from agentgauge.sandbox.workspace.spares import Spares
+from agentgauge.sandbox.workspace.removal import FolderRemover, remove_trees
+from agentgauge.sandbox.workspace.spares import WorkspacePool
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import EVALUATORS
 from agentgauge.support.temporary import OWNER, abandoned, claim
@@ -49,8 +49,8 @@ class ScoringContext:
         ]
         self.folder = setup.sandbox.work_dir / agent / run_id
         self._fixtures = FixtureCache()
-        self._janitor = Janitor()
-        self._spares = Spares(self.folder, self._janitor)
+        self._remover = FolderRemover()
+        self._spares = WorkspacePool(self.folder, self._remover)
         self._claim: int | None = None
         self._has_folder = False
 
@@ -101,7 +101,7 @@ class ScoringContext:
                 await self._spares.keep(workspace.layout)
         finally:
             if not self.setup.keep:
-                await self._janitor.discard(root)
+                await self._remover.discard(root)
 
     async def close(self) -> None:
         if "tool_hosts" in vars(self):
@@ -110,7 +110,7 @@ class ScoringContext:
         if self.judge:
             await self.judge.close()
         await self._spares.close()
-        await self._janitor.finish()
+        await self._remover.finish()
         if self._claim is not None:
             os.close(self._claim)
             self._claim = None

@@ -22,7 +22,7 @@ async def remove_trees(*roots: Path) -> None:
     await in_thread(lambda: subprocess.run(command, capture_output=True, start_new_session=True, check=False))
 
 
-class Janitor:
+class FolderRemover:
     """Removes folders in the background, in batches."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentgauge.sandbox.workspace.fixtures import Fixtures
 from agentgauge.sandbox.workspace.layout import Layout
-from agentgauge.sandbox.workspace.removal import Janitor, remove_trees
+from agentgauge.sandbox.workspace.removal import FolderRemover, remove_trees
 from agentgauge.support.file_systems import file_system_of, is_shared
 from agentgauge.support.pacing import in_thread, paced
 
@@ -20,11 +20,11 @@ _SMALLEST_ENTRIES, _SMALLEST_BYTES = 100, 4 << 20
 _TICK_SEC, _MOST_TICKS = 0.001, 20
 
 
-class Spares:
+class WorkspacePool:
     """The used workspaces of a run. They lie in its folder, which no trial can read."""
 
-    def __init__(self, folder: Path, remover: Janitor) -> None:
-        self._folder, self._janitor = folder, remover
+    def __init__(self, folder: Path, remover: FolderRemover) -> None:
+        self._folder, self._remover = folder, remover
         self._kept: list[Layout] = []
         self._numbers = itertools.count()
 
@@ -45,7 +45,7 @@ class Spares:
             await paced(layout.fill(used))
         finally:
             if used:
-                await self._janitor.discard(Path(used.folder))
+                await self._remover.discard(Path(used.folder))
         layout.is_reusable = await _next_tick(target)
         return layout
 
@@ -60,7 +60,7 @@ class Spares:
             return
         self._kept.append(Layout(place, layout.fixtures, layout.signatures))
         if len(self._kept) > _MOST_KEPT:
-            await self._janitor.discard(Path(self._kept.pop(0).folder))
+            await self._remover.discard(Path(self._kept.pop(0).folder))
 
     async def close(self) -> None:
         """Remove the pool's folders in parallel, since deleting a file can wait on the disk."""

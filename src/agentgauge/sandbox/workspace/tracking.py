@@ -12,7 +12,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.trial import Entry, FileChange
 from agentgauge.sandbox.workspace.fixtures import FOLDER, link_entry
 from agentgauge.sandbox.workspace.layout import Layout, entries_under, signature
-from agentgauge.sandbox.workspace.spares import Spares
+from agentgauge.sandbox.workspace.spares import WorkspacePool
 from agentgauge.support.digests import content_digest, stream_digest
 from agentgauge.support.pacing import paced
 from agentgauge.support.untrusted_files import open_inside
@@ -33,7 +33,7 @@ State = dict[str, Entry | None]  # the paths that differ from the fixtures; None
 class Workspace:
     """It is also the `FixtureSource` of its trial's box."""
 
-    def __init__(self, layout: Layout, spares: Spares) -> None:
+    def __init__(self, layout: Layout, spares: WorkspacePool) -> None:
         self.path = Path(layout.folder)
         self.contents: dict[str, bytes] = {}
         self.layout = layout
