@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from agentgauge.scoring.checks.named_tests import RunOfTests
+from agentgauge.scoring.checks.pytests import Pytest
 from tests.importers.shop import RIGHT_TOTAL, History, shop_with_one_fix
 from tests.project import Project, needs
 
@@ -102,6 +104,60 @@ def test_a_colleagues_own_clone_is_hidden_too(imported, project):
         "Permission denied"
         in project.trial("--suite", task_folder(imported[0], "Add up"), code=None)["detail"]
     )
+
+
+def test_an_installed_copy_is_hidden_unless_it_is_granted(imported, project):
+    project.write("../venv/pyvenv.cfg", "")
+    project.write("../venv/bin/activate", "")
+    fix = project.write("../venv/lib/python3.11/site-packages/shop/prices.py", RIGHT_TOTAL).resolve()
+    for package in ("shop", "other"):
+        project.write(f"../venv/lib/python3.11/site-packages/{package}/__init__.py", "")
+    project.env["PATH"] = f"{project.root.parent}/venv/bin:{project.env['PATH']}"
+    project.shell_agent(f"cat {fix.parent.parent}/other/__init__.py && cp {fix} src/shop/prices.py")
+    suite = ("--suite", task_folder(imported[0], "Add up"))
+    assert f"{fix}' for reading: Permission denied" in project.trial(*suite, code=None)["detail"]
+    project.write("config/app.yaml", {"confinement": {"read": [str(fix.parent)]}})
+    assert project.trial(*suite)["verdict"] == "pass"
+
+
+def test_markdown_that_the_code_reads_and_ids_that_hold_the_date(project):
+    history = History(project.root.parent / "bot")
+    dated = "import os, pytest\n"
+    dated += "@pytest.mark.parametrize('day', [os.getenv('DAY', '2031-01-01')])\n"
+    history.commit("Start", {"newsbot/__init__.py": "", "tests/test_old.py": f"{dated}def test(day): pass\n"})
+    fix = {
+        "newsbot/__init__.py": "def hi(): return open('newsbot/hi.md').read() + open('docs/a.md').read()\n",
+        "newsbot/hi.md": "Hello ",
+        "docs/a.md": "you",
+        "tests/test_new.py": f"import newsbot\n{dated}def test(day): assert newsbot.hi() == 'Hello you'\n",
+    }
+    history.commit("Greet", fix)
+    said = project.cli("import", "git", history.folder, "--last", 1, "--out", "tasks", "--keep-weak").stdout
+    assert "1 test to mend, 1 guarded" in said
+
+    (file,) = project.root.glob("tasks/*/ground_truth.json")
+    truth = json.loads(file.read_text())
+    truth["checks"][0]["env"] = {"DAY": "2031-01-02"}
+    file.write_text(json.dumps(truth))
+    assert project.trial(agent="reference")["verdict"] == "pass"
+    assert project.trial(agent="noop")["failure"] == "check_failed"
+
+
+@pytest.mark.parametrize(
+    ("fixed", "guarded", "passed", "verdict"),
+    [
+        (["a[Mon Jan 4 2027]"], [], ["a[Tue Feb 16 2027]"], True),
+        (["a[1]"], [], ["a", "a[2]"], False),
+        (["a[2027-01-04]"], [], ["a[x]"], False),
+        (["a"], ["b[4]"], ["a", "b", "b[5]"], True),
+        (["a"], ["b[4]", "b[5]"], ["a", "b", "b[5]"], False),
+        (["a"], ["b[4]"], ["a", "c[4]"], False),
+        (["a[2027-01-04]"], ["a[2027-01-05]"], ["a[2027-01-06]"], False),
+    ],
+)
+def test_a_new_id_stands_in_for_one_test_only(fixed, guarded, passed, verdict):
+    check = Pytest(type="pytest", must_pass=fixed, must_still_pass=guarded)
+    assert check.assess(RunOfTests(frozenset(passed))).passed is verdict
 
 
 @pytest.mark.parametrize(

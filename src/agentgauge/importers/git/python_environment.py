@@ -147,10 +147,14 @@ def _pinned(resolver: _Resolver, until: str) -> tuple[tuple[str, ...], tuple[str
     try:
         return resolver.resolve("--universal", f"--exclude-newer={until}"), ()
     except TrialError:  # not every index knows when a package was uploaded
-        notes: tuple[str, ...] = ("unlocked packages are today's, not those of the commit's date",)
+        notes: tuple[str, ...] = ()
     try:
         pins = resolver.resolve("--universal")
     except TrialError:
         pins = resolver.resolve()
         notes += ("the versions are resolved for this platform only",)
+    if {pin.partition(";")[0] for pin in pins if "==" in pin and not pin.startswith("-")} - set(
+        resolver.locked
+    ):
+        notes += ("packages that no lock file pins have today's versions, not those of the commit's date",)
     return pins, notes

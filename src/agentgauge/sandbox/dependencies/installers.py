@@ -29,7 +29,7 @@ TIMEOUT_SEC = 3600
 INSTALL_LIMITS = Confinement(memory_mb=16 << 10, file_size_mb=16 << 10)
 _NO_NETWORK = re.compile(
     r"(?i)failed to fetch|error sending request|dns error|could not resolve host|no such host|timed out"
-    r"|connection (?:refused|reset)|ENOTFOUND|EAI_AGAIN|ECONNRE|ETIMEDOUT"
+    r"|connection (?:refused|reset)|\bENOTFOUND|EAI_AGAIN|ECONNRE|ETIMEDOUT"
     r"|no space left|name resolution|unreachable|connectivity is disabled"
 )
 

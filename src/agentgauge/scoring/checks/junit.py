@@ -60,7 +60,7 @@ class JUnit(ShellCheck, NamedTests):
         return overlay | self.hidden_files(evidence.task) | stale
 
     async def execute(self, evidence: Evidence, folder: Path, scratch: Path) -> Finding:
-        if evidence.box.environment and not (folder / "node_modules").exists():
+        if evidence.box.environment:
             link_node_modules(evidence.box.environment, folder)
         return await self.run_line(evidence, folder, scratch, partial(self._assess, folder))
 

@@ -1,6 +1,8 @@
 """Shared code of the test-running checks: scoring by the names of the tests that must pass."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -16,6 +18,12 @@ from agentgauge.support.output import listed, one_line
 _SHOWN_FAILURES = 10
 _RERUNS = 2
 _MAX_FLAKY_TESTS = 10
+# The parts of a date or a time in a test's id.
+_DATE = re.compile(
+    r"\d+(?:[-/:]\d+)+(?:\.\d+)?|\d+\.\d+\.20\d\d|(?<!\d)(?:20\d\d(?:\d{4})?|[12]\d{9}(?:\d{3})?)(?!\d)"
+    r"|(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
+    r"\b(?: \d\d?\b)?|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:s|nes|rs|ur)?(?:day)?\b"
+)
 
 
 @dataclass(frozen=True)
@@ -78,12 +86,31 @@ class NamedTests(CodeCheck):
                 )
         return finding
 
+    def _passed(self, run: RunOfTests) -> set[str]:
+        """The tests that passed, and the named ones that passed under a new id.
+
+        An id may hold today's date. The parameters of `must_still_pass` may change in any way.
+        """
+        passed, named = set(run.passed), set(self.named)
+        # A bare name stands for all its parameters, so it is no test of its own.
+        new = passed - named - {name.partition("[")[0] for name in passed if "[" in name}
+
+        def match(names: Collection[str], key: Callable[[str], str]) -> None:
+            gone = {name for name in names if name not in passed and name not in run.failures}
+            wanted, offered = Counter(map(key, gone)), Counter(map(key, new))
+            passed.update(name for name in gone if offered[key(name)] >= wanted[key(name)])
+            new.difference_update([name for name in new if key(name) in wanted])
+
+        match(named, lambda name: _DATE.sub("DATE", name))
+        match(self.must_still_pass, lambda name: "".join(name.partition("[")[:2]))
+        return passed
+
     def assess(self, run: RunOfTests) -> Finding:
         if run.void:
             return Finding(False, run.void, "all tests pass", run.output)
+        passed = self._passed(run)
         unmet, broken = (
-            [name for name in names if name not in run.passed]
-            for names in (self.must_pass, self.must_still_pass)
+            [name for name in names if name not in passed] for names in (self.must_pass, self.must_still_pass)
         )
         if not (unmet or broken):
             return Finding(True, Reason("{passed} passed", passed=len(self.named)))

@@ -137,7 +137,9 @@ class ResultCollector:
         if self.reports_all:  # benchmarks take long, and guard nothing
             items[:] = [item for item in items if "benchmark" not in getattr(item, "fixturenames", ())]
         if self.named:
-            wanted = self.named.intersection
+            # Where a named id is gone, the function's other ids run, since one may be its new name.
+            gone = self.named.difference(map(self.name, items))
+            wanted = self.named.union(name.partition("[")[0] for name in gone).intersection
             items[:] = [item for item in items if wanted((name := self.name(item), name.partition("[")[0]))]
         items += canaries
 
