@@ -113,7 +113,7 @@ def test_a_services_own_faults_are_blamed_and_not_retried(project):
     assert TOKEN not in json.dumps(report)
 
 
-def test_a_service_that_only_gives_errors_of_address_or_pages_never_got_going(project):
+def test_a_service_that_only_gives_errors_of_address_or_pages_is_not_scored_and_can_be_mended(project):
     replies = {str(status): Fault(status) for status in (404, 405, 422)}
     replies["page"] = Raw([b"\n", b"<!DOCTYPE html><p>42"], "text/html")
     for name in replies:
@@ -121,8 +121,24 @@ def test_a_service_that_only_gives_errors_of_address_or_pages_never_got_going(pr
     with ScriptedModel(lambda request: replies[request.body["q"]]) as service:
         attach(project, service.url, request={"q": "{prompt}"}, events={"answer": "$"})
         report = project.run(agent="s", code=3)
-    assert report["summary"]["never_started"]
+    assert (report["summary"]["errors"], report["summary"]["score"]) == (4, None)
     assert all("check `base_url`" in trial["detail"] for trial in report["trials"])
+    with ScriptedModel([Raw([b"42"], "text/plain")]) as service:
+        attach(project, service.url, request={"q": "{prompt}"}, events={"answer": "$"})
+        resumed = project.json("run", "--resume")
+    assert (resumed["run"]["id"], resumed["summary"]["passed"]) == (report["run"]["id"], 4)
+    assert resumed["run"]["agent_digest"] != report["run"]["agent_digest"]
+
+
+def test_a_service_whose_calls_are_not_mapped_passes_no_guard(project):
+    project.task(checks=[*ANSWERS_42, {"type": "tool_not_called", "value": "refund"}])
+    with ScriptedModel([Raw([b'{"reply": "42"}'], "application/json")]) as service:
+        attach(project, service.url, events={"answer": "$.reply"})
+        blind = project.trial(agent="s")
+        attach(project, service.url, events={"answer": "$.reply", "tool_call": "$.calls[*]"})
+        assert project.trial(agent="s")["verdict"] == "pass"
+    assert blind["verdict"] == "fail" and "events.tool_call" in blind["detail"]
+    assert blind["dimensions"]["security"]["score"] is None
 
 
 def test_throttling_is_waited_out(project):

@@ -1,12 +1,13 @@
 """Agents behind the gateway, and a scripted provider before it."""
 
+import json
 import shutil
 import sys
 import textwrap
 from pathlib import Path
 
 from agentgauge.store.reader import RunFile
-from tests.scripted_model import Say, by_turn
+from tests.scripted_model import Raw, Say, by_turn
 
 KEY = "real-0123456789abcdefghijklmnop"
 PROGRAMS = Path(__file__).parent / "programs"
@@ -71,3 +72,7 @@ def traces(project, agent="sh"):
 
 def outline(steps):
     return [(step.kind.value, step.input if step.kind == "TOOL_CALL" else step.content) for step in steps[1:]]
+
+
+def as_json(reply, status=200):
+    return Raw([json.dumps(reply).encode()], "application/json", status=status)

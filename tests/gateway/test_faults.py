@@ -194,3 +194,60 @@ def test_a_refusal_in_passing_is_blamed_only_where_the_agent_then_crashes(projec
             assert project.trial()["verdict"] == "pass"
             script_agent(project, f"{asks}; sys.exit(1)")
             assert project.trial(code=3 if failure == "infra_error" else 0)["failure"] == failure
+
+
+def test_an_outage_is_the_providers_also_where_the_agent_apologises(project):
+    for name in ("embeds", "impatient"):
+        project.task(name, prompt=name)
+    script_agent(
+        project,
+        """
+        import socket
+        if sys.stdin.read() == "embeds":
+            send({"model": "text-embedding-3-small", "input": "a"}, "/embeddings").read()
+        else:
+            ask().read()
+            socket.setdefaulttimeout(0.2)
+            try:
+                ask("Now?", model="o3")
+            except TimeoutError:
+                pass
+        print("Sorry.")
+        """,
+    )
+
+    def script(request):
+        if "embeddings" in request.path:
+            return Fault(429, "You exceeded your current quota", "insufficient_quota")
+        if request.body["model"] == "o3":
+            return Fault(503) if b"Say OK" in request.content else Say("Late.", delay=60)
+        return "Hi."
+
+    with ScriptedModel(script) as model:
+        use(project, model)
+        assert outcomes(project, code=3) == {"embeds": ("infra_error", 1), "impatient": ("infra_error", 1)}
+
+
+def test_a_claimed_outage_is_believed_only_where_the_gateway_saw_one(project):
+    for name in ("honest", "false"):
+        project.task(name, prompt=name)
+    script_agent(project, "sys.exit(75) if b'Fine' not in ask(sys.stdin.read()).read() else solve()")
+    scripts = {"honest": [Fault(503, headers=AT_ONCE)] * 8 + ["Fine."], "false": ["Garbage.", "Fine."]}
+    with ScriptedModel(by_prompt(scripts)) as model:
+        use(project, model)
+        shown = project.cli("run", "--agent", "sh").stdout
+    found = {trial.task: (trial.failure, trial.attempt) for trial, _ in traces(project)}
+    assert found == {"honest": (None, 2), "false": ("agent_error", 1)}
+    assert "1 after a retry" in next(line for line in shown.splitlines() if "1/2 passed" in line)
+
+
+def test_an_answer_that_trips_the_users_content_filter_earns_no_retry(project):
+    for name in ("rude", "brief"):
+        project.task(name, prompt=name, user={"instructions": "ABUSE" if name == "brief" else "Ask."})
+    project.shell_agent("echo ABUSE")
+    with ScriptedModel(
+        lambda ask: Fault(400, code="content_filter") if b"ABUSE" in ask.content else "Hi."
+    ) as model:
+        project.write("config/app.yaml", {"judges": {"user": {"base_url": model.url, "model": "m"}}})
+        found = outcomes(project, "--user-model", "user", code=3)
+    assert found == {"rude": ("agent_error", 1), "brief": ("infra_error", 3)}

@@ -29,7 +29,7 @@ class Bill:
     def charge(self, request: AgentRequest, usage: Usage, named: str | None, *, paid: bool) -> Usage:
         """Count and price the usage of a reply that the model `named` wrote."""
         model = request.model or named
-        self.model_names.update(filter(None, (request.model, named)))
+        self.model_names.update(filter(None, (request.agents_model, request.model, named)))
         usage = self._prices.priced(usage.model_copy(update={"model": model}), model, request.provider)
         if usage.cost_usd is None:
             self.unknown = self.unknown or usage.unpriced

@@ -22,8 +22,9 @@ async def forward(
     trial: TrialGateway, upstream: Upstream, incoming: web.BaseRequest, request: AgentRequest
 ) -> web.StreamResponse:
     trial.requests += 1
-    trial.bill.model_names.update(filter(None, [request.model]))  # under which the agent reports its usage
     request = with_model(request, upstream.served.model_swaps)
+    if request.traffic is Traffic.STORED_REPLY and request.stored_id not in trial.reply_ids:
+        request.traffic, request.dialect = Traffic.UNKNOWN, None  # who asked for it, and paid, is not known
     trial.steps.add_request(request, others_in_flight=len(trial.in_flight) > 1)
     key = trial.keys[request.provider]
     url, headers = upstream.url(request.path, request.query, key), upstream.headers(incoming.headers, key)

@@ -95,24 +95,18 @@ class Outcome:
     def _origin(self, copy: ReplyCopy, *, paid: bool) -> AgentRequest | None:
         """The request that the reply answers. None where it holds nothing new that can be read."""
         trial, request = self._trial, self._request
-        reply_id = copy.id or ""
+        if request.traffic is Traffic.UNKNOWN:
+            cause = Reason("the gateway cannot read the reply to {request}", request=request)
+            trial.unread(request, cause, paid=paid)
+            return None
         if request.traffic is Traffic.STORED_REPLY:
-            reply_id = request.path.rstrip("/").rpartition("/")[2]
-            if reply_id in trial.in_background:
-                is_over = copy.has_ended and not copy.is_pending and not copy.fault
-                return trial.take_from_background(reply_id) if is_over else None
-            if reply_id in trial.reply_ids:
-                return None
-        elif request.traffic is not Traffic.UNKNOWN:
-            if copy.is_pending:
-                trial.in_background[reply_id] = request
-                return None
-            trial.reply_ids.add(reply_id)
-            return request
-        trial.unread(
-            request, Reason("the gateway cannot read the reply to {request}", request=request), paid=paid
-        )
-        return None
+            is_over = copy.has_ended and not copy.is_pending and not copy.fault
+            return trial.in_background.pop(request.stored_id, None) if is_over else None
+        trial.reply_ids.add(reply_id := copy.id or "")
+        if copy.is_pending:
+            trial.in_background[reply_id] = request
+            return None
+        return request
 
     def _read(self, asked: AgentRequest, copy: ReplyCopy, *, paid: bool) -> list[Step]:
         trial = self._trial
@@ -137,7 +131,8 @@ class Outcome:
 
     def _charge(self, asked: AgentRequest, copy: ReplyCopy, *, paid: bool) -> Usage | None:
         if usage := copy.usage():
-            copy.set_usage(usage := self._trial.bill.charge(asked, usage, copy.model, paid=paid))
+            usage = self._trial.bill.charge(asked, usage, copy.model, paid=paid)
+            copy.set_usage(usage, asked)
             if not paid:
                 self.recording.saved(usage)
         return usage

@@ -137,10 +137,12 @@ class ReplyCopy:
         tier = named[1] if (named := _TIER.search(text)) else self._request.tier
         return metered_usage({"service_tier": tier} | counts, self.model)
 
-    def set_usage(self, priced: Usage) -> None:
+    def set_usage(self, priced: Usage, asked: AgentRequest) -> None:
         self._priced = priced
         if self._reply:
             step = self._reply.steps[-1]
             step.usage = priced
             assert step.model_extra is not None
-            step.model_extra.update(model=self._request.model or self.model, provider=self._request.provider)
+            step.model_extra.update(model=self.model or asked.model, provider=asked.provider)
+            if asked.agents_model != step.model_extra["model"]:
+                step.model_extra["requested_model"] = asked.agents_model

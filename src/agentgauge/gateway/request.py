@@ -35,7 +35,7 @@ class AgentRequest:
         self.traffic, self.dialect = _, dialect = traffic_at(method, path)
         self.data = data = _json_object(body) if body[:64].lstrip().startswith(b"{") else {}
         self.messages: list[Message] = dialect.messages(data) if dialect else []
-        self.model = self._model()
+        self.model = self.agents_model = self._model()  # the second stays as the agent named it
         self.tier = text_of(data.get("service_tier") or data.get("serviceTier")) or None
         self.offers_tools = bool(data.get("tools") or data.get("functions"))
         self.streamed = dialect.is_streamed(path, data) if dialect else data.get("stream") is True
@@ -50,6 +50,11 @@ class AgentRequest:
         if self.body.startswith(b"--") and (in_form := _MODEL_IN_FORM.search(self.body)):
             return in_form[1].decode()
         return text_of(self.data.get("model")) or None
+
+    @property
+    def stored_id(self) -> str:
+        """Of the reply that it fetches."""
+        return self.path.rstrip("/").rpartition("/")[2]
 
     def __str__(self) -> str:
         return f"{self.method} {self.path[:200]}"

@@ -22,7 +22,9 @@ def with_model(request: AgentRequest, swaps: dict[str, str]) -> AgentRequest:
         return request
     path = MODEL_IN_PATH.sub(lambda _: model, request.path, 1)
     body = _encoded(request.data | {"model": model}) if "model" in request.data else request.body
-    return AgentRequest(request.provider, request.method, path, request.query, body)
+    rewritten = AgentRequest(request.provider, request.method, path, request.query, body)
+    rewritten.agents_model = request.model
+    return rewritten
 
 
 def lacks_usage_option(request: AgentRequest) -> bool:

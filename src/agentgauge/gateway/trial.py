@@ -80,10 +80,6 @@ class TrialGateway:
             if probe and request.covers(earlier.subject):
                 self.open_requests[earlier] = None
 
-    def take_from_background(self, reply_id: str) -> AgentRequest:
-        self.reply_ids.add(reply_id)
-        return self.in_background.pop(reply_id)
-
     def unread(self, request: AgentRequest, cause: str, *, paid: bool) -> None:
         """What the gateway cannot read may hold a call, and may have cost anything."""
         self.unseen = self.unseen or cause

@@ -108,12 +108,13 @@ class _TrialSpans:
     def _chat(self, number: int, step: Step, start: float) -> Span:
         assert step.usage
         own = step.model_extra or {}
-        model = own.get("model") or self._manifest.model
+        model = own.get("requested_model") or own.get("model") or self._manifest.model
         provider = own.get("provider") or self._manifest.provider or infer_provider(str(model))
         values: dict[str, object] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": _PROVIDER_NAMES.get(str(provider), provider),
             "gen_ai.request.model": model,
+            "gen_ai.response.model": own.get("model"),
             "gen_ai.usage.input_tokens": step.usage.input_tokens,
             "gen_ai.usage.output_tokens": step.usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": step.usage.cached_tokens or None,

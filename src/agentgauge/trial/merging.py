@@ -13,6 +13,7 @@ _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
 _SHELL_WORDS = frozenset(("usr", "bin", "bash", "zsh", "sh", "lc", "c"))
 _LONGEST_RESPACED = 100_000
+_OF_THE_REQUEST = ("model", "requested_model", "provider")
 _TEXTS = (StepKind.REASONING, StepKind.OUTPUT)
 
 
@@ -167,7 +168,9 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
         own = told[other]
         own.usage = step.usage
         if step.usage and own.model_extra is not None:
-            own.model_extra.update({name: getattr(step, name, None) for name in ("model", "provider")})
+            own.model_extra.update(
+                {name: getattr(step, name) for name in _OF_THE_REQUEST if hasattr(step, name)}
+            )
         if step.kind is StepKind.TOOL_CALL:
             ids[step.call_id] = own.call_id
             told_less = matching.is_same_tool(other, place) and not matching.holds_arguments(other, place)

@@ -128,6 +128,10 @@ class ChatDraft(Draft):
             return call
         return None if call.is_followed_by(call_id, name) else call
 
+    def missing_id(self) -> str | None:
+        """For a call that came without one, since its result must name it."""
+        return f"call_{secrets.token_hex(8)}"
+
     def messages(self) -> list[Message] | None:
         if not self._has_choice:
             return None
@@ -138,8 +142,7 @@ class ChatDraft(Draft):
             message["reasoning_details"] = self._reasoning_details
         if self._calls:
             message["tool_calls"] = [
-                _tool_call(call.id or f"call_{secrets.token_hex(8)}", call.name, str(call.arguments))
-                | call.extra
+                _tool_call(call.id or self.missing_id(), call.name, str(call.arguments)) | call.extra
                 for call in self._calls
             ]
         return [message]

@@ -38,6 +38,9 @@ class _OllamaDraft(ChatDraft):
         if data.get("done"):
             self.ended, self.finish_reason = True, data.get("done_reason") or "stop"
 
+    def missing_id(self) -> None:
+        return None  # here a result names its tool
+
 
 class OllamaChat(Dialect):
     name = "ollama"
