@@ -45,6 +45,11 @@ def make_samples(project, programs):
     keep("gate")
     shutil.copy(project.root / "history.jsonl", out)
 
+    project.cli("run", "--agent", "sh", "--agent", "noop")
+    keep("together")
+    project.cli("gate", "--agent", "noop", "--baseline-agent", "sh", code=None)
+    keep("live-baseline")
+
     (hang := project.root / "work/hang").mkdir(parents=True)
     with project.start("run", "--agent", "sh", "--sandbox", "none", "--concurrency", 1) as process:
         wait_until((hang / "started").exists)

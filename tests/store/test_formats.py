@@ -91,6 +91,15 @@ def test_reading_released_files_changes_none_of_them(project, released):
     assert contents(released) == before
 
 
+def test_released_runs_still_know_the_runs_that_started_with_them(released):
+    with agentgauge.open_run(released / "together.db") as run:
+        assert [each.agent for each in run.manifest.together] == ["sh", "noop"]
+        assert run.manifest.together[0].id == run.manifest.id
+    with agentgauge.open_run(released / "live-baseline.db") as run:
+        gate = run.manifest.baseline_for
+        assert (gate.agent, gate.options.baseline_agent, run.manifest.resumed_by) == ("noop", "sh", "gate")
+
+
 def test_a_released_recording_opens(project):
     shutil.copy(DATA / "0.2.0/replayed.db", project.root)
     with agentgauge.open_run(project.root / "replayed.db") as run:

@@ -148,3 +148,10 @@ def test_an_edit_shows_at_once_in_a_large_suite(project):
         assert served.api("GET", "/task?task=t7")["title"] == "new"
         (project.root / "tasks/t8").rename(project.root / "tasks/renamed")
         assert [task["id"] for task in served.api("GET", "/tasks?search=renamed")] == ["renamed"]
+
+
+def test_a_gate_of_an_agent_without_a_run_says_what_to_do(project):
+    project.task()
+    with Served(project) as served:
+        refusal = served.api("POST", "/runs", {"agents": ["noop"], "gate": {}}, status=400)
+    assert "noop has no run yet" in refusal["detail"]

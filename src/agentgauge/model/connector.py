@@ -19,14 +19,14 @@ from agentgauge.model.trace import Step, Usage
 
 @dataclass(slots=True)
 class Pause:
-    """A stop of the round's clock. Set `counts` before it ends if the time was the agent's after all."""
+    """A pause of the round's clock. Set `counts` before it ends to charge the time to the agent."""
 
     counts: bool = False
     seconds_left: float = math.inf  # of the round, as the pause began
 
 
 class Recorder(Protocol):
-    """Takes what a connector sees as it happens, so that a timeout keeps the trace."""
+    """Receives a connector's steps as they happen, so that a timeout keeps the trace."""
 
     def emit(self, step: Step) -> None:
         """Add a step. Its round, and its time if it has none, are set here, as is each PROMPT step."""
@@ -41,10 +41,10 @@ class Recorder(Protocol):
         """
 
     def scan(self, chunk: bytes) -> None:
-        """Show the security rules an answer that streams past and may be too long to keep."""
+        """Run the security rules over a streamed answer, which may be too long to store."""
 
     def trace_missing(self, name: str) -> None:
-        """Note that the agent did not write a trace that its config names, so that steps may be lacking."""
+        """Record that the agent did not write its configured trace, so steps may be missing."""
 
     def calls_unseen(self, cause: str) -> None:
         """Note that the connector has no view of the agent's tool calls, though it emits other steps."""
@@ -55,7 +55,7 @@ class Recorder(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    """One trial as its connector sees it, which leaves out the checks."""
+    """One trial as its connector sees it. It does not include the checks."""
 
     id: str
     task_id: str
@@ -170,11 +170,11 @@ class Connector(ABC):
         return Access()
 
     def secrets(self) -> Iterable[str]:
-        """Keys to redact, beside those whose variable's name gives them away."""
+        """Keys to redact, besides those recognised by their variable's name."""
         return ()
 
     def variable_names(self) -> Iterable[str]:
-        """What it reads from the environment beside its keys, which a cluster's nodes are then given too."""
+        """The environment variables that it reads besides keys. Ray nodes are given them too."""
         return ()
 
     @abstractmethod

@@ -31,7 +31,7 @@ class Command:
     stdin: bytes | None = None  # closed by default
     timeout_sec: float | None = None
     read: Sequence[Path] = ()  # granted to this command alone, even where otherwise hidden
-    on_stdout: Callable[[bytes], None] | None = None  # sees all of it, the part that is cut too
+    on_stdout: Callable[[bytes], None] | None = None  # gets the output before truncation
     on_stderr: Callable[[bytes], None] | None = None
 
 
@@ -41,7 +41,7 @@ class Finished:
     stdout: str  # head and tail, with any cut marked
     stderr: str
     timed_out: bool = False
-    exceeded: str | None = None  # the cap that ended it, in words
+    exceeded: str | None = None  # the resource limit that ended it
     stdout_cut: bool = False
 
 
@@ -63,12 +63,12 @@ class Process(ABC):
 
 
 class FixtureSource(Protocol):
-    """Makes a copy of a workspace cheap, by supplying the files that are still the task's fixtures."""
+    """Speeds up copying a workspace, by supplying the files that are still unchanged fixtures."""
 
     def is_fixture(self, path: str, status: os.stat_result) -> bool: ...
 
     def copied(self, paths: Collection[str], target: Path) -> AbstractAsyncContextManager[None]:
-        """Makes `target` with those fixtures. No process may be left there when the block ends."""
+        """Create `target` from those fixtures. No process may still use it when the block ends."""
 
 
 class Loopback(Protocol):
@@ -121,7 +121,7 @@ class Box(ABC):
         return None
 
     async def reach(self, url: str) -> str:
-        """The address at which the trial's processes find a server on this machine's loopback."""
+        """The address at which the trial's processes can reach a server on the host's loopback."""
         return url
 
     async def own_loopback(self) -> Loopback | None:
@@ -129,7 +129,7 @@ class Box(ABC):
         return None
 
     def temporary_link(self, *, create: bool) -> str | None:
-        """The agent's TMPDIR, where that lies outside `root` and is another in each trial."""
+        """The agent's TMPDIR, if it is outside `root` and differs between trials."""
         return None
 
     def explain(self, stderr: str) -> str | None:
@@ -139,7 +139,7 @@ class Box(ABC):
 
 @dataclass(frozen=True, slots=True)
 class Package:
-    """Where a program that a container's image lacks comes from."""
+    """The package that provides a program missing from a container image."""
 
     program: str  # as the agent's command names it
     installer: Literal["npm", "pip"]
@@ -148,7 +148,7 @@ class Package:
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What an agent's config names, and so what it must be able to read."""
+    """The programs and files that an agent's config names, which it must be able to read."""
 
     programs: Sequence[str] = ()  # with the installs behind them
     files: Sequence[Path] = ()  # with their folders
@@ -160,7 +160,7 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class OwnFiles:
-    """What a search of the agent's folders found. Paths are real ones."""
+    """The result of scanning the agent's folders. Paths have their links resolved."""
 
     roots: list[str] = field(default_factory=list)  # the files and folders searched
     digests: dict[str, str] = field(default_factory=dict)  # of the files that make up the agent's version
@@ -184,7 +184,7 @@ class SandboxSettings:
     originals: Sequence[Path] = ()  # hidden files and folders whose copies are hidden too
     other_suites: Sequence[Path] = ()  # files of the project's other data suites: hidden unless granted
     keys: frozenset[str] = field(default=frozenset(), repr=False)  # a file that holds one is hidden
-    cache: Path | None = None  # spares reading the agent's unchanged files again
+    cache: Path | None = None  # avoids reading the agent's unchanged files again
     own_files: OwnFiles | None = field(default=None, repr=False)  # searched for when needed, if not given
 
 

@@ -1,4 +1,4 @@
-"""What is known of a trial once it has ended."""
+"""The stored result of a trial."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,7 +16,7 @@ from agentgauge.model.trace import Step, Usage
 
 
 class Entry(Recorded):
-    """One thing in a workspace. The content of a link is its target."""
+    """A file, folder or link in a workspace. The content of a link is its target."""
 
     kind: Literal["file", "link", "folder", "special"]
     digest: str = ""
@@ -58,7 +58,7 @@ class TrialArtifacts(Explained):
     models: list[str] = Field(default_factory=list)
     """Those that answered through the gateway."""
     cut_answers: list[int] = Field(default_factory=list)
-    """The rounds whose answer lost its middle."""
+    """The rounds whose answer was truncated in the middle."""
     cut_steps: list[int] = Field(default_factory=list)
     """The numbers of the steps that were shortened."""
     changes: list[FileChange] = Field(default_factory=list)
@@ -72,7 +72,7 @@ class TrialArtifacts(Explained):
     cut_hits: list[RuleHit] = Field(default_factory=list)
     """Security hits in text that was too long to keep."""
     gaps: list[str] = Field(default_factory=list)
-    """Why the stored evidence is not whole."""
+    """Why the stored evidence is incomplete."""
     workspace: str = ""
     """Where the workspace was, since the trace refers to it."""
     fault: Failure | None = None
@@ -156,13 +156,13 @@ class Trial(Explained):
 
     @property
     def owed(self) -> bool:
-        """Whether `--resume` plays it again. The judge's fault earns the agent no second chance."""
+        """Whether `--resume` runs it again. A judge fault does not give the agent a second attempt."""
         return self.failure is Failure.DIVERGED or (POLICY[self.failure].retried and self.judge_fault is None)
 
 
 @dataclass(slots=True)
 class TrialRecord:
-    """All that one attempt leaves behind, with secrets already redacted."""
+    """Everything that is stored of one attempt, with secrets already redacted."""
 
     trial: Trial
     steps: list[Step] = field(default_factory=list)

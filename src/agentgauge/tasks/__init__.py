@@ -1,4 +1,4 @@
-"""Task folders of every format, loaded and selected; importers of public suites."""
+"""Loads and selects tasks, from task folders and data files."""
 
 # A folder goes to the first format that recognises it.
 BUILT_IN = {

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from agentgauge.model.errors import AgentgaugeError
+from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
 from agentgauge.planning.plan import RunPlan, combinations, plan_matrix
@@ -48,6 +48,8 @@ def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
         return plan_matrix(project, wanted.agents, variants)
     (agent,), (options,) = wanted.agents, variants
     baseline = results.path(wanted.gate.baseline) if wanted.gate.baseline else project.results_dir / agent
+    if not baseline.exists():
+        raise UsageError(f"{agent} has no run yet to be its baseline; start a run first, or choose a baseline")
     gate = GateOptions.of(**wanted.gate.model_dump(exclude_defaults=True) | {"baseline": baseline})
     return plan_gate(project, agent, options, gate)
 
