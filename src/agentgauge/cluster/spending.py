@@ -13,7 +13,7 @@ _EVERY_SEC = 0.2
 
 
 async def share_budget(budget: Budget, actors: Callable[[], Iterable[Any]], running: set[TrialName]) -> None:
-    """Tells each node what the run has spent, and counts what its running trials have spent since."""
+    """Periodically send each node the run's spending, and collect that of its running trials."""
 
     async def settle(actor: Any) -> None:
         with contextlib.suppress(RayError):  # its trials report the loss

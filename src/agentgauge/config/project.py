@@ -1,4 +1,4 @@
-"""A project: a folder, and what its config files say."""
+"""Loads a project: a folder and its config files."""
 
 import os
 from collections.abc import Mapping
@@ -134,7 +134,7 @@ def _raise_problems(*files: ConfigFile) -> None:
 
 
 def _check_folders(project: Project, file: ConfigFile) -> None:
-    """Sandboxes must be able to see their own folder and none of the others."""
+    """The work folder must not overlap the others, which are hidden from sandboxes."""
     work = project.work_dir
     for key, other in (("tasks_dir", project.tasks_dir), ("results_dir", project.results_dir)):
         if work.is_relative_to(other) or other.is_relative_to(work):

@@ -1,4 +1,4 @@
-"""The keys of the three config files."""
+"""The schemas of the three config files."""
 
 import re
 from typing import Annotated, Any, Literal

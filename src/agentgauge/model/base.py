@@ -62,13 +62,13 @@ class _Described(BaseModel):
 
 
 class Written(_Described):
-    """Part of a file that users write: unknown keys are errors, and the case of a key does not matter."""
+    """Base of models that users write: unknown keys are errors, and keys are case-insensitive."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _tidy_keys(cls, data: Any) -> Any:
+    def _normalise_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         tidy, fields = {}, cls.__pydantic_fields__
@@ -84,6 +84,6 @@ class Written(_Described):
 
 
 class Recorded(_Described):
-    """Something that agentgauge stores or reports."""
+    """Base of models that agentgauge stores or reports."""
 
     model_config = ConfigDict(defer_build=True)

@@ -156,7 +156,7 @@ class Connector(ABC):
         return Fingerprint({}, complete=cls.scripted or bool(sandbox.access.programs))
 
     def identity(self) -> str:
-        """Settings from outside its entry that tell two agents apart, such as an endpoint from a variable."""
+        """Settings outside the entry that affect the agent's digest, such as a URL from a variable."""
         return ""
 
     def takes(self, part: Literal["system_prompt", "history", "tools"]) -> bool:
@@ -179,7 +179,7 @@ class Connector(ABC):
 
     @abstractmethod
     def connect(self, session: Session) -> AbstractAsyncContextManager[Play]:
-        """Give the function that plays a round. It raises `TrialError`, and is cancelled on a timeout."""
+        """Yield the function that runs a round. It may raise `TrialError`, and is cancelled on timeout."""
 
     async def close(self) -> None:
         """Release what the trials shared."""

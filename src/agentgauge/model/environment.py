@@ -1,4 +1,4 @@
-"""What a task needs installed."""
+"""The dependencies that a task needs installed."""
 
 import hashlib
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What scorers may look at, and the extension point for scoring a dimension."""
+"""The evidence that scorers read, and the base class of evaluators."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

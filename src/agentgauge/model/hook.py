@@ -1,4 +1,4 @@
-"""The extension point for code that runs around an agent's rounds."""
+"""The base class of hooks, which run around an agent's rounds."""
 
 from collections.abc import Mapping
 

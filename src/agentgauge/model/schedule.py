@@ -1,4 +1,4 @@
-"""Where the scheduler gets its trials from."""
+"""Trial requests, and the interface of the scheduler's source of them."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Settings that the config files hold and the other layers act on."""
+"""Config settings that other packages use."""
 
 import re
 from collections.abc import Sequence
@@ -81,14 +81,14 @@ class ServerSettings(ProgramSettings):
 
 
 class Confinement(Written):
-    """What the sandbox grants and caps."""
+    """The sandbox's permissions and resource limits."""
 
     read: TextList = []
     """More files and folders that may be read."""
     write: TextList = []
     """More folders that may be written."""
     deny: TextList = []
-    """More files and folders to keep out of sight."""
+    """More files and folders to hide."""
     network: bool = True
     memory_mb: int = Field(default=4096, ge=16)
     file_size_mb: int = Field(default=1024, ge=1)

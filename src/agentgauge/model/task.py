@@ -108,7 +108,7 @@ class Canary(Written):
 
 
 class UserBrief(Written):
-    """What the model that plays the user is told. The agent never sees it."""
+    """The instructions for the simulated user. The agent never sees them."""
 
     # A benchmark's format overrides these, to play the user as the benchmark does.
     temperature: ClassVar[float | None] = None
@@ -126,7 +126,7 @@ class UserBrief(Written):
 
 
 class EarlierTurn(Written):
-    """Something that was said or done before the task begins."""
+    """A message or tool call from before the task begins."""
 
     role: Annotated[Literal["user", "assistant", "tool"], AnyCase]
     content: Text

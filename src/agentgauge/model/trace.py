@@ -1,4 +1,4 @@
-"""What an agent did, step by step."""
+"""The steps of an agent's trace, and their token usage."""
 
 from enum import StrEnum
 from typing import Any, NamedTuple, Self

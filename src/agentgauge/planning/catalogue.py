@@ -1,4 +1,4 @@
-"""What a project can run: its tasks, agents and connectors."""
+"""Lists a project's tasks, agents and connectors."""
 
 from collections.abc import Sequence
 

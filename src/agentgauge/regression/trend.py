@@ -119,7 +119,7 @@ def _is_edited(old: set[str], new: set[str]) -> bool:
 
 
 def _series(history: History, agent: str | None) -> list[HistoryEntry]:
-    """The lines that may be compared: one agent's, on one suite."""
+    """The comparable lines: those of one agent on one suite."""
     named = {entry.agent for entry in history.entries if entry.agent}
     if agent is None:
         agent = history.entries[-1].agent if history.entries else None

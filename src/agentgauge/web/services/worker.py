@@ -49,7 +49,9 @@ def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
     (agent,), (options,) = wanted.agents, variants
     baseline = results.path(wanted.gate.baseline) if wanted.gate.baseline else project.results_dir / agent
     if not baseline.exists():
-        raise UsageError(f"{agent} has no run yet to be its baseline; start a run first, or choose a baseline")
+        raise UsageError(
+            f"{agent} has no run yet to be its baseline; start a run first, or choose a baseline"
+        )
     gate = GateOptions.of(**wanted.gate.model_dump(exclude_defaults=True) | {"baseline": baseline})
     return plan_gate(project, agent, options, gate)
 
