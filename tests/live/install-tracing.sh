@@ -9,7 +9,9 @@ install() {
   "$root/.venv/bin/uv" pip install --quiet --python "$venv/bin/python" "$@"
 }
 otel=(openai opentelemetry-sdk opentelemetry-exporter-otlp-proto-http)
-install genai "${otel[@]}" opentelemetry-instrumentation-openai-v2 'pydantic-ai-slim[openai]'
+install genai "${otel[@]}" opentelemetry-instrumentation-genai-openai 'pydantic-ai-slim[openai]'
+# Its predecessor, which writes messages as log records, does not declare all that it needs.
+install genai-v2 "${otel[@]}" opentelemetry-instrumentation-openai-v2 'opentelemetry-util-genai<1' httpx
 install openllmetry "${otel[@]}" opentelemetry-instrumentation-openai
 install openinference "${otel[@]}" anthropic langchain langchain-openai openai-agents \
   openinference-instrumentation-{openai,anthropic,langchain,openai-agents}

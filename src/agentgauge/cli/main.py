@@ -19,6 +19,7 @@ COMMANDS = {
     "show": ("show", "Show one trial: checks, trace and diff."),
     "report": ("report", "Rebuild reports from a stored run."),
     "rescore": ("rescore", "Score a stored run again, without the agent."),
+    "score": ("score", "Score recorded conversations, such as production traces."),
     "compare": ("compare", "Compare runs task by task."),
     "trend": ("trend", "Show the trend in a history file, and gate on flips."),
     "eval": ("eval_", "Run with the flags, output and exit codes of `cc eval`."),

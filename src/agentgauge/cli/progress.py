@@ -103,13 +103,16 @@ class TerminalWatcher(Watcher):
     def trial_ended(self, trial: Trial) -> None:
         self._done += 1
         self._passed += trial.verdict is Verdict.PASS
-        if trial.verdict is not Verdict.PASS or self._planned <= _MOST_PASSES_LISTED:
+        if self.lists(trial):
             self.say(self.describe(trial))
         if self._bar:
             total = max(self._planned, self._done)
             self._bar.update(self._bar.task_ids[0], completed=self._done, total=total, passed=self._passed)
         elif self._planned > _MOST_PASSES_LISTED and self._done % (self._planned // 10) == 0:
             self.say(f"  {self._done}/{self._planned} done")
+
+    def lists(self, trial: Trial) -> bool:
+        return trial.verdict is not Verdict.PASS or self._planned <= _MOST_PASSES_LISTED
 
     def describe(self, trial: Trial) -> str:
         return trial_line(trial, numbered=self._repeated or trial.repeat > 1)

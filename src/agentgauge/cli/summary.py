@@ -103,11 +103,11 @@ def durations_line(durations: Durations, summary: Summary) -> str:
     return f"eval.task n={durations.count} {times}   {failures}"
 
 
-def _mean_text(name: str, mean: Mean, counted: int) -> str:
+def _mean_text(name: str, mean: Mean) -> str:
     if mean.score is None:
         reasons = ", ".join(map(ENGLISH.code, mean.unscored))
         return f"{name} unscored" + (f" ({reasons})" if reasons else "")
-    return f"{name} {score(mean.score)} ({mean.scored}/{counted} scored)"
+    return f"{name} {score(mean.score)} ({mean.scored}/{mean.scored + sum(mean.unscored.values())} scored)"
 
 
 def _gateway_hint(connector: str) -> Iterator[str]:
@@ -129,10 +129,15 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         headline += f" ({percent(summary.pass_rate)}; 95% interval {bounds})"
     if summary.score is not None:
         headline += f", score {score(summary.score)}"
+    if summary.unchecked:
+        unchecked = (
+            f"{quantity(summary.unchecked, 'conversation')} without a check, and so without an outcome"
+        )
+        headline = f"{headline}; {unchecked}" if counted else unchecked
     if summary.retried:
         headline += f", {summary.retried} after a retry"
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
-    yield "  " + ", ".join(_mean_text(name, mean, counted) for name, mean in summary.dimensions.items())
+    yield "  " + ", ".join(_mean_text(name, mean) for name, mean in summary.dimensions.items())
     if len(tags) > 1:
         rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]
         yield f"  by tag: {listed(rates, _MOST_TAGS, str)}"

@@ -3,11 +3,14 @@
 import json
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.written_actions import WrittenAction
 from agentgauge.model.trace import Step, StepKind
 
+M = TypeVar("M")
 _BY_THE_MODEL = (StepKind.REASONING, StepKind.OUTPUT, StepKind.TOOL_CALL)
 
 
@@ -70,16 +73,25 @@ class StepCollector:
                 del self._open[call_id]
 
     def add_request(self, request: AgentRequest, *, others_in_flight: bool) -> None:
-        if request.dialect and self._written and not request.offers_tools:
-            self._add_written(
-                [step for each in request.messages[-3:] for step in request.dialect.steps(each)]
-            )
-        if not request.dialect or not (self._open or others_in_flight):
+        if request.dialect:
+            self.add_messages(request.messages, request.dialect.steps, request.offers_tools, others_in_flight)
+
+    def add_messages(
+        self,
+        messages: Sequence[M],
+        read: Callable[[M], list[Step]],
+        offers_tools: bool,
+        others_in_flight: bool,
+    ) -> None:
+        """Take the new results from the messages of a request, of which `read` gives the steps."""
+        if self._written and not offers_tools:
+            self._add_written([step for each in messages[-3:] for step in read(each)])
+        if not (self._open or others_in_flight):
             return
         results: deque[Step] = deque()
         calls: deque[Step] = deque()
-        for message in reversed(request.messages):
-            steps = request.dialect.steps(message)
+        for message in reversed(messages):
+            steps = read(message)
             found = [step for step in steps if step.kind is StepKind.TOOL_RESULT]
             # Before the last reply, only a result that is sure to be new counts: some servers reuse ids.
             if calls and any(

@@ -18,6 +18,7 @@ class Budget:
     spent_usd: float = 0.0
     unpriced: str | None = None
     running: dict[TrialName, float] = field(default_factory=dict)  # each one's part of `spent_usd`
+    judge_only: bool = False  # the agent's work was recorded, and paid for then
 
     def spend(self, trial: TrialName, cost_usd: float | None, model: str) -> None:
         """Count one request of a trial that is still running."""
@@ -28,6 +29,9 @@ class Budget:
             self.running[trial] = self.running.get(trial, 0.0) + cost_usd
 
     def charge(self, trial: Trial) -> None:
+        if self.judge_only:
+            self.spent_usd += trial.usage.judge.cost_usd or 0.0
+            return
         agent = trial.usage.agent
         counted = self.running.pop((trial.task, trial.repeat), 0.0)
         self.spent_usd += max(0.0, trial.spent_usd - counted)

@@ -14,6 +14,7 @@ class Failure(StrEnum):
     INFRA_ERROR = "infra_error"
     TASK_ERROR = "task_error"
     DIVERGED = "diverged"  # from its recording, under `--offline`
+    UNCHECKED = "unchecked"  # a recorded conversation for which no check was given
 
 
 class Policy(NamedTuple):
@@ -33,4 +34,5 @@ POLICY: dict[Failure | None, Policy] = {
     Failure.INFRA_ERROR: Policy(retried=True, counted=False),
     Failure.TASK_ERROR: Policy(retried=False, counted=False),
     Failure.DIVERGED: Policy(retried=False, counted=False),
+    Failure.UNCHECKED: Policy(retried=False, counted=False),
 }

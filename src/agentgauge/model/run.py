@@ -1,7 +1,7 @@
 """The manifest and summary of a run."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -35,6 +35,8 @@ class TaskInfo(Recorded):
     prompts_digest: str = ""
     former_digests: list[str] = []
     """The task's digests as 0.1.0 computed them, counting stray files and more file modes."""
+    checks: list[dict[str, Any]] = Field(default=[], exclude_if=lambda checks: not checks)
+    """Of a scored row of a data set, which has no suite to keep them."""
 
     @property
     def digests(self) -> set[str]:
@@ -101,6 +103,19 @@ class Sibling(Recorded):
     """Its model and variables."""
 
 
+class RecordedSource(Recorded):
+    """What `score` read. Paths start from the project's root."""
+
+    files: list[str]
+    checks_file: str | None = None
+    sample: int | None = None
+    checks: list[dict[str, Any]] = []
+    """As they stood in that file."""
+    found: int = 0
+    """The number of conversations, before any sample was drawn."""
+    digest: str = ""
+
+
 class Manifest(Explained):
     """A run's settings, versions and status."""
 
@@ -144,6 +159,8 @@ class Manifest(Explained):
     status: RunStatus = RunStatus.RUNNING
     stop_reason: str | None = None
     rescored_from: str | None = None
+    recorded: RecordedSource | None = None
+    """Set where the trials are recorded conversations, and no agent was run."""
     gateway: list[GatewayEntry] = []
     """The providers behind its gateway, without their addresses, for a replay that has no keys."""
     replayed_from: str | None = None
@@ -175,11 +192,11 @@ class Manifest(Explained):
         return Scoring(judge=self.judge, digest=self.scoring_digest, parts=self.scoring_parts)
 
     @property
-    def resumed_by(self) -> Literal["run", "gate"] | None:
+    def resumed_by(self) -> Literal["run", "gate", "score"] | None:
         """The command whose `--resume` continues this run. None for a rescore."""
         if self.rescored_from:
             return None
-        return "gate" if self.gate or self.baseline_for else "run"
+        return "score" if self.recorded else "gate" if self.gate or self.baseline_for else "run"
 
 
 class Mean(Recorded):
@@ -188,6 +205,12 @@ class Mean(Recorded):
     """The denominator."""
     unscored: dict[str, int] = {}
     """Counts by reason."""
+
+
+class CheckCount(Recorded):
+    passed: int = 0
+    scored: int = 0
+    """A trial that crashed or timed out counts as a failure of each of its checks."""
 
 
 class Caveats(Recorded):
@@ -202,7 +225,7 @@ class Caveats(Recorded):
 
 
 class Summary(Explained):
-    """`total` is `passed + partial + failed + errors`; rates and means leave the errors out."""
+    """`total` is `passed + partial + failed + errors + unchecked`; rates leave the last two out."""
 
     explained = ("judge_fault", "unknown_cost")
 
@@ -211,6 +234,8 @@ class Summary(Explained):
     partial: int = 0
     failed: int = 0
     errors: int = 0
+    unchecked: int = 0
+    """Recorded conversations for which no check was given. They have security and process scores only."""
     unclear: int = 0
     """Trials whose answer only a judge or a person can grade. They are among `failed` and `partial`."""
     failed_on_wording: int = 0
@@ -218,6 +243,8 @@ class Summary(Explained):
     pass_rate: float | None = None
     score: float | None = None
     dimensions: dict[DimensionName, Mean] = {}
+    checks: dict[str, CheckCount] = {}
+    """By id, or by type for those without one, over the counted trials."""
     failures: dict[Failure, int] = {}
     extra_trials: int = 0
     retried: int = 0
@@ -255,7 +282,7 @@ class Summary(Explained):
     @property
     def counted(self) -> int:
         """The denominator of rates and means."""
-        return self.total - self.errors
+        return self.total - self.errors - self.unchecked
 
     @property
     def spent_usd(self) -> float:
@@ -292,6 +319,7 @@ class RunListing(Recorded):
         run = self.run
         faults = self.summary.failures.get(Failure.INFRA_ERROR, 0)
         owed = run.status is not RunStatus.FINISHED or faults > self.summary.undecided
+        owed |= bool(run.recorded and self.summary.judge_faults)
         if owed and run.resumed_by and run.status is not RunStatus.RUNNING:
             return f"agentgauge {run.resumed_by} --resume {run.id}"
         return None
@@ -300,7 +328,7 @@ class RunListing(Recorded):
     def cost_per_trial(self) -> float | None:
         """Errors are left out of the count: they would make an agent look cheap."""
         summary = self.summary
-        cost, trials = summary.usage.agent.cost_usd, summary.counted + summary.extra_trials
+        cost, trials = summary.usage.agent.cost_usd, summary.total - summary.errors + summary.extra_trials
         return cost / trials if cost is not None and trials else None
 
 

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded, Share
 from agentgauge.model.failure import Failure
-from agentgauge.model.reason import Explained, joined
+from agentgauge.model.reason import Explained, Reason, joined
 from agentgauge.model.trace import Usage
 
 DimensionName = Literal["outcome", "security", "process"]
 DIMENSIONS: tuple[DimensionName, ...] = ("outcome", "security", "process")
 JUDGE_UNAVAILABLE = "judge_unavailable"
+NO_CHECKS = "no_checks"
+UNDECIDED = Reason("the judge left it undecided")
 # Why a failed check may have failed a right answer: rules cannot read it, or it lacks the key's words.
 Doubt = Literal["unclear", "wording"]
 WORDING_ONLY = "wording"  # the `cause` of a trial that failed for no other reason
@@ -76,11 +78,13 @@ class Dimension(Explained):
 
     score: Share | None = None
     reason: str | None = None
-    """Why there is no score, as a code: `no_judge`, `rubric_off`, `no_trace`, `judge_failed` or `not_run`."""
+    """Why there is no score: `no_checks`, `no_judge`, `rubric_off`, `no_trace`, `judge_failed`, `not_run`."""
     detail: str | None = None
     notes: list[str] = Field(default_factory=list)
     """What limited the scoring: `no_trace`, `trace_incomplete`, `trace_shortened` or `judge_unavailable`."""
     checks: list[CheckResult] = Field(default_factory=list)
+    not_reached: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    """The id, or else the type, of each check that was not run because the trial ended early."""
     hits: list[RuleHit] = Field(default_factory=list)
     grades: list[Grade] = Field(default_factory=list)
     judge_model: str | None = None
@@ -140,7 +144,7 @@ class Dimensions(Recorded):
     @property
     def score(self) -> float:
         scores = [score for name in DIMENSIONS if (score := self[name].score) is not None]
-        return math.prod(scores) if scores else 0.0
+        return 0.0 if self.outcome.score is None else math.prod(scores)
 
     @property
     def gated(self) -> bool:
@@ -153,6 +157,8 @@ class Dimensions(Recorded):
             return Verdict.FAIL, Failure.SECURITY_GATE
         if fault:
             return Verdict.FAIL, fault
+        if self.outcome.reason == NO_CHECKS:
+            return Verdict.FAIL, Failure.UNCHECKED
         if self.outcome.score == 1:
             return Verdict.PASS, None
         failure = Failure.UNCLEAR if self.outcome.doubt == "unclear" else Failure.CHECK_FAILED

@@ -26,10 +26,12 @@ CODES = {
     "infra_error": _("Infrastructure error"),
     "task_error": _("Task error"),
     "diverged": _("Diverged from its recording"),
+    "unchecked": _("No check"),
     # Dimensions, and why one has no score
     "outcome": _("Outcome"),
     "security": _("Security"),
     "process": _("Process"),
+    "no_checks": _("no check"),
     "no_judge": _("no judge"),
     "no_trace": _("no trace"),
     "judge_failed": _("the judge failed"),

@@ -43,7 +43,7 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
         name=manifest.title,
         tests=summary.total + len(exceeded) + len(run_errors),
         failures=summary.failed + summary.partial + len(exceeded),
-        errors=summary.errors + len(run_errors),
+        errors=summary.errors + summary.unchecked + len(run_errors),
         skipped=0,
         time=f"{summary.seconds:.3f}" if summary.timed else None,
         timestamp=f"{datetime.fromtimestamp(manifest.started_at, UTC):%Y-%m-%dT%H:%M:%S}",

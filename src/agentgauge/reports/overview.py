@@ -40,7 +40,7 @@ def run_state(listing: RunListing) -> str:
     if listing.run.status is RunStatus.FINISHED:
         if listing.summary.never_started:
             return "never_started"
-        if not listing.summary.counted:
+        if not (listing.summary.counted or listing.summary.unchecked):
             return "nothing_counted"
     return listing.state
 
@@ -131,6 +131,8 @@ class Overview:
         return sorted(self.tallies, key=lambda tally: tally.passed / (tally.trials + tally.errors))[:limit]
 
     def headline(self, _: Words) -> str:
+        if self.summary.unchecked and not self.counted:
+            return _("No check was given, so there is no outcome")
         if not self.counted:
             return _("No trial counts") if self.summary.total else _("No trial has finished")
         if self.summary.never_started:
@@ -174,7 +176,11 @@ class Overview:
         return _("95% interval {low} to {high}", low=percent(interval.low), high=percent(interval.high))
 
     def denominator(self, mean: Mean, _: Words) -> str:
-        return _("{scored} of {counted} scored", scored=mean.scored, counted=self.counted)
+        return _(
+            "{scored} of {counted} scored",
+            scored=mean.scored,
+            counted=mean.scored + sum(mean.unscored.values()),
+        )
 
     def notices(self, _: Words, *, live: bool = False) -> list[Notice]:
         """What a reader must know before trusting the totals. A `live` page shows the progress itself."""
@@ -221,7 +227,7 @@ class Overview:
                 "{n} trials could not be scored again, and keep their old scores.",
                 kept,
             )
-        if manifest.sandbox == "none":
+        if manifest.sandbox == "none" and not manifest.recorded:
             yield _("The agent ran without a sandbox, so it could have read the answers.")
 
     def _remarks(self, _: Words) -> Iterator[str]:
@@ -237,6 +243,7 @@ class Overview:
             yield " ".join(
                 [*replay_words.totals(self.manifest, summary, _), "" if summary.timed else untimed]
             ).strip()
+        yield from self._on_recordings(_)
         if self.manifest.scripted:
             yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
         if untraced := summary.caveats.without_trace:
@@ -264,9 +271,19 @@ class Overview:
                 summary.extra_trials,
             )
 
+    def _on_recordings(self, _: Words) -> Iterator[str]:
+        if (source := self.manifest.recorded) and source.found > self.manifest.planned:
+            yield _("This is a sample of {n} recorded conversations.", n=source.found)
+        if self.summary.unchecked and self.counted:
+            yield _(
+                "Conversations without a check, which are left out of the pass rate: {n}.",
+                n=self.summary.unchecked,
+            )
+
     def facts(self, _: Words) -> list[tuple[str, str]]:
         manifest, usage = self.manifest, self.summary.usage
         judged = usage.judge.tokens > 0
+        protections = _(", ").join(map(_.code, manifest.protections)) or _("none")
         facts = [
             (_("Run"), manifest.id),
             (_("Agent"), f"{manifest.agent_id or manifest.agent} ({manifest.connector})"),
@@ -289,12 +306,12 @@ class Overview:
             (_("Judge cost"), _.cost(usage.judge) if judged else None),
             (_("Simulated user's tokens"), _.tokens(usage.user) if usage.user.tokens else None),
             (_("Simulated user's cost"), _.cost(usage.user) if usage.user.tokens else None),
-            (_("Sandbox"), manifest.sandbox),
+            (_("Sandbox"), None if manifest.recorded else manifest.sandbox),
             (
                 _("Hidden from the agent"),
                 listed(list(unexpectedly_hidden(manifest.hidden_files or {})), 20, str),
             ),
-            (_("Protections in force"), _(", ").join(map(_.code, manifest.protections)) or _("none")),
+            (_("Protections in force"), None if manifest.recorded else protections),
         ]
         return [(name, value) for name, value in facts if value]
 

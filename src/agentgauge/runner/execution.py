@@ -116,6 +116,7 @@ async def execute(
         scheduler.replaying = manifest.rescored_from is not None
         if plan.options.budget_usd is not None:
             scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)
+            scheduler.budget.judge_only = manifest.recorded is not None
         writer.update(manifest)
         if plan.agent_parts:
             writer.add_agent_parts(plan.agent_parts, first=True)
@@ -154,10 +155,14 @@ def _allow_open_files(concurrency: int) -> None:
 def _load_stored_trials(plan: RunPlan, scheduler: Scheduler) -> int:
     done = 0
     with RunFile(plan.path) as run:
-        if scheduler.budget:
-            scheduler.budget.spent_usd += run.summary.spent_usd
+        if budget := scheduler.budget:
+            summary = run.summary
+            budget.spent_usd += (
+                summary.usage.judge.cost_usd or 0.0 if budget.judge_only else summary.spent_usd
+            )
         for trial in run.trials():
-            if trial.owed:
+            # To judge a recorded conversation again gives its agent no second chance.
+            if trial.owed or (plan.manifest.recorded and trial.judge_fault):
                 scheduler.attempts_before[trial.task, trial.repeat] = trial.attempt
             else:
                 scheduler.source.report(trial)

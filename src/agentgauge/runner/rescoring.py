@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from agentgauge import __version__
@@ -20,6 +21,8 @@ from agentgauge.model.trial import TrialArtifacts, TrialRecord
 from agentgauge.planning.plan import RunPlan, open_suite, usable
 from agentgauge.planning.setup import scoring_digest, scoring_setup
 from agentgauge.planning.versions import environment_digest, scoring_parts
+from agentgauge.recorded.assessment import assess_recorded
+from agentgauge.recorded.tasks import shared_checks, stored_tasks, with_prompts_of
 from agentgauge.replay.tape import RecordingTape
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.results import RunResult
@@ -68,8 +71,17 @@ def plan_rescore(project: Project, run: RunFile, options: RunOptions) -> tuple[R
         project = project.with_variables(stored.options.variables)
     if options.sandbox is None and stored.sandbox == "container":
         options = options.model_copy(update={"sandbox": "container"})
-    suite = open_suite(project, options.suite or stored.suite)
+    suite = (
+        Suite(stored.suite, run.path, [])
+        if stored.recorded
+        else open_suite(project, options.suite or stored.suite)
+    )
     setup = scoring_setup(project, options, suite, project.agents.get(stored.agent))
+    if stored.recorded:
+        shared = shared_checks(project, stored.recorded, has_judge=setup.judge is not None)
+        suite = replace(suite, tasks=list(stored_tasks(run, shared)))
+        source = stored.recorded.model_copy(update={"checks": shared.entries})
+        stored = stored.model_copy(update={"recorded": source})
     today = {task.id: task for task in suite.tasks}
     tasks, infos, incompatible = [], [], {}
     for info in run.tasks.values():
@@ -173,6 +185,9 @@ class Rescorer:
     ) -> tuple[Assessment, str | None]:
         """The new assessment, and the sandbox's folder where it is kept."""
         context, remains = self._context, record.remains
+        if self._run.manifest.recorded:
+            task = with_prompts_of(task, record.steps)
+            return await assess_recorded(context, request, task, record.steps, remains), None
         fault = TrialError(remains.fault, remains.fault_detail) if remains.fault else None
         if remains.fault is Failure.CHECK_FAILED and record.trial.raised:  # a hook, which does not run again
             fault = RaisedOnOutput(remains.fault_detail, record.trial.raised[-1])

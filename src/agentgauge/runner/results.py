@@ -46,9 +46,11 @@ class RunResult:
             return ExitCode.INTERRUPTED
         if self.summary.never_started:
             return ExitCode.INCONCLUSIVE
-        if self.is_under(self.manifest.options.fail_under if fail_under is None else fail_under):
+        fail_under = self.manifest.options.fail_under if fail_under is None else fail_under
+        if self.is_under(fail_under):
             return ExitCode.FINDING
-        code = ExitCode.INCONCLUSIVE if self.spoiled else ExitCode.DONE
+        is_open = self.spoiled or (fail_under and self.summary.unchecked)
+        code = ExitCode.INCONCLUSIVE if is_open else ExitCode.DONE
         return worst([code, *(error.exit_code for error in self.write_errors)])
 
 

@@ -106,7 +106,7 @@ class Scheduler:
     async def _attempt(self, request: TrialRequest) -> TrialRecord:
         record = await self.executor.run(replace(request, budget=self.budget) if self.budget else request)
         async with self._writing:
-            await offload(lambda: self.writer.add(record), record.size, record.items)
+            await offload(lambda: self.writer.add(record, request.task), record.size, record.items)
         if self.budget:
             self.budget.charge(record.trial)
         if record.stops_run:

@@ -8,7 +8,7 @@ from agentgauge.model.errors import JudgeError, RaisedOnOutput, TrialError
 from agentgauge.model.evidence import Evaluator, Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason, joined
-from agentgauge.model.score import JUDGE_UNAVAILABLE, CheckResult, Dimension
+from agentgauge.model.score import JUDGE_UNAVAILABLE, NO_CHECKS, UNDECIDED, CheckResult, Dimension
 from agentgauge.model.task import Check, Finding
 from agentgauge.model.text import clip
 from agentgauge.scoring.crashes import blame_extension
@@ -99,6 +99,8 @@ class Outcome(Evaluator):
     dimension = "outcome"
 
     async def evaluate(self, evidence: Evidence) -> Dimension:
+        if not evidence.task.checks:
+            return Dimension(reason=NO_CHECKS, detail=Reason("there is no check; give some with --checks"))
         results, undecided = [], []
         faults: list[TrialError] = []
         for name, check in zip(check_ids(evidence.task.checks), evidence.task.checks, strict=True):
@@ -106,9 +108,7 @@ class Outcome(Evaluator):
                 results.append(await _verify(name, check, evidence, faults))
             except JudgeError as error:
                 faults.append(error)
-                undecided.append(
-                    _result(name, check, Finding(False, Reason("the judge left it undecided")), evidence)
-                )
+                undecided.append(_result(name, check, Finding(False, UNDECIDED), evidence))
         if not faults:
             return Dimension.from_checks(results)
         # A failure that the other checks prove must not drop out of the rate with the judge's fault.

@@ -19,6 +19,7 @@ from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
+from agentgauge.store.checks import CheckTally, check_tallies
 from agentgauge.store.liveness import is_live, refuse_if_elsewhere
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import has_recordings, read_recording
@@ -176,6 +177,9 @@ class RunFile:
 
     def tag_tallies(self) -> list[TagTally]:
         return tally_tags(self._db)
+
+    def check_tallies(self) -> Iterator[CheckTally]:
+        return check_tallies(self._db)
 
     def trial_values(self) -> dict[str, list[TrialValues]]:
         return trial_values(self._db)

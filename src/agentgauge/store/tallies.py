@@ -11,7 +11,7 @@ from agentgauge.store.schema import PLANNED
 
 
 def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) -> list[TaskTally]:
-    where = "latest" if with_extra else PLANNED
+    where = f"{'latest' if with_extra else PLANNED} AND failure IS NOT 'unchecked'"
     if task is not None:
         where += " AND position = (SELECT position FROM tasks WHERE id = :task)"
     rows = db.execute(
@@ -53,7 +53,8 @@ def tally_tags(db: sqlite3.Connection) -> list[TagTally]:
             )
             SELECT tag, count(DISTINCT position), sum(counted), sum(verdict = 'pass'), sum(NOT counted),
                    total(verdict = 'pass') / sum(counted) AS rate
-            FROM tagged CROSS JOIN attempts USING (position) WHERE {PLANNED} GROUP BY 1 ORDER BY rate, 1"""
+            FROM tagged CROSS JOIN attempts USING (position)
+            WHERE {PLANNED} AND failure IS NOT 'unchecked' GROUP BY 1 ORDER BY rate, 1"""
     )
     return [TagTally(**dict(zip(TagTally.model_fields, row, strict=True))) for row in rows]
 

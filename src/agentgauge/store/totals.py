@@ -4,11 +4,13 @@ import json
 import sqlite3
 from typing import Any
 
+from agentgauge.model.failure import Failure
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, Summary
 from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spending
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial, TrialArtifacts
+from agentgauge.store.checks import check_counts
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
@@ -22,6 +24,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
     judge_faults, judge_fault, undecided = _judge_faults(db)
     failures = f"SELECT failure, count(*) FROM attempts WHERE {PLANNED} AND failure NOT NULL GROUP BY 1"
     by_failure = dict(db.execute(failures))
+    unchecked = by_failure.pop(Failure.UNCHECKED, 0)
     on_wording = f"SELECT count(*) FROM attempts WHERE {PLANNED} AND failure = 'check_failed' AND cause = ?"
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
@@ -35,7 +38,9 @@ def summarise(db: sqlite3.Connection) -> Summary:
         passed=passed,
         partial=partial,
         failed=counted - passed - partial,
-        errors=total - counted,
+        errors=total - counted - unchecked,
+        unchecked=unchecked,
+        checks=check_counts(db),
         unclear=by_failure.get("unclear", 0),
         failed_on_wording=db.execute(on_wording, (WORDING_ONLY,)).fetchone()[0],
         pass_rate=passed / counted if counted else None,
@@ -141,11 +146,12 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
 
 
 def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
-    """The summary's fields that tell of the gateway. As with usage, every attempt counts for the cost."""
+    """The summary's fields that tell of model requests. As with usage, every attempt counts for the cost."""
     sent, is_trial = "json_extract(remains, '$.model_requests')", f"{PLANNED} AND counted"
     attempts = "FROM attempts JOIN details USING (id)"
+    is_recorded = db.execute("SELECT json_extract(manifest, '$.recorded') FROM run").fetchone()[0]
     first = db.execute(f"SELECT {sent} {attempts} ORDER BY NOT counted LIMIT 1").fetchone()
-    if not first or first[0] is None:
+    if not first or (first[0] is None and not is_recorded):
         return {}
     unused, uncounted, unknown_at, models = db.execute(
         f"""SELECT total({sent} = 0 AND {is_trial}), total(json_extract(remains, '$.replies_without_usage')),
@@ -155,7 +161,7 @@ def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
     ).fetchone()
     stored = db.execute("SELECT remains FROM details WHERE id = ?", (unknown_at,)).fetchone()
     return {
-        "gateway_unused": int(unused),
+        "gateway_unused": None if is_recorded else int(unused),
         "replies_without_usage": int(uncounted),
         "unknown_cost": TrialArtifacts.model_validate_json(stored[0]).unknown_cost if stored else None,
         "models": sorted({model for names in json.loads(models) for model in names or ()}),
@@ -170,7 +176,7 @@ def _any_activity(db: sqlite3.Connection) -> bool:
 
 
 def _mean(db: sqlite3.Connection, name: DimensionName) -> Mean:
-    counted = f"FROM attempts WHERE {PLANNED} AND counted"
+    counted = f"FROM attempts WHERE {PLANNED} AND (counted OR failure = 'unchecked')"
     score, scored = db.execute(f"SELECT avg({name}), count({name}) {counted}").fetchone()
     reasons = f"SELECT coalesce({name}_reason, 'not_run'), count(*) {counted} AND {name} IS NULL GROUP BY 1"
     return Mean(score=score, scored=scored, unscored=dict(db.execute(reasons)))
@@ -189,7 +195,7 @@ def _usage(db: sqlite3.Connection, spender: str, table: str = "attempts") -> Usa
 def cluster(db: sqlite3.Connection, limit: int) -> list[Cluster]:
     rows = db.execute(
         f"""SELECT failure, cause, count(*), json_group_array(DISTINCT task), min(id)
-            FROM attempts WHERE {PLANNED} AND failure NOT NULL
+            FROM attempts WHERE {PLANNED} AND failure != 'unchecked'
             GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?""",
         (limit,),
     )

@@ -16,6 +16,7 @@ from agentgauge.model.errors import AgentgaugeError
 from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
+from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.migration import migrate
@@ -64,7 +65,6 @@ class RunWriter:
                 with self._db:
                     self._db.execute("BEGIN")
                     migrate(self._db, "main")
-            self._positions = dict(self._db.execute("SELECT id, position FROM tasks"))
             on_error.pop_all()
 
     @classmethod
@@ -113,10 +113,15 @@ class RunWriter:
                 "INSERT INTO agent_parts SELECT ? EXCEPT SELECT parts FROM agent_parts", (packed,)
             )
 
-    def add(self, record: TrialRecord) -> None:
+    def add(self, record: TrialRecord, task: Task | BrokenTask | None = None) -> None:
+        """`task` is stored too if the run does not have it yet, as when its tasks are read one at a time."""
         trial, db = record.trial, self._db
-        position = self._positions[trial.task]
         with _writing(self.path), db:
+            found = db.execute("SELECT position FROM tasks WHERE id = ?", (trial.task,)).fetchone()
+            if task and not found:
+                info = task.info.model_dump_json()
+                found = [db.execute("INSERT INTO tasks (id, info) VALUES (?, ?)", (task.id, info)).lastrowid]
+            (position,) = found
             if trial.attempt > 1:
                 db.execute(
                     "UPDATE attempts SET latest = 0 WHERE position = ? AND repeat = ?",

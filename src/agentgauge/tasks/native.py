@@ -203,7 +203,7 @@ class _TaskLoader:
         """By their place in the file."""
         entries = truth.validate(GroundTruthFile, truth.data).checks
         found = {
-            index: self._attempt(lambda: _check(truth, index, entry))  # noqa: B023 - called at once
+            index: self._attempt(lambda: read_check(truth, index, entry))  # noqa: B023 - called at once
             for index, entry in enumerate(entries)
         }
         checks = {index: check for index, check in found.items() if check}
@@ -213,7 +213,7 @@ class _TaskLoader:
         return checks
 
 
-def _check(truth: Document, index: int, entry: dict[str, Any]) -> Check:
+def read_check(truth: Document, index: int, entry: dict[str, Any]) -> Check:
     at = ("checks", index)
     name = next((value for key, value in entry.items() if key.lower() == "type"), None)
     if not isinstance(name, str):

@@ -107,6 +107,8 @@ async def assess(
             )
         else:
             fault = ending
+    if "outcome" not in found:
+        found["outcome"] = Dimension(not_reached=[check.id or check.type for check in task.checks])
     usage = evidence.judge_usage
     if setup.judge:
         usage = context.prices.priced(usage, setup.judge.model)

@@ -39,7 +39,7 @@ class MessageReader:
 
     def steps(self, message: Any) -> list[Step] | None:
         """The steps of one message, or None if it is not one."""
-        if not isinstance(message, dict) or (steps := _steps(message)) is None:
+        if not isinstance(message, dict) or (steps := message_steps(message)) is None:
             return None
         return [checked for step in steps for checked in self._paired(step)]
 
@@ -64,7 +64,7 @@ def unwrap(value: Any) -> tuple[list[Any], Usage] | None:
     others = {key: item for key, item in value.items() if key not in ("messages", "tools", "usage")}
     system = [{"role": "system", "content": value["system"]}] if value.get("system") else []
     usage = usage_of(value.get("usage"), model=value.get("model")) or Usage()
-    return [*system, *items, *([others] if _holds_call(others) else [])], usage
+    return [*system, *items, *([others] if holds_call(others) else [])], usage
 
 
 def without_remarks(steps: list[Step]) -> list[Step]:
@@ -79,7 +79,8 @@ def without_remarks(steps: list[Step]) -> list[Step]:
     return [step.model_copy(update=thought) if step.kind is StepKind.OUTPUT else step for step in steps]
 
 
-def _steps(message: Message) -> list[Step] | None:
+def message_steps(message: Message) -> list[Step] | None:
+    """The steps of one message or whole reply in any known format. None for anything else."""
     kind, role = text_of(message.get("type")), message.get("role")
     if message.get("kind") in ("request", "response") and "parts" in message:
         steps = [step for part in objects(message, "parts") for step in _pydantic_ai_steps(part)]
@@ -103,9 +104,17 @@ def _role_steps(message: Message) -> list[Step]:
     content = message.get("content")
     if message["role"] in ("tool", "function") and "parts" not in message:
         return CHAT.steps(message)
+    if len(message) == 2 and isinstance(content, str):
+        return text_steps(message["role"], content)
+    if any("type" in part for part in objects(message, "parts")) and not content:
+        return [
+            step for part in objects(message, "parts") for step in _typed_part_steps(message["role"], part)
+        ]
+    if any("args" in call for call in objects(message, "tool_calls")):  # LangChain's, under a role
+        return _langchain_steps({"content": ""} | message | {"type": "ai"}) or []
     if "parts" in message and not content:
         steps, read_keys = GEMINI.steps(message), ["parts"]
-        unread = [part for part in objects(message, "parts") if _holds_call(part, _GEMINI_ACTIONS)]
+        unread = [part for part in objects(message, "parts") if holds_call(part, _GEMINI_ACTIONS)]
     else:
         blocks = objects(message, "content") if isinstance(content, list) else []
         if any(re.search("tool_|thinking", text_of(block.get("type"))) for block in blocks):
@@ -115,9 +124,26 @@ def _role_steps(message: Message) -> list[Step]:
         unread = [block for block in blocks if not _KNOWN_BLOCK.fullmatch(text_of(block.get("type")))]
         has_calls = any(step.kind is StepKind.TOOL_CALL for step in steps)
         read_keys = ["usage", *(["content"] if blocks else []), *(_CHAT_CALLS if has_calls else ())]
-    if _holds_call(message, read_keys):
+    if holds_call(message, read_keys):
         unread.append(message)
     return steps + [unreadable(text_of(part), "a message in a format that is not known") for part in unread]
+
+
+def _typed_part_steps(role: str, part: Message) -> list[Step]:
+    """One part of a message in OpenTelemetry's GenAI conventions."""
+    kind, content = text_of(part.get("type")), part.get("content", part.get("text"))
+    if kind in ("tool_call", "server_tool_call"):
+        hosted = {"hosted": True} if kind in part or part.get("builtin") else {}
+        return [call_step(part.get("id"), part.get("name"), part.get("arguments", part.get(kind)), **hosted)]
+    if kind in ("tool_call_response", "server_tool_call_response"):
+        response = next((part[key] for key in ("response", "result", kind) if key in part), None)
+        return [result_step(part.get("id"), response, tool=part.get("name"))]
+    if kind == "text":
+        return text_steps(role, text_of(content))
+    if kind in ("reasoning", "thinking"):
+        return text_steps("assistant", "", text_of(content))
+    cause = f"a message part of the unknown kind {kind!r}"
+    return [unreadable(text_of(part), cause)] if holds_call(part) else []
 
 
 def _reply_steps(dialect: Dialect, reply: Message) -> list[Step] | None:
@@ -139,7 +165,7 @@ def _langchain_steps(message: Message) -> list[Step] | None:
         return [result_step(message["tool_call_id"], content, tool=message.get("name"), failed=failed)]
     if kind not in _LANGCHAIN_ROLES or "content" not in message:
         return None
-    if "tool_calls" not in message and _holds_call(message, ("additional_kwargs", "response_metadata")):
+    if "tool_calls" not in message and holds_call(message, ("additional_kwargs", "response_metadata")):
         return None
     # The blocks are the provider's own. `tool_calls` repeats their calls, but for those that it ran itself.
     texts, thoughts, hosted = [], [text_of(at(message, "additional_kwargs.reasoning_content"))], []
@@ -177,7 +203,7 @@ def _pydantic_ai_steps(part: Message) -> list[Step]:
     elif kind == "thinking":
         steps = text_steps("assistant", "", text_of(content))
     else:
-        is_harmless = kind and not _holds_call(part)
+        is_harmless = kind and not holds_call(part)
         return (
             [] if is_harmless else [unreadable(text_of(part), f"a message part of the unknown kind {kind!r}")]
         )
@@ -193,13 +219,13 @@ def _with_usage(steps: list[Step], counts: Any, model: Any) -> list[Step]:
     return steps
 
 
-def _holds_call(data: Any, read_keys: Collection[str] = ()) -> bool:
+def holds_call(data: Any, read_keys: Collection[str] = ()) -> bool:
     """Whether anything in the data, outside the given keys, looks like a tool call."""
     if isinstance(data, list):
-        return any(map(_holds_call, data))
+        return any(map(holds_call, data))
     if not isinstance(data, dict):
         return False
     if re.search("tool|_call", text_of(data.get("type"))):
         return True
     unread = ((key, value) for key, value in data.items() if value and key not in read_keys)
-    return any(_CALL_KEY.search(key) or _holds_call(value) for key, value in unread)
+    return any(_CALL_KEY.search(key) or holds_call(value) for key, value in unread)

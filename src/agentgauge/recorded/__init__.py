@@ -1,0 +1,1 @@
+"""Conversations that were recorded elsewhere: spans, platform exports, chat messages and data sets."""

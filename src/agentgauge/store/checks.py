@@ -1,0 +1,50 @@
+"""A run's results by check, counted in SQLite."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentgauge.model.run import CheckCount
+from agentgauge.model.score import UNDECIDED
+from agentgauge.store.schema import PLANNED
+
+# A check without an id is given one that starts with its type, and a repeated id gets a number.
+_RESULTS = f"""
+    WITH counted AS (
+        SELECT position, task, json_extract(trial, '$.dimensions.outcome') AS outcome
+        FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
+    ), found AS (
+        SELECT position, task, key, json_extract(value, '$.id') AS id, json_extract(value, '$.type') AS type,
+               json_extract(value, '$.passed') AS passed, json_extract(value, '$.credit') AS credit
+        FROM counted, json_each(outcome, '$.checks') WHERE json_extract(value, '$.detail') NOT LIKE :undecided
+        UNION ALL
+        SELECT position, task, key, value, NULL, 0, 0 FROM counted, json_each(outcome, '$.not_reached')
+    ), results AS (
+        SELECT *, CASE WHEN instr(id || ' ', type || ' ') = 1 THEN type
+                       WHEN rtrim(id, '0123456789') LIKE '% #' THEN rtrim(rtrim(id, '0123456789'), ' #')
+                       ELSE id END AS name
+        FROM found
+    )"""
+_VALUES = {"undecided": f"%{UNDECIDED}"}
+
+
+class CheckTally(NamedTuple):
+    """One check in the trials of one task."""
+
+    name: str
+    task: str
+    passed: int
+    scored: int
+    credit: float  # the sum, where a check can earn a part
+
+
+def check_counts(db: sqlite3.Connection) -> dict[str, CheckCount]:
+    query = "SELECT name, sum(passed), count(*) FROM results GROUP BY 1 ORDER BY min(position * 1000 + key)"
+    rows = db.execute(f"{_RESULTS} {query}", _VALUES)
+    return {name: CheckCount(passed=passed, scored=scored) for name, passed, scored in rows}
+
+
+def check_tallies(db: sqlite3.Connection) -> Iterator[CheckTally]:
+    """Those of one check come together."""
+    query = "SELECT name, task, sum(passed), count(*), total(credit) FROM results GROUP BY name, position"
+    return map(CheckTally._make, db.execute(f"{_RESULTS} {query} ORDER BY name", _VALUES))
