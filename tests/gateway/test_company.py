@@ -8,6 +8,7 @@ import time
 import pytest
 from yarl import URL
 
+from agentgauge.gateway.endpoints import Traffic, traffic_at
 from agentgauge.llm.http import proxy_for
 from tests.gateway.lab import KEY, script_agent, use
 from tests.scripted_model import ScriptedModel
@@ -43,6 +44,13 @@ solve()
     paths = [request.path.removesuffix("/chat/completions") for request in model.requests]
     assert paths == ["/openai/deployments/cheap", *["/openai/v1"] * 4]
     assert {request.headers["api-key"] for request in model.requests} == {KEY}
+
+
+@pytest.mark.parametrize(
+    "prefix", ["/deployments/x", "/openai/deployments/x", "/openai/v1", "/v1beta/openai", ""]
+)
+def test_an_endpoint_is_known_below_any_usual_prefix(prefix):
+    assert traffic_at("POST", f"{prefix}/embeddings") == (Traffic.METERED, None)
 
 
 @pytest.mark.parametrize(

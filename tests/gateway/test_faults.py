@@ -180,6 +180,18 @@ def test_a_budget_stops_spending_in_the_middle_of_trials(project):
     assert "the budget of $1 is spent" in json.dumps(report["run"])
 
 
+def test_a_timeout_leaves_the_cost_unknown_and_the_budget_going(project):
+    for name in ("a-slow", "b-quick"):
+        project.task(name, prompt=name, timeout_sec=2 if "slow" in name else 60)
+    script_agent(project, "ask().read(); ask(sys.stdin.read()).read(); solve()")
+    with ScriptedModel(lambda request: Say("Hi.", delay=60 * (b"slow" in request.content))) as model:
+        use(project, model)
+        summary = project.run("--budget-usd", 1, "--concurrency", 1)["summary"]
+    assert (summary["passed"], summary["failures"]) == (1, {"timeout": 1})
+    assert summary["usage"]["agent"]["cost_usd"] is None
+    assert round(summary["priced_agent_usd"], 6) == 0.0007
+
+
 def test_a_refusal_in_passing_is_blamed_only_where_the_agent_then_crashes(project):
     project.task()
     refusals = {

@@ -204,6 +204,8 @@ def test_model_changes_the_model_of_an_unchanged_agent(project):
         assert asked("--model", "gpt-4o-mini", "--label", "mini") == ("gpt-4o-mini", ["gpt-4o-mini"] * 2)
         assert asked("--model", "gpt-4.1=o3", "--otlp", "spans.json") == ("gpt-4.1=o3", ["gpt-4o", "o3"])
         assert asked("--model", "o3", "--replay", "mini") == ("o3", ["o3"] * 2)
+        typo = project.cli("run", "--agent", "sh", "--model", "gpt4o=o3").stdout
+        assert "named for gpt4o=o3, but the replies came from gpt-4.1, gpt-4o." in typo
         script_agent(project, code, params={"env": {"MODEL": "{model}"}})
         assert asked("--model", "o3")[1] == ["gpt-4o", "gpt-4.1"]
     (scope,) = json.loads((project.root / "spans.json").read_text())["resourceSpans"][0]["scopeSpans"]

@@ -51,16 +51,23 @@ def test_spans_are_read_by_the_protocols_own_classes(tasks):
 
 def test_spans_go_to_a_collector_and_a_failure_to_deliver_only_warns(tasks):
     tasks.env["OTEL_EXPORTER_OTLP_HEADERS"] = "x-team=a%20b"
-    with ScriptedModel([Raw([b"{}"], "application/json"), Fault(503)]) as collector:
+    with ScriptedModel([Raw([b"{}"], "application/json"), Fault(500)]) as collector:
         options = ["run", "--dry-run", "--otlp", collector.url.removesuffix("/v1")]
         assert not tasks.cli(*options).stderr
-        assert "503" in tasks.cli(*options).stderr
+        assert "500" in tasks.cli(*options).stderr
     request = collector.requests[0]
     assert (request.path, request.headers["x-team"]) == ("/v1/traces", "a b")
     assert request.headers["content-type"] == "application/x-protobuf"
     (resource,) = ExportTraceServiceRequest.FromString(request.content).resource_spans
     assert [len(span.trace_id) for span in resource.scope_spans[0].spans] == [16, 16]
     assert "warning" in tasks.cli("run", "--dry-run", "--otlp", "tasks/good/prompt.txt/spans.json").stderr
+
+
+def test_a_busy_collector_is_asked_again_and_rejected_spans_are_reported(tasks):
+    partly = Raw([b'{"partialSuccess": {"rejectedSpans": "2"}}'], "application/json")
+    with ScriptedModel([Fault(429, headers={"Retry-After": 0}), Fault(503), partly]) as collector:
+        assert "rejected 2 spans" in tasks.cli("run", "--dry-run", "--otlp", collector.origin).stderr
+    assert len({request.content for request in collector.requests}) == 1 and len(collector.requests) == 3
 
 
 def test_the_standard_variables_say_where_spans_go_and_how(tasks):

@@ -164,3 +164,12 @@ def test_reasoning_is_never_the_answer(project):
     result, trials = run(project, agent)
     assert failures(trials) == {"traced": None, "untraced": None}
     assert (trials["traced"].step_count, result.summary.caveats.without_trace) == (4, 1)
+
+
+def test_a_package_that_the_agent_was_asked_for_is_no_fault_of_the_task(project):
+    check = {"type": "command", "run": "python -m slugify_cli a", "stdout": "a"}
+    project.task("asked", [check], "Make the package slugify-cli.")
+    project.task("needed", [check], "Write notes.txt.")
+    project.shell_agent("true")
+    trials = project.run(code=3)["trials"]
+    assert [trial["failure"] for trial in trials] == ["check_failed", "task_error"]

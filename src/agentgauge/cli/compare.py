@@ -50,7 +50,7 @@ def comparison_text(comparison: Comparison) -> str:
 def _run_row(number: int, run: ComparedRun) -> list[str]:
     summary = run.summary
     notes = [
-        run.model,
+        ", ".join(summary.models) or run.model,
         *(f"{name}={value}" for name, value in run.variables.items()),
         run.label and f"[{run.label}]",
         quantity(summary.errors, "error") if summary.errors else None,

@@ -56,7 +56,9 @@ def _listings(paths: Sequence[Path]) -> Iterator[tuple[Path, RunListing]]:
         try:
             with RunFile(path) as run:
                 listing = RunListing(run=run.manifest, summary=run.summary)
-                listing.run.model = listing.run.model or _asked_model(run)
+                listing.run.model = (
+                    listing.run.model or ", ".join(listing.summary.models) or _asked_model(run)
+                )
         except UsageError as error:
             warn(str(error))
         else:

@@ -214,7 +214,7 @@ def _steps(steps: Iterable[Step], full: bool) -> Iterator[str]:
         yield f"  {number:>3} " + click.style(
             one_line(" ".join(filter(None, words))), fg="red" if step.error else "cyan"
         )
-        data = [part for part in (step.input, step.model_extra) if part not in (None, {})]
+        data = [part for part in (step.input, step.other_fields) if part not in (None, {})]
         texts = [json.dumps(part, ensure_ascii=False) for part in data]
         for text in (*texts, step.content, step.error):
             if text and isinstance(text, str):

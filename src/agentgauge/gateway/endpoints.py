@@ -15,7 +15,7 @@ class Traffic(Enum):
     UNKNOWN = auto()
 
 
-_PREFIX = re.compile(r"^(/[\w-]+)??(/v\d\w*(/openai)?|/openai(/v\d\w*|/deployments/[^/]+)?)(?=/|$)")
+_PREFIX = re.compile(r"^(/[\w-]+)??(/v\d\w*(/openai)?|(/openai)?/deployments/[^/]+|/openai(/v\d\w*)?)(?=/|$)")
 _ID = r"[^/:]+"
 _GOOGLE_MODEL = r"/models/[^:]+(:|%3[Aa])"
 _STORED = re.compile(rf"/(responses|interactions)/{_ID}")

@@ -2,6 +2,7 @@
 
 import json
 from typing import Any
+from urllib.parse import quote
 
 from agentgauge.gateway.endpoints import Traffic
 from agentgauge.gateway.request import MODEL_IN_PATH, AgentRequest
@@ -20,7 +21,7 @@ def with_model(request: AgentRequest, swaps: dict[str, str]) -> AgentRequest:
     model = swaps.get(request.model.removeprefix("models/")) or swaps.get("")
     if model is None or model == request.model:
         return request
-    path = MODEL_IN_PATH.sub(lambda _: model, request.path, 1)
+    path = MODEL_IN_PATH.sub(quote(model.removeprefix("models/")), request.path, 1)
     body = _encoded(request.data | {"model": model}) if "model" in request.data else request.body
     rewritten = AgentRequest(request.provider, request.method, path, request.query, body)
     rewritten.agents_model = request.model

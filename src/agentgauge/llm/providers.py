@@ -80,6 +80,7 @@ _KNOWN = (
 )
 PROVIDERS = {provider.name: provider for provider in _KNOWN}
 _AZURE_HOST = re.compile(r"(?i)\s*https://[\w-]+\.(openai|cognitiveservices)\.azure\.(com|us|cn)(/|$)")
+_AROUND_A_NAME = re.compile(r"^.*/|^[a-z-]+:(?=\D)(?!latest)|([-@]\d{4}-?\d\d-?\d\d|[-:]latest|\[\w+\])+$")
 _ALIASES = {"google": "gemini", "claude": "anthropic", "qwen": "dashscope", "kimi": "moonshot"}
 
 
@@ -119,6 +120,11 @@ def infer_provider(model: str) -> str | None:
     return next(
         (known.name for known in _KNOWN if known.models and re.match(known.models, model, re.I)), None
     )
+
+
+def base_name(model: str) -> str:
+    """Without the provider that agents put before a model's name, or the date or tag that follows it."""
+    return _AROUND_A_NAME.sub("", model.lower())
 
 
 def same_origin(one: str, other: str) -> bool:

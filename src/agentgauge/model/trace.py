@@ -12,6 +12,7 @@ from agentgauge.model.reason import Reason
 
 MAX_STEPS = 200_000
 MAX_TRACE_CHARS = 64 << 20
+REQUEST_FIELDS = ("model", "requested_model", "provider")  # of a step that has a request's usage
 
 
 def trace_too_long() -> TrialError:
@@ -103,6 +104,12 @@ class Step(Recorded):
     round: int = 1
     task_call: int | None = None
     """Set on a call that the task's own tools received, and on its result: its number among such calls."""
+
+    @property
+    def other_fields(self) -> dict[str, Any]:
+        """Those without a fixed meaning, which a trace shows as they are."""
+        known = REQUEST_FIELDS if self.usage else ()
+        return {name: value for name, value in (self.model_extra or {}).items() if name not in known}
 
     @model_validator(mode="after")
     def _usage_is_of_its_model(self) -> Self:

@@ -167,7 +167,7 @@ def telling_changes(trial: Trial, remains: TrialArtifacts) -> list[FileChange]:
 def _fields(step: Step) -> list[tuple[str, str]]:
     fields = named_texts(step.input, "input") if step.input is not None else []
     shown_already = ("source", "role") if _source(step) in ("system", "history") else ()
-    extra = {name: value for name, value in (step.model_extra or {}).items() if name not in shown_already}
+    extra = {name: value for name, value in step.other_fields.items() if name not in shown_already}
     return fields + named_texts(extra)
 
 

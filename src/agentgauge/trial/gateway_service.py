@@ -1,18 +1,15 @@
 """Gives a trial its way through the gateway, and hands what passed there to the recorder."""
 
-import re
-
 from agentgauge.gateway.environment import agent_settings, without_proxy
 from agentgauge.gateway.server import Gateway
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.llm.prices import Prices
+from agentgauge.llm.providers import base_name
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
 from agentgauge.trial.services import Service, TrialScope
-
-_AROUND_A_NAME = re.compile(r"^.*/|^[a-z-]+:(?=\D)(?!latest)|([-@]\d{4}-?\d\d-?\d\d|[-:]latest|\[\w+\])+$")
 
 
 class GatewayService(Service):
@@ -70,16 +67,11 @@ class GatewayService(Service):
         """The gateway's count. The agent's own adds only the models that it asked in another way."""
         bill, total = self._trial.bill, self._trial.bill.total
         counted = {total.tokens, *(usage.tokens for usage in bill.usage.values())}
-        seen = set(map(_base_name, bill.model_names))
+        seen = set(map(base_name, bill.model_names))
         for model, own in self.scope.recorder.usage_by_model.items():
-            if model and own.tokens not in counted and _base_name(model) not in seen:
+            if model and own.tokens not in counted and base_name(model) not in seen:
                 total += own
         own = self.scope.recorder.usage
         if total.incomplete and own.tokens > total.tokens:  # a better lower bound
             return own.model_copy(update={"cost_usd": None, "incomplete": True})
         return total
-
-
-def _base_name(model: str) -> str:
-    """Agents add a provider before a model's name, and providers a date or a tag after it."""
-    return _AROUND_A_NAME.sub("", model.lower())

@@ -7,13 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trace import REQUEST_FIELDS, Step, StepKind
 
 _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
 _SHELL_WORDS = frozenset(("usr", "bin", "bash", "zsh", "sh", "lc", "c"))
 _LONGEST_RESPACED = 100_000
-_OF_THE_REQUEST = ("model", "requested_model", "provider")
 _TEXTS = (StepKind.REASONING, StepKind.OUTPUT)
 
 
@@ -169,7 +168,7 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
         own.usage = step.usage
         if step.usage and own.model_extra is not None:
             own.model_extra.update(
-                {name: getattr(step, name) for name in _OF_THE_REQUEST if hasattr(step, name)}
+                {name: getattr(step, name) for name in REQUEST_FIELDS if hasattr(step, name)}
             )
         if step.kind is StepKind.TOOL_CALL:
             ids[step.call_id] = own.call_id

@@ -8,5 +8,5 @@ results_dir: results
 # judges:
 #   deepseek:
 #     base_url: https://api.deepseek.com
-#     model: deepseek-v4-flash
+#     model: deepseek-flash
 #     api_key_env: DEEPSEEK_API_KEY
