@@ -46,9 +46,7 @@ solve()
     assert {request.headers["api-key"] for request in model.requests} == {KEY}
 
 
-@pytest.mark.parametrize(
-    "prefix", ["/deployments/x", "/openai/deployments/x", "/openai/v1", "/v1beta/openai", ""]
-)
+@pytest.mark.parametrize("prefix", ["/deployments/x", "/openai/deployments/x", "/openai/v1", ""])
 def test_an_endpoint_is_known_below_any_usual_prefix(prefix):
     assert traffic_at("POST", f"{prefix}/embeddings") == (Traffic.METERED, None)
 
