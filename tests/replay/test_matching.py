@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import datetime
 import json
 import random
 import sqlite3
@@ -10,12 +11,15 @@ import pytest
 
 from agentgauge.llm.dialects import DIALECTS
 from agentgauge.llm.reply_reader import ReplyReader
-from agentgauge.model.recording import HttpReply, Request
+from agentgauge.model.recording import Exchange, HttpReply, Period, Variation
 from agentgauge.replay.noise import Noise
 from agentgauge.replay.player import Player
 from agentgauge.replay.replies import rewritten
+from agentgauge.replay.requests import split_request
 from agentgauge.replay.tape import RecordingTape
+from agentgauge.replay.variation import clock_use, variation_in
 from agentgauge.store.recordings import read_recording, write_recording
+from agentgauge.store.schema import SCHEMA
 from tests import scripted_model
 from tests.scripted_model import Say
 
@@ -29,23 +33,47 @@ PATHS = {
 }
 
 
-def recorded(*exchanges):
+def at(moment):
+    return datetime.datetime.fromisoformat(moment).timestamp()
+
+
+THEN_AT, NOW_AT = at("2027-01-04T13:03:00Z"), at("2027-03-09T09:41:00Z")
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: NOW_AT + 20)
+
+
+def target(body):
+    dialect = "gemini" if "contents" in body else "responses" if "input" in body else "chat"
+    return f"POST {PATHS['anthropic' if 'system' in body else dialect]}"
+
+
+def recorded(*exchanges, headers=()):
     tape = RecordingTape()
     for body, reply in exchanges:
-        exchange = asyncio.run(tape.ask("POST /x", json.dumps(body).encode()))
+        exchange = asyncio.run(tape.ask(target(body), json.dumps(body).encode(), "agent", headers))
         tape.answered(exchange, HttpReply(200, "application/json", json.dumps(reply).encode()))
     tape.finish(THEN, None)
-    tape.recording.days = ["2027-01-04"]
+    tape.recording.period = Period(["2027-01-04"], THEN_AT, THEN_AT + 20)
     return tape.recording
 
 
-def player(*exchanges, prompts=""):
-    recording = recorded(*exchanges)
-    return Player(recording, Noise(recording, NOW, ["2027-03-09"], prompts), lambda part: part)
+def player(*exchanges, others=(), headers=()):
+    """`others` are the requests of the baseline's other repeats."""
+    recording = recorded(*exchanges, headers=headers)
+    variation = variation_in([recording, *(recorded((body, {})) for body in others)])
+    variation = variation._replace(clock_use=frozenset(clock_use(recording)))
+    return Player(recording, Noise(recording, variation, NOW, NOW_AT), lambda part: part)
 
 
-def answer(playing, body):
-    return playing.answer("agent", "POST /x", Request.split(json.dumps(body).encode()))
+def answer(playing, body, headers=()):
+    """The reply's JSON, or the divergence."""
+    exchange = Exchange("agent", target(body), [], "", -1, 0)
+    request = split_request(json.dumps(body).encode(), headers, None)
+    reply = playing.answer(exchange, request).reply
+    return json.loads(reply.body) if reply else playing.divergence(1, exchange, request)
 
 
 def conversation(dialect, result, system="Be good.", call="call_1"):
@@ -83,7 +111,7 @@ def conversation(dialect, result, system="Be good.", call="call_1"):
 
 
 def is_replayed(then, now, **more):
-    return answer(player((then, {}), **more), now).reply is not None
+    return answer(player((then, {}), **more), now) == {}
 
 
 each_dialect = pytest.mark.parametrize("dialect", [*PATHS, "text"])
@@ -95,15 +123,19 @@ NOISE = [
     ("Ran 2 tests in 0.001s\n\nOK", "Ran 2 tests in 0.040s\n\nOK"),
     ("<Cart object at 0x7f3a2b1c9d00>", "<Cart object at 0x7fe000aa1230>"),
     ("-rw-r--r-- 1 ci ci 12 Jan  4 13:03 a.py", "-rw-r--r-- 1 ci ci 12 Mar 19 09:41 a.py"),
+    ('{"at": "2027-01-04T13:03:07.25Z"}', '{"at": "2027-03-09T09:41:11.5Z"}'),
+    ("at 2027-01-04T21:03:07+08:00", "at 2027-03-09T17:41:11+08:00"),
+    ("Mon Jan  4 13:03:07 UTC 2027", "Tue Mar  9 09:41:11 UTC 2027"),
+    (f"created {THEN_AT + 3:.0f}", f"created {NOW_AT + 9:.0f}"),
 ]
 CHANGES = [
     ("1 failed, 2 passed in 0.12s", "3 passed in 0.12s"),
     ("2 passed in 0.12s", "3 passed in 0.12s"),
     ("delivered in 0.12s", "delivered in 9.99s"),
     ("timeout: 30s", "timeout: 60s"),
-    ("due 2027-01-04", "due 2027-03-09"),
-    ("Today is 2027-01-04", "Today is 2027-03-09"),
-    ("departs 13:03", "departs 09:41"),
+    ("due 2027-01-05", "due 2027-03-10"),
+    ("Today is 2027-01-04", "Today is 2027-03-08"),
+    ("departs 15:03", "departs 11:41"),
     ('{"id": "a1", "chunk_id": "7"}', '{"id": "a1", "chunk_id": "8"}'),
     ("session id: " + "a" * 32, "session id: " + "b" * 32),
     ("pid 1234", "pid 4321"),
@@ -111,6 +143,10 @@ CHANGES = [
     (f"{THEN['workspace']}/a.py", f"{NOW['workspace']}/b.py"),
     (THEN["workspace"], NOW["project_root"]),
     ("ok", "ok\n"),
+    ("2027-01-04T13:03:07Z", "2027-03-09T10:41:11Z"),
+    (f"created {THEN_AT + 3:.0f}", f"created {NOW_AT + 900:.0f}"),
+    ("id 3fa9c2d1e5b7", "id 77c0aa41b2d9"),
+    ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}'),
     ({"id": "a1"}, {"id": "a2"}),
     ([{"id": "a1"}], [{"id": "a2"}]),
 ]
@@ -135,8 +171,7 @@ def test_no_edit_of_a_result_is_replayed_unless_it_is_to_noise(dialect):
         edited = fact[:at] + rng.choice(["", *sorted(set("07x -") - {fact[at]})]) + fact[at + 1 :]
         playing = player((conversation(dialect, f"{before}\n{fact}\n{after}"), {}))
         found = answer(playing, conversation(dialect, f"{before}\n{edited}\n{after}"))
-        assert found.reply is None
-        assert f"- {fact}\n+ {edited}" in found.explain(1).diff.replace("- result: ", "- ")
+        assert f"- {fact}\n+ {edited}" in found.diff.replace("- result: ", "- ")
 
 
 @pytest.mark.parametrize(
@@ -144,8 +179,17 @@ def test_no_edit_of_a_result_is_replayed_unless_it_is_to_noise(dialect):
     [
         ("Today's date is 2027-01-04.", "Today's date is 2027-03-09.", True),
         ("Today's date: Mon Jan 04 2027", "Today's date: Tue Mar 09 2027", True),
-        ("Today is Friday, May 1, 2020 (local)", "Today is Sunday, June 21, 2020 (local)", True),
-        ("Current time: 2027-01-04T13:03:12.5+00:00", "Current time: 2027-01-04T13:09:01.25+00:00", True),
+        ("Today is Friday, May 1, 2020 (local)", "Today is Sunday, June 21, 2020 (local)", False),
+        ("Today is Monday, January 4, 2027 (local)", "Today is Tuesday, March 9, 2027 (local)", True),
+        ("Today is 2027-01-04.", "Today is 1970-01-01.", False),
+        ("Today is 2027-01-04.", "Today is 09.03.2027.", False),
+        ("Today is 2027-01-04. Ends 2027-01-04.", "Today is 2027-03-09. Ends 2027-01-04.", False),
+        ("Today is 2027-01-04. Ends 2027-03-09.", "Today is 2027-03-09. Ends 2027-03-09.", False),
+        ("It is 21:03 in Beijing.", "It is 17:41 in Beijing.", True),
+        ("It is 13:03.", "It is 00:00.", False),
+        ("Session: " + "a1" * 16, "Session: " + "b2" * 16, True),
+        ("Account: " + "a1" * 16, "Account: " + "b2" * 16, False),
+        ("Current time: 2027-01-04T13:03:12.5+00:00", "Current time: 2027-03-09T09:41:01.25+00:00", True),
         ("今天是2027年1月4日星期一。", "今天是2027年3月9日星期二。", True),
         ("As of 4 January 2027, be good.", "As of 9 March 2027, be good.", True),
         ("The sale ends 2027-01-04.", "The sale ends 2027-01-04.", True),
@@ -159,12 +203,71 @@ def test_the_date_in_a_system_prompt(old, new, same):
     assert is_replayed(conversation("anthropic", "", old), conversation("anthropic", "", new)) == same
 
 
-def test_a_date_counts_where_the_task_gives_it_or_the_model_uses_it():
-    then, now = (conversation("chat", "", f"Today is {day}.") for day in ("Jan 4, 2027", "Mar 9, 2027"))
-    assert not is_replayed(then, now, prompts="Today is Mar 9, 2027.")
-    found = answer(player((then, {"content": "Released 2027-01-04"})), now)
-    assert found.reply is None
-    assert found.explain(1).diff == "- Jan 4, 2027\n+ Mar 9, 2027"
+@pytest.mark.parametrize(
+    ("said", "replayed"),
+    [
+        ("Booked for 2027-01-04.", "Booked for 2027-03-09."),
+        ("Founded on 1999-05-06.", "Founded on 1999-05-06."),
+        *((text, None) for text in ("Due 2027-01-11.", "It is January 4, 2027.", "On Friday.", "1月11日见")),
+    ],
+)
+def test_a_quoted_date_is_brought_up_to_date_and_a_derived_one_makes_the_date_count(said, replayed):
+    then, now = (conversation("chat", "", f"Today is {day}.") for day in ("2027-01-04", "2027-03-09"))
+    found = answer(player((then, said)), now)
+    assert found == replayed or found.diff == "- Today is 2027-01-04.\n+ Today is 2027-03-09."
+    assert isinstance(found, str) == bool(replayed)
+
+
+@each_dialect
+@pytest.mark.parametrize(
+    ("now", "is_noise"),
+    [
+        ("made re_9x8y7z6w and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", True),
+        ("made re_9x8y7z6w and re_5v4u3t2s for o-1234567; last re_9x8y7z6w", False),
+        ("made re_9x8y7z6w and re_9x8y7z6w for o-1234567; last re_9x8y7z6w", False),
+        ("made ch_9x8y7z6w and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", False),
+        ("made re_9x8y7z6w and re_5v4u3t2s for o-7654321; last re_5v4u3t2s", False),
+        ("made re_1a2b3c4d and re_5v4u3t2s for o-1234567; last re_5e6f7g8h", False),
+        ("made None and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", False),
+    ],
+)
+def test_ids_that_the_baseline_shows_to_be_fresh_are_renamed_one_to_one(dialect, now, is_noise):
+    then, other = (
+        conversation(dialect, f"made {first} and {second} for o-1234567; last {second}")
+        for first, second in (("re_1a2b3c4d", "re_5e6f7g8h"), ("re_0k9l8m7n", "re_6o5p4q3r"))
+    )
+    found = answer(player((then, "Done: re_1a2b3c4d."), others=[other]), conversation(dialect, now))
+    assert (found == "Done: re_9x8y7z6w.") if is_noise else found.diff
+
+
+def test_the_order_of_a_results_keys_counts_unless_the_baseline_shows_it_to_vary():
+    one, two, changed = (
+        conversation("chat", text) for text in ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"b": 3, "a": 1}')
+    )
+    assert not is_replayed(one, two, others=[one])
+    assert is_replayed(one, two, others=[two])
+    assert not is_replayed(one, changed, others=[two])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "same"),
+    [
+        ("anthropic-beta", "thinking", None, False),
+        ("x-unheard-of", "a1" * 16, "b2" * 16, False),
+        ("user-agent", "codex/1.0 (Linux)", "curl/8.0", False),
+        ("x-session-id", "a1" * 16, "fixed", False),
+        ("x-session-id", "a1" * 16, "b2" * 16, True),
+        ("user-agent", "codex/1.0 (Linux)", "codex/1.1 (macOS)", True),
+        ("authorization", "Bearer one", None, True),
+        ("helicone-auth", "Bearer one", "Bearer two", True),
+        ("x-stainless-retry-count", "0", "1", True),
+        ("traceparent", None, "00-abc-01", True),
+    ],
+)
+def test_headers(name, old, new, same):
+    then, now = ([(name.title(), value)] if value else [] for value in (old, new))
+    found = answer(player(({}, {}), headers=then), {}, now)
+    assert found == {} if same else found.where == f"header {name}"
 
 
 def test_parallel_results_may_swap_places_but_not_calls():
@@ -175,35 +278,28 @@ def test_parallel_results_may_swap_places_but_not_calls():
     def playing():
         return player(({}, [{"id": "a"}, {"id": "b"}]), (body(("a", "1"), ("b", "2")), {}))
 
-    assert answer(playing(), body(("b", "2"), ("a", "1"))).reply
-    assert not answer(playing(), body(("b", "1"), ("a", "2"))).reply
+    assert answer(playing(), body(("b", "2"), ("a", "1"))) == {}
+    assert answer(playing(), body(("b", "1"), ("a", "2"))).diff == "- 1\n+ 2"
 
 
 def test_each_recorded_reply_is_given_once_and_in_any_order():
     one, two = {"model": "a", "messages": []}, {"model": "b", "messages": []}
     playing = player((one, 1), (two, 2), (one, 3))
-    assert [answer(playing, body).reply.body for body in (two, one, one)] == [b"2", b"1", b"3"]
-    assert answer(playing, one).explain(4).reason == "extra_request"
+    assert [answer(playing, body) for body in (two, one, one)] == [2, 1, 3]
+    assert answer(playing, one).reason == "extra_request"
 
 
-@pytest.mark.parametrize(
-    ("field", "same"),
-    [
-        ("model", False),
-        ("temperature", False),
-        ("tools", False),
-        ("unheard_of", False),
-        ("metadata", True),
-        ("prompt_cache_key", True),
-    ],
-)
-def test_settings(field, same):
+@pytest.mark.parametrize("field", ["model", "tools", "unheard_of", "metadata", "prompt_cache_key"])
+def test_each_field_counts_but_for_the_ids_in_bookkeeping(field):
     found = answer(player(({field: "a"}, {})), {field: "b"})
-    assert (found.reply is not None) == same
-    assert same or found.explain(1).model_dump(include={"where", "diff"}) == {
-        "where": field,
-        "diff": "- a\n+ b",
-    }
+    assert (found.where, found.diff) == (field, "- a\n+ b")
+    assert is_replayed({field: "a1" * 16}, {field: "b2" * 16}) == (field in ("metadata", "prompt_cache_key"))
+
+
+def test_the_order_of_a_schemas_keys_counts_and_that_of_the_requests_fields_does_not():
+    assert is_replayed({"model": "m", "n": 1}, {"n": 1, "model": "m"})
+    found = answer(player(({"schema": {"why": 1, "what": 1}}, {})), {"schema": {"what": 1, "why": 1}})
+    assert found.diff == '- {"why": 1, "what": 1}\n+ {"what": 1, "why": 1}'
 
 
 def read(dialect, body):
@@ -224,7 +320,7 @@ def test_a_reply_gets_this_trials_folder_however_it_was_split(dialect, stream):
         return b"".join(Say(f"See {folder}.", calls).raw(request).pieces)
 
     recording = recorded()
-    then, update = reply(THEN["workspace"]), Noise(recording, NOW, []).updated
+    then, update = reply(THEN["workspace"]), Noise(recording, Variation(), NOW, NOW_AT).updated
     assert read(dialect, rewritten(then, update)) == read(dialect, reply(NOW["workspace"]))
     assert rewritten(other := reply("/etc"), update) is other
 
@@ -236,6 +332,7 @@ def stored_size(turns, as_one_text):
         body = {"prompt": str(messages)} if as_one_text else {"messages": copy.copy(messages)}
         exchanges.append((body, "Go on."))
     db, recording = sqlite3.connect(":memory:"), recorded(*exchanges)
+    db.executescript(SCHEMA)
     write_recording(db, 1, recording)
     again = read_recording(db, 1)
     assert [again.request(each).joined() for each in again.exchanges] == [body for body, _ in exchanges]

@@ -12,6 +12,7 @@ from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.rewriting import lacks_usage_option, with_model
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.gateway.upstream import Upstream
+from agentgauge.llm import http
 from agentgauge.llm.faults import classify
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
@@ -32,8 +33,9 @@ async def forward(
     try:
         if trial.ended_by:
             raise trial.ended_by
-        if recorded := await outcome.recording.ask(request, url, headers):
-            return _replay(trial, request, outcome, recorded)
+        address = None if upstream.served.endpoint.is_unset else http.without_keys(url)
+        if recorded := await outcome.recording.ask(incoming, request, address, headers):
+            return await _replay(trial, request, outcome, recorded)
         if refusal := trial.bill.exhausted():
             raise TrialError(Failure.INFRA_ERROR, refusal, stops_run=True)
     except TrialError as fault:
@@ -44,9 +46,9 @@ async def forward(
     return await Relay(upstream, incoming, request, outcome, trial.clock.paused).run(url, headers)
 
 
-def _replay(
+async def _replay(
     trial: TrialGateway, request: AgentRequest, outcome: Outcome, recorded: HttpReply
-) -> web.Response:
+) -> web.StreamResponse:
     headers = replayed_headers(recorded)
     if recorded.status < 300:
         copy = ReplyCopy(request)
@@ -55,4 +57,4 @@ def _replay(
     elif isinstance(fault := classify(recorded.status, recorded.body.decode(errors="replace")), TrialError):
         trial.faults.refused(request, fault)
     body = UsageEventFilter().feed(recorded.body, last=True) if lacks_usage_option(request) else recorded.body
-    return web.Response(status=recorded.status, body=body, headers=headers)
+    return await outcome.recording.replay(recorded.status, headers, body)

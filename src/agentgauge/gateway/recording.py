@@ -1,33 +1,58 @@
 """Every call that the gateway makes to a trial's tape."""
 
-from yarl import URL
+import asyncio
+import contextlib
+import time
+
+from aiohttp import web
 
 from agentgauge.gateway.request import AgentRequest
-from agentgauge.model.recording import Exchange, HttpReply, Tape
+from agentgauge.model.recording import Exchange, Hold, HttpReply, Tape
 from agentgauge.model.trace import Usage
 
 Headers = list[tuple[str, str]]
 
+_NOT_KEPT = frozenset({"content-type", "set-cookie", "date"})
+_TICK_SEC = 0.05
+
 
 class RequestRecording:
-    """One request on the tape. Without a tape, every method does nothing."""
+    """One request on the tape. Without a tape, nothing is kept."""
 
     def __init__(self, tape: Tape | None) -> None:
         self._tape = tape
         self._exchange: Exchange | None = None
+        self._incoming: web.BaseRequest | None = None
+        self._heard_at = self._silence = 0.0
 
-    async def ask(self, request: AgentRequest, url: URL, headers: Headers) -> HttpReply | None:
-        """The recorded reply, if there is one. `url` and `headers` are the provider's, with the real key."""
+    async def ask(
+        self, incoming: web.BaseRequest, request: AgentRequest, address: str | None, headers: Headers
+    ) -> HttpReply | None:
+        """The recorded reply, if there is one. `headers` are those that the provider would get."""
         if not self._tape:
             return None
-        self._exchange = await self._tape.ask(request.target, request.body)
+        self._incoming = incoming
+        self._exchange = await self._tape.ask(request.target, request.body, "agent", headers, address)
         return self._exchange.reply
+
+    def sent(self) -> None:
+        self._heard_at, self._silence = time.monotonic(), 0.0
+
+    def received(self) -> None:
+        """Bytes of the reply are being passed on."""
+        before, self._heard_at = self._heard_at, time.monotonic()
+        self._silence = max(self._silence, self._heard_at - before)
 
     def answered(self, status: int, headers: Headers, body: bytes, seconds: float) -> None:
         """Keep a whole reply, with the headers that the agent got."""
         if self._tape and self._exchange:
-            content_type = next((value for name, value in headers if name.lower() == "content-type"), "")
-            self._tape.answered(self._exchange, HttpReply(status, content_type, body), seconds)
+            named = {name.lower(): value for name, value in headers}
+            others = {name: value for name, value in named.items() if name not in _NOT_KEPT}
+            self._exchange.silence = min(self._silence, seconds) or None
+            self._exchange.abandoned = self._has_hung_up
+            self._tape.answered(
+                self._exchange, HttpReply(status, named.get("content-type", ""), body, others), seconds
+            )
 
     def failed(self) -> None:
         """The reply is not one to replay."""
@@ -38,6 +63,37 @@ class RequestRecording:
         if self._tape:
             self._tape.saved(usage)
 
+    async def replay(self, status: int, headers: Headers, body: bytes) -> web.StreamResponse:
+        """Send a recorded reply, as slowly as it came where the tape asks for that."""
+        assert self._tape and self._exchange
+        if (hold := self._tape.hold(self._exchange)) is None:
+            return web.Response(status=status, body=body, headers=headers)
+        response = web.StreamResponse(status=status, headers=headers)
+        response.content_length = len(body)
+        with contextlib.suppress(ConnectionError):
+            await self._send_slowly(response, body, hold)
+        return response
+
+    async def _send_slowly(self, response: web.StreamResponse, body: bytes, hold: Hold) -> None:
+        assert self._incoming is not None and self._exchange
+        began = time.monotonic()
+        pieces = 1 + int((hold.seconds - hold.silence) / _TICK_SEC)
+        self._exchange.abandoned = True
+        for n in range(pieces):
+            while (left := began + hold.silence + n * _TICK_SEC - time.monotonic()) > 0:
+                await asyncio.sleep(min(left, _TICK_SEC))
+                if self._has_hung_up:
+                    return
+            await response.prepare(self._incoming)
+            await response.write(body[len(body) * n // pieces : len(body) * (n + 1) // pieces])
+        self._exchange.abandoned = False
+        hold.waited_out()
+
+    @property
+    def _has_hung_up(self) -> bool:
+        transport = None if self._incoming is None else self._incoming.transport
+        return transport is None or transport.is_closing()
+
 
 def replayed_headers(reply: HttpReply) -> Headers:
-    return [("content-type", reply.content_type)] if reply.content_type else []
+    return [*([("content-type", reply.content_type)] if reply.content_type else []), *reply.headers.items()]

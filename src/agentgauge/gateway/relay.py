@@ -101,6 +101,7 @@ class Relay:
             raise _AgentGone
         self._has_waited, self._last_error = True, None
         self._outcome.attempt_began()
+        self._outcome.recording.sent()
         response = passage = None
         try:
             try:
@@ -172,6 +173,7 @@ class Relay:
         first = await self._first_bytes(response)
         has_ended, copy = response.content.at_eof(), passage.copy
         head = passage.feed(first, last=has_ended)
+        self._outcome.recording.received()
         status, headers = response.status, self._upstream.reply_headers(response)
         if self._request.dialect and response.content_type == "text/html" and first.lstrip().startswith(b"<"):
             response.close()
@@ -202,6 +204,7 @@ class Relay:
                     chunk = await response.content.readany()
                     is_whole = response.content.at_eof()
                     chunk = passage.feed(chunk, last=is_whole)
+                    self._outcome.recording.received()
         except _NETWORK_ERRORS as error:
             if not lingering.expired():
                 copy.cut(Transient(http.describe(error)))

@@ -165,7 +165,8 @@ class ModelClient:
         ).encode()
         if tape is None:
             return await self._send(route, body, paused, _Copy())
-        exchange = await tape.ask(_target(route), body, asker)
+        address = None if self._endpoint.is_unset else http.without_keys(route.url)
+        exchange = await tape.ask(_target(route), body, asker, self._headers[route.dialect].items(), address)
         if exchange.reply:
             reply = _read_recorded(exchange.reply, route.dialect)
             tape.saved((reply.usage or Usage()).model_copy(update={"model": self.model}), asker)

@@ -19,6 +19,7 @@ from agentgauge.llm.providers import (
 from agentgauge.model.errors import UsageError
 from agentgauge.support.product_variables import product_setting
 
+UNKNOWN_ADDRESS = "http://recorded.invalid"  # stands in for a custom one, which may hold a key
 _OFFLINE = ContextVar("offline", default=False)
 
 
@@ -48,6 +49,14 @@ class Endpoint:
     def custom_url(self) -> str | None:
         """The address, where it is not the provider's own."""
         return None if self.provider and self.base_url == self.provider.base_url else self.base_url
+
+    @property
+    def is_unset(self) -> bool:
+        """Whether neither its key nor its address is set, as in a fork that replays offline."""
+        needs_key = self.provider and self.provider.key_variables
+        return self.base_url.startswith(UNKNOWN_ADDRESS) or bool(
+            needs_key and not (self.key or self.custom_url)
+        )
 
     def require_key(self) -> "Endpoint":
         """This endpoint. Raises `UsageError` if its provider needs a key and none was found."""

@@ -19,7 +19,7 @@ from agentgauge.llm.retries import Paused
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason, joined, map_quoted
-from agentgauge.model.redaction import Redactor, secrets_in
+from agentgauge.model.redaction import Redactor, is_secret, secrets_in
 from agentgauge.support.output import one_line
 
 CONNECT_SECONDS = 10
@@ -46,6 +46,12 @@ def web_address(text: str) -> URL:
 def shown(url: URL) -> str:
     """The address without the parts that may hold a key."""
     return str(url.with_user(None).with_query(None))
+
+
+def without_keys(url: URL) -> str:
+    """The address with the fields of its query that are no keys."""
+    fields = [each for each in url.query.items() if not is_secret(*each)] if url.raw_query_string else []
+    return str(url.with_user(None).with_query(fields))
 
 
 def secrets_of(url: URL, headers: Mapping[str, str]) -> set[str]:

@@ -1,50 +1,42 @@
 """A trial's model requests and their replies, as they are kept for replay and for display."""
 
-import hashlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from agentgauge.model.trace import Usage
 
 Asker = Literal["agent", "user", "judge"]
-_CONVERSATION_FIELDS = ("messages", "input", "contents")
+ClockUse = Literal["date", "time"]
 
 
 class HttpReply(NamedTuple):
     status: int
     content_type: str
     body: bytes  # whole, with any content encoding undone
+    headers: Mapping[str, str] = {}  # the others
 
 
 class Request(NamedTuple):
-    """A request's body in parts, each of them JSON."""
+    """A request in parts, each of them JSON."""
 
     settings: list[bytes]  # `[name, value]` for each field but the conversation
     field: str  # the name of the conversation's field
     messages: list[bytes]
-
-    @classmethod
-    def split(cls, body: bytes) -> "Request":
-        try:
-            fields = from_json(body) if body else {}
-        except ValueError:
-            fields = None
-        if not isinstance(fields, dict):
-            fields = {"sha256": hashlib.sha256(body).hexdigest()}
-        name = next((name for name in _CONVERSATION_FIELDS if isinstance(fields.get(name), list)), "")
-        messages = fields.pop(name) if name else []
-        return cls([to_json(item) for item in fields.items()], name, list(map(to_json, messages)))
+    headers: bytes | None = None  # those that count. None where they were not recorded
+    address: str | None = None  # the provider's. None where it is unknown
 
     def joined(self) -> dict[str, Any]:
+        """The body."""
         conversation = {self.field: list(map(from_json, self.messages))} if self.field else {}
         return dict(map(from_json, self.settings)) | conversation
 
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    """One request, by its places in a `Recording`, and what came of it."""
+    """One request, as indexes into a `Recording`, and its reply."""
 
     asker: Asker
     target: str  # the method and path
@@ -54,7 +46,20 @@ class Exchange:
     started: float  # seconds into the trial
     seconds: float = 0.0
     reply: HttpReply | None = None  # None where the trial or the client did not wait for it
-    replayable: bool = True  # False where a key was removed from the reply
+    replayable: bool = True  # False where the reply held a key, or was too large to keep
+    headers: int | None = None  # of `parts`
+    address: str | None = None
+    silence: float | None = None  # the longest wait for a streamed reply's next bytes
+    abandoned: bool = False  # the client had hung up when the reply ended
+
+
+class Period(NamedTuple):
+    """When a trial ran. The times are the system clock's, and 0 where they were not recorded."""
+
+    days: list[str]  # its local and UTC dates
+    began: float = 0.0
+    ended: float = 0.0
+    utc_offset: int = 0  # of the local time, in seconds
 
 
 @dataclass(slots=True)
@@ -64,8 +69,8 @@ class Recording:
     exchanges: list[Exchange] = field(default_factory=list)
     parts: list[bytes] = field(default_factory=list)
     links: list[tuple[int, int]] = field(default_factory=list)  # the link before, and a part
-    values: dict[str, str] = field(default_factory=dict)  # values that differ between trials, such as paths
-    days: list[str] = field(default_factory=list)  # its local and UTC dates
+    values: dict[str, str] = field(default_factory=dict)  # those that differ between trials, such as paths
+    period: Period = field(default_factory=lambda: Period([]))
     timed_out_at: float | None = None  # the limit of a round, where the trial ran into it
 
     def request(self, exchange: Exchange) -> Request:
@@ -73,11 +78,23 @@ class Recording:
         while link >= 0:
             link, part = self.links[link]
             messages.append(self.parts[part])
-        return Request([self.parts[part] for part in exchange.settings], exchange.field, messages[::-1])
+        settings = [self.parts[part] for part in exchange.settings]
+        headers = None if exchange.headers is None else self.parts[exchange.headers]
+        return Request(settings, exchange.field, messages[::-1], headers, exchange.address)
 
     @property
     def size(self) -> int:
         return sum(map(len, self.parts)) + sum(len(each.reply.body) for each in self.exchanges if each.reply)
+
+
+class Variation(NamedTuple):
+    """What the baseline shows about one task, which is the same for all of its repeats."""
+
+    fresh_ids: Mapping[str, str] = {}  # each with the prefix that ids of its kind have
+    stable_ids: frozenset[str] = frozenset()
+    unordered: frozenset[frozenset[str]] = frozenset()  # the keys of JSON objects whose order varies
+    is_whole: bool = True  # every reply can be replayed
+    clock_use: frozenset[ClockUse] = frozenset()  # what the model works out from the date or time
 
 
 class ReplaySource(NamedTuple):
@@ -85,16 +102,36 @@ class ReplaySource(NamedTuple):
 
     recording: Recording | None  # None where the earlier run has no such trial
     offline: bool
+    variation: Variation = Variation()
+    is_same_agent: bool = False  # its version is known, and is the recorded one
+
+
+class Hold(NamedTuple):
+    """How slowly a replayed reply is to be sent."""
+
+    silence: float  # before its first bytes
+    seconds: float  # until its last
+    waited_out: Callable[[], None]  # to call if the client stayed
 
 
 class Tape(Protocol):
     """Records a trial's model requests, and under `--replay` answers them from an earlier trial's."""
 
-    async def ask(self, target: str, body: bytes, asker: Asker = "agent") -> Exchange:
+    async def ask(
+        self,
+        target: str,
+        body: bytes,
+        asker: Asker = "agent",
+        headers: Iterable[tuple[str, str]] = (),
+        address: str | None = None,
+    ) -> Exchange:
         """Note a request. Where the exchange has no `reply`, send it, then call `answered` or `failed`.
 
         Raises `TrialError`, which ends the trial, where `--offline` forbids that or the recording timed out.
         """
+
+    def hold(self, exchange: Exchange) -> Hold | None:
+        """For a replayed reply whose client may give up waiting. None to send it at once."""
 
     def answered(self, exchange: Exchange, reply: HttpReply, seconds: float | None = None) -> None:
         """Keep a whole reply, or the refusal of a bad request. `seconds` leaves out the provider's faults."""

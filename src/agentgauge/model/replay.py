@@ -11,9 +11,16 @@ class Divergence(Recorded):
     request: int
     """The number of the model request, from 1."""
     reason: Literal[
-        "differs", "extra_request", "fewer_requests", "no_reply", "not_continued", "no_recording"
+        "differs",
+        "extra_request",
+        "fewer_requests",
+        "no_reply",
+        "not_continued",
+        "no_recording",
+        "stored_state",
     ] = "differs"
-    """`no_reply`: the recorded one never came, or held a key. `not_continued`: by the provider."""
+    """`no_reply`: a recorded one never came, or was not kept. `not_continued`: the provider could not carry
+    on from the recorded replies. `stored_state`: the request adds to what the provider keeps."""
     where: str = ""
     """The part of the request, such as `system`, `tools` or `message 4 (tool)`."""
     diff: str = ""
@@ -25,6 +32,8 @@ class TrialReplay(Recorded):
     live_requests: int = 0
     divergence: Divergence | None = None
     """None where it made exactly the recorded requests."""
+    other_date: bool = False
+    """The model's replies were given for another date than the one that the agent stated now."""
     saved_usd: float = 0.0
     """The part of the trial's `usage`, the judge's included, that was answered from the record."""
     judge_saved_usd: float = 0.0

@@ -9,9 +9,11 @@ from pathlib import Path
 from agentgauge.config.agents import ConfiguredAgent
 from agentgauge.config.project import Project
 from agentgauge.gateway.environment import ServedProvider
+from agentgauge.llm.endpoint import UNKNOWN_ADDRESS, provider_endpoint
+from agentgauge.llm.providers import find_provider
 from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
-from agentgauge.model.recording import Recording, ReplaySource
+from agentgauge.model.recording import ReplaySource
 from agentgauge.model.run import Manifest
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import GatewayEntry
@@ -22,7 +24,6 @@ from agentgauge.support.pacing import in_thread
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.setup import Executor
 
-_NOWHERE = "http://recorded.invalid"  # the real address may hold a key
 _HOW_TO_RECORD = "a run records the presets, openai_compatible, and agents that have a `gateway`"
 
 
@@ -47,7 +48,7 @@ def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:
         GatewayEntry(
             provider=each.name,
             base_url=each.endpoint.custom_url
-            and each.url(_NOWHERE, each.name).replace(f"/{each.name}", "", 1),
+            and each.url(UNKNOWN_ADDRESS, each.name).replace(f"/{each.name}", "", 1),
             api_key_env=each.endpoint.key_variable,
         )
         for each in providers
@@ -60,6 +61,9 @@ def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAge
     is_same = configured.connector == earlier.connector and entry.gateway is None
     if not (is_same and CONNECTORS.find(configured.connector).picks_provider):
         return configured
+    providers = (find_provider(each.provider) for each in earlier.gateway if each.provider)
+    if any(provider_endpoint(provider).key for provider in providers):
+        return configured
     entry = entry.model_copy(update={"gateway": earlier.gateway})
     return replace(configured, entry=replace(configured.entry, value=entry))
 
@@ -67,8 +71,14 @@ def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAge
 class ReplayingExecutor:
     """Adds to each request the recording that it is to replay, wherever the trial then runs."""
 
-    def __init__(self, executor: Executor, path: Path, *, offline: bool) -> None:
+    def __init__(
+        self, executor: Executor, path: Path, *, offline: bool, agent_version: str | None = None
+    ) -> None:
+        from agentgauge.replay.recorded_run import RecordedRun  # a run that only records starts sooner
+
         self._executor, self._run, self._offline = executor, RunFile(path), offline
+        self._recorded = RecordedRun(self._run)
+        self._is_same_agent = agent_version is not None and agent_version == self._run.manifest.agent_version
         self._reading = asyncio.Lock()
         self._refused: set[tuple[str, int]] = set()
 
@@ -82,19 +92,15 @@ class ReplayingExecutor:
 
     async def run(self, request: TrialRequest) -> TrialRecord:
         name = request.task.id, request.repeat
-        recording = None
+        source = ReplaySource(None, self._offline)
         if not (request.live or name in self._refused):
             async with self._reading:
-                recording = await in_thread(lambda: self._load(request))
-        record = await self._executor.run(replace(request, replay=ReplaySource(recording, self._offline)))
+                recording, variation = await in_thread(
+                    lambda: self._recorded.read(request.task.id, request.recording or request.repeat)
+                )
+            source = ReplaySource(recording, self._offline, variation, self._is_same_agent)
+        record = await self._executor.run(replace(request, replay=source))
         replayed = record.trial.replay
         if replayed and replayed.divergence and replayed.divergence.reason == "not_continued":
             self._refused.add(name)
         return record
-
-    def _load(self, request: TrialRequest) -> Recording | None:
-        attempts = self._run.attempts(request.task.id, request.recording or request.repeat)
-        # An error may have truncated the recording, unless it was the judge that failed.
-        if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
-            return self._run.recording(attempts[-1]) or Recording()
-        return None

@@ -40,6 +40,7 @@ class Observation(NamedTuple):
             repeat=trial.repeat,
             replayed=bool(replay and replay.replayed_requests),
             diverged=bool(replay and replay.divergence),
+            other_date=bool(replay and replay.other_date),
         )
 
 

@@ -3,11 +3,12 @@
 import difflib
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.replay import Divergence
 from agentgauge.replay.matching import Reading, RequestPart
+from agentgauge.replay.noise import Noise, Place
 
 _MOST_LINES = 6  # of each side
 _COMPARED_LINES = 200
@@ -17,46 +18,50 @@ _UNSHOWN = frozenset({"role", "type", "tool_call_id", "tool_use_id", "call_id", 
 _TEXT_FIELDS = frozenset({"", "content", "text", "output", "parts"})
 
 
-def divergence(number: int, now: Reading, unused: Iterable[Reading]) -> Divergence:
-    """Of request `number`, which is not among the recording's `unused` ones."""
-    then = max(unused, key=lambda then: _likeness(then, now), default=None)
-    if then is None:
-        return Divergence(request=number, reason="extra_request", diff=text_diff([], last_message(now)))
-    where, old, new = next(_differences(then, now), ("", [], []))
+def divergence(number: int, pairs: Iterable[tuple[Reading, Reading]], noise: Noise) -> Divergence:
+    """Of request `number`, which `pairs` hold beside each recorded request that it could have been."""
+    then, now = max(pairs, key=lambda pair: _likeness(*pair))
+    # An id that is noise by itself may still not pair off with its other mentions.
+    strict = _differences(then, now, lambda old, new, _: old == new)
+    where, old, new = next(itertools.chain(_differences(then, now, noise.is_same), strict), ("", [], []))
     return Divergence(request=number, where=where, diff=text_diff(old, new))
 
 
 def last_message(request: Reading) -> list[str]:
-    return list(_lines(request.messages[-1].value)) if request.messages else [request.target]
+    return list(_lines((request.messages or [request.fields["path"]])[-1].value))
 
 
 def _likeness(then: Reading, now: Reading) -> tuple[bool, int, int, int]:
-    messages, settings = (
-        len({part.number for part in old} & {part.number for part in new})
-        for old, new in ((then.messages, now.messages), (then.settings, now.settings))
+    messages, fields = (
+        len({part.text for part in old} & {part.text for part in new})
+        for old, new in ((then.messages, now.messages), (then.fields.values(), now.fields.values()))
     )
-    return then.target == now.target, -abs(len(then.messages) - len(now.messages)), messages, settings
+    is_same_path = then.fields["path"].text == now.fields["path"].text
+    return is_same_path, -abs(len(then.messages) - len(now.messages)), messages, fields
 
 
-def _differences(then: Reading, now: Reading) -> Iterator[tuple[str, list[str], list[str]]]:
-    if then.target != now.target:
-        yield "path", [then.target], [now.target]
-    before, after = ({part.name: part for part in side.settings} for side in (then, now))
-    pairs = [(name, before.get(name), after.get(name)) for name in sorted(before | after)]
+def _differences(
+    then: Reading, now: Reading, is_same: Callable[[str, str, Place], bool]
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    names = sorted(now.fields | then.fields, key=lambda name: name.startswith("header "))
+    pairs = [(name, then.fields.get(name), now.fields.get(name)) for name in names]
     for number, (old, new) in enumerate(itertools.zip_longest(then.messages, now.messages), 1):
         pairs.append((_message_name(number, new or old), old, new))
     for where, old, new in pairs:
-        if not (old and new and old.number == new.number):
-            sides = [list(_lines(part.value)) if part else [] for part in (old, new)]
-            if old and new and sides[0] == sides[1]:  # in a field that is not shown, or in a line's end
-                sides = [[json.dumps(part.value, ensure_ascii=False, sort_keys=True)] for part in (old, new)]
-            yield where, sides[0], sides[1]
+        if old and new and is_same(old.text, new.text, old.place):
+            continue
+        before, after = (list(_lines(part.value)) if part else [] for part in (old, new))
+        if old and new:
+            for n, lines in enumerate(zip(before, after, strict=False)):
+                before[n] = lines[is_same(*lines, old.place)]
+            if before == after:  # in a field that is not shown, in the order of keys, or in a line's end
+                before, after = [old.text], [new.text]
+        yield where, before, after
 
 
 def _message_name(number: int, part: RequestPart) -> str:
     message = part.value if isinstance(part.value, dict) else {}
-    is_result = part.answers or any(word in str(message) for word in ("'tool_result'", "'functionResponse'"))
-    role = "tool" if is_result else message.get("role") or message.get("type")
+    role = "tool" if part.is_result else message.get("role") or message.get("type")
     return f"message {number}" + (f" ({str(role)[:30]})" if role else "")
 
 

@@ -1,23 +1,29 @@
-"""Finds a request among the recorded ones, going by what the model would read."""
+"""Finds a request among the recorded ones."""
 
 import itertools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from agentgauge.model.recording import Asker, Exchange, Recording, Request
+from agentgauge.llm.dialects import dialect_at
+from agentgauge.llm.dialects.base import Dialect
+from agentgauge.model.recording import Exchange, Recording, Request
+from agentgauge.model.trace import StepKind
 from agentgauge.replay.noise import Noise, Place
+from agentgauge.replay.requests import path_of
 
-# Fields of a request that are for the provider's books and caches.
-_UNREAD = frozenset(
-    ("metadata", "client_metadata", "user", "safety_identifier", "prompt_cache_key", "session_id", "labels")
+# Fields for the provider's books and caches. They count, but for the ids in them.
+_BOOKKEEPING = re.compile(
+    r"(client_)?metadata|user|safety_identifier|prompt_?[cC]ache_?[kK]ey|labels"
+    r"|.*(session|conversation|thread|request|trace|turn|window|run|correlation|user|install\w*)"
+    r"[-_](id|affinity|metadata)|.*idempotency-key"
 )
-_SYSTEM_FIELDS = frozenset({"system", "instructions", "systemInstruction", "system_instruction", "tools"})
-_ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
+_CALL_ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
 # These hold a tool's own data, in which an `id` is as much a fact as any other.
 _DATA_FIELDS = frozenset({"input", "args", "arguments", "response", "output", "result"})
 _ID = re.compile(rb'"(?:id|call_id)": ?"([^"\\]+)"')
@@ -25,31 +31,21 @@ _ID = re.compile(rb'"(?:id|call_id)": ?"([^"\\]+)"')
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RequestPart:
-    """A field or a message without its noise."""
+    """A field, a header or a message, without the noise that needs no comparison to be found."""
 
-    name: str  # of a field; empty for a message
+    name: str  # empty for a message
     value: Any
-    number: int  # the same for parts that read the same
-    surroundings: frozenset[str]  # the dates and ids that were taken out
-    by_model: bool
-    answers: str  # the id of the call whose result it is
+    text: str  # the value as JSON, with its keys in their order
+    place: Place
+    is_result: bool = False
+    answers: str = ""  # the id of the call, where it is the result of one
 
 
 class Reading(NamedTuple):
-    """A request as the model would read it."""
+    """A request, ready to be compared."""
 
-    asker: Asker
-    target: str
-    settings: list[RequestPart]
+    fields: dict[str, RequestPart]  # with the path, the address and each header
     messages: list[RequestPart]
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        return self.asker, self.target, *(part.number for part in (*self.settings, *self.messages))
-
-    @property
-    def surroundings(self) -> set[str]:
-        return {text for part in (*self.settings, *self.messages) for text in part.surroundings}
 
 
 class Matcher:
@@ -60,98 +56,120 @@ class Matcher:
 
     def __init__(self, recording: Recording, noise: Noise, redact: Callable[[bytes], bytes]) -> None:
         self._recording, self._noise, self._redact = recording, noise, redact
-        replies = (exchange.reply.body for exchange in recording.exchanges if exchange.reply)
-        self._model_ids = {found.decode(errors="replace") for body in replies for found in _ID.findall(body)}
-        self._parts: dict[tuple[bytes, Place | None], RequestPart] = {}
-        self._numbers: dict[str, int] = {}
-        self._waiting: dict[int, list[Exchange]] = {}
-        for exchange in sorted(recording.exchanges, key=lambda exchange: exchange.reply is None):
-            self._waiting.setdefault(hash(self.recorded(exchange).key), []).append(exchange)
-        self.unused = dict.fromkeys(recording.exchanges)
+        self._parts: dict[tuple[bytes, Place], RequestPart] = {}
+        self._exact: dict[int, list[Exchange]] = {}
+        self.unused = dict.fromkeys(sorted(recording.exchanges, key=lambda each: each.reply is None))
+        for each in self.unused:
+            self._exact.setdefault(_fingerprint(each, recording.request(each)), []).append(each)
 
-    def recorded(self, exchange: Exchange) -> Reading:
-        return self.read(exchange.asker, exchange.target, self._recording.request(exchange))
+    @cached_property
+    def _model_ids(self) -> set[str]:
+        replies = (exchange.reply.body for exchange in self._recording.exchanges if exchange.reply)
+        return {found.decode(errors="replace") for body in replies for found in _ID.findall(body)}
 
-    def take(self, reading: Reading, *, again: bool = False) -> Exchange | None:
-        """The first unused exchange with this request. With `again`, a used one where there is no other."""
-        key = reading.key
-        alike = [each for each in self._waiting.get(hash(key), ()) if each in self.unused or again]
-        alike.sort(key=lambda each: each not in self.unused)
-        found = next((each for each in alike if self.recorded(each).key == key), None)
-        if found:
-            self.unused.pop(found, None)
-        return found
+    def take(self, now: Exchange, request: Request, *, again: bool = False) -> Exchange | None:
+        """The first unused exchange with this request. With `again`, the last where all are used."""
+        exact = (each for each in self._exact.get(_fingerprint(now, request), ()) if each in self.unused)
+        used = (each for each in reversed(self._recording.exchanges) if again and each not in self.unused)
+        for each in itertools.chain(exact, self.unused, used):
+            if each.asker == now.asker and self._is_same(each, now.target, request):
+                self.unused.pop(each, None)
+                return each
+        return None
 
-    def read(self, asker: Asker, target: str, request: Request) -> Reading:
-        settings = (self._part(part, None) for part in request.settings)
+    def _is_same(self, recorded: Exchange, target: str, request: Request) -> bool:
+        then = self._recording.request(recorded)
+        if recorded.target == target and then == request:
+            return True
+        if len(then.messages) != len(request.messages) or recorded.target.split()[0] != target.split()[0]:
+            return False
+        old, new = self.read_pair(recorded, target, request)
+        if old.fields.keys() != new.fields.keys():
+            return False
+        pairs = [(part, new.fields[name]) for name, part in old.fields.items()]
+        pairs += zip(old.messages, new.messages, strict=True)
+        return self._noise.accept([(a.text, b.text, a.place) for a, b in pairs], self._model_ids)
+
+    def read_pair(self, recorded: Exchange, target: str, request: Request) -> tuple[Reading, Reading]:
+        """Both requests, less what one of them does not know."""
+        then = self._recording.request(recorded)
+        if then.headers is None:
+            request = request._replace(headers=None)
+        if None in (then.address, request.address):
+            then, request = then._replace(address=None), request._replace(address=None)
+        return self.read(recorded.target, then), self.read(target, request)
+
+    def read(self, target: str, request: Request) -> Reading:
+        dialect = dialect_at(path_of(target))
         messages: list[RequestPart] = []
         place: Place = "opening"
         for message in request.messages:
-            messages.append(self._part(message, place))
-            place = "later" if messages[-1].by_model else place
+            messages.append(self._part(message, place, dialect))
+            place = "later" if messages[-1].place == "model" else place
         # The results of parallel calls may come in the order in which they finished.
         runs = itertools.groupby(messages, key=lambda part: bool(part.answers))
         return Reading(
-            asker,
-            self._noise.removed(target, "later", set()),
-            sorted((part for part in settings if part.name not in _UNREAD), key=lambda part: part.name),
+            {part.name: part for part in self._fields(target, request)},
             [part for _, run in runs for part in sorted(run, key=lambda part: part.answers)],
         )
 
-    def _part(self, text: bytes, place: Place | None) -> RequestPart:
-        """`place` is None for a field."""
+    def _fields(self, target: str, request: Request) -> Iterator[RequestPart]:
+        yield self._field("path", target)
+        if request.address:
+            yield self._field("address", from_json(self._redact(json.dumps(request.address).encode())))
+        for setting in request.settings:
+            if (setting, "bookkeeping") not in self._parts:
+                self._parts[setting, "bookkeeping"] = self._field(*from_json(self._redact(setting)))
+            yield self._parts[setting, "bookkeeping"]
+        for name, value in from_json(self._redact(request.headers or b"{}")).items():
+            yield self._field(f"header {name}", value)
+
+    def _field(self, name: str, value: Any) -> RequestPart:
+        is_bookkeeping = _BOOKKEEPING.fullmatch(name.removeprefix("header "))
+        place: Place = "bookkeeping" if is_bookkeeping else "opening"
+        value = self._cleaned(value, place, is_data=True)
+        return RequestPart(name, value, json.dumps(value, ensure_ascii=False), place)
+
+    def _part(self, text: bytes, place: Place, dialect: Dialect | None) -> RequestPart:
         if (text, place) not in self._parts:
-            self._parts[text, place] = self._new_part(from_json(self._redact(text)), place)
+            value = from_json(self._redact(text))
+            steps = dialect.steps(value) if dialect and isinstance(value, dict) else []
+            kinds = {step.kind for step in steps}
+            is_result = StepKind.TOOL_RESULT in kinds
+            own = "later" if is_result else "model" if kinds - {StepKind.PROMPT} else place
+            call = steps[0].call_id if is_result and len(steps) == 1 else None
+            value = self._cleaned(value, own, is_data=False)
+            answers = call if call and call in self._model_ids else ""
+            self._parts[text, place] = RequestPart(
+                "", value, json.dumps(value, ensure_ascii=False), own, is_result, answers
+            )
         return self._parts[text, place]
 
-    def _new_part(self, value: Any, place: Place | None) -> RequestPart:
-        name, by_model, is_data = "", False, place is None
-        if place is None:
-            name, value = value
-            place = "system" if name in _SYSTEM_FIELDS else "opening"
-        elif isinstance(value, dict):
-            role = value.get("role")
-            by_model = role in ("assistant", "model") or str(value.get("type")).endswith("_call")
-            if role in ("system", "developer"):
-                place = "system"
-            elif role != "user" or _holds_results(value):
-                place = "later"
-        surroundings: set[str] = set()
-        value = self._plain(value, lambda text: self._noise.removed(text, place, surroundings), is_data)
-        number = self._numbers.setdefault(json.dumps([name, value], sort_keys=True), len(self._numbers))
-        return RequestPart(name, value, number, frozenset(surroundings), by_model, _answered_call(value))
-
-    def _plain(self, value: Any, clean: Callable[[str], str], is_data: bool) -> Any:
+    def _cleaned(self, value: Any, place: Place, *, is_data: bool) -> Any:
         if isinstance(value, str):
-            return clean(value)
+            return self._noise.removed(value, place)
         if isinstance(value, list):
-            items = [self._plain(item, clean, is_data) for item in value]
-            return items if is_data else sorted(items, key=_answered_call)
+            items = [self._cleaned(item, place, is_data=is_data) for item in value]
+            return items if is_data else sorted(items, key=_result_id)
         if not isinstance(value, dict):
             return value
-        plain = {}
+        cleaned = {}
         for name, item in value.items():
-            made_up = name in _ID_FIELDS and isinstance(item, str) and item not in self._model_ids
-            if (made_up and not is_data) or (name == "cache_control" and "ephemeral" in str(item)):
-                continue
-            holds_data = name in _DATA_FIELDS or (name == "content" and not _is_parts(item))
-            plain[clean(name) if is_data else name] = self._plain(item, clean, is_data or holds_data)
-        return plain
+            if is_data or name not in _CALL_ID_FIELDS or not isinstance(item, str) or item in self._model_ids:
+                holds_data = name in _DATA_FIELDS or (name == "content" and not _is_parts(item))
+                key = self._noise.removed(name, place) if is_data else name
+                cleaned[key] = self._cleaned(item, place, is_data=is_data or holds_data)
+        return cleaned
+
+
+def _fingerprint(exchange: Exchange, request: Request) -> int:
+    return hash((exchange.target, *request.settings, *request.messages[-1:], len(request.messages)))
 
 
 def _is_parts(content: Any) -> bool:
     return isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
 
 
-def _holds_results(message: dict[str, Any]) -> bool:
-    parts = message.get("content") or message.get("parts")
-    return isinstance(parts, list) and any(
-        isinstance(part, dict) and ("tool_use_id" in part or "functionResponse" in part) for part in parts
-    )
-
-
-def _answered_call(value: Any) -> str:
-    if not isinstance(value, dict):
-        return ""
-    output_of = value.get("call_id") if "output" in value else None
-    return str(value.get("tool_call_id") or value.get("tool_use_id") or output_of or "")
+def _result_id(block: Any) -> str:
+    """One message may hold the results of several calls."""
+    return str(block.get("tool_use_id", "")) if isinstance(block, dict) else ""

@@ -1,47 +1,29 @@
-"""What differs between two trials in which nothing changed: folders, the date and how long things took.
+"""What differs between two trials in which nothing changed: folders, the clock, fresh ids and timings.
 
-Each rule is tied to the exact words around it. A rule that is too narrow costs a live request; one that is
-too wide answers a changed request from the record.
+A rule that is too narrow costs a live request. One that is too wide answers a changed request from the
+record, so whatever no rule explains is a change.
 """
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
-from typing import Literal
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal
 from urllib.parse import quote
 
-from agentgauge.model.recording import Recording
+from agentgauge.model.recording import Recording, Variation
+from agentgauge.replay import moments
+from agentgauge.replay.variation import could_be_id, embedded_json
 
-Place = Literal["system", "opening", "later"]  # `opening` is what a user says before the model's first reply
+Place = Literal["opening", "model", "later", "bookkeeping"]
+"""`opening` is what the agent says before the model's first reply, and `model` is what the model said."""
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
-_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}"
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?(?:Z| ?[+-]\d\d:?\d\d| [A-Z]{2,4}T\b| UTC)?"
-_DATE = (
-    rf"(?:{_WEEKDAY},? )?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{{4}}"
-    rf"|{_MONTH} +\d\d?(?:st|nd|rd|th)?,? (?:{_TIME} )?\d{{4}}|\d\d?(?:st|nd|rd|th)? {_MONTH},? \d{{4}}"
-    rf"|\d{{4}} ?年 ?\d\d? ?月 ?\d\d? ?日)"
-    rf"(?:[ ,，(（]{{0,2}}(?:{_WEEKDAY}|星期.|周.)[)）]?)?(?:(?:T|,? | at ){_TIME})?"
-)
-_BETWEEN = r"(?: is|是|为)?[\s:：=>\"'*`(]{0,6}"
-_NOW = (
-    r"(?i:today(?:['’]s date)?|current[ _](?:date(?:(?: and |/| & )?time)?|time(?:stamp)?|day)|it is now"
-    r"|今天(?:的?日期)?|当前的?(?:日期|时间)|现在(?:时间)?)"
-)
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}"
-# Before the model's first reply no tool has spoken, so this is what the agent says of its surroundings.
-_SURROUNDINGS = [
-    re.compile(rf"{_NOW}{_BETWEEN}({_DATE})"),
-    re.compile(rf"(?i:current[ _]time|it is now|当前的?时间|现在(?:时间)?){_BETWEEN}({_TIME})"),
-    re.compile(rf"(?i:session|conversation|request|trace|run|thread)(?i:[ _-]?id)?{_BETWEEN}({_UUID})"),
-    re.compile(r"OS Version: \w+ (\S+)"),
-    re.compile(r"<timezone>([^<]+)</timezone>"),
-    re.compile(r"<system_information>\s*Linux ([^<\n]+)"),
-]
-_DATE_REMINDER = re.compile(rf"\A<system-reminder>\nToday's date is ({_DATE})")  # Qwen Code, in later rounds
-_ANY_DATE = re.compile(_DATE)
+_TOKEN = re.compile(rf"\\+[nrt]|(?P<moment>{moments.MOMENT})|(?P<word>[A-Za-z0-9_-]+)")
+_SESSION_LABEL = re.compile(r"(?i)(session|conversation|request|trace|run|thread)([ _-]?id)?( is)?\W{1,6}$")
+_SHORTEST_SESSION_ID = 16
+# What the CLIs say of their machine.
+_MACHINE = re.compile(r"(?:OS Version: \w+ |<timezone>|<system_information>\s*Linux )([^<\n]+)")
 
 # By a word that it must hold, which is quick to look for: a pattern whose groups are noise.
 _TIMINGS = [
@@ -62,8 +44,8 @@ _TIMINGS = [
         (" at 0x", r" at (0x[0-9a-f]{8,16})>"),  # a Python object
         (  # ls -l
             "rw",
-            rf"[-dl][-r][-w][-xsS][-r][-w][-xsS][-r][-w][-xtT][.+@]? +\d+ \S+ +\S+ +[\d.]+[KMG]? "
-            rf"({_MONTH} +\d\d? \d\d:\d\d) ",
+            r"[-dl][-r][-w][-xsS][-r][-w][-xsS][-r][-w][-xtT][.+@]? +\d+ \S+ +\S+ +[\d.]+[KMG]? "
+            r"([A-Z][a-z]{2} +\d\d? \d\d:\d\d) ",
         ),
         ("Chunk ID: ", r"Chunk ID: (\w+)\nWall time: ([\d.]+) seconds"),  # Codex
         ("Wall time", r"(?m)\A(?:Exit code: -?\d+\n|Script \w+\n)?Wall time:? ([\d.]+) seconds$"),
@@ -89,68 +71,150 @@ def _spellings(value: str) -> Iterator[str]:
         yield json.dumps(value)[1:-1]
 
 
-def _finder(texts: Mapping[str, str]) -> re.Pattern[str]:
+@lru_cache(maxsize=64)
+def _finder(texts: frozenset[str]) -> re.Pattern[str]:
     """Longest first, so that a folder is found before the one that holds it."""
     ordered = sorted(texts, key=len, reverse=True)
     options = [
         re.escape(text) + (rf"(?<![\w.].{{{len(text)}}})" if len(text) < _SHORT_VALUE else "")
         for text in ordered
     ]
-    return re.compile(f"(?:{'|'.join(options)})(?![A-Za-z0-9])" if options else "(?!)")
+    return re.compile(f"(?:{'|'.join(options)})(?![A-Za-z0-9])")
 
 
 class Noise:
-    """The noise between a recorded trial and this one, whose `Recording.values` are `now`.
-
-    `prompts` are the task's own words, in which nothing is noise.
-    """
+    """The noise between a recorded trial and this one, which began at `began` and has these `values`."""
 
     def __init__(
-        self, recording: Recording, now: Mapping[str, str], today: Sequence[str], prompts: str = ""
+        self, recording: Recording, variation: Variation, values: Mapping[str, str], began: float
     ) -> None:
-        then = recording.values
-        self.today = set(today)
+        self.is_other_date = False
+        self._recording, self._variation, self._began = recording, variation, began
         self._names: dict[str, str] = {}
-        self._new_values: dict[str, str] = {}  # by its recorded spelling, each value of this trial
-        for name in sorted(then.keys() & now.keys()):
-            if then[name] and now[name] and then[name] != now[name]:
-                for old, new in zip(_spellings(then[name]), _spellings(now[name]), strict=True):
-                    self._new_values.setdefault(old, new)
+        self._replacements: dict[str, str] = {}  # for each recorded text, this trial's
+        self._renamed: dict[str, str] = {}  # the ids and dates among them, which pair off one to one
+        self._accepted: set[tuple[str, str]] = set()
+        then = recording.values
+        for name in sorted(then.keys() & values.keys()):
+            if then[name] and values[name] and then[name] != values[name]:
+                for old, new in zip(_spellings(then[name]), _spellings(values[name]), strict=True):
+                    self._replacements.setdefault(old, new)
                     self._names = {old: f"{{{name}}}", new: f"{{{name}}}"} | self._names
-        self._any_value, self._old_value = _finder(self._names), _finder(self._new_values)
-        self._days = list(map(date.fromisoformat, {*recording.days, *today}))
-        self._prompts = prompts
 
     def updated(self, text: str) -> str:
-        """A recorded text with this trial's folders and other values in it."""
-        return self._old_value.sub(lambda match: self._new_values[match[0]], text)
+        """A recorded text with this trial's folders, ids and dates in it."""
+        return _replaced(text, self._replacements)
 
-    def removed(self, text: str, place: Place, surroundings: set[str]) -> str:
-        """The text without noise. The dates and ids that were taken out are added to `surroundings`."""
-
-        def hide(match: re.Match[str]) -> str:
-            if match[0] in self._prompts:
-                return match[0]
-            surroundings.add(match[match.lastindex or 0])
-            return _without_groups(match)
-
-        text = self._any_value.sub(lambda match: self._names[match[0]], text)
-        for pattern in [_DATE_REMINDER] if place == "later" else _SURROUNDINGS:
-            text = pattern.sub(hide, text)
-        if place == "system" and any(str(day.year) in text for day in self._days):
-            text = _ANY_DATE.sub(lambda match: hide(match) if self._is_today(match[0]) else match[0], text)
+    def removed(self, text: str, place: Place) -> str:
+        """The text without the noise that shows in one request alone."""
+        text = _replaced(text, self._names)
+        if place == "opening":
+            text = _MACHINE.sub(_without_groups, text)
         for word, pattern in _TIMINGS:
             if word in text:
                 text = pattern.sub(_without_groups, text)
+        if self._variation.unordered and (value := embedded_json(text)) is not None:
+            seen: list[bool] = []
+            value = self._sorted(value, seen)
+            if any(seen):
+                return json.dumps(value, ensure_ascii=False)
         return text
 
-    def _is_today(self, text: str) -> bool:
-        numbers = sorted(map(int, re.findall(r"\d+", re.sub(_TIME, "", text))))
-        return any(
-            numbers == sorted((day.year, day.month, day.day))
-            or (numbers == [day.day, day.year] and day.ctime().split()[1] in text)
-            for day in self._days
+    def rename(self, old: str, new: str) -> None:
+        """From now on, the recorded id `old` is `new`."""
+        self._renamed[old] = self._replacements[old] = new
+
+    def accept(self, texts: Sequence[tuple[str, str, Place]], model_ids: Collection[str]) -> bool:
+        """Whether each recorded text differs from today's by noise alone. If so, that noise is remembered."""
+        renamed, times = dict(self._renamed), dict[str, str]()
+        unlike = [each for each in texts if each[0] != each[1] and each[:2] not in self._accepted]
+        if not all(self._explains(*each, renamed, times) for each in unlike):
+            return False
+        for old in renamed.keys() - self._renamed.keys():
+            # A value that also stands unchanged, or that had another meaning before, was not just renamed.
+            others = (each for each in texts if each[2] != "model")
+            if old in model_ids or any(old in now or renamed[old] in then for then, now, _ in others):
+                return False
+        self.is_other_date |= any(map(_is_moment, renamed))
+        self._renamed = renamed
+        self._replacements |= renamed | times
+        self._accepted.update(each[:2] for each in unlike)
+        return True
+
+    def is_same(self, then: str, now: str, place: Place) -> bool:
+        """Whether two texts, taken by themselves, differ by noise alone."""
+        return then == now or self._explains(then, now, place, dict(self._renamed), {})
+
+    def _explains(
+        self, then: str, now: str, place: Place, renamed: dict[str, str], times: dict[str, str]
+    ) -> bool:
+        """Compares word by word, and adds the pairs that it takes for noise to `renamed` and `times`."""
+        then_end = now_end = 0
+        for a, b in zip(_TOKEN.finditer(then), _TOKEN.finditer(now), strict=False):
+            if then[then_end : a.start()] != now[now_end : b.start()]:
+                return False
+            then_end, now_end, old, new = a.end(), b.end(), a[0], b[0]
+            if old == new or renamed.get(old) == new:
+                continue
+            if a["moment"] and b["moment"] and self._is_the_clock(old, new, place):
+                times[old] = new
+                old, new = moments.day_in(old), moments.day_in(new)
+            elif not self._is_fresh_id(old, new, place, then[max(0, a.start() - 30) : a.start()]):
+                return False
+            if old != new and renamed.get(old) != new:
+                if old in renamed or new in renamed.values():
+                    return False
+                renamed[old] = new
+        return then[then_end:] == now[now_end:]
+
+    def _is_the_clock(self, old: str, new: str, place: Place) -> bool:
+        """Whether each is the date or time at which its own trial ran, and the model made no use of it."""
+        then, now, used = self._recording.period, moments.period_since(self._began), self._variation.clock_use
+        days = moments.day_in(old), moments.day_in(new)
+        if days[0] != days[1]:
+            is_own = moments.is_on(days[0], then) and moments.is_on(days[1], now)
+            if "date" in used or then.days == now.days or not is_own or _layout(days[0]) != _layout(days[1]):
+                return False
+        if days == (old, new):
+            return True
+        if moments.is_epoch(old) and "date" in used and then.days != now.days:
+            return False
+        zones = moments.time_zones(old, then) & moments.time_zones(new, now)
+        # In a tool's result, a time that needs another zone to be the present is more likely a fact.
+        return "time" not in used and ("own" in zones or (bool(zones) and place != "later"))
+
+    def _is_fresh_id(self, old: str, new: str, place: Place, before: str) -> bool:
+        fresh = self._variation.fresh_ids
+        if abs(len(old) - len(new)) > 2:
+            return False
+        if old in fresh:
+            return new.startswith(fresh[old]) and new not in fresh and new not in self._variation.stable_ids
+        is_labelled = place == "bookkeeping" or (place == "opening" and _SESSION_LABEL.search(before))
+        return (
+            bool(is_labelled) and len(old) >= _SHORTEST_SESSION_ID and could_be_id(old) and could_be_id(new)
         )
+
+    def _sorted(self, value: Any, seen: list[bool]) -> Any:
+        """With the keys sorted wherever the baseline shows their order to vary, which `seen` notes."""
+        if isinstance(value, list):
+            return [self._sorted(item, seen) for item in value]
+        if not isinstance(value, dict):
+            return value
+        seen.append(frozenset(value) in self._variation.unordered)
+        return {key: self._sorted(value[key], seen) for key in (sorted(value) if seen[-1] else value)}
+
+
+def _replaced(text: str, table: Mapping[str, str]) -> str:
+    found = frozenset(each for each in table if each in text)
+    return _finder(found).sub(lambda match: table[match[0]], text) if found else text
+
+
+def _is_moment(text: str) -> bool:
+    return re.fullmatch(moments.MOMENT, text) is not None
+
+
+def _layout(day: str) -> str:
+    return re.sub(r"\w+ *", "x", day)
 
 
 def _without_groups(match: re.Match[str]) -> str:

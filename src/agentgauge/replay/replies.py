@@ -1,8 +1,7 @@
 """Rewrites the text in a recorded reply, in which a stream may have split a word over several events."""
 
 import json
-import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from agentgauge.llm.sse import EventParser
@@ -11,7 +10,7 @@ from agentgauge.support.loose_json import at, objects
 # The provider signs these, and refuses a conversation in which they were altered.
 SIGNED = frozenset({"thinking", "signature", "encrypted_content", "thoughtSignature", "reasoning_details"})
 # A reply may repeat the request's settings, and gives its own time.
-_NOT_SAID = SIGNED | {
+_NOT_SAID = SIGNED - {"thinking"} | {
     "instructions",
     "tools",
     "metadata",
@@ -43,10 +42,16 @@ def rewritten(body: bytes, rewrite: Callable[[str], str], spared: frozenset[str]
     return "".join(lines).encode()
 
 
-def mentions(body: bytes, texts: Iterable[str]) -> bool:
-    """Whether the model says or does anything with one of the texts in it."""
-    pattern = re.compile("|".join(map(re.escape, texts)))
-    return rewritten(body, lambda text: pattern.sub("", text), _NOT_SAID) != body
+def texts_in(body: bytes) -> set[str]:
+    """All that the model says or does in a reply. A streamed text is among them whole."""
+    texts: set[str] = set()
+
+    def note(text: str) -> str:
+        texts.add(text)
+        return f"{text}."  # only a text that changes is joined
+
+    rewritten(body, note, _NOT_SAID)
+    return texts
 
 
 def _parsed(text: str | bytes) -> Any:

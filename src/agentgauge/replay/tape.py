@@ -3,26 +3,32 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import starmap
 from typing import TYPE_CHECKING, Protocol
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.recording import Asker, Exchange, HttpReply, Recording, Request
+from agentgauge.model.recording import Asker, Exchange, Hold, HttpReply, Recording, ReplaySource, Request
 from agentgauge.model.replay import Divergence
 from agentgauge.model.trace import Usage
+from agentgauge.replay.moments import period_since
+from agentgauge.replay.patience import Patience
+from agentgauge.replay.requests import changes_stored_state, is_about_files, is_auxiliary, split_request
+from agentgauge.replay.stored_state import issued_ids, names_any
 
 if TYPE_CHECKING:
     from agentgauge.replay.player import Player
 
 MAX_RECORDING_BYTES = 64 << 20
-_PATIENCE_SEC = 5.0
+_HANG_UP_SEC = 5.0
+_STEPS_TRIED = 4  # of a trial's requests, the first few may each have a timeout of their own
+_LONGEST_HELD_TRIAL_SEC = 30
 # A provider keeps replies for a time, and signs reasoning for one account.
-_FORGOTTEN = re.compile(rb"(?i)previous.response|item with id|signature|encrypted.content")
+_FORGOTTEN = re.compile(rb"(?i)previous.(response|interaction)|item with id|signature|encrypted.content")
 
 
 class AdvancingClock(Protocol):
@@ -40,9 +46,20 @@ class RecordingTape:
         self._links = {link: index for index, link in enumerate(recording.links)}
         self._size = recording.size
         self._began = time.monotonic()
+        self.began_at = time.time()
 
-    async def ask(self, target: str, body: bytes, asker: Asker = "agent") -> Exchange:
-        return self._note(asker, target, Request.split(body))
+    async def ask(
+        self,
+        target: str,
+        body: bytes,
+        asker: Asker = "agent",
+        headers: Iterable[tuple[str, str]] = (),
+        address: str | None = None,
+    ) -> Exchange:
+        return self._note(asker, target, split_request(body, headers, address))
+
+    def hold(self, exchange: Exchange) -> Hold | None:
+        return None
 
     def answered(self, exchange: Exchange, reply: HttpReply, seconds: float | None = None) -> None:
         now = self._now()
@@ -52,7 +69,7 @@ class RecordingTape:
         if self._size <= MAX_RECORDING_BYTES:
             exchange.reply = reply
         else:
-            self.failed(exchange)
+            exchange.replayable = False
 
     def failed(self, exchange: Exchange) -> None:
         if exchange in self.recording.exchanges:
@@ -68,8 +85,7 @@ class RecordingTape:
         """Note what a replay must know of the trial."""
         recording = self.recording
         recording.values, recording.timed_out_at = dict(values), timed_out_at
-        began = datetime.fromtimestamp(time.time() - self._now(), UTC)
-        recording.days = sorted({*today(), str(began.date()), str(began.astimezone().date())})
+        recording.period = period_since(self.began_at)
         for exchange in recording.exchanges:
             if exchange.reply is None:
                 exchange.seconds = self._now() - exchange.started
@@ -78,9 +94,10 @@ class RecordingTape:
         return time.monotonic() - self._began
 
     def _note(self, asker: Asker, target: str, request: Request) -> Exchange:
-        exchange = Exchange(asker, target, [], request.field, -1, self._now())
+        exchange = Exchange(asker, target, [], request.field, -1, self._now(), address=request.address)
         if self._size <= MAX_RECORDING_BYTES:
             exchange.settings = list(map(self._part, request.settings))
+            exchange.headers = self._part(request.headers or b"{}")
             for message in request.messages:
                 link = exchange.last_message, self._part(message)
                 exchange.last_message = self._links.setdefault(link, len(self._links))
@@ -97,70 +114,118 @@ class RecordingTape:
         return index
 
 
-def today() -> list[str]:
-    return [str(date.today()), str(datetime.now(UTC).date())]
-
-
 class ReplayingTape(RecordingTape):
-    """A `Tape` that answers from `earlier` until a request differs.
+    """A `Tape` that answers from an earlier trial's recording until a request differs.
 
     `open_player` is called at the first request, by when the trial's services have chosen their values.
     """
 
     def __init__(
         self,
-        earlier: Recording | None,
+        source: ReplaySource,
         open_player: Callable[[], "Player"],
         clock: AdvancingClock,
-        *,
-        offline: bool,
+        patience: Patience,
     ) -> None:
         super().__init__()
         self.replayed_requests = self.live_requests = 0
-        self.divergence = None if earlier else Divergence(request=1, reason="no_recording")
+        self.divergence: Divergence | None = None
+        if source.recording is None:
+            self.divergence = Divergence(request=1, reason="no_recording")
+        elif not (source.variation.is_whole or source.offline):
+            # Asking again only where a reply is missing would redraw trials by what the model said.
+            self.divergence = Divergence(request=1, reason="no_reply")
         self.fault: TrialError | None = None  # it ends the trial, whatever the agent makes of it
         self.savings: list[tuple[Asker, Usage]] = []
-        self._earlier = earlier or Recording()
-        self._open_player, self._clock, self._offline = open_player, clock, offline
+        self._source, self._earlier = source, source.recording or Recording()
+        self._open_player, self._clock, self._patience = open_player, clock, patience
         self._charged_until = 0.0
+        self._replayed: dict[Exchange, tuple[int, float]] = {}  # each one's number, and the time charged
+        self._uploads: dict[Exchange, HttpReply] = {}  # those sent again, each with its recorded reply
+        self._replayed_ids: set[bytes] = set()
+        self._model_seconds = sum(each.seconds for each in self._earlier.exchanges if each.asker == "agent")
+        # An agent may have a deadline for all of its requests together.
+        self._is_held_throughout = (
+            not source.is_same_agent
+            and self._model_seconds < _LONGEST_HELD_TRIAL_SEC
+            and patience.is_untried("trial", self._model_seconds)
+        )
 
     @cached_property
     def _player(self) -> "Player":
         return self._open_player()
 
-    async def ask(self, target: str, body: bytes, asker: Asker = "agent") -> Exchange:
-        request = Request.split(body)
+    @property
+    def is_other_date(self) -> bool:
+        return self._player.noise.is_other_date
+
+    async def ask(
+        self,
+        target: str,
+        body: bytes,
+        asker: Asker = "agent",
+        headers: Iterable[tuple[str, str]] = (),
+        address: str | None = None,
+    ) -> Exchange:
+        request = split_request(body, headers, address)
         exchange = self._note(asker, target, request)
+        offline = self._source.offline
         if asker == "judge":  # its questions stand each by itself
-            exchange.reply = self._player.answer(asker, target, request).reply
-            if exchange.reply is None and self._offline:
+            exchange.reply = self._player.answer(exchange, request).reply
+            if exchange.reply is None and offline:
                 self.failed(exchange)
                 raise TrialError(Failure.DIVERGED, Reason("--offline, and it never saw this evidence"))
             return exchange
+        if self.divergence is None and not offline and changes_stored_state(target, request):
+            self.divergence = Divergence(request=self.replayed_requests + 1, reason="stored_state")
         if self.divergence is None:
             await self._replay(exchange, request)
-        if exchange.reply is None and self._offline:
+        if exchange.reply is None and offline:
             self.failed(exchange)
             if self.divergence is None:
                 return replace(exchange, reply=HttpReply(404, "application/json", b"{}"))
             self.fault = self.fault or offline_fault(self.divergence)
             raise self.fault
-        if not is_aside(target):
+        if exchange.reply is None and names_any(target, request, self._replayed_ids):
+            self.failed(exchange)
+            raise self._start_again(Reason("a live request would have used what the recorded trial stored"))
+        if not (is_auxiliary(target) or exchange in self._uploads):
             self.replayed_requests += exchange.reply is not None
             self.live_requests += exchange.reply is None
         return exchange
 
     async def _replay(self, exchange: Exchange, request: Request) -> None:
-        aside = is_aside(exchange.target)
-        answer = self._player.answer(exchange.asker, exchange.target, request, again=aside)
-        if answer.recorded and answer.recorded.reply is None and not aside:
-            await self._wait_as_before(answer.recorded)
-        if answer.recorded and answer.reply:
-            exchange.reply, exchange.seconds = answer.reply, answer.recorded.seconds
-            exchange.started = answer.recorded.started
-            self._charge(answer.recorded)
-        elif not aside:
-            self.divergence = self.divergence or answer.explain(self.replayed_requests + 1)
+        auxiliary, number = is_auxiliary(exchange.target), self.replayed_requests + 1
+        recorded, reply = self._player.answer(exchange, request, again=auxiliary)
+        if recorded and recorded.reply is None and recorded.replayable and not auxiliary:
+            await self._wait_as_before(recorded)
+        if reply and is_about_files(exchange.target) and not self._source.offline:
+            self._uploads[exchange] = reply  # a later live request needs a file of its own
+        elif recorded and reply:
+            exchange.reply = reply
+            for name in ("seconds", "started", "silence", "abandoned"):
+                setattr(exchange, name, getattr(recorded, name))
+            self._replayed[exchange] = number, self._charge(recorded)
+            self._replayed_ids |= issued_ids(exchange.target, reply)
+        elif not auxiliary and self.divergence is None:
+            lost = Divergence(request=number, reason="no_reply")
+            self.divergence = lost if recorded else self._player.divergence(number, exchange, request)
+
+    def hold(self, exchange: Exchange) -> Hold | None:
+        if exchange not in self._replayed or (self._source.is_same_agent and not exchange.abandoned):
+            return None
+        (number, charged), seconds = self._replayed.pop(exchange), exchange.seconds
+        silence = seconds if exchange.silence is None else exchange.silence
+        step = exchange.target, min(number, _STEPS_TRIED)
+        waits: dict[Hashable, float] = {(step, "silence"): silence, (step, "whole"): seconds}
+        if not (self._is_held_throughout or any(starmap(self._patience.is_untried, waits.items()))):
+            return None
+        self._clock.advance(-charged)  # this time really passes
+        return Hold(silence, seconds, partial(self._waited_out, waits))
+
+    def _waited_out(self, waits: Mapping[Hashable, float]) -> None:
+        for step, seconds in waits.items():
+            self._patience.waited(step, seconds)
 
     async def _wait_as_before(self, recorded: Exchange) -> None:
         """The reply never came: the round ran out of time, or the agent hung up or ended."""
@@ -173,22 +238,31 @@ class ReplayingTape(RecordingTape):
             )
             raise self.fault
         if limit is None:
-            await asyncio.sleep(min(recorded.seconds, self._clock.seconds / 4) + _PATIENCE_SEC)
+            await asyncio.sleep(min(recorded.seconds, self._clock.seconds / 4) + _HANG_UP_SEC)
 
-    def _charge(self, recorded: Exchange) -> None:
+    def _charge(self, recorded: Exchange) -> float:
         """The model's time counts as it did then, or a replay would beat a limit that the baseline met."""
-        end = recorded.started + recorded.seconds
+        end, charged = recorded.started + recorded.seconds, 0.0
         if recorded.asker == "agent" and end > self._charged_until:
-            self._clock.advance(end - max(recorded.started, self._charged_until))
-            self._charged_until = end
+            charged, self._charged_until = end - max(recorded.started, self._charged_until), end
+            self._clock.advance(charged)
         self._began = min(self._began, time.monotonic() - end)
+        return charged
 
     def answered(self, exchange: Exchange, reply: HttpReply, seconds: float | None = None) -> None:
         super().answered(exchange, reply, seconds)
+        if recorded := self._uploads.get(exchange):
+            olds, news = (issued_ids(exchange.target, each) for each in (recorded, reply))
+            if len(olds) == len(news) == 1 and olds != news:
+                self._player.noise.rename(olds.pop().decode(), news.pop().decode())
         if self.replayed_requests and reply.status in (400, 404) and _FORGOTTEN.search(reply.body):
-            self.divergence = Divergence(request=self.replayed_requests + 1, reason="not_continued")
-            cause = Reason("the provider no longer accepts the recorded replies as its own")
-            self.fault = TrialError(Failure.INFRA_ERROR, cause)
+            self._start_again(Reason("the provider no longer accepts the recorded replies as its own"))
+
+    def _start_again(self, cause: Reason) -> TrialError:
+        """Ends the trial, whose next attempt is live."""
+        self.divergence = Divergence(request=self.replayed_requests + 1, reason="not_continued")
+        self.fault = TrialError(Failure.INFRA_ERROR, cause)
+        return self.fault
 
     def saved(self, usage: Usage, asker: Asker = "agent") -> None:
         self.savings.append((asker, usage))
@@ -198,13 +272,9 @@ class ReplayingTape(RecordingTape):
 
     def finish(self, values: Mapping[str, str], timed_out_at: float | None) -> None:
         super().finish(values, timed_out_at)
-        self.divergence = self.divergence or self._player.unasked(self.replayed_requests + 1, is_aside)
-
-
-def is_aside(target: str) -> bool:
-    """Whether a request asks nothing of a model, as for the list of models. Agents send those at whim."""
-    method, _, path = target.partition(" ")
-    return method != "POST" or path.partition("?")[0].endswith(("/count_tokens", ":countTokens"))
+        self.divergence = self.divergence or self._player.unasked(self.replayed_requests + 1)
+        if self._is_held_throughout and self.divergence is None:
+            self._patience.waited("trial", self._model_seconds)
 
 
 def offline_fault(divergence: Divergence) -> TrialError:

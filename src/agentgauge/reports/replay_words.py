@@ -34,8 +34,9 @@ def sentence(found: Divergence, _: Words) -> str:
         "differs": _("Request {n} differs from the recording.", n=n),
         "extra_request": _("Request {n} is one more than was recorded.", n=n),
         "fewer_requests": _("It ended before the recorded request {n}.", n=n),
-        "no_reply": _("The recorded reply to request {n} never came, or held a key.", n=n),
-        "not_continued": _("At request {n}, the provider refused to carry on from the recording.", n=n),
+        "no_reply": _("From request {n} on it ran live, since a reply of this task was not recorded.", n=n),
+        "not_continued": _("At request {n}, the provider could not carry on from the recording.", n=n),
+        "stored_state": _("Request {n} adds to what the provider stores, so it was not replayed.", n=n),
         "no_recording": _("There was no recording of this trial to replay."),
     }[found.reason]
 

@@ -7,7 +7,7 @@ import lzma
 import sqlite3
 import zlib
 
-from agentgauge.model.recording import Exchange, HttpReply, Recording
+from agentgauge.model.recording import Exchange, HttpReply, Period, Recording
 
 _SMALLEST_SHARED = 512
 _ZLIB_WINDOW = 32 << 10
@@ -44,10 +44,11 @@ def write_recording(db: sqlite3.Connection, attempt_id: int, recording: Recordin
         "parts": list(map(place, recording.parts)),
         "exchanges": [
             {name: getattr(each, name) for name in Exchange.__slots__}
-            | {"reply": each.reply and [*each.reply[:2], place(each.reply.body)]}
+            | {"reply": each.reply and [*each.reply[:2], place(each.reply.body), each.reply.headers]}
             for each in recording.exchanges
         ],
-        **{name: getattr(recording, name) for name in ("links", "values", "days", "timed_out_at")},
+        **{name: getattr(recording, name) for name in ("links", "values", "timed_out_at")},
+        **recording.period._asdict(),
     }
     askers = " ".join(sorted({each.asker for each in recording.exchanges}))
     packed = _pack(b"".join([json.dumps(index).encode(), b"\n", *pieces]))
@@ -71,11 +72,15 @@ def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
 
         index = json.loads(data.readline())
         index["parts"] = list(map(piece, index["parts"]))
+        index["period"] = Period(**{name: index.pop(name) for name in Period._fields if name in index})
         index["links"] = list(map(tuple, index["links"]))
         index["exchanges"] = [
             Exchange(
                 **each
-                | {"reply": (reply := each["reply"]) and HttpReply(reply[0], reply[1], piece(reply[2]))}
+                | {
+                    "reply": (reply := each["reply"])
+                    and HttpReply(reply[0], reply[1], piece(reply[2]), *reply[3:])
+                }
             )
             for each in index["exchanges"]
         ]

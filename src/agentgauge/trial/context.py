@@ -15,6 +15,7 @@ from agentgauge.model.process import Box
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
+from agentgauge.replay.patience import Patience
 from agentgauge.sandbox.create import create_sandbox
 from agentgauge.sandbox.workspace.fixtures import FixtureCache
 from agentgauge.sandbox.workspace.removal import FolderRemover, remove_trees
@@ -129,6 +130,7 @@ class RunContext(ScoringContext):
     def __init__(self, setup: RunSetup, run_id: str, address: str = "") -> None:
         """`address` is that of an agent that is a service."""
         super().__init__(setup, setup.agent.name, run_id)
+        self.patience = Patience()
         self.user_client = self.gateway = self.servers = None
         if setup.user:
             from agentgauge.trial.simulated_user import user_client

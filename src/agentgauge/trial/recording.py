@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box
-from agentgauge.model.recording import Asker, Recording
+from agentgauge.model.recording import Asker, Recording, Variation
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import TrialArtifacts, TrialRecord
-from agentgauge.replay.tape import RecordingTape, ReplayingTape, today
+from agentgauge.replay.tape import RecordingTape, ReplayingTape
 from agentgauge.trial.clock import RoundClock
 from agentgauge.trial.context import RunContext
 
@@ -37,12 +37,13 @@ class Taping:
         placeholders: Mapping[str, str],
         remains: TrialArtifacts,
     ) -> None:
-        self._context, self._task, self._box, self._clock = context, task, box, clock
+        self._context, self._box, self._clock = context, box, clock
         self._placeholders, self._remains = placeholders, remains
         self._redactor = context.redactor.for_task(task.checks, remains.canaries)
         self._earlier = request.replay and request.replay.recording
+        self._variation = request.replay.variation if request.replay else Variation()
         self.tape = (
-            ReplayingTape(self._earlier, self._player, clock, offline=request.replay.offline)
+            ReplayingTape(request.replay, self._player, clock, context.patience)
             if request.replay
             else RecordingTape()
         )
@@ -65,10 +66,9 @@ class Taping:
         from agentgauge.replay.noise import Noise  # a run that only records starts sooner without these
         from agentgauge.replay.player import Player
 
-        task, earlier = self._task, self._earlier or Recording()
-        said = [*(prompt.text for prompt in task.prompts), *(turn.content for turn in task.history)]
-        said += [task.system_prompt, task.user.instructions if task.user else ""]
-        return Player(earlier, Noise(earlier, self._values(), today(), "\n".join(said)), self._redactor.json)
+        earlier = self._earlier or Recording()
+        noise = Noise(earlier, self._variation, self._values(), self.tape.began_at)
+        return Player(earlier, noise, self._redactor.json)
 
     def keep_in(self, record: TrialRecord, provider: str | None) -> None:
         """`provider` is the agent's."""
@@ -91,6 +91,7 @@ class Taping:
                 replayed_requests=tape.replayed_requests,
                 live_requests=tape.live_requests,
                 divergence=tape.divergence,
+                other_date=tape.is_other_date,
                 saved_usd=sum(saved.values()),
                 judge_saved_usd=saved["judge"],
             )

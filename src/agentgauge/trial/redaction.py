@@ -51,7 +51,9 @@ def _redact_recording(recording: Recording, redactor: Redactor, *, trace_had_key
     recording.values = {name: redactor.text(value) for name, value in recording.values.items()}
     for exchange in recording.exchanges:
         exchange.target = redactor.text(exchange.target)
+        exchange.address = exchange.address and redactor.text(exchange.address)
         if reply := exchange.reply:
+            exchange.reply = reply = reply._replace(headers=redactor.data(reply.headers))
             body = redactor.content(reply.body)
             if key_was_about:
                 from agentgauge.replay.replies import rewritten

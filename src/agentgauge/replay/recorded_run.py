@@ -1,0 +1,51 @@
+"""The run that is replayed, read as a whole."""
+
+from collections import Counter
+from functools import cached_property
+
+from agentgauge.model.recording import ClockUse, Recording, Variation
+from agentgauge.replay.variation import clock_use, own_moments, variation_in
+from agentgauge.store.reader import RunFile
+
+_COMMON = 0.1  # of the tasks
+
+
+class RecordedRun:
+    """Whatever it says of a task holds for all of its repeats, so that none is redrawn for its outcome."""
+
+    def __init__(self, run: RunFile) -> None:
+        self._run = run
+        self._variations: dict[str, Variation] = {}
+
+    def read(self, task: str, repeat: int) -> tuple[Recording | None, Variation]:
+        recording = self._recording(task, repeat)
+        if recording is None:
+            return None, Variation()
+        if (variation := self._variations.get(task)) is None:
+            repeats = self._repeats(task, {repeat: recording})
+            variation = variation_in(repeats)
+            if any(map(own_moments, repeats)):
+                variation = variation._replace(clock_use=self._clock_use.get(task, frozenset()))
+            if len(repeats) > 1:
+                self._variations[task] = variation
+        return recording, variation
+
+    def _recording(self, task: str, repeat: int) -> Recording | None:
+        attempts = self._run.attempts(task, repeat)
+        # After an error, the recording may end in the middle. The judge's fault leaves it whole.
+        if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
+            return self._run.recording(attempts[-1]) or Recording()
+        return None
+
+    def _repeats(self, task: str, known: dict[int, Recording]) -> list[Recording]:
+        numbers = range(1, self._run.manifest.options.repeat + 1)
+        return [found for n in numbers if (found := known.get(n) or self._recording(task, n))]
+
+    @cached_property
+    def _clock_use(self) -> dict[str, frozenset[ClockUse]]:
+        """By task. What is common holds for all, since a task's wrong replies may all have left it out."""
+        tasks = self._run.tasks
+        uses = {task: frozenset().union(*map(clock_use, self._repeats(task, {}))) for task in tasks}
+        counts = Counter(use for found in uses.values() for use in found)
+        common = {use for use, n in counts.items() if n >= _COMMON * len(tasks)}
+        return {task: found | common for task, found in uses.items()}
