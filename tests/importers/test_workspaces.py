@@ -1,6 +1,8 @@
 """Repositories of several packages, and what their builds may take and touch."""
 
 import json
+import os
+import signal
 from datetime import datetime
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import yaml
 from agentgauge.importers.git.other_environment import other_environment
 from tests.importers.shop import History
 from tests.project import needs
-from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
+from tests.sandbox.lab import ENGINE_ENV, IMAGE, eventually, require_image, running
 from tests.traces import failures
 from tests.wheels import write_wheel
 
@@ -141,3 +143,27 @@ def test_yarn_and_pnpm_are_run_in_the_version_that_wrote_the_lock_file(tmp_path)
         for name, text in (files | {"package.json": json.dumps({"packageManager": manager})}).items():
             (folder / name).write_text(text)
         assert wanted in other_environment(folder, None, datetime(2026, 1, 2))["setup"]
+
+
+def test_one_member_alone_does_not_take_its_siblings_from_the_index(project):
+    history = History(project.root.parent / "all")
+    start = {
+        "pyproject.toml": '[tool.uv]\nworkspace = {members = ["*"]}\nsources = {shop = {workspace = true}}\n',
+        "app/pyproject.toml": '[project]\nname = "app"\nversion = "1"\ndependencies = ["shop"]\n'
+        '[build-system]\nrequires = []\nbuild-backend = "none"\n',
+    }
+    history.commit("Start", start)
+    history.commit("Sell", {"app/app.py": "import shop\n", "app/test_app.py": "def test(): import app\n"})
+    said = project.cli("import", "git", history.folder / "app", "--last", 1, "--out", "tasks", code=3).stdout
+    assert "No module named 'shop'" in said
+    assert "note: shop is not installed" in said
+
+
+def test_an_interrupted_run_ends_the_build(project):
+    marker = f"300.{os.getpid()}"
+    project.task(environment={"setup": f"sleep {marker}"})
+    with project.start("run", "--agent", "noop") as process:
+        eventually(lambda: running(marker))
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=100)
+    eventually(lambda: not running(marker))

@@ -1,4 +1,4 @@
-"""Task folders that are put together in memory, and written only once all of them are sound."""
+"""Task folders that are assembled in memory, and written only once all of them are valid."""
 
 import json
 import os
@@ -61,13 +61,13 @@ def _as_yaml(value: Any) -> str:
 
 
 def _as_json(check: Mapping[str, Any]) -> str:
-    """On one line, unless it names tests."""
+    """A check as JSON: on one line, unless it lists tests."""
     text = json.dumps(check, ensure_ascii=False, indent=2 if "must_pass" in check else None)
     return "  " + text.replace("\n", "\n  ")
 
 
 def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
-    # What lies within the project is named from the task, so that the project can be moved or shared.
+    # A source inside the project gets a relative path, so that the project can be moved or shared.
     here = Path.cwd().resolve()
     source = draft.source.resolve()
     near = source.is_relative_to(here) and folder.is_relative_to(here)
@@ -87,7 +87,7 @@ def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
     return {**draft.files, **{name: text.encode(errors="replace") for name, text in texts.items()}}
 
 
-def _holds(folder: Path, contents: Mapping[str, bytes]) -> bool:
+def _is_unchanged(folder: Path, contents: Mapping[str, bytes]) -> bool:
     present = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
     return present == contents.keys() and all(
         (folder / name).read_bytes() == contents[name] for name in present
@@ -101,8 +101,10 @@ def write_tasks(drafts: Sequence[TaskDraft], out: Path, *, replace: bool = False
             (folder := out.resolve() / draft.folder_name): _contents(draft, folder) for draft in drafts
         }
         executables = {draft.folder_name: draft.executables for draft in drafts}
-        pending = {folder: contents for folder, contents in planned.items() if not _holds(folder, contents)}
-        _refuse_losses([folder for folder in pending if os.path.lexists(folder)], replace)
+        pending = {
+            folder: contents for folder, contents in planned.items() if not _is_unchanged(folder, contents)
+        }
+        _refuse_overwrites([folder for folder in pending if os.path.lexists(folder)], replace)
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryFolder(DRAFTS, out) as staging:
             for folder, contents in pending.items():
@@ -112,7 +114,7 @@ def write_tasks(drafts: Sequence[TaskDraft], out: Path, *, replace: bool = False
     return Imported(len(pending), len(planned) - len(pending))
 
 
-def _refuse_losses(existing: Sequence[Path], replace: bool) -> None:
+def _refuse_overwrites(existing: Sequence[Path], replace: bool) -> None:
     for folder in existing:
         if folder.is_symlink() or not (folder / "ground_truth.json").exists():
             raise UsageError(f"{folder} is in the way, and is not a task folder; nothing was written")
@@ -125,7 +127,7 @@ def _refuse_losses(existing: Sequence[Path], replace: bool) -> None:
 
 
 def _write(folder: Path, contents: Mapping[str, bytes], executables: frozenset[str], staging: Path) -> None:
-    """A task appears whole or not at all."""
+    """Writes the folder atomically."""
     for name, content in contents.items():
         file = staging / "new" / name
         file.parent.mkdir(parents=True, exist_ok=True)

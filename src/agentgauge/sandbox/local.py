@@ -145,6 +145,7 @@ class LocalSandbox(Sandbox):
         return LocalBox(self, root, installed)
 
     async def close(self) -> None:
+        self._environments.close()
         await self.pool.close()
 
 

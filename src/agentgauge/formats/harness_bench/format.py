@@ -16,7 +16,7 @@ _HOOK = "agentgauge.formats.harness_bench.hook:HarnessBenchHook"
 
 
 class _TaskFile(Written):
-    # The format is not ours, and its own loader passes over keys that it does not know.
+    # Unknown keys are ignored, as in the benchmark's own loader.
     model_config = ConfigDict(extra="ignore")
 
     task_id: Text | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from agentgauge.model.errors import UsageError
 from agentgauge.support.git import GitError, git, split_names
@@ -104,6 +104,16 @@ class Repository:
         if len(rows) > MAX_CHANGED_FILES:
             raise LeftOutError(f"it changes more than {MAX_CHANGED_FILES:,} files")
         return [CommittedFile(path, entry[1], entry[3]) for path, entry in rows if _SUBMODULE not in entry]
+
+    def files_above(self, commit: str, name: str) -> dict[str, bytes]:
+        """The files of that name in the folders above this one, by their paths from the repository's top."""
+        paths = [str(parent / name) for parent in PurePosixPath(self._prefix).parents]
+        found = (
+            git(self.folder, "ls-tree", "--full-tree", "--name-only", "-z", commit, "--", *paths)
+            if paths
+            else b""
+        )
+        return {path: git(self.folder, "cat-file", "blob", f"{commit}:{path}") for path in split_names(found)}
 
     def content(self, change: CommittedFile) -> bytes:
         return git(self.folder, "cat-file", "blob", change.blob)

@@ -32,6 +32,7 @@ from agentgauge.scoring.checks.named_tests import RunOfTests
 from agentgauge.support.output import one_line, quantity, unwritable
 from agentgauge.support.project_layout import belongs_to_tests
 from agentgauge.support.temporary import TemporaryFolder
+from agentgauge.support.untrusted_files import write_inside
 from agentgauge.tasks.checkouts import check_out, store_trees
 
 _LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|async def function")
@@ -119,15 +120,24 @@ class _Importer:
         self, candidate: Candidate, python: str, installer: Installer
     ) -> Iterator[ProposedEnvironment]:
         commit, checkout = candidate.commit, candidate.checkout
-        version, sources = self._repository.version(commit.parents[0]), PythonSources(checkout)
+        version = self._repository.version(commit.parents[0])
+        sources = self._sources(commit.parents[0], checkout)
         projects = build_projects(installer, checkout, sources, version, python)
         candidate.generated = {path: text for each in projects for path, text in each.generated.items()}
         if any(_PACKAGING.search(change.path) for change in candidate.changes):
             checkout = self._check_out(commit.id)[1]
-            sources = PythonSources(checkout)
+            sources = self._sources(commit.id, checkout)
             projects = merged(projects, build_projects(installer, checkout, sources, version, python))
         day, more = commit.time.date(), self._options.dependencies
         yield from python_environments(installer, checkout, sources, projects, python, day, more)
+
+    def _sources(self, commit: str, checkout: Path) -> PythonSources:
+        """A member of a uv workspace inherits the sources and the lock file of the workspace's root."""
+        manifests = self._repository.files_above(commit, "pyproject.toml")
+        with TemporaryFolder() as scratch:
+            for path, content in (manifests | self._repository.files_above(commit, "uv.lock")).items():
+                write_inside(scratch.path, path, content)
+            return PythonSources(checkout, [(scratch.path / path).parent for path in manifests])
 
     def _check(self) -> dict[str, Any]:
         options = self._options

@@ -96,8 +96,9 @@ def python_environments(
             problem = problem or error
             continue
         notes += tuple(_moved_pins(pins, sources))
+        lacking = sorted(set(missing) & set(map(requirement_name, choice)))
         notes += tuple(
-            f"{name} is not installed: its source is not a project in this folder" for name in missing
+            f"{name} is not installed: its source is not a project in this folder" for name in lacking
         )
         notes += tuple(f"the requirement {line!r} is not installed" for line in sorted(declared.unreadable))
         names = set(map(requirement_name, pins))
@@ -109,7 +110,7 @@ def python_environments(
 
 
 def _moved_pins(pins: Sequence[str], sources: PythonSources) -> Iterator[str]:
-    for requirement in (Requirement(line) for line in pins if not line.startswith("-")):
+    for requirement in (Requirement(line) for line in pins if line[0].isalnum()):
         versions = sorted(sources.locked.get(requirement_name(requirement.name), ()))
         if versions and not any(requirement.specifier.contains(each, prereleases=True) for each in versions):
             yield f"{requirement.name}{requirement.specifier} replaces the locked {' or '.join(versions)}"
@@ -137,7 +138,7 @@ class _Resolver:
             output = ("--no-header", "--no-annotate", "--output-file=pins.txt")
             self.installer.uv(folder, self.python, "pip", "compile", *arguments, *output, *options)
             pins = read_inside(folder, "pins.txt", _MAX_PINS_BYTES).decode().splitlines()
-        narrowed = (for_platforms(Requirement(line), minor) for line in pins if line[:1].isalnum())
+        narrowed = (for_platforms(Requirement(line), minor) if line[:1].isalnum() else line for line in pins)
         return (*filter(_KEPT_OPTION.match, self.lines), *filter(None, narrowed))
 
 

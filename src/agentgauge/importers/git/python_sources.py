@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -62,7 +62,8 @@ def _fragment(subdirectory: str | None) -> str:
 class PythonSources:
     """Read from pyproject.toml, lock files and requirements files. Package names are normalised."""
 
-    def __init__(self, checkout: Path) -> None:
+    def __init__(self, checkout: Path, above: Iterable[Path] = ()) -> None:
+        """`above` holds the manifests of the parent folders, if the checkout is a part of a repository."""
         self._checkout = checkout
         self.folders = ["."]  # of the repository's projects
         self.own: set[str] = set()  # the names that must never come from an index
@@ -71,6 +72,9 @@ class PythonSources:
         self._urls: dict[str, str] = {}
         self._lines: list[str] = []
         self._index_urls: dict[str, str] = {}
+        for root in above:
+            if "workspace" in at(read_toml(root / "pyproject.toml"), "tool", "uv"):
+                self._inherit(PythonSources(root))
         for folder in self.folders:  # grows as members are found
             self._read_project(checkout / folder)
         for name in _LOCKS:
@@ -86,6 +90,14 @@ class PythonSources:
         """Index options, constraints and overrides, as lines of a task's `dependencies`."""
         urls = (f"-c {name} @ {url}" for name, url in sorted(self._urls.items()))
         return list(dict.fromkeys([*self._lines, *urls]))
+
+    def _inherit(self, workspace: "PythonSources") -> None:
+        self.own |= workspace.own
+        self.indexes |= workspace.indexes
+        self.locked |= workspace.locked
+        self._urls |= workspace._urls
+        self._lines += workspace._lines
+        self._index_urls |= workspace._index_urls
 
     def _add_local(self, name: str | None, path: Path) -> None:
         self.own |= {requirement_name(name)} if name else set()

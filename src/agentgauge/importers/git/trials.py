@@ -70,8 +70,10 @@ class DraftTrials:
         self._executor = LocalExecutor(replace(setup, evaluators=()), new_run_id())
         self._containers = ContainerSandbox(setup.sandbox) if setup.sandbox.kind == "container" else None
         self._on_host = HostInstaller(setup.sandbox)
+        self._in_images: dict[str, Installer] = {}  # reused, since pins are cached by installer
 
     async def close(self) -> None:
+        self._on_host.close()
         await self._executor.close()
         if self._containers:
             await self._containers.close()
@@ -80,9 +82,8 @@ class DraftTrials:
         """Runs build backends and uv where the trials run."""
         if self._containers is None:
             return self._on_host
-        return await self._containers.installer(
-            Task("build", self.folder, (), (), environment=Environment(python))
-        )
+        task = Task("build", self.folder, (), (), environment=Environment(python))
+        return self._in_images.setdefault(python, await self._containers.installer(task))
 
     def load(self, draft: TaskDraft) -> Task:
         write_tasks([draft], self.folder, replace=True)

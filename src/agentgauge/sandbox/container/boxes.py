@@ -1,4 +1,4 @@
-"""A trial in a container."""
+"""The base of the boxes that run a trial in a container."""
 
 import asyncio
 import signal
@@ -31,7 +31,7 @@ class Shared:
     confinement: Confinement
     mounts: Sequence[str]
     env: Mapping[str, str]
-    interpreters: Mapping[str, str]  # the host's, each with the name of the image's
+    interpreters: Mapping[str, str]  # from a host path to the program's name in the image
     package: Package | None = None  # the agent's program, where an image may lack it
     urls: Sequence[str] = ()  # that the agent's config names
     pythons: dict[str, str] = field(default_factory=dict)  # by image
@@ -64,7 +64,7 @@ class ContainerBox(Box):
         for name, value in shared.env.items():
             if name.lower().endswith("_proxy") and name.lower() != "no_proxy" and self._caps.network:
                 self._variables[name] = await self.reach(value)
-        # A task that is cut off still needs its agent to reach a model.
+        # The agent of a task without a network must still reach its model.
         for url in shared.urls if shared.confinement.network else ():
             if any([await accepts(port) for port in loopback_ports(url)]):
                 self._urls[url] = await self.reach(url)
@@ -86,7 +86,7 @@ class ContainerBox(Box):
             *self._shared.mounts,
             *(self._program.mounts if self._program and not network_of else ()),
             mount(str(self.root), str(self.root), writable=True),
-            *([*engine.options_beside_network(), f"--network={network}"] if network else engine.options),
+            *([*engine.options_without_network(), f"--network={network}"] if network else engine.options),
         ]
 
     async def reach(self, url: str) -> str:
@@ -97,7 +97,7 @@ class ContainerBox(Box):
         return await asyncio.shield(self._relay)
 
     async def _start_relay(self) -> Relay:
-        """In a container of its own, where the agent's `pkill python` does not end it."""
+        """Starts the relay in its own container, where the agent's `pkill python` cannot end it."""
         python = await self._shared.bundles.program(PYTHON, self._image)
         options = [*self._options(self._main), *python.mounts, "--read-only", "--cap-drop=ALL"]
         await self._relay_container.start([*options, "--entrypoint=sh", "--", self._image, "-c", IDLE])
@@ -160,11 +160,13 @@ class ContainerBox(Box):
             code = await process.wait()
         finally:
             self._kill_soon(process)
-        starved = code == 128 + signal.SIGKILL and await process.container.ran_out_of_memory()
+        out_of_memory = code == 128 + signal.SIGKILL and await process.container.ran_out_of_memory()
         return output.finished(
             code,
             timed_out=code < 0 and seconds is not None and loop.time() - began >= seconds,
-            exceeded=Reason("the memory limit of {n} MB", n=f"{self._caps.memory_mb:,}") if starved else None,
+            exceeded=Reason("the memory limit of {n} MB", n=f"{self._caps.memory_mb:,}")
+            if out_of_memory
+            else None,
         )
 
     async def start(self, command: Command) -> Process:

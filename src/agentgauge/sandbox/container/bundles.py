@@ -69,7 +69,7 @@ def _host_version(program: str) -> str:
 
 
 def _stamp(program: str) -> list[object]:
-    """Changes when the program is installed anew, as npm's fixed modification times do not."""
+    """Changes when the program is reinstalled. Modification times would not: npm fixes them."""
     real = Path(program).resolve()
     folder, file = real.parent.stat(), real.stat()
     return [str(real), file.st_ino, file.st_size, file.st_mtime_ns, folder.st_mtime_ns]
@@ -87,7 +87,7 @@ def _is_release(package: Package, program: str) -> bool:
 
 
 async def _cached(name: str, key: object, fill: Callable[[Path], Awaitable[None]]) -> Path:
-    """A bundle, which `fill` makes as `bundle` in the folder that it is given."""
+    """Returns the cached bundle. If it is missing, `fill` must create `bundle` in the folder it gets."""
     parent = cache_folder("programs")
     folder = parent / f"{name}-{data_digest([key, file_digest(packing.__file__)])[:16]}"
     if not folder.is_dir():
@@ -146,7 +146,7 @@ class Bundles:
     async def _in_image(self, image: str, mounts: Sequence[str], script: str, *words: str) -> EngineOutput:
         engine = self._engine
         options = ["--rm", "--network=none", "--security-opt=label=disable", "--entrypoint=sh", *mounts]
-        options += [*engine.ulimits(), *engine.options_beside_network()]
+        options += [*engine.ulimits(), *engine.options_without_network()]
         try:
             async with asyncio.timeout(_TRIAL_SEC):
                 return await engine.call("run", *options, "--", image, "-c", script, "sh", *words)
@@ -177,7 +177,7 @@ class Bundles:
         return await self._folders(("packed", package), lambda: _cached(name, _stamp(program), fill))
 
     async def _install(self, package: Package, program: str | None) -> Path:
-        """The version that this machine has, else the latest."""
+        """The version installed on this machine, else the latest."""
 
         async def make() -> Path:
             version = await asyncio.to_thread(_host_version, program) if program and package.name else ""

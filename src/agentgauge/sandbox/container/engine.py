@@ -38,7 +38,7 @@ def find_engine() -> str:
 
 
 def _controllers(info: str) -> set[str]:
-    """The limits that the engine can set. It refuses the others, as rootless podman did `cpu` for long."""
+    """The cgroup controllers that the engine has. It refuses a limit that needs another."""
     if listed := re.search(r"cgroupControllers:((?:\s+- \w+)*)", info):
         return _CONTROLLERS.keys() & listed[1].split()
     return {name for name, warning in _CONTROLLERS.items() if warning not in info}
@@ -64,8 +64,8 @@ class Engine:
         rootless = self.is_podman or "rootless" in info.stdout
         self.host_user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 
-    def options_beside_network(self) -> list[str]:
-        """The user's options, for a container whose network is chosen here."""
+    def options_without_network(self) -> list[str]:
+        """The user's options without those about the network, for a container whose network we choose."""
         pairs = zip(["", *self.options], self.options, strict=False)
         return [
             option

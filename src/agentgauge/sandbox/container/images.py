@@ -41,7 +41,7 @@ def _digest(dockerfile: Path) -> str:
 
 
 def full_name(image: str) -> str:
-    """The name as docker reads it. podman refuses one that names no registry."""
+    """The fully qualified name, as Docker resolves it. podman refuses one that names no registry."""
     first, slash, _ = image.partition("/")
     if slash and (first == "localhost" or "." in first or ":" in first):
         return image
@@ -56,7 +56,7 @@ def _sources(dockerfile: Path) -> list[str]:
 
 
 class Images:
-    """A built image is named by its sources, for later runs to find."""
+    """A built image is tagged with the digest of its sources, so later runs reuse it."""
 
     def __init__(self, engine: Engine, project_image: str | None) -> None:
         self._engine = engine
@@ -76,7 +76,7 @@ class Images:
         return await self._once(text, lambda: self._build_own(text, advice))
 
     async def installer(self) -> str:
-        """One that has npm and Python."""
+        """The image in which CLIs are installed. It has npm and Python."""
         if image := os.environ.get(INSTALLER_VARIABLE):
             return await self._pulled(image, stops_run=True)
         advice = Reason("Name one that has npm and Python in {variable}.", variable=INSTALLER_VARIABLE)

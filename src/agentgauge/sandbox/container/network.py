@@ -1,9 +1,9 @@
-"""What a container needs in order to reach what this machine reaches, and the signs that it did not."""
+"""A container's proxy settings, and the detection of network failures."""
 
 import re
 from collections.abc import Mapping
 
-# Fails where a URL's server cannot be reached; without any, where the proxy or every name server cannot.
+# Fails if a URL's server is unreachable. Without URLs, it tries the proxy or else DNS.
 PROBE = """
 import socket, ssl, sys, urllib.error, urllib.parse, urllib.request
 socket.setdefaulttimeout(15)

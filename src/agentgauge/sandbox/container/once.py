@@ -1,4 +1,4 @@
-"""Slow work that many trials wait for."""
+"""Runs slow work once, however many trials wait for it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Once(Generic[T]):
-    """Does the work of each key once, whichever of its callers are cancelled."""
+    """An async memo. Cancelling one caller does not cancel the work."""
 
     def __init__(self) -> None:
         self._work: dict[object, asyncio.Future[T]] = {}

@@ -27,7 +27,7 @@ from agentgauge.support.digests import data_digest
 
 SETTINGS_FOLDER = "/run/agentgauge"
 # Runs on the host, and removes the container when its input closes, which agentgauge's death does too.
-_KEEPER = """\
+_SUPERVISOR = """\
 trap '' HUP PIPE
 engine=$1 name=$2
 shift 2
@@ -55,7 +55,7 @@ def mount(source: str, target: str, *, writable: bool = False) -> str:
 
 
 def mountable_copy(path: str, copies: Path) -> str:
-    """Of a file or folder of agentgauge's or the system's: Docker Desktop shares neither /opt nor /etc."""
+    """A copy to mount in place of a system path, since Docker Desktop shares neither /opt nor /etc."""
     copy = copies / f".copy-{data_digest(path)[:16]}"
     if os.path.isfile(path):
         if not copy.exists():
@@ -80,7 +80,7 @@ def making_folders(home: str, temporary: str, link: str) -> str:
 
 
 def _script(argv: Sequence[str], env: Mapping[str, str], cwd: str, preparation: str) -> bytes:
-    """The shell line that starts a command. It first prints the process id, or what stood in the way."""
+    """The shell line that starts a command. It first prints the process id, or why it cannot start."""
     exports = [f"export {name}={_quote(value)}" for name, value in env.items() if _NAME.fullmatch(name)]
     odd = [_quote(f"{name}={value}") for name, value in env.items() if not _NAME.fullmatch(name)]
     steps = [
@@ -101,30 +101,30 @@ class Container:
     def __init__(self, engine: Engine) -> None:
         self.name = f"agentgauge-{secrets.token_hex(8)}"
         self._engine = engine
-        self._keeper: asyncio.subprocess.Process | None = None
+        self._supervisor: asyncio.subprocess.Process | None = None
 
     async def start(self, arguments: Sequence[str]) -> None:
         """Starts it, with the options, image and command of `run`. Call `remove` even where this fails."""
         pipe = subprocess.PIPE
-        self._keeper = keeper = await asyncio.create_subprocess_exec(
-            *("sh", "-c", _KEEPER, "sh", self._engine.program, self.name, *arguments),
+        self._supervisor = supervisor = await asyncio.create_subprocess_exec(
+            *("sh", "-c", _SUPERVISOR, "sh", self._engine.program, self.name, *arguments),
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             cwd=tempfile.gettempdir(),
             start_new_session=True,
         )
-        assert keeper.stdout and keeper.stderr
-        if not await keeper.stdout.readline():
-            cause = (await keeper.stderr.read()).decode(errors="replace").strip()[-2000:]
+        assert supervisor.stdout and supervisor.stderr
+        if not await supervisor.stdout.readline():
+            cause = (await supervisor.stderr.read()).decode(errors="replace").strip()[-2000:]
             raise TrialError(
                 Failure.INFRA_ERROR, Reason("the container does not start: {cause}", cause=cause)
             )
 
     async def remove(self) -> None:
-        if self._keeper and self._keeper.stdin:
-            self._keeper.stdin.close()
-            await self._keeper.wait()
+        if self._supervisor and self._supervisor.stdin:
+            self._supervisor.stdin.close()
+            await self._supervisor.wait()
 
     async def shell(self, script: str, *arguments: str, user: str | None = None) -> EngineOutput:
         as_user = [f"--user={user}"] if user else []
@@ -172,7 +172,7 @@ class ContainerProcess(Process):
         self.container = container
         self._client, self._output, self._user = client, output, user
         self._killer, self._killed = killer, False
-        self._greeting = asyncio.ensure_future(self.stdout.readline())
+        self._first_line = asyncio.ensure_future(self.stdout.readline())
         self.ended = asyncio.ensure_future(self._follow(client.stderr))
 
     async def _follow(self, stderr: asyncio.StreamReader) -> int:
@@ -183,13 +183,13 @@ class ContainerProcess(Process):
         return -signal.SIGKILL if self._killed else code
 
     async def require_started(self, command: Command) -> None:
-        greeting = (await asyncio.shield(self._greeting)).strip()
-        if greeting.isdigit():
+        first_line = (await asyncio.shield(self._first_line)).strip()
+        if first_line.isdigit():
             return
         await self.wait()
-        if number := {b"missing": errno.ENOENT, b"denied": errno.EACCES}.get(greeting):
+        if number := {b"missing": errno.ENOENT, b"denied": errno.EACCES}.get(first_line):
             raise cannot_start(command, number, Reason("In a container, programs come from the image."))
-        failure = Failure.TASK_ERROR if greeting == b"cwd" else Failure.INFRA_ERROR
+        failure = Failure.TASK_ERROR if first_line == b"cwd" else Failure.INFRA_ERROR
         raise TrialError(
             failure,
             Reason("cannot start a process in the container: {cause}", cause=self.stderr().strip()[-1000:]),
@@ -202,7 +202,7 @@ class ContainerProcess(Process):
         return await asyncio.shield(self.ended)
 
     async def kill(self) -> None:
-        pid = (await asyncio.shield(self._greeting)).strip()
+        pid = (await asyncio.shield(self._first_line)).strip()
         if not self.ended.done():
             self._killed = True
             if pid.isdigit():

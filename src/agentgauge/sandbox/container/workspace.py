@@ -1,4 +1,4 @@
-"""A trial whose container has its folder mounted."""
+"""The box of an ordinary task: a container with the trial's folder mounted."""
 
 import asyncio
 import os
@@ -28,13 +28,13 @@ class WorkspaceBox(ContainerBox):
 
     The image is read-only, or the agent could rewrite the programs that its checks run.
     A running container cannot be given another mount. So hooks, and commands that may read hidden files, get
-    a second one, which shares the trial's folder and network.
+    a sidecar, which shares the trial's folder and network.
     """
 
     def __init__(self, shared: Shared, root: Path, image: str) -> None:
         super().__init__(shared, root, image, shared.confinement)
         self._env: dict[Role, dict[str, str]] = {}
-        self._beside: dict[tuple[Role, tuple[Path, ...]], tuple[Container, asyncio.Future[None]]] = {}
+        self._sidecars: dict[tuple[Role, tuple[Path, ...]], tuple[Container, asyncio.Future[None]]] = {}
         self._used: set[Role] = set()
 
     def _arguments(self, *more: str, network_of: Container | None = None) -> list[str]:
@@ -70,13 +70,13 @@ class WorkspaceBox(ContainerBox):
         if not read and command.role is not Role.HOOK:
             self._used.add(command.role)
             return self._main
-        if (key := (command.role, read)) not in self._beside:
+        if (key := (command.role, read)) not in self._sidecars:
             copies = self._shared.copies
             mounts = [mount(mountable(os.path.realpath(p), copies), str(p)) for p in dict.fromkeys(read)]
             container = Container(self._shared.engine)
             starting = container.start(self._arguments(*mounts, network_of=self._main))
-            self._beside[key] = container, asyncio.ensure_future(starting)
-        container, started = self._beside[key]
+            self._sidecars[key] = container, asyncio.ensure_future(starting)
+        container, started = self._sidecars[key]
         await asyncio.shield(started)
         return container
 
@@ -90,15 +90,15 @@ class WorkspaceBox(ContainerBox):
         container = await self._container_for(command)
         return await container.execute(replace(command, env=env), output, preparation=preparation)
 
-    async def _remove_beside(self, roles: Sequence[Role]) -> None:
-        for key in [key for key in self._beside if key[0] in roles]:
-            container, started = self._beside[key]
+    async def _remove_sidecars(self, roles: Sequence[Role]) -> None:
+        for key in [key for key in self._sidecars if key[0] in roles]:
+            container, started = self._sidecars[key]
             await asyncio.gather(started, return_exceptions=True)
             await container.remove()
-            self._beside.pop(key, None)
+            self._sidecars.pop(key, None)
 
     async def stop(self, role: Role) -> None:
-        await self._remove_beside([role])
+        await self._remove_sidecars([role])
         if role in self._used:
             reply = await self._main.shell("kill -9 -1; true")
             if reply.code:  # the agent has used up what a new process needs
@@ -112,5 +112,5 @@ class WorkspaceBox(ContainerBox):
         await super().stop(role)
 
     async def close(self) -> None:
-        await self._remove_beside(list(Role))
+        await self._remove_sidecars(list(Role))
         await super().close()

@@ -84,6 +84,9 @@ class Environments:
         self._project_root, self._on_host = settings.project_root, HostInstaller(settings)
         self._known: dict[str, asyncio.Future[InstalledEnvironment]] = {}
 
+    def close(self) -> None:
+        self._on_host.close()
+
     async def get(self, environment: Environment, in_image: Installer | None = None) -> InstalledEnvironment:
         key = str([environment.digest, in_image and in_image.identity(environment.python)])
         if key not in self._known:

@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,7 @@ from agentgauge.support.untrusted_files import write_inside
 
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 TIMEOUT_SEC = 3600
+_POLL_SEC = 0.2
 INSTALL_LIMITS = Confinement(memory_mb=16 << 10, file_size_mb=16 << 10)
 _NO_NETWORK = re.compile(
     r"(?i)failed to fetch|error sending request|dns error|could not resolve host|no such host|timed out"
@@ -112,6 +114,11 @@ class HostInstaller(Installer):
     def __init__(self, settings: SandboxSettings) -> None:
         self._settings = settings
         self.downloads = cache_folder("downloads", "host")
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        """Ends the commands that still run, so that an interrupted run need not wait for them."""
+        self._closed.set()
 
     def identity(self, python: str | None) -> list[str]:
         return [sys.platform, platform.machine(), "" if python is None else self.python(python)]
@@ -149,7 +156,11 @@ class HostInstaller(Installer):
                     sandbox.limits = limits._replace(write=[*limits.write, *map(os.path.realpath, writable)])
                 box = await sandbox.open(root, Task("install", root, (), ()))
                 try:
-                    return await box.run(command)
+                    running = asyncio.ensure_future(box.run(command))
+                    while not (running.done() or self._closed.is_set()):
+                        await asyncio.wait([running], timeout=_POLL_SEC)
+                    running.cancel()
+                    return await running
                 finally:
                     await box.close()
             finally:
