@@ -4,13 +4,13 @@ from aiohttp import web
 
 from agentgauge.gateway.endpoints import Traffic
 from agentgauge.gateway.filters import UsageEventFilter
-from agentgauge.gateway.outcome import Outcome
+from agentgauge.gateway.outcome import RequestOutcome
 from agentgauge.gateway.recording import replayed_headers
-from agentgauge.gateway.relay import Relay, error_response
+from agentgauge.gateway.relay import RequestRelay, error_response
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.rewriting import lacks_usage_option, with_model
-from agentgauge.gateway.trial import TrialGateway
+from agentgauge.gateway.trial import OpenRequest, TrialGateway
 from agentgauge.gateway.upstream import Upstream
 from agentgauge.llm import http
 from agentgauge.llm.faults import classify
@@ -29,7 +29,7 @@ async def forward(
     trial.steps.add_request(request, others_in_flight=len(trial.in_flight) > 1)
     key = trial.keys[request.provider]
     url, headers = upstream.url(request.path, request.query, key), upstream.headers(incoming.headers, key)
-    outcome = Outcome(trial, upstream, request)
+    outcome = RequestOutcome(trial, upstream, request)
     try:
         if trial.ended_by:
             raise trial.ended_by
@@ -42,12 +42,13 @@ async def forward(
         trial.abort(fault)
         return error_response(request.dialect, 402, str(fault))
     if request.traffic is not Traffic.FREE:
-        trial.open_requests[request] = upstream.probe_for(request, url, headers)
-    return await Relay(upstream, incoming, request, outcome, trial.clock.paused).run(url, headers)
+        probe = upstream.probe_for(request, url, headers)
+        trial.open_requests[request] = OpenRequest(probe, lambda: incoming.transport is None)
+    return await RequestRelay(upstream, incoming, request, outcome, trial.clock.paused).run(url, headers)
 
 
 async def _replay(
-    trial: TrialGateway, request: AgentRequest, outcome: Outcome, recorded: HttpReply
+    trial: TrialGateway, request: AgentRequest, outcome: RequestOutcome, recorded: HttpReply
 ) -> web.StreamResponse:
     headers = replayed_headers(recorded)
     if recorded.status < 300:

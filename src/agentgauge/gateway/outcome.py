@@ -18,7 +18,7 @@ from agentgauge.model.trace import Step, Usage
 _UNAUTHORIZED = 401
 
 
-class Outcome:
+class RequestOutcome:
     def __init__(self, trial: TrialGateway, upstream: Upstream, request: AgentRequest) -> None:
         self.recording = RequestRecording(trial.tape)
         self._trial, self._upstream, self._request = trial, upstream, request

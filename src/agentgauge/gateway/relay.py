@@ -8,7 +8,7 @@ from aiohttp import web
 from yarl import URL
 
 from agentgauge.gateway.filters import EVENT_END, KeyMask, UsageEventFilter
-from agentgauge.gateway.outcome import Outcome
+from agentgauge.gateway.outcome import RequestOutcome
 from agentgauge.gateway.recording import Headers
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
@@ -62,13 +62,13 @@ def error_response(dialect: Dialect | None, status: int, message: str) -> web.Re
     return web.json_response(body, status=status, headers={"x-should-retry": "false"})
 
 
-class Relay:
+class RequestRelay:
     def __init__(
         self,
         upstream: Upstream,
         incoming: web.BaseRequest,
         request: AgentRequest,
-        outcome: Outcome,
+        outcome: RequestOutcome,
         paused: Paused,
     ) -> None:
         self._upstream, self._incoming, self._request = upstream, incoming, request

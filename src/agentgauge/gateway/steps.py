@@ -156,4 +156,8 @@ def _gist(call: Step) -> int:
 def _is_call_of(call: Step, result: Step) -> bool:
     if call.kind is not StepKind.TOOL_CALL:
         return False
-    return call.call_id == result.call_id if call.call_id and result.call_id else result.tool in (None, call.tool)
+    return (
+        call.call_id == result.call_id
+        if call.call_id and result.call_id
+        else result.tool in (None, call.tool)
+    )

@@ -2,8 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Protocol
 
 from agentgauge.gateway.billing import Bill
@@ -39,6 +40,12 @@ def new_keys(providers: Iterable[str]) -> dict[str, str]:
     return {name: f"agk-{secrets.token_hex(20)}" for name in providers}
 
 
+@dataclass(slots=True)
+class OpenRequest:
+    probe: Probe | None  # None where its provider's silence cannot be tested, or no longer matters
+    has_hung_up: Callable[[], bool]
+
+
 class TrialGateway:
     """One trial's keys, by provider, and what has passed under them."""
 
@@ -63,7 +70,7 @@ class TrialGateway:
         self.ended_by: TrialError | None = None
         self.given_up = 0
         self.in_flight: set[asyncio.Task[object]] = set()
-        self.open_requests: dict[AgentRequest, Probe | None] = {}  # not free, and not answered to the end
+        self.open_requests: dict[AgentRequest, OpenRequest] = {}  # not free, and not answered to the end
 
     def abort(self, fault: TrialError) -> None:
         self.ended_by = self.ended_by or fault
@@ -76,9 +83,12 @@ class TrialGateway:
         """The reply makes up for any earlier try at the same request."""
         if replaced := self.faults.answered(request):
             self.steps.withdraw(replaced)
-        for earlier, probe in self.open_requests.items():
-            if probe and request.covers(earlier.subject):
-                self.open_requests[earlier] = None
+        for earlier, entry in self.open_requests.items():
+            if entry.probe and entry.has_hung_up() and request.covers(earlier.subject):
+                entry.probe = None
+
+    def _probe(self) -> Probe | None:
+        return next((entry.probe for entry in self.open_requests.values() if entry.probe), None)
 
     def unread(self, request: AgentRequest, cause: str, *, paid: bool) -> None:
         """What the gateway cannot read may hold a call, and may have cost anything."""
@@ -92,7 +102,7 @@ class TrialGateway:
 
     async def settle(self, ending: TrialError | None, *, last: bool) -> TrialError | None:
         """Let the round's last replies arrive, and say what ended it: `ending`, or a provider's fault."""
-        probe = next(filter(None, self.open_requests.values()), None)
+        probe = self._probe()
         if self.in_flight:
             await asyncio.wait(self.in_flight, timeout=_LAST_REPLIES_SEC)
         if last and self.in_flight:
@@ -100,7 +110,7 @@ class TrialGateway:
                 task.cancel()
             await asyncio.wait(self.in_flight)
         if not ending:  # a reply that came in the meantime shows that the provider works
-            probe = next(filter(None, self.open_requests.values()), None) if last else None
+            probe = self._probe() if last else None
         verdict = await self._verdict(ending, probe)
         if last:
             self._close_bill(provider_failed=verdict is not None and verdict.failure is Failure.INFRA_ERROR)
