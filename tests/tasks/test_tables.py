@@ -3,7 +3,7 @@
 import csv
 import json
 import zipfile
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 from hypothesis import given, reject
@@ -26,15 +26,22 @@ def write_csv(project, name, rows, **dialect):
         csv.writer(file, **dialect).writerows(rows)
 
 
-def write_workbook(project, name, merged="", **sheets):
+def write_workbook(project, name, merged="", code=0, **sheets):
     def cell(place, value):
         if isinstance(value, str) and not value.startswith("#"):
             return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
-        return f'<c r="{place}" t="{"e" if isinstance(value, str) else "n"}"><v>{value}</v></c>'
+        return f'<c r="{place}" s="1" t="{"e" if isinstance(value, str) else "n"}"><v>{value}</v></c>'
 
     with zipfile.ZipFile(project.write(name, ""), "w") as book:
         listed = "".join(f'<sheet name="{title}" sheetId="1" r:id="{title}"/>' for title in sheets)
-        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="r"><sheets>{listed}</sheets></workbook>')
+        book.writestr(
+            "xl/workbook.xml", f'<workbook xmlns="x" xmlns:r="r"><sheets>{listed}</sheets></workbook>'
+        )
+        own = f"<numFmts><numFmt numFmtId='164' formatCode={quoteattr(str(code))}/></numFmts>"
+        styles = (
+            f"<cellXfs><xf numFmtId='0'/><xf numFmtId='{code if isinstance(code, int) else 164}'/></cellXfs>"
+        )
+        book.writestr("xl/styles.xml", f"<styleSheet xmlns='x'>{own}{styles}</styleSheet>")
         link = '<Relationship Id="{0}" Type="{1}/worksheet" Target="worksheets/{0}.xml"/>'
         kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
         links = "".join(link.format(title, kind) for title in sheets)
@@ -52,7 +59,8 @@ def write_workbook(project, name, merged="", **sheets):
             )
             merges = merged and f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>'
             book.writestr(
-                f"xl/worksheets/{title}.xml", f"<worksheet><sheetData>{data}</sheetData>{merges}</worksheet>"
+                f"xl/worksheets/{title}.xml",
+                f"<worksheet xmlns='x'><sheetData>{data}</sheetData>{merges}</worksheet>",
             )
 
 
@@ -82,9 +90,86 @@ def test_every_format_gives_the_same_tasks(project):
     write_jsonl(project, "q.jsonl", *(dict(zip(HEADER, row, strict=True)) for row in ROWS))
     rows = [HEADER, *ROWS[:2], ROWS[2][:2]]
     write_workbook(project, "q.xlsx", merged="D5:D6", Notes=[["Read me"]], Quiz=rows)
+    entries = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    project.write("q.json", {"version": 1, "data": entries})
+    write_jsonl(project, "lines.json", *entries)
     clean = identity(project, "q.csv")
     assert [tags for _, tags in clean.values()] == [("geo",), ("sums",), ("sums",)]
-    assert [identity(project, name) for name in ("q.TSV", "q.jsonl", "q.xlsx")] == [clean] * 3
+    assert [identity(project, name) for name in ("q.TSV", "q.jsonl", "q.xlsx", "q.json", "lines.json")] == [
+        clean
+    ] * 5
+
+
+def test_a_parquet_file_gives_lists_of_answers_and_images(project):
+    pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    image = {"bytes": b"\x89PNG picture", "path": None}
+    columns = {"question": ["Where?", "Who?"], "answers": [["Lisbon", "Lisboa"], []], "image": [image, None]}
+    parquet.write_table(pyarrow.table(columns), project.root / "q.parquet")
+    with pytest.raises(UsageError, match=r"q\.parquet: row 2: the expected cell holds no answer"):
+        tasks(project, "q.parquet")
+    parquet.write_table(pyarrow.table(columns).slice(0, 1), project.root / "q.parquet")
+    project.shell_agent("grep -q picture attachment-1.png && echo Lisboa")
+    assert project.trial("--suite", "q.parquet")["verdict"] == "pass"
+    project.write("q.parquet", "question,answer")
+    with pytest.raises(UsageError, match="not a readable Parquet file"):
+        tasks(project, "q.parquet")
+
+
+def test_attachments_are_the_fixtures_of_their_row_alone(project):
+    project.write("set/in/a.txt", "11")
+    project.write("set/b.txt", "22")
+    write_csv(
+        project,
+        "set/q.csv",
+        [["id", "question", "answer", "files"], ["a", "Q", 11, "in\\a.txt"], ["b", "Q", 22, "b.txt"]],
+    )
+    project.shell_agent("cat in/a.txt b.txt 2>/dev/null; true")
+    baseline = project.run("--suite", "set/q.csv")
+    assert baseline["summary"]["passed"] == 2
+    project.cli("import", "csv", "set/q.csv", "--out", "tasks")
+    assert (project.root / "tasks/a/fixtures/in/a.txt").read_text() == "11"
+    assert (project.root / "tasks/a/prompt.txt").read_text().strip() == "Q\n\nAttached: in/a.txt"
+    project.write("set/b.txt", "33")
+    assert [trial["verdict"] for trial in project.run("--suite", "set/q.csv")["trials"]] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'question\tanswer\n"Hi" means what?\thello\nA 5" nail?\tshort\n',
+        'question\tanswer\n"""Hi"" means what?"\thello\n"A 5"" nail?"\tshort\n',
+    ],
+)
+def test_a_tsv_file_may_quote_its_cells_or_not(project, text):
+    project.write("q.tsv", text)
+    assert [task.prompts[0].text for task in tasks(project, "q.tsv")] == ['"Hi" means what?', 'A 5" nail?']
+
+
+def test_stray_quotation_marks_do_not_join_the_rows_of_a_tsv_file(project):
+    project.write("q.tsv", 'question\tanswer\n"Hi means?\thello\nAs long as 5"\tnail\n')
+    assert [task.checks[0].value for task in tasks(project, "q.tsv")] == ["hello", "nail"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "code", "key"),
+    [
+        (10 / 3, 2, "3.33"),
+        (19.985, '"$"#,##0.00_);[Red]("$"#,##0.00)', "19.99"),
+        (0.256, 9, "26%"),
+        (-2.5, '0.0 "kg"', "-2.5 kg"),
+        (1 / 3, 12, "1/3"),
+        (2134, "00000", "02134"),
+        (9.5 / 24, 20, "9:30"),
+        (21.5 / 24, 18, "9:30 PM"),
+        (1.5, "[h]:mm", "36:00"),
+        (45366, "mmm\\ yyyy", "Mar 2024"),
+        (45366.4, 14, "2024-03-15"),
+        (45366.4, "m/d/yy", "2024-03-15"),
+    ],
+)
+def test_a_workbooks_key_is_what_the_sheet_shows(project, stored, code, key):
+    write_workbook(project, "q.xlsx", code=code, One=[HEADER[:2], ["Q", stored]])
+    assert tasks(project, "q.xlsx")[0].reference_answer == key
 
 
 def test_a_row_keeps_its_id_and_digest_until_it_is_edited(project):
@@ -103,11 +188,8 @@ def test_a_row_keeps_its_id_and_digest_until_it_is_edited(project):
         ("1,234", {"type": "answer_number", "value": "1234"}),
         ("6万", {"type": "answer_number", "value": "6万"}),
         ("3 + 4 = 7\n#### 7", {"type": "answer_number", "value": "7"}),
-        ("007", {"type": "answer_contains", "value": ["007"], "whole_word": True, "ignore_case": True}),
-        (
-            "cost: 5",
-            {"type": "answer_contains", "value": ["cost: 5"], "whole_word": True, "ignore_case": True},
-        ),
+        ("007", {"type": "answer_text", "value": "007"}),
+        ("cost: 5", {"type": "answer_text", "value": "cost: 5"}),
         ("(B)", {"type": "answer_choice", "value": "B"}),
         ("TRUE", {"type": "answer_choice", "value": "TRUE"}),
         ("15 Mar 2024", {"type": "answer_date", "value": "2024-03-15"}),
@@ -137,7 +219,7 @@ def test_options_reach_the_prompt(project, rows):
 def test_a_letter_stands_for_yes_or_no_only_beside_its_opposite(project):
     assert only(project, [HEADER[:2], ["Q", "F"], ["R", "T"]])[1] == {"type": "answer_choice", "value": "no"}
     assert only(project, [HEADER[:2], ["Q", "Y"], ["R", "n"]])[1] == {"type": "answer_choice", "value": "yes"}
-    assert only(project, [HEADER[:2], ["Nitrogen?", "N"], ["Tin?", "Sn"]])[1]["value"] == ["N"]
+    assert only(project, [HEADER[:2], ["Nitrogen?", "N"], ["Tin?", "Sn"]])[1]["value"] == "N"
 
 
 def test_the_notes_say_which_column_became_what(project):
@@ -193,7 +275,26 @@ def test_a_judged_row_gets_a_criterion_and_not_the_bare_key(project):
         ),
         ([["question", "__expected", "__expected2"], ["Q", "a", "b"]], {}, "would go unchecked"),
         ([["question", "answer"], ["When was it signed?", 45366]], {}, "may be a date"),
-        ([["question", "answer"], ["Q", '["a", "b"]']], {}, "a list may be"),
+        ([["question", "answer"], ["Q", "[1, 2]"]], {}, "the list may be"),
+        ([["question", "answer"], ["Q", '{"answer": 1}']], {}, "or only wrap the key"),
+        (
+            [["question", "function", "answer"], ["Q", "[{}]", 1]],
+            {},
+            "'function' may hold part of the question",
+        ),
+        (
+            [["given", "question", "answer"], ["Ann has 3 pears and buys 4.", "Q", 7]],
+            {},
+            "'given' may hold part",
+        ),
+        (
+            [["question", "answer", "files"], ["Q", 1, "gone.txt"]],
+            {},
+            "q.csv:2: the attachment 'gone.txt' is no file",
+        ),
+        ([["question", "answer", "files"], ["Q", 1, "../home"]], {}, "within the table's folder"),
+        ([["question", "answer", "files"], ["Q", 1, "q.csv"]], {}, "must be another file"),
+        ([["question", "answer", "files"], ["Q", 1, ".env"]], {}, "is a hidden file"),
         ([["question", "A", "B", "answer"], ["Q", "x", "y", "C"]], {}, "not one of the row's options"),
         ([["question", "A", "B", "answer"], ["Q", "x", "y", "1"]], {}, "first option is 0 or 1"),
         (
@@ -269,7 +370,7 @@ def test_no_declared_table_of_answers_can_be_read_by_an_agent(project):
 def test_a_key_always_fits_the_match_that_it_implies(pieces):
     key = "".join(pieces).strip() or "0"
     try:
-        match = implied_match(key, "A. this B. that", decimal_comma=False)
+        match = implied_match(key, "A. this B. that", decimal_comma=False, usual=lambda: None)
         entries = checks_for(key, match)
     except ValueError:
         reject()

@@ -1,10 +1,7 @@
-"""Finds the answer that a text gives. Checks read agents' answers with it, and sheets their keys.
-
-No reader is told what is expected, so none can favour it.
-"""
+"""Grades the answer that a text gives: right or wrong where that is certain, and otherwise unclear."""
 
 LETTERS = "ABCDEFGHIJ"  # of options
 
 
 class NoClearAnswer(Exception):
-    """The text commits to nothing, or to several things. The message completes "the answer ..."."""
+    """The text holds nothing of the kind wanted, or several. The message completes "the answer ..."."""

@@ -1,13 +1,12 @@
-"""Reads calendar dates, in digits or with the month's name."""
+"""Reads calendar dates, in digits or with the month's name, and grades an answer against one."""
 
 import contextlib
 import datetime
-import itertools
 import re
 from collections.abc import Iterator
 
-from agentgauge.answers import NoClearAnswer
-from agentgauge.answers.markup import ALTERNATIVE, ANNOUNCEMENT, FILLER, plain_text
+from agentgauge.answers.grading import Mention, Result, Ruling, asking_part, grade
+from agentgauge.answers.markup import plain_text, without_citations
 from agentgauge.model.reason import Reason
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -23,19 +22,21 @@ _SPELLINGS = [
         rf"{_YEAR} ?[-/.年] ?(?P<month>[01]?[0-9]) ?[-/.月] ?{_DAY}(?: ?[日号])?",
         rf"{_DAY}(?: of |[- /]|\. ){_MONTH},?[- /]{_YEAR}",
         rf"{_DAY}-{_MONTH}-(?P<year>[0-9]{{2}})",
-        rf"{_MONTH}[ -](?:the )?{_DAY}(?:, ?|[ -]){_YEAR}",
+        rf"{_MONTH}[ -](?:the )?{_DAY}(?: ?, ?|[ -]){_YEAR}",
         # Day first or month first can be told only from a day past the 12th.
         rf"(?P<day>1[3-9]|[23][0-9])[-/.](?P<month>[01]?[0-9])[-/.]{_YEAR}",
         rf"(?P<month>[01]?[0-9])[-/.](?P<day>1[3-9]|[23][0-9])[-/.]{_YEAR}",
     )
 ]
 _AROUND_A_KEY = re.compile(r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |[ T]0?0:00(?::00)?Z?$")
-_OR = re.compile(rf",? ?{ALTERNATIVE} ?(?:on )?")
 _DIGITS_APART = re.compile(r"\d\D+\d\d|\d\d\D+\d")  # as in every date
 _LONGEST_KEY = 50
 
 
-def _scan(text: str) -> Iterator[tuple[int, int, datetime.date]]:
+def scan_dates(text: str) -> Iterator[tuple[int, int, datetime.date]]:
+    """Each whole, unambiguous date with its start and end, in no order."""
+    if not _DIGITS_APART.search(text):
+        return
     for found in (found for spelling in _SPELLINGS for found in spelling.finditer(text)):
         month, year = found["month"].lower(), found["year"]
         with contextlib.suppress(ValueError):
@@ -54,19 +55,22 @@ def parse_date(written: str) -> datetime.date | None:
     if len(written) > _LONGEST_KEY or not _DIGITS_APART.search(written):
         return None
     text = _AROUND_A_KEY.sub("", plain_text(written).text.strip())
-    return next((date for start, end, date in _scan(text) if (start, end) == (0, len(text))), None)
+    return next((date for start, end, date in scan_dates(text) if (start, end) == (0, len(text))), None)
 
 
-def given_date(answer: str, question: str = "") -> datetime.date:
-    """The date that the answer declares, else its last that is not the question's. Raises `NoClearAnswer`."""
-    text = plain_text(answer).text
-    found = sorted(_scan(text))
-    if not found:
-        raise NoClearAnswer(Reason("holds no date"))
-    for (_, end, first), (start, _, second) in itertools.pairwise(found):
-        if first != second and _OR.fullmatch(text, end, start):
-            raise NoClearAnswer(Reason("gives both {first} and {second}", first=first, second=second))
-    announced = {each.end() for each in re.finditer(ANNOUNCEMENT + FILLER, text)}
-    givens = {date for _, _, date in _scan(plain_text(question).text)}
-    declared = [date for start, _, date in found if start in announced]
-    return (declared or [date for _, _, date in found if date not in givens] or [found[-1][2]])[-1]
+def grade_date(answer: str, key: datetime.date, question: str = "") -> Ruling:
+    plain, asked = plain_text(without_citations(answer)), plain_text(question).text
+    # Where the key is one of the question's dates, the answer is a choice between them.
+    parts = ({date for _, _, date in scan_dates(part)} for part in (asked, asking_part(asked)))
+    givens = next((dates for dates in parts if key not in dates), set())
+    mentions = [
+        Mention(start, end, str(date), Result.RIGHT if date == key else Result.WRONG, date in givens)
+        for start, end, date in scan_dates(plain.text)
+    ]
+    # Outside a whole date, its day or year may be the key in another form: 3/5/2024 or "March 5th".
+    whole = {index for mention in mentions for index in range(mention.start, mention.end)}
+    for found in re.finditer(rf"(?<![0-9])(?:0?{key.day}|{key.year})(?![0-9])", plain.text):
+        if found.start() not in whole:
+            written = plain.text[max(0, found.start() - 10) : found.end() + 10]
+            mentions.append(Mention(*found.span(), repr(written), Result.UNCLEAR, incidental=True))
+    return grade(plain, sorted(mentions), Ruling(Result.WRONG, Reason("the answer holds no date")))

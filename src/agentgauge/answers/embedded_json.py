@@ -51,7 +51,7 @@ def json_values(text: str, decoder: json.JSONDecoder = _STRICT) -> Iterator[Any]
         raise NoClearAnswer(Reason("holds too many brackets that are not JSON"))
 
 
-def given_json(answer: str) -> Any:
+def json_candidates(answer: str) -> list[Any]:
     """The whole answer, else what is fenced, else what stands in its prose. Raises `NoClearAnswer`."""
     text = without_reasoning(answer).removeprefix("\ufeff")
     values = _whole([text]) or _whole(_FENCE.findall(text))
@@ -61,6 +61,12 @@ def given_json(answer: str) -> Any:
         values = [value for value in values if not re.fullmatch(r"\[\d*\]", repr(value))] or values
     if not values:
         raise NoClearAnswer(Reason("holds no valid JSON"))
+    return values
+
+
+def given_json(text: str) -> Any:
+    """The only JSON value in the text. Raises `NoClearAnswer`."""
+    values = json_candidates(text)
     if any(value != values[0] for value in values):
         raise NoClearAnswer(Reason("holds several different JSON values"))
     return values[0]

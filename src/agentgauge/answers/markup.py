@@ -1,6 +1,7 @@
-"""An answer without its markup, and the words with which an answer is announced."""
+"""An answer without its LaTeX, Markdown and citations."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentgauge.answers.typography import BOLD, fold_characters, without_reasoning
@@ -9,7 +10,7 @@ Span = tuple[int, int]
 
 _BOX_OPEN, _BOX_CLOSE, _BOLD_OPEN, _BOLD_CLOSE = _MARKS = "\ue000\ue001\ue002\ue003"
 _MARK = re.compile(f"([{_MARKS}])")
-_HAS_MARKUP = re.compile(r"[\\{]|\*\*|(?i:<answer>)")
+_HAS_MARKUP = re.compile(r"[\\{]|\*\*")
 _MONEY_SCALE = re.compile(r"(?<=[$€£¥])([0-9][0-9,.]{0,20}) ?(MM?|mn|B)\b(?!\$)")
 _CHEQUE_NUMERALS = re.compile("[壹贰叁肆伍陆柒捌玖拾佰仟][壹贰叁肆伍陆柒捌玖拾佰仟零万亿]{1,40}|[萬億兩]")
 _EVERYDAY_NUMERALS = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟萬億兩", "一二三四五六七八九十百千万亿两")
@@ -34,40 +35,24 @@ _MARKUP = [
         (r"\\[dtc]?frac ?([0-9])([0-9])", r"\1/\2"),
         (rf"\\[dtc]?frac\{{{_PLAIN_NUMBER}\}}\{{{_PLAIN_NUMBER}\}}", r"\1/\2"),
         (r"\\[dtc]?frac\{([^{}]{0,200})\}\{([^{}]{0,200})\}", r"(\1)/(\2)"),
-        (r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{[^{}]{0,200}\}){0,300}+)\}", rf"{_BOX_OPEN}\1{_BOX_CLOSE}"),
-        (r"(?is)<answer>\s{0,9}([^<]{0,300})</answer>", rf"{_BOX_OPEN}\1{_BOX_CLOSE}"),
         (BOLD.pattern, rf"{_BOLD_OPEN}\1{_BOLD_CLOSE}"),
         (r"\\[A-Za-z]+", " "),
     )
 ]
-
-# What announces an answer, up to where the answer itself begins.
-ANNOUNCEMENT = (
-    r"(?i:(?<!wrong )(?<!incorrect )\b(?:answers?|ans\.?)"
-    r"(?: to (?:the|this|your) (?:question|problem))?(?: here| therefore)?"
-    r"(?P<verb> is| are| would be| should be| must be| will be)?"
-    r"(?(verb)\b|(?:(?= ?[:=\n]|\" ?:| - )|(?<=\.)))"
-    r"|(?<!错误)答案(?:应该?|就|则)?(?:[是为选]|(?=[:】 \n]|[A-Z0-9]))|答(?=:))"
+_BOX = re.compile(r"\\(?:boxed|fbox) ?\{|(?i:<answer>)")
+_BOX_PART = re.compile(r"(?s)\\.|[{}]|(?i:</answer>)")
+_LONGEST_BOX = 1000
+# Links, footnote marks such as [1], [doc-07] and 【4:0†source】, and a closing list of sources.
+_CITATION = re.compile(
+    r"(?i)\(?https?://[!-(*-~]+\)?|【[0-9][^】\n]{0,60}】|<<[^<>\n]{1,80}>>"
+    r"|\[\^?(?:[a-z][a-z_ .:#-]{0,30})?[0-9]{1,3}(?:[,-] ?[0-9]{1,3}){0,9}(?:\.[a-z]{2,4})?\]"
+    r"|\((?:see|source|ref|doc|section|page|pp?\.)\b[^()\n]{0,80}\)"
+    r"|(?:(?<=\n)|(?<=[.。] ))[#*\- ]{0,6}(?:sources?|references?|confidence|来源|参考资料|置信度)\**[:：].*"
 )
-# What may stand between an announcement and the answer.
-FILLER = (
-    r"(?i:[\s:=≈~*\"'(\[{【】]|- |,? ?\b(?:therefore|thus|then|clearly|indeed|simply|probably|likely|most|"
-    r"about|approximately|roughly|around|exactly|option|choice|letter)\b,?|大?约|选项){0,12}"
+_LIST_MARKER = re.compile(
+    r"(?im)^[#*\- ]{0,8}[0-9]{1,2}(?:[.)]\*{0,2} (?=\S)|、)"
+    r"|\b(?:step|section|article|page) [0-9][0-9.]{0,8}\b"
 )
-# What shows that a later answer takes the place of an earlier one.
-CORRECTION = re.compile(
-    r"(?i)\b(?:wait|actually|however|sorry|correction|mistake|reconsider\w*|instead|final(?:ly)?|"
-    r"on second thought)\b|不对|等等|更正|纠正|重新|抱歉|最终|综上"
-)
-ALTERNATIVE = (
-    r"(?i:\bor\b|\bmaybe\b|\bperhaps\b|\bpossibly\b|\b(?:could|might|may) also be\b|或者?|还是|也?可能是)"
-)
-REFUSAL = re.compile(
-    r"(?i)\b(?:cannot|can't|can not|unable to|impossible to|no way to) (?:be )?"
-    r"(?:determine|tell|say|answer|know|see|decide|calculate)|\b(?:don't|do not) know\b|\bnot sure\b"
-    r"|\bnot enough information\b|无法(?:确定|判断|回答|计算|看到)|不知道|不确定"
-)
-SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[。\n]")
 
 
 class PlainText(NamedTuple):
@@ -78,9 +63,40 @@ class PlainText(NamedTuple):
     bold: list[Span]
 
 
+def boxes(text: str) -> Iterator[tuple[Span, Span]]:
+    """Each outermost `\\boxed{}` or `<answer>` element: where it stands, and where its content does."""
+    position = 0
+    while opening := _BOX.search(text, position):
+        position, depth = opening.end(), 1
+        for part in _BOX_PART.finditer(text, position, position + _LONGEST_BOX):
+            depth += (part[0] == "{") - (part[0] == "}" or part[0][0] == "<")
+            if not depth:
+                yield (opening.start(), part.end()), (position, part.start())
+                position = part.end()
+                break
+        else:
+            position += _LONGEST_BOX
+
+
+def _with_box_marks(text: str) -> str:
+    parts, position = [], 0
+    for (start, end), content in boxes(text):
+        inner = _BOX.sub("", text[slice(*content)]).strip()
+        parts += [text[position:start], _BOX_OPEN, inner, _BOX_CLOSE]
+        position = end
+    return "".join([*parts, text[position:]])
+
+
+def without_citations(answer: str) -> str:
+    """Drops the numbers that point to something else: citations and list markers."""
+    said = without_reasoning(answer)
+    rest = _LIST_MARKER.sub(" ", _CITATION.sub("", said))
+    return rest if any(map(str.isalnum, rest)) else said
+
+
 def plain_text(answer: str) -> PlainText:
     """Reads LaTeX and Markdown as a person sees them once rendered."""
-    text = _MARK.sub("", without_reasoning(answer)).replace("$$", "\n").replace("`", "")
+    text = _with_box_marks(_MARK.sub("", without_reasoning(answer))).replace("$$", "\n").replace("`", "")
     text = _MONEY_SCALE.sub(lambda found: found[1] + (" billion" if found[2] == "B" else " million"), text)
     text = _CHEQUE_NUMERALS.sub(lambda found: found[0].translate(_EVERYDAY_NUMERALS), text)
     # A dollar sign is a delimiter or a currency, and neither changes a value.

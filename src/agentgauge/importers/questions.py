@@ -10,13 +10,14 @@ def question_drafts(table: QuestionTable) -> Iterator[TaskDraft]:
     lines: dict[str, int] = {}
     for number, question in enumerate(table, 1):
         answer = question.reference_answer
+        files = {f"fixtures/{path}": content for path, content in question.files.items()}
         draft = TaskDraft(
             id=question.id or f"row-{number}",
             prompt=question.prompt,
             checks=question.entries,
             keys={"title": question.title, "tags": list(question.tags)},
             source=table.path,
-            files={} if answer is None else {"solution/answer.txt": f"{answer}\n".encode()},
+            files=files if answer is None else files | {"solution/answer.txt": f"{answer}\n".encode()},
         )
         if (first := lines.setdefault(draft.folder_name.casefold(), question.line)) != question.line:
             table.reject(question.line, f"the id {draft.id!r} would share a folder with that of line {first}")

@@ -193,7 +193,7 @@ def test_answers_are_matched_by_meaning(project):
     cases = {
         "word": ("Paris", "It is paris.", "pass"),
         "part-of-a-word": ("valid", "invalid", "fail"),
-        "number": ("1234.50", "It costs $1,234.5 for 3.", "pass"),
+        "number": ("1234.50", "It costs $1,234.5 [3].", "pass"),
         "other-number": ("5", "25", "fail"),
         "no": ("no", "No, it is not.", "pass"),
         "no-idea": ("no", "No idea. Yes?", "fail"),

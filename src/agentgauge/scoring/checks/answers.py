@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from agentgauge.model.patterns import Pattern, compiled
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, JudgeQuestion, JudgeScope, Task
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
-from agentgauge.support.pacing import offload
+from agentgauge.support.pacing import in_thread, offload
 
 SUBJECT = Reason("the answer")
 _CUT = Finding(False, Reason("the answer was too long to keep whole, and its middle is unknown"))
@@ -39,6 +39,8 @@ class RoundCheck(Check):
 
 class AnswerCheck(RoundCheck):
     """A check that reads the answer without a judge."""
+
+    blocks: ClassVar[bool] = False  # `examine` may wait for a process, so it runs in a thread
 
     @abstractmethod
     def examine(self, answer: str, question: str) -> Finding:
@@ -66,7 +68,7 @@ class AnswerCheck(RoundCheck):
                     False, Reason("the answer {does}", does=reason), str(getattr(self, "value", "")), answer
                 )
 
-        return await offload(examine, len(answer))
+        return await (in_thread(examine) if self.blocks else offload(examine, len(answer)))
 
 
 class AnswerEquals(AnswerCheck):

@@ -1,6 +1,6 @@
 """What the judge is asked, and the form in which it must reply."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentgauge.support.digests import data_digest
@@ -49,6 +49,11 @@ The criterion: CRITERIA
 Reply with one JSON object and nothing else:
 {{"reason": "<why, in a sentence or two>", "passed": <true or false>}}"""
 
+_COMMITS = """\
+The answer commits to the key below, or to one of the keys, in any words, language or notation. It does not
+if it gives another result, offers several, denies the key, mentions it only in passing, or is too vague to
+tell. Do not solve the task yourself. Begin your reason with what the answer commits to."""
+
 _REASON = {"type": "string", "minLength": 1, "maxLength": 400}
 
 
@@ -80,6 +85,11 @@ def process_instructions(rubric: Mapping[str, str]) -> str:
 
 def answer_instructions(criterion: str) -> str:
     return _ANSWER.replace("CRITERIA", criterion)
+
+
+def key_criterion(keys: Sequence[str]) -> str:
+    """For an answer that rules could not grade against its key, or against several accepted ones."""
+    return _COMMITS + "".join(f"\nKey: {key}" for key in keys)
 
 
 def rubric_digest(rubric: Mapping[str, str]) -> str:

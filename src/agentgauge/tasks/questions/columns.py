@@ -1,6 +1,8 @@
 """Which column of a table of questions is what."""
 
 import contextlib
+import itertools
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -27,21 +29,31 @@ _HEADINGS = {
         "expected,expected answer,预期答案,期望答案,expected output,expected result,expected response,"
         "预期结果,期望结果,预期输出,期望输出,预期回答,期望回答,预期回复,期望回复,预期,期望",
         "reference answer,correct answer,ground truth,ground truths,gold,gold answer,golden answer,ideal,"
-        "ideal answer,answer key,true answer,correct option,target,标准答案,参考答案,正确答案,正确选项",
+        "ideal answer,answer key,true answer,final answer,accepted answers,correct option,target,"
+        "标准答案,参考答案,正确答案,正确选项",
         _ANY_ANSWER,
         _CRITERIA,
     ],
     "criterion": [_CRITERIA],
     "match": ["match,match type,匹配方式,判定方式"],
+    "files": ["files,attachments,attachment,附件", "images,image,图片", "file name"],
     "title": ["title,标题,用例名称"],
     "tags": ["tags,tag,标签", "category,分类,类别", "subject,topic,学科"],
 }
 _CONTEXT = re.compile(
-    r"(?:contexts?|passages?|paragraph|article|document|background|system|systemprompt|input|"
+    r"(?:contexts?|passages?|paragraph|article|body|story|document|background|system|systemprompt|input|"
     r"上下文|背景|背景信息|材料|文章|原文|参考资料|系统提示词|输入)[0-9]?"
 )
 _ALL_OPTIONS = re.compile("options|choices|选项|备选项")
 _OPTION = re.compile(r"(?:option|choice|opt?|answer|选项)?([a-j])(?:选?项)?|(?:option|choice|选项)([0-9])")
+# Parts of a question that cannot simply be put before it.
+_PART_OF_A_QUESTION = re.compile("functions?|tools|table|schema|startercode|premise|hypothesis|history|表格")
+_ANNOTATION = re.compile(
+    r".*(?:note|comment|remark|descri|explan|reason|rational|solution|source|title|name|purpose|goal|output|"
+    r"response|answer|cot|备注|说明|描述|解析|来源|目的|测试点|前置|步骤|回答).*"
+)
+_SENTENCE = re.compile(r"(?s)(?:\S+\s){4}.*[.!]|.{10,}。")
+_SAMPLED_ROWS = 50
 # A remark that makes "Answer (…)" what some model said.
 _MODEL_OUTPUT = re.compile(
     r"(?i)^\W*(?:answers?|答案|回答) ?[(（](?!required|gold|correct|expected|reference|ground|human|true|key|"
@@ -69,6 +81,8 @@ class Columns:
         self.table = read_table(path, wanted, keys.encoding, keys.sheet)
         self.headings = self.table.header.cells
         self.places = {name: place for name, place in self.table.places.items() if name in _HEADINGS}
+        if "files" in self.places and not self._names_attachments(self.places["files"]):
+            del self.places["files"]
         self._roles = {place: name for name, place in self.places.items()}
         self._roles |= {place: name for name in reversed(templates) for place in self.used_by(name)}
         self._plain = list(map(plain_heading, self.headings))
@@ -83,6 +97,39 @@ class Columns:
         )
         if "expected" not in named:
             self._refuse_doubtful_key()
+        if "prompt" not in named and "prompt" not in templates:
+            self._refuse_half_a_question()
+
+    def _sample(self, place: int) -> list[str]:
+        """The first cells of a column that are not empty."""
+        cells = (cells[place] for _, cells in self.table.rows() if cells[place])
+        return list(itertools.islice(cells, _SAMPLED_ROWS))
+
+    def _names_attachments(self, place: int) -> bool:
+        """ "File name" may only say where a question came from. Then no such file lies beside the table."""
+        if plain_heading(self.headings[place]) != "filename":
+            return True
+        return any(os.path.isfile(self.table.path.parent / cell) for cell in self._sample(place))
+
+    def _refuse_half_a_question(self) -> None:
+        """An unused column is in doubt by its heading, or if it has sentences and precedes the key."""
+        for place, heading in enumerate(self._plain):
+            if place in self._roles or not heading:
+                continue
+            is_named = _PART_OF_A_QUESTION.fullmatch(heading)
+            if is_named or (place < self.places.get("expected", 0) and not _ANNOTATION.fullmatch(heading)):
+                cells = self._sample(place)
+                if 2 * sum(bool(is_named or _SENTENCE.fullmatch(cell[-2000:])) for cell in cells) > len(
+                    cells
+                ):
+                    part, asked = (
+                        f"{{{{{self.headings[each]}}}}}" for each in (place, self.places["prompt"])
+                    )
+                    raise self._problem(
+                        f"{self.headings[place]!r} may hold part of the question, and would not be sent. "
+                        f'In a suite file, write prompt: "{part} {asked}", '
+                        f'or prompt: "{asked}" to leave it out'
+                    )
 
     def _named(self, heading: str) -> int:
         return self.table.places[f"{{{{{heading}}}}}"]

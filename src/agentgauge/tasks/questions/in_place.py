@@ -1,4 +1,4 @@
-"""A table of questions as a suite, with one task for each row and no file for any."""
+"""A table of questions as a suite, with one task for each row and no folder for any."""
 
 import pickle
 from collections import Counter
@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from agentgauge.model.task import Check, Prompt, Task
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.tasks.questions import SUITE_FILE_SUFFIXES
+from agentgauge.tasks.questions.attachments import as_fixtures
 from agentgauge.tasks.questions.keys import Entry
 from agentgauge.tasks.questions.reader import QuestionTable, validated
 from agentgauge.tasks.questions.suite_file import SuiteFile, read_suite_file
@@ -55,6 +56,8 @@ def load_rows(path: Path) -> tuple[list[Task], list[str]]:
             repeats[task_id] += 1
             task_id += f"-{repeats[task_id] + 1}"
         prompts_digest = content_digest(question.prompt.encode())[:_DIGEST_LENGTH]
+        fixtures = as_fixtures(question.files) if question.files else None
+        identity = [prompts_digest, shared, question.entries, *([fixtures.name] if fixtures else [])]
         tasks[task_id] = Task(
             id=task_id,
             folder=data,
@@ -71,8 +74,9 @@ def load_rows(path: Path) -> tuple[list[Task], list[str]]:
             sources=sources,
             audit_accept=nothing,
             extra=nothing,
-            digest=content_digest(to_json([prompts_digest, shared, question.entries]))[:_DIGEST_LENGTH],
-            fixtures_digest=no_fixtures,
+            digest=content_digest(to_json(identity))[:_DIGEST_LENGTH],
+            fixtures=fixtures,
+            fixtures_digest=fixtures.name if fixtures else no_fixtures,
             prompts_digest=prompts_digest,
         )
     return list(tasks.values()), table.notes

@@ -2,24 +2,30 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from agentgauge.answers import NoClearAnswer
-from agentgauge.answers.choices import parse_letters, parse_yes_no
+from agentgauge.answers import NoClearAnswer, formula_worker
+from agentgauge.answers.choices import parse_letters
 from agentgauge.answers.dates import parse_date
 from agentgauge.answers.embedded_json import given_json
+from agentgauge.answers.formulas import is_formula
+from agentgauge.answers.numbers import parse_quantity
 from agentgauge.answers.numerals import parse_number
+from agentgauge.answers.yes_no import parse_yes_no
 from agentgauge.support.output import nearest
+from agentgauge.tasks.questions.options import listed_in
 
 Entry = dict[str, Any]  # of ground_truth.json
 
 MATCHES = {
+    "text": "文本",
     "contains": "包含",
     "equals": "等于",
     "number": "数字",
     "choice": "选择",
     "date": "日期",
+    "formula": "公式",
     "matches": "正则",
     "json": "json",
     "judged": "评审",
@@ -40,6 +46,8 @@ _LONGEST_VALUE = 100
 # 007 and 4K are names.
 _CODE = re.compile(r"0[0-9].*|.*[kK]")
 _PLAIN_NUMBER = re.compile(r"-?[0-9][0-9,]*(?:\.[0-9]+)?")
+_LIKE_A_LIST = re.compile(r"[0-9]{3}(?:,[1-9][0-9]{2})+")  # 132,133,134 keeps its commas, and may be either
+_WRAPPERS = frozenset(["answer", "output", "text", "content", "value", "response", "result", "expected"])
 _CHINESE = re.compile("[一-鿿]+")
 _OPTIONS_IN_TEXT = re.compile(r"(?s)(?<![A-Za-z])A[.．)）、:：].{1,2000}?(?<![A-Za-z])B[.．)）、:：]")
 
@@ -96,7 +104,48 @@ def short_truths(keys: Iterable[str]) -> dict[str, str]:
     return {key: word for pair in pairs for key, word in zip(pair, ("yes", "no"), strict=True)}
 
 
-def implied_match(expected: str, prompt: str, *, decimal_comma: bool) -> str:
+def accepted_answers(cell: str, prompt: str) -> list[str]:
+    """The keys in a cell, without an export's wrapping. Raises `ValueError` where that is in doubt."""
+    found = json.loads(cell) if cell.startswith('"') and _is_json(cell) else listed_in(cell)
+    if isinstance(found, list) and len(found) == 1:
+        found = found[0]
+    elif found is None or (
+        isinstance(found, list) and found and not any(isinstance(each, str) for each in found)
+    ):
+        return [cell]
+    if isinstance(found, dict):
+        if found.get("role") == "assistant" or found.get("type") == "ai":
+            found = found.get("content")
+        elif "answer_start" in found or "aliases" in found:  # SQuAD and TriviaQA
+            found = found.get("text") or [found.get("value"), *found.get("aliases", [])]
+        elif len(found) == 1 and found.keys() <= _WRAPPERS and "json" not in prompt.lower():
+            (name,) = found
+            raise ValueError(
+                f"the expected object may be the JSON to give, or only wrap the key; set the match to json, "
+                f'or write expected: "{{{{heading.{name}}}}}" in a suite file'
+            )
+        else:
+            return [cell]
+    values = [each for each in (found if isinstance(found, list) else [found]) if each is not None]
+    if any(isinstance(each, dict | list) for each in values):
+        raise ValueError("an accepted answer is a text or a number; for JSON to give, set the match to json")
+    if answers := list(dict.fromkeys(filter(None, (str(each).strip() for each in values)))):
+        return answers
+    raise ValueError("the expected cell holds no answer")
+
+
+def usual_match(keys: Iterable[str]) -> str | None:
+    """What a table's keys show it to be about: formulas, or mostly numbers. It settles 2x, [0, 1] and 025."""
+    total = numbers = 0
+    for key in keys:
+        if "\\" in key and is_formula(key):
+            return "formula"
+        total += not _CODE.fullmatch(key)
+        numbers += _is_number(key)
+    return "number" if 2 * numbers > total else None
+
+
+def implied_match(expected: str, prompt: str, *, decimal_comma: bool, usual: Callable[[], str | None]) -> str:
     """How a key is compared where nobody has said. Raises `ValueError` where that is in doubt."""
     is_date = bool(parse_date(expected))
     if (_LOCAL_DATE.fullmatch(expected) and not is_date) or (
@@ -109,18 +158,22 @@ def implied_match(expected: str, prompt: str, *, decimal_comma: bool) -> str:
     if _DAY_NUMBER.fullmatch(expected) and _ASKS_A_DATE.search(prompt):
         advice = "format the cell as a date, or set the match to number"
         raise ValueError(f"{expected} may be a date that the spreadsheet saved as a number; {advice}")
-    if _is_number(expected):
+    if _is_number(expected) or (expected.isdecimal() and usual()):
         return "number"
     if _is_choice(expected) or (parse_letters(expected) and _OPTIONS_IN_TEXT.search(prompt)):
         return "choice"
     if expected.startswith(("{", "[")) and _is_json(expected):
-        if expected.startswith("["):
+        if expected.startswith("{"):
+            return "json"
+        if usual() != "formula":
             raise ValueError(
-                "a list may be the JSON to give, or answers of which one will do; set the match to json, "
-                "or to matches with a pattern such as one|another"
+                "the list may be the JSON to give, an interval, or answers of which one will do; "
+                "set the match to json, formula or number"
             )
-        return "json"
-    return "contains"
+    if (quantity := parse_quantity(expected)) and quantity.unit:
+        return "number"
+    is_math = is_formula(expected) or (is_formula(expected, among_formulas=True) and usual() == "formula")
+    return "formula" if is_math else "text"
 
 
 def _is_number(expected: str) -> bool:
@@ -149,8 +202,14 @@ def criterion_for(expected: str) -> str:
 def checks_for(expected: str, match: str) -> list[Entry]:
     check: Entry = {"type": f"answer_{match}", "value": expected}
     if match == "number":
-        is_plain = "," in expected and _PLAIN_NUMBER.fullmatch(expected) and parse_number(expected)
-        return [check | {"value": expected.replace(",", "")} if is_plain else check]
+        is_plain = (
+            "," in expected and _PLAIN_NUMBER.fullmatch(expected) and not _LIKE_A_LIST.fullmatch(expected)
+        )
+        return [
+            check | {"value": expected.replace(",", "")} if is_plain and parse_number(expected) else check
+        ]
+    if match == "formula" and not formula_worker.is_installed():
+        raise ValueError(f"the key is a formula, and {formula_worker.MISSING}")
     if match == "choice":
         return [check | {"value": parse_letters(expected) or expected}]
     if match == "date":
@@ -173,3 +232,11 @@ def checks_for(expected: str, match: str) -> list[Entry]:
         denials = [denial + expected for denial in ("不", "不是", "没有", "未", "非")]
         checks.append({"type": "answer_not_contains", "value": denials, "guard": True})
     return checks
+
+
+def any_of(alternatives: list[list[Entry]]) -> list[Entry]:
+    """One check for several accepted answers, given the checks of each."""
+    if len(alternatives) == 1:
+        return alternatives[0]
+    guards = [entry for entries in alternatives for entry in entries[1:]]
+    return [{"type": "answer_any", "value": [entries[0] for entries in alternatives]}, *guards]

@@ -16,6 +16,7 @@ from agentgauge.model.task import Check
 from agentgauge.model.validation import explain
 from agentgauge.support.plugins import CHECKS
 from agentgauge.tasks.questions import keys, options
+from agentgauge.tasks.questions.attachments import attachments_in
 from agentgauge.tasks.questions.columns import Columns
 from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import id_problem
@@ -27,6 +28,7 @@ _DAMAGED = re.compile(
 )
 _TAG_SEPARATORS = re.compile("[,;，；、|\n]")
 _WORKED_SOLUTION = re.compile(r"\n#### (.+)\Z")
+_LATEX_TEXT = re.compile(r"\A\$?\\text\{([^{}]+)\}\$?\Z")
 _NAMES_AN_ANSWER = re.compile("(?i)answer|reference|gold|truth|ideal|答案")
 
 
@@ -39,6 +41,7 @@ class Question(NamedTuple):
     tags: tuple[str, ...]
     entries: list[keys.Entry]
     reference_answer: str | None
+    files: dict[str, bytes]  # attachments, by their path in the workspace
 
 
 class QuestionTable:
@@ -50,15 +53,16 @@ class QuestionTable:
         self._columns = columns = Columns(path, settings, headings or {})
         self._read = {
             name: columns.reader(name)
-            for name in ("id", "prompt", "expected", "criterion", "match", "title", "tags")
+            for name in ("id", "prompt", "expected", "criterion", "match", "title", "tags", "files")
         }
         self._has_ids = bool(settings.id) or "id" in columns.places
         self._asked = list(dict.fromkeys([*columns.context, *columns.asked, *columns.options]))
+        self._asked += [columns.places["files"]] if "files" in columns.places else []
         self._adds_options = set(columns.options).isdisjoint(columns.asked)
         self._is_promptfoo = columns.expected_heading.startswith("__expected")
         self._matches: Counter[str] = Counter()
         self._problems: list[Problem] = []
-        self._cut_keys = 0
+        self._cut_keys = self._with_alternatives = 0
 
     @property
     def notes(self) -> list[str]:
@@ -67,12 +71,16 @@ class QuestionTable:
         notes = [self._columns.describe(), f"Rows by match: {matches}"]
         if self._cut_keys:
             notes.append(f"In {self._cut_keys:,} rows, the key is what follows '####' in a worked solution")
+        if self._with_alternatives:
+            notes.append(
+                f"In {self._with_alternatives:,} rows, the key is a list of which any one answer will do"
+            )
         if truths := vars(self).get("_short_truths"):
             notes.append("Keys read as yes or no: " + ", ".join(truths))
         return notes
 
     def reject(self, line: int, cause: str) -> None:
-        self._problems.append(Problem(self.path, line, cause))
+        self._problems.append(self._columns.table.problem(line, cause))
 
     def __iter__(self) -> Iterator[Question]:
         for line, cells in self._columns.table.rows():
@@ -105,6 +113,10 @@ class QuestionTable:
         if not any(map(cells.__getitem__, columns.asked)):
             raise ValueError("the prompt cell is empty")
         prompt = asked = _as_prose(self._cell("prompt", cells))
+        if asked.startswith('"') and self._read["expected"](cells).startswith(
+            '"'
+        ):  # an export's JSON strings
+            prompt = asked = keys.accepted_answers(asked, "")[0]
         choices = self._options(cells)
         if columns.context:
             prompt = "\n\n".join(
@@ -113,7 +125,10 @@ class QuestionTable:
         if choices and self._adds_options:
             prompt += options.as_lines(choices)
         entries, answer = self._checks(cells, prompt, choices)
-        tags = self._read["tags"](cells)
+        tags, attached = self._read["tags"](cells), self._read["files"](cells)
+        files = attachments_in(attached, self.path) if attached else {}
+        if not all(path in prompt for path in files):
+            prompt += f"\n\nAttached: {', '.join(files)}"
         return Question(
             line,
             task_id,
@@ -123,6 +138,7 @@ class QuestionTable:
             _tags(tags) if tags else (),
             entries,
             answer,
+            files,
         )
 
     def _options(self, cells: list[str]) -> list[str]:
@@ -137,6 +153,10 @@ class QuestionTable:
     @cached_property
     def _short_truths(self) -> dict[str, str]:
         return keys.short_truths(self._read["expected"](cells) for _, cells in self._columns.table.rows())
+
+    @cached_property
+    def _usual_match(self) -> str | None:
+        return keys.usual_match(self._read["expected"](cells) for _, cells in self._columns.table.rows())
 
     def _key(self, cells: list[str]) -> str:
         expected, pattern = self._cell("expected", cells), self._settings.expected_pattern
@@ -167,22 +187,37 @@ class QuestionTable:
             kind = foreign["type"].removeprefix("answer_")
             self._matches[kind] += 1
             return _valid([foreign]), foreign["value"] if kind in ("equals", "contains") else None
-        if match != "json" and isinstance(only := options.listed_in(key), list) and len(only) == 1:
-            key = str(only[0]) if match != "matches" else key
+        is_literal = match in ("json", "matches", "formula")
+        accepted = [key] if is_literal else keys.accepted_answers(key, prompt)
+        if match == "number" and isinstance(numbers := options.listed_in(key), list):
+            accepted = list(map(str, numbers)) or accepted
         if choices and match in (None, "choice"):
             self._matches["choice"] += 1
-            letters = options.key_letters(key, choices, self._first_position if key.isdecimal() else None)
+            # With options, a list is of those that must all be chosen.
+            first = self._first_position if accepted[0].isdecimal() else None
+            letters = "".join(sorted({options.key_letters(each, choices, first) for each in accepted}))
             return _valid([{"type": "answer_choice", "value": letters, "options": choices}]), letters
+        self._with_alternatives += len(accepted) > 1
+        found = [self._key_checks(each, match, prompt) for each in accepted]
+        self._matches[found[0][0]] += 1
+        entries = keys.any_of([entries for _, _, entries in found])
+        # A match is implied only by a key that has just been parsed in that way.
+        return entries if match is None else _valid(entries), None if match == "matches" else found[0][1]
+
+    def _key_checks(self, key: str, match: str | None, prompt: str) -> tuple[str, str, list[keys.Entry]]:
+        """The match for one accepted answer, that answer, and its checks."""
         if match in (None, "choice") and key.upper() in keys.SHORT_TRUTHS:
             key = self._short_truths.get(key.upper(), key)
-        is_implied = match is None
-        match = match or keys.implied_match(key, prompt, decimal_comma=columns.table.separator == ";")
-        self._matches[match] += 1
+        if match is None:
+            key = _LATEX_TEXT.sub(r"\1", key)
+            decimal_comma = self._columns.table.separator == ";"
+            match = keys.implied_match(
+                key, prompt, decimal_comma=decimal_comma, usual=lambda: self._usual_match
+            )
         entries = keys.checks_for(key, match)
-        if settings.tolerance and match in ("number", "json"):
-            entries[0]["tolerance"] = settings.tolerance
-        # A match is implied only by a key that has just been parsed in that way.
-        return entries if is_implied else _valid(entries), None if match == "matches" else key
+        if self._settings.tolerance and match in ("number", "json"):
+            entries[0]["tolerance"] = self._settings.tolerance
+        return match, key, entries
 
     def _judged(
         self, cells: list[str], criterion: str, has_only_criteria: bool

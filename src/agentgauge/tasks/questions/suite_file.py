@@ -16,7 +16,9 @@ from agentgauge.support.documents import read_yaml
 from agentgauge.tasks.questions import DATA_SUFFIXES
 from agentgauge.tasks.schemas import Rubric
 
-Match = Literal["contains", "equals", "number", "choice", "date", "matches", "json", "judged"]
+Match = Literal[
+    "text", "contains", "equals", "number", "choice", "date", "formula", "matches", "json", "judged"
+]
 _COLUMN = re.compile(r"\{\{\s*([^{}\n]*?[^{}\s])\s*\}\}")
 
 
@@ -24,7 +26,7 @@ class SuiteFile(Written):
     """A suite file. In a template, `{{heading}}` stands for that cell of the row."""
 
     data: Text
-    """The .csv, .tsv, .xlsx or .jsonl file, from this file's folder."""
+    """The .csv, .tsv, .xlsx, .jsonl, .json or .parquet file, from this file's folder."""
     sheet: Text | None = None
     """Of a workbook that has several tables."""
     encoding: Text = "utf-8"

@@ -1,0 +1,155 @@
+"""The rules that all kinds of key share. They decide only what is certain."""
+
+import bisect
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from agentgauge.answers.declarations import CORRECTION, SENTENCE_END, declarations
+from agentgauge.answers.markup import PlainText, Span
+from agentgauge.model.reason import Reason
+
+_NEARBY = 120  # characters beside a mention that can bear on it
+_SHOWN = 4
+
+REFUSAL = re.compile(
+    r"(?i)\b(?:cannot|can't|can not|unable to|impossible to|no way to) (?:be |\w+ly )?"
+    r"(?:determine|tell|say|answer|know|see|decide|calculate|help)|\b(?:don't|do not) know\b|\bnot sure\b"
+    r"|\bno idea\b|\bnot enough information\b|无法(?:确定|判断|回答|计算|看到)|不知道|不确定"
+)
+_DENIED = re.compile(
+    r"(?i)(?:\bnot|n't|\brather than|\binstead of|不是?|没有|而非|并非|[未非]|不等于|≠) ?(?:option )?[(€£¥]?$"
+)
+_NEGATION_BEFORE = re.compile(
+    r"(?i)(?:\b(?:not(?! only)|never|neither|nor|cannot|no longer|unlike|except|whether|"
+    r"(?:more|less|fewer) than|wrong(?:ly)?|false|mistaken(?:ly)?|misconception|myth|nicht|keine?|pas)\b"
+    r"|n't|不是|并非|不能|没有)"
+    r"(?:(?!\bbut\b|而是)[^.,;:!?\n。])*$"
+)
+_NEGATION_AFTER = re.compile(
+    r"(?i)[)\"]?(?: \w+)?(?:,? (?:which|that))?"
+    r"(?: (?:is|are|was|would be) (?:not|wrong|incorrect|false|a myth)\b"
+    r"| (?:isn't|wasn't|aren't)|\?|(?:选?项)?[是均都]?(?:错|不))"
+)
+_CONCLUDES = re.compile(r"(?i)\b(?:so|therefore|thus|hence|in total|altogether)\b|所以|因此|一共|[=≈]")
+_CHECKS = re.compile(r"(?i)\b(?:check|verify|verification|note)\b|验证|检验|验算")
+_ASKS = re.compile(r"[^.!?。\n]*(?:(?<=[0-9])\.(?=[0-9])[^.!?。\n]*)*\?")
+
+
+class Result(IntEnum):
+    """From worst to best."""
+
+    WRONG = 0
+    WORDING = 1  # the words of a text key are absent, which a right answer may be too
+    UNCLEAR = 2
+    RIGHT = 3
+
+
+class Ruling(NamedTuple):
+    result: Result
+    reason: str
+
+
+class Mention(NamedTuple):
+    """Something in an answer that is of the key's kind, and how it compares with the key."""
+
+    start: int
+    end: int
+    written: str
+    match: Result
+    incidental: bool = False  # such as a number of the question, or an operand
+
+
+def asking_part(question: str) -> str:
+    """The last sentence with a question mark, without the context before it. Else the last line."""
+    end = question.rfind("?") + 1
+    found = _ASKS.findall(question, max(0, end - 3 * _NEARBY), end)
+    return str(found[-1]) if found else question.rstrip().rpartition("\n")[2]
+
+
+def is_denied(text: str, start: int) -> bool:
+    return bool(_DENIED.search(text, max(0, start - 20), start))
+
+
+def in_context(text: str, mention: Mention) -> Mention:
+    """What is denied outright is not given. Any other negation nearby leaves a match in doubt."""
+    before = text[max(0, mention.start - _NEARBY) : mention.start]
+    if is_denied(text, mention.start):
+        return mention._replace(written=f"not {mention.written}", match=Result.WRONG, incidental=True)
+    if mention.match is Result.RIGHT and (
+        _NEGATION_BEFORE.search(before) or _NEGATION_AFTER.match(text, mention.end)
+    ):
+        return mention._replace(match=Result.UNCLEAR)
+    return mention
+
+
+def among(mentions: Sequence[Mention]) -> Ruling:
+    """Right or wrong only if all of them are."""
+    names = list(dict.fromkeys(" ".join(mention.written.split())[:60] for mention in mentions))
+    found = ", ".join(names[:_SHOWN]) + (", …" if len(names) > _SHOWN else "")
+    results = {mention.match for mention in mentions}
+    if results in ({Result.RIGHT}, {Result.WRONG}):
+        return Ruling(results.pop(), Reason("the answer gives {found}", found=found))
+    return Ruling(
+        Result.UNCLEAR, Reason("the answer mentions {found}, and may not mean the key", found=found)
+    )
+
+
+def within(mentions: Sequence[Mention], spans: Sequence[Span]) -> list[list[Mention]]:
+    """For each span that has any, the mentions that reach into it. They must be in order."""
+    starts, ends = [each.start for each in mentions], [each.end for each in mentions]
+    found = (
+        mentions[bisect.bisect_right(ends, start) : bisect.bisect_left(starts, end)] for start, end in spans
+    )
+    return [list(each) for each in found if each]
+
+
+def _declared(plain: PlainText, mentions: Sequence[Mention]) -> list[Mention]:
+    found = []
+    for span in declarations(plain):
+        for inside in within(mentions, [span]):
+            # "Answer:" before a sentence that more sentences follow only introduces the working.
+            is_prose = span not in plain.boxed and len(plain.text[slice(*span)].split()) > 2 * len(inside) + 3
+            if not (is_prose and any(not each.incidental for each in mentions[-1:] if each.start >= span[1])):
+                found += [each for each in inside if not each.incidental] or inside
+    return found
+
+
+def _stands_out(plain: PlainText, candidates: Sequence[Mention]) -> list[Mention]:
+    """The candidates that open the answer, alone or in bold, else those of its conclusion."""
+    text, first, last = plain.text, candidates[0], candidates[-1]
+    if CORRECTION.search(text):
+        return []
+    start = len(text) - len(text.lstrip())
+    opening = SENTENCE_END.search(text, start)
+    if opening and first.start < opening.start():
+        bold = [each for inside in within(candidates, plain.bold) for each in inside]
+        if bold[:1] == [first]:
+            return bold
+        if len(text[start : opening.start()].split()) <= 2 and not _CONCLUDES.search(text, opening.end()):
+            return [each for each in candidates if each.start < opening.start()]
+    ends = SENTENCE_END.finditer(text, max(0, last.start - 3 * _NEARBY), last.start + 1)
+    closing = max((each.end() for each in ends), default=0)
+    if not _CONCLUDES.search(text, closing, last.start) or _CHECKS.search(text, first.end):
+        return []
+    result = max(closing, text.rfind("=", closing, last.start))
+    return [each for each in candidates if each.start >= result]
+
+
+def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling) -> Ruling:
+    """By the declared answer, else by the candidates. `absent` is the ruling where there are none."""
+    boxed = {each for inside in within(found, plain.boxed) for each in inside}
+    mentions = [each if each in boxed else in_context(plain.text, each) for each in found]
+    if declared := _declared(plain, mentions[-1000:]):
+        return among(declared)
+    if not mentions:
+        return absent
+    candidates = [mention for mention in mentions if not mention.incidental]
+    if all(mention.match is Result.WRONG for mention in mentions):
+        return among(candidates or mentions)
+    if candidates and not REFUSAL.search(plain.text):
+        for chosen in (candidates, _stands_out(plain, candidates)):
+            if chosen and (ruling := among(chosen)).result is Result.RIGHT:
+                return ruling
+    return among([mention._replace(match=Result.UNCLEAR) for mention in mentions])

@@ -1,0 +1,51 @@
+"""Grades an answer against a key that is yes or no."""
+
+import re
+
+from agentgauge.answers.declarations import ALTERNATIVE, FILLER, declarations
+from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among
+from agentgauge.answers.markup import plain_text, without_citations
+from agentgauge.model.reason import Reason
+
+_YES = "yes|yeah|yep|true|correct|是的|是|对的|对|正确的?"
+_NO = "no|nope|false|incorrect|不是的?|不对|不正确|否|错误的?|错的|错"
+_KEY = re.compile(rf"(?i)(?P<no>{_NO})|{_YES}")
+# As a key, each of the further words is text to look for.
+_WORD = rf"(?i:(?P<no>not (?:true|correct)|{_NO}|不可以|不能|不行|^[nf×✗✘]\.?$)|{_YES}|可以的?|^[yt√✓✔]\.?$)"
+# Without punctuation, the next word tells "No it isn't" from "No idea".
+_STANDS_ALONE = (
+    r"(?=[ \t]*(?:$|[^\w \t'?-])| ?- |(?<=[Yy]es) | [A-Z0-9]\w* (?:is|was|are|were|has|does|did|can)"
+    r"|(?i:[ -](?:it|i|we|you|he|she|they|there|"
+    r"that|this|the|an?|not|because|but|of course|indeed|and|or|sir)\b)|(?<=[是对]的)(?!话)|(?<=[^a-z]) )"
+)
+_SAID = re.compile(f"{FILLER}{_WORD}{_STANDS_ALONE}")
+_OTHER = re.compile(rf"[ ,]{{0,2}}(?:{ALTERNATIVE}|and|but|/|也|和)? ?{_WORD}{_STANDS_ALONE}")
+_OPENS_A_STATEMENT = re.compile(
+    r"(?i)(?:^|[.!?。\n])[\W_]{0,9}(?:(?:well|so|therefore|thus|in short|actually|wait|所以|因此),? ?){0,2}"
+    r"(?:(?:the statement|the claim|that|this)(?: is|'s) |I(?:'d| would)? (?:think|say),? "
+    r"|这个?(?:说法|句话)是?)?"
+)
+
+
+def parse_yes_no(written: str) -> str | None:
+    """ "yes" or "no", for a key that is such a word."""
+    found = _KEY.fullmatch(written.strip().rstrip(".。"))
+    return ("no" if found["no"] else "yes") if found else None
+
+
+def grade_yes_no(answer: str, key: str) -> Ruling:
+    """By what the answer declares, else by the words that open its sentences. Prose alone is unclear."""
+    plain = plain_text(without_citations(answer).strip())
+    text = plain.text
+    openings = [0, *(found.end() for found in _OPENS_A_STATEMENT.finditer(text))]
+    for starts in ([start for start, _ in declarations(plain)], openings):
+        said = [found for start in starts if (found := _SAID.match(text, start))]
+        said += [other for found in said if (other := _OTHER.match(text, found.end()))]
+        if words := ["no" if found["no"] else "yes" for found in said]:
+            return among(
+                [Mention(0, 0, word, Result.RIGHT if word == key else Result.WRONG) for word in words]
+            )
+    says_nothing = not any(map(str.isalpha, text)) or REFUSAL.search(text)
+    return Ruling(
+        Result.WRONG if says_nothing else Result.UNCLEAR, Reason("the answer says neither yes nor no")
+    )

@@ -1,0 +1,1 @@
+"""The file formats of tables. Each gives rows of text, as a CSV file would hold them."""
