@@ -104,6 +104,7 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
             yield f"  On other tasks like these, the pass rate: {_DIRECTIONS[beyond.direction]} ({span})"
     else:
         yield f"#{number} and #1 have no task that is the same in both and has counted trials in both"
+    yield from _check_lines(pairing)
     rules_differ = "rules" in pairing.scoring_changes
     if pairing.judges_differ:
         yield "  The runs had different judges or judge's instructions, so what was judged is not compared."
@@ -127,6 +128,27 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
     ):
         if tasks:
             yield f"  {title}: {listed(tasks, _MOST_NAMED, one_line)}"
+
+
+def _check_lines(pairing: Pairing) -> Iterator[str]:
+    changes = pairing.checks
+    is_paired = all(change.tasks for change in changes)
+    if len(changes) < 2 and is_paired:  # a lone check says what the outcome does
+        return
+    subject = "By check" if is_paired else "By check, over different conversations"
+    yield f"  {subject} (the intervals hold together):"
+    rows = [
+        [
+            one_line(change.check, 40),
+            f"{percent(change.before)} → {percent(change.after)}",
+            f"95% interval {points(change.low)} to {points(change.high)} points",
+            _DIRECTIONS[change.direction],
+        ]
+        for change in changes[:_MOST_NAMED]
+    ]
+    yield from table(rows, "    ")
+    if fell := [change.check for change in changes if change.direction == "worse"]:
+        yield f"  Checks that fell, by more than noise: {listed(fell, _MOST_NAMED, one_line)}"
 
 
 def _change_rows(pairing: Pairing, rate: Difference) -> Iterator[list[str]]:

@@ -111,6 +111,20 @@ class BaselineInfo(Recorded):
     """Of the compared tasks."""
 
 
+class CheckChange(Recorded):
+    """One check's mean credit in two runs, which is its pass rate unless it can earn a part."""
+
+    check: str
+    before: float
+    after: float
+    low: float
+    """With `high`, an interval of the difference. Those of all the checks hold together with 95%."""
+    high: float
+    direction: Literal["better", "worse", "unclear"]
+    tasks: int
+    """The paired tasks that have it. 0 where other conversations are compared."""
+
+
 class GateVerdict(Recorded):
     decision: Decision
     trials: int = 0
@@ -125,6 +139,8 @@ class GateVerdict(Recorded):
     min_drop: float | None = None
     """The one that `--min-drop` requires it to see."""
     general_drop: GeneralDrop | None = None
+    checks: list[CheckChange] = []
+    """Over the planned trials. They say where the agent fell, and do not decide."""
     measures: dict[Measure, MeasureChange] = {}
     estimate: GateEstimate | None = None
     replay: GateReplay | None = None

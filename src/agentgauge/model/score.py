@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded, Share
 from agentgauge.model.failure import Failure
+from agentgauge.model.labels import Labelling
 from agentgauge.model.reason import Explained, Reason, joined
 from agentgauge.model.trace import Usage
 
@@ -85,6 +86,7 @@ class Dimension(Explained):
     checks: list[CheckResult] = Field(default_factory=list)
     not_reached: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
     """The id, or else the type, of each check that was not run because the trial ended early."""
+    label: Labelling | None = Field(default=None, exclude_if=lambda label: label is None)
     hits: list[RuleHit] = Field(default_factory=list)
     grades: list[Grade] = Field(default_factory=list)
     judge_model: str | None = None

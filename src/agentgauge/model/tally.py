@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field
 
@@ -25,6 +25,15 @@ def credits_of(outcomes: Sequence[float], passes: int) -> list[float]:
         passes -= passed
         credits.append(credit_of(outcome, passed=passed))
     return credits
+
+
+class CheckTally(NamedTuple):
+    """One check in the counted trials of one task."""
+
+    name: str
+    task: str
+    passed: int
+    credits: list[float]  # one for each time that it was scored
 
 
 class TagTally(Recorded):

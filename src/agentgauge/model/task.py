@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 WorkspacePath = Annotated[Text, AfterValidator(workspace_path)]
 MAX_ROUNDS = 1000
 STOP = "###STOP###"
-JudgeScope = Literal["answer", "conversation", "messages", "trace"]
+JudgeScope = Literal["answer", "conversation", "messages", "context", "trace"]
 
 
 @dataclass(frozen=True, slots=True)

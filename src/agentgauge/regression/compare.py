@@ -10,10 +10,11 @@ from typing import Literal
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.gate import ScoringChange
+from agentgauge.model.gate import CheckChange, ScoringChange
 from agentgauge.model.run import RunStatus, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
+from agentgauge.regression.checks import paired_changes, unpaired_changes
 from agentgauge.regression.run_values import RunValues, TaskValues
 from agentgauge.stats.intervals import Interval, difference_interval
 from agentgauge.stats.paired import Sample, clearly_changed, stratified_interval
@@ -80,6 +81,8 @@ class Pairing(Recorded):
     score: Difference | None
     """On the dimensions that both runs scored, less the process where their judges differ."""
     dimensions: dict[DimensionName, Difference]
+    checks: list[CheckChange]
+    """Those that fell come first. Empty where the outcome was scored differently."""
     scoring_changes: list[ScoringChange]
     judges_differ: bool
     """A judge scored something in both runs, and it or its instructions changed."""
@@ -203,6 +206,7 @@ def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValue
             for name, samples in by_dimension.items()
             if (difference := _difference(samples.values(), comparable=comparable[name]))
         },
+        checks=_check_changes(first, second, before, after, pairs) if same_outcome else [],
         scoring_changes=changes,
         judges_differ=not same_judge and (judged or bool(by_dimension["process"])),
         seconds=_change(_samples(pairs if timed else {}, "seconds").values(), shares=False),
@@ -217,6 +221,15 @@ def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValue
         dropped=[task for task in before.digests if task not in after.digests],
         unmeasured=[task for task in same if task not in pairs],
     )
+
+
+def _check_changes(
+    first: RunFile, second: RunFile, before: RunValues, after: RunValues, pairs: _Pairs
+) -> list[CheckChange]:
+    old, new = first.manifest.recorded, second.manifest.recorded
+    if old and new and old.checks == new.checks and 2 * len(pairs) < min(len(before.tasks), len(after.tasks)):
+        return unpaired_changes(before.checks, after.checks)
+    return paired_changes(before.checks, after.checks, pairs)
 
 
 def _scoring_changes(first: RunFile, second: RunFile, graded: Iterable[str]) -> list[ScoringChange]:

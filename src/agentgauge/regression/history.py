@@ -18,6 +18,7 @@ from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
+from agentgauge.regression.checks import check_credits
 from agentgauge.regression.history_line import (
     HistoryLine,
     TaskMeasures,
@@ -119,6 +120,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "skipped": sorted(skipped),
         "gate": manifest.gate and (manifest.gate.decision or "inconclusive"),
         "measures": {task: columns(trials) for task, trials in observations(run).items()},
+        "checks": check_credits(run) if len(summary.checks) > 1 else {},
     }
 
 

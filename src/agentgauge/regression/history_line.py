@@ -53,6 +53,8 @@ class HistoryLine(Recorded):
     scoring: Scoring = Field(default_factory=Scoring)
     judged: bool = False
     """The judge decided a check."""
+    checks: dict[str, dict[str, list[Share]]] = Field(default_factory=dict)
+    """By task and check, what each trial earned, where the run has several checks."""
     traced: bool = False
     hidden_files: list[str] | None = None
     replayed: bool = False

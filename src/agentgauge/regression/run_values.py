@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
+from agentgauge.regression.checks import check_credits
 from agentgauge.stats.paired import Sample
 from agentgauge.store.reader import RunFile
 from agentgauge.store.tallies import TrialValues
@@ -44,6 +45,7 @@ class RunValues:
     def __init__(self, run: RunFile, tallies: Sequence[TaskTally] | None = None) -> None:
         self.digests = {task.id: task.digests for task in run.tasks.values()}
         self.tasks = {task: TaskValues(trials) for task, trials in run.trial_values().items()}
+        self.checks = check_credits(run)
         self._tallies = {tally.task: tally for tally in tallies or run.tallies()}
         for values in self.tasks.values():
             if values.scored:

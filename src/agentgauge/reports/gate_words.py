@@ -35,6 +35,12 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
         yield from unknown_causes(result, _)
     if result.general_drop and result.general_drop.proven:
         yield _general_drop(result.general_drop, _)
+    fell = [change for change in result.checks if change.direction == "worse" and len(result.checks) > 1]
+    for change in fell[:MOST_LISTED]:
+        values = {"before": percent(change.before), "now": percent(change.after)}
+        yield _(
+            "The check {check} fell from {before} to {now}, by more than noise.", check=change.check, **values
+        )
     if result.decision != "regressed" and result.trials:
         yield from _sensitivity(result, _)
 

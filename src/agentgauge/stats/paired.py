@@ -8,7 +8,6 @@ from statistics import NormalDist
 from agentgauge.stats.intervals import Interval
 
 _LEVEL = 0.05
-_Z = NormalDist().inv_cdf(1 - _LEVEL / 2)
 
 Samples = tuple[Sequence[float], Sequence[float]]
 """One task's values in the first run and in the second. Neither is empty."""
@@ -26,12 +25,13 @@ def _sample(values: Sequence[float]) -> Sample:
     return values if isinstance(values, Sample) else Sample(values)
 
 
-def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval:
+def stratified_interval(tasks: Collection[Samples], *, shares: bool, among: int = 1) -> Interval:
     """The 95% interval of the mean difference over these tasks. `shares` says that values lie from 0 to 1.
 
     The variance is that of shuffling each task's trials between the runs, as in the Cochran-Mantel-Haenszel
     test, so one trial on each side will do. One more imagined trial that differs, and half of one as a
-    continuity correction, keep a few equal trials from passing for certainty.
+    continuity correction, keep a few equal trials from passing for certainty. It is widened so that `among`
+    such intervals all hold together (Bonferroni).
     """
     total = variance = one_trial = 0.0
     for first, second in tasks:
@@ -42,7 +42,7 @@ def stratified_interval(tasks: Collection[Samples], *, shares: bool) -> Interval
         variance += (before.squares + after.squares + gain * gain / weight) / (n + m - 1) * weight
         span = 1 if shares else max(pool := before + after) - min(pool)
         one_trial += span / min(n, m) / len(tasks)
-    margin = _Z * math.sqrt(variance + one_trial**2) + one_trial / 2
+    margin = NormalDist().inv_cdf(1 - _LEVEL / 2 / among) * math.sqrt(variance + one_trial**2) + one_trial / 2
     # Means of equal values can differ in their last bits.
     total = round(total, 12)
     low, high = (total - margin) / len(tasks), (total + margin) / len(tasks)

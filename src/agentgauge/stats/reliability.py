@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 from math import comb, fsum
 
 from agentgauge.model.base import Recorded
-from agentgauge.model.tally import TaskTally
+from agentgauge.model.tally import CheckTally, TaskTally
 from agentgauge.stats.intervals import Interval, mean_interval
 
 _SHOWN_K = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
@@ -19,6 +20,21 @@ class PassAtK(Recorded):
     """pass^k: the chance that all k do."""
     tasks: int
     """The denominator: tasks with at least k counted trials."""
+
+
+class CheckRate(Recorded):
+    check: str
+    passed: int
+    scored: int
+    pass_rate: float
+    interval: Interval
+    """95%, with the task as the unit."""
+    credit: float
+    """The mean share of its weight that it earned. Above the pass rate only if it can earn a part."""
+
+    @property
+    def is_partial(self) -> bool:
+        return abs(self.credit - self.pass_rate) > 1e-9
 
 
 class Statistics(Recorded):
@@ -48,6 +64,28 @@ def run_statistics(tallies: Iterable[TaskTally]) -> Statistics:
         pass_k=[_pass_at(k, counts) for k in sorted({*_SHOWN_K, repeats}) if k <= repeats],
         flaky=flaky,
     )
+
+
+def check_rates(tallies: Iterable[CheckTally], order: Iterable[str]) -> list[CheckRate]:
+    """`tallies` has those of one check together."""
+    rates = {}
+    for name, group in groupby(tallies, lambda tally: tally.name):
+        counts: Counter[tuple[int, int]] = Counter()
+        credit = 0.0
+        for tally in group:
+            counts[tally.passed, len(tally.credits)] += 1
+            credit += sum(tally.credits)
+        passed, scored = (sum(pair[side] * n for pair, n in counts.items()) for side in (0, 1))
+        means = Counter({(good / trials, trials): n for (good, trials), n in counts.items()})
+        rates[name] = CheckRate(
+            check=name,
+            passed=passed,
+            scored=scored,
+            pass_rate=passed / scored,
+            interval=_interval(list(means.elements())),
+            credit=credit / scored,
+        )
+    return [rates[name] for name in order if name in rates]
 
 
 def _interval(means: list[tuple[float, int]]) -> Interval:

@@ -1,11 +1,12 @@
 """A run's results by check, counted in SQLite."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from agentgauge.model.run import CheckCount
 from agentgauge.model.score import UNDECIDED
+from agentgauge.model.tally import CheckTally as CheckTally
 from agentgauge.store.schema import PLANNED
 
 # A check without an id is given one that starts with its type, and a repeated id gets a number.
@@ -28,16 +29,6 @@ _RESULTS = f"""
 _VALUES = {"undecided": f"%{UNDECIDED}"}
 
 
-class CheckTally(NamedTuple):
-    """One check in the trials of one task."""
-
-    name: str
-    task: str
-    passed: int
-    scored: int
-    credit: float  # the sum, where a check can earn a part
-
-
 def check_counts(db: sqlite3.Connection) -> dict[str, CheckCount]:
     query = "SELECT name, sum(passed), count(*) FROM results GROUP BY 1 ORDER BY min(position * 1000 + key)"
     rows = db.execute(f"{_RESULTS} {query}", _VALUES)
@@ -46,5 +37,6 @@ def check_counts(db: sqlite3.Connection) -> dict[str, CheckCount]:
 
 def check_tallies(db: sqlite3.Connection) -> Iterator[CheckTally]:
     """Those of one check come together."""
-    query = "SELECT name, task, sum(passed), count(*), total(credit) FROM results GROUP BY name, position"
-    return map(CheckTally._make, db.execute(f"{_RESULTS} {query} ORDER BY name", _VALUES))
+    query = "SELECT name, task, sum(passed), json_group_array(credit) FROM results GROUP BY name, position"
+    for name, task, passed, credits in db.execute(f"{_RESULTS} {query} ORDER BY name", _VALUES):
+        yield CheckTally(name, task, passed, json.loads(credits))

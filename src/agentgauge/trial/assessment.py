@@ -14,6 +14,7 @@ from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, Usage
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.scoring.crashes import blame_extension
+from agentgauge.scoring.labels import labelling
 from agentgauge.support.plugins import EVALUATORS
 from agentgauge.trial.context import ScoringContext
 
@@ -109,6 +110,7 @@ async def assess(
             fault = ending
     if "outcome" not in found:
         found["outcome"] = Dimension(not_reached=[check.id or check.type for check in task.checks])
+    found["outcome"].label = labelling(evidence, found["outcome"])
     usage = evidence.judge_usage
     if setup.judge:
         usage = context.prices.priced(usage, setup.judge.model)

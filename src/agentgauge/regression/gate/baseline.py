@@ -8,6 +8,7 @@ from typing import Any
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Manifest, Scoring
 from agentgauge.model.tally import PASS, TaskTally
+from agentgauge.regression.checks import check_credits
 from agentgauge.regression.history import History, HistoryEntry, agent_choices, has_traces
 from agentgauge.regression.history_line import HistoryLine, TaskMeasures
 from agentgauge.regression.observation import MOST_TRIALS, STORED, Observation, observations
@@ -35,6 +36,8 @@ class Baseline:
     """Of each of `tasks`; empty where unknown."""
     trials: dict[str, list[Observation]] = field(default_factory=dict)
     """Of each of `tasks`."""
+    checks: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    """By task and check, what each trial earned."""
     hidden_files: Collection[str] | None = None
     """What the sandbox hid from its agent; None where unknown."""
     readable_files: Collection[str] = ()
@@ -83,6 +86,7 @@ def baseline_of_run(run: RunFile) -> Baseline:
         hidden_files=manifest.hidden_files,
         readable_files=set().union(*run.agent_parts()),
         choices=agent_choices(manifest.options),
+        checks=check_credits(run),
     )
     tallies = {tally.task: tally for tally in run.tallies()}
     # A gate's extra trials were chosen by results, so they give no credits. A hit in one is still a hit.
@@ -139,6 +143,8 @@ def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_li
         measures = history.measures(entry)
         for tally in tallies:
             baseline.add(tally, digests[tally.task], _observed(tally, measures.get(tally.task, {})))
+            for name, credits in line.checks.get(tally.task, {}).items():
+                baseline.checks.setdefault(tally.task, {}).setdefault(name, []).extend(credits)
     if first.agent_digest is None:
         baseline.warnings.append(f"{history.path} has no digests, so a changed task or agent cannot be told")
     return baseline

@@ -8,6 +8,7 @@ from agentgauge.model.hiding import newly_hidden
 from agentgauge.model.options import GateOptions
 from agentgauge.model.run import BaselinePin, GateState, Manifest, RunStatus
 from agentgauge.planning.plan import RunPlan
+from agentgauge.regression.checks import check_credits, paired_changes
 from agentgauge.regression.gate.baseline import Baseline
 from agentgauge.regression.gate.lineup import line_up
 from agentgauge.regression.gate.remedies import next_commands
@@ -62,7 +63,8 @@ class Gate:
         def store_verdict(manifest: Manifest) -> None:
             with RunFile(plan.path) as stored:
                 run = RunResult(plan.path, manifest, stored.summary)
-            state.result = GateVerdict(**dict(self.decide(self._doubts_about(run), run)))
+                checks = paired_changes(self._baseline.checks, check_credits(stored), source.lineup.compared)
+            state.result = GateVerdict(**dict(self.decide(self._doubts_about(run), run)) | {"checks": checks})
             state.decision = state.result.decision
 
         ended = await execute(

@@ -140,7 +140,7 @@ class ModelJudge:
     async def decide(self, evidence: Evidence, question: JudgeQuestion) -> Finding:
         asked = _Question(
             rubric.answer_instructions(evidence.redactor.text(question.criterion)),
-            record.question_lines(evidence, question),
+            record.question_lines(evidence, question, self._settings.max_trace_chars),
             rubric.ANSWER_SCHEMA,
             self._settings.max_trace_chars,
         )

@@ -11,12 +11,14 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, JudgeQuestion
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.scoring.context import given_steps
 
 _SHORTEST_LINE = 240
 _MARK_ROOM = 40  # for the note that `clip` leaves
 _FILES_LISTED = 50
 _EARLIER = {"user": "task", "assistant": "answer_given_by_the_task"}
 _MESSAGES = (StepKind.PROMPT, StepKind.OUTPUT, StepKind.TOOL_RESULT)
+_GIVEN = "given_to_the_model"
 _NOT_SHOWN = {"time", "usage", "round"}
 
 
@@ -52,13 +54,24 @@ def answer_lines(evidence: Evidence, answer: str) -> list[str]:
     return _lines(evidence, iter([*({"task": prompt} for prompt in prompts), {"answer": answer}]))
 
 
-def question_lines(evidence: Evidence, question: JudgeQuestion) -> list[str]:
+def question_lines(evidence: Evidence, question: JudgeQuestion, budget: int) -> list[str]:
     """What the question's scope covers, up to its round."""
     last = question.round or len(evidence.remains.answers)
     steps = [step for step in evidence.steps if step.round <= last]
     entries: list[dict[str, Any]] = []
-    if question.scope == "trace":
+    if question.scope == "context":
+        asked = [
+            step.content.strip() for step in steps if step.kind is StepKind.PROMPT and not step.model_extra
+        ]
+        entries += [{"task": text} for text in asked]
+        entries += [{_GIVEN: step.content} for step in given_steps(evidence) if step.content not in asked]
+        entries += [{"answer": evidence.answer(number)} for number in range(1, last)]
+    elif question.scope == "trace":
         entries += _numbered(steps)
+        room = budget - sum(
+            map(len, _lines(evidence, iter([*entries, {"answer": evidence.answer(question.round)}])))
+        )
+        entries += _prompts_beyond_the_trace(evidence, room)
     elif question.scope == "messages":
         entries += _numbered([step for step in steps if step.kind in _MESSAGES])
     else:
@@ -73,6 +86,24 @@ def question_lines(evidence: Evidence, question: JudgeQuestion) -> list[str]:
             if question.scope == "conversation" and number < last:
                 entries.append({"earlier_answer": evidence.answer(number)})
     return _lines(evidence, iter([*entries, {"answer": evidence.answer(question.round)}]))
+
+
+def _prompts_beyond_the_trace(evidence: Evidence, room: int) -> Iterator[dict[str, Any]]:
+    """Such as retrieved text. A coding agent's instructions can be longer than the judge's whole budget."""
+    shown = {step.content.strip() for step in evidence.steps}
+    steps = [
+        step for step in given_steps(evidence) if step.kind is StepKind.PROMPT and step.content not in shown
+    ]
+    left_out, room = 0, room - _MARK_ROOM * 2
+    for step in sorted(steps, key=lambda step: hasattr(step, "source")):  # instructions last
+        size = len(_lines(evidence, iter([{_GIVEN: step.content}]))[0])
+        if size <= room:
+            room -= size
+            yield {_GIVEN: step.content}
+        else:
+            left_out += 1
+    if left_out and room > -_MARK_ROOM // 2:
+        yield {f"texts_{_GIVEN}_but_too_long_to_show": left_out}
 
 
 def too_long(lines: Sequence[str], budget: int) -> Finding:
