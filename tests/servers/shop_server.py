@@ -58,10 +58,8 @@ def answer(prompt, headers):
             return "denied"
     if word == "save":
         sqlite3.connect(rest).execute("CREATE TABLE orders (id)")
-    if word == "later":
-        threading.Timer(
-            float(rest.split()[0]), ask, [[{"role": "user", "content": f"Sum up: {prompt}"}]]
-        ).start()
+    if word == "raise":
+        raise ValueError(rest)
     if "deaf" in HABITS:
         return "shipped"
     if "cache" in HABITS and prompt in CACHE:
@@ -69,6 +67,8 @@ def answer(prompt, headers):
     messages = HISTORY if "history" in HABITS else []
     messages.append({"role": "user", "content": prompt})
     CACHE[prompt] = ask(messages, headers.get("x-url", URL), headers.get("x-key", KEY))
+    if word == "later":
+        threading.Timer(0.3, ask, [[{"role": "user", "content": f"Sum up: {prompt}"}]]).start()
     return CACHE[prompt]
 
 
@@ -103,7 +103,10 @@ def warm_up():
 
 
 if lock := os.environ.get("LOCK"):
-    (held := sqlite3.connect(lock, timeout=0)).execute("BEGIN EXCLUSIVE")
+    try:
+        (held := sqlite3.connect(lock, timeout=0)).execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        sys.exit(str(error))
 READY = threading.Event()
 server = ThreadingHTTPServer(("127.0.0.1", int(os.environ.get("FIXED") or os.environ["PORT"])), Handler)
 print(f"listening on port {server.server_port}")

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from agentgauge.cli.diagnosis import Diagnosis, ok, problem, warning
 from agentgauge.config.project import Project
+from agentgauge.connectors.served import GATEWAY_ADVICE
+from agentgauge.model.connector import Connector
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
 from agentgauge.model.schedule import TrialRequest
@@ -78,19 +80,33 @@ async def try_agent(project: Project, name: str, options: RunOptions) -> Diagnos
         )
         executor = LocalExecutor(plan.setup, plan.manifest.id)
         try:
-            return _outcome(f"agent {name}", await executor.run(TrialRequest(task, 1)))
+            first = await executor.run(TrialRequest(task, 1))
+            # A server's second trial shows whether it remembers the first, or is still at work on it.
+            again = first.trial.server and not first.remains.fault
+            last = await executor.run(TrialRequest(task, 2)) if again else first
+            if last.trial.server and last.trial.server.notes:
+                cause, _, fix = last.trial.server.notes[0].rpartition("; ")
+                return warning(f"agent {name}", cause, fix)
+            return _outcome(f"agent {name}", last if last.remains.fault else first, executor.connector)
         finally:
             await executor.close()
 
 
-def _outcome(subject: str, record: TrialRecord) -> Diagnosis:
+def _outcome(subject: str, record: TrialRecord, connector: Connector) -> Diagnosis:
     trial, remains = record.trial, record.remains
     if remains.fault:
         detail = f"{remains.fault}: {remains.fault_detail}"
-        return problem(subject, detail, _FIXES.get(remains.fault, ""))
+        is_start = trial.server and not remains.answers  # its message has the next step
+        return problem(subject, detail, "" if is_start else _FIXES.get(remains.fault, ""))
     facts = [f"answered {one_line(remains.answers[-1], 80)!r} in {trial.seconds:.1f} s"]
     if trial.usage.agent.tokens:
         facts.append(f"{trial.usage.agent.tokens:,} tokens")
+    if trial.server:
+        facts.append(f"its server started in {trial.server.start_seconds:.1f} s")
+        if tokens := trial.server.usage.tokens:
+            facts[-1] += f" with {tokens:,} tokens"
+    if remains.model_requests == 0 and connector.is_remote:
+        return problem(subject, ", ".join([*facts, "and never used the gateway"]), GATEWAY_ADVICE)
     if remains.model_requests == 0:
         fix = "have it read its provider's address and key from the usual variables, such as OPENAI_BASE_URL"
         return warning(subject, ", ".join([*facts, "and never used the gateway"]), fix)

@@ -40,7 +40,7 @@ def write_schemas(folder: Path) -> None:
             print(json.dumps(schema, indent=1, ensure_ascii=False), file=file)
 
 
-def scaffold(project: Project, task: str | None = None) -> list[Path]:
+def scaffold(project: Project, task: str | None = None, *, service: bool = False) -> list[Path]:
     """The files written: one new task if it is named, else whatever a first project lacks."""
     if task is not None and (not task or "/" in task or task.startswith(".")):
         raise UsageError(f"{task!r} cannot be the name of a task's folder")
@@ -48,16 +48,18 @@ def scaffold(project: Project, task: str | None = None) -> list[Path]:
         raise UsageError(f"{project.tasks_dir / task} exists already")
     schemas = project.root / "config" / "schemas"
     write_schemas(schemas)
-    written = [] if task else _scaffold_project(project)
-    if task or not (project.tasks_dir.is_dir() and any(project.tasks_dir.iterdir())):
+    written = [] if task else _scaffold_project(project, service=service)
+    if task or not (service or (project.tasks_dir.is_dir() and any(project.tasks_dir.iterdir()))):
         written += _scaffold_task(project.tasks_dir / (task or EXAMPLE_TASK), schemas)
     return written
 
 
-def _scaffold_project(project: Project) -> list[Path]:
+def _scaffold_project(project: Project, *, service: bool) -> list[Path]:
     files = _templates("project")
-    if project.config_files[-1].exists():
+    if service or project.config_files[-1].exists():
         del files["config/agent.yaml"], files["my_agent.py"]
+    if service:
+        files |= _templates("service")
     ours = [
         folder for folder in (project.work_dir, project.results_dir) if folder.is_relative_to(project.root)
     ]
@@ -76,9 +78,14 @@ def _scaffold_task(folder: Path, schemas: Path) -> list[Path]:
 @click.command("init")
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--task", metavar="NAME", help="Add only a task of this name, to start from.")
-def command(folder: Path, task: str | None) -> None:
+@click.option(
+    "--service", is_flag=True, help="Start from an agent that is an HTTP server, and some questions."
+)
+def command(folder: Path, task: str | None, service: bool) -> None:
     """Write example config, an example agent, a first task and schemas for editors. Existing files stay."""
-    written = scaffold(load_project(folder), task)
+    project = load_project(folder)
+    has_agents = project.config_files[-1].exists()
+    written = scaffold(project, task, service=service)
     for path in written:
         click.echo(f"  wrote {shown_path(path)}")
     click.echo(
@@ -86,3 +93,7 @@ def command(folder: Path, task: str | None) -> None:
     )
     if any(path.name == "my_agent.py" for path in written):
         click.echo("\nNext:\n  agentgauge run --agent my-agent\n  agentgauge audit\n  agentgauge serve")
+    if service and not task:
+        if has_agents:
+            click.echo(f"\nAdd this entry to your agents:\n\n{_templates('service')['config/agent.yaml']}")
+        click.echo("\nNext:\n  agentgauge run --agent my-service --suite questions.csv")

@@ -117,6 +117,14 @@ def _gateway_hint(connector: str) -> Iterator[str]:
             yield "No trace. To see tool calls, tokens and cost, add `gateway: openai` to the agent's entry."
 
 
+def _usage_lines(summary: Summary) -> Iterator[str]:
+    for spender, usage in summary.usage:
+        if usage.tokens or usage.cost_usd:
+            yield f"  {spender}: {usage_text(usage)}"
+        if spender == "agent" and (server := summary.server) and server.usage.tokens:
+            yield f"    of that, {quantity(server.copies, 'start')} of its server: {usage_text(server.usage)}"
+
+
 def summary_lines(result: RunResult) -> Iterator[str]:
     summary = result.summary
     counted = summary.counted
@@ -142,9 +150,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]
         yield f"  by tag: {listed(rates, _MOST_TAGS, str)}"
     yield f"  {durations_line(durations, summary)}"
-    for spender, usage in summary.usage:
-        if usage.tokens or usage.cost_usd:
-            yield f"  {spender}: {usage_text(usage)}"
+    yield from _usage_lines(summary)
     if summary.models:
         yield f"  answered by: {listed(summary.models, _MOST_TAGS, printable)}"
     yield from (f"  {printable(text)}" for text in replay_words.totals(result.manifest, summary, ENGLISH))

@@ -13,6 +13,7 @@ from agentgauge.model.reason import Explained
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.score import DimensionName, Spending, Verdict
 from agentgauge.model.settings import GatewayEntry
+from agentgauge.model.trace import Usage
 
 
 class RunStatus(StrEnum):
@@ -224,6 +225,18 @@ class Caveats(Recorded):
     not_rescored: int = 0
 
 
+class ServerSummary(Explained):
+    """Of an agent whose `server` the run started."""
+
+    explained = ("notes",)
+
+    copies: int = 0
+    """How many were started."""
+    usage: Usage = Usage()
+    """The part of the agent's usage that their start-up took."""
+    notes: list[str] = []
+
+
 class Summary(Explained):
     """`total` is `passed + partial + failed + errors + unchecked`; rates leave the last two out."""
 
@@ -256,6 +269,7 @@ class Summary(Explained):
     """All that the trials cost, retried attempts, extra trials and replayed requests included."""
     replay: ReplaySummary | None = None
     """Set under `--replay`."""
+    server: ServerSummary | None = None
     saved_usd: float = 0.0
     """The part of `usage` that was answered from a record, and so not paid for."""
     never_started: bool = False
@@ -329,7 +343,8 @@ class RunListing(Recorded):
         """Errors are left out of the count: they would make an agent look cheap."""
         summary = self.summary
         cost, trials = summary.usage.agent.cost_usd, summary.total - summary.errors + summary.extra_trials
-        return cost / trials if cost is not None and trials else None
+        start_up = (summary.server and summary.server.usage.cost_usd) or 0.0
+        return (cost - start_up) / trials if cost is not None and trials else None
 
 
 class TrialRow(Recorded):

@@ -170,12 +170,14 @@ class TrialRecord:
     contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
     stops_run: bool = False
     recording: Recording | None = None
+    start_up: Recording | None = None  # the model requests of the server's copy that the trial started
 
     @property
     def size(self) -> int:
         """Roughly how many bytes of text and files it holds."""
         text = sum(len(step.content) for step in self.steps) + sum(map(len, self.remains.answers))
-        return text + sum(map(len, self.contents.values())) + (self.recording.size if self.recording else 0)
+        recorded = sum(each.size for each in (self.recording, self.start_up) if each)
+        return text + sum(map(len, self.contents.values())) + recorded
 
     @property
     def items(self) -> int:

@@ -13,7 +13,7 @@ from agentgauge.llm.endpoint import UNKNOWN_ADDRESS, provider_endpoint
 from agentgauge.llm.providers import find_provider
 from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
-from agentgauge.model.recording import ReplaySource
+from agentgauge.model.recording import Recording, ReplaySource
 from agentgauge.model.run import Manifest
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import GatewayEntry
@@ -22,7 +22,7 @@ from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.pacing import in_thread
 from agentgauge.support.plugins import CONNECTORS
-from agentgauge.trial.setup import Executor
+from agentgauge.trial.setup import Executor, RunSetup
 
 _HOW_TO_RECORD = "a run records the presets, openai_compatible, and agents that have a `gateway`"
 
@@ -66,6 +66,14 @@ def as_recorded(configured: ConfiguredAgent, earlier: Manifest) -> ConfiguredAge
         return configured
     entry = entry.model_copy(update={"gateway": earlier.gateway})
     return replace(configured, entry=replace(configured.entry, value=entry))
+
+
+def with_start_up(setup: RunSetup, path: Path, *, offline: bool) -> RunSetup:
+    """The set-up, with the recording that each copy of the agent's server is to replay as it starts."""
+    if not setup.agent.server:
+        return setup
+    with RunFile(path) as run:
+        return replace(setup, start_up=ReplaySource(run.start_up or Recording(), offline, is_same_agent=True))
 
 
 class ReplayingExecutor:

@@ -160,6 +160,7 @@ def build_setup(
         user=user.use() if user else None,
         timeout_sec=options.timeout,
         gateway=gateway,
+        is_remote=connector.is_remote,
         config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )
 

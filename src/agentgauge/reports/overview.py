@@ -283,6 +283,7 @@ class Overview:
     def facts(self, _: Words) -> list[tuple[str, str]]:
         manifest, usage = self.manifest, self.summary.usage
         judged = usage.judge.tokens > 0
+        start_up = self.summary.server.usage.cost_usd if self.summary.server else None
         protections = _(", ").join(map(_.code, manifest.protections)) or _("none")
         facts = [
             (_("Run"), manifest.id),
@@ -302,6 +303,7 @@ class Overview:
             (_("Agent tokens"), _.tokens(usage.agent)),
             (_("Agent cost"), _.cost(usage.agent)),
             (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),
+            (_("Of that, for starting its server"), dollars(start_up) if start_up else None),
             (_("Judge tokens"), _.tokens(usage.judge) if judged else None),
             (_("Judge cost"), _.cost(usage.judge) if judged else None),
             (_("Simulated user's tokens"), _.tokens(usage.user) if usage.user.tokens else None),
@@ -353,6 +355,8 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
         )
     if summary.unknown_cost:
         yield _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
+    for note in summary.server.notes if summary.server else ():
+        yield _("Note: {note}.", note=_.reason(note))
     if summary.retried:
         yield _.plural(
             "{n} trial was played again after an infrastructure fault.",

@@ -7,7 +7,9 @@ import os
 import resource
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
+from agentgauge.connectors.served import GATEWAY_ADVICE
 from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.budget import Budget
 from agentgauge.model.errors import UsageError
@@ -17,7 +19,7 @@ from agentgauge.model.run import Manifest, RunStatus
 from agentgauge.model.schedule import TrialRequest, TrialSource
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
-from agentgauge.planning.replaying import ReplayingExecutor
+from agentgauge.planning.replaying import ReplayingExecutor, with_start_up
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import FixedRequests, Scheduler
 from agentgauge.sandbox.grants import exposed_since, find_own_files
@@ -65,6 +67,9 @@ Publish = Callable[[RunPlan, RunResult], RunResult]
 
 async def open_executor(plan: RunPlan) -> Executor:
     options = plan.options
+    if options.replay:
+        setup = with_start_up(plan.setup, plan.project.path(options.replay), offline=options.offline)
+        plan = replace(plan, scoring=setup)
     with keys_optional(options.offline):
         executor = await _executor_for(plan)
     if options.replay:
@@ -133,6 +138,8 @@ async def execute(
             await executor.close()
             if plan.agent_parts and (warning := await in_thread(lambda: _recheck_agent_files(plan, writer))):
                 watcher.warn(warning)
+            if plan.agent_parts and plan.setup.is_remote and plan.setup.gateway:
+                await in_thread(lambda: _require_gateway_use(plan))
             if on_end:
                 on_end(manifest)
         finally:
@@ -209,6 +216,17 @@ def _recheck_agent_files(plan: RunPlan, writer: RunWriter) -> str | None:
     manifest.agent_version = None
     names = listed([os.path.relpath(path, sandbox.project_root) for path in edited])
     return f"the agent's files changed during the run, so its trials may be of two versions: {names}"
+
+
+def _require_gateway_use(plan: RunPlan) -> None:
+    """A service that ignores its `gateway` has no trace, budget, `--model` or replay, whatever was asked."""
+    with RunFile(plan.path) as run:
+        summary = run.summary
+    if plan.manifest.status is RunStatus.FINISHED and summary.gateway_unused == summary.counted > 0:
+        plan.manifest.status = RunStatus.STOPPED
+        plan.manifest.stop_reason = Reason(
+            "the service never used the gateway; {advice}", advice=GATEWAY_ADVICE
+        )
 
 
 def _finish(plan: RunPlan, writer: RunWriter, publish: Publish | None) -> RunResult:

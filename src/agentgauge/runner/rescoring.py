@@ -141,6 +141,7 @@ class Rescorer:
     def __init__(self, plan: RunPlan, run: RunFile, incompatible: Mapping[str, str]) -> None:
         self._context = ScoringContext(plan.scoring, plan.manifest.agent, plan.manifest.id)
         self._run, self._unlike, self.protections = run, incompatible, run.manifest.protections
+        self._start_up = run.start_up
 
     async def close(self) -> None:
         await self._context.close()
@@ -158,8 +159,9 @@ class Rescorer:
             assessment, kept_at = await self._assess(request, task, record)
         except Exception as error:
             assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, Reason("rebuilding the workspace")))
-        effort, replay = Effort.of(record.trial), record.trial.replay
+        effort, replay, server = Effort.of(record.trial), record.trial.replay, record.trial.server
         record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
+        record.trial.server = server
         if replay:  # whose judge has now been paid
             saved_usd = replay.saved_usd - replay.judge_saved_usd
             record.trial.replay = replay.model_copy(update={"saved_usd": saved_usd, "judge_saved_usd": 0.0})
@@ -171,11 +173,18 @@ class Rescorer:
         remains = run.remains(trial)
         entries = [entry for change in remains.changes for entry in (change.before, change.after) if entry]
 
+        start_up, self._start_up = self._start_up, None  # one record is enough to carry it over
+
         def load() -> TrialRecord:
             found = {entry.digest: run.content(entry.digest) for entry in entries}
             contents = {digest: content for digest, content in found.items() if content is not None}
             return TrialRecord(
-                trial, list(run.steps(trial)), remains, contents, recording=run.recording(trial)
+                trial,
+                list(run.steps(trial)),
+                remains,
+                contents,
+                recording=run.recording(trial),
+                start_up=start_up,
             )
 
         return await offload(load, sum(entry.size for entry in entries), len(entries) + trial.step_count)

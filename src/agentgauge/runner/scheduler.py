@@ -111,6 +111,8 @@ class Scheduler:
             self.budget.charge(record.trial)
         if record.stops_run:
             self._stop(record.trial.detail)
+            # Even with no trial left, since only a stop reason shows the server's last output in full.
+            self._stopped_early |= record.trial.server is not None
         return record
 
     def _stop(self, reason: str) -> None:

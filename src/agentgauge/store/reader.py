@@ -23,7 +23,7 @@ from agentgauge.store.checks import CheckTally, check_tallies
 from agentgauge.store.liveness import is_live, refuse_if_elsewhere
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import has_recordings, read_recording
-from agentgauge.store.schema import APPLICATION_ID, FORMAT, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.schema import APPLICATION_ID, FORMAT, START_UP, STEPS_PER_CHUNK, chunk_id
 from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, tally_tags, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
@@ -280,6 +280,16 @@ class RunFile:
             return read_recording(self._db, self._attempt_id(trial))
         except ValueError as error:
             raise UsageError(f"{self.path}: the recording of {trial.task} is damaged: {error}") from None
+
+    @cached_property
+    def start_up(self) -> Recording | None:
+        """The model requests that the agent's server made as it first started."""
+        try:
+            return read_recording(self._db, START_UP)
+        except ValueError as error:
+            raise UsageError(
+                f"{self.path}: the recording of the server's start is damaged: {error}"
+            ) from None
 
     @property
     def has_recordings(self) -> bool:

@@ -2,6 +2,7 @@
 
 APPLICATION_ID = 0x41474155  # "AGAU": tells a run file from other SQLite databases
 FORMAT = 2  # raise it in each release that changes what is stored, and extend migration.py
+START_UP = 0  # in place of an attempt's id: the recording of a server's first start-up
 STEPS_PER_CHUNK = 20
 PLANNED = "latest AND NOT extra"  # the attempts that totals are made of
 
@@ -35,6 +36,7 @@ TABLES = {
     "details": "id INTEGER PRIMARY KEY, trial TEXT NOT NULL, remains TEXT NOT NULL",
     "recordings": "id INTEGER PRIMARY KEY, askers TEXT, packed BLOB",
     "replays": "id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL",
+    "servers": "report TEXT NOT NULL",  # for each attempt that started a copy or has a note
     "steps": "id INTEGER PRIMARY KEY, steps TEXT NOT NULL",
     "contents": "digest TEXT PRIMARY KEY, content BLOB NOT NULL",
     "shared_parts": "digest TEXT PRIMARY KEY, packed BLOB",

@@ -6,10 +6,10 @@ from typing import Any
 
 from agentgauge.model.failure import Failure
 from agentgauge.model.replay import ReplaySummary
-from agentgauge.model.run import Caveats, Cluster, Mean, Summary
+from agentgauge.model.run import Caveats, Cluster, Mean, ServerSummary, Summary
 from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spending
 from agentgauge.model.trace import Usage
-from agentgauge.model.trial import Trial, TrialArtifacts
+from agentgauge.model.trial import ServerReport, Trial, TrialArtifacts
 from agentgauge.store.checks import check_counts
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
@@ -31,6 +31,14 @@ def summarise(db: sqlite3.Connection) -> Summary:
     replay, saved_usd = _replay(db)
     gateway = _gateway(db)
     agent_usage = _usage(db, "agent")
+    reports = [ServerReport.model_validate_json(row) for (row,) in db.execute("SELECT report FROM servers")]
+    if server := _server(reports):
+        agent_usage += server.usage
+    for report in reports:
+        if replay and report.replay:
+            replay.replayed_requests += report.replay.replayed_requests
+            replay.live_requests += report.replay.live_requests
+            saved_usd += report.replay.saved_usd
     if gateway.get("replies_without_usage"):
         agent_usage = agent_usage.model_copy(update={"cost_usd": None, "incomplete": True})
     return Summary(
@@ -55,6 +63,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         seconds=seconds,
         usage=Spending(agent=agent_usage, judge=_usage(db, "judge"), user=_usage(db, "user", "user_usage")),
         replay=replay,
+        server=server,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
         **gateway,
@@ -63,6 +72,16 @@ def summarise(db: sqlite3.Connection) -> Summary:
         undecided=undecided,
         scored_as_zero=scored_as_zero,
         suspect_checks=_suspect_checks(db),
+    )
+
+
+def _server(reports: list[ServerReport]) -> ServerSummary | None:
+    if not reports:
+        return None
+    return ServerSummary(
+        copies=sum(report.start_seconds is not None for report in reports),
+        usage=sum((report.usage for report in reports), Usage()),
+        notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
     )
 
 

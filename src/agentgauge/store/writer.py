@@ -21,7 +21,7 @@ from agentgauge.model.trial import Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import write_recording
-from agentgauge.store.schema import SCHEMA, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
+from agentgauge.store.schema import SCHEMA, START_UP, STEPS_PER_CHUNK, USAGE_FIELDS, chunk_id
 from agentgauge.store.totals import summarise
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 
@@ -145,6 +145,13 @@ class RunWriter:
                 db.execute(f"INSERT INTO user_usage VALUES ({', '.join('?' * len(spent))})", spent)
             if record.recording:
                 write_recording(db, attempt_id, record.recording)
+            if (
+                record.start_up
+                and not db.execute("SELECT 1 FROM recordings WHERE id = ?", (START_UP,)).fetchone()
+            ):
+                write_recording(db, START_UP, record.start_up)
+            if (server := trial.server) and (server.start_seconds is not None or server.notes):
+                db.execute("INSERT INTO servers VALUES (?)", (server.model_dump_json(),))
             if replay := trial.replay:
                 counts = replay.replayed_requests, replay.live_requests
                 reason = replay.divergence and replay.divergence.reason

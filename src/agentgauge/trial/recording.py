@@ -20,7 +20,7 @@ from agentgauge.trial.context import RunContext
 if TYPE_CHECKING:
     from agentgauge.replay.player import Player
 
-_NOT_NOISE = frozenset({"task_id", "repeat", "model"})
+_NOT_NOISE = frozenset({"task_id", "repeat", "model", "port"})
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost):\d{5}\b")  # on a port that the system chose
 
 

@@ -30,8 +30,8 @@ def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
     if contents != record.contents or any(redactor.text(answer) != answer for answer in remains.answers):
         remains.add_gap(Reason("a key was removed from a changed file or an answer"))
     steps = [_clean(step, redactor) for step in record.steps]
-    if record.recording:
-        _redact_recording(record.recording, redactor, trace_had_key=steps != record.steps)
+    for recording in filter(None, (record.recording, record.start_up)):
+        _redact_recording(recording, redactor, trace_had_key=steps != record.steps)
     if steps != record.steps:
         remains.add_gap(Reason("a key was removed from the trace"))
     if any(encodable(change.path) != change.path for change in remains.changes):

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from agentgauge.gateway.environment import ServedProvider
 from agentgauge.model.process import SandboxSettings
+from agentgauge.model.recording import ReplaySource
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import Agent, JudgeSettings, Price
 from agentgauge.model.task import Rule
@@ -36,6 +37,8 @@ class RunSetup(ScoringSetup):
     user: JudgeSettings | None = None  # the model that plays simulated users
     timeout_sec: float | None = None
     gateway: Sequence[ServedProvider] = ()
+    is_remote: bool = False  # the agent is a service that agentgauge does not start
+    start_up: ReplaySource | None = None  # under `--replay`, for each copy of the agent's server
     config_digest: str = ""  # the config's part in the agent's version
 
 

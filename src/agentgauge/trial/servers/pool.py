@@ -32,6 +32,7 @@ _NO_TASK = Task("server", Path(), (), ())
 class ServerPool:
     def __init__(self, context: "RunContext", settings: ServerSettings, address: str) -> None:
         self.settings = settings
+        self.recorded = context.setup.start_up
         self.leaks = Leaks()
         self.limit_note: str | None = None
         self._context = context

@@ -1,12 +1,16 @@
 """Starts a copy of the server. Its model requests until it is ready belong to the run, not to a trial."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
 from agentgauge.gateway.trial import TrialGateway
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import Recording, ReplaySource, Variation
+from agentgauge.model.replay import TrialReplay
 from agentgauge.model.trial import ServerReport, TrialRecord
+from agentgauge.replay.tape import RecordingTape, ReplayingTape
 from agentgauge.sandbox.tunnel import accepts
 from agentgauge.trial.clock import RoundClock
 from agentgauge.trial.context import RunContext
@@ -14,6 +18,9 @@ from agentgauge.trial.servers.advice import not_ready
 from agentgauge.trial.servers.copy import ServerCopy
 from agentgauge.trial.servers.pool import ServerPool
 from agentgauge.trial.services import TrialScope
+
+if TYPE_CHECKING:
+    from agentgauge.replay.player import Player
 
 _QUIET_SEC = 0.1
 
@@ -23,8 +30,24 @@ class StartUp:
         self._context, self._pool, self._copy, self._scope = context, pool, copy, scope
         self._clock = RoundClock(pool.settings.start_timeout_sec)
         self._seconds = 0.0
-        self._requests = TrialGateway(scope.request, copy.keys, self._clock, context.prices, None)
+        self._tape = RecordingTape()
+        if pool.recorded:
+            self._tape = ReplayingTape(pool.recorded, self._player, self._clock, context.patience)
+        self._requests = TrialGateway(scope.request, copy.keys, self._clock, context.prices, self._tape)
         self._requests.keys = copy.keys
+
+    @property
+    def _values(self) -> dict[str, str]:
+        """Those that differ between copies."""
+        return {name: self._scope.placeholders[name] for name in ("server_url", "server_folder")}
+
+    def _player(self) -> "Player":
+        from agentgauge.replay.noise import Noise  # a run that only records starts sooner without these
+        from agentgauge.replay.player import Player
+
+        earlier = (self._pool.recorded and self._pool.recorded.recording) or Recording()
+        noise = Noise(earlier, Variation(), self._values, self._tape.began_at)
+        return Player(earlier, noise, self._context.redactor.json)
 
     async def run(self) -> None:
         """Raises `TrialError`, which is never the agent's failure."""
@@ -44,12 +67,17 @@ class StartUp:
             if gateway:
                 gateway.revoke(self._requests)
         fault = await self._requests.settle(failure, last=True)
+        if isinstance(self._tape, ReplayingTape) and self._tape.fault:
+            fault = self._tape.fault
         if fault and fault.failure in (
             Failure.INFRA_ERROR,
             Failure.DIVERGED,
         ):  # the provider's, or the budget's
-            fault.args = (Reason("as the server started: {fault}", fault=fault),)
-            raise fault
+            message = Reason("as the server started: {fault}", fault=fault)
+            # Offline, every other copy would diverge too.
+            raise TrialError(
+                fault.failure, message, stops_run=fault.stops_run or fault.failure is Failure.DIVERGED
+            )
         if fault:
             raise self._pool.failed_to_start(copy, str(fault))
         self._pool.started(copy)
@@ -72,4 +100,17 @@ class StartUp:
             self._seconds = self._clock.stop()
 
     def keep_in(self, record: TrialRecord, report: ServerReport) -> None:
+        tape = self._tape
         report.start_seconds, report.usage = self._seconds, self._requests.bill.total
+        tape.finish(self._values, None)
+        if self._copy.is_ready and tape.recording.exchanges:
+            record.start_up = tape.recording
+        if isinstance(tape, ReplayingTape):
+            report.replay = TrialReplay(
+                replayed_requests=tape.replayed_requests,
+                live_requests=tape.live_requests,
+                divergence=tape.divergence,
+                saved_usd=sum(usage.cost_usd or 0.0 for _, usage in tape.savings),
+            )
+            if tape.divergence and tape.divergence.reason == "not_continued":
+                self._pool.recorded = ReplaySource(None, offline=False)

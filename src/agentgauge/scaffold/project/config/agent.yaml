@@ -24,6 +24,9 @@ agents:
   #   model_id: deepseek-v4-flash
   #   params: {base_url: "https://api.deepseek.com", api_key_env: DEEPSEEK_API_KEY}
 
+  # Your own server, unchanged. `agentgauge init --service` writes a working example.
   # my-service:
   #   connector: generic_http
-  #   params: {base_url: "http://127.0.0.1:9000/agent"}
+  #   server: {command: .venv/bin/uvicorn, args: ["app:app", --port, "{port}"], cwd: "{project_root}"}
+  #   params: {base_url: "http://127.0.0.1:{port}/chat", request: {message: "{prompt}"}, events: {answer: $.reply}}
+  #   gateway: openai
