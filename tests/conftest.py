@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,12 @@ from tests.wheels import offline_index
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """As the command line does: otherwise each collection walks all the imported modules again."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture

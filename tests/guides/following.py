@@ -5,11 +5,13 @@ must exit with 0 unless its comment says `exits N`. Other blocks only illustrate
 """
 
 import re
+import shlex
 import subprocess
 
 from tests.project import REPOSITORY
 
 _BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.M | re.S)
+_PLAIN_COMMAND = re.compile(r"agentgauge [\w ./=,:-]*( #.*)?")  # needs no shell, so it can be forked
 
 
 def follow(project, page, leave_out=()):
@@ -26,6 +28,10 @@ def follow(project, page, leave_out=()):
 
 def _run(project, line):
     expected = re.search(r"#.*\bexits (\d+)", line)
+    code = int(expected[1]) if expected else 0
+    if _PLAIN_COMMAND.fullmatch(line):
+        done = project.cli(*shlex.split(line, comments=True)[1:], code=code)
+        return done.stderr + done.stdout
     done = subprocess.run(
         ["bash", "-c", line],
         cwd=project.root,
@@ -35,5 +41,5 @@ def _run(project, line):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert done.returncode == (int(expected[1]) if expected else 0), f"{line}\n{done.stdout}"
+    assert done.returncode == code, f"{line}\n{done.stdout}"
     return done.stdout
