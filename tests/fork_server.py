@@ -159,6 +159,7 @@ def _main():
     for library in _LIBRARIES:
         importlib.import_module(library)
     sys.modules["agentgauge.support.plugins"].TASK_FORMATS.names()  # scans the installed packages
+    sys.modules["agentgauge.sandbox.protections"].kernel_support()  # starts a probe, once
     _build_models(sys.modules["pydantic"].BaseModel)
     job_file, stdout, stderr = _serve(socket.socket(fileno=int(sys.argv[1])))
     gc.enable()
