@@ -1,4 +1,4 @@
-"""What is known of a trial, and of a run, whose model was answered from an earlier run."""
+"""The replay results of a trial and of a run."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from agentgauge.model.base import Recorded
 
 
 class Divergence(Recorded):
-    """Where a trial first left its recording."""
+    """The first request in which a trial differed from its recording."""
 
     request: int
     """The number of the model request, from 1."""

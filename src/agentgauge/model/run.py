@@ -88,7 +88,7 @@ class GateState(Recorded):
 
 
 class PendingGate(Recorded):
-    """The gate that is to follow a live baseline."""
+    """The gate to run after this `--baseline-agent` run."""
 
     agent: str
     run_options: RunOptions
@@ -215,7 +215,7 @@ class CheckCount(Recorded):
 
 
 class Caveats(Recorded):
-    """Counts of trials that a reader of the totals should know about."""
+    """Counts of trials that qualify the totals."""
 
     unexpected_files: int = 0
     judged: int = 0
@@ -370,7 +370,7 @@ class TrialRow(Recorded):
 
 
 class Cluster(Explained):
-    """Trials that failed in the same way."""
+    """Trials that failed with the same cause."""
 
     explained = ("cause",)
 

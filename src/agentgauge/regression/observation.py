@@ -1,4 +1,4 @@
-"""What the gate and a history keep of one counted trial."""
+"""The values of one counted trial that the gate and a history keep."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
@@ -33,10 +33,10 @@ class Observation(NamedTuple):
         agent, replay = trial.usage.agent, trial.replay
         return cls(
             credit=credit_of(trial.dimensions.outcome.score or 0.0, passed=trial.verdict is Verdict.PASS),
-            cost_usd=_short(agent.cost_usd),
+            cost_usd=_rounded(agent.cost_usd),
             tokens=None if agent.incomplete else agent.tokens or None,
-            seconds=_short(trial.latency),
-            process=_short(trial.dimensions.process.score),
+            seconds=_rounded(trial.latency),
+            process=_rounded(trial.dimensions.process.score),
             repeat=trial.repeat,
             replayed=bool(replay and replay.replayed_requests),
             diverged=bool(replay and replay.divergence),
@@ -64,11 +64,11 @@ def observations(run: RunFile) -> dict[str, list[Observation]]:
             trials.append(
                 Observation(
                     credit=credit_of(outcome or 0.0, passed=passed),
-                    cost_usd=_short(cost),
+                    cost_usd=_rounded(cost),
                     tokens=tokens or None,
-                    seconds=_short(seconds) if timed else None,
-                    process=_short(process),
-                    other_usd=_short((judge or 0) + user) or None,
+                    seconds=_rounded(seconds) if timed else None,
+                    process=_rounded(process),
+                    other_usd=_rounded((judge or 0) + user) or None,
                     repeat=repeat,
                 )
             )
@@ -81,6 +81,6 @@ def columns(trials: Iterable[Observation]) -> dict[str, list[float | None]]:
     return {name: by_field[name] for name in STORED if any(it is not None for it in by_field.get(name, ()))}
 
 
-def _short(value: float | None) -> float | None:
+def _rounded(value: float | None) -> float | None:
     """Few digits keep a history's lines short. Every trial is rounded alike, so equal ones stay equal."""
     return value and float(f"{value:.5g}")

@@ -165,7 +165,7 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
 
 
 def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
-    """The summary's fields that tell of model requests. As with usage, every attempt counts for the cost."""
+    """The summary's gateway fields. As with usage, every attempt counts for the cost."""
     sent, is_trial = "json_extract(remains, '$.model_requests')", f"{PLANNED} AND counted"
     attempts = "FROM attempts JOIN details USING (id)"
     is_recorded = db.execute("SELECT json_extract(manifest, '$.recorded') FROM run").fetchone()[0]
