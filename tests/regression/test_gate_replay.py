@@ -92,7 +92,7 @@ def test_one_lost_recording_is_no_proof_however_often_it_is_replayed(lab):
     lab.record(1)
     lab.tell(c={"writes": "other"})
     offline = lab.gate(offline=True)
-    assert (offline.doubts, offline.trials, lab.model.requests) == (["thin_baseline"], 18, [])
+    assert (offline.doubts, offline.trials, lab.model.requests) == (["thin_baseline"], 21, [])
     live = lab.gate()
     assert (live.regressions, live.evidence[0].finding) == (["c"], "broken")
     assert len(lab.model.requests) == live.summary.replay.live_requests > 0

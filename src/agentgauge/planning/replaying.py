@@ -79,9 +79,7 @@ def with_start_up(setup: RunSetup, path: Path, *, offline: bool) -> RunSetup:
 class ReplayingExecutor:
     """Adds to each request the recording that it is to replay, wherever the trial then runs."""
 
-    def __init__(
-        self, executor: Executor, path: Path, *, offline: bool, agent_version: str | None = None
-    ) -> None:
+    def __init__(self, executor: Executor, path: Path, *, offline: bool, agent_version: str | None) -> None:
         from agentgauge.replay.recorded_run import RecordedRun  # a run that only records starts sooner
 
         self._executor, self._run, self._offline = executor, RunFile(path), offline

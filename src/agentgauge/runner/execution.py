@@ -73,7 +73,8 @@ async def open_executor(plan: RunPlan) -> Executor:
     with keys_optional(options.offline):
         executor = await _executor_for(plan)
     if options.replay:
-        return ReplayingExecutor(executor, plan.project.path(options.replay), offline=options.offline)
+        path, version = plan.project.path(options.replay), plan.manifest.agent_version
+        return ReplayingExecutor(executor, path, offline=options.offline, agent_version=version)
     return executor
 
 
