@@ -50,7 +50,7 @@ def shop_model(request):
 def serve(project, model, *habits, server=None, params=None, **entry):
     project.write("bot/server.py", SOURCE)
     server = {"command": "python3", "args": ["{project_root}/bot/server.py", *habits], **(server or {})}
-    entry = {"connector": "generic_http", "gateway": {"base_url": model.url}, **entry}
+    entry = {"connector": "generic_http", "gateway": model and {"base_url": model.url}, **entry}
     project.agent("sh", server=server, params=PARAMS | (params or {}), **entry)
 
 
