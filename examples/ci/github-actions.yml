@@ -2,7 +2,8 @@
 #   A pull request is gated on the baseline, whose model replies are replayed. A fork has no key, so is offline.
 #   A push to main brings the baseline up to date, and pays only for the requests that changed.
 #   The schedule runs a live gate, which sees a model that changed. A run by hand records a new baseline.
-# Set the repository variable AGENTGAUGE_SOURCE to what pip should install: a git URL or a wheel.
+# Commit .github/agentgauge.txt with what pip should install: a git URL or a wheel. A fork gets no variables.
+# A fork cannot comment either; github-fork-comment.yml does that for it.
 name: agent
 
 on:
@@ -31,9 +32,7 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install agentgauge
-        run: pip install "$AGENTGAUGE_SOURCE"
-        env:
-          AGENTGAUGE_SOURCE: ${{ vars.AGENTGAUGE_SOURCE }}
+        run: pip install -r .github/agentgauge.txt
       - name: Install the agent
         # Where config/agent.yaml looks for it. Pin its dependencies, or their changes show as yours.
         run: |
@@ -91,3 +90,26 @@ jobs:
           path: |
             results/
             junit.xml
+            summary.md
+
+  # A job of its own, so that the code under test never holds a token that can write.
+  comment:
+    needs: evaluate
+    if: >-
+      !cancelled() && github.event_name == 'pull_request'
+      && github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v7
+        continue-on-error: true
+        with:
+          name: agentgauge
+      - name: Post the summary
+        if: hashFiles('summary.md') != ''
+        run: head -c 65000 summary.md | gh pr comment "$NUMBER" --edit-last --create-if-none --body-file -
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          NUMBER: ${{ github.event.pull_request.number }}

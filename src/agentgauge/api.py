@@ -27,6 +27,7 @@ from agentgauge.regression import compare as comparison
 from agentgauge.regression.compare import Comparison
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
+from agentgauge.reports.assertion import gate_failure, run_failure
 from agentgauge.runner.execution import Watcher
 from agentgauge.runner.results import RunResult
 from agentgauge.store.locate import locate_run
@@ -43,6 +44,7 @@ __all__ = [
     "RunResult",
     "Trial",
     "UsageError",
+    "assert_passed",
     "compare",
     "gate",
     "gate_async",
@@ -182,6 +184,15 @@ def run(agent: str | AgentFunction, **options: Any) -> RunResult:
 def gate(agent: str | AgentFunction, **options: Any) -> GateResult:
     """As `gate_async`, but it blocks."""
     return _blocking(lambda: gate_async(agent, **options))
+
+
+def assert_passed(result: RunResult | GateResult, min_rate: float = 1.0) -> None:
+    """Fail a test, with each failing task, its answer and the reasons. `min_rate` is from 0 to 1."""
+    __tracebackhide__ = True  # pytest then points at the caller
+    if not 0 < min_rate <= 1:
+        raise UsageError("min_rate is a share: above 0, and at most 1")
+    if failure := run_failure(result, min_rate) if isinstance(result, RunResult) else gate_failure(result):
+        raise AssertionError(failure)
 
 
 def compare(*runs: StrPath | RunResult, project: StrPath = ".") -> Comparison:

@@ -76,7 +76,7 @@ def test_the_dumps_of_real_frameworks(dump):
 def test_what_is_no_conversation_is_refused(project):
     causes = {
         '[{"role": "user",\n}]': "chat.json:2: not valid JSON",
-        '{"a": 1}': "chat.json:1: not chat messages",
+        '{"a": 1}': "chat.json:1: not a record of a known format",
     }
     for text, cause in causes.items():
         project.write("chat.json", text)

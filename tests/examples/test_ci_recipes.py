@@ -37,6 +37,26 @@ def test_github(project):
         assert live_requests(project, model, steps["Gate live"]) > 0
 
 
+def test_github_needs_no_variable_and_comments_from_a_job_that_runs_no_tested_code(project):
+    gh = project.write(
+        "bin/gh", '#!/bin/sh\ncase "$1 $2" in "pr view") echo 12;; "pr comment") echo "$3"; cat;; esac'
+    )
+    gh.chmod(0o755)
+    env = {"PATH": f"{gh.parent}:{project.env['PATH']}", "NUMBER": "12"}
+    for name, summary in (
+        ("github-actions.yml", "summary.md"),
+        ("github-fork-comment.yml", "artifact/summary.md"),
+    ):
+        assert "vars." not in (REPOSITORY / "examples/ci" / name).read_text()
+        steps = recipe(name)["jobs"]["comment"]["steps"]
+        assert not any("checkout" in step.get("uses", "") for step in steps)
+        project.write(summary, "## REGRESSED $(echo no)")
+        posted = subprocess.check_output(
+            ["bash", "-ec", steps[-1]["run"]], cwd=project.root, env=env, text=True
+        )
+        assert posted == "12\n## REGRESSED $(echo no)"
+
+
 @needs("curl")
 def test_gitlab(project):
     jobs, uploads = recipe("gitlab-ci.yml"), []

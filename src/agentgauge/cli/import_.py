@@ -1,5 +1,6 @@
 """`agentgauge import`"""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from agentgauge.tasks.questions.reader import QuestionTable
 from agentgauge.tasks.questions.suite_file import Match, SuiteFile
 
 if TYPE_CHECKING:
-    from agentgauge.importers.traces.reading import RecordedConversation
+    from agentgauge.recorded.conversation import Transcript
 
 
 @click.group("import")
@@ -141,7 +142,16 @@ def csv(
     _write(drafts, out, force)
 
 
-@_importer
+@command.command()
+@click.argument("src", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the task folders go. Default: the project's tasks.",
+)
+@click.option("--force", is_flag=True, help="Replace task folders that exist and differ.")
+@click.option("--failed", is_flag=True, help="Of a run: a task for each failure, with its id and its checks.")
 @click.option(
     "--turn",
     type=click.IntRange(min=1),
@@ -158,17 +168,27 @@ def csv(
 )
 def trace(
     src: Path,
-    out: Path,
+    out: Path | None,
     force: bool,
+    failed: bool,
     turn: int | None,
     task_id: str | None,
     task: str | None,
     repeat: int | None,
     system_prompt: bool,
 ) -> None:
-    """A conversation that went wrong: chat messages, ATIF, or a run file with --task."""
-    from agentgauge.importers.traces.drafting import Replay  # the readers are slow to import
+    """A conversation that went wrong: a file that `score` reads, or a run with --task or --failed."""
+    from agentgauge.config.project import load_project  # these are slow to import
+    from agentgauge.importers.traces.drafting import Replay
 
+    out = out or Path(os.path.relpath(load_project().tasks_dir))
+    if failed:
+        if task or task_id or repeat:
+            raise click.UsageError("--failed takes every failure, so give no --task, --repeat or --id")
+        _import_failed(src, out, force, turn, system_prompt)
+        return
+    if not src.exists():
+        raise click.UsageError(f"{src} does not exist")
     replays = [Replay(each, turn, src) for each in _conversations(src, task, repeat)]
     name = task_id or (f"{task}-again" if task else src.stem)
     names = [name] if len(replays) == 1 else [f"{name[:50]}-{n}" for n in range(1, len(replays) + 1)]
@@ -196,7 +216,28 @@ def trace(
     )
 
 
-def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[RecordedConversation]":
+def _import_failed(src: Path, out: Path, force: bool, turn: int | None, system_prompt: bool) -> None:
+    from agentgauge.config.project import load_project
+    from agentgauge.importers.traces.failures import FailedTrials
+    from agentgauge.store.locate import locate_run
+    from agentgauge.store.reader import RunFile
+
+    project = load_project()
+    with RunFile(locate_run(str(src), project.results_dir)) as run:
+        failures = FailedTrials(project, run)
+        drafts = list(failures.drafts(turn, keep_system_prompt=system_prompt))
+    for name, reason in failures.left_out.items():
+        click.echo(printable(f"Left out {name}: {reason}"))
+    if not drafts:
+        click.echo(f"Run {run.manifest.id} has no failure to import.")
+        return
+    imported = write_tasks(drafts, out, replace=force)
+    unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
+    click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}{unchanged}."))
+    click.echo(printable(f"To try them: agentgauge run --agent NAME --suite {shlex.quote(str(out))}"))
+
+
+def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[Transcript]":
     from agentgauge.cli.show import find_trial
     from agentgauge.importers.traces.reading import read_file, read_trial
     from agentgauge.store.locate import locate_run

@@ -31,10 +31,11 @@ class TaskDraft:
     source: Path  # holds the answers, so the sandbox hides it
     files: Mapping[str, bytes] = field(default_factory=dict)
     executables: frozenset[str] = frozenset()
+    folder: str = ""  # by default, from its id
 
     @property
     def folder_name(self) -> str:
-        return folder_name(self.id)
+        return self.folder or folder_name(self.id)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def _contents(draft: TaskDraft, folder: Path) -> dict[str, bytes]:
         named = [str(named), str(source)]
     keys = {"id": draft.id, **draft.keys, "source": named}
     lines = [f"{key}: {_as_yaml(value)}\n".replace(": \n", ":\n", 1) for key, value in keys.items() if value]
-    if _LIKE_A_PLACEHOLDER.search(draft.prompt):
+    later = (draft.files[name].decode() for name in draft.keys.get("prompt_files", ())[1:])
+    if any(map(_LIKE_A_PLACEHOLDER.search, [draft.prompt, *later])):
         lines.append("placeholders: false\n")
     checks = ",\n".join(_as_json(check) for check in draft.checks)
     texts = {

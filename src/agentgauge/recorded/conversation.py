@@ -68,7 +68,7 @@ def read_conversation(value: Any) -> Transcript:
     if times := [step.time for step in steps if step.time]:
         conversation.started_at, conversation.seconds = min(times), max(times) - min(times)
     if all(step.kind is StepKind.PROMPT for step in steps):
-        raise ValueError("the conversation holds no reply of the agent")
+        conversation.fault = incomplete(Reason("it holds no reply of the agent"))
     return conversation
 
 

@@ -154,7 +154,7 @@ class TraceIndex:
         self._add_loose(file, loose)
         self._store_spans()
         if unknown and not known:
-            raise UsageError(f"{unknown}\n{path.name} is in an unknown format; `score` reads {FORMATS}")
+            raise UsageError(f"{unknown}\n{path.name} is in an unknown format. It should be {FORMATS}")
 
     def _add(self, file: int, line: int, value: Any) -> bool:
         """Whether the value is a whole record of a known format."""

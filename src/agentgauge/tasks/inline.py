@@ -11,6 +11,7 @@ from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import BrokenTask
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
+from agentgauge.tasks.function_check import CheckFunction, entry_for
 from agentgauge.tasks.suite import load_suite
 
 _Files = dict[str, bytes]
@@ -19,8 +20,8 @@ _Files = dict[str, bytes]
 class InlineTask:
     """A task without a folder. `keys` are those of task.yaml, such as `tags`.
 
-    `prompt` is one text, or one for each round. `checks` are as in ground_truth.json, and `expected` is short
-    for an `answer_contains` check. `files` are put in the workspace.
+    `prompt` is one text, or one for each round. `checks` are as in ground_truth.json, or are functions.
+    `expected` is short for an `answer_contains` check. `files` are put in the workspace.
     """
 
     def __init__(
@@ -28,7 +29,7 @@ class InlineTask:
         prompt: str | Sequence[str],
         *,
         expected: str | None = None,
-        checks: Sequence[Mapping[str, Any]] = (),
+        checks: Sequence[Mapping[str, Any] | CheckFunction] = (),
         files: Mapping[str, str | bytes] | None = None,
         id: str | None = None,
         **keys: Any,
@@ -47,10 +48,13 @@ class InlineTask:
         prompts = {f"prompt-{number}.txt": text for number, text in enumerate(self.prompts, 1)}
         title = " ".join(self.prompts[0].split())[:80] if self.prompts else ""
         keys = {"id": self.id, "title": title, "prompt_files": list(prompts), **self.keys}
+        checks = [
+            entry_for(each, self.id, n) if callable(each) else each for n, each in enumerate(self.checks)
+        ]
         try:
             files = {
                 "task.yaml": json.dumps(keys, ensure_ascii=False, indent=1),
-                "ground_truth.json": json.dumps({"checks": self.checks}, ensure_ascii=False, indent=1),
+                "ground_truth.json": json.dumps({"checks": checks}, ensure_ascii=False, indent=1),
                 **prompts,
                 **{f"fixtures/{workspace_path(path)}": content for path, content in self.files.items()},
             }

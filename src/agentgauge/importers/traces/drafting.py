@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from agentgauge.importers.drafts import TaskDraft
-from agentgauge.importers.traces.reading import RecordedConversation
 from agentgauge.model.errors import UsageError
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.recorded.conversation import Transcript
 from agentgauge.trial.merging import results_by_call
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
@@ -84,14 +84,14 @@ def _function_name(tool: str) -> str:
 class Replay:
     """A conversation, cut at a turn of the user's: by default the last that the agent answered."""
 
-    def __init__(self, conversation: RecordedConversation, turn: int | None, source: Path) -> None:
+    def __init__(self, conversation: Transcript, turn: int | None, source: Path) -> None:
         self._steps, self._definitions, self._source = conversation.steps, conversation.definitions, source
         prompts = [
             (place, step)
             for place, step in enumerate(self._steps)
             if step.kind is StepKind.PROMPT and step.content.strip() and not _is_agents(step)
         ]
-        self._turns = [place for place, step in prompts if _source(step) != "system"]
+        self._turns = [place for place, step in prompts if _source(step) not in ("system", "context")]
         self.system_prompt = "\n\n".join(step.content for _, step in prompts if _source(step) == "system")
         if not self._turns:
             raise UsageError(f"{source}: the conversation holds no message of a user")
@@ -101,6 +101,13 @@ class Replay:
         self.turn = turn or sum(place < max(acted, default=0) for place in self._turns) or len(self._turns)
         self._start, self._end = [*self._turns, len(self._steps)][self.turn - 1 : self.turn + 1]
         self._calls = self._read_calls()
+        self._later: list[int] = []  # the turns that are sent after the first
+
+    def take_whole(self) -> None:
+        """Send each of the user's recorded turns, since checks of a conversation may be about any of them."""
+        by_round = {self._steps[n].round: n for n in reversed(self._turns) if not _source(self._steps[n])}
+        self._later = sorted(by_round.values())[1:]
+        self._start, self._end = min(by_round.values(), default=self._start), len(self._steps)
 
     @property
     def prompts(self) -> list[str]:
@@ -170,9 +177,13 @@ class Replay:
         if keep_system_prompt and self.system_prompt:
             keys["system_prompt_file"], files["system.txt"] = "system.txt", self.system_prompt + "\n"
         todo = {"type": "todo", "description": "Replace this with checks of what the agent should have done."}
+        later = {f"prompt-{n}.txt": self._steps[place].content for n, place in enumerate(self._later, 2)}
+        if later:
+            files |= {name: text.replace("\0", "") for name, text in later.items()}
+            keys["prompt_files"] = ["prompt.txt", *later]
         return TaskDraft(
             id=task_id,
-            prompt=self.prompts[self.turn - 1].replace("\0", ""),
+            prompt=self._steps[self._start].content.replace("\0", ""),
             checks=[todo],
             keys=keys | {"history": self._history()},
             source=self._source,

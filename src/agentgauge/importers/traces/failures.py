@@ -1,0 +1,88 @@
+"""Tasks from the trials of a run that failed, with their ids and their checks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agentgauge.config.project import Project
+from agentgauge.importers.drafts import TaskDraft
+from agentgauge.importers.traces.drafting import Replay
+from agentgauge.importers.traces.reading import read_trial
+from agentgauge.model.errors import UsageError
+from agentgauge.model.task import Task
+from agentgauge.planning.plan import open_suite
+from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.support.digests import data_digest
+
+Entry = dict[str, Any]
+
+
+class FailedTrials:
+    """One task for each that has a trial which counted and did not pass."""
+
+    def __init__(self, project: Project, run: RunFile) -> None:
+        self._project, self._run = project, run
+        self.left_out: dict[str, str] = {}  # by task, why
+        suite = [] if run.manifest.recorded else open_suite(project, run.manifest.suite).tasks
+        self._tasks = {task.id: task for task in suite if isinstance(task, Task)}
+
+    def drafts(self, turn: int | None, *, keep_system_prompt: bool) -> Iterator[TaskDraft]:
+        run, done, folders = self._run, set(), set()
+        for trial in run.trials(TrialQuery(standing="not_passed")):
+            if not trial.counted or trial.task in done:
+                continue
+            done.add(trial.task)
+            try:
+                checks, folder = self._checks(trial.task)
+                replay = Replay(read_trial(run, trial), turn, run.path)
+                files = {name: (folder / name).read_bytes() for name in _files_of(checks)}
+            except (UsageError, OSError) as error:
+                self.left_out[trial.task] = str(error).removeprefix(f"{run.path}: ")
+                continue
+            if turn is None:
+                replay.take_whole()
+            draft = replay.draft(trial.task, keep_system_prompt=keep_system_prompt)
+            if run.manifest.recorded:
+                checks = _for_each_round(checks, len(draft.keys.get("prompt_files", "1")))
+            info = run.task(trial.task)
+            keys = {"tags": info.tags if info else [], **draft.keys}
+            draft = replace(draft, checks=checks or draft.checks, keys=keys, files={**draft.files, **files})
+            if draft.folder_name.lower() in folders:
+                draft = replace(draft, folder=f"{draft.folder_name[:50]}-{data_digest(trial.task)[:8]}")
+            folders.add(draft.folder_name.lower())
+            yield draft
+
+    def _checks(self, name: str) -> tuple[list[Entry], Path]:
+        """The task's checks, and the folder of their scripts."""
+        if source := self._run.manifest.recorded:
+            info = self._run.task(name)
+            return [*(info.checks if info else ()), *source.checks], self._project.path(
+                source.checks_file or ""
+            ).parent
+        task = self._tasks.get(name)
+        if task is None:
+            raise UsageError("the suite no longer has this task")
+        if (
+            task.fixtures
+            or task.tools
+            or any(each.reads_workspace and each.type != "python" for each in task.checks)
+        ):
+            raise UsageError("it needs its own files or tools; run it again with `run --failed`")
+        return [check.model_dump(mode="json", exclude_unset=True) for check in task.checks], task.folder
+
+
+def _files_of(checks: list[Entry]) -> Iterator[str]:
+    for check in checks:
+        if str(check.get("type")).lower() == "python" and (
+            script := check.get("script") or check.get("path")
+        ):
+            yield script
+
+
+def _for_each_round(checks: list[Entry], rounds: int) -> list[Entry]:
+    """`score` looked for forbidden text in every answer, and a task with prompts reads only the last."""
+    banned = [
+        check for check in checks if check.get("type") == "answer_not_contains" and "round" not in check
+    ]
+    return checks + [check | {"round": number} for check in banned for number in range(1, rounds)]
