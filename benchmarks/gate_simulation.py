@@ -6,9 +6,11 @@ It exits with 1 if a row misses its target. Each row has its own random stream, 
 """
 
 import argparse
+import itertools
 import math
 import statistics
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -27,6 +29,16 @@ from tests.regression.simulation import (
     simulate_gate,
     worlds,
 )
+
+_UNSEEN = {"touched": 1, "diverges": False, "settled": 1}
+REPLAYED_CHANGES = {
+    "Parser": _UNSEEN,
+    "Parser, random agent": _UNSEEN | {"own": 1},
+    "Parser that also mends": _UNSEEN | {"settled": 0, "met": 0.3},
+    "Tool, in a fifth of trials": {"touched": 1, "met": 0.2, "settled": 1},
+    "Every trial, halfway": {"touched": 1},
+    "A quarter of tasks, at once": {"touched": 0.25, "kept": 0},
+}
 
 
 def changed_worlds(scenario: Scenario, runs: int, seed: int):
@@ -128,30 +140,42 @@ class Tables:
                 self.require(worse.regressed >= 0.85 and same.trials <= 300, "--min-drop 10")
 
     def replay(self) -> None:
+        """Each kind of change, harmless and with a drop, beside the live gate on the same drop."""
+        print("Baseline of 5. With the drop: caught under replay / caught live / wrongly ruled out")
+        header("The change", "Suite", "False alarms", "With the drop", "Requests paid for")
+        error = 2.5 * math.sqrt(0.5 / self.runs)  # of a difference, at most
+        for population, tasks in itertools.product(("real", "all 0.7", "deterministic"), (8, 30)):
+            suite = Scenario(population, tasks, 5)
+            live = cache(lambda **change: self.gate(replace(suite, live=True, **change)))  # noqa: B023
+            for name, change in REPLAYED_CHANGES.items():
+                harmless = replace(suite, **change)
+                drop = {"drop": 0.2} if harmless.touched == 1 else {"drop": 0.6, "touched": harmless.touched}
+                same, worse = self.gate(harmless), self.gate(replace(harmless, **drop))
+                caught = f"{worse.regressed:.1%} / {live(**drop).regressed:.1%} / {worse.overclaimed:.1%}"
+                row(name, f"{tasks} {population}", same.regressed, caught, f"{worse.live:.1f}")
+                case = f"{name}, {tasks} {population}"
+                self.require(same.regressed <= 0.05 and worse.overclaimed <= 0.025, case)
+                self.require(worse.regressed >= live(**drop).regressed - error, f"less than live: {case}")
+                if name == "Parser":
+                    self.require(worse.regressed >= (0.8 if tasks == 8 else 0.98), case)
+
+    def replay_cost(self) -> None:
         """A trial's cost is taken to be spread evenly over its requests."""
         print("80 real tasks, baseline of 5: regressed / inconclusive / requests paid for, in whole trials")
-        header("The change touches", "Harmless", "One task broken", "20% drop")
-        changes = [{}, {"broken": True}, {"drop": 0.2}]
-        live = [self.gate(Scenario("real", 80, 5, **change)) for change in changes]
-        row("Without replay", *map(paid, live))
-        same = self.gate(Scenario("real", 80, 5, touched=0))
-        row("Nothing", paid(same), "", "")
-        self.require(same.live == same.regressed == same.inconclusive == 0, "replay: unchanged")
+        header("The change touches", "Harmless", "One task broken")
+        found = {}
         for name, touch in {
             "10% of tasks, halfway": {"touched": 0.1},
+            "10% of tasks, at once": {"touched": 0.1, "kept": 0},
             "All tasks, halfway": {"touched": 1},
-            "The system prompt": {"touched": 1, "kept": 0},
+            "The system prompt, or no replay": {"touched": 1, "kept": 0},
         }.items():
-            found = [
-                self.gate(Scenario("real", 80, 5, **touch, **change))
-                for change in changes[: 3 if touch["touched"] == 1 else 2]
-            ]
-            row(name, *map(paid, found), *[""] * (3 - len(found)))
-            self.require(found[0].regressed <= 0.05 and found[1].named >= 0.99, f"replay: {name}")
-            if touch["touched"] < 1:
-                self.require(found[0].live <= live[0].live / 10, f"replay's cost: {name}")
-            if "kept" in touch:
-                self.require(found == live, f"replay: {name}")
+            same, broken = (self.gate(Scenario("real", 80, 5, **touch, broken=it)) for it in (False, True))
+            row(name, paid(same), paid(broken))
+            self.require(same.regressed <= 0.05 and broken.named >= 0.99, f"replay: {name}")
+            found[name] = same.live
+        *tenths, _, whole = found.values()
+        self.require(max(tenths) <= whole / 10, "the cost of a change to a tenth of the tasks")
 
     def awkward_replay(self) -> None:
         print("Harmless changes to every task, baseline of 5: regressed / inconclusive / mean trials")
@@ -287,7 +311,17 @@ def header(*titles: str) -> None:
 
 
 def main() -> None:
-    names = ["headline", "sizes", "replay", "min_drop", "limits", "unchanged", "broken", "drops"]
+    names = [
+        "headline",
+        "sizes",
+        "replay",
+        "replay_cost",
+        "min_drop",
+        "limits",
+        "unchanged",
+        "broken",
+        "drops",
+    ]
     names += ["awkward", "awkward_replay", "partial", "coverage", "compare"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
