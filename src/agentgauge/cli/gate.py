@@ -60,7 +60,7 @@ def _lines(result: GateResult) -> Iterator[str]:
     for evidence in result.evidence[: gate_summary.MOST_LISTED]:
         task, before, now, finding = gate_summary.evidence_row(evidence)
         mark = "✗" if task in result.regressions else "·" if evidence.finding == "chance" else "?"
-        yield f"  {mark} {one_line(task)}: {before} → {now} — {finding}"
+        yield f"  {mark} {one_line(result.name_of(task))}: {before} → {now} — {finding}"
     if (more := len(result.evidence) - gate_summary.MOST_LISTED) > 0:
         yield f"  and {more} more; --json has them all"
     for row in measure_rows(result):

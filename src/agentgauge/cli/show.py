@@ -12,7 +12,7 @@ from agentgauge.cli.summary import diff_lines, divergence_lines, mark, time_text
 from agentgauge.config.project import load_project
 from agentgauge.model.errors import UsageError
 from agentgauge.model.score import DIMENSIONS, Dimension
-from agentgauge.model.text import clip
+from agentgauge.model.text import clip, task_name
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import FileChange, Trial
 from agentgauge.reports.atif import trajectory
@@ -141,7 +141,8 @@ def _changes(run: RunFile, changes: list[FileChange], full: bool) -> Iterator[st
 def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
     failure = f" ({trial.failure})" if trial.failure else ""
     result = f"{trial.verdict}{failure}, score {score(trial.score)}" if trial.counted else f"error{failure}"
-    title = f"{trial.task} #{trial.repeat}: {result}"
+    info = run.task(trial.task)
+    title = f"{task_name(trial.task, info.title if info else '')} #{trial.repeat}: {result}"
     yield f"{mark(trial)} {click.style(printable(title), bold=True)}"
     yield printable(
         f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {time_text(trial)}"
@@ -170,11 +171,13 @@ def _checks(outcome: Dimension) -> Iterator[str]:
         yield _heading("Checks")
     for check in outcome.checks:
         sign = click.style("✔", fg="green") if check.passed else click.style("✗", fg="red")
+        sign = click.style("?", fg="yellow") if check.doubt == "unclear" else sign
         role = "guard" if check.guard else f"weight {check.weight:g}"
         if check.judged:
             role += ", judged by a model"
         yield f"  {sign} {printable(check.id)} ({role})"
         if check.passed:
+            yield from [_block(check.detail)] if check.judged else []
             continue
         yield _block(check.detail)
         if check.diff:

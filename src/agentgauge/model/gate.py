@@ -6,9 +6,10 @@ from typing import Literal
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.tally import TaskTally
+from agentgauge.model.text import task_name
 
 Decision = Literal["pass", "regressed", "inconclusive"]
-Finding = Literal["security_gate", "broken", "not_recovered", "fell", "chance"]
+Finding = Literal["security_gate", "broken", "not_recovered", "unclear", "fell", "chance"]
 ScoringChange = Literal["judge", "rules", "user"]
 """`rules` covers the project's security rules, hooks and evaluators."""
 Measure = Literal["cost_usd", "tokens", "seconds", "process"]
@@ -27,6 +28,7 @@ class Doubt(StrEnum):
     EDITED_AND_FAILING = "edited_and_failing"
     SCORING_CHANGED = "scoring_changed"
     FILES_HIDDEN = "files_hidden"
+    UNCLEAR_ANSWERS = "unclear_answers"
     TRACES_LOST = "traces_lost"
     JUDGE_FAILED = "judge_failed"
     NEVER_STARTED = "never_started"
@@ -41,7 +43,7 @@ class TaskEvidence(Recorded):
     task: str
     finding: Finding
     """`broken` is proven. `not_recovered` is not, though no trial reached the baseline's credit.
-    `fell` is part of a proven general drop."""
+    `unclear` rests on unclear answers. `fell` is part of a proven general drop."""
     baseline: TaskTally
     now: TaskTally
     """Extra trials included."""
@@ -147,6 +149,8 @@ class GateVerdict(Recorded):
     """Set under `--replay`."""
     evidence: list[TaskEvidence] = []
     """For each task that was named or followed up."""
+    titles: dict[str, str] = {}
+    """Of the tasks named here whose id says nothing, such as the rows of a table."""
     proving_ratio: float | None = None
     compared: int = 0
     unwatched: list[str] = []
@@ -177,3 +181,6 @@ class GateVerdict(Recorded):
     """The pass rate is below `fail_under`."""
     exit_code: ExitCode = ExitCode.INCONCLUSIVE
     """What `agentgauge gate` exits with."""
+
+    def name_of(self, task: str) -> str:
+        return task_name(task, self.titles.get(task, ""))

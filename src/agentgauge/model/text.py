@@ -55,3 +55,13 @@ def fill(text: str, placeholders: Mapping[str, str], variables: Mapping[str, str
         return known.get(match[1] or match[2], match[0])
 
     return _PLACEHOLDER.sub(value, text)
+
+
+def is_generated(task_id: str) -> bool:
+    """Whether the id says nothing about its task, as that of a row in a table of questions."""
+    return bool(re.fullmatch(r"q-[0-9a-f]{10}(?:-\d+)?|(?:row-)?\d+", task_id))
+
+
+def task_name(task_id: str, title: str) -> str:
+    """The id, and the title too if the id is generated."""
+    return f"{task_id} “{title}”" if title and is_generated(task_id) else task_id

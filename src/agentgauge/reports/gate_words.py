@@ -104,6 +104,9 @@ def _doubts(result: GateVerdict, _: Words) -> list[str]:
             "The baseline had traces and this run has none, so a security hit would go unseen."
         ),
         Doubt.FILES_HIDDEN: _("That may be why it did worse. Grant the files under confinement.read."),
+        Doubt.UNCLEAR_ANSWERS: _(
+            "It did worse only if its unclear answers are wrong, which a judge can settle."
+        ),
         Doubt.NEVER_STARTED: _("The agent never got going, so its set-up is the likely cause."),
         Doubt.MIN_DROP: _(
             "These trials cannot rule out a general drop of {drop}, as --min-drop requires.",
@@ -148,6 +151,7 @@ def evidence_row(evidence: TaskEvidence, _: Words = ENGLISH) -> tuple[str, str, 
         "security_gate": _("hit a security gate, and had not before"),
         "broken": _("broken (likelihood ratio {ratio})", ratio=f"{ratio:.4g}") if ratio else _("broken"),
         "not_recovered": _("has not recovered; not proven on its own"),
+        "unclear": _("its answers are unclear"),
         "fell": _("fell with the suite"),
         "chance": _("within chance"),
     }
@@ -182,7 +186,7 @@ def task_lists(result: GateVerdict, _: Words = ENGLISH) -> Iterator[tuple[str, l
         (_("Without a counted trial in the baseline"), result.unmeasured),
     ):
         if tasks:
-            yield title, tasks
+            yield title, list(map(result.name_of, tasks))
 
 
 def advice(command: str, _: Words = ENGLISH) -> str:
@@ -196,6 +200,10 @@ def advice(command: str, _: Words = ENGLISH) -> str:
             return _("To gate again")
         case ["doctor", *_rest]:
             return _("To check the set-up")
+        case ["rescore", _run, "--judge", "PROVIDER/MODEL"]:
+            return _(
+                "To settle them, score the baseline with a judge, and gate against that with the same judge"
+            )
         case ["rescore", *_rest]:
             return _("To score the baseline as the project does now, run this, and gate against the result")
     return _("To renew the baseline, run this with the agent as it should be, and gate against the result")

@@ -6,6 +6,7 @@ from typing import TextIO
 
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.score import DIMENSIONS
+from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports import gate_words, replay_words
 from agentgauge.reports.overview import Overview, standing, unscored
@@ -84,7 +85,9 @@ def gate_lines(result: GateVerdict, _: Words) -> Iterator[str]:
     if measures := [row[:5] for row in gate_words.measure_rows(result, _)]:
         yield from markdown_table(["", _("Baseline"), _("Now"), _("Change"), ""], measures)
     if result.evidence:
-        rows = (gate_words.evidence_row(evidence, _) for evidence in result.evidence[:most])
+        rows = (
+            [result.name_of(it.task), *gate_words.evidence_row(it, _)[1:]] for it in result.evidence[:most]
+        )
         yield from markdown_table([_("Task"), _("Baseline"), _("Now"), _("Finding")], rows)
     if (more := len(result.evidence) - most) > 0:
         yield _("{n} more tasks fell short; `gate --json` has them all.", n=more) + "\n"
@@ -178,17 +181,20 @@ def _failures(overview: Overview, _: Words) -> Iterator[str]:
     query = TrialQuery(standing="not_passed", with_extra=False, order="failures_first", limit=MAX_ROWS)
     yield from markdown_table(
         [_("Task"), _("Repeat"), _("Verdict"), _("Score"), *map(_.code, DIMENSIONS), _("Why")],
-        (_failure_row(trial, _) for trial in overview.run.trials(query)),
+        (
+            _failure_row(trial, overview.captions.get(trial.task, ""), _)
+            for trial in overview.run.trials(query)
+        ),
     )
     yield from _left_out(overview.summary.total - overview.summary.passed, _)
 
 
-def _failure_row(trial: Trial, _: Words) -> list[str]:
+def _failure_row(trial: Trial, title: str, _: Words) -> list[str]:
     judged = any(check.judged and not check.passed for check in trial.dimensions.outcome.checks)
     why = _.code(trial.failure or "") + (f" ({_('judged')})" if judged else "")
     scores = [trial.score, *(trial.dimensions[name].score for name in DIMENSIONS)]
     return [
-        trial.task,
+        task_name(trial.task, title),
         str(trial.repeat),
         _.code(standing(trial)),
         *(score(value if trial.counted else None) for value in scores),
@@ -210,7 +216,7 @@ def _penalties(overview: Overview, _: Words) -> Iterator[str]:
         [_("Task"), _("Repeat"), _("Verdict"), _("Rule"), _("Description"), _("Matched")],
         (
             [
-                row.task,
+                task_name(row.task, overview.captions.get(row.task, "")),
                 str(row.repeat),
                 _.code(standing(row)),
                 hit.rule,

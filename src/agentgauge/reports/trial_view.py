@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from agentgauge.model.score import Grade, RuleHit
-from agentgauge.model.text import clip
+from agentgauge.model.text import clip, task_name
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
 from agentgauge.reports.diff import FileDiff, file_diff
@@ -52,6 +52,12 @@ class TrialView:
         self.run = run
         self.trial = trial
         self.limits = limits
+
+    @cached_property
+    def name(self) -> str:
+        """Of the task: its id, and its question where the id says nothing."""
+        info = self.run.task(self.trial.task)
+        return task_name(self.trial.task, info.title if info else "")
 
     @cached_property
     def remains(self) -> TrialArtifacts:

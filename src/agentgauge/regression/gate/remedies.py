@@ -49,6 +49,9 @@ def next_commands(
         commands += [shlex.join(["agentgauge", "doctor", "--agent", verdict.agent]), _gate_again(plan, gate)]
     if plan.options.offline and doubts & {Doubt.DIVERGED, Doubt.THIN_BASELINE, Doubt.STALE_REPLIES}:
         commands.append(_gate_again(plan, gate))
+    if Doubt.UNCLEAR_ANSWERS in doubts:
+        stored = pin.path if pin.last_line is None else "BASELINE_RUN"
+        commands.append(shlex.join(["agentgauge", "rescore", stored, "--judge", "PROVIDER/MODEL"]))
     # A limit that only the baseline has no values for.
     lacking = any(
         it.finding == "unknown" and it.now is not None and not it.tasks for it in verdict.measures.values()

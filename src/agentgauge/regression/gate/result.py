@@ -40,7 +40,17 @@ def conclude(
     named = {*procedure.named, *source.gate_hits}
     if regressed and newly_hidden and not source.gate_hits:  # the sandbox may be the cause, not the agent
         regressed, named, doubts = False, set(), {Doubt.FILES_HIDDEN}
+    if source.strict_procedure:  # whose evidence is of the trials as they were scored
+        procedure = source.strict_procedure
     means, failures = procedure.mean_credits(), source.uncompared_failures()
+    evidence = _evidence(source, procedure, means)
+    listed = [
+        *(it.task for it in evidence),
+        *lineup.changed,
+        *lineup.new,
+        *lineup.unmeasured,
+        *source.skipped,
+    ]
     return GateResult(
         decision="regressed" if regressed else "inconclusive" if doubts else "pass",
         exit_code=ExitCode.FINDING if regressed else ExitCode.INCONCLUSIVE if doubts else ExitCode.DONE,
@@ -51,7 +61,8 @@ def conclude(
         measures=procedure.measures(),
         replay=_replay(procedure) if source.settings.replay else None,
         general_drop=_general_drop(procedure, means.values()),
-        evidence=_evidence(source, means),
+        evidence=evidence,
+        titles=source.titles([*listed, *lineup.scored_differently]),
         proving_ratio=procedure.threshold,
         compared=len(procedure.records),
         unwatched=procedure.unwatched,
@@ -97,16 +108,20 @@ def _replay(procedure: Procedure) -> GateReplay:
     )
 
 
-def _evidence(source: GateSource, means: Mapping[str, tuple[float, float]]) -> list[TaskEvidence]:
+def _evidence(
+    source: GateSource, procedure: Procedure, means: Mapping[str, tuple[float, float]]
+) -> list[TaskEvidence]:
     found = []
-    for task, record in source.procedure.records.items():
-        standing = source.procedure.standings.get(task)
+    for task, record in procedure.records.items():
+        standing = procedure.standings.get(task)
         finding: Finding
         if task in source.gate_hits:
             finding = "security_gate"
         elif standing and (standing.proven or standing.lost):
             finding = "broken" if standing.proven else "not_recovered"
-        elif source.procedure.general_drop:
+            if source.strict_procedure and task not in source.procedure.named:
+                finding = "unclear"
+        elif procedure.general_drop:
             if task not in means or means[task][1] >= means[task][0]:
                 continue
             finding = "fell"
