@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 
 import agentgauge
-from agentgauge.calibration.labels import Label, LabelStore, read_labels
+from agentgauge.calibration.labels import read_labels
 from agentgauge.model.errors import UsageError
 from agentgauge.stats.agreement import Confusion, proportion
+from agentgauge.store.labels import Label, LabelStore
 from tests.scripted_model import ScriptedModel
 
 

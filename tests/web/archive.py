@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 from urllib.parse import quote
 
-from agentgauge.calibration.labels import Label, LabelStore
 from agentgauge.model.failure import Failure
 from agentgauge.model.recording import Exchange, HttpReply, Recording
 from agentgauge.model.run import RunStatus
 from agentgauge.model.score import Dimension, Grade, RuleHit, Spending
 from agentgauge.model.trace import Step, Usage
+from agentgauge.store.labels import Label, LabelStore
 from tests.stored_runs import conversation, record, store_run
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;<b id=injected>"

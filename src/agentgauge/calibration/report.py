@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Literal
 
 from agentgauge.calibration.consistency import Consistency, TrialName
-from agentgauge.calibration.labels import Label, trial_key
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import POLICY
@@ -15,6 +14,7 @@ from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
 from agentgauge.stats.agreement import Confusion, Proportion, proportion
 from agentgauge.stats.intervals import Interval
+from agentgauge.store.labels import Label, trial_key
 from agentgauge.store.reader import RunFile
 
 
@@ -65,12 +65,20 @@ def trial_of(run: RunFile, row: TrialRow) -> Trial:
     return run.attempts(row.task, row.repeat)[-1]
 
 
+def is_settled_by_label(run: RunFile, row: TrialRow) -> bool:
+    """Such a verdict agrees with its label, and says nothing about the checks."""
+    is_rescored = run.manifest.rescored_from is not None
+    return is_rescored and any(check.labelled for check in trial_of(run, row).dimensions.outcome.checks)
+
+
 def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibration:
-    pairs = [(row, label) for row, label in labelled if POLICY[row.failure].counted]
+    counted = [(row, label) for row, label in labelled if POLICY[row.failure].counted]
+    pairs = [(row, label) for row, label in counted if not is_settled_by_label(run, row)]
     table, summary = _confusion(pairs), run.summary
     agreement = proportion(table.true_passes + table.true_fails, len(pairs))
     if agreement is None:
         cause = "every labelled trial ended in an error" if labelled else "no trial has a label"
+        cause = "every label settled its own trial's verdict" if counted else cause
         raise UsageError(f"in run {run.manifest.id}, {cause}; give a table of labels with --labels FILE")
     # A gate's extra trials are no part of the pass rate.
     planned = _confusion([(row, label) for row, label in pairs if not row.extra])
@@ -78,7 +86,7 @@ def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibrati
         run=run.manifest.id,
         judge=run.manifest.judge,
         labelled=len(pairs),
-        labelled_errors=len(labelled) - len(pairs),
+        labelled_errors=len(labelled) - len(counted),
         agreement=agreement.rate,
         agreement_interval=agreement.interval,
         kappa=table.kappa,

@@ -8,13 +8,14 @@ from typing import Any
 import click
 
 from agentgauge.calibration.consistency import ask_again
-from agentgauge.calibration.labels import LabelStore, read_labels
+from agentgauge.calibration.labels import read_labels
 from agentgauge.calibration.report import Calibration, calibrate, labelled_rows, trial_of
 from agentgauge.cli.options import json_option, run_options
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.options import RunOptions
 from agentgauge.stats.agreement import Proportion
+from agentgauge.store.labels import LabelStore
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import percent

@@ -14,6 +14,8 @@ from agentgauge.cli.errors import report_error, report_task_error, warn
 from agentgauge.cli.summary import summary_lines, trial_line
 from agentgauge.model.gate import GateEstimate
 from agentgauge.model.score import Verdict
+from agentgauge.model.task import Task
+from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
 from agentgauge.runner.execution import Watcher
@@ -37,6 +39,7 @@ class TerminalWatcher(Watcher):
         self._reported: set[str] = set()
         self._done = self._passed = self._planned = 0
         self._repeated = False
+        self._titles: dict[str, str] = {}
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the work with Ctrl-C and SIGTERM set to interrupt it. A second one ends the process at once."""
@@ -87,6 +90,7 @@ class TerminalWatcher(Watcher):
                 report_task_error(problem)
         self._done, self._passed, self._planned = done, 0, plan.manifest.planned
         self._repeated = plan.manifest.repeat > 1
+        self._titles = {task.id: task.title for task in plan.tasks if isinstance(task, Task)}
         self.announce(plan)
         if (sys.stderr if self._quiet else sys.stdout).isatty():
             self._show_bar()
@@ -114,8 +118,11 @@ class TerminalWatcher(Watcher):
     def lists(self, trial: Trial) -> bool:
         return trial.verdict is not Verdict.PASS or self._planned <= _MOST_PASSES_LISTED
 
+    def name_of(self, trial: Trial) -> str:
+        return printable(task_name(trial.task, self._titles.get(trial.task, "")))
+
     def describe(self, trial: Trial) -> str:
-        return trial_line(trial, numbered=self._repeated or trial.repeat > 1)
+        return trial_line(trial, self.name_of(trial), numbered=self._repeated or trial.repeat > 1)
 
     def ended(self, result: RunResult) -> None:
         self._hide_bar()

@@ -13,10 +13,11 @@ from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.replay import Divergence
 from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
+from agentgauge.model.text import task_name
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
-from agentgauge.reports.overview import doctor_command, offline_warning, scoring_warnings
+from agentgauge.reports.overview import caption, doctor_command, offline_warning, scoring_warnings
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
@@ -61,13 +62,14 @@ def divergence_lines(found: Divergence, whose: str = "") -> Iterator[str]:
 def _divergences(run: RunFile) -> Iterator[str]:
     shared = replay_words.divergences(run)
     for found, tasks in shared[: replay_words.MOST_SHOWN]:
-        yield from divergence_lines(found, f"{listed(tasks, 3, str)}: ")
+        names = listed(tasks, 3, lambda task: task_name(task, caption(run.task(task))))
+        yield from divergence_lines(found, f"{names}: ")
     if (more := len(shared) - replay_words.MOST_SHOWN) > 0:
         yield f"  and {more} more; `agentgauge show {run.manifest.id} TASK` has each"
 
 
-def trial_line(trial: Trial, *, numbered: bool) -> str:
-    line = f"  {mark(trial)} {trial.task}{f' #{trial.repeat}' if numbered else ''} ({time_text(trial)})"
+def trial_line(trial: Trial, name: str, *, numbered: bool) -> str:
+    line = f"  {mark(trial)} {name}{f' #{trial.repeat}' if numbered else ''} ({time_text(trial)})"
     if trial.failure is None:
         return line
     kind = "" if trial.failure is Failure.CHECK_FAILED else f"{trial.failure}: "

@@ -43,6 +43,8 @@ class CheckResult(Explained):
     """Decided by a model, so not deterministic."""
     doubt: Doubt | None = None
     """Set where it failed, and no judge or label has settled whether the answer is right."""
+    labelled: bool = False
+    """A person's label settled its doubt."""
     raised: bool = False
     """It raised on the agent's output."""
     detail: str = ""
@@ -99,6 +101,19 @@ class Dimension(Explained):
         if not doubts or None in doubts or self.score != self.from_checks(self.checks).score:
             return None
         return "wording" if "wording" in doubts else "unclear"
+
+    def settled(self, passed: bool) -> "Dimension":
+        """With each check that is in doubt decided by a person's label."""
+        detail = Reason("a label settled it")
+        ruling = {
+            "passed": passed,
+            "credit": float(passed),
+            "doubt": None,
+            "labelled": True,
+            "detail": detail,
+        }
+        checks = [check.model_copy(update=ruling) if check.doubt else check for check in self.checks]
+        return self.from_checks(checks)
 
     @classmethod
     def from_checks(cls, checks: Sequence[CheckResult]) -> Self:

@@ -1,6 +1,5 @@
 """What every report, and the console, says about a run as a whole."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from agentgauge.model.gate import GateVerdict
 from agentgauge.model.hiding import unexpectedly_hidden
 from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TaskInfo, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
+from agentgauge.model.text import is_generated
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
 from agentgauge.reports.words import Words
@@ -22,7 +22,6 @@ from agentgauge.support.output import listed, one_line
 
 _TRIALS_READ_FOR_FILES = 300
 _NAMED_SUSPECTS = 5
-_GENERATED_ID = re.compile(r"q-[0-9a-f]{10}(?:-\d+)?|\d+")
 
 
 class Notice(NamedTuple):
@@ -47,7 +46,7 @@ def run_state(listing: RunListing) -> str:
 
 def caption(task: TaskInfo | None) -> str:
     """The title of a task whose id says nothing, as that of a row in a table of questions."""
-    return task.title if task and _GENERATED_ID.fullmatch(task.id) else ""
+    return task.title if task and is_generated(task.id) else ""
 
 
 class Overview:

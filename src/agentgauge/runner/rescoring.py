@@ -28,6 +28,7 @@ from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import FixedRequests
 from agentgauge.sandbox.workspace.rebuilding import missing_content, rebuild
+from agentgauge.store.labels import Label, LabelStore, TrialKey, trial_key
 from agentgauge.store.locate import run_path
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import new_run_id
@@ -60,7 +61,7 @@ async def rescore_run(
         source = FixedRequests(
             TrialRequest(tasks[row.task], row.repeat, row.attempt, row.extra) for row in run.rows()
         )
-        executor = Rescorer(plan, run, incompatible)
+        executor = Rescorer(plan, run, incompatible, LabelStore(project.results_dir, stored.agent).read())
         return await execute(plan, source, watcher, executor=executor, on_end=stay_partial, publish=publish)
 
 
@@ -138,7 +139,14 @@ def _why_incompatible(then: TaskInfo, now: Task | BrokenTask | None) -> str | No
 class Rescorer:
     """An executor that scores stored trials without an agent. `incompatible` is from `plan_rescore`."""
 
-    def __init__(self, plan: RunPlan, run: RunFile, incompatible: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        plan: RunPlan,
+        run: RunFile,
+        incompatible: Mapping[str, str],
+        labels: Mapping[TrialKey, Label] = {},
+    ) -> None:
+        self._labels = labels
         self._context = ScoringContext(plan.scoring, plan.manifest.agent, plan.manifest.id)
         self._run, self._unlike, self.protections = run, incompatible, run.manifest.protections
         self._start_up = run.start_up
@@ -159,6 +167,9 @@ class Rescorer:
             assessment, kept_at = await self._assess(request, task, record)
         except Exception as error:
             assessment = Assessment(as_fault(error, Failure.INFRA_ERROR, Reason("rebuilding the workspace")))
+        outcome, label = assessment.found.get("outcome"), self._labels.get(trial_key(record.trial))
+        if label and outcome and outcome.doubt:
+            assessment.found["outcome"] = outcome.settled(bool(label.passed))
         effort, replay, server = Effort.of(record.trial), record.trial.replay, record.trial.server
         record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
         record.trial.server = server

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
-from agentgauge.calibration.labels import trial_key
 from agentgauge.model.run import RunListing
 from agentgauge.model.trial import Trial
 from agentgauge.reports.trial_view import DisplayLimits, TrialView
+from agentgauge.store.labels import trial_key
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.web.console import Console, Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render

@@ -5,9 +5,9 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
 
-from agentgauge.calibration.labels import Label
 from agentgauge.calibration.report import Calibration
 from agentgauge.model.base import Written
+from agentgauge.store.labels import Label
 from agentgauge.web.console import TheConsole
 from agentgauge.web.routes.runs import TheRun, TheTrial
 from agentgauge.web.services.errors import NotFound, Refused

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from agentgauge.calibration.labels import Label, LabelStore, TrialKey, trial_key
-from agentgauge.calibration.report import Calibration, calibrate
+from agentgauge.calibration.report import Calibration, calibrate, is_settled_by_label
 from agentgauge.model.failure import POLICY
 from agentgauge.model.run import TrialRow
 from agentgauge.model.trial import Trial
+from agentgauge.store.labels import Label, LabelStore, TrialKey, trial_key
 from agentgauge.store.reader import RunFile, TrialQuery
 
 
@@ -61,5 +61,8 @@ class Review:
     @cached_property
     def calibration(self) -> Calibration | None:
         """None until a trial that counts has a label."""
-        has_any = any(POLICY[row.failure].counted for row, _ in self.labelled)
+        has_any = any(
+            POLICY[row.failure].counted and not is_settled_by_label(self._run, row)
+            for row, _ in self.labelled
+        )
         return calibrate(self._run, self.labelled) if has_any else None
