@@ -106,7 +106,7 @@ def test_the_real_key_is_nowhere_in_reach(project):
         project,
         """
         pid, paths = os.getpid(), []
-        while True:  # over the run's own processes, up to agentgauge
+        while pid != "0":  # over the run's own processes, up to agentgauge or the top of the namespace
             paths += [f"/proc/{pid}/environ", f"/proc/{pid}/cmdline"]
             if "/bin/agentgauge" in open(paths[-1]).read():
                 break

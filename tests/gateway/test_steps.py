@@ -18,7 +18,7 @@ def test_each_dialect_gives_steps_tokens_and_cost(project):
         plain_agent(project, *arguments, name=name)
     with ScriptedModel(by_turn(both, Say(calls=[("write", first)]), "Done.")) as model:
         use(project, model)
-        project.cli("run", *(f"--agent={name}" for name in agents), "--model", "gpt-4o-mini")
+        project.cli("run", *(f"--agent={name}" for name in agents))
     for name, (dialect, _) in agents.items():
         ((trial, steps),) = traces(project, name)
         assert outline(steps) == [

@@ -35,6 +35,7 @@ def cost(usage, answered, asked=None, provider=None, own=None):
         ("gpt-5.4", PLAIN | {"service_tier": "flex"}, 0.2),
         ("gpt-5.4", PLAIN | {"novel_tokens": 0, "other": None}, 0.4),
         ("gpt-5.4", PLAIN | {"novel_tokens": 1}, None),
+        ("gpt-5.4", PLAIN | {"latency_checkpoint": {"engine_ttft_ms": 28}}, 0.4),
         ("gpt-5.4", AUDIO, None),
         ("gpt-audio", AUDIO, 0.096),
         ("gpt-4o-search-preview", PLAIN, None),

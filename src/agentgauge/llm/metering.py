@@ -108,7 +108,7 @@ def _fields(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
     """Each value that is not zero or empty, by its dotted path."""
     for name, value in data.items():
         path = prefix + name if prefix else _BREAKDOWNS.get(name, name)
-        if not value:
+        if not value or name == "latency_checkpoint":  # Azure's timings
             continue
         if isinstance(value, dict) and path.count(".") < 4:
             yield from _fields(value, f"{path}.")

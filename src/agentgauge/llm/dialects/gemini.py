@@ -103,7 +103,7 @@ class _GeminiDraft(Draft):
     def inspect(self, message: Message) -> None:
         for part in message["parts"]:
             if not _action_steps(part):
-                self.unread |= part.keys() - _KNOWN_PARTS
+                self.unread |= {name for name in part.keys() - _KNOWN_PARTS if part[name]}
             tool = _hosted_tool(part["toolCall"]) if "toolCall" in part else None
             if tool == "google_search":
                 self.fees["web_search"] += len(at(part, "toolCall.args.queries") or [None])

@@ -21,7 +21,7 @@ agents:
 
   # my-model:
   #   connector: openai_compatible
-  #   model_id: deepseek-v4-flash
+  #   model_id: deepseek-flash
   #   params: {base_url: "https://api.deepseek.com", api_key_env: DEEPSEEK_API_KEY}
 
   # Your own server, unchanged. `agentgauge init --service` writes a working example.
