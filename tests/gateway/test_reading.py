@@ -155,14 +155,14 @@ def test_tokens_of_which_a_part_is_unknown_are_not_compared(project):
 
 def test_a_model_asked_in_another_way_keeps_its_tokens(project):
     project.task()
-    own = [("openai/gpt-4o-mini", 101), ("gpt-4o", 5000)]
+    own = [("openai/gpt-4o-mini", 101), ("gpt-4o", 110)]
     lines = [{"kind": "REASONING", "model": name, "usage": {"input_tokens": count}} for name, count in own]
     trace = "\n".join(map(json.dumps, lines))
     code = f"ask(model='gpt-4o-mini').read(); open('../trace.jsonl', 'w').write({trace!r}); solve()"
     script_agent(project, code, params={"trace_file": "{sandbox}/trace.jsonl"})
     with ScriptedModel(["Hi."]) as model:
         use(project, model)
-        assert project.trial()["usage"]["agent"]["input_tokens"] == 5100
+        assert project.trial()["usage"]["agent"]["input_tokens"] == 210
 
 
 def test_the_real_key_is_masked_where_chunks_split_it(project):

@@ -66,10 +66,12 @@ class GatewayService(Service):
     def _usage(self) -> Usage:
         """The gateway's count. The agent's own adds only the models that it asked in another way."""
         bill, total = self._trial.bill, self._trial.bill.total
-        counted = {total.tokens, *(usage.tokens for usage in bill.usage.values())}
-        seen = set(map(base_name, bill.model_names))
-        for model, own in self.scope.recorder.usage_by_model.items():
-            if model and own.tokens not in counted and base_name(model) not in seen:
+        reported = self.scope.recorder.usage_by_model
+        seen, named = set(map(base_name, bill.model_names)), {base_name(model) for model in reported if model}
+        # The same count under another name is the same requests, unless the agent has reported those too.
+        unnamed = [usage.tokens for model, usage in bill.usage.items() if base_name(model) not in named]
+        for model, own in reported.items():
+            if model and base_name(model) not in seen and own.tokens not in (*unnamed, sum(unnamed)):
                 total += own
         own = self.scope.recorder.usage
         if total.incomplete and own.tokens > total.tokens:  # a better lower bound
