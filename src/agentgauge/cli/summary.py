@@ -7,9 +7,11 @@ from pathlib import Path
 
 import click
 
+from agentgauge.cli.tables import table
 from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.hiding import unexpectedly_hidden
+from agentgauge.model.labels import OTHER, Labels
 from agentgauge.model.replay import Divergence
 from agentgauge.model.run import Mean, RunStatus, Summary
 from agentgauge.model.score import Verdict
@@ -17,17 +19,23 @@ from agentgauge.model.text import task_name
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
-from agentgauge.reports.overview import caption, doctor_command, offline_warning, scoring_warnings
+from agentgauge.reports.overview import (
+    MOST_LABELS_IN_A_MATRIX,
+    caption,
+    doctor_command,
+    offline_warning,
+    scoring_warnings,
+)
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
-from agentgauge.stats.reliability import run_statistics
+from agentgauge.stats.reliability import CheckRate, check_rates, run_statistics
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars, percent, score
 from agentgauge.support.output import listed, one_line, printable, quantity
 from agentgauge.support.plugins import CONNECTORS
 
-_MOST_TAGS, _MOST_HIDDEN = 8, 5
+_MOST_TAGS, _MOST_HIDDEN, _MOST_CHECKS = 8, 5, 8
 _MARKS = {Verdict.PASS: ("✔", "green"), Verdict.PARTIAL: ("◐", "yellow"), Verdict.FAIL: ("✗", "red")}
 
 
@@ -127,12 +135,48 @@ def _usage_lines(summary: Summary) -> Iterator[str]:
             yield f"    of that, {quantity(server.copies, 'start')} of its server: {usage_text(server.usage)}"
 
 
+def _check_lines(rates: list[CheckRate]) -> Iterator[str]:
+    if len(rates) < 2 and not any(rate.is_partial for rate in rates):  # the headline has said it
+        return
+    shown = (
+        rates if len(rates) <= _MOST_CHECKS else sorted(rates, key=lambda rate: rate.pass_rate)[:_MOST_CHECKS]
+    )
+    yield "  by check:" if shown is rates else f"  by check, the worst {len(shown)} of {len(rates)}:"
+    rows = [
+        [
+            one_line(rate.check, 40),
+            f"{rate.passed}/{rate.scored}",
+            f"{percent(rate.pass_rate)} ({percent(rate.interval.low)} to {percent(rate.interval.high)})",
+            f"mean credit {score(rate.credit)}" if rate.is_partial else "",
+        ]
+        for rate in shown
+    ]
+    yield from table(rows, "    ")
+
+
+def _label_lines(labels: Labels) -> Iterator[str]:
+    means = f"precision {score(labels.precision)}, recall {score(labels.recall)}, F1 {score(labels.f1)}"
+    yield f"  by label: {means} (macro averages)"
+    if len(names := list(labels.confusion)) <= MOST_LABELS_IN_A_MATRIX:
+        head = ["key, answered:", *(one_line(name, 12) for name in names), OTHER, "precision", "recall", "F1"]
+        rows = [
+            [
+                one_line(name, 24),
+                *map(str, labels.row(name)),
+                *map(score, (each.precision, each.recall, each.f1)),
+            ]
+            for name, each in labels.by_label.items()
+        ]
+        yield from table([head, *rows], "    ")
+
+
 def summary_lines(result: RunResult) -> Iterator[str]:
     summary = result.summary
     counted = summary.counted
     with result.open() as run:
         interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
         tags, diverged = run.tag_tallies(), list(_divergences(run))
+        checks = check_rates(run.check_tallies(), summary.checks)
     headline = f"{summary.passed}/{counted} passed"
     if summary.pass_rate is not None and interval:
         bounds = f"{percent(interval.low)} to {percent(interval.high)}"
@@ -148,6 +192,8 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         headline += f", {summary.retried} after a retry"
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean) for name, mean in summary.dimensions.items())
+    yield from _check_lines(checks)
+    yield from _label_lines(summary.labels) if summary.labels else ()
     if len(tags) > 1:
         rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]
         yield f"  by tag: {listed(rates, _MOST_TAGS, str)}"

@@ -8,6 +8,7 @@ from pydantic import Field
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.gate import Decision, GateVerdict, ScoringChange
+from agentgauge.model.labels import Labels
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.reason import Explained
 from agentgauge.model.replay import ReplaySummary
@@ -258,6 +259,8 @@ class Summary(Explained):
     dimensions: dict[DimensionName, Mean] = {}
     checks: dict[str, CheckCount] = {}
     """By id, or by type for those without one, over the counted trials."""
+    labels: Labels | None = None
+    """Set where the keys are labels from a small set."""
     failures: dict[Failure, int] = {}
     extra_trials: int = 0
     retried: int = 0

@@ -59,6 +59,9 @@ def _turns(spans: Iterable[Span]) -> list[_Turn]:
         if (event.trace, event.id) in silent:
             add_content(by_trace[event.trace][event.id], event.input, event.output, event.system)
     traces = [sorted(trace.values(), key=_order) for trace in by_trace.values() if trace]
+    for row, *others in traces:
+        if row.kind == "trace" and others:  # whose own times are when it was ingested, or are missing
+            row.start, row.end = others[0].start, max(span.end for span in others)
     turns: list[_Turn] = []
     for trace in sorted(traces, key=lambda trace: trace[0].start):
         end = max(span.end for span in trace)

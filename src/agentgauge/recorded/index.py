@@ -16,6 +16,7 @@ from agentgauge.recorded.assembly import assemble
 from agentgauge.recorded.content import reply_steps, request_messages, steps_of
 from agentgauge.recorded.conversation import Transcript, is_conversation, read_conversation
 from agentgauge.recorded.files import END_OF_LIST, Protobuf, records
+from agentgauge.recorded.rows import Row, is_data_set, read_rows
 from agentgauge.recorded.spans import Span, first
 from agentgauge.support.loose_json import objects, text_of
 from agentgauge.support.output import listed, one_line
@@ -116,6 +117,8 @@ class TraceIndex:
         try:
             if isinstance(value, Problem):
                 return value
+            if isinstance(value, Row):
+                return value.conversation(), value.question.entries
             return (assemble(self._spans_of(session, trace)) if trace else read_conversation(value)), []
         except _SLIPS as error:
             return Problem(entry.path, entry.line, _cause(error))
@@ -131,6 +134,11 @@ class TraceIndex:
             yield span
 
     def _read(self, file: int, path: Path) -> None:
+        if is_data_set(path):
+            self.has_rows = True
+            for line, row in read_rows(path, self.notes):
+                self._add_entry(file, line, row.id if isinstance(row, Row) else None, row)
+            return
         loose: list[tuple[int, Any]] = []  # messages or steps, which together are one conversation
         known, unknown = 0, None
         for line, value in records(path):

@@ -27,6 +27,7 @@ def write_overview_json(overview: Overview, out: TextIO) -> None:
     if verdict := overview.gate_result:
         out.write(f',\n "gate": {_inert(verdict.model_dump_json())}')
     out.write(f',\n "variables": {json.dumps(run.manifest.options.variables)}')
+    _write_list(out, "by_check", (rate.model_dump_json() for rate in overview.by_check))
     _write_list(out, "by_tag", (tally.model_dump_json() for tally in overview.by_tag))
     _write_list(out, "clusters", (cluster.model_dump_json() for cluster in overview.clusters))
     _write_list(out, "trials", run.trials_json(TrialQuery(with_extra=False)))

@@ -9,7 +9,7 @@ from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports import gate_words, replay_words
-from agentgauge.reports.overview import Overview, standing, unscored
+from agentgauge.reports.overview import MOST_LABELS_IN_A_MATRIX, Overview, standing, unscored
 from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
@@ -28,6 +28,8 @@ def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
         _gate,
         _replay,
         _scores,
+        _checks,
+        _labels,
         _tags,
         _failures,
         _penalties,
@@ -139,6 +141,41 @@ def _scores(overview: Overview, _: Words) -> Iterator[str]:
                 for row in overview.statistics.pass_k
             ),
         )
+
+
+def _checks(overview: Overview, _: Words) -> Iterator[str]:
+    if len(rates := overview.by_check) > 1 or any(rate.is_partial for rate in rates):
+        yield f"## {_('By check')}\n"
+        rows = (
+            [
+                rate.check,
+                f"{rate.passed}/{rate.scored}",
+                percent(rate.pass_rate),
+                f"{percent(rate.interval.low)} – {percent(rate.interval.high)}",
+                score(rate.credit),
+            ]
+            for rate in rates[:MAX_ROWS]
+        )
+        yield from markdown_table(
+            [_("Check"), _("Passed"), _("Pass rate"), _("95% interval"), _("Mean credit")], rows
+        )
+        yield from _left_out(len(rates), _)
+
+
+def _labels(overview: Overview, _: Words) -> Iterator[str]:
+    if labels := overview.summary.labels:
+        yield f"## {_('By label')}\n"
+        scores = [*labels.by_label.items(), (_("Macro average"), labels)]
+        rows = (
+            [name, score(each.precision), score(each.recall), score(each.f1), count(each.support)]
+            for name, each in scores
+        )
+        yield from markdown_table([_("Key"), _("Precision"), _("Recall"), "F1", _("Trials")], rows)
+        if len(labels.confusion) <= MOST_LABELS_IN_A_MATRIX:
+            head = [_("Key, and what was answered"), *labels.confusion, _("None of them")]
+            yield from markdown_table(
+                head, ([name, *map(count, labels.row(name))] for name in labels.confusion)
+            )
 
 
 def _tags(overview: Overview, _: Words) -> Iterator[str]:

@@ -15,13 +15,14 @@ from agentgauge.model.text import is_generated
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
 from agentgauge.reports.words import Words
-from agentgauge.stats.reliability import Statistics, run_statistics
+from agentgauge.stats.reliability import CheckRate, Statistics, check_rates, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars, duration, moment, percent
 from agentgauge.support.output import listed, one_line
 
 _TRIALS_READ_FOR_FILES = 300
 _NAMED_SUSPECTS = 5
+MOST_LABELS_IN_A_MATRIX = 12
 
 
 class Notice(NamedTuple):
@@ -72,6 +73,14 @@ class Overview:
         return self.run.tag_tallies()
 
     @cached_property
+    def by_check(self) -> list[CheckRate]:
+        return check_rates(self.run.check_tallies(), self.summary.checks)
+
+    @property
+    def shows_confusion(self) -> bool:
+        return bool(self.summary.labels and len(self.summary.labels.confusion) <= MOST_LABELS_IN_A_MATRIX)
+
+    @cached_property
     def divergences(self) -> list[replay_words.SharedDivergence]:
         return replay_words.divergences(self.run)
 
@@ -106,6 +115,7 @@ class Overview:
             "captions",
             "divergences",
             "by_tag",
+            "by_check",
             "clusters",
             "unexpected_files",
             "extra_cost_usd",

@@ -141,7 +141,7 @@ class TraceScorer:
     def _task(self, entry: IndexEntry) -> Task | BrokenTask:
         found, setup = self._index.load(entry), self.plan.scoring
         if isinstance(found, Problem):
-            return self._broken(entry, found.line, found.cause)
+            return self._broken(entry._replace(path=found.file), found.line, found.cause)
         conversation, own = found
         if len(conversation.steps) > MAX_STEPS:
             return self._broken(entry, entry.line, str(trace_too_long()))

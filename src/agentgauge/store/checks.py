@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from agentgauge.model.run import CheckCount
 from agentgauge.model.score import UNDECIDED
-from agentgauge.model.tally import CheckTally as CheckTally
+from agentgauge.model.tally import CheckTally
 from agentgauge.store.schema import PLANNED
 
 # A check without an id is given one that starts with its type, and a repeated id gets a number.

@@ -15,11 +15,11 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.recording import Recording
 from agentgauge.model.run import Cluster, Manifest, RunStatus, Summary, TaskInfo, TrialRow
-from agentgauge.model.tally import TagTally, TaskTally
+from agentgauge.model.tally import CheckTally, TagTally, TaskTally
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.store import totals
-from agentgauge.store.checks import CheckTally, check_tallies
+from agentgauge.store.checks import check_tallies
 from agentgauge.store.liveness import is_live, refuse_if_elsewhere
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import has_recordings, read_recording

@@ -11,6 +11,7 @@ from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spen
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import ServerReport, Trial, TrialArtifacts
 from agentgauge.store.checks import check_counts
+from agentgauge.store.confusion import label_summary
 from agentgauge.store.schema import PLANNED, USAGE_FIELDS
 
 
@@ -49,6 +50,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         errors=total - counted - unchecked,
         unchecked=unchecked,
         checks=check_counts(db),
+        labels=label_summary(db),
         unclear=by_failure.get("unclear", 0),
         failed_on_wording=db.execute(on_wording, (WORDING_ONLY,)).fetchone()[0],
         pass_rate=passed / counted if counted else None,

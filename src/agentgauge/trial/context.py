@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from agentgauge.llm.pacing import set_limits
 from agentgauge.llm.prices import Prices
 from agentgauge.model.evidence import Judge
-from agentgauge.model.process import Box
+from agentgauge.model.process import Box, Sandbox
 from agentgauge.model.redaction import Redactor
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
@@ -42,7 +42,6 @@ class ScoringContext:
             from agentgauge.scoring.judge.model_judge import create_judge  # its HTTP client is slow to import
 
             self.judge = create_judge(setup.judge)
-        self.sandbox = create_sandbox(setup.sandbox)
         self.redactor = Redactor(setup.secrets)
         self.prices = Prices(setup.prices)
         self.evaluators = [
@@ -62,6 +61,11 @@ class ScoringContext:
         elif self._claim is None:
             self._claim = claim(self.folder)
         self._has_folder = True
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """Made on first use, since recorded traces can be scored on a system that has none."""
+        return create_sandbox(self.setup.sandbox)
 
     @cached_property
     def tool_hosts(self) -> "ToolHosts":
@@ -107,7 +111,8 @@ class ScoringContext:
     async def close(self) -> None:
         if "tool_hosts" in vars(self):
             await self.tool_hosts.close()
-        await self.sandbox.close()
+        if "sandbox" in vars(self):
+            await self.sandbox.close()
         if self.judge:
             await self.judge.close()
         await self._spares.close()
@@ -130,6 +135,7 @@ class RunContext(ScoringContext):
     def __init__(self, setup: RunSetup, run_id: str, address: str = "") -> None:
         """`address` is that of an agent that is a service."""
         super().__init__(setup, setup.agent.name, run_id)
+        self.sandbox = create_sandbox(setup.sandbox)  # at once, so that a fault shows before any trial
         self.patience = Patience()
         self.user_client = self.gateway = self.servers = None
         if setup.user:

@@ -36,6 +36,8 @@ _TYPES = {
     "answer_any": "values:AnswerAny",
     "answer_json": "values:AnswerJson",
     "answer_judged": "answers:AnswerJudged",
+    "answer_grounded": "context:AnswerGrounded",
+    "context_contains": "context:ContextContains",
     "tool_called": "calls:ToolCalled",
     "tool_not_called": "calls:ToolNotCalled",
     "tool_sequence": "calls:ToolSequence",

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from agentgauge.tasks.questions.suite_file import SuiteFile, columns_in, rendere
 from agentgauge.tasks.tables import Column, peek_header, plain_heading, read_table
 
 _CRITERIA = "criterion,criteria,rubric,评分标准,评判标准,判定标准"
+_OUTPUT = "output,actual output,model output,输出,实际输出,模型输出"
 _ANY_ANSWER = "answer,answers,答案,回答"
 _HEADINGS = {
     "id": ["id,task id,case id,test id,question id,用例编号,用例id,任务id", "编号", "no,number,case,序号"],
@@ -69,22 +71,31 @@ _SIGN_OF_GRADING = re.compile(
 class Columns:
     """A table of questions, and the part that each of its columns plays."""
 
-    def __init__(self, path: Path, keys: SuiteFile, named: Mapping[str, str]) -> None:
-        """`named` has the headings that the user gave, in place of the usual ones."""
+    def __init__(
+        self, path: Path, keys: SuiteFile, named: Mapping[str, str], with_output: bool = False
+    ) -> None:
+        """`named` has the headings that the user gave. `with_output` is for a table with answers."""
         self._templates = templates = keys.templates
         wanted = {
             name: _usual_column(name, keys) for name in _HEADINGS if name not in templates or name == "tags"
         }
+        if with_output:
+            wanted |= _recorded_columns(keys)
         wanted |= {name: Column([[heading]], required=True, exact=True) for name, heading in named.items()}
         for heading in (heading for template in templates.values() for heading in columns_in(template)):
             wanted[f"{{{{{heading}}}}}"] = Column([[heading]], required=True, exact=True)
         self.table = read_table(path, wanted, keys.encoding, keys.sheet)
         self.headings = self.table.header.cells
-        self.places = {name: place for name, place in self.table.places.items() if name in _HEADINGS}
+        self.places = {name: place for name, place in self.table.places.items() if "{" not in name}
+        if self.places.get("retrieved") in self.used_by("checks"):  # a reference, not what was retrieved
+            del self.places["retrieved"]
         if "files" in self.places and not self._names_attachments(self.places["files"]):
             del self.places["files"]
         self._roles = {place: name for name, place in self.places.items()}
-        self._roles |= {place: name for name in reversed(templates) for place in self.used_by(name)}
+        self._roles = dict.fromkeys(self.used_by("checks"), "checks") | self._roles
+        self._roles |= {
+            place: name for name in reversed(templates) if name != "checks" for place in self.used_by(name)
+        }
         self._plain = list(map(plain_heading, self.headings))
         self.options = self._option_columns()
         self.context = [
@@ -97,7 +108,7 @@ class Columns:
         )
         if "expected" not in named:
             self._refuse_doubtful_key()
-        if "prompt" not in named and "prompt" not in templates:
+        if "prompt" not in named and "prompt" not in templates and not with_output:
             self._refuse_half_a_question()
 
     def _sample(self, place: int) -> list[str]:
@@ -131,12 +142,12 @@ class Columns:
                         f'or prompt: "{asked}" to leave it out'
                     )
 
-    def _named(self, heading: str) -> int:
+    def place_of(self, heading: str) -> int:
         return self.table.places[f"{{{{{heading}}}}}"]
 
     def used_by(self, name: str) -> list[int]:
         """The columns that a template names."""
-        return list(map(self._named, columns_in(self._templates.get(name, ""))))
+        return list(map(self.place_of, columns_in(self._templates.get(name, ""))))
 
     @cached_property
     def asked(self) -> list[int]:
@@ -154,7 +165,7 @@ class Columns:
         """A function that gives that part of a row, by its template, else from its column."""
         place = self.places.get(name)
         if template := self._templates.get(name):
-            render = renderer(template, self._named)
+            render = renderer(template, self.place_of)
             return render if place is None else lambda cells: f"{render(cells)},{cells[place]}"
         return (lambda cells: "") if place is None else lambda cells: cells[place]
 
@@ -224,11 +235,29 @@ def _advice(name: str) -> str:
     return f'Name it in a suite file, as {name}: "{{{{heading}}}}", or import with --{name}-column'
 
 
+def names_an_output(heading: str) -> bool:
+    return bool(Column([_OUTPUT.split(",")]).places([heading]))
+
+
+def _recorded_columns(keys: SuiteFile) -> dict[str, Column]:
+    wanted = {
+        "retrieved": Column(
+            [["retrieved contexts", "retrieved context", "retrieval context"], ["contexts", "context"]]
+        )
+    }
+    if not keys.expected:
+        wanted["expected"] = replace(_usual_column("expected", keys), required=False)
+    if not keys.output:
+        advice = 'Name it in a suite file, as output: "{{heading}}"'
+        wanted["output"] = Column([_OUTPUT.split(",")], required=True, advice=advice)
+    return wanted
+
+
 def _usual_column(name: str, keys: SuiteFile) -> Column:
     groups: Sequence[Sequence[str]] = [group.split(",") for group in _HEADINGS[name]]
     return Column(
         groups,
-        required=name == "prompt" or (name == "expected" and not keys.criterion),
+        required=name == "prompt" or (name == "expected" and not (keys.criterion or keys.checks)),
         advice=_advice(name) if name in ("id", "prompt", "expected") else "",
         never=_MODEL_OUTPUT if name == "expected" else None,
     )

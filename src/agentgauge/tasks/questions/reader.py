@@ -14,10 +14,12 @@ from agentgauge.model.errors import InvalidFileError, Problem
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Check
 from agentgauge.model.validation import explain
+from agentgauge.support.loose_json import text_of
 from agentgauge.support.plugins import CHECKS
 from agentgauge.tasks.questions import keys, options
 from agentgauge.tasks.questions.attachments import attachments_in
 from agentgauge.tasks.questions.columns import Columns
+from agentgauge.tasks.questions.row_checks import RowChecks
 from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import id_problem
 
@@ -42,19 +44,41 @@ class Question(NamedTuple):
     entries: list[keys.Entry]
     reference_answer: str | None
     files: dict[str, bytes]  # attachments, by their path in the workspace
+    output: str = ""  # the agent's answer, in a table that is scored as it stands
+    retrieved: tuple[str, ...] = ()  # what its model was given then
 
 
 class QuestionTable:
     """Yields its questions, and then raises `InvalidFileError` if any row had a problem."""
 
-    def __init__(self, path: Path, settings: SuiteFile, headings: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        settings: SuiteFile,
+        headings: Mapping[str, str] | None = None,
+        *,
+        with_output: bool = False,
+    ) -> None:
         self.path = path
         self._settings = settings
-        self._columns = columns = Columns(path, settings, headings or {})
+        self._columns = columns = Columns(path, settings, headings or {}, with_output)
         self._read = {
             name: columns.reader(name)
-            for name in ("id", "prompt", "expected", "criterion", "match", "title", "tags", "files")
+            for name in (
+                "id",
+                "prompt",
+                "expected",
+                "criterion",
+                "match",
+                "title",
+                "tags",
+                "files",
+                "output",
+                "retrieved",
+            )
         }
+        self._with_output, self._row_checks = with_output, RowChecks(settings.checks, columns.place_of)
+        self._has_keys = bool(columns.expected_heading or settings.expected or settings.criterion)
         self._has_ids = bool(settings.id) or "id" in columns.places
         self._asked = list(dict.fromkeys([*columns.context, *columns.asked, *columns.options]))
         self._asked += [columns.places["files"]] if "files" in columns.places else []
@@ -82,12 +106,19 @@ class QuestionTable:
     def reject(self, line: int, cause: str) -> None:
         self._problems.append(self._columns.table.problem(line, cause))
 
-    def __iter__(self) -> Iterator[Question]:
+    def each_row(self) -> Iterator[tuple[int, Question | Problem]]:
         for line, cells in self._columns.table.rows():
             try:
-                yield self._question(line, cells)
+                yield line, self._question(line, cells)
             except ValueError as error:
-                self.reject(line, str(error))
+                yield line, self._columns.table.problem(line, str(error))
+
+    def __iter__(self) -> Iterator[Question]:
+        for line, found in self.each_row():
+            if isinstance(found, Problem):
+                self._problems.append(found)
+            else:
+                yield found
             if len(self._problems) >= _SHOWN_PROBLEMS:
                 self.reject(line, "the rows after this one were not read")
                 break
@@ -124,7 +155,7 @@ class QuestionTable:
             )
         if choices and self._adds_options:
             prompt += options.as_lines(choices)
-        entries, answer = self._checks(cells, prompt, choices)
+        entries, answer = self._all_checks(cells, prompt, choices)
         tags, attached = self._read["tags"](cells), self._read["files"](cells)
         files = attachments_in(attached, self.path) if attached else {}
         if not all(path in prompt for path in files):
@@ -139,7 +170,27 @@ class QuestionTable:
             entries,
             answer,
             files,
+            self._read["output"](cells),
+            _passages(self._read["retrieved"](cells)),
         )
+
+    def _all_checks(
+        self, cells: list[str], prompt: str, choices: list[str]
+    ) -> tuple[list[keys.Entry], str | None]:
+        """The checks of the row's key, then those of the suite file."""
+        more = list(self._row_checks.of(cells))
+        checks = [validated(entry, f"the check {entry.get('id') or entry['type']}:") for entry in more]
+        is_enough = any(check.earns_credit for check in checks)
+        if self._has_keys and not (
+            is_enough and not self._read["expected"](cells) and not self._settings.criterion
+        ):
+            entries, answer = self._checks(cells, prompt, choices)
+            named = {"id": self._settings.check_id} if self._settings.check_id else {}
+            return [entries[0] | named, *entries[1:], *more], answer
+        if not is_enough and (more or not self._with_output):
+            raise ValueError("no check of this row can earn credit")
+        self._matches["no key"] += 1
+        return more, None
 
     def _options(self, cells: list[str]) -> list[str]:
         places = self._columns.options
@@ -252,6 +303,11 @@ def _as_prose(cell: str) -> str:
     return "\n\n".join(each["content"] for each in found)
 
 
+def _passages(cell: str) -> tuple[str, ...]:
+    found = options.listed_in(cell)
+    return tuple(filter(None, map(text_of, found if isinstance(found, list) else [cell])))
+
+
 @lru_cache(maxsize=4096)
 def _tags(cell: str) -> tuple[str, ...]:
     tags = (tag.strip(" []\"'") for tag in _TAG_SEPARATORS.split(cell))
@@ -264,9 +320,9 @@ def _valid(entries: list[keys.Entry]) -> list[keys.Entry]:
     return entries
 
 
-def validated(entry: keys.Entry) -> Check:
+def validated(entry: keys.Entry, subject: str = "the expected") -> Check:
     model = CHECKS.find(entry["type"])
     try:
         return model.model_validate(entry)
     except ValidationError as error:
-        raise ValueError(f"the expected {next(explain(error, model))[1]}") from None
+        raise ValueError(f"{subject} {next(explain(error, model))[1]}") from None

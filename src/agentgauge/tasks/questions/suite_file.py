@@ -2,23 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
-from agentgauge.model.errors import InvalidFileError
+from agentgauge.model.errors import InvalidFileError, Problem
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.task import JudgeScope
-from agentgauge.support.documents import read_yaml
+from agentgauge.support.documents import Document, read_yaml
+from agentgauge.tasks.native import read_check
 from agentgauge.tasks.questions import DATA_SUFFIXES
 from agentgauge.tasks.schemas import Rubric
 
 Match = Literal[
     "text", "contains", "equals", "number", "choice", "date", "formula", "matches", "json", "judged"
 ]
+CODE_KEYS = ("code", "run")  # a cell must never become code
 _COLUMN = re.compile(r"\{\{\s*([^{}\n]*?[^{}\s])\s*\}\}")
 
 
@@ -46,6 +48,12 @@ class SuiteFile(Written):
     """A template of what the judge decides. By default, agreement with the expected answer."""
     scope: Annotated[JudgeScope, AnyCase] = "answer"
     """What the judge sees."""
+    check_id: Text | None = None
+    """The id of the check of the expected answer, under which reports count it. By default its type."""
+    checks: list[dict[str, Any]] = []
+    """For each row, as in ground_truth.json, with templates. Their columns stay out of the prompt."""
+    output: Text | None = None
+    """For `score`: a template of the agent's answer. By default the output column."""
     tags: TextList = []
     """Templates, beside the tags column."""
     rubric: Rubric = {}
@@ -55,8 +63,20 @@ class SuiteFile(Written):
     @property
     def templates(self) -> dict[str, str]:
         named = {"id": self.id, "prompt": self.prompt, "expected": self.expected, "criterion": self.criterion}
-        named["tags"] = ",".join(self.tags)
+        named |= {"tags": ",".join(self.tags), "output": self.output}
+        named["checks"] = "\n".join(templates_in(self.checks))
         return {key: template for key, template in named.items() if template}
+
+
+def templates_in(value: Any) -> Iterator[str]:
+    """The texts in checks that name a column."""
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if str(key).lower() not in CODE_KEYS]
+    if isinstance(value, list):
+        for item in value:
+            yield from templates_in(item)
+    elif isinstance(value, str) and columns_in(value):
+        yield value
 
 
 def columns_in(template: str) -> list[str]:
@@ -89,9 +109,25 @@ def read_suite_file(path: Path) -> tuple[SuiteFile, Path]:
     if data.suffix.lower() not in DATA_SUFFIXES or not data.is_file():
         cause = f"data: {data} is not an existing {', '.join(DATA_SUFFIXES)} file"
         problems.append(document.problem(("data",), cause))
+    for index, entry in enumerate(keys.checks):
+        problems += _check_problems(document, index, entry)
     if problems:
         raise InvalidFileError(problems)
     return keys, data.resolve()
+
+
+def _check_problems(document: Document, index: int, entry: dict[str, Any]) -> list[Problem]:
+    """Those that no row is to blame for."""
+    if {"script", "hidden"} & {key.lower() for key in entry}:
+        return [
+            document.problem(("checks", index), "a row has no folder for files; write the check as `code`")
+        ]
+    try:
+        read_check(document, index, entry)
+    except InvalidFileError as error:
+        filled = tuple(f"{key.lower()}" for key, value in entry.items() if any(templates_in({key: value})))
+        return [problem for problem in error.problems if not (filled and problem.cause.startswith(filled))]
+    return []
 
 
 def _data_file(suite_file: Path, written: str) -> Path:
