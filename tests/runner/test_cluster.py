@@ -7,8 +7,9 @@ import pytest
 
 from agentgauge.store.reader import RunFile
 from tests.gateway.lab import script_agent
-from tests.project import REPOSITORY, wait_until
+from tests.project import REPOSITORY, Project, wait_until
 from tests.ray_cluster import ADDRESS, RayCluster, can_isolate
+from tests.servers.lab import ask, orders, serve
 
 pytest.importorskip("ray", reason="needs the ray extra")
 pytestmark = pytest.mark.skipif(not can_isolate(), reason="needs unshare, ip and a network namespace")
@@ -32,10 +33,24 @@ print(root.parent.parent.name)
 PROVIDER = """
 import sys
 from tests.scripted_model import ScriptedModel
-with ScriptedModel(["Again."]) as model:
+from tests.servers.lab import shop_model
+with ScriptedModel(lambda request: shop_model(request) if b"rder" in request.content else "Again.") as model:
     print(model.url, flush=True)
     sys.stdin.read()
 """
+
+
+def serve_on_the_nodes(project, cluster):
+    """Each node starts its own copies of a server, whose start-up is billed and replayed."""
+    shop = Project(project.root.with_name("shop"))
+    shop.prefix, shop.env = cluster.inside, project.env
+    ask(shop, *orders(2))
+    serve(shop, None, "index", server={"ready": "/health"}, gateway="openai")
+    summary = shop.run("--ray", ADDRESS)["summary"]
+    assert (summary["passed"], summary["server"]["copies"]) == (2, 2)
+    assert summary["usage"]["agent"]["input_tokens"] == 402 + 2 * 5000
+    again = shop.run("--replay", "sh", "--offline", "--ray", ADDRESS)["summary"]
+    assert (again["passed"], again["replay"]["replayed_requests"]) == (2, 6)
 
 
 def spend_through_the_gateway(project, cluster):
@@ -48,6 +63,7 @@ def spend_through_the_gateway(project, cluster):
         report = project.run("--repeat", 4, "--budget-usd", 3, "--ray", ADDRESS, code=3)
         script_agent(project, "ask(os.getcwd()).read(); solve()")
         project.run("--label", "once", "--ray", ADDRESS)
+        serve_on_the_nodes(project, cluster)
     assert project.trial("--replay", "once", "--offline", "--ray", ADDRESS)["verdict"] == "pass"
     assert 2.99 < report["summary"]["usage"]["agent"]["cost_usd"] < 5.5  # each node by itself would spend $3
     assert all("budget" in trial["detail"] for trial in report["trials"])

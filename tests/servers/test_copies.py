@@ -131,16 +131,36 @@ def test_a_copy_sees_a_workspace_only_as_that_trials_own(project, model):
     assert len(set(copies(project))) == 2
 
 
-@pytest.mark.parametrize("sandbox", ["native", "container"])
-def test_without_the_network_it_is_reached_and_reused(project, model, sandbox):
-    if sandbox == "container":
+@pytest.fixture(params=["native", "container"])
+def each_sandbox(request, project):
+    if request.param == "container":
         require_image()
         project.env |= ENGINE_ENV
-        project.write("config/app.yaml", {"sandbox": sandbox, "image": IMAGE})
+        project.write("config/app.yaml", {"sandbox": "container", "image": IMAGE})
+
+
+def test_without_the_network_it_is_reached_and_reused(project, model, each_sandbox):
     ask(project, *orders(2))
     serve(project, model, "index", server={"ready": "/health"}, confinement={"network": False})
     summary = project.run("--concurrency", 1)["summary"]
     assert (summary["passed"], summary["server"]["copies"], len(model.requests)) == (2, 1, 5)
+
+
+def test_without_the_network_and_namespaces_it_says_what_to_do(project, model):
+    project.env["AGENTGAUGE_NAMESPACES"] = "0"
+    ask(project, *orders(1))
+    serve(project, model, confinement={"network": False})
+    assert "use --sandbox container" in project.run(code=3)["run"]["stop_reason"]
+
+
+def test_a_hooks_variables_reach_a_copy_of_the_trials_own(project, model):
+    for name in "ab":
+        hooks = f"def setup(ctx):\n    return {{'WORD': 'shipped-{name}'}}\n"
+        check = {"type": "answer_contains", "value": f"WORD=shipped-{name}"}
+        project.task(name, [check], "read /proc/self/environ", files={"hooks.py": hooks})
+    serve(project, model)
+    project.run("--concurrency", 1)
+    assert [trial.dimensions["outcome"].score for trial, _, _ in stored(project)] == [1, 1]
 
 
 def test_a_server_with_the_chat_api_is_the_agent_and_not_a_model(project, model):
@@ -171,7 +191,7 @@ def test_an_mcp_server_is_started_too(project):
     assert project.trial()["verdict"] == "pass"
 
 
-def test_nothing_is_left_after_kill_9(project, model):
+def test_nothing_is_left_after_kill_9(project, model, each_sandbox):
     ask(project, "hang", "hang")
     script = "python3 {project_root}/bot/server.py & setsid sleep 600 & wait"
     serve(project, model, server={"command": "sh", "args": ["-c", script]})

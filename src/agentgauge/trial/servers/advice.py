@@ -6,7 +6,7 @@ from pathlib import Path
 from agentgauge.connectors.programs import ending, with_stderr
 from agentgauge.connectors.set_up_faults import FirstRun, set_up_fault
 from agentgauge.model.process import Finished
-from agentgauge.model.reason import Reason
+from agentgauge.model.reason import Reason, joined
 from agentgauge.trial.servers.copy import ServerCopy
 
 _PORT_TAKEN = re.compile(r"(?i)address already in use|EADDRINUSE|port \d+ is (?:already )?in use")
@@ -23,7 +23,8 @@ def database_advice(output: str) -> str | None:
         return None
     return Reason(
         "the server cannot write its database, since the project is read-only and copies must not share a "
-        'file; give each copy its own, as in env: {DB_PATH: "{sandbox}/app.db"}'
+        'file; pass it a path such as {sandbox}/app.db, or for a relative path set cwd: "{sandbox}" and name '
+        'its code by {project_root}, as in env: {PYTHONPATH: "{project_root}"}'
     )
 
 
@@ -38,8 +39,10 @@ def not_ready(copy: ServerCopy, project_root: Path, timeout_sec: float) -> str:
             seconds=f"{timeout_sec:g}",
             cause=copy.waiting_for,
         )
-    message = Reason("{what}; {advice}", what=what, advice=_next_step(copy, project_root, output))
-    return with_stderr(message, output, copy.box)
+    message = Reason("{what}; {advice}.", what=what, advice=_next_step(copy, project_root, output))
+    if not output.strip():
+        return message
+    return joined([message, with_stderr(Reason("Its last output"), output, copy.box)], "{first}\n{second}")
 
 
 def _next_step(copy: ServerCopy, project_root: Path, output: str) -> str:

@@ -86,7 +86,8 @@ class ServerCopy:
             return True
         self.waiting_for = Reason("{path} did not answer", path=path)
         with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-            async with aiohttp.request("GET", f"{self.origin}/{path.lstrip('/')}") as response:
+            url = f"{self.origin}/{path.lstrip('/')}"
+            async with aiohttp.request("GET", url, allow_redirects=False) as response:
                 self.waiting_for = Reason("{path} answered HTTP {status}", path=path, status=response.status)
                 return response.status < 300
         return False

@@ -77,7 +77,8 @@ class CopyWatch:
             self._on_leak()
 
     def _cause(self, body: bytes, own: Sequence[str]) -> str | None:
-        is_first, self._first_request = self._first_request is None, self._first_request or body
+        if is_first := self._first_request is None and b'"role"' in body:  # an embedding has no history
+            self._first_request = body
         if not any(_holds(body, prompt) for prompt in own):
             return _LATE if any(_holds(body, prompt) for prompt in self._earlier) else None
         answer = self._last_answer.strip()
