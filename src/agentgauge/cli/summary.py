@@ -23,6 +23,7 @@ from agentgauge.reports.overview import (
     MOST_LABELS_IN_A_MATRIX,
     caption,
     doctor_command,
+    model_warnings,
     offline_warning,
     scoring_warnings,
 )
@@ -226,7 +227,10 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
     if summary.never_started:
         advice = f"Its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
         yield click.style(printable(f"The agent failed at the start of every trial. {advice}"), fg="yellow")
-    for warning in scoring_warnings(manifest.id, summary, ENGLISH):
+    for warning in (
+        *model_warnings(manifest, summary, ENGLISH),
+        *scoring_warnings(manifest.id, summary, ENGLISH),
+    ):
         yield click.style(one_line(warning, 1000), fg="yellow")
     if command := result.listing.resume_command:
         yield f"To carry on: {command}"

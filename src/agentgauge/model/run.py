@@ -283,6 +283,8 @@ class Summary(Explained):
     """Requests whose usage the gateway could not count, which leaves tokens and cost unknown."""
     unknown_cost: str | None = None
     """The first reason why the gateway does not know the cost."""
+    priced_agent_usd: float = 0.0
+    """The agent's cost in the attempts where it is known, which is a lower bound where the whole is not."""
     models: list[str] = []
     """The models that answered through the gateway, as their replies name them."""
     judge_faults: int = 0
@@ -304,7 +306,8 @@ class Summary(Explained):
     @property
     def spent_usd(self) -> float:
         """What was really paid, as far as prices are known."""
-        return max(0.0, self.usage.known_cost_usd - self.saved_usd)
+        partly_known = self.priced_agent_usd if self.usage.agent.cost_usd is None else 0.0
+        return max(0.0, self.usage.known_cost_usd + partly_known - self.saved_usd)
 
     @property
     def timed(self) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from agentgauge.llm.providers import base_name
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.hiding import unexpectedly_hidden
-from agentgauge.model.run import Cluster, Mean, RunListing, RunStatus, Summary, TaskInfo, TrialRow
+from agentgauge.model.run import Cluster, Manifest, Mean, RunListing, RunStatus, Summary, TaskInfo, TrialRow
 from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.text import is_generated
 from agentgauge.model.trial import Trial
@@ -229,6 +230,7 @@ class Overview:
                 yield _("Mend the cause, then carry on with: {command}", command=command)
             elif manifest.resumed_by == "gate":
                 yield _("Carry on with: {command}", command=command)
+        yield from model_warnings(manifest, summary, _)
         yield from scoring_warnings(manifest.id, summary, _)
         if kept := summary.caveats.not_rescored:
             yield _.plural(
@@ -327,6 +329,19 @@ class Overview:
         return [(name, value) for name, value in facts if value]
 
 
+def model_warnings(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
+    """For each model that the run is named for, and that never answered."""
+    answered = set(map(base_name, summary.models))
+    for pair in manifest.model.split(",") if manifest.model and answered else ():
+        name = base_name(pair.rpartition("=")[2].strip())
+        is_family = name.isalpha() and any(name in each for each in answered)  # such as "sonnet"
+        if name not in answered and not is_family:
+            models = _(", ").join(summary.models)
+            yield _(
+                "The run is named for {model}, but the replies came from {models}.", model=pair, models=models
+            )
+
+
 def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
     """What went wrong in scoring a run: with the judge, a trace or a check."""
     if summary.judge_faults:
@@ -363,7 +378,9 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
             summary.gateway_unused,
         )
     if summary.unknown_cost:
-        yield _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
+        text = _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
+        known = summary.priced_agent_usd
+        yield _("{unknown} It is at least {cost}.", unknown=text, cost=dollars(known)) if known else text
     for note in summary.server.notes if summary.server else ():
         yield _("Note: {note}.", note=_.reason(note))
     if summary.retried:

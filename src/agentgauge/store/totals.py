@@ -68,6 +68,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         server=server,
         saved_usd=saved_usd,
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
+        priced_agent_usd=db.execute("SELECT total(agent_cost_usd) FROM attempts").fetchone()[0],
         **gateway,
         judge_faults=judge_faults,
         judge_fault=judge_fault,
