@@ -82,10 +82,11 @@ def test_a_short_image_name_is_docker_hubs_and_a_failed_pull_is_no_fault_of_the_
     project.write("tasks/built/environment/Dockerfile", dockerfile)
     assert {trial["failure"] for trial in project.run(agent="noop", code=3)["trials"]} == {"infra_error"}
     pulled = {line.split()[-1] for line in log.read_text().splitlines() if line.startswith("pull")}
-    assert pulled == {f"{hub}someone/{name}" for hub in ("", "docker.io/") for name in ("task:1", "tools:2")}
+    hubs = ("", "docker.io/") if ENGINE == "podman" else ("",)
+    assert pulled == {f"{hub}someone/{name}" for hub in hubs for name in ("task:1", "tools:2")}
 
 
-def test_an_engine_is_asked_only_for_what_it_can_limit_and_share(project):
+def test_podman_is_asked_only_for_what_it_can_limit_and_share(project):
     bare_image()
     info = "buildahVersion: 1\\n  cgroupControllers:\\n  - memory\\n  - pids\\n  cgroupManager: systemd"
     log = logging_engine(project, f"info) printf '{info}'; exit;;")

@@ -48,11 +48,15 @@ def full_name(image: str) -> str:
     return f"docker.io/{image}" if slash else f"docker.io/library/{image}"
 
 
-def _sources(dockerfile: Path) -> list[str]:
-    """The images that a Dockerfile starts or copies from."""
+def _sources(dockerfile: Path) -> dict[str, bool]:
+    """The images that a Dockerfile starts or copies from, and whether it names a platform for each."""
     text = dockerfile.read_text(encoding="utf-8-sig", errors="replace")
     stages = {"scratch", *map(str.lower, _STAGE.findall(text))}
-    return [name for name in dict.fromkeys(_SOURCE.findall(text)) if name.lower() not in stages]
+    return {
+        found[1]: "--platform" in found[0]
+        for found in _SOURCE.finditer(text)
+        if found[1].lower() not in stages
+    }
 
 
 class Images:
@@ -116,8 +120,9 @@ class Images:
     async def _build_as(self, image: str, dockerfile: Path, seconds: float) -> str:
         if await self._has(image):
             return image
-        for source in _sources(dockerfile) if self._engine.is_podman else ():
-            if source != full_name(source):
+        # Pulled first, so that a registry's failure is not taken for a broken Dockerfile.
+        for source, names_platform in _sources(dockerfile).items():
+            if not names_platform or (self._engine.is_podman and source != full_name(source)):
                 await self._pulled(source)
         options = [*self._engine.ulimits(), *self._network_options(), "--force-rm", f"--file={dockerfile}"]
         try:
