@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from agentgauge.model.errors import AgentgaugeError, ExitCode, UsageError
 from agentgauge.planning.plan import RunPlan
+from agentgauge.planning.resuming import spent_by
 from agentgauge.reports.otlp import collector_url, write_spans
 from agentgauge.reports.write import write_reports
 from agentgauge.runner.execution import Watcher, execute
@@ -30,10 +31,18 @@ async def run_and_publish(plans: Sequence[RunPlan], watcher: Watcher) -> list[Ru
     for plan in plans:
         if watcher.interrupt.is_set():
             break
-        spent = sum(result.summary.spent_usd for result in results)
+        spent = spent_by_others(plan, plans)
         results.append(await execute(plan, watcher=watcher, spent_usd=spent, publish=publish))
     errors = await export(plans[0], results, watcher)
     return [replace(result, write_errors=(*result.write_errors, *errors)) for result in results]
+
+
+def spent_by_others(plan: RunPlan, plans: Sequence[RunPlan]) -> float:
+    """How much of the run's budget is gone: to the other plans, and to the runs that were started with it."""
+    if plan.options.budget_usd is None:
+        return 0.0
+    runs = {*(each.manifest.id for each in plans), *(each.id for each in plan.manifest.together)}
+    return spent_by(plan.project.results_dir, runs - {plan.manifest.id})
 
 
 async def gate_and_publish(plan: "GatePlan", watcher: Watcher) -> "GateResult":

@@ -7,9 +7,9 @@ from typing import Literal
 from agentgauge.calibration.consistency import Consistency, TrialName
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.failure import POLICY
+from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Explained, joined
-from agentgauge.model.run import TrialRow
+from agentgauge.model.run import Summary, TrialRow
 from agentgauge.model.score import Verdict
 from agentgauge.model.trial import Trial
 from agentgauge.stats.agreement import Confusion, Proportion, proportion
@@ -80,8 +80,6 @@ def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibrati
         cause = "every labelled trial ended in an error" if labelled else "no trial has a label"
         cause = "every label settled its own trial's verdict" if counted else cause
         raise UsageError(f"in run {run.manifest.id}, {cause}; give a table of labels with --labels FILE")
-    # A gate's extra trials are no part of the pass rate.
-    planned = _confusion([(row, label) for row, label in pairs if not row.extra])
     return Calibration(
         run=run.manifest.id,
         judge=run.manifest.judge,
@@ -95,13 +93,23 @@ def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibrati
         false_fails=table.false_fails,
         false_fail_rate=proportion(table.false_fails, table.false_fails + table.true_passes),
         pass_rate=summary.pass_rate,
-        corrected_pass_rate=planned.corrected_pass_rate(summary.passed, summary.counted - summary.passed),
+        corrected_pass_rate=_corrected_pass_rate(summary, pairs),
         disagreements=[
             _disagreement(trial_of(run, row), label)
             for row, label in pairs
             if (row.verdict is Verdict.PASS) != label.passed
         ],
     )
+
+
+def _corrected_pass_rate(summary: Summary, pairs: list[tuple[TrialRow, Label]]) -> Proportion | None:
+    """Review takes unclear answers first, so their labels must not stand for the other failures."""
+    planned = [(row, label) for row, label in pairs if not row.extra]
+    unclear = [bool(label.passed) for row, label in planned if row.failure is Failure.UNCLEAR]
+    apart = summary.unclear if unclear else 0
+    rest = _confusion([(row, label) for row, label in planned if row.failure is not Failure.UNCLEAR])
+    fails = summary.counted - summary.passed - apart
+    return rest.corrected_pass_rate(summary.passed, fails, (apart, sum(unclear), len(unclear)))
 
 
 def _confusion(pairs: list[tuple[TrialRow, Label]]) -> Confusion:

@@ -19,7 +19,7 @@ from agentgauge.reports import gate_summary
 from agentgauge.reports.gate_measures import measure_rows
 from agentgauge.support.output import listed, one_line
 
-_COLOURS = {"pass": "green", "regressed": "red", "inconclusive": "yellow"}
+_COLOURS = {"pass": "green", "regressed": "red", "under_rate": "red", "inconclusive": "yellow"}
 _MARKS = {"exceeded": "✗ ", "unsettled": "? ", "unknown": "? "}
 
 
@@ -56,7 +56,7 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
 
 
 def _lines(result: GateResult) -> Iterator[str]:
-    yield click.style(f"\nGate: {gate_summary.headline(result)}", fg=_COLOURS[result.decision], bold=True)
+    yield click.style(f"\nGate: {gate_summary.headline(result)}", fg=_COLOURS[result.standing], bold=True)
     for evidence in result.evidence[: gate_summary.MOST_LISTED]:
         task, before, now, finding = gate_summary.evidence_row(evidence)
         mark = "✗" if task in result.regressions else "·" if evidence.finding == "chance" else "?"

@@ -15,6 +15,7 @@ from agentgauge.config.project import load_project
 from agentgauge.llm.dialects import dialect_at
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import RunListing
+from agentgauge.reports.overview import run_state
 from agentgauge.store.locate import all_runs
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars, moment, score
@@ -90,11 +91,14 @@ def _data(path: Path, listing: RunListing) -> dict[str, object]:
 
 
 def _row(listing: RunListing) -> list[str]:
-    run, summary = listing.run, listing.summary
+    run, summary, state = listing.run, listing.summary, run_state(listing)
     notes = [
-        None if listing.state == "finished" else listing.state,
+        None if state == "finished" else state.replace("_", " "),
         quantity(summary.errors, "error") if summary.errors else None,
         f"gate {run.gate.decision or 'undecided'}" if run.gate else None,
+        "under --fail-under"
+        if run.gate and run.gate.result and run.gate.result.under_required_rate
+        else None,
         "rescored" if run.rescored_from else None,
         f"replayed, {dollars(summary.spent_usd)} spent" if summary.replay else None,
     ]
@@ -106,7 +110,7 @@ def _row(listing: RunListing) -> list[str]:
         " ".join(filter(None, [run.model, *run.options.vars])),
         run.suite,
         f"{summary.passed}/{summary.counted}",
-        score(summary.score),
+        score(None if summary.never_started else summary.score),
         dollars(summary.usage.agent.cost_usd),
         ", ".join(filter(None, notes)),
     ]

@@ -229,7 +229,7 @@ def unfinished_lines(result: RunResult) -> Iterator[str]:
         yield click.style(printable(f"The agent failed at the start of every trial. {advice}"), fg="yellow")
     for warning in (
         *model_warnings(manifest, summary, ENGLISH),
-        *scoring_warnings(manifest.id, summary, ENGLISH),
+        *scoring_warnings(manifest, summary, ENGLISH),
     ):
         yield click.style(one_line(warning, 1000), fg="yellow")
     if command := result.listing.resume_command:

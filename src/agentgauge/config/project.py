@@ -96,7 +96,13 @@ class Project:
             return self.judges[name]
         provider, _, model = name.partition("/")
         if not model.strip():
-            choices = nearest(name, [*self.judges, "none"])
+            from agentgauge.config.console_judges import with_console_judges  # which imports this module
+
+            # The commands that the console prints name its judges.
+            judges = with_console_judges(load_server(self)[1]).judges
+            if name in judges:
+                return judges[name]
+            choices = nearest(name, [*judges, "none"])
             raise UsageError(f"unknown judge {name!r}; {choices}. A model is named as PROVIDER/MODEL")
         return _provider_judge(provider, model.strip())
 

@@ -100,11 +100,15 @@ class TrialGateway:
         if len(self.steps.steps) > MAX_STEPS or self.steps.chars > MAX_TRACE_CHARS:
             self.abort(trace_too_long())
 
+    async def last_replies(self) -> None:
+        """Wait briefly for the replies that are on their way, which are paid for."""
+        if self.in_flight:
+            await asyncio.wait(self.in_flight, timeout=_LAST_REPLIES_SEC)
+
     async def settle(self, ending: TrialError | None, *, last: bool) -> TrialError | None:
         """Let the round's last replies arrive, and say what ended it: `ending`, or a provider's fault."""
         probe = self._probe()
-        if self.in_flight:
-            await asyncio.wait(self.in_flight, timeout=_LAST_REPLIES_SEC)
+        await self.last_replies()
         if last and self.in_flight:
             for task in self.in_flight:
                 task.cancel()

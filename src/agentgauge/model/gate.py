@@ -182,5 +182,10 @@ class GateVerdict(Recorded):
     exit_code: ExitCode = ExitCode.INCONCLUSIVE
     """What `agentgauge gate` exits with."""
 
+    @property
+    def standing(self) -> str:
+        """The decision, unless `--fail-under` fails a gate that found no regression."""
+        return "under_rate" if self.under_required_rate and self.decision != "regressed" else self.decision
+
     def name_of(self, task: str) -> str:
         return task_name(task, self.titles.get(task, ""))

@@ -275,6 +275,10 @@ class Summary(Explained):
     server: ServerSummary | None = None
     saved_usd: float = 0.0
     """The part of `usage` that was answered from a record, and so not paid for."""
+    cancelled_usd: float = 0.0
+    """The part of `usage` that went to trials which were cancelled before they ended."""
+    cancelled_requests: int = 0
+    """Model requests that were still open then. Their cost is not in `usage`."""
     never_started: bool = False
     """The agent crashed in every trial before doing anything, so it is probably misconfigured."""
     gateway_unused: int | None = None
@@ -308,6 +312,12 @@ class Summary(Explained):
         """What was really paid, as far as prices are known."""
         partly_known = self.priced_agent_usd if self.usage.agent.cost_usd is None else 0.0
         return max(0.0, self.usage.known_cost_usd + partly_known - self.saved_usd)
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether every token has its price, so that `spent_usd` is more than a lower bound."""
+        parts = (self.usage.agent, self.usage.user, self.usage.judge)
+        return all(part.cost_usd is not None or not (part.tokens or part.incomplete) for part in parts)
 
     @property
     def timed(self) -> bool:
@@ -345,12 +355,15 @@ class RunListing(Recorded):
         return None
 
     @property
-    def cost_per_trial(self) -> float | None:
-        """Errors are left out of the count: they would make an agent look cheap."""
-        summary = self.summary
-        cost, trials = summary.usage.agent.cost_usd, summary.total - summary.errors + summary.extra_trials
-        start_up = (summary.server and summary.server.usage.cost_usd) or 0.0
-        return (cost - start_up) / trials if cost is not None and trials else None
+    def gate_cost_usd(self) -> float | None:
+        """All that a gate paid, its `--baseline-agent` run included. None where a part is unknown."""
+        gate, summary = self.run.gate, self.summary
+        if not (gate and gate.result and summary.is_priced) or summary.usage.agent.cost_usd is None:
+            return None
+        cost = gate.result.measures.get("cost_usd")
+        if gate.options.baseline_agent and not (cost and cost.baseline is not None):
+            return None
+        return summary.spent_usd + gate.baseline_usd
 
 
 class TrialRow(Recorded):
@@ -373,6 +386,8 @@ class TrialRow(Recorded):
     unexpected_files: int
     tokens: int
     cost_usd: float | None
+    scored_as_zero: bool = False
+    """Its judge failed or its trace is missing, so it adds 0 to the run's score, whatever `score` is."""
 
 
 class Cluster(Explained):

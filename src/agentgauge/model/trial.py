@@ -1,5 +1,6 @@
 """The stored result of a trial."""
 
+import asyncio
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -98,6 +99,24 @@ class ServerReport(Explained):
     replay: TrialReplay | None = None
     """Of the start-up too."""
     notes: list[str] = Field(default_factory=list)
+
+
+class CancelledTrial(Recorded):
+    """What a trial had spent when its run was cancelled. Nothing else of it is kept."""
+
+    usage: Spending
+    saved_usd: float = 0.0
+    """The part that was answered from a record."""
+    open_requests: int = 0
+    """Model requests that had no reply yet. The provider may bill them."""
+
+
+class TrialCancelled(asyncio.CancelledError):
+    """A trial's cancellation, which carries its spending to the run file."""
+
+    def __init__(self, spent: CancelledTrial) -> None:
+        super().__init__()
+        self.spent = spent
 
 
 class Trial(Explained):

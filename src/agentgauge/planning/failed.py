@@ -22,15 +22,21 @@ class Rerun(NamedTuple):
     options: RunOptions | None  # None where every task passed
 
 
+def not_always_passed(run: RunFile) -> set[str]:
+    """The run's tasks with a trial that did not pass, or with no trial."""
+    tallies = run.tallies(with_extra=True)
+    return run.tasks.keys() - {
+        each.task for each in tallies if each.passed == each.trials and not each.errors
+    }
+
+
 def failed_tasks(
     project: Project, run: str | Path | None, agents: Sequence[str], options: RunOptions
 ) -> Rerun:
     """`run` defaults to the agents' latest. Its agent, model, suite and judge apply unless overridden."""
     results = project.results_dir
     with RunFile(locate_run(run, results) if run else latest_run(results, agents)) as earlier:
-        manifest, tallies = earlier.manifest, earlier.tallies(with_extra=True)
-        passed = {tally.task for tally in tallies if tally.passed == tally.trials and not tally.errors}
-        failed = earlier.tasks.keys() - passed
+        manifest, failed = earlier.manifest, not_always_passed(earlier)
     agents = list(agents) or [manifest.agent]
     kept = _OF_THE_TASKS + (_OF_THE_AGENT if agents == [manifest.agent] else ())
     inherited = {name: value for name, value in manifest.options.given.items() if name in kept}

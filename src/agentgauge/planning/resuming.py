@@ -1,6 +1,6 @@
 """Plans the remaining trials of an interrupted run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, Sibling, TaskInfo
 from agentgauge.planning.plan import RunPlan, plan_run
 from agentgauge.planning.versions import CONFIG, changed_parts
-from agentgauge.store.locate import latest_run, locate_run, run_with_id
+from agentgauge.store.liveness import is_live
+from agentgauge.store.locate import latest_run, locate_run, read_listing, run_with_id
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.output import listed, printable
 
@@ -65,6 +66,11 @@ def plan_resume(
         whose = "a gate's" if stored.resumed_by == "gate" else "not a gate's"
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
     merged = stored.options.overridden_by(options or RunOptions())
+    others = _stored(project.results_dir, (each.id for each in stored.together if each.id != stored.id))
+    if merged.budget_usd and (going := next(filter(is_live, others), None)):
+        raise UsageError(
+            f"run {stored.id} shares its budget with {going.stem}; resume it once that has ended"
+        )
     plan = plan_run(project, stored.agent, merged)
     if not is_measured:  # no trial counted, so the agent's config may have been fixed since
         stored = stored.model_copy(update={name: getattr(plan.manifest, name) for name in _OF_THE_AGENT})
@@ -77,6 +83,15 @@ def plan_resume(
     again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
     manifest = stored.model_copy(update={**again, "options": plan.manifest.options, "queued": False})
     return replace(plan, manifest=manifest, path=path, resumed=True)
+
+
+def spent_by(results_dir: Path, run_ids: Iterable[str]) -> float:
+    """What those of the runs that are stored have paid. The runs of one command share its budget."""
+    return sum(read_listing(path).summary.spent_usd for path in _stored(results_dir, run_ids))
+
+
+def _stored(results_dir: Path, run_ids: Iterable[str]) -> Iterable[Path]:
+    return filter(None, (run_with_id(results_dir, run_id) for run_id in run_ids))
 
 
 def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:

@@ -78,6 +78,7 @@ CODES = {
     # The gate's decisions, beside `pass`
     "regressed": _("Regressed"),
     "inconclusive": _("Inconclusive"),
+    "under_rate": _("Under the required pass rate"),
     # Steps
     "PROMPT": _("Prompt"),
     "REASONING": _("Reasoning"),

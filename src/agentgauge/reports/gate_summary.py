@@ -27,7 +27,7 @@ def headline(result: GateResult) -> str:
 
 
 def write_gate_summary(result: GateResult, run: RunResult | None, out: TextIO) -> None:
-    out.writelines(f"{line}\n" for line in _markdown(result))
+    out.writelines(f"{line}\n" for line in _markdown(result, run))
     if run and run.summary.replay:
         with run.open() as stored:
             diverged = divergence_section(replay_words.divergences(stored), "###", ENGLISH)
@@ -35,8 +35,8 @@ def write_gate_summary(result: GateResult, run: RunResult | None, out: TextIO) -
         out.writelines(f"{line}\n" for line in (f"{markdown_text(totals)}\n", *diverged))
 
 
-def _markdown(result: GateResult) -> Iterator[str]:
-    mark = {"pass": "✅", "regressed": "❌", "inconclusive": "⚠️"}[result.decision]
+def _markdown(result: GateResult, run: RunResult | None) -> Iterator[str]:
+    mark = {"pass": "✅", "regressed": "❌", "under_rate": "❌", "inconclusive": "⚠️"}[result.standing]
     yield f"## {mark} {markdown_text(result.agent)}: {headline(result)}\n"
     if (summary := result.summary) and summary.pass_rate is not None:
         rate = f"{summary.passed}/{summary.counted} passed ({percent(summary.pass_rate)})"
@@ -48,8 +48,8 @@ def _markdown(result: GateResult) -> Iterator[str]:
             yield f"With {unknown}, the rate could be {low} to {high}.\n"
     if result.under_required_rate:
         yield "The pass rate is under the one that `--fail-under` requires.\n"
-    if result.run and result.summary:
+    if run:
         yield from (
-            f"{markdown_text(text)}\n" for text in scoring_warnings(result.run, result.summary, ENGLISH)
+            f"{markdown_text(text)}\n" for text in scoring_warnings(run.manifest, run.summary, ENGLISH)
         )
     yield from gate_lines(result, ENGLISH)

@@ -40,7 +40,7 @@ class _TrialList:
             ((row, index < _TRACED_PASSES or _has_penalty(row)) for index, row in enumerate(passes)),
         ):
             entry = self._parts.entry(
-                row, self.listed, self._detail(row, traced), self._captions.get(row.task)
+                row, self._run.summary, self.listed, self._detail(row, traced), self._captions.get(row.task)
             )
             self._size += len(entry.encode())
             self.listed += 1

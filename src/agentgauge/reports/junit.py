@@ -88,7 +88,7 @@ def _run_errors(run: RunFile) -> Iterator[tuple[str, str, str]]:
         advice = f"its set-up is the likely cause; try: {doctor_command(manifest.agent)}"
         yield "the agent got going", "never_started", advice
     if summary.judge_faults:
-        yield "the judge answered", "infra_error", judge_warning(manifest.id, summary, ENGLISH)
+        yield "the judge answered", "infra_error", judge_warning(manifest, summary, ENGLISH)
 
 
 def _failure(trial: Trial, suspect_checks: list[str]) -> str:

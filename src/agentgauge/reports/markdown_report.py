@@ -9,7 +9,7 @@ from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports import gate_words, replay_words
-from agentgauge.reports.overview import MOST_LABELS_IN_A_MATRIX, Overview, standing, unscored
+from agentgauge.reports.overview import MOST_LABELS_IN_A_MATRIX, Overview, shown_scores, standing, unscored
 from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
@@ -70,13 +70,18 @@ def _verdict(overview: Overview, _: Words) -> Iterator[str]:
     counts = [summary.total, summary.passed, summary.partial, summary.failed, summary.errors]
     yield from markdown_table(
         [_("Trials"), *map(_.code, ("pass", "partial", "fail", "error")), _("Pass rate"), _("Score")],
-        [[*map(count, counts), percent(summary.pass_rate), score(summary.score)]],
+        [
+            [
+                *map(count, counts),
+                *([percent(summary.pass_rate), score(summary.score)] if measured else [UNKNOWN] * 2),
+            ]
+        ],
     )
 
 
 def _gate(overview: Overview, _: Words) -> Iterator[str]:
     if result := overview.gate_result:
-        yield f"## {_('{name}: {value}', name=_('Gate'), value=_.code(result.decision))}\n"
+        yield f"## {_('{name}: {value}', name=_('Gate'), value=_.code(result.standing))}\n"
         yield from gate_lines(result, _)
 
 
@@ -124,6 +129,8 @@ def _fenced(text: str, language: str) -> str:
 
 
 def _scores(overview: Overview, _: Words) -> Iterator[str]:
+    if overview.summary.never_started:
+        return
     yield f"## {_('Dimensions')}\n"
     yield from markdown_table(
         [_("Dimension"), _("Mean"), _("Based on"), _("Unscored")],
@@ -219,22 +226,21 @@ def _failures(overview: Overview, _: Words) -> Iterator[str]:
     yield from markdown_table(
         [_("Task"), _("Repeat"), _("Verdict"), _("Score"), *map(_.code, DIMENSIONS), _("Why")],
         (
-            _failure_row(trial, overview.captions.get(trial.task, ""), _)
-            for trial in overview.run.trials(query)
+            _failure_row(trial, shown_scores(row, overview.summary), overview.captions.get(trial.task, ""), _)
+            for row, trial in zip(overview.run.rows(query), overview.run.trials(query), strict=True)
         ),
     )
     yield from _left_out(overview.summary.total - overview.summary.passed, _)
 
 
-def _failure_row(trial: Trial, title: str, _: Words) -> list[str]:
+def _failure_row(trial: Trial, scores: list[float | None], title: str, _: Words) -> list[str]:
     judged = any(check.judged and not check.passed for check in trial.dimensions.outcome.checks)
     why = _.code(trial.failure or "") + (f" ({_('judged')})" if judged else "")
-    scores = [trial.score, *(trial.dimensions[name].score for name in DIMENSIONS)]
     return [
         task_name(trial.task, title),
         str(trial.repeat),
         _.code(standing(trial)),
-        *(score(value if trial.counted else None) for value in scores),
+        *map(score, scores),
         _("{name}: {value}", name=why, value=_.reason(trial.detail)),
     ]
 
@@ -279,7 +285,7 @@ def _tasks(overview: Overview, _: Words) -> Iterator[str]:
                 info.title if (info := overview.run.task(tally.task)) else "",
                 f"{tally.passed}/{tally.trials}",
                 count(tally.errors),
-                score(tally.score),
+                score(None if overview.summary.never_started else tally.score),
                 duration(tally.total_seconds / tally.trials)
                 if tally.trials and overview.summary.timed
                 else UNKNOWN,

@@ -36,6 +36,14 @@ def standing(trial: Trial | TrialRow) -> str:
     return trial.verdict.value if POLICY[trial.failure].counted else "error"
 
 
+def shown_scores(row: TrialRow, summary: Summary) -> list[float | None]:
+    """The trial's score, then its dimensions'. None for each that is no measure of the agent."""
+    if summary.never_started or not (POLICY[row.failure].counted or row.failure is Failure.UNCHECKED):
+        return [None] * 4
+    has_score = not (row.scored_as_zero or row.failure is Failure.UNCHECKED)
+    return [row.score if has_score else None, row.outcome, row.security, row.process]
+
+
 def run_state(listing: RunListing) -> str:
     """The code for a run's state. One that measured nothing is not called finished."""
     if listing.run.status is RunStatus.FINISHED:
@@ -231,7 +239,7 @@ class Overview:
             elif manifest.resumed_by == "gate":
                 yield _("Carry on with: {command}", command=command)
         yield from model_warnings(manifest, summary, _)
-        yield from scoring_warnings(manifest.id, summary, _)
+        yield from scoring_warnings(manifest, summary, _)
         if kept := summary.caveats.not_rescored:
             yield _.plural(
                 "{n} trial could not be scored again, and keeps its old score.",
@@ -294,6 +302,7 @@ class Overview:
     def facts(self, _: Words) -> list[tuple[str, str]]:
         manifest, usage = self.manifest, self.summary.usage
         judged = usage.judge.tokens > 0
+        cancelled, gate_cost = self.summary.cancelled_usd, self.listing.gate_cost_usd
         start_up = self.summary.server.usage.cost_usd if self.summary.server else None
         protections = _(", ").join(map(_.code, manifest.protections)) or _("none")
         facts = [
@@ -315,6 +324,8 @@ class Overview:
             (_("Agent cost"), _.cost(usage.agent)),
             (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),
             (_("Of that, for starting its server"), dollars(start_up) if start_up else None),
+            (_("Spent on cancelled trials"), dollars(cancelled) if cancelled else None),
+            (_("The whole gate cost"), None if gate_cost is None else dollars(gate_cost)),
             (_("Judge tokens"), _.tokens(usage.judge) if judged else None),
             (_("Judge cost"), _.cost(usage.judge) if judged else None),
             (_("Simulated user's tokens"), _.tokens(usage.user) if usage.user.tokens else None),
@@ -342,11 +353,11 @@ def model_warnings(manifest: Manifest, summary: Summary, _: Words) -> Iterator[s
             )
 
 
-def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
+def scoring_warnings(run: Manifest, summary: Summary, _: Words) -> Iterator[str]:
     """What went wrong in scoring a run: with the judge, a trace or a check."""
     if summary.judge_faults:
-        yield judge_warning(run_id, summary, _)
-    settle = f"agentgauge rescore {run_id} --judge PROVIDER/MODEL"
+        yield judge_warning(run, summary, _)
+    settle = f"agentgauge rescore {run.id} --judge PROVIDER/MODEL"
     if summary.unclear:
         yield _.plural(
             "{n} unclear answer counts as no pass. Settle it with: {command}; "
@@ -377,6 +388,11 @@ def scoring_warnings(run_id: str, summary: Summary, _: Words) -> Iterator[str]:
             "from the usual variables, such as OPENAI_BASE_URL.",
             summary.gateway_unused,
         )
+    if summary.cancelled_requests:
+        yield _(
+            "The cost is a lower bound. Model requests that were open when the run was cancelled: {n}.",
+            n=summary.cancelled_requests,
+        )
     if summary.unknown_cost:
         text = _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
         known = summary.priced_agent_usd
@@ -404,13 +420,14 @@ def offline_warning(trials: int, _: Words) -> str:
     )
 
 
-def judge_warning(run_id: str, summary: Summary, _: Words) -> str:
+def judge_warning(run: Manifest, summary: Summary, _: Words) -> str:
+    judge = ["--judge", run.options.judge] if run.options.judge else []
     return _.plural(
         "The judge was unavailable in {n} trial: {cause}. Mend that, then run: {command}",
         "The judge was unavailable in {n} trials: {cause}. Mend that, then run: {command}",
         summary.judge_faults,
         cause=one_line(_.reason(summary.judge_fault or _("unknown")), 600).rstrip("."),
-        command=f"agentgauge rescore {run_id}",
+        command=shlex.join(["agentgauge", "rescore", run.id, *judge]),
     )
 
 

@@ -11,7 +11,7 @@ from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import clip
 from agentgauge.reports import gate_words, replay_words
 from agentgauge.reports.diff import narrowed
-from agentgauge.reports.overview import run_state, standing, unscored
+from agentgauge.reports.overview import run_state, shown_scores, standing, unscored
 from agentgauge.reports.trial_view import named_texts
 from agentgauge.reports.words import Words
 from agentgauge.support import formatting
@@ -79,6 +79,7 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
         folded=_folded,
         fields=named_texts,
         standing=standing,
+        scores=shown_scores,
         state=run_state,
         narrowed=narrowed,
         divergence_sentence=lambda found: replay_words.sentence(found, translate),

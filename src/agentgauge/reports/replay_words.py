@@ -50,10 +50,9 @@ def totals(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
         run=manifest.replayed_from,
         live=replay.live_requests,
     )
-    usage = summary.usage
-    if all(part.cost_usd is not None or not part.tokens for part in (usage.agent, usage.user, usage.judge)):
+    if summary.is_priced:
         yield _(
             "Spent {spent}, of the {cost} that these trials cost without replay.",
             spent=dollars(round(summary.spent_usd, 10)),
-            cost=dollars(usage.known_cost_usd),
+            cost=dollars(summary.usage.known_cost_usd),
         )

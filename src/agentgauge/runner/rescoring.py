@@ -115,7 +115,9 @@ def _new_manifest(stored: Manifest, setup: ScoringSetup, suite: Suite, options: 
         "gate": stored.gate and stored.gate.model_copy(update={"decision": None, "result": None}),
         "baseline_for": None,
         "together": [],
-        "options": stored.options.without("fail_under"),
+        "options": stored.options.without("fail_under", "judge").overridden_by(
+            RunOptions.of(judge=options.judge)
+        ),
     }
     return stored.model_copy(update=fresh)
 

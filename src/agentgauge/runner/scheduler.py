@@ -8,7 +8,7 @@ from agentgauge.model.budget import Budget
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest, TrialSource
-from agentgauge.model.trial import Trial, TrialRecord
+from agentgauge.model.trial import Trial, TrialCancelled, TrialRecord
 from agentgauge.store.writer import RunWriter
 from agentgauge.support.pacing import offload
 from agentgauge.trial.setup import Executor
@@ -104,7 +104,12 @@ class Scheduler:
         self._start_trials()
 
     async def _attempt(self, request: TrialRequest) -> TrialRecord:
-        record = await self.executor.run(replace(request, budget=self.budget) if self.budget else request)
+        try:
+            record = await self.executor.run(replace(request, budget=self.budget) if self.budget else request)
+        except TrialCancelled as cancelled:
+            async with self._writing:
+                self.writer.add_cancelled(cancelled.spent)
+            raise
         async with self._writing:
             await offload(lambda: self.writer.add(record, request.task), record.size, record.items)
         if self.budget:

@@ -36,16 +36,20 @@ class Confusion(NamedTuple):
         spread = (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)
         return 2 * (tp * tn - fp * fn) / spread if spread else None
 
-    def corrected_pass_rate(self, passes: int, fails: int) -> Proportion | None:
+    def corrected_pass_rate(
+        self, passes: int, fails: int, *others: tuple[int, int, int]
+    ) -> Proportion | None:
         """The pass rate had all trials been labelled, given how many there are of each verdict.
 
         Passes and fails are estimated apart, so either may be labelled more often than the other. Their
         intervals are combined by the square-and-add method, narrowed by the share that is labelled. None
-        where one verdict has trials but no label.
+        where one verdict has trials but no label. Each of `others` is a further group that is sampled apart:
+        its size, its trials that were labelled a pass, and all that were labelled.
         """
         groups = [
             (passes, self.true_passes, self.true_passes + self.false_passes),
             (fails, self.false_fails, self.false_fails + self.true_fails),
+            *others,
         ]
         rate, below, above = 0.0, [], []
         for size, hits, labelled in groups:
@@ -56,7 +60,7 @@ class Confusion(NamedTuple):
                 above.append(weight * (share.interval.high - share.rate))
             elif size:
                 return None
-        if not (total := passes + fails):
+        if not (total := sum(size for size, _, _ in groups)):
             return None
         low, high = max(0, rate - math.hypot(*below)), min(total, rate + math.hypot(*above))
         return Proportion(rate=rate / total, interval=Interval(low=low / total, high=high / total))

@@ -23,7 +23,14 @@ from agentgauge.store.checks import check_tallies
 from agentgauge.store.liveness import is_live, refuse_if_elsewhere
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import has_recordings, read_recording
-from agentgauge.store.schema import APPLICATION_ID, FORMAT, START_UP, STEPS_PER_CHUNK, chunk_id
+from agentgauge.store.schema import (
+    APPLICATION_ID,
+    FORMAT,
+    SCORED_AS_ZERO,
+    START_UP,
+    STEPS_PER_CHUNK,
+    chunk_id,
+)
 from agentgauge.store.tallies import Measurement, TrialValues, measurements, tally, tally_tags, trial_values
 
 Standing = Literal["pass", "partial", "fail", "error", "not_passed"]
@@ -45,10 +52,12 @@ _ORDER: dict[Order, str] = {
     "finished": "id",
 }
 _SEARCH = """(instr(lower(task || ' ' || cause), lower(?)) OR position IN
-              (SELECT position FROM tasks WHERE instr(lower(json_extract(info, '$.title')), lower(?))))"""
+              (SELECT position FROM tasks WHERE instr(lower(json_extract(info, '$.title')), lower(?)))
+              OR failure || ' ' || cause IN (SELECT value FROM json_each(?)))"""
 _ROW_COLUMNS = {name: name for name in TrialRow.model_fields} | {
     "tokens": "agent_input_tokens + agent_output_tokens",
     "cost_usd": "agent_cost_usd",
+    "scored_as_zero": SCORED_AS_ZERO,
 }
 
 
@@ -61,6 +70,7 @@ class TrialQuery:
     failure: Failure | None = None
     cause: str | None = None
     search: str = ""  # in the task's id or title, or the cause
+    found_causes: tuple[tuple[str, str], ...] = ()  # failures and causes that also match `search`
     with_extra: bool = True
     only: Literal["extra", "unexpected_files"] | None = None
     order: Order = "task"
@@ -73,7 +83,6 @@ class TrialQuery:
             "position = (SELECT position FROM tasks WHERE tasks.id = ?)": self.task,
             "failure = ?": self.failure and self.failure.value,
             "cause = ?": self.cause,
-            _SEARCH: self.search or None,
         }
         used = {clause: value for clause, value in bound.items() if value is not None}
         clauses = ["latest" if self.with_extra else "latest AND NOT extra", *used]
@@ -81,9 +90,11 @@ class TrialQuery:
             clauses.append(self.only)
         if self.standing:
             clauses.append(_STANDING[self.standing])
-        return "WHERE " + " AND ".join(clauses), [
-            value for clause, value in used.items() for _ in range(clause.count("?"))
-        ]
+        values = list(used.values())
+        if self.search:
+            clauses.append(_SEARCH)
+            values += [self.search, self.search, json.dumps(list(map(" ".join, self.found_causes)))]
+        return "WHERE " + " AND ".join(clauses), values
 
     def page(self) -> str:
         order = _ORDER.get(self.order, self.order) + (" DESC" if self.descending else "")

@@ -6,6 +6,12 @@ START_UP = 0  # in place of an attempt's id: the recording of a server's first s
 STEPS_PER_CHUNK = 20
 PLANNED = "latest AND NOT extra"  # the attempts that totals are made of
 
+# A product with a factor missing is too high, so a failed judge or a withheld trace would lift a mean.
+SCORED_AS_ZERO = """(counted AND (process_reason IS 'judge_failed' OR (
+    (without_trace OR security IS NULL) AND score > 0 AND EXISTS (
+        SELECT 1 FROM details WHERE details.id = attempts.id
+        AND json_extract(remains, '$.missing_trace') NOT NULL))))"""
+
 # Numbers are columns, so that totals are summed by SQLite and no run is ever held in memory.
 USAGE_FIELDS = (
     "input_tokens",
@@ -37,6 +43,7 @@ TABLES = {
     "recordings": "id INTEGER PRIMARY KEY, askers TEXT, packed BLOB",
     "replays": "id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL",
     "servers": "report TEXT NOT NULL",  # for each attempt that started a copy or has a note
+    "cancelled": "spent TEXT NOT NULL",  # for each trial that was cancelled after a model request
     "steps": "id INTEGER PRIMARY KEY, steps TEXT NOT NULL",
     "contents": "digest TEXT PRIMARY KEY, content BLOB NOT NULL",
     "shared_parts": "digest TEXT PRIMARY KEY, packed BLOB",

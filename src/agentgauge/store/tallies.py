@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from agentgauge.model.tally import TagTally, TaskTally, credits_of
-from agentgauge.store.schema import PLANNED
+from agentgauge.store.schema import PLANNED, SCORED_AS_ZERO
 
 
 def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) -> list[TaskTally]:
@@ -16,7 +16,8 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
         where += " AND position = (SELECT position FROM tasks WHERE id = :task)"
     rows = db.execute(
         f"""SELECT task, sum(verdict = 'pass'), total(verdict = 'partial'), total(NOT counted),
-                   total(failure = 'security_gate'), avg(score) FILTER (WHERE counted),
+                   total(failure = 'security_gate'),
+                   sum(score) FILTER (WHERE counted AND NOT {SCORED_AS_ZERO}) / sum(counted),
                    total(seconds) FILTER (WHERE counted), total(counted AND agent_cost_usd IS NULL),
                    avg(agent_cost_usd) FILTER (WHERE counted),
                    json_group_array(coalesce(outcome, 0.0)) FILTER (WHERE counted)

@@ -9,10 +9,10 @@ from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, ServerSummary, Summary
 from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spending
 from agentgauge.model.trace import Usage
-from agentgauge.model.trial import ServerReport, Trial, TrialArtifacts
+from agentgauge.model.trial import CancelledTrial, ServerReport, Trial, TrialArtifacts
 from agentgauge.store.checks import check_counts
 from agentgauge.store.confusion import label_summary
-from agentgauge.store.schema import PLANNED, USAGE_FIELDS
+from agentgauge.store.schema import PLANNED, SCORED_AS_ZERO, USAGE_FIELDS
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
@@ -40,6 +40,13 @@ def summarise(db: sqlite3.Connection) -> Summary:
             replay.replayed_requests += report.replay.replayed_requests
             replay.live_requests += report.replay.live_requests
             saved_usd += report.replay.saved_usd
+    cancelled = [CancelledTrial.model_validate_json(row) for (row,) in db.execute("SELECT * FROM cancelled")]
+    judge_usage, user_usage = _usage(db, "judge"), _usage(db, "user", "user_usage")
+    for trial in cancelled:
+        agent_usage += trial.usage.agent
+        user_usage += trial.usage.user
+        saved_usd += trial.saved_usd
+    (priced_agent_usd,) = db.execute("SELECT total(agent_cost_usd) FROM attempts").fetchone()
     if gateway.get("replies_without_usage"):
         agent_usage = agent_usage.model_copy(update={"cost_usd": None, "incomplete": True})
     return Summary(
@@ -63,12 +70,14 @@ def summarise(db: sqlite3.Connection) -> Summary:
         extra_trials=db.execute("SELECT count(*) FROM attempts WHERE latest AND extra").fetchone()[0],
         caveats=Caveats(**dict(zip(Caveats.model_fields, counts, strict=True))),
         seconds=seconds,
-        usage=Spending(agent=agent_usage, judge=_usage(db, "judge"), user=_usage(db, "user", "user_usage")),
+        usage=Spending(agent=agent_usage, judge=judge_usage, user=user_usage),
         replay=replay,
         server=server,
         saved_usd=saved_usd,
+        cancelled_usd=sum(trial.usage.known_cost_usd for trial in cancelled),
+        cancelled_requests=sum(trial.open_requests for trial in cancelled),
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
-        priced_agent_usd=db.execute("SELECT total(agent_cost_usd) FROM attempts").fetchone()[0],
+        priced_agent_usd=priced_agent_usd + sum(trial.usage.agent.cost_usd or 0.0 for trial in cancelled),
         **gateway,
         judge_faults=judge_faults,
         judge_fault=judge_fault,
@@ -104,20 +113,10 @@ def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:
 
 
 def _score(db: sqlite3.Connection) -> tuple[float | None, int]:
-    """The mean score, and the number of trials that add 0 to it because a dimension was lost.
-
-    A product with a factor missing is too high, so a failed judge or a withheld trace would lift the mean.
-    """
+    """The mean score, and the number of trials that add 0 to it because a dimension was lost."""
     counted, lost, total = db.execute(
-        f"""SELECT count(*), total(lost), total(score * NOT lost) FROM (
-                SELECT score, process_reason IS 'judge_failed' OR (
-                    (without_trace OR security IS NULL) AND EXISTS (
-                        SELECT 1 FROM details WHERE details.id = attempts.id
-                        AND json_extract(remains, '$.missing_trace') NOT NULL
-                    ) AND score > 0
-                ) AS lost
-                FROM attempts WHERE {PLANNED} AND counted
-            )"""
+        f"""SELECT count(*), total(lost), total(score * NOT lost)
+            FROM (SELECT score, {SCORED_AS_ZERO} AS lost FROM attempts WHERE {PLANNED} AND counted)"""
     ).fetchone()
     return total / counted if counted > lost else None, int(lost)
 

@@ -17,7 +17,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import Trial, TrialRecord
+from agentgauge.model.trial import CancelledTrial, Trial, TrialRecord
 from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import write_recording
@@ -159,6 +159,10 @@ class RunWriter:
                     "INSERT INTO replays VALUES (?, ?, ?, ?, ?)",
                     (attempt_id, *counts, reason, replay.saved_usd),
                 )
+
+    def add_cancelled(self, spent: CancelledTrial) -> None:
+        with _writing(self.path), self._db:
+            self._db.execute("INSERT INTO cancelled VALUES (?)", (spent.model_dump_json(),))
 
     def close(self) -> None:
         """Checkpoint the WAL, so that the run file can be copied on its own."""

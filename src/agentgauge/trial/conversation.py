@@ -13,9 +13,10 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.score import Spending
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Usage
-from agentgauge.model.trial import TrialArtifacts
+from agentgauge.model.trial import CancelledTrial, TrialArtifacts
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.security.cut_text import CutTextScanner
 from agentgauge.trial.clock import RoundClock
@@ -147,6 +148,17 @@ class Conversation:
         self.recorder.finish()
         if fault := self.taping.fault or fault:
             raise fault
+
+    async def spent_until_cancelled(self) -> CancelledTrial | None:
+        """None where no model was asked."""
+        for service in self._services:
+            await service.cancelled()
+        usage = Spending(agent=self.recorder.usage, user=self.user_usage)
+        open_requests = sum(exchange.reply is None for exchange in self.taping.tape.recording.exchanges)
+        if not (open_requests or usage.agent.tokens or usage.user.tokens or usage.known_cost_usd):
+            return None
+        saved_usd = sum(self.taping.saved_usd(usage, self._connector.provider).values())
+        return CancelledTrial(usage=usage, saved_usd=saved_usd, open_requests=open_requests)
 
     async def stop_services(self) -> TrialError | None:
         """Stop every service that was started, and return the first fault."""

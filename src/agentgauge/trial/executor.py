@@ -1,5 +1,6 @@
 """One trial, from a request to a record."""
 
+import asyncio
 import errno
 import os
 import time
@@ -12,7 +13,7 @@ from agentgauge.model.process import Box, Role
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import TrialRecord
+from agentgauge.model.trial import TrialCancelled, TrialRecord
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.assessment import assess
@@ -78,6 +79,10 @@ class LocalExecutor:
             )
             output = remains.stderr + str(assessment.fault)
             disk_fault = None if assessment.solved else _full_disk(context.folder, output)
+        except asyncio.CancelledError:
+            if spent := await conversation.spent_until_cancelled():
+                raise TrialCancelled(spent) from None
+            raise
         finally:
             stop_fault = await conversation.stop_services()
         if disk_fault:

@@ -52,6 +52,12 @@ class GatewayService(Service):
             fault.args = (Reason("the gateway was never used, and {fault}", fault=fault),)
         return fault
 
+    async def cancelled(self) -> None:
+        self._gateway.revoke(self._trial)
+        await self._trial.last_replies()
+        if self._trial.bill.usage:
+            self.scope.recorder.usage = self._usage()
+
     async def stop(self) -> None:
         self._gateway.revoke(self._trial)
         for task in self._trial.in_flight:

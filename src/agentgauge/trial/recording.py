@@ -10,6 +10,7 @@ from agentgauge.model.process import Box
 from agentgauge.model.recording import Asker, Recording, Variation
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.schedule import TrialRequest
+from agentgauge.model.score import Spending
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import TrialArtifacts, TrialRecord
@@ -85,8 +86,7 @@ class Taping:
         tape.finish(values, self._clock.seconds if self._remains.fault is Failure.TIMEOUT else None)
         record.recording = recording if recording.exchanges else None
         if isinstance(tape, ReplayingTape):
-            askers: tuple[Asker, ...] = ("agent", "user", "judge")
-            saved = {asker: self._saved_usd(tape, record, asker, provider) for asker in askers}
+            saved = self.saved_usd(record.trial.usage, provider)
             record.trial.replay = TrialReplay(
                 replayed_requests=tape.replayed_requests,
                 live_requests=tape.live_requests,
@@ -96,10 +96,15 @@ class Taping:
                 judge_saved_usd=saved["judge"],
             )
 
-    def _saved_usd(
-        self, tape: ReplayingTape, record: TrialRecord, asker: Asker, provider: str | None
-    ) -> float:
-        prices, whole = self._context.prices, getattr(record.trial.usage, asker)
+    def saved_usd(self, usage: Spending, provider: str | None) -> dict[Asker, float]:
+        """The part of each asker's cost that was answered from the record."""
+        if not isinstance(tape := self.tape, ReplayingTape):
+            return {}
+        askers: tuple[Asker, ...] = ("agent", "user", "judge")
+        return {asker: self._saved_by(tape, getattr(usage, asker), asker, provider) for asker in askers}
+
+    def _saved_by(self, tape: ReplayingTape, whole: Usage, asker: Asker, provider: str | None) -> float:
+        prices = self._context.prices
         provider = provider if asker == "agent" else None
         parts = (prices.priced(usage, usage.model, provider) for who, usage in tape.savings if who == asker)
         saved = sum(parts, Usage())

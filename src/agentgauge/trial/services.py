@@ -73,6 +73,9 @@ class Service:
     async def after_round(self, number: int) -> None:
         return
 
+    async def cancelled(self) -> None:
+        """The run was cancelled during the trial. `stop` still follows."""
+
     async def after_conversation(self, fault: TrialError | None) -> TrialError | None:
         """Given what ended the conversation early, if anything did, say what really did."""
         return fault

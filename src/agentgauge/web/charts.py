@@ -13,6 +13,7 @@ class CostPoint(NamedTuple):
     run: Manifest
     score: float | None
     cost_usd: float | None  # of a trial
+    flaws: Sequence[str] = ()  # why it has neither
 
 
 class Dot(NamedTuple):

@@ -14,7 +14,7 @@ from agentgauge import __version__
 from agentgauge.model.settings import Language
 from agentgauge.reports.rendering import environment
 from agentgauge.reports.words import Words
-from agentgauge.web.services.series import flaws
+from agentgauge.web.services.series import flaws, shown_model
 
 LANGUAGES: tuple[str, ...] = get_args(get_args(Language)[0])
 LANGUAGE_COOKIE = "agentgauge-lang"
@@ -37,7 +37,7 @@ def url(path: str, /, **query: Any) -> str:
 @cache
 def templates(lang: str) -> jinja2.Environment:
     env = environment(Words(lang), Path(__file__).with_name("templates"))
-    env.filters["flaws"] = flaws
+    env.filters.update(flaws=flaws, model=shown_model)
     env.globals.update(url=url, version=__version__)
     return env
 

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import uvicorn
 
+from agentgauge.config.console_judges import console_folder
 from agentgauge.model.errors import UsageError
 from agentgauge.web.access import AccessGuard, is_loopback, stored_key, write_opener
 from agentgauge.web.app import create_app
 from agentgauge.web.console import Console
 from agentgauge.web.rendering import LANGUAGES, templates
-from agentgauge.web.services.judges import console_folder, load_console
+from agentgauge.web.services.judges import load_console
 from agentgauge.web.services.results import Results
 
 

@@ -67,10 +67,23 @@ def _is_run_file(path: Path) -> bool:
 def _latest_run(folder: Path, wanted: Wanted) -> Path:
     """The latest finished run that covers the tasks. A gate's own would make a regression the baseline."""
     if latest := pick(_finished_runs(folder), wanted):
+        own = _variant(wanted.choices or {})
+        # A trial of another model or prompt is no baseline for an agent that has runs as it is now.
+        if _variant_of(latest) not in ({}, own):
+            sound = (run for run in _finished_runs(folder) if not run.penalty and wanted.tasks <= run.tasks)
+            latest = next((run.run for run in sound if _variant_of(run.run) == own), latest)
         return latest.resolve()
     raise UsageError(
         f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
     )
+
+
+def _variant(choices: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in choices.items() if name != "timeout"}
+
+
+def _variant_of(path: Path) -> dict[str, str]:
+    return _variant(agent_choices(read_listing(path).run.options))
 
 
 def _finished_runs(folder: Path) -> Iterator[RunChoice[Path]]:

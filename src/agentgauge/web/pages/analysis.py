@@ -1,5 +1,6 @@
 """Runs against each other, and over time."""
 
+from collections import ChainMap
 from operator import attrgetter
 from statistics import fmean
 from typing import Annotated, Any, Literal
@@ -18,7 +19,7 @@ from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.results import MAX_COMPARED, find_trial
-from agentgauge.web.services.series import Series, model_name
+from agentgauge.web.services.series import Series, flaws, model_name
 
 router = APIRouter()
 _TREND_RUNS, _CHARTED_AGENTS = 50, 12
@@ -59,7 +60,9 @@ def _paired_costs(comparison: Comparison, compared: list[RunListing]) -> list[Co
         return fmean(values) if values and None not in values else None
 
     return [
-        CostPoint(listing.run, mean(column, "score"), mean(column, "cost_usd"))
+        CostPoint(listing.run, None, None, ["never_started"])
+        if listing.summary.never_started
+        else CostPoint(listing.run, mean(column, "score"), mean(column, "cost_usd"))
         for column, listing in enumerate(compared)
     ]
 
@@ -84,7 +87,10 @@ def compare_page(
     if len(ids) < 2:
         return render(request, "compare.html", comparison=None, **values)
     comparison = console.results.compare(ids)
-    rows = [row for row in comparison.matrix if search.strip().lower() in row.task.lower()]
+    rows = comparison.matrix
+    if words := search.strip().lower():
+        titles = ChainMap(*map(console.results.titles, ids))
+        rows = [row for row in rows if words in f"{row.task} {titles[row.task]}".lower()]
     rows = [row for row in rows if show == "all" or row.changed or any(_spread(row))]
     paging = Paging.of(page, _ROWS_A_PAGE, len(rows))
     rows = sorted(rows, key=_spread, reverse=True)[paging.start : paging.end]
@@ -187,12 +193,18 @@ def trend_page(
         query[name], options[name] = wanted if wanted in groups else usual, sorted(groups)
         listings = groups[query[name]]
     latest = series.representatives(query["suite"])[:_CHARTED_AGENTS]
+    costs = [
+        CostPoint(each.run, None, None, flaws(each))
+        if flaws(each)
+        else CostPoint(each.run, each.summary.score, console.results.figures(each.run.id).cost_per_trial)
+        for each in latest
+    ]
     return render(
         request,
         "trend.html",
         points=series.trend(listings, _TREND_RUNS, like),
         query=query,
         options=options,
-        costs=cost_chart([CostPoint(each.run, each.summary.score, each.cost_per_trial) for each in latest]),
-        comparable=series.comparable(latest),
+        costs=cost_chart(costs),
+        comparable=series.comparable([each for each in latest if not flaws(each)]),
     )

@@ -8,6 +8,7 @@ from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from agentgauge.model.run import RunListing
 from agentgauge.model.trial import Trial
+from agentgauge.reports.overview import run_state
 from agentgauge.reports.trial_view import DisplayLimits, TrialView
 from agentgauge.store.labels import trial_key
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -18,7 +19,7 @@ from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.model_requests import RequestView, listed_requests
 from agentgauge.web.services.results import MAX_COMPARED
 from agentgauge.web.services.review import label_store
-from agentgauge.web.services.series import Series, flaws
+from agentgauge.web.services.series import Series, flaws, shown_model
 from agentgauge.web.services.tasks import is_known_suite
 
 router = APIRouter()
@@ -37,7 +38,7 @@ _SORT_KEYS: dict[RunOrder, Callable[[RunListing], Any]] = {
 def _searched_text(listing: RunListing) -> str:
     run = listing.run
     return " ".join(
-        filter(None, (run.id, run.agent, run.model, run.label, run.suite, *run.options.vars))
+        filter(None, (run.id, run.agent, shown_model(listing), run.label, run.suite, *run.options.vars))
     ).lower()
 
 
@@ -57,7 +58,7 @@ def runs_page(
         listing
         for listing in found.runs
         if agent in ("", listing.run.agent)
-        and status in ("", listing.run.status)
+        and status in ("", run_state(listing).replace("waiting", "running"))
         and search.strip().lower() in _searched_text(listing)
     ]
     order, descending = order or "started", descending or order is None
@@ -122,6 +123,7 @@ def gate_page(request: Request, console: TheConsole, run_id: str) -> Response:
         run=listing.run,
         summary=listing.summary,
         result=result,
+        cost_usd=listing.gate_cost_usd,
         divergences=overview.divergences,
         baseline=baseline and console.results.listing(baseline),
         pairing=comparison and comparison.pairings[0],

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
+from agentgauge.config.console_judges import ConsoleJudge
 from agentgauge.config.schemas import Name
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
@@ -13,7 +14,7 @@ from agentgauge.support.output import printable
 from agentgauge.tasks.selection import select
 from agentgauge.tasks.suite import Suite
 from agentgauge.web.console import Console, TheConsole
-from agentgauge.web.services.judges import ConsoleJudge, JudgeListing, list_judges, remove_judge, save_judge
+from agentgauge.web.services.judges import JudgeListing, list_judges, remove_judge, save_judge
 from agentgauge.web.services.results import TaskResult
 from agentgauge.web.services.tasks import (
     ShownFile,

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from agentgauge.config.console_judges import console_folder
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded, Written
 from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.model.options import Concurrency, Repeat
 from agentgauge.store.liveness import request_stop
 from agentgauge.web.services.errors import Refused
-from agentgauge.web.services.judges import console_folder
 from agentgauge.web.services.results import Results
 
 MAX_LAUNCHES = 16

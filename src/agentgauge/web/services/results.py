@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from agentgauge.model.base import Recorded
@@ -13,6 +14,7 @@ from agentgauge.model.errors import UsageError
 from agentgauge.model.run import RunListing, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
+from agentgauge.planning.plan import MAX_RUNS
 from agentgauge.regression.compare import Comparison, compare_runs
 from agentgauge.regression.run_values import RunValues
 from agentgauge.reports.overview import Overview
@@ -23,7 +25,7 @@ from agentgauge.store.locate import all_runs, read_listing, run_with_id
 from agentgauge.store.reader import RunFile
 from agentgauge.web.services.errors import NotFound, Refused
 
-MAX_COMPARED = 8
+MAX_COMPARED = MAX_RUNS  # so that any matrix can be compared
 _REMEMBERED_RUNS = 20_000
 _REMEMBERED_OVERVIEWS = 16
 
@@ -71,10 +73,27 @@ def _listing(state: _FileState) -> RunListing:
     return read_listing(state.path)
 
 
+class Figures(NamedTuple):
+    """Of a run's planned, counted trials, as `compare` works them out."""
+
+    interval: Interval | None  # 95%, of the pass rate
+    cost_per_trial: float | None
+
+
 @lru_cache(_REMEMBERED_RUNS)
-def _interval(state: _FileState) -> Interval | None:
+def _figures(state: _FileState) -> Figures:
     with RunFile(state.path) as run:
-        return run_statistics(run.tallies()).pass_rate_interval
+        tallies = run.tallies()
+    costs = [tally.cost_usd for tally in tallies if tally.trials]
+    known = [cost for cost in costs if cost is not None]
+    cost = fmean(known) if known and len(known) == len(costs) else None
+    return Figures(run_statistics(tallies).pass_rate_interval, cost)
+
+
+@lru_cache(_REMEMBERED_OVERVIEWS)
+def _titles(path: Path) -> dict[str, str]:
+    with RunFile(path) as run:
+        return {task.id: task.title for task in run.each_task()}
 
 
 @lru_cache(_REMEMBERED_RUNS)
@@ -141,9 +160,12 @@ class Results:
     def overview(self, run_id: str) -> Overview:
         return _overview(_state(self.path(run_id)))
 
-    def interval(self, run_id: str) -> Interval | None:
-        """The 95% interval of the run's pass rate."""
-        return _interval(_state(self.path(run_id)))
+    def figures(self, run_id: str) -> Figures:
+        return _figures(_state(self.path(run_id)))
+
+    def titles(self, run_id: str) -> dict[str, str]:
+        """Of its tasks, by id."""
+        return _titles(self.path(run_id))
 
     def task_digests(self, run_id: str) -> TaskDigests:
         return _task_digests(self.path(run_id))
@@ -196,7 +218,7 @@ class Results:
                 self.prepare_comparison(listing.run.id)
             for listing in runs:
                 self.task_digests(listing.run.id)
-                self.interval(listing.run.id)
+                self.figures(listing.run.id)
 
 
 def find_trial(run: RunFile, task: str, repeat: int, attempt: int | None = None) -> Trial:

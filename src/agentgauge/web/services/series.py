@@ -1,6 +1,7 @@
 """Which runs may stand beside each other: on a trend's line, in a chart, or as a run's predecessor."""
 
 from collections.abc import Iterable, Sequence, Set
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +25,8 @@ class TrendPoint(RunListing):
     """Why its pass rate is not to be read beside the others'."""
     like_latest: bool
     """It is on the line: `off_line` is empty."""
+    changed_tasks: int = 0
+    """How many were edited, added or dropped since the point before it on the line."""
 
 
 def is_measured(listing: RunListing) -> bool:
@@ -45,6 +48,11 @@ def flaws(listing: RunListing) -> list[Flaw]:
 def model_name(run: Manifest) -> str:
     """The model, with the variables that `--var` set: they may choose it, or its prompt."""
     return " ".join([run.model or UNKNOWN, *sorted(run.options.vars)])
+
+
+def shown_model(listing: RunListing) -> str:
+    """The model that the run asked for, else those that answered."""
+    return listing.run.model or ", ".join(listing.summary.models)
 
 
 def _is_replayed(listing: RunListing) -> bool:
@@ -94,17 +102,22 @@ class Series:
         # Beside real agents, a bundled script is only noise.
         return [listing for listing in found if not listing.run.scripted] or found
 
-    def _same_tasks(self, one: Manifest, other: Manifest) -> bool:
+    def _changed_tasks(self, one: Manifest, other: Manifest) -> int:
+        """How many tasks are in only one of the runs, or were edited between them."""
         these, those = self._results.task_digests(one.id), self._results.task_digests(other.id)
-        return these is those or (
-            these.keys() == those.keys()
-            and all(digests == those[task] or digests & those[task] for task, digests in these.items())
-        )
+        if these is those:
+            return 0
+        shared = ((these[task], those[task]) for task in these.keys() & those.keys())
+        return len(these.keys() ^ those.keys()) + sum(a != b and a.isdisjoint(b) for a, b in shared)
+
+    def _same_selection(self, one: Manifest, other: Manifest) -> bool:
+        """As for `agentgauge trend`, a suite stays the same suite while its tasks are edited."""
+        return (is_whole_suite(one) and is_whole_suite(other)) or self._tasks(one) == self._tasks(other)
 
     def _unlikeness(self, run: Manifest, reference: Manifest) -> list[Unlikeness]:
         found: dict[Unlikeness, object] = {
             "other_model": model_name(run) != model_name(reference),
-            "other_tasks": not self._same_tasks(run, reference),
+            "other_tasks": not self._same_selection(run, reference),
             "other_scoring": run.scoring.changes_since(reference.scoring),
         }
         return [reason for reason, present in found.items() if present]
@@ -113,7 +126,8 @@ class Series:
         """Whether the runs' scores are all of the same tasks, judge and dimensions."""
         scored = {tuple(mean.scored > 0 for mean in each.summary.dimensions.values()) for each in listings}
         return len(scored) <= 1 and not any(
-            flaws(each) or set(self._unlikeness(each.run, listings[0].run)) - {"other_model"}
+            self._changed_tasks(each.run, listings[0].run)
+            or each.run.scoring.changes_since(listings[0].run.scoring)
             for each in listings
         )
 
@@ -136,12 +150,14 @@ class Series:
             points.append(
                 TrendPoint(
                     **vars(listing),
-                    interval=self._results.interval(listing.run.id),
+                    interval=self._results.figures(listing.run.id).interval,
                     ran_at=self._by_id.get(origin, listing).run.started_at,
                     off_line=reasons,
                     like_latest=not reasons,
                 )
             )
+        for later, earlier in pairwise(point for point in points if point.like_latest):
+            later.changed_tasks = self._changed_tasks(later.run, earlier.run)
         return points[::-1]
 
     def baseline(self, run: Manifest) -> str | None:

@@ -10,19 +10,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from agentgauge.config.console_judges import with_console_judges
 from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
 from agentgauge.planning.plan import RunPlan, combinations, plan_matrix
 from agentgauge.planning.resuming import plan_resume
-from agentgauge.publishing import export, gate_and_publish, publish
+from agentgauge.publishing import export, gate_and_publish, publish, spent_by_others
 from agentgauge.regression.gate.run import GatePlan, plan_gate
 from agentgauge.reports.gate_words import sentences
 from agentgauge.reports.words import Words
 from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.store.writer import RunWriter
 from agentgauge.trial.setup import Executor
-from agentgauge.web.services.judges import load_console, with_console_judges
+from agentgauge.web.services.judges import load_console
 from agentgauge.web.services.launching import LaunchOrder, LaunchReply, RunRequest
 from agentgauge.web.services.results import Results
 from agentgauge.web.services.tasks import known_suite
@@ -91,7 +92,6 @@ class _Queue(_LoggingWatcher):
         self._plans = plans
         self._answer = answer
         self._waiting: list[tuple[RunPlan, RunWriter]] = []
-        self._spent_usd = 0.0  # the budget is for all together
 
     def started(self, plan: RunPlan, done: int) -> None:
         if plan is not self._plans[0]:
@@ -147,10 +147,8 @@ class _Queue(_LoggingWatcher):
         await self._run(replace(plan, resumed=True), executor)
 
     async def _run(self, plan: RunPlan, executor: Executor | None = None) -> None:
-        result = await execute(
-            plan, watcher=self, executor=executor, spent_usd=self._spent_usd, publish=publish
-        )
-        self._spent_usd += result.summary.spent_usd
+        spent = spent_by_others(plan, self._plans)
+        result = await execute(plan, watcher=self, executor=executor, spent_usd=spent, publish=publish)
         await export(plan, [result], self)
 
 
