@@ -261,6 +261,7 @@ def test_the_order_of_a_results_keys_counts_unless_the_baseline_shows_it_to_vary
         ("authorization", "Bearer one", None, True),
         ("helicone-auth", "Bearer one", "Bearer two", True),
         ("x-stainless-retry-count", "0", "1", True),
+        ("x-codex-turn-metadata", "{}", None, True),
         ("traceparent", None, "00-abc-01", True),
     ],
 )
@@ -297,6 +298,7 @@ def test_each_field_counts_but_for_the_ids_in_bookkeeping(field):
 
 
 def test_the_order_of_a_schemas_keys_counts_and_that_of_the_requests_fields_does_not():
+    assert is_replayed({"metadata": {"a": 1, "b": 2}, "client_metadata": 1}, {"metadata": {"b": 2, "a": 1}})
     assert is_replayed({"model": "m", "n": 1}, {"n": 1, "model": "m"})
     found = answer(player(({"schema": {"why": 1, "what": 1}}, {})), {"schema": {"what": 1, "why": 1}})
     assert found.diff == '- {"why": 1, "what": 1}\n+ {"what": 1, "why": 1}'

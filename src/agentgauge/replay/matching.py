@@ -17,12 +17,13 @@ from agentgauge.model.trace import StepKind
 from agentgauge.replay.noise import Noise, Place
 from agentgauge.replay.requests import path_of
 
-# Fields for the provider's books and caches. They count, but for the ids in them.
+# Fields for the provider's books and caches. They count, but for their ids and the order of their keys.
 _BOOKKEEPING = re.compile(
-    r"(client_)?metadata|user|safety_identifier|prompt_?[cC]ache_?[kK]ey|labels"
+    r"metadata|user|safety_identifier|prompt_?[cC]ache_?[kK]ey|labels"
     r"|.*(session|conversation|thread|request|trace|turn|window|run|correlation|user|install\w*)"
-    r"[-_](id|affinity|metadata)|.*idempotency-key"
+    r"[-_](id|affinity)|.*idempotency-key"
 )
+_TELEMETRY = frozenset({"client_metadata", "header x-codex-turn-metadata"})  # Codex's, about its machine
 _CALL_ID_FIELDS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
 # These hold a tool's own data, in which an `id` is as much a fact as any other.
 _DATA_FIELDS = frozenset({"input", "args", "arguments", "response", "output", "result"})
@@ -109,7 +110,7 @@ class Matcher:
         # The results of parallel calls may come in the order in which they finished.
         runs = itertools.groupby(messages, key=lambda part: bool(part.answers))
         return Reading(
-            {part.name: part for part in self._fields(target, request)},
+            {part.name: part for part in self._fields(target, request) if part.name not in _TELEMETRY},
             [part for _, run in runs for part in sorted(run, key=lambda part: part.answers)],
         )
 
@@ -128,7 +129,8 @@ class Matcher:
         is_bookkeeping = _BOOKKEEPING.fullmatch(name.removeprefix("header "))
         place: Place = "bookkeeping" if is_bookkeeping else "opening"
         value = self._cleaned(value, place, is_data=True)
-        return RequestPart(name, value, json.dumps(value, ensure_ascii=False), place)
+        text = json.dumps(value, ensure_ascii=False, sort_keys=bool(is_bookkeeping))
+        return RequestPart(name, value, text, place)
 
     def _part(self, text: bytes, place: Place, dialect: Dialect | None) -> RequestPart:
         if (text, place) not in self._parts:

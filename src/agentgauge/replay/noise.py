@@ -170,6 +170,8 @@ class Noise:
     def _is_the_clock(self, old: str, new: str, place: Place) -> bool:
         """Whether each is the date or time at which its own trial ran, and the model made no use of it."""
         then, now, used = self._recording.period, moments.period_since(self._began), self._variation.clock_use
+        if place == "bookkeeping":  # which the model does not read
+            used = frozenset()
         days = moments.day_in(old), moments.day_in(new)
         if days[0] != days[1]:
             is_own = moments.is_on(days[0], then) and moments.is_on(days[1], now)

@@ -41,7 +41,7 @@ def sentences(result: GateVerdict, _: Words = ENGLISH) -> Iterator[str]:
         yield _(
             "The check {check} fell from {before} to {now}, by more than noise.", check=change.check, **values
         )
-    if result.decision != "regressed" and result.trials:
+    if result.decision != "regressed" and result.trials and Doubt.FILES_HIDDEN not in result.doubts:
         yield from _sensitivity(result, _)
 
 
