@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the tracing libraries that test_tracing.py and test_rag.py run, under .cache/tracing.
+# Installs the tracing libraries that test_tracing.py runs, under .cache/tracing.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/../.." && pwd)"
 install() {
@@ -16,5 +16,6 @@ install openllmetry "${otel[@]}" opentelemetry-instrumentation-openai
 install openinference "${otel[@]}" anthropic langchain langchain-openai openai-agents \
   openinference-instrumentation-{openai,anthropic,langchain,openai-agents}
 install platforms openai langfuse langsmith langchain langchain-openai
-install llamaindex "${otel[@]}" llama-index-core llama-index-llms-openai openinference-instrumentation-llama-index
+install llamaindex "${otel[@]}" llama-index-core llama-index-llms-openai llama-index-embeddings-openai \
+  openinference-instrumentation-llama-index
 install metrics scikit-learn
