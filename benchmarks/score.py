@@ -83,9 +83,7 @@ def main():
                     file.writelines(json.dumps(formats[name](number)) + "\n" for number in range(traces))
                 found = measure([AGENTGAUGE, "score", "traces.jsonl", "--checks", "checks.json"], folder)
             assert f"{traces * 9 // 10}/{traces} passed" in found.output, found.output[-2000:]
-            print(
-                f"{name} {traces:7,}: {found}, peak {found.main_mb:.0f} MB, {traces / found.cpu:.0f} a CPU second"
-            )
+            print(f"{name} {traces:7,}: {found}, peak {found.main_mb:.0f} MB, {traces / found.cpu:.0f}/CPU s")
 
 
 if __name__ == "__main__":

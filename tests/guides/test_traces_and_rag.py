@@ -16,7 +16,8 @@ def post(path, **body):
 
 program, top, question = sys.argv[1:]
 texts = [file.read_text() for file in pathlib.Path(program).with_name("docs").iterdir()]
-asked, *vectors = (each["embedding"] for each in post("/embeddings", model="e", input=[question, *texts])["data"])
+embedded = post("/embeddings", model="e", input=[question, *texts])["data"]
+asked, *vectors = (each["embedding"] for each in embedded)
 ranked = sorted(zip(vectors, texts), key=lambda pair: -sum(a * b for a, b in zip(asked, pair[0])))
 prompt = "\\n".join([text for _, text in ranked[: int(top)]] + [question])
 reply = post("/chat/completions", model="gpt-4o", messages=[{"role": "user", "content": prompt}])

@@ -64,7 +64,8 @@ def test_label_scores_equal_scikit_learns(project, seed):
     code = """import json, sys; from sklearn.metrics import *
 keys, given, names = json.load(sys.stdin)
 report = classification_report(keys, given, labels=names, output_dict=True, zero_division=0)
-print(json.dumps([report, confusion_matrix(keys, given, labels=names).tolist(), accuracy_score(keys, given)]))"""
+matrix = confusion_matrix(keys, given, labels=names).tolist()
+print(json.dumps([report, matrix, accuracy_score(keys, given)]))"""
     python = INSTALLS / "metrics/bin/python"
     report, matrix, accuracy = json.loads(
         subprocess.check_output([python, "-c", code], input=json.dumps([keys, given, names]).encode())

@@ -175,7 +175,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     summary = result.summary
     counted = summary.counted
     with result.open() as run:
-        interval, durations = run_statistics(run.tallies()).pass_rate_interval, trial_durations(run)
+        interval, durations = run_statistics(run.each_tally()).pass_rate_interval, trial_durations(run)
         tags, diverged = run.tag_tallies(), list(_divergences(run))
         checks = check_rates(run.check_tallies(), summary.checks)
     headline = f"{summary.passed}/{counted} passed"

@@ -1,6 +1,7 @@
 """A span as every tracing format has it, whatever that calls its fields."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -35,6 +36,13 @@ class Span:
     tags: tuple[str, ...] = ()
     setting: str = ""  # how to have its library record content
     loss: str | None = None  # why its content is not whole
+
+    def __reduce__(self) -> tuple[type["Span"], tuple[Any, ...]]:
+        """Several times as fast to pickle as the default, which names each field."""
+        return Span, _values(self)
+
+
+_values = attrgetter(*Span.__slots__)
 
 
 def decoded(value: Any) -> Any:

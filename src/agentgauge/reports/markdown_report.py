@@ -274,7 +274,7 @@ def _penalties(overview: Overview, _: Words) -> Iterator[str]:
 
 
 def _tasks(overview: Overview, _: Words) -> Iterator[str]:
-    if not overview.tallies:
+    if not overview.task_count:
         return
     yield f"## {_('Tasks')}\n"
     yield from markdown_table(
@@ -293,7 +293,7 @@ def _tasks(overview: Overview, _: Words) -> Iterator[str]:
             for tally in overview.worst_tasks(MAX_ROWS)
         ),
     )
-    yield from _left_out(len(overview.tallies), _)
+    yield from _left_out(overview.task_count, _)
 
 
 def _unexpected_files(overview: Overview, _: Words) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """What every report, and the console, says about a run as a whole."""
 
+import heapq
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -59,6 +60,24 @@ def caption(task: TaskInfo | None) -> str:
     return task.title if task and is_generated(task.id) else ""
 
 
+class _Captions(Mapping[str, str]):
+    """Looked up in the open run file, since a report shows few of a large run's tasks."""
+
+    def __init__(self, run: RunFile) -> None:
+        self._run = run
+
+    def __getitem__(self, task: str) -> str:
+        if text := is_generated(task) and caption(self._run.task(task)):
+            return text
+        raise KeyError(task)
+
+    def __iter__(self) -> Iterator[str]:
+        return (task.id for task in self._run.each_task() if caption(task))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 class Overview:
     """A run's totals, charts and notices. Each part is read from the run when it is first asked for."""
 
@@ -68,14 +87,19 @@ class Overview:
         self.summary = run.summary
         self.counted = self.summary.counted
         self.listing = RunListing(run=self.manifest, summary=self.summary)
+        self.captions: Mapping[str, str] = _Captions(run)
 
     @cached_property
     def tallies(self) -> list[TaskTally]:
         return self.run.tallies()
 
+    def _each_tally(self) -> Iterable[TaskTally]:
+        """Without holding them all, unless they have been read already."""
+        return self.tallies if "tallies" in vars(self) else self.run.each_tally()
+
     @cached_property
-    def captions(self) -> dict[str, str]:
-        return {task.id: text for task in self.run.each_task() if (text := caption(task))}
+    def task_count(self) -> int:
+        return sum(1 for _ in self._each_tally())
 
     @cached_property
     def by_tag(self) -> list[TagTally]:
@@ -95,7 +119,7 @@ class Overview:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return run_statistics(self.tallies)
+        return run_statistics(self._each_tally())
 
     @cached_property
     def clusters(self) -> list[Cluster]:
@@ -119,9 +143,10 @@ class Overview:
 
     def read_whole(self) -> Self:
         """Read every part now, so that the run may be closed."""
+        self.captions = {task.id: text for task in self.run.each_task() if (text := caption(task))}
         for part in (
+            "tallies",
             "statistics",
-            "captions",
             "divergences",
             "by_tag",
             "by_check",
@@ -144,9 +169,11 @@ class Overview:
 
     def worst_tasks(self, limit: int) -> list[TaskTally]:
         """The tallies to show: all, in the suite's order, where they fit; else those that did worst."""
-        if len(self.tallies) <= limit:
+        if self.task_count <= limit:
             return self.tallies
-        return sorted(self.tallies, key=lambda tally: tally.passed / (tally.trials + tally.errors))[:limit]
+        return heapq.nsmallest(
+            limit, self._each_tally(), lambda each: each.passed / (each.trials + each.errors)
+        )
 
     def headline(self, _: Words) -> str:
         if self.summary.unchecked and not self.counted:

@@ -119,6 +119,7 @@ async def execute(
     try:
         manifest.status = RunStatus.RUNNING
         scheduler = Scheduler(executor, source, writer, plan.options.concurrency, watcher.trial_ended)
+        writer.commit_every_sec = 0.25 if manifest.recorded and not manifest.judge else 0.0
         scheduler.replaying = manifest.rescored_from is not None
         if plan.options.budget_usd is not None:
             scheduler.budget = Budget(plan.options.budget_usd, manifest.scripted, spent_usd)

@@ -50,17 +50,21 @@ class Statistics(Recorded):
 
 
 def run_statistics(tallies: Iterable[TaskTally]) -> Statistics:
-    counted = [tally for tally in tallies if tally.trials]
-    if not counted:
+    counts: Counter[tuple[int, int]] = Counter()
+    scores: Counter[tuple[float, int]] = Counter()
+    flaky = []
+    for tally in (each for each in tallies if each.trials):
+        counts[tally.passed, tally.trials] += 1
+        scores[tally.score or 0.0, tally.trials] += 1
+        flaky += [tally] if 0 < tally.passed < tally.trials else []
+    if not counts:
         return Statistics()
-    counts = Counter((tally.passed, tally.trials) for tally in counted)
-    repeats = max(tally.trials for tally in counted)
-    flaky = [tally for tally in counted if 0 < tally.passed < tally.trials]
+    repeats = max(trials for _, trials in counts)
     flaky.sort(key=lambda tally: abs(2 * tally.passed - tally.trials) / tally.trials)
     return Statistics(
-        tasks=len(counted),
-        pass_rate_interval=_interval([(tally.passed / tally.trials, tally.trials) for tally in counted]),
-        score_interval=_interval([(tally.score or 0.0, tally.trials) for tally in counted]),
+        tasks=counts.total(),
+        pass_rate_interval=_rate_interval(counts),
+        score_interval=_interval(list(scores.elements())),
         pass_k=[_pass_at(k, counts) for k in sorted({*_SHOWN_K, repeats}) if k <= repeats],
         flaky=flaky,
     )
@@ -76,16 +80,21 @@ def check_rates(tallies: Iterable[CheckTally], order: Iterable[str]) -> list[Che
             counts[tally.passed, len(tally.credits)] += 1
             credit += sum(tally.credits)
         passed, scored = (sum(pair[side] * n for pair, n in counts.items()) for side in (0, 1))
-        means = Counter({(good / trials, trials): n for (good, trials), n in counts.items()})
         rates[name] = CheckRate(
             check=name,
             passed=passed,
             scored=scored,
             pass_rate=passed / scored,
-            interval=_interval(list(means.elements())),
+            interval=_rate_interval(counts),
             credit=credit / scored,
         )
     return [rates[name] for name in order if name in rates]
+
+
+def _rate_interval(counts: Counter[tuple[int, int]]) -> Interval:
+    """From the number of tasks for each count of passes and of trials."""
+    means = Counter({(passed / trials, trials): tasks for (passed, trials), tasks in counts.items()})
+    return _interval(list(means.elements()))
 
 
 def _interval(means: list[tuple[float, int]]) -> Interval:

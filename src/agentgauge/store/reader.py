@@ -184,7 +184,10 @@ class RunFile:
 
     def tallies(self, *, with_extra: bool = False, task: str | None = None) -> list[TaskTally]:
         """One for each task that has a trial."""
-        return tally(self._db, with_extra=with_extra, task=task)
+        return list(tally(self._db, with_extra=with_extra, task=task))
+
+    def each_tally(self) -> Iterator[TaskTally]:
+        return tally(self._db, with_extra=False)
 
     def tag_tallies(self) -> list[TagTally]:
         return tally_tags(self._db)

@@ -10,7 +10,7 @@ from agentgauge.model.tally import TagTally, TaskTally, credits_of
 from agentgauge.store.schema import PLANNED, SCORED_AS_ZERO
 
 
-def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) -> list[TaskTally]:
+def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) -> Iterator[TaskTally]:
     where = f"{'latest' if with_extra else PLANNED} AND failure IS NOT 'unchecked'"
     if task is not None:
         where += " AND position = (SELECT position FROM tasks WHERE id = :task)"
@@ -24,10 +24,9 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
             FROM attempts WHERE {where} GROUP BY position ORDER BY position""",
         {"task": task},
     )
-    tallies = []
     for name, passed, partial, errors, gated, score, seconds, unpriced, cost, outcomes in rows:
         credits = credits_of(json.loads(outcomes), passed)
-        tallies.append(
+        yield (
             TaskTally(
                 task=name,
                 trials=len(credits),
@@ -43,7 +42,6 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
                 credits=credits,
             )
         )
-    return tallies
 
 
 def tally_tags(db: sqlite3.Connection) -> list[TagTally]:

@@ -6,6 +6,7 @@ import operator
 import os
 import secrets
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -49,6 +50,9 @@ def _writing(path: Path) -> Iterator[None]:
 
 class RunWriter:
     """Opens an existing run file for more trials. Calls may come from any thread, one at a time."""
+
+    commit_every_sec = 0.0  # above 0 only for trials that cost nothing to do again
+    _next_commit = 0.0
 
     def __init__(self, path: Path, *, upgrade: bool = True) -> None:
         self.path = path
@@ -113,10 +117,21 @@ class RunWriter:
                 "INSERT INTO agent_parts SELECT ? EXCEPT SELECT parts FROM agent_parts", (packed,)
             )
 
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            yield
+            if (now := time.monotonic()) >= self._next_commit:
+                self._db.commit()
+                self._next_commit = now + self.commit_every_sec
+        except BaseException:
+            self._db.rollback()
+            raise
+
     def add(self, record: TrialRecord, task: Task | BrokenTask | None = None) -> None:
         """`task` is stored too if the run does not have it yet, as when its tasks are read one at a time."""
         trial, db = record.trial, self._db
-        with _writing(self.path), db:
+        with _writing(self.path), self._transaction():
             found = db.execute("SELECT position FROM tasks WHERE id = ?", (trial.task,)).fetchone()
             if task and not found:
                 info = task.info.model_dump_json()
