@@ -39,6 +39,7 @@ audit: install ## Test the bundled tasks themselves
 test-live: dev ## Against the real agent CLIs and servers, which it installs under .cache/
 	tests/live/install-agents.sh
 	tests/live/install-services.sh
+	tests/live/install-tracing.sh
 	tests/live/setup_servers.sh
 	$(BIN)/python -m pytest tests/live
 

@@ -103,6 +103,6 @@ def test_the_python_samples_run(project):
 @needs("actionlint")
 def test_actionlint_accepts_the_github_recipe():
     done = subprocess.run(
-        ["actionlint", "examples/ci/github-actions.yml"], cwd=REPOSITORY, capture_output=True
+        ["actionlint", *REPOSITORY.glob("examples/ci/github-*.yml")], cwd=REPOSITORY, capture_output=True
     )
     assert done.returncode == 0, done.stdout
