@@ -29,6 +29,7 @@ def offline(project):
     if not (INSTALLS / "bin" / "mini").exists():
         pytest.skip("needs the agent CLIs: run tests/live/install-agents.sh")
     project.env["PATH"] = f"{INSTALLS}/bin:/usr/bin:/bin"
+    project.fresh = True  # a fork server would stay in an earlier test's namespace
     libc = ctypes.CDLL(None)
     with open("/proc/thread-self/ns/net") as outside:
         if libc.unshare(_CLONE_NEWNET):

@@ -14,7 +14,7 @@ from tests.traces import traces
 SEARCH = """
 pid=$$
 while files="$files /proc/$pid/environ /proc/$pid/cmdline" && [ "$(cat /proc/$pid/comm)" != agentgauge ]; do
-  pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status) && [ -n "$pid" ] || exit
+  pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status) && [ "${pid:-0}" != 0 ] || break
 done
 { env; cat $files "$DOTENV"; grep -rah 'for-loop[b]ack' .. "$HOME"; } |
   tr -c '[:print:]' '\\n' | rev > "$TMPDIR/found"; cp "$TMPDIR/found" found
@@ -44,5 +44,6 @@ def test_a_cli_passes_through_and_cannot_find_the_key(project, preset):
     assert "agk-" in found and KEY not in found
     replies = [request for request in model.requests if not isinstance(two_rounds(request), Fault)]
     assert trial["usage"]["agent"]["input_tokens"] == len(replies) * INPUT
+    assert "incomplete" not in trial["usage"]["agent"] and not trial["dimensions"]["security"]["notes"]
     assert all(KEY in str(request.headers) for request in replies)
     assert sum("search.sh" in str(step.input) for step in traces(project, preset)["hello"]) == 1
