@@ -49,10 +49,10 @@ def is_formula(key: str, *, among_formulas: bool = False) -> bool:
     if len(key) > _LONGEST_FORMULA:
         return False
     if _DELIMITED.fullmatch(key) or re.search(
-        r"\\(?:[dt]?frac|sqrt|pi|infty|begin|text|circ)(?![A-Za-z])", key
+        r"\\(?:(?:[dt]?frac|sqrt|pi|infty|circ)(?![A-Za-z])|(?:begin|text|math..)\{)", key
     ):
         return True
-    is_run = _RUN.fullmatch(key) and not key.startswith("+")
+    is_run = _RUN.fullmatch(key) and not key.startswith("+") and any(map(str.isalnum, key))
     return bool(is_run and (among_formulas or _IS_FORMULA.search(key)))
 
 

@@ -23,6 +23,7 @@ _SPACED = "A-Za-z0-9_À-ÖØ-öø-ӿ"  # scripts that put spaces between their w
 _SEPARATOR = re.compile(r"[,;、]")
 _ARTICLE = re.compile(r"(?i)^(?:the|an?) (?=\S)")
 _ACCENT = re.compile("(?<=[A-Za-z])[\u0300-\u036f]+")
+_TERM = re.compile(r"[+*/^√] ?\0|\0 ?(?:[+*/^]|- ?[0-9])")  # 10x in 10x + 1
 _OR_BEFORE = re.compile(rf"{ALTERNATIVE} ?(?:the |it's |it is )?$")
 _OR_AFTER = re.compile(rf"[\s,.(]{{0,3}}(?:[\w ]{{1,30}}, ){{0,5}}(?:\w+ )?{ALTERNATIVE}")
 
@@ -87,4 +88,6 @@ def _is_one_of_several(text: str, mention: Mention, key: str) -> bool:
         r"[,;、] ?\w+(?:[,;、.]|\s*$)", text[mention.end : mention.end + 40]
     )
     is_second = _OR_BEFORE.search(text, max(0, mention.start - 20), mention.start)
-    return bool(goes_on or is_second or _OR_AFTER.match(text, mention.end))
+    around = f"{text[max(0, mention.start - 3) : mention.start]}\0{text[mention.end : mention.end + 3]}"
+    is_term = re.search("[0-9/^=]", key) and _TERM.search(around)
+    return bool(is_term or goes_on or is_second or _OR_AFTER.match(text, mention.end))

@@ -23,7 +23,8 @@ _KEY_WITH_UNIT = re.compile(
 _ASKED_UNIT = re.compile(r"(?i)\bhow many(?: more)?|(?:几|多少)")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "亿": 10**8}
 _OPERAND = re.compile(r"[^=\n,;。]{0,80}?[=≈]")
-_REMARK = re.compile(r"[0-9]%?(?: [a-z]+){0,2} \((?!or |maybe )([^()\n]{1,80})\)")
+_REMARK = re.compile(r"[0-9](?:%|°[CF]?)?(?: [a-z]+){0,2} \((?!or |maybe )([^()\n]{1,80})\)")
+_GOES_ON = re.compile(r"(?: [a-z/]+){0,2} ?[-+*/×÷] ?[0-9(]")
 _YEAR = re.compile("1[0-9]{3}|20[0-9]{2}")
 _BEFORE_A_YEAR = re.compile(r"(?i)(?:\b(?:in|since|from|until|as of|year|FY)|[a-z] [0-9]{1,2},) $")
 _IN_OTHER_WORDS = {
@@ -183,6 +184,7 @@ class _NumberAnswer:
     def _is_circumstance(self, number: Number) -> bool:
         """A number of the question or of an aside, or a year beside an answer that is none."""
         is_result = self._text[max(0, number.start - 3) : number.start].rstrip().endswith("=")
+        is_result = is_result and not _GOES_ON.match(self._text, number.end)
         if number.value is None or (number.value in self._givens and not is_result):
             return True
         if not _YEAR.fullmatch(number.written):

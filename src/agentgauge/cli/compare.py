@@ -10,6 +10,7 @@ from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
 from agentgauge.model.run import RunStatus
 from agentgauge.model.tally import TaskTally
+from agentgauge.model.text import task_name
 from agentgauge.regression.compare import Change, ComparedRun, Comparison, Difference, Pairing, compare
 from agentgauge.support.formatting import dollars, duration, percent, points, score
 from agentgauge.support.output import listed, one_line, quantity
@@ -76,7 +77,12 @@ def _matrix(comparison: Comparison) -> Iterator[str]:
     ]
     head = ["Task (passed, score)", *(f"#{n} {name}" for n, name in enumerate(names, 1)), ""]
     body = [
-        [row.task, *map(_cell, row.cells), "changed, not compared" if row.changed else ""] for row in rows
+        [
+            task_name(row.task, row.title),
+            *map(_cell, row.cells),
+            "changed, not compared" if row.changed else "",
+        ]
+        for row in rows
     ]
     yield from table([head, *body])
     if len(rows) < len(comparison.matrix):

@@ -194,7 +194,7 @@ class RayExecutor:
         async def send_task() -> None:
             has_folder = isinstance(task, Task) and task.row is None
             places = {task.folder: await self._send(worker, task.folder, pack_task)} if has_folder else {}
-            if isinstance(task, Task) and task.tree and task.fixtures:
+            if isinstance(task, Task) and task.fixtures and (task.tree or not has_folder):
                 places[task.fixtures] = await self._send(worker, task.fixtures)
             if isinstance(task, Task) and task.tools:
                 places |= {folder: await self._send(worker, folder) for folder in task.tools.read}

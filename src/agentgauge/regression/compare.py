@@ -41,6 +41,8 @@ class ComparedRun(Recorded):
 
 class MatrixRow(Recorded):
     task: str
+    title: str = ""
+    """Where the id says nothing, as that of a row in a table."""
     changed: bool
     """The runs did not all see the same version of the task."""
     cells: list[TaskTally | None]
@@ -144,7 +146,8 @@ def _matrix(runs: Sequence[RunValues]) -> list[MatrixRow]:
     for task in dict.fromkeys(task for run in runs for task in run.digests):
         shared = _shared_dimensions([run.tasks[task] for run in runs if task in run.tasks], DIMENSIONS)
         cells = [run.tally(task, shared) for run in runs]
-        rows.append(MatrixRow(task=task, changed=_changed(task, runs), cells=cells))
+        title = next((run.titles[task] for run in runs if task in run.titles), "")
+        rows.append(MatrixRow(task=task, title=title, changed=_changed(task, runs), cells=cells))
     return rows
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
+from agentgauge.model.text import is_generated
 from agentgauge.regression.checks import check_credits
 from agentgauge.stats.paired import Sample
 from agentgauge.store.reader import RunFile
@@ -43,6 +44,7 @@ class RunValues:
     """The trials of a run by task. It is immutable, and stays valid after the run file is closed."""
 
     def __init__(self, run: RunFile, tallies: Sequence[TaskTally] | None = None) -> None:
+        self.titles = {task.id: task.title for task in run.tasks.values() if is_generated(task.id)}
         self.digests = {task.id: task.digests for task in run.tasks.values()}
         self.tasks = {task: TaskValues(trials) for task, trials in run.trial_values().items()}
         self.checks = check_credits(run)

@@ -37,7 +37,7 @@ _LOCAL_DATE = re.compile(
 _DAY_NUMBER = re.compile("[1-5][0-9]{4}")  # a spreadsheet's days since 1900
 _ASKS_A_DATE = re.compile(
     r"(?i)(?:^|[.?\n] ?)(?:when (?:was|is|did|does|will)|(?:on )?(?:what|which) (?:date|day))\b"
-    r"|哪一?天|什么时候|几月几[日号]"
+    r"|\bwhat(?: is| was|'s) the (?:\w+ )?(?:date|deadline)\b|哪一?天|什么时候|几月几[日号]"
 )
 _LOCAL_NUMBER = re.compile(r"-?[0-9. ]+,[0-9]+ ?[%€]?|-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+")
 _SHORT_TRUTHS = (("Y", "N"), ("T", "F"), ("√", "×"), ("✓", "✗"))
