@@ -137,8 +137,10 @@ def test_a_choice_is_declared_in_any_language(project):
         ("A", "Die Option A passt nicht.\n\nAntwort: C", "wrong"),
         ("C", "C. red", "unclear"),
         ("C", "Water boils at 100 C, and " + "this goes on, " * 20, "unclear"),
+        ("A", "(a) First, " + "this goes on, " * 20, "wrong"),
         options=["red", "green", "blue", "grey"],
     )
+    assert_graded(project, ("C", "Vitamin C", "wrong"), options=["Vitamin K", "Vitamin E", "Vitamin D"])
 
 
 def test_text_passes_where_it_is_given_and_not_merely_mentioned(project):

@@ -14,7 +14,7 @@ def test_the_guide_works_as_written(project):
         listed, ran, shown, calibrated, rescored = follow(project, "docs/guides/spreadsheet.md")
     assert "Rows by match: text (1), number (1), choice (1)" in listed
     assert "6/9" in ran and "6/9" in rescored
-    assert "the final number in the answer is 14" in shown
+    assert "the answer gives 14" in shown
     assert "agreement     100%" in calibrated
     assert len(model.requests) == 9
     assert (project.root / "results/bot/report.html").exists()

@@ -99,9 +99,17 @@ class _ChoiceAnswer:
         """In a long answer a bare letter may be a variable, and an option's text part of the working."""
         text = self._text
         is_short = len(text) <= _SHORT_ANSWER
-        mentions = [each._replace(incidental=not is_short and each.end > _SHORT_ANSWER) for each in named]
+        first_sentence = min(statement_end(text, 0), _SHORT_ANSWER)
+        mentions = [
+            each._replace(
+                incidental=not is_short and (each.end > first_sentence or text[each.start].isdigit())
+            )
+            for each in named
+        ]
+        first_words = tuple(f"{option.split()[0]} " for option in self._options if " " in option)
         for found in _ANY_LETTER.finditer(text):
-            if found[0] in self._letters and not _DISMISSED.match(text, found.end()):
+            is_in_a_name = text[max(0, found.start() - 30) : found.start()].lower().endswith(first_words)
+            if found[0] in self._letters and not is_in_a_name and not _DISMISSED.match(text, found.end()):
                 is_marked = _MARKED.search(text, max(0, found.start() - 8), found.end() + 1)
                 mentions.append(
                     self._mention(*found.span(), found[0])._replace(incidental=not (is_short or is_marked))
@@ -180,6 +188,8 @@ class _ChoiceAnswer:
             or not _STANDS_ALONE.match(self._text, mentions[0].end)
         ):
             return []
+        if self._text[mentions[0].start].islower() and len(self._text) > _SHORT_ANSWER:
+            return []  # "(a)" numbers the first part of a long answer
         explanation = _EXPLANATION.search(self._text)
         is_all = mentions[0].end >= len(self._text.rstrip(" .\n"))
         is_list = self._lists_options(0, explanation.start() if explanation else len(self._text))
