@@ -189,6 +189,10 @@ def test_replies_that_went_out_of_date_unseen_are_no_regression(project):
         project.env["TZ"] = LATE
         assert gate(project, "--offline", code=3)["doubts"] == ["stale_replies"]
         assert gate(project)["replay"]["checked_live"]
+        again = project.cli("run", "--replay", "base", "--repeat", 5, "--json")
+        summary = json.loads(again.stdout)["summary"]
+        assert (summary["passed"], summary["total"], summary["replay"]["replayed_requests"]) == (10, 10, 0)
+        assert "asking the model again for all trials" in again.stderr
         agent(project, "dated('Which day of the year?')")
         assert gate(project, code=1)["regressions"] == ["t0", "t1"]
 

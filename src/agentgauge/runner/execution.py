@@ -22,6 +22,7 @@ from agentgauge.planning.plan import RunPlan
 from agentgauge.planning.replaying import ReplayingExecutor, with_start_up
 from agentgauge.runner.results import RunResult
 from agentgauge.runner.scheduler import FixedRequests, Scheduler
+from agentgauge.runner.stale_replays import LiveIfStale
 from agentgauge.sandbox.grants import exposed_since, find_own_files
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import RunWriter, StoreError
@@ -88,6 +89,17 @@ async def _executor_for(plan: RunPlan) -> Executor:
     return await RayExecutor.open(plan.options.ray, plan.setup, plan.manifest.id)
 
 
+def _planned_trials(plan: RunPlan, watcher: Watcher) -> TrialSource:
+    options = plan.options
+    # The whole suite runs before it is repeated, so that a run cut short still covers it.
+    repeats = range(1, options.repeat + 1)
+    source = FixedRequests(TrialRequest(task, number) for number in repeats for task in plan.tasks)
+    if not options.replay:
+        return source
+    tasks, replayed = {task.id: task for task in plan.tasks}, plan.project.path(options.replay)
+    return LiveIfStale(source, tasks, replayed, watcher.warn, offline=options.offline)
+
+
 async def execute(
     plan: RunPlan,
     source: TrialSource | None = None,
@@ -103,9 +115,7 @@ async def execute(
     `on_end` may add to the manifest before it is stored.
     """
     watcher = watcher or Watcher()
-    # The whole suite runs before it is repeated, so that a run cut short still covers it.
-    repeats = range(1, plan.options.repeat + 1)
-    source = source or FixedRequests(TrialRequest(task, number) for number in repeats for task in plan.tasks)
+    source = source or _planned_trials(plan, watcher)
     _allow_open_files(plan.options.concurrency)
     executor = executor or await open_executor(plan)
     manifest = plan.manifest
