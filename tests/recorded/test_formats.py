@@ -143,6 +143,20 @@ def test_a_later_turn_alone_has_the_earlier_one_as_history(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("repeats_history", [False, True])
+def test_chat_records_of_one_session_are_one_conversation(tmp_path, repeats_history):
+    one, two = (
+        [{"role": "user", "content": f"Q{n}"}, {"role": "assistant", "content": f"A{n}"}] for n in (1, 2)
+    )
+    usage = {"prompt_tokens": 10, "completion_tokens": 1}
+    logged = [
+        {"session_id": "s", "messages": each, "usage": usage} for each in (one, one * repeats_history + two)
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, logged)))
+    found = conversations(tmp_path)
+    assert (list(found), found["s"].answers, usage_of(found["s"])[0]) == (["s"], ["A1", "A2"], 20)
+
+
 VALUES = st.sampled_from([None, "", "x", 0, -1, 1e300, True, [], [1], {}, {"a": []}, "[", "\ud800", [[]]])
 
 

@@ -58,8 +58,8 @@ def fill(text: str, placeholders: Mapping[str, str], variables: Mapping[str, str
 
 
 def is_generated(task_id: str) -> bool:
-    """Whether the id says nothing about its task, as that of a row in a table of questions."""
-    return bool(re.fullmatch(r"q-[0-9a-f]{10}(?:-\d+)?|(?:row-)?\d+", task_id))
+    """Whether the id says nothing about its task, as that of a table's row or of a trace."""
+    return bool(re.fullmatch(r"q-[0-9a-f]{10}(?:-\d+)?|(?:row-)?\d+|[0-9a-f-]{32,36}", task_id))
 
 
 def task_name(task_id: str, title: str) -> str:

@@ -37,6 +37,9 @@ def failed_tasks(
     results = project.results_dir
     with RunFile(locate_run(run, results) if run else latest_run(results, agents)) as earlier:
         manifest, failed = earlier.manifest, not_always_passed(earlier)
+    if manifest.recorded:
+        advice = f"make tasks of its failures with: agentgauge import trace {manifest.id} --failed"
+        raise UsageError(f"run {manifest.id} is of recorded conversations; {advice}")
     agents = list(agents) or [manifest.agent]
     kept = _OF_THE_TASKS + (_OF_THE_AGENT if agents == [manifest.agent] else ())
     inherited = {name: value for name, value in manifest.options.given.items() if name in kept}

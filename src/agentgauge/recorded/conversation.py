@@ -11,7 +11,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.recorded.content import reply_steps
 from agentgauge.recorded.spans import first
-from agentgauge.support.loose_json import objects, text_of
+from agentgauge.support.loose_json import at, objects, text_of
 
 _MESSAGE_LISTS = ("messages", "traj", "trajectory", "conversation")
 _REPLIES = ("response", "completion", "output")
@@ -70,6 +70,30 @@ def read_conversation(value: Any) -> Transcript:
     if all(step.kind is StepKind.PROMPT for step in steps):
         conversation.fault = incomplete(Reason("it holds no reply of the agent"))
     return conversation
+
+
+def continued(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Two records of one session as one. The later may repeat the earlier's messages, or only add its own."""
+    old, new = (_with_usage(record) for record in (earlier, later))
+    said, repeated = ([(at(each, "role"), at(each, "content")) for each in side] for side in (old, new))
+    shared = (
+        len(said)
+        if repeated[: len(said)] == said
+        else int(at(new[0], "role") == "system" and new[0] == old[0])
+    )
+    return {key: value for key, value in later.items() if key != "usage"} | {"messages": old + new[shared:]}
+
+
+def _with_usage(record: dict[str, Any]) -> list[Any]:
+    """Its messages, with its reply and its usage among them."""
+    items = list(record["messages"])
+    if at(items[-1], "role") != "assistant" and (reply := first(record, *_REPLIES)):
+        reply = at(next(iter(objects(reply, "choices")), None), "message") or reply
+        items.append(reply if isinstance(reply, dict) else {"role": "assistant", "content": reply})
+    usage = record.get("usage") or at(record, "response.usage")
+    if usage and isinstance(items[-1], dict):
+        items[-1] = {"usage": usage, "model": record.get("model")} | items[-1]
+    return items
 
 
 def _from_messages(record: dict[str, Any]) -> tuple[list[Step], Usage]:

@@ -14,17 +14,19 @@ from agentgauge.model.trace import StepKind
 from agentgauge.recorded import otlp, platforms
 from agentgauge.recorded.assembly import assemble
 from agentgauge.recorded.content import reply_steps, request_messages, steps_of
-from agentgauge.recorded.conversation import Transcript, is_conversation, read_conversation
+from agentgauge.recorded.conversation import Transcript, continued, is_conversation, read_conversation
 from agentgauge.recorded.files import END_OF_LIST, Protobuf, records
-from agentgauge.recorded.rows import Row, is_data_set, read_rows
+from agentgauge.recorded.rows import AnsweredRow, is_data_set, read_rows
 from agentgauge.recorded.spans import Span, first
-from agentgauge.support.loose_json import objects, text_of
+from agentgauge.support.loose_json import at, objects, text_of
 from agentgauge.support.output import listed, one_line
 from agentgauge.tasks.schemas import MAX_ID_LENGTH
 
 FORMATS = "OTLP, a Langfuse or LangSmith export, chat messages, ATIF, or a data set with an `output` column"
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".proto", ".bin", ".otlp", ".gz")
-_IDS = ("id", "trace_id", "traceId", "conversation_id", "trajectory_id", "session_id", "thread_id", "task_id")
+_OWN_IDS = ("id", "trace_id", "traceId", "trajectory_id")
+_SESSION_IDS = ("conversation_id", "session_id", "thread_id")
+_IDS = (*_OWN_IDS, *_SESSION_IDS, "task_id")
 _SLIPS = (ValueError, TypeError, AttributeError, LookupError, RecursionError)  # of a record in a wrong shape
 _SCHEMA = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
@@ -117,7 +119,7 @@ class TraceIndex:
         try:
             if isinstance(value, Problem):
                 return value
-            if isinstance(value, Row):
+            if isinstance(value, AnsweredRow):
                 return value.conversation(), value.question.entries
             return (assemble(self._spans_of(session, trace)) if trace else read_conversation(value)), []
         except _SLIPS as error:
@@ -137,7 +139,7 @@ class TraceIndex:
         if is_data_set(path):
             self.has_rows = True
             for line, row in read_rows(path, self.notes):
-                self._add_entry(file, line, row.id if isinstance(row, Row) else None, row)
+                self._add_entry(file, line, row.id if isinstance(row, AnsweredRow) else None, row)
             return
         loose: list[tuple[int, Any]] = []  # messages or steps, which together are one conversation
         known, unknown = 0, None
@@ -173,9 +175,24 @@ class TraceIndex:
             return all([self._add(file, line, item) for item in page])  # noqa: C419 - every item is added
         elif is_conversation(value):
             name = first(value, *_IDS) if isinstance(value, dict) else None
-            self._add_entry(file, line, text_of(name) or None, value)
+            if not (name and self._continues_session(text_of(name), value)):
+                self._add_entry(file, line, text_of(name) or None, value)
         else:
             return False
+        return True
+
+    def _continues_session(self, name: str, record: dict[str, Any]) -> bool:
+        """Join a chat record that has only a session's id to the earlier ones of that session."""
+        if first(record, *_OWN_IDS) or not first(record, *_SESSION_IDS) or not record.get("messages"):
+            return False
+        found = self._db.execute("SELECT rowid, data FROM entries WHERE id = ?", (name,)).fetchone()
+        if not found or not at(earlier := pickle.loads(found[1]), "messages"):
+            return False
+        self._digest.update(repr(record).encode(errors="replace"))
+        self._db.execute(
+            "UPDATE entries SET data = ? WHERE rowid = ?",
+            (pickle.dumps(continued(earlier, record)), found[0]),
+        )
         return True
 
     def _add_loose(self, file: int, loose: list[tuple[int, Any]]) -> None:

@@ -18,7 +18,7 @@ from agentgauge.tasks.questions.reader import Question, QuestionTable
 from agentgauge.tasks.questions.suite_file import SuiteFile, read_suite_file
 
 
-class Row(NamedTuple):
+class AnsweredRow(NamedTuple):
     question: Question
 
     @property
@@ -54,7 +54,7 @@ def is_data_set(path: Path) -> bool:
     return not is_trace and (suffix == ".csv" or ("role" not in record and any(map(names_an_output, record))))
 
 
-def read_rows(path: Path, notes: list[str]) -> Iterator[tuple[int, Row | Problem]]:
+def read_rows(path: Path, notes: list[str]) -> Iterator[tuple[int, AnsweredRow | Problem]]:
     """Each with its line. Adds to `notes` how the table was read."""
     is_suite_file = path.suffix.lower() in SUITE_FILE_SUFFIXES
     settings, data = read_suite_file(path) if is_suite_file else (SuiteFile(data=path.name), path)
@@ -69,7 +69,7 @@ def read_rows(path: Path, notes: list[str]) -> Iterator[tuple[int, Row | Problem
                 copy.writelines(b"\n" if n in damaged else text for n, text in enumerate(source, 1))
         table = QuestionTable(readable, settings, with_output=True)
         for line, found in table.each_row():
-            yield line, replace(found, file=data) if isinstance(found, Problem) else Row(found)
+            yield line, replace(found, file=data) if isinstance(found, Problem) else AnsweredRow(found)
     for line, value in damaged.items():
         yield line, value if isinstance(value, Problem) else Problem(data, line, "not a JSON object")
     notes += table.notes

@@ -90,7 +90,7 @@ def _finished_runs(folder: Path) -> Iterator[RunChoice[Path]]:
     paths = {path.stem: path for path in runs_of(folder)}
     for listing in by_trial_time(map(read_listing, paths.values())):
         manifest, summary, path = listing.run, listing.summary, paths[listing.run.id]
-        if manifest.gate is None and manifest.status is RunStatus.FINISHED:
+        if not (manifest.gate or manifest.recorded) and manifest.status is RunStatus.FINISHED:
             with RunFile(path) as run:
                 tasks = run.tasks.keys()
             # With nothing better, a run that measured nothing lets the gate say so and name the remedy.
