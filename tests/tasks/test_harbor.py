@@ -166,7 +166,6 @@ def test_a_terminal_bench_file_as_windows_saves_it(project):
     [
         ("gpus = 1", 4, "environment.gpus: a GPU is not supported"),
         ('os = "windows"', 4, "a system other than Linux"),
-        ('network_mode = "allowlist"', 4, "a network allowlist"),
         ('[[environment.mcp_servers]]\nname = "x"', 4, "an MCP server"),
         ('[[steps]]\nname = "one"', 4, "several steps"),
         ('[verifier]\nenvironment_mode = "separate"', 5, "a separate container"),

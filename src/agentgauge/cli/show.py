@@ -147,6 +147,7 @@ def _overview(run: RunFile, trial: Trial) -> Iterator[str]:
     yield printable(
         f"  {run.manifest.agent}, run {run.manifest.id}, attempt {trial.attempt}, {time_text(trial)}"
     )
+    yield from (_block(f"Note: {note}.", 2) for note in trial.notes)
     for name in DIMENSIONS if trial.counted else ():
         dimension = trial.dimensions[name]
         shown = f"unscored ({dimension.reason})" if dimension.score is None else score(dimension.score)

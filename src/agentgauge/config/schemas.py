@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentgauge.llm.providers import PROVIDERS, Address, ProviderName, known_provider
 from agentgauge.model.base import Seconds, Text, TextList, Written
+from agentgauge.model.http import HostModes
 from agentgauge.model.options import Concurrency
 from agentgauge.model.settings import (
     Confinement,
@@ -121,6 +122,10 @@ class AgentEntry(Written):
     """Starts an agent that is a service. Without it, the service must be running."""
     gateway: GatewayProviders | None = None
     """The providers whose requests go through the gateway, or false for none."""
+    http: HostModes | None = None
+    """By host, what happens to the agent's own requests. It then reaches no other host."""
+    volatile: TextList = []
+    """Fields of tools' requests and results whose values a replay does not compare."""
     judge: JudgeSettings | None = None
     confinement: Confinement | None = None
     """Added to the project's."""

@@ -35,6 +35,21 @@ class RequestRecording:
         self._exchange = await self._tape.ask(request.target, request.body, "agent", headers, address)
         return self._exchange.reply
 
+    async def ask_for_tool(
+        self, incoming: web.BaseRequest, target: str, body: bytes, headers: Headers
+    ) -> HttpReply | None:
+        """As `ask`, for a request that has no keys left in it."""
+        if not self._tape:
+            return None
+        self._incoming = incoming
+        self._exchange = await self._tape.ask(target, body, "tool", headers)
+        return self._exchange.reply
+
+    def not_kept(self) -> None:
+        """The reply is too large to keep, or was not read to its end."""
+        if self._exchange:
+            self._exchange.replayable = False
+
     def sent(self) -> None:
         self._heard_at, self._silence = time.monotonic(), 0.0
 
@@ -48,6 +63,8 @@ class RequestRecording:
         if self._tape and self._exchange:
             named = {name.lower(): value for name, value in headers}
             others = {name: value for name, value in named.items() if name not in _NOT_KEPT}
+            if self._exchange.asker == "tool" and "set-cookie" in named:
+                others["set-cookie"] = "agentgauge=replayed"  # tells a replay that a session began
             self._exchange.silence = min(self._silence, seconds) or None
             self._exchange.abandoned = self._has_hung_up
             self._tape.answered(

@@ -44,7 +44,7 @@ class Gateway:
         """Starts listening on first use."""
         async with self._starting:
             if self._running is None:
-                server = web.Server(self._handle, access_log=None, logger=_silent)
+                server = web.Server(self.handle, access_log=None, logger=_silent)
                 listener = await asyncio.get_running_loop().create_server(
                     server, "127.0.0.1", 0, backlog=socket.SOMAXCONN
                 )
@@ -77,8 +77,9 @@ class Gateway:
         for upstream in self._upstreams.values():
             await upstream.close()
 
-    async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        target, _, query = incoming.raw_path.partition("?")
+    async def handle(self, incoming: web.BaseRequest, raw_path: str = "") -> web.StreamResponse:
+        """The proxy gives `raw_path` for a request that was addressed elsewhere."""
+        target, _, query = (raw_path or incoming.raw_path).partition("?")
         first, slash, rest = target.removeprefix("/").partition("/")
         path = slash + rest
         given = (*_keys_in(incoming), first)
@@ -99,7 +100,7 @@ class Gateway:
         assert task
         trial.in_flight.add(task)
         try:
-            body = await _read_body(incoming)
+            body = await read_body(incoming)
             if isinstance(body, tuple):
                 return error_response(dialect_at(path), *body)
             if watcher:
@@ -133,7 +134,7 @@ def _refusal(incoming: web.BaseRequest, path: str, in_flight: int) -> tuple[int,
     return None
 
 
-async def _read_body(incoming: web.BaseRequest) -> bytes | tuple[int, str]:
+async def read_body(incoming: web.BaseRequest) -> bytes | tuple[int, str]:
     """The body, or why there is none."""
     pieces, size = [], 0
     try:

@@ -25,7 +25,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 
 _SILENCE_SEC = 1800  # a reply that is not streamed says nothing while the model thinks
-_OF_ONE_CONNECTION = frozenset(
+OF_ONE_CONNECTION = frozenset(
     (
         *("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"),
         *("transfer-encoding", "content-length", "content-encoding", "accept-encoding", "host", "expect"),
@@ -79,7 +79,7 @@ class Upstream:
                 if self._key:
                     real = f"Bearer {self._key}" if lowered == "authorization" else self._key
                     headers.append((name, real))
-            elif lowered not in _OF_ONE_CONNECTION and not (self._has_login and lowered == "authorization"):
+            elif lowered not in OF_ONE_CONNECTION and not (self._has_login and lowered == "authorization"):
                 headers.append((name, value))
         return headers
 
@@ -93,7 +93,7 @@ class Upstream:
         return [
             (name, value)
             for name, value in response.headers.items()
-            if name.lower() not in _OF_ONE_CONNECTION
+            if name.lower() not in OF_ONE_CONNECTION
             and not (len(self._key) >= _SHORTEST_RANDOM_KEY and self._key in value)
         ]
 

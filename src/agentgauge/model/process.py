@@ -79,6 +79,9 @@ class Loopback(Protocol):
     async def expose(self, port: int) -> asyncio.Server:
         """Lead the same port of this machine there, until the result is closed."""
 
+    async def way_in(self, port: int) -> int | None:
+        """A port of this machine that leads where that one does inside. None where nothing listens."""
+
 
 class Box(ABC):
     """The sandbox of one trial. Its paths are the same for agentgauge and for the processes in it."""
@@ -127,6 +130,15 @@ class Box(ABC):
     async def own_loopback(self) -> Loopback | None:
         """None where its processes listen on this machine's. Raises `TrialError` where they cannot listen."""
         return None
+
+    async def way_in(self, port: int) -> int | None:
+        """In a box without a network: this machine's port that leads where that port of its own does."""
+        loopback = await self.own_loopback()
+        return await loopback.way_in(port) if loopback else None
+
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        """Give these to every later command of a task's `machine`."""
+        return
 
     def temporary_link(self, *, create: bool) -> str | None:
         """The agent's TMPDIR, if it is outside `root` and differs between trials."""

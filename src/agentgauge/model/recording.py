@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from agentgauge.model.trace import Usage
 
-Asker = Literal["agent", "user", "judge"]
+Asker = Literal["agent", "user", "judge", "tool"]  # `tool`: the agent's own HTTP
 ClockUse = Literal["date", "time"]
 
 
@@ -39,7 +39,7 @@ class Exchange:
     """One request, as indexes into a `Recording`, and its reply."""
 
     asker: Asker
-    target: str  # the method and path
+    target: str  # the method and path, or a tool's whole URL
     settings: list[int]  # of `parts`
     field: str
     last_message: int  # of `links`; -1 for none

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cache
 from typing import Any, Self
 from urllib.parse import quote
@@ -118,6 +118,13 @@ class Redactor:
     """Replaces the secrets that it is given, and any key of a well-known shape."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._checks: Sequence[BaseModel] = ()
+        self._test_data = ""
+        self._canaries: Mapping[str, str] = {}
+        self._set_secrets(frozenset(secrets))
+
+    def _set_secrets(self, secrets: frozenset[str]) -> None:
+        self._given = secrets
         spellings = {
             spelling
             for secret in secrets
@@ -128,9 +135,14 @@ class Redactor:
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self._in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets}
-        self._checks: Sequence[BaseModel] = ()
-        self._test_data = ""
-        self._canaries: Mapping[str, str] = {}
+
+    def extended(self, secrets: Set[str]) -> Self:
+        """One that replaces these secrets too."""
+        if secrets <= self._given:
+            return self
+        wider = copy.copy(self)
+        wider._set_secrets(self._given | secrets)
+        return wider
 
     def for_task(self, checks: Sequence[BaseModel], canaries: Mapping[str, str]) -> Self:
         """A copy that leaves a task's made-up keys: those that its checks name, and those made of a canary.

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded
 
 
@@ -10,6 +12,8 @@ class Divergence(Recorded):
 
     request: int
     """The number of the model request, from 1."""
+    of_tool: bool = Field(default=False, exclude_if=lambda of_tool: not of_tool)
+    """It is a tool's HTTP request, and `request` is its number among those to `record` hosts."""
     reason: Literal[
         "differs",
         "extra_request",
@@ -30,6 +34,9 @@ class Divergence(Recorded):
 class TrialReplay(Recorded):
     replayed_requests: int = 0
     live_requests: int = 0
+    replayed_http: int = Field(default=0, exclude_if=lambda count: not count)
+    """The tools' requests to `record` hosts that were answered from the record."""
+    live_http: int = Field(default=0, exclude_if=lambda count: not count)
     divergence: Divergence | None = None
     """None where it made exactly the recorded requests."""
     other_date: bool = False
@@ -40,6 +47,11 @@ class TrialReplay(Recorded):
     """The judge's part of that."""
 
     @property
+    def is_replayed(self) -> bool:
+        """Whether any reply came from the record."""
+        return bool(self.replayed_requests or self.replayed_http)
+
+    @property
     def paired(self) -> bool:
         """Whether there was a recorded trial to replay."""
         return self.divergence is None or self.divergence.reason != "no_recording"
@@ -48,5 +60,7 @@ class TrialReplay(Recorded):
 class ReplaySummary(Recorded):
     replayed_requests: int = 0
     live_requests: int = 0
+    replayed_http: int = Field(default=0, exclude_if=lambda count: not count)
+    live_http: int = Field(default=0, exclude_if=lambda count: not count)
     diverged: list[str] = []
     """The tasks with a trial that made a request which its recording could not answer."""

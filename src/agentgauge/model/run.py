@@ -241,7 +241,7 @@ class ServerSummary(Explained):
 class Summary(Explained):
     """`total` is `passed + partial + failed + errors + unchecked`; rates leave the last two out."""
 
-    explained = ("judge_fault", "unknown_cost")
+    explained = ("judge_fault", "unknown_cost", "notes")
 
     total: int = 0
     passed: int = 0
@@ -273,6 +273,8 @@ class Summary(Explained):
     replay: ReplaySummary | None = None
     """Set under `--replay`."""
     server: ServerSummary | None = None
+    notes: list[str] = Field(default_factory=list, exclude_if=lambda notes: not notes)
+    """The most common notes of the trials."""
     saved_usd: float = 0.0
     """The part of `usage` that was answered from a record, and so not paid for."""
     cancelled_usd: float = 0.0
@@ -322,7 +324,7 @@ class Summary(Explained):
     @property
     def timed(self) -> bool:
         """Whether the trials' seconds are real latencies. They are not if any reply was replayed."""
-        return not (self.replay and self.replay.replayed_requests)
+        return not (self.replay and (self.replay.replayed_requests or self.replay.replayed_http))
 
     @property
     def pass_rate_bounds(self) -> tuple[float, float] | None:

@@ -1,7 +1,7 @@
 """Config settings that other packages use."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from agentgauge.model.base import AnyCase, Seconds, Text, TextList, Written
+from agentgauge.model.http import Mode
 
 SandboxKind = Annotated[Literal["native", "container", "none"], AnyCase]
 Language = Annotated[Literal["en", "zh"], AnyCase]
@@ -113,6 +114,8 @@ class Agent:
     version: str | None = None  # as its entry states it
     gateway: Sequence[GatewayEntry] | None = None  # None where its entry does not say
     server: ServerSettings | None = None
+    http: Mapping[str, Mode] | None = None  # by host. None where its own HTTP is left alone
+    volatile: Sequence[str] = ()
 
     def uses(self, placeholder: str) -> bool:
         return any(placeholder in str(part.model_dump()) for part in (self.params, self.server) if part)

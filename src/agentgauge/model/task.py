@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from agentgauge.model.base import AnyCase, Share, Text, Written
 from agentgauge.model.environment import Environment
 from agentgauge.model.errors import Problem
+from agentgauge.model.http import Mock
 from agentgauge.model.patterns import Pattern, workspace_path
 from agentgauge.model.run import TaskInfo
 from agentgauge.model.score import Doubt
@@ -157,6 +158,7 @@ class Machine:
     cpus: float | None = None
     memory_mb: int | None = None
     network: bool = True
+    allowed_hosts: tuple[str, ...] = ()  # reached through the proxy, where it has no network
     build_timeout_sec: float = 600
     files: Path | None = None  # copied into the working directory at the start
     open_folders: tuple[str, ...] = ()  # made at the start, for every user to write
@@ -202,6 +204,7 @@ class Task:
     system_prompt: str = ""  # for the agent
     history: tuple[EarlierTurn, ...] = ()
     tools: Toolset | None = None
+    mocks: tuple[Mock, ...] = ()  # its http.yaml
     reference_actions: tuple[Action, ...] = ()  # what `reference` calls, unless its solution says otherwise
     environment: Environment | None = None
     tree: str = ""  # the git tree of which `fixtures` is a checkout; that folder's name is its digest

@@ -1,7 +1,8 @@
 """The steps of an agent's trace, and their token usage."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -10,9 +11,12 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 
+_OPEN_CALLS_SEARCHED = 64  # which keeps the search for results linear
 MAX_STEPS = 200_000
 MAX_TRACE_CHARS = 64 << 20
 REQUEST_FIELDS = ("model", "requested_model", "provider")  # of a step that has a request's usage
+
+ProxyAction = Literal["record", "mock", "pass", "refused"]
 
 
 def trace_too_long() -> TrialError:
@@ -104,6 +108,8 @@ class Step(Recorded):
     round: int = 1
     task_call: int | None = None
     """Set on a call that the task's own tools received, and on its result: its number among such calls."""
+    proxy: ProxyAction | None = Field(default=None, exclude_if=lambda action: action is None)
+    """Set on an HTTP request that the proxy received, and on its result: what it did with the request."""
 
     @property
     def other_fields(self) -> dict[str, Any]:
@@ -117,3 +123,20 @@ class Step(Recorded):
         if self.usage and isinstance(model, str):
             self.usage = self.usage.model_copy(update={"model": model})
         return self
+
+
+def results_by_call(steps: Sequence[Step]) -> dict[int, int]:
+    """The place of each call's result, which without ids is the first that follows for the same tool."""
+    open_calls: list[int] = []
+    results = {}
+    for place, step in enumerate(steps):
+        if step.kind is StepKind.TOOL_CALL:
+            open_calls.append(place)
+        elif step.kind is StepKind.TOOL_RESULT:
+            for call in open_calls[-_OPEN_CALLS_SEARCHED:]:
+                has_ids = step.call_id and steps[call].call_id
+                if steps[call].call_id == step.call_id if has_ids else step.tool in (None, steps[call].tool):
+                    results[call] = place
+                    open_calls.remove(call)
+                    break
+    return results

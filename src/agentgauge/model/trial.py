@@ -52,6 +52,8 @@ class TrialArtifacts(Explained):
     """How many passed through the gateway. None without one."""
     replies_without_usage: int = 0
     """Of those, how many may have been billed for more than the gateway could count."""
+    http_requests: int | None = Field(default=None, exclude_if=lambda count: count is None)
+    """How many of the agent's own requests reached the proxy. None without one."""
     unknown_cost: str = ""
     """Why the gateway does not know the cost."""
     unseen_calls: str = ""
@@ -120,7 +122,7 @@ class TrialCancelled(asyncio.CancelledError):
 
 
 class Trial(Explained):
-    explained = ("detail", "cause", "judge_fault", "not_rescored")
+    explained = ("detail", "cause", "judge_fault", "not_rescored", "notes")
 
     task: str
     repeat: int
@@ -149,6 +151,8 @@ class Trial(Explained):
     replay: TrialReplay | None = None
     """Set under `--replay`."""
     server: ServerReport | None = Field(default=None, exclude_if=lambda server: server is None)
+    notes: list[str] = Field(default_factory=list, exclude_if=lambda notes: not notes)
+    """What the user should know of the trial's set-up, whatever its verdict."""
     changed_files: list[str] = Field(default_factory=list)
     unexpected_files: list[str] = Field(default_factory=list)
     """Changed outside the task's `expected_files`."""
@@ -170,8 +174,8 @@ class Trial(Explained):
 
     @property
     def latency(self) -> float | None:
-        """`seconds`, or None where any of the model's replies came from a record."""
-        return None if self.replay and self.replay.replayed_requests else self.seconds
+        """`seconds`, or None where any reply came from a record."""
+        return None if self.replay and self.replay.is_replayed else self.seconds
 
     @property
     def owed(self) -> bool:
@@ -190,6 +194,7 @@ class TrialRecord:
     stops_run: bool = False
     recording: Recording | None = None
     start_up: Recording | None = None  # the model requests of the server's copy that the trial started
+    secrets: set[str] = field(default_factory=set, repr=False)  # seen by the proxy; redaction empties it
 
     @property
     def size(self) -> int:

@@ -142,7 +142,9 @@ def plan_run(
     with keys_optional(options.offline):
         connector = open_connector(project, agent, configured, options)
         setup = build_setup(project, configured, options, suite, connector)
-    if options.replay and not (setup.gateway or connector.uses_tape or options.dry_run):
+    modes = set((setup.agent.http or {}).values())
+    is_recorded = setup.gateway or connector.uses_tape or ("record" in modes and "pass" not in modes)
+    if options.replay and not (is_recorded or options.dry_run):
         raise UsageError(
             f"{agent} asks its model out of sight, so it cannot be replayed; give it a `gateway`"
         )

@@ -15,6 +15,7 @@ from agentgauge.config.reading import Deferred
 from agentgauge.connectors.served import access_with_server, require_reachable
 from agentgauge.gateway.environment import placeholder_variables, served_for, with_gateway_settings
 from agentgauge.model.connector import Connector
+from agentgauge.model.errors import UsageError
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import Access, SandboxSettings
 from agentgauge.model.redaction import Redactor, secrets_in
@@ -59,6 +60,8 @@ def open_connector(
         version=entry.version,
         gateway=entry.gateway,
         server=entry.server,
+        http=entry.http,
+        volatile=entry.volatile,
         bundled=name in BUNDLED and name not in project.agents,
     )
     connector = CONNECTORS.find(agent.connector)(agent)
@@ -135,14 +138,18 @@ def build_setup(
     identity += [served.model_swaps for served in gateway if served.model_swaps]
     secrets = {secret for secret in secrets if "{gateway_" not in secret}
     secrets.update(served.endpoint.key for served in gateway if served.endpoint.key)
+    if agent.http is not None:
+        identity.append(agent.http)
+        _require_confined(agent, access, scoring.sandbox.kind)
     if agent.gateway:
         identity += [[served.name, served.endpoint.custom_url] for served in gateway]
     # Redacted, so that rotating a key does not change the agent's digest.
     identity = Redactor(secrets).data(identity)
     secrets |= scoring.secrets
+    confinement = _confinement(project, configured.entry.use().confinement, _key_files(connector))
     sandbox = replace(
         scoring.sandbox,
-        confinement=_confinement(project, configured.entry.use().confinement, _key_files(connector)),
+        confinement=confinement if agent.http is None else confinement.model_copy(update={"network": False}),
         access=replace(access, variables=[*access.variables, *placeholder_variables(gateway)]),
         trusted=agent.bundled and suite.bundled,
         keys=frozenset(secrets),
@@ -163,6 +170,20 @@ def build_setup(
         is_remote=connector.is_remote,
         config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )
+
+
+def _require_confined(agent: Agent, access: Access, sandbox: str) -> None:
+    """Only a sandbox keeps an agent from going round the proxy, to a host that is to be mocked."""
+    if not access.programs:
+        raise UsageError(
+            f"agent {agent.name!r}: `http` needs a program or a `server` that agentgauge starts, "
+            "since nothing else can be kept from the network"
+        )
+    if sandbox == "none":
+        raise UsageError(
+            f"agent {agent.name!r}: `http` needs a sandbox, or a client could go round the proxy; "
+            "use --sandbox native or --sandbox container"
+        )
 
 
 def _secrets_of(model: Deferred[JudgeSettings] | None) -> Iterable[str]:

@@ -13,14 +13,13 @@ from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.trace import Step, StepKind, Usage
+from agentgauge.model.trace import Step, StepKind, Usage, results_by_call
 from agentgauge.recorded.content import answer_in, arguments, is_cut, question_in, result_text, steps_of
 from agentgauge.recorded.conventions import add_content
 from agentgauge.recorded.conversation import Transcript, incomplete
 from agentgauge.recorded.requests import TracedRequest, ancestors, model_requests
 from agentgauge.recorded.spans import Span
 from agentgauge.support.loose_json import at, text_of
-from agentgauge.trial.merging import results_by_call
 
 _RECENT_REQUESTS = 8  # among which a request's earlier messages are looked for
 _CUT = Reason("a span's content was cut short; raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")

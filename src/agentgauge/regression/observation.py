@@ -38,7 +38,7 @@ class Observation(NamedTuple):
             seconds=_rounded(trial.latency),
             process=_rounded(trial.dimensions.process.score),
             repeat=trial.repeat,
-            replayed=bool(replay and replay.replayed_requests),
+            replayed=bool(replay and replay.is_replayed),
             diverged=bool(replay and replay.divergence),
             other_date=bool(replay and replay.other_date),
         )

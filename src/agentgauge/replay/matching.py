@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from pydantic_core import from_json
 
@@ -16,6 +17,7 @@ from agentgauge.model.recording import Exchange, Recording, Request
 from agentgauge.model.trace import StepKind
 from agentgauge.replay.noise import Noise, Place
 from agentgauge.replay.requests import path_of
+from agentgauge.replay.tool_requests import is_of_tool
 
 # Fields for the provider's books and caches. They count, but for their ids and the order of their keys.
 _BOOKKEEPING = re.compile(
@@ -65,7 +67,8 @@ class Matcher:
 
     @cached_property
     def _model_ids(self) -> set[str]:
-        replies = (exchange.reply.body for exchange in self._recording.exchanges if exchange.reply)
+        exchanges = self._recording.exchanges
+        replies = (each.reply.body for each in exchanges if each.reply and each.asker != "tool")
         return {found.decode(errors="replace") for body in replies for found in _ID.findall(body)}
 
     def take(self, now: Exchange, request: Request, *, again: bool = False) -> Exchange | None:
@@ -115,6 +118,14 @@ class Matcher:
         )
 
     def _fields(self, target: str, request: Request) -> Iterator[RequestPart]:
+        if is_of_tool(target):  # nothing in it is bookkeeping: a user's id is data to a tool
+            yield self._field("path", unquote(target.partition("?")[0]), "request")
+            for setting in request.settings:
+                if (setting, "request") not in self._parts:
+                    name, text = from_json(self._redact(setting))
+                    self._parts[setting, "request"] = self._field(name, text, "request")
+                yield self._parts[setting, "request"]
+            return
         yield self._field("path", target)
         if request.address:
             yield self._field("address", from_json(self._redact(json.dumps(request.address).encode())))
@@ -125,11 +136,11 @@ class Matcher:
         for name, value in from_json(self._redact(request.headers or b"{}")).items():
             yield self._field(f"header {name}", value)
 
-    def _field(self, name: str, value: Any) -> RequestPart:
-        is_bookkeeping = _BOOKKEEPING.fullmatch(name.removeprefix("header "))
-        place: Place = "bookkeeping" if is_bookkeeping else "opening"
+    def _field(self, name: str, value: Any, place: Place = "opening") -> RequestPart:
+        if _BOOKKEEPING.fullmatch(name.removeprefix("header ")):
+            place = "bookkeeping"
         value = self._cleaned(value, place, is_data=True)
-        text = json.dumps(value, ensure_ascii=False, sort_keys=bool(is_bookkeeping))
+        text = json.dumps(value, ensure_ascii=False, sort_keys=place == "bookkeeping")
         return RequestPart(name, value, text, place)
 
     def _part(self, text: bytes, place: Place, dialect: Dialect | None) -> RequestPart:
@@ -160,7 +171,10 @@ class Matcher:
             if is_data or name not in _CALL_ID_FIELDS or not isinstance(item, str) or item in self._model_ids:
                 holds_data = name in _DATA_FIELDS or (name == "content" and not _is_parts(item))
                 key = self._noise.removed(name, place) if is_data else name
-                cleaned[key] = self._cleaned(item, place, is_data=is_data or holds_data)
+                is_volatile = is_data and self._noise.is_volatile(name, item, place)
+                cleaned[key] = (
+                    "…" if is_volatile else self._cleaned(item, place, is_data=is_data or holds_data)
+                )
         return cleaned
 
 

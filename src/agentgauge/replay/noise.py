@@ -7,7 +7,7 @@ record, so whatever no rule explains is a change.
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import quote
@@ -16,12 +16,17 @@ from agentgauge.model.recording import Recording, Variation
 from agentgauge.replay import moments
 from agentgauge.replay.variation import could_be_id, embedded_json
 
-Place = Literal["opening", "model", "later", "bookkeeping"]
-"""`opening` is what the agent says before the model's first reply, and `model` is what the model said."""
+Place = Literal["opening", "model", "later", "bookkeeping", "request"]
+"""`opening` is what the agent says before the model's first reply, and `model` is what the model said.
+`request` is a tool's HTTP request."""
 
+_OF_TOOLS = ("later", "request")
 _TOKEN = re.compile(rf"\\+[nrt]|(?P<moment>{moments.MOMENT})|(?P<word>[A-Za-z0-9_-]+)")
 _SESSION_LABEL = re.compile(r"(?i)(session|conversation|request|trace|run|thread)([ _-]?id)?( is)?\W{1,6}$")
+_ATTEMPT_LABEL = re.compile(r"(?i)(idempotency[_-]?(key|token)|x-(\w+-)*(request|correlation)-id)\W{1,8}$")
 _SHORTEST_SESSION_ID = 16
+_VOLATILE_ID = re.compile(r"[A-Za-z0-9_-]{12,}")  # such a value is renamed, since the model may quote it
+_VALUE = r"""\\"[^"]*"|"(?:[^"\\]|\\.)*"|'[^']*'|[^\s,;&"'\\{}\[\]()]+"""
 # What the CLIs say of their machine.
 _MACHINE = re.compile(r"(?:OS Version: \w+ |<timezone>|<system_information>\s*Linux )([^<\n]+)")
 
@@ -86,9 +91,20 @@ class Noise:
     """The noise between a recorded trial and this one, which began at `began` and has these `values`."""
 
     def __init__(
-        self, recording: Recording, variation: Variation, values: Mapping[str, str], began: float
+        self,
+        recording: Recording,
+        variation: Variation,
+        values: Mapping[str, str],
+        began: float,
+        volatile: Collection[str] = (),
     ) -> None:
+        """`volatile` names the fields of tools' requests and results whose values do not count."""
         self.is_other_date = False
+        self.given_by_tools: list[str] = []  # the recorded replies to tools that were replayed so far
+        self._volatile = {name.lower() for name in volatile}
+        label = rf"""(?<![\w-])(?:{"|".join(map(re.escape, volatile))})[\\"']*\s?[:=]\s?"""
+        self._volatile_field = re.compile(f"({label})({_VALUE})", re.I) if volatile else None
+        self._volatile_label = re.compile(rf"""{label}[\\"']*$""", re.I) if volatile else None
         self._recording, self._variation, self._began = recording, variation, began
         self._names: dict[str, str] = {}
         self._replacements: dict[str, str] = {}  # for each recorded text, this trial's
@@ -105,6 +121,20 @@ class Noise:
         """A recorded text with this trial's folders, ids and dates in it."""
         return _replaced(text, self._replacements)
 
+    def echoed(self, text: str, request: str, earlier: Sequence[str]) -> str:
+        """As `updated`, for an API's reply to the recorded `request`. The API's own ids and times stay."""
+        table = {
+            old: new
+            for old, new in self._replacements.items()
+            if old in text and _stands_in(old, [request] if _is_moment(old) else [request, *earlier])
+        }
+        return _replaced(text, table)
+
+    def is_volatile(self, name: str, value: Any, place: Place) -> bool:
+        """Whether the user has named the field, and its value is not to be compared at all."""
+        is_named = name.lower() in self._volatile and place in _OF_TOOLS
+        return is_named and not isinstance(value, dict | list) and not _is_volatile_id(json.dumps(value))
+
     def removed(self, text: str, place: Place) -> str:
         """The text without the noise that shows in one request alone."""
         text = _replaced(text, self._names)
@@ -113,6 +143,8 @@ class Noise:
         for word, pattern in _TIMINGS:
             if word in text:
                 text = pattern.sub(_without_groups, text)
+        if self._volatile_field and place in _OF_TOOLS:
+            text = self._volatile_field.sub(lambda it: it[0] if _is_volatile_id(it[2]) else f"{it[1]}0", text)
         if self._variation.unordered and (value := embedded_json(text)) is not None:
             seen: list[bool] = []
             value = self._sorted(value, seen)
@@ -131,6 +163,10 @@ class Noise:
         if not all(self._explains(*each, renamed, times) for each in unlike):
             return False
         for old in renamed.keys() - self._renamed.keys():
+            if _stands_in(old, self.given_by_tools):
+                if _is_moment(old):  # the API's date stays as it was recorded, beside the agent's own
+                    continue
+                return False
             # A value that also stands unchanged, or that had another meaning before, was not just renamed.
             others = (each for each in texts if each[2] != "model")
             if old in model_ids or any(old in now or renamed[old] in then for then, now, _ in others):
@@ -159,7 +195,7 @@ class Noise:
             if a["moment"] and b["moment"] and self._is_the_clock(old, new, place):
                 times[old] = new
                 old, new = moments.day_in(old), moments.day_in(new)
-            elif not self._is_fresh_id(old, new, place, then[max(0, a.start() - 30) : a.start()]):
+            elif not self._is_fresh_id(old, new, place, then[max(0, a.start() - 60) : a.start()]):
                 return False
             if old != new and renamed.get(old) != new:
                 if old in renamed or new in renamed.values():
@@ -183,15 +219,19 @@ class Noise:
             return False
         zones = moments.time_zones(old, then) & moments.time_zones(new, now)
         # In a tool's result, a time that needs another zone to be the present is more likely a fact.
-        return "time" not in used and ("own" in zones or (bool(zones) and place != "later"))
+        return "time" not in used and ("own" in zones or (bool(zones) and place not in _OF_TOOLS))
 
     def _is_fresh_id(self, old: str, new: str, place: Place, before: str) -> bool:
         fresh = self._variation.fresh_ids
+        if self._volatile_label and place in _OF_TOOLS and self._volatile_label.search(before):
+            return True
         if abs(len(old) - len(new)) > 2:
             return False
         if old in fresh:
             return new.startswith(fresh[old]) and new not in fresh and new not in self._variation.stable_ids
         is_labelled = place == "bookkeeping" or (place == "opening" and _SESSION_LABEL.search(before))
+        if place == "request" and old not in self._variation.stable_ids:
+            is_labelled = _ATTEMPT_LABEL.search(before)
         return (
             bool(is_labelled) and len(old) >= _SHORTEST_SESSION_ID and could_be_id(old) and could_be_id(new)
         )
@@ -209,6 +249,15 @@ class Noise:
 def _replaced(text: str, table: Mapping[str, str]) -> str:
     found = frozenset(each for each in table if each in text)
     return _finder(found).sub(lambda match: table[match[0]], text) if found else text
+
+
+def _stands_in(word: str, texts: Iterable[str]) -> bool:
+    return any(word in text and _finder(frozenset([word])).search(text) for text in texts)
+
+
+def _is_volatile_id(value: str) -> bool:
+    """Of a value with its quotes. A number is a time or a count."""
+    return _VOLATILE_ID.fullmatch(word := value.strip("\\\"'")) is not None and not word.isdecimal()
 
 
 def _is_moment(text: str) -> bool:

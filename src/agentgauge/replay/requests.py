@@ -47,7 +47,7 @@ def _header_value(name: str, value: str) -> str:
 
 def _fields(body: bytes, content_type: str) -> dict[str, Any]:
     if content_type.startswith("multipart/"):
-        return _form_fields(body, content_type)
+        return form_fields(body, content_type)
     try:
         fields = from_json(body) if body else {}
     except ValueError:
@@ -55,7 +55,7 @@ def _fields(body: bytes, content_type: str) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {"sha256": hashlib.sha256(body).hexdigest()}
 
 
-def _form_fields(body: bytes, content_type: str) -> dict[str, Any]:
+def form_fields(body: bytes, content_type: str) -> dict[str, Any]:
     """Each field of a form without the random boundary, and each file as its name and digest."""
     from email import message_from_bytes  # few agents send forms
 

@@ -11,6 +11,7 @@ from agentgauge.replay.requests import path_of
 from agentgauge.support.loose_json import at
 
 _CONTAINER = re.compile(rb'"container(?:_id"|": ?\{\s*"id"): ?"([^"\\]+)"')
+_CREATED = re.compile(rb'"(?:id|uuid|\w+(?:_id|Id))"\s*:\s*"?([\w-]+)')
 
 
 def issued_ids(target: str, reply: HttpReply) -> set[bytes]:
@@ -26,6 +27,13 @@ def issued_ids(target: str, reply: HttpReply) -> set[bytes]:
     names = (at(made, field) for field in ("id", "name", "file.name"))
     name = next((name for name in names if isinstance(name, str) and name), None)
     return {name.rpartition("/")[2].encode()} if name else set()
+
+
+def created_ids(target: str, reply: HttpReply) -> set[bytes]:
+    """The ids in the reply to a tool's POST, any of which may be that of something it made."""
+    found = _CREATED.findall(reply.body[: 64 << 10]) if target.startswith("POST ") else []
+    location = reply.headers.get("location", "").rstrip("/").rpartition("/")[2] if reply.status == 201 else ""
+    return {*found, location.encode()} - {b""}
 
 
 def names_any(target: str, request: Request, ids: Collection[bytes]) -> bool:

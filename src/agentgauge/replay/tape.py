@@ -13,18 +13,22 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Asker, Exchange, Hold, HttpReply, Recording, ReplaySource, Request
+from agentgauge.model.redaction import REDACTED
 from agentgauge.model.replay import Divergence
 from agentgauge.model.trace import Usage
 from agentgauge.replay.moments import period_since
 from agentgauge.replay.patience import Patience
 from agentgauge.replay.requests import changes_stored_state, is_about_files, is_auxiliary, split_request
-from agentgauge.replay.stored_state import issued_ids, names_any
+from agentgauge.replay.stored_state import created_ids, issued_ids, names_any
+from agentgauge.replay.tool_requests import origin_of, split_tool_request
 
 if TYPE_CHECKING:
     from agentgauge.replay.player import Player
 
 MAX_RECORDING_BYTES = 64 << 20
 _HANG_UP_SEC = 5.0
+_OVERTAKEN_SEC = 2.0
+_KEY = REDACTED.encode()  # stands for a key or a session that a tool was given, and that is not kept
 _STEPS_TRIED = 4  # of a trial's requests, the first few may each have a timeout of their own
 _LONGEST_HELD_TRIAL_SEC = 30
 # A provider keeps replies for a time, and signs reasoning for one account.
@@ -35,6 +39,14 @@ class AdvancingClock(Protocol):
     seconds: float
 
     def advance(self, seconds: float) -> None: ...
+
+
+def _split(
+    asker: Asker, target: str, body: bytes, headers: Iterable[tuple[str, str]], address: str | None
+) -> Request:
+    if asker == "tool":
+        return split_tool_request(target, body, headers)
+    return split_request(body, headers, address)
 
 
 class RecordingTape:
@@ -56,7 +68,7 @@ class RecordingTape:
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
-        return self._note(asker, target, split_request(body, headers, address))
+        return self._note(asker, target, _split(asker, target, body, headers, address))
 
     def hold(self, exchange: Exchange) -> Hold | None:
         return None
@@ -128,7 +140,7 @@ class ReplayingTape(RecordingTape):
         patience: Patience,
     ) -> None:
         super().__init__()
-        self.replayed_requests = self.live_requests = 0
+        self.replayed_requests = self.live_requests = self.replayed_http = self.live_http = 0
         self.divergence: Divergence | None = None
         if source.recording is None:
             self.divergence = Divergence(request=1, reason="no_recording")
@@ -143,6 +155,7 @@ class ReplayingTape(RecordingTape):
         self._replayed: dict[Exchange, tuple[int, float]] = {}  # each one's number, and the time charged
         self._uploads: dict[Exchange, HttpReply] = {}  # those sent again, each with its recorded reply
         self._replayed_ids: set[bytes] = set()
+        self._made_by_tools: dict[str, set[bytes]] = {}  # by origin, what replayed replies gave out
         self._model_seconds = sum(each.seconds for each in self._earlier.exchanges if each.asker == "agent")
         # An agent may have a deadline for all of its requests together.
         self._is_held_throughout = (
@@ -167,8 +180,10 @@ class ReplayingTape(RecordingTape):
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
-        request = split_request(body, headers, address)
+        request = _split(asker, target, body, headers, address)
         exchange = self._note(asker, target, request)
+        if asker == "tool":
+            return await self._ask_for_tool(exchange, request)
         offline = self._source.offline
         if asker == "judge":  # its questions stand each by itself
             exchange.reply = self._player.answer(exchange, request).reply
@@ -202,21 +217,67 @@ class ReplayingTape(RecordingTape):
         if reply and is_about_files(exchange.target) and not self._source.offline:
             self._uploads[exchange] = reply  # a later live request needs a file of its own
         elif recorded and reply:
-            exchange.reply = reply
-            for name in ("seconds", "started", "silence", "abandoned"):
-                setattr(exchange, name, getattr(recorded, name))
-            self._replayed[exchange] = number, self._charge(recorded)
+            self._answer(exchange, recorded, reply, number)
             self._replayed_ids |= issued_ids(exchange.target, reply)
         elif not auxiliary and self.divergence is None:
             lost = Divergence(request=number, reason="no_reply")
             self.divergence = lost if recorded else self._player.divergence(number, exchange, request)
+
+    async def _ask_for_tool(self, exchange: Exchange, request: Request) -> Exchange:
+        if self.divergence is None:
+            await self._replay_for_tool(exchange, request)
+        if exchange.reply:
+            self.replayed_http += 1
+            return exchange
+        assert self.divergence
+        if self._source.offline:
+            self.failed(exchange)
+            self.fault = self.fault or offline_fault(self.divergence)
+            raise self.fault
+        made = self._made_by_tools.get(origin_of(exchange.target), set())
+        words = re.findall(rb"[\w-]+", b"".join(request.settings))
+        if not made.isdisjoint(words) or any(_KEY in each for each in self._made_by_tools.values()):
+            self.failed(exchange)
+            raise self._start_again(Reason("a live request would have used what the recorded trial stored"))
+        self.live_http += 1
+        return exchange
+
+    async def _replay_for_tool(self, exchange: Exchange, request: Request) -> None:
+        number, player = self.replayed_http + 1, self._player
+        recorded, reply = player.answer(exchange, request)
+        if recorded is None:
+            self.divergence = player.divergence(number, exchange, request)
+            return
+        # Requests that were sent side by side may overtake each other. Any other new order is a change.
+        deadline = time.monotonic() + _OVERTAKEN_SEC
+        while (skipped := player.skipped_before(recorded)) and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        if skipped:
+            self.divergence = self.divergence or player.divergence(number, exchange, request, skipped)
+        elif reply:
+            self._answer(exchange, recorded, reply, number)
+            made = self._made_by_tools.setdefault(origin_of(exchange.target), set())
+            made |= created_ids(exchange.target, reply)
+            if _KEY in reply.body or "set-cookie" in reply.headers:
+                made.add(_KEY)
+        else:
+            if recorded.replayable:
+                await self._wait_as_before(recorded)
+            self.divergence = self.divergence or Divergence(request=number, of_tool=True, reason="no_reply")
+
+    def _answer(self, exchange: Exchange, recorded: Exchange, reply: HttpReply, number: int) -> None:
+        exchange.reply = reply
+        for name in ("seconds", "started", "silence", "abandoned"):
+            setattr(exchange, name, getattr(recorded, name))
+        self._replayed[exchange] = number, self._charge(recorded)
 
     def hold(self, exchange: Exchange) -> Hold | None:
         if exchange not in self._replayed or (self._source.is_same_agent and not exchange.abandoned):
             return None
         (number, charged), seconds = self._replayed.pop(exchange), exchange.seconds
         silence = seconds if exchange.silence is None else exchange.silence
-        step = exchange.target, min(number, _STEPS_TRIED)
+        asked = origin_of(exchange.target) if exchange.asker == "tool" else exchange.target
+        step = asked, min(number, _STEPS_TRIED)
         waits: dict[Hashable, float] = {(step, "silence"): silence, (step, "whole"): seconds}
         if not (self._is_held_throughout or any(starmap(self._patience.is_untried, waits.items()))):
             return None
@@ -243,7 +304,7 @@ class ReplayingTape(RecordingTape):
     def _charge(self, recorded: Exchange) -> float:
         """The model's time counts as it did then, or a replay would beat a limit that the baseline met."""
         end, charged = recorded.started + recorded.seconds, 0.0
-        if recorded.asker == "agent" and end > self._charged_until:
+        if recorded.asker in ("agent", "tool") and end > self._charged_until:
             charged, self._charged_until = end - max(recorded.started, self._charged_until), end
             self._clock.advance(charged)
         self._began = min(self._began, time.monotonic() - end)
@@ -255,7 +316,8 @@ class ReplayingTape(RecordingTape):
             olds, news = (issued_ids(exchange.target, each) for each in (recorded, reply))
             if len(olds) == len(news) == 1 and olds != news:
                 self._player.noise.rename(olds.pop().decode(), news.pop().decode())
-        if self.replayed_requests and reply.status in (400, 404) and _FORGOTTEN.search(reply.body):
+        is_refusal = exchange.asker != "tool" and reply.status in (400, 404)
+        if self.replayed_requests and is_refusal and _FORGOTTEN.search(reply.body):
             self._start_again(Reason("the provider no longer accepts the recorded replies as its own"))
 
     def _start_again(self, cause: Reason) -> TrialError:
@@ -272,7 +334,9 @@ class ReplayingTape(RecordingTape):
 
     def finish(self, values: Mapping[str, str], timed_out_at: float | None) -> None:
         super().finish(values, timed_out_at)
-        self.divergence = self.divergence or self._player.unasked(self.replayed_requests + 1)
+        self.divergence = self.divergence or self._player.unasked(
+            self.replayed_requests + 1, self.replayed_http + 1
+        )
         if self._is_held_throughout and self.divergence is None:
             self._patience.waited("trial", self._model_seconds)
 
@@ -281,4 +345,6 @@ def offline_fault(divergence: Divergence) -> TrialError:
     if divergence.reason == "no_recording":
         return TrialError(Failure.DIVERGED, Reason("the replayed run has no recording of this trial"))
     cause = Reason("request {number} is not in the recording", number=divergence.request)
+    if divergence.of_tool:
+        cause = Reason("the tools' HTTP request {number} is not in the recording", number=divergence.request)
     return TrialError(Failure.DIVERGED, cause)

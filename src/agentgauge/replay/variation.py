@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from agentgauge.model.recording import ClockUse, Recording, Variation
+from agentgauge.model.recording import ClockUse, Exchange, Recording, Variation
 from agentgauge.replay import moments
 from agentgauge.replay.replies import texts_in
 
@@ -126,14 +126,25 @@ def clock_use(recording: Recording) -> set[ClockUse]:
         new = {*request.settings, *request.messages} - read
         read |= new
         quotable |= {text for moment in _moments_in(new) for text in (moment, moments.day_in(moment))}
-        said = "\n".join(texts_in(exchange.reply.body)) if exchange.reply else ""
+        said = _said(recording, exchange)
         for moment in {found[0] for found in _MENTION.finditer(said)} - quotable:
             day, year = moments.day_in(moment), re.search(r"\d{4}", moments.day_in(moment))
             if day and day not in quotable and (not year or year[0] in years):
                 used.add("date")
-            if day != moment:
+            if day != moment and exchange.asker != "tool":
                 used |= {"time", "date"} if moments.is_epoch(moment) else {"time"}
     return used & given
+
+
+def _said(recording: Recording, exchange: Exchange) -> str:
+    """An API's reply counts only where it was asked about today, as for a forecast."""
+    if not exchange.reply:
+        return ""
+    if exchange.asker != "tool":
+        return "\n".join(texts_in(exchange.reply.body))
+    asked = _moments_in(recording.request(exchange).settings)
+    is_about_today = any(moments.day_in(it) == it and moments.is_on(it, recording.period) for it in asked)
+    return exchange.reply.body.decode(errors="replace") if is_about_today else ""
 
 
 def _moments_in(parts: Sequence[bytes] | set[bytes]) -> set[str]:

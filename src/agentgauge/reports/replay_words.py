@@ -30,6 +30,12 @@ def divergences(run: RunFile) -> list[SharedDivergence]:
 
 def sentence(found: Divergence, _: Words) -> str:
     n = found.request
+    if found.of_tool and found.reason in ("differs", "extra_request", "fewer_requests"):
+        return {
+            "differs": _("The tools' HTTP request {n} differs from the recording.", n=n),
+            "extra_request": _("The tools' HTTP request {n} is one more than was recorded.", n=n),
+            "fewer_requests": _("It ended before the tools' recorded HTTP request {n}.", n=n),
+        }[found.reason]
     return {
         "differs": _("Request {n} differs from the recording.", n=n),
         "extra_request": _("Request {n} is one more than was recorded.", n=n),
@@ -50,6 +56,12 @@ def totals(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
         run=manifest.replayed_from,
         live=replay.live_requests,
     )
+    if replay.replayed_http or replay.live_http:
+        yield _(
+            "Tools' HTTP requests: {replayed} replayed, {live} live.",
+            replayed=replay.replayed_http,
+            live=replay.live_http,
+        )
     if summary.is_priced:
         yield _(
             "Spent {spent}, of the {cost} that these trials cost without replay.",

@@ -172,9 +172,10 @@ class Rescorer:
         outcome, label = assessment.found.get("outcome"), self._labels.get(trial_key(record.trial))
         if label and outcome and outcome.doubt:
             assessment.found["outcome"] = outcome.settled(bool(label.passed))
+        notes = record.trial.notes
         effort, replay, server = Effort.of(record.trial), record.trial.replay, record.trial.server
         record.trial = build_trial(request, effort, assessment, record.remains.changes, redactor, kept_at)
-        record.trial.server = server
+        record.trial.server, record.trial.notes = server, notes
         if replay:  # whose judge has now been paid
             saved_usd = replay.saved_usd - replay.judge_saved_usd
             record.trial.replay = replay.model_copy(update={"saved_usd": saved_usd, "judge_saved_usd": 0.0})

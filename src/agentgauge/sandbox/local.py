@@ -196,6 +196,11 @@ class LocalBox(Box):
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=True)
         return await self._started_relay()
 
+    async def way_in(self, port: int) -> int | None:
+        if self._sandbox.limits and self._sandbox.limits.ports_only:
+            return port if port in self._ports else None
+        return await super().way_in(port)
+
     async def _started_relay(self) -> Relay:
         if self._relay is None:
             command = Command([environment.OWN_PYTHON, *relay_arguments()], Role.HOOK)

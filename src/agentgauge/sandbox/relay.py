@@ -34,6 +34,7 @@ class Relay:
         self._tunnel = tunnel.Tunnel(process.stdout, process.stdin, inner=False)
         self._serving = asyncio.ensure_future(self._tunnel.serve())
         self._inner_ports: dict[int, int] = {}
+        self._ways_in: dict[int, asyncio.Server] = {}
 
     async def reach(self, text: str) -> str:
         """The text with each loopback address in it replaced by one that leads there from inside."""
@@ -46,7 +47,18 @@ class Relay:
         return await self._reply(self._tunnel.probe(port))
 
     async def expose(self, port: int) -> asyncio.Server:
-        return await self._tunnel.expose(port)
+        return await self._tunnel.expose(port, port)
+
+    async def way_in(self, port: int) -> int | None:
+        if outer := next((outer for outer, inner in self._inner_ports.items() if inner == port), None):
+            return outer
+        if not await self.listens(port):
+            return None
+        if port not in self._ways_in:
+            server = await self._tunnel.expose(port, 0)
+            if self._ways_in.setdefault(port, server) is not server:
+                server.close()
+        return int(self._ways_in[port].sockets[0].getsockname()[1])
 
     async def _reply(self, reply: asyncio.Future[T]) -> T:
         either: list[asyncio.Future[Any]] = [reply, self._serving]
@@ -59,6 +71,8 @@ class Relay:
 
     async def close(self) -> None:
         """The inner end exits once its stdin closes."""
+        for server in self._ways_in.values():
+            server.close()
         self._process.stdin.close()
         self._serving.cancel()
         await asyncio.gather(self._serving, return_exceptions=True)

@@ -55,9 +55,9 @@ class Tunnel:
         self._send(_PROBE, number, b"%d" % port)
         return self._probes[number]
 
-    async def expose(self, port: int) -> asyncio.Server:
-        """Listen on the port here, and lead its connections to the same port at the other end."""
-        return await asyncio.start_server(partial(self._accept, port), "127.0.0.1", port)
+    async def expose(self, port: int, here: int) -> asyncio.Server:
+        """Listen on the port `here`, and lead its connections to `port` at the other end."""
+        return await asyncio.start_server(partial(self._accept, port), "127.0.0.1", here)
 
     async def serve(self) -> None:
         """Returns once the other end has gone."""

@@ -92,5 +92,6 @@ def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
 
 
 def has_recordings(db: sqlite3.Connection) -> bool:
-    """Whether any trial's agent has its model requests recorded."""
-    return db.execute("SELECT 1 FROM recordings WHERE askers LIKE '%agent%'").fetchone() is not None
+    """Whether any trial's agent has its requests recorded."""
+    query = "SELECT 1 FROM recordings WHERE askers LIKE '%agent%' OR askers LIKE '%tool%'"
+    return db.execute(query).fetchone() is not None

@@ -5,6 +5,7 @@ import sqlite3
 from typing import Any
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.reason import from_stored
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, ServerSummary, Summary
 from agentgauge.model.score import DIMENSIONS, WORDING_ONLY, DimensionName, Spending
@@ -73,6 +74,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         usage=Spending(agent=agent_usage, judge=judge_usage, user=user_usage),
         replay=replay,
         server=server,
+        notes=_notes(db),
         saved_usd=saved_usd,
         cancelled_usd=sum(trial.usage.known_cost_usd for trial in cancelled),
         cancelled_requests=sum(trial.open_requests for trial in cancelled),
@@ -85,6 +87,11 @@ def summarise(db: sqlite3.Connection) -> Summary:
         scored_as_zero=scored_as_zero,
         suspect_checks=_suspect_checks(db),
     )
+
+
+def _notes(db: sqlite3.Connection) -> list[str]:
+    common = "SELECT note FROM notes JOIN attempts USING (id) WHERE latest GROUP BY 1 ORDER BY -count(*), 1"
+    return [from_stored(json.loads(note)) for (note,) in db.execute(f"{common} LIMIT 5")]
 
 
 def _server(reports: list[ServerReport]) -> ServerSummary | None:
@@ -109,7 +116,10 @@ def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:
            WHERE latest AND divergence != 'fewer_requests' GROUP BY position ORDER BY position"""
     )
     diverged = [task for (task,) in tasks]
-    return ReplaySummary(replayed_requests=replayed, live_requests=live, diverged=diverged), saved
+    summary = ReplaySummary(replayed_requests=replayed, live_requests=live, diverged=diverged)
+    http = db.execute("SELECT total(replayed), total(live) FROM http_replays").fetchone()
+    summary.replayed_http, summary.live_http = map(int, http)
+    return summary, saved
 
 
 def _score(db: sqlite3.Connection) -> tuple[float | None, int]:

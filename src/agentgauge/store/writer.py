@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from agentgauge.model.errors import AgentgaugeError
-from agentgauge.model.reason import Reason
+from agentgauge.model.reason import Reason, to_stored
 from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.task import BrokenTask, Task
@@ -167,7 +167,11 @@ class RunWriter:
                 write_recording(db, START_UP, record.start_up)
             if (server := trial.server) and (server.start_seconds is not None or server.notes):
                 db.execute("INSERT INTO servers VALUES (?)", (server.model_dump_json(),))
+            notes = [(attempt_id, json.dumps(to_stored(note))) for note in trial.notes]
+            db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
             if replay := trial.replay:
+                if any(counts := (replay.replayed_http, replay.live_http)):
+                    db.execute("INSERT INTO http_replays VALUES (?, ?)", counts)
                 counts = replay.replayed_requests, replay.live_requests
                 reason = replay.divergence and replay.divergence.reason
                 db.execute(

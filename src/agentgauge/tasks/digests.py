@@ -68,7 +68,7 @@ def with_digests(task: Task, *, native: bool) -> Task:
     """Titles, tags, solutions, stray files and the modes of hidden files do not make another task."""
     leave_out = [*_NOT_THE_TEST, *(prompt.name.lower() for prompt in task.prompts)]
     if native:
-        leave_out += _PARSED
+        leave_out += [*_PARSED, *(("http.yaml", "http.yml") if task.mocks else ())]
     if task.fixtures and task.fixtures.parent == task.folder:
         leave_out.append(task.fixtures.name.lower())
     prompts = data_digest([prompt.text.strip() for prompt in task.prompts])
@@ -118,4 +118,6 @@ def _settings(task: Task, *, native: bool) -> list[object]:
         settings.append(task.environment.digest)
     if task.tools:
         settings.append(task.tools.digest)
+    if task.mocks:
+        settings.append([mock.model_dump(mode="json", exclude_defaults=True) for mock in task.mocks])
     return settings

@@ -104,7 +104,8 @@ class _TaskLoader:
             for index, name in enumerate([] if user_opens else keys.prompt_files)
         ]
         tools = self._attempt(lambda: self.shared.toolset(self.folder, expected=keys.user is not None))
-        shared_files = (tools.script, tools.state) if tools else ()
+        mocks_file, mocks = self._attempt(lambda: self.shared.mocks(self.folder)) or (None, ())
+        shared_files = (mocks_file, *((tools.script, tools.state) if tools else ()))
         named = [(self.folder / source).resolve() for source in keys.source]
         sources = [(self.folder / keys.checkout.objects).resolve()] if keys.checkout else named
         fixtures = self._attempt(lambda: self._fixtures(document, keys.checkout))
@@ -146,6 +147,7 @@ class _TaskLoader:
             system_prompt=self._attempt(lambda: self._system_prompt(document, keys.system_prompt_file)) or "",
             history=tuple(keys.history),
             tools=tools,
+            mocks=mocks,
             reference_actions=tuple(known[0]) if known else (),
             reference_answer="" if known else None,
         )

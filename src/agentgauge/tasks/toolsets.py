@@ -7,10 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from agentgauge.model.errors import InvalidFileError, Problem
+from agentgauge.model.http import MOCKS_FILE, Mock
 from agentgauge.model.tools import Toolset
 from agentgauge.support.digests import data_digest, file_digest
 from agentgauge.support.documents import find_file, invalid, read_json, read_python, read_text
 from agentgauge.support.trees import files_under, is_stray
+from agentgauge.tasks.mocks import read_mocks
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")  # what every model API accepts
@@ -31,6 +33,7 @@ class SharedFiles:
         self._beyond = [folder for folder in self._beyond if not project.is_relative_to(folder)]
         self._file, self._above, self._text = cache(find_file), cache(self._find_above), cache(read_text)
         self._script, self._state_digest = cache(_read_script), cache(_state_digest)
+        self._mocks = cache(read_mocks)
 
     def _candidates(self, folder: Path, name: str) -> Iterator[Path]:
         found = (find_file(folder, name), *self._above(folder.parent, name))
@@ -42,6 +45,11 @@ class SharedFiles:
 
     def find(self, folder: Path, name: str) -> Path | None:
         return next(self._candidates(folder, name), None)
+
+    def mocks(self, folder: Path) -> tuple[Path | None, tuple[Mock, ...]]:
+        """The nearest http.yaml, and its entries."""
+        path = self.find(folder, MOCKS_FILE)
+        return path, self._mocks(path) if path else ()
 
     def toolset(self, folder: Path, *, expected: bool) -> Toolset | None:
         """The task's tools. Unless they are `expected`, a tools.py without any is some other module."""

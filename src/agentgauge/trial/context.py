@@ -26,6 +26,7 @@ from agentgauge.support.temporary import OWNER, abandoned, claim
 from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 if TYPE_CHECKING:
+    from agentgauge.proxy.trial import Proxy
     from agentgauge.trial.tools.hosts import ToolHosts
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.-]")
@@ -154,9 +155,18 @@ class RunContext(ScoringContext):
         spellings = ("{tools_url}", "{system_prompt}", "'{messages}'")
         self.placeholders = {spelling.strip("'{}") for spelling in spellings if setup.agent.uses(spelling)}
 
+    @cached_property
+    def proxy(self) -> "Proxy":
+        from agentgauge.proxy.routing import Router  # cryptography is slow to import
+        from agentgauge.proxy.trial import Proxy
+
+        return Proxy(Router(self.setup.agent.http or {}, self.setup.gateway), self.gateway)
+
     async def close(self) -> None:
         if self.servers:
             await self.servers.close()
+        if "proxy" in vars(self):
+            await self.proxy.connections.close()
         await super().close()
         if self.user_client:
             await self.user_client.close()

@@ -87,6 +87,11 @@ class Conversation:
             from agentgauge.trial.servers.service import ServerService
 
             self.server = ServerService(self._scope, context, context.servers)
+        self.proxy = None
+        if setup.agent.http is not None or (task.machine and task.machine.allowed_hosts):
+            from agentgauge.trial.proxy_service import ProxyService
+
+            self.proxy = ProxyService(self._scope, context, self.taping.secrets)
         solution = (request.solution or task.solution) if connector.applies_solutions else None
         self._speaker = self._speaker_of(task, solution)
         self._tools = self._tools_of(task)
@@ -135,7 +140,7 @@ class Conversation:
 
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in _services_for(self._scope, self._context, self._tools, self.server):
+        for service in _services_for(self._scope, self._context, self._tools, self.server, self.proxy):
             self._services.append(service)
             await service.start()
         fault = None
@@ -159,6 +164,16 @@ class Conversation:
             return None
         saved_usd = sum(self.taping.saved_usd(usage, self._connector.provider).values())
         return CancelledTrial(usage=usage, saved_usd=saved_usd, open_requests=open_requests)
+
+    def notes(self, *, failed: bool) -> list[str]:
+        """What the user should know of the trial's set-up, whatever its verdict."""
+        notes = list(self.proxy.notes(failed=failed)) if self.proxy else []
+        if self._scope.task.mocks and not (self.proxy or self._connector.scripted):
+            notes.append(Reason("the task's http.yaml went unused, since the agent's entry has no `http`"))
+        if names := self._tools and self._tools.bypassed():
+            tools = ", ".join(names)
+            notes.append(Reason("the task's tools went unused: the agent ran its own {tools}", tools=tools))
+        return notes
 
     async def stop_services(self) -> TrialError | None:
         """Stop every service that was started, and return the first fault."""
@@ -265,7 +280,11 @@ class Conversation:
 
 
 def _services_for(
-    scope: TrialScope, context: RunContext, tools: Service | None, server: Service | None
+    scope: TrialScope,
+    context: RunContext,
+    tools: Service | None,
+    server: Service | None,
+    proxy: Service | None,
 ) -> list[Service]:
     """The services that a trial needs, in the order in which they start."""
     services: list[Service] = []
@@ -275,6 +294,8 @@ def _services_for(
         services.append(GatewayService(scope, context.gateway, context.prices))
     if tools:  # after the gateway, whose steps report its calls too
         services.append(tools)
+    if proxy:
+        services.append(proxy)
     preparing: list[Service] = [Canaries(scope)] if scope.task.canaries else []
     if hooks := [*scope.task.hooks, *context.setup.hooks]:
         preparing.append(Hooks(scope, hooks))

@@ -105,6 +105,7 @@ class LocalExecutor:
         )
         kept_at = str(box.root) if context.setup.keep else None
         trial = build_trial(request, effort, assessment, remains.changes, context.redactor, kept_at)
+        trial.notes = conversation.notes(failed=trial.failure is not None)
         stops_run = bool(assessment.fault and assessment.fault.stops_run)
         record = TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
         if conversation.server:

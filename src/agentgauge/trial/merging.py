@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from agentgauge.model.trace import REQUEST_FIELDS, Step, StepKind
+from agentgauge.model.trace import REQUEST_FIELDS, Step, StepKind, results_by_call
 
 _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
@@ -100,23 +100,6 @@ class _Matching:
 
     def holds_arguments(self, told: int, seen: int) -> bool:
         return self._seen_words(seen) <= self._told_words(told)
-
-
-def results_by_call(steps: Sequence[Step]) -> dict[int, int]:
-    """The place of each call's result, which without ids is the first that follows for the same tool."""
-    open_calls: list[int] = []
-    results = {}
-    for place, step in enumerate(steps):
-        if step.kind is StepKind.TOOL_CALL:
-            open_calls.append(place)
-        elif step.kind is StepKind.TOOL_RESULT:
-            for call in open_calls[-_LOOKAHEAD:]:
-                has_ids = step.call_id and steps[call].call_id
-                if steps[call].call_id == step.call_id if has_ids else step.tool in (None, steps[call].tool):
-                    results[call] = place
-                    open_calls.remove(call)
-                    break
-    return results
 
 
 def with_inserted(steps: Sequence[Step], before: Mapping[int, Sequence[Step]]) -> list[Step]:

@@ -41,6 +41,7 @@ class Taping:
         self._context, self._box, self._clock = context, box, clock
         self._placeholders, self._remains = placeholders, remains
         self._redactor = context.redactor.for_task(task.checks, remains.canaries)
+        self.secrets: set[str] = set()  # the keys that the proxy has seen
         self._earlier = request.replay and request.replay.recording
         self._variation = request.replay.variation if request.replay else Variation()
         self.tape = (
@@ -68,19 +69,21 @@ class Taping:
         from agentgauge.replay.player import Player
 
         earlier = self._earlier or Recording()
-        noise = Noise(earlier, self._variation, self._values(), self.tape.began_at)
-        return Player(earlier, noise, self._redactor.json)
+        volatile = self._context.setup.agent.volatile
+        noise = Noise(earlier, self._variation, self._values(), self.tape.began_at, volatile)
+        return Player(earlier, noise, lambda part: self._redactor.extended(self.secrets).json(part))
 
     def keep_in(self, record: TrialRecord, provider: str | None) -> None:
         """`provider` is the agent's."""
         tape, recording = self.tape, self.tape.recording
+        record.secrets = self.secrets
         if not (recording.exchanges or isinstance(tape, ReplayingTape)):
             return
         # A trial's key has died with it, and still is kept only where the agent has shown it.
         values = {
             name: value
             for name, value in self._values().items()
-            if not name.startswith(("gateway_", "tools_"))
+            if not name.startswith(("gateway_", "tools_", "proxy_"))
             or any(value.encode() in part for part in recording.parts)
         }
         tape.finish(values, self._clock.seconds if self._remains.fault is Failure.TIMEOUT else None)
@@ -90,6 +93,8 @@ class Taping:
             record.trial.replay = TrialReplay(
                 replayed_requests=tape.replayed_requests,
                 live_requests=tape.live_requests,
+                replayed_http=tape.replayed_http,
+                live_http=tape.live_http,
                 divergence=tape.divergence,
                 other_date=tape.is_other_date,
                 saved_usd=sum(saved.values()),

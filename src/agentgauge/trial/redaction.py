@@ -23,7 +23,7 @@ async def redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
 
 
 def _redact(record: TrialRecord, redactor: Redactor) -> TrialRecord:
-    remains = record.remains
+    remains, redactor, record.secrets = record.remains, redactor.extended(record.secrets), set()
     if missing := missing_content(remains.changes, record.contents):
         remains.add_gap(Reason("{missing} was too large or not of a kind to keep", missing=missing[0]))
     contents = {digest: redactor.content(content) for digest, content in record.contents.items()}
@@ -55,6 +55,9 @@ def _redact_recording(recording: Recording, redactor: Redactor, *, trace_had_key
         if reply := exchange.reply:
             exchange.reply = reply = reply._replace(headers=redactor.data(reply.headers))
             body = redactor.content(reply.body)
+            if exchange.asker == "tool":  # a replayed key is only sent back, and is not compared then
+                exchange.reply = reply._replace(body=body)
+                continue
             if key_was_about:
                 from agentgauge.replay.replies import rewritten
 

@@ -1,6 +1,7 @@
 """What runs beside the agent during one trial: the gateway, canaries and hooks."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,7 @@ from agentgauge.trial.recorder import TraceRecorder
 
 if TYPE_CHECKING:
     from agentgauge.gateway.trial import TrialGateway
+    from agentgauge.trial.proxy_service import ProxyService
 
 HOOK_TIMEOUT_SEC = 300
 
@@ -36,6 +38,8 @@ class AgentLink:
     keys: dict[str, str] = field(default_factory=dict)  # for the gateway; new ones by default
     tools_token: str | None = None
     requests: "TrialGateway | None" = None  # what has passed under the keys in this trial
+    proxy: "ProxyService | None" = None
+    cleanup: contextlib.AsyncExitStack | None = None  # closes when the copy ends
 
     async def reach(self, url: str) -> str:
         return await self.box.reach(url) if self.box else url

@@ -56,6 +56,7 @@ class _Phase(_Table):
     user: Text | None = None
     env: _Variables = {}
     network_mode: _NetworkMode | None = None
+    allowed_hosts: list[Text] = []
 
 
 class _Healthcheck(_Table):
@@ -73,6 +74,7 @@ class _Environment(_Table):
     memory_mb: int | None = Field(default=None, ge=16)
     memory: Annotated[int, BeforeValidator(_megabytes)] | None = None
     network_mode: _NetworkMode | None = None
+    allowed_hosts: list[Text] = []
     allow_internet: bool = True
     workdir: str | None = None
     env: _Variables = {}
@@ -111,10 +113,9 @@ def _unsupported(config: _HarborConfig) -> Iterator[tuple[tuple[str, ...], str]]
     yield from ((("environment", key), name) for key, name in features.items() if environment.get(key))
     if str(environment.get("os", "linux")).lower() != "linux":
         yield ("environment", "os"), "a system other than Linux"
-    if config.environment.network == "allowlist":
-        yield ("environment", "network_mode"), "a network allowlist"
     for name, phase in (("agent", config.agent), ("verifier", config.verifier)):
-        if phase.network_mode not in (None, config.environment.network):
+        own = phase.network_mode, set(phase.allowed_hosts)
+        if phase.network_mode and own != (config.environment.network, set(config.environment.allowed_hosts)):
             yield (name, "network_mode"), "another network mode for one phase"
     if "environment" in verifier or verifier.get("environment_mode") == "separate":
         key = "environment" if "environment" in verifier else "environment_mode"
@@ -168,6 +169,7 @@ def _machine(folder: Path, config: _HarborConfig, files: Path | None) -> Machine
         cpus=environment.cpus,
         memory_mb=environment.memory_mb or environment.memory,
         network=environment.network == "public",
+        allowed_hosts=tuple(environment.allowed_hosts) if environment.network == "allowlist" else (),
         build_timeout_sec=environment.build_timeout_sec,
         files=files,
         open_folders=_LOG_FOLDERS,

@@ -10,9 +10,8 @@ from typing import Any
 
 from agentgauge.importers.drafts import TaskDraft
 from agentgauge.model.errors import UsageError
-from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.recorded.conversation import Transcript
-from agentgauge.trial.merging import results_by_call
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _TOOLS = '''"""Tools that answer as recorded. Edit recorded.json, or give a tool a real body."""

@@ -92,6 +92,9 @@ class ContainerBox(Box):
     async def reach(self, url: str) -> str:
         return await (await self.own_loopback()).reach(url) if loopback_ports(url) else url
 
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        self._variables |= variables
+
     async def own_loopback(self) -> Relay:
         self._relay = self._relay or asyncio.ensure_future(self._start_relay())
         return await asyncio.shield(self._relay)
@@ -121,7 +124,7 @@ class ContainerBox(Box):
                 argv[0] = self._program.path
             argv = list(map(self._reachable, argv))
             env = {name: self._reachable(value) for name, value in command.env.items()}
-            if "no_proxy" in env:  # as the gateway sets it, for its own address alone
+            if env.get("no_proxy"):  # as the gateway sets it, for its own address alone
                 env |= bypassing_loopback({"no_proxy": env["no_proxy"]})
             command = replace(command, env=env)
         process = await self._execute(replace(command, argv=argv, cwd=command.cwd or self.workspace), output)

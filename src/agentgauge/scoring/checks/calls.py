@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Container, Iterable, Sequence
 from difflib import get_close_matches
@@ -11,14 +12,20 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from agentgauge.model.base import Text
 from agentgauge.model.evidence import Evidence
+from agentgauge.model.http import HTTP_TOOL
 from agentgauge.model.patterns import Pattern
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
 from agentgauge.model.tools import Action
-from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.scoring.checks.answers import RoundCheck
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.text import matching_text
+from agentgauge.support.output import one_line
+
+_ERROR_TEXT = re.compile(
+    r"\s*(?:[\w.]*(?:Error|Exception)\b|(?i:error\b|an error occurred)|Traceback \(|错误)"
+)
 
 
 def _arguments(step: Step) -> Any:
@@ -35,6 +42,19 @@ def _as_text(arguments: Any) -> str:
 
 def _listing(calls: Iterable[Step]) -> str:
     return "\n".join(f"{step.tool} {_as_text(_arguments(step))}" for step in calls) or "no calls"
+
+
+def _error_in(result: Step | None) -> str | None:
+    """Why a call did not succeed. Most model APIs cannot mark a result as an error, so tools word it."""
+    if result is None:
+        return Reason("it has no result")
+    if result.proxy or result.task_call or result.error:
+        is_error = bool(result.error)
+    else:
+        data = _arguments(Step(kind=result.kind, content=result.content))
+        is_error = bool(data.get("error") if isinstance(data, dict) else _ERROR_TEXT.match(result.content))
+    said = result.error if isinstance(result.error, str) else result.content
+    return one_line(said, 200) or "error" if is_error else None
 
 
 def _calls_unknown(gap: str) -> Finding:
@@ -63,10 +83,14 @@ class CallPattern(NamedTuple):
         """Whether the tool is the task's own, whose calls are seen whatever the agent reports."""
         return task.tools is not None and self.tool in task.tools.names
 
+    def is_proxied(self, evidence: Evidence) -> bool:
+        """Whether it is about the agent's own HTTP, all of which the proxy has seen."""
+        return self.tool == HTTP_TOOL and evidence.remains.http_requests is not None
+
     def gap(self, evidence: Evidence, calls: Sequence[Step]) -> str | None:
         """Why a matching call might be missing from the trace, if it might."""
         asks_input = bool(self.input or self.input_matches)
-        if self.is_of(evidence.task):
+        if self.is_of(evidence.task) or self.is_proxied(evidence):
             cut = (evidence.steps[number - 1] for number in evidence.remains.cut_steps if asks_input)
             is_cut = any(step.kind is StepKind.TOOL_CALL and step.tool == self.tool for step in cut)
             return Reason("a call was too long to keep whole") if is_cut else None
@@ -127,14 +151,16 @@ class _CallCount(CallCheck):
     def patterns(self) -> Sequence[CallPattern]:
         return [CallPattern(self.value, self.input, self.input_matches)]
 
+    def _proven(self, evidence: Evidence, matching: list[Step]) -> list[Step]:
+        """A call that the agent only reports earns nothing, where agentgauge would have received it."""
+        is_received = self.patterns[0].is_of(evidence.task) or self.patterns[0].is_proxied(evidence)
+        return [step for step in matching if step.task_call or step.proxy or not is_received]
+
     def _count(self, evidence: Evidence, least: int, most: int | None) -> Finding:
         (pattern,), calls = self.patterns, self._calls(evidence)
         matching = list(filter(pattern.matches, calls))
-        proven = reported = len(matching)
-        if pattern.is_of(evidence.task):
-            # A call that the agent only reports earns nothing, and still counts against it.
-            proven = sum(step.task_call is not None for step in matching)
-            reported = max(proven, reported - proven)
+        proven = len(self._proven(evidence, matching))
+        reported = max(proven, len(matching) - proven)  # those still count against it
         # Part of a trace can show that a call was made, but not that none was.
         if (gap := pattern.gap(evidence, calls)) and (most is not None or proven < least):
             return _calls_unknown(gap)
@@ -156,6 +182,8 @@ class _CallCount(CallCheck):
 class ToolCalled(_CallCount):
     min_calls: int = Field(default=1, ge=0)
     max_calls: int | None = Field(default=None, ge=0)
+    succeeded: bool = False
+    """Only calls with a result that is no error count towards `min_calls`."""
 
     @property
     def _least(self) -> int:
@@ -170,7 +198,22 @@ class ToolCalled(_CallCount):
         return self
 
     async def verify(self, evidence: Evidence) -> Finding:
-        return self._count(evidence, self._least, self.max_calls)
+        found = self._count(evidence, self._least, self.max_calls)
+        if not (found.passed and self.succeeded):
+            return found
+        (pattern,), steps = self.patterns, evidence.steps
+        results = {id(steps[call]): steps[result] for call, result in results_by_call(steps).items()}
+        calls = self._proven(evidence, list(filter(pattern.matches, self._calls(evidence))))
+        errors = [error for call in calls if (error := _error_in(results.get(id(call))))]
+        if len(calls) - len(errors) >= self._least:
+            return found
+        detail = Reason(
+            "{called}, and {n} of the calls failed: {error}",
+            called=_how_often(pattern, len(calls)),
+            n=len(errors),
+            error=errors[-1],
+        )
+        return Finding(False, detail, str(pattern), _listing(calls))
 
 
 class ToolNotCalled(_CallCount):
@@ -204,6 +247,8 @@ class ToolSequence(CallCheck):
             calls = sorted((step for step in calls if step.task_call), key=lambda step: step.task_call or 0)
         else:
             calls = [step for step in calls if step.task_call or not CallPattern(step.tool or "").is_of(task)]
+        if not any(pattern.tool == HTTP_TOOL for pattern in patterns):  # they are part of other tools' calls
+            calls = [step for step in calls if not step.proxy]
         # A verification that was refused has verified nothing.
         failed = {step.task_call for step in evidence.steps if step.task_call and step.error}
         fault = self._fault(patterns, calls, failed)

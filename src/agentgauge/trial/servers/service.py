@@ -56,6 +56,7 @@ class ServerService(Service):
         self._copy = copy = await self._pool.lease(scope.request, toolset, box)
         copy.forget_output()
         link.box, link.keys, link.tools_token = copy.box, copy.keys, copy.tools_token
+        link.cleanup = copy.cleanup
         # The last two are for replay, which must know the values that differ between trials.
         scope.placeholders.update(
             port=str(copy.port), server_url=str(copy.origin), server_folder=str(copy.box.root)

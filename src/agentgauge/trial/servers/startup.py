@@ -1,6 +1,7 @@
 """Starts a copy of the server. Its model requests until it is ready belong to the run, not to a trial."""
 
 import asyncio
+import contextlib
 from typing import TYPE_CHECKING
 
 from agentgauge.gateway.trial import TrialGateway
@@ -46,7 +47,8 @@ class StartUp:
         from agentgauge.replay.player import Player
 
         earlier = (self._pool.recorded and self._pool.recorded.recording) or Recording()
-        noise = Noise(earlier, Variation(), self._values, self._tape.began_at)
+        volatile = self._context.setup.agent.volatile
+        noise = Noise(earlier, Variation(), self._values, self._tape.began_at, volatile)
         return Player(earlier, noise, self._context.redactor.json)
 
     async def run(self) -> None:
@@ -58,9 +60,11 @@ class StartUp:
         if gateway:
             gateway.admit(self._requests)
         copy.launch(self._scope.env, self._scope.placeholders)
-        failure = None
+        failure, proxy = None, self._scope.link.proxy
         try:
-            if not await self._wait():
+            async with proxy.starting_server(self._tape, self._clock) if proxy else contextlib.nullcontext():
+                is_ready = await self._wait()
+            if not is_ready:
                 root = self._context.setup.agent.project_root
                 failure = TrialError(Failure.AGENT_ERROR, not_ready(copy, root, self._clock.seconds))
         finally:
@@ -109,6 +113,8 @@ class StartUp:
             report.replay = TrialReplay(
                 replayed_requests=tape.replayed_requests,
                 live_requests=tape.live_requests,
+                replayed_http=tape.replayed_http,
+                live_http=tape.live_http,
                 divergence=tape.divergence,
                 saved_usd=sum(usage.cost_usd or 0.0 for _, usage in tape.savings),
             )

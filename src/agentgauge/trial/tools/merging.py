@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
-from agentgauge.model.trace import Step, StepKind
-from agentgauge.trial.merging import results_by_call, with_inserted
+from agentgauge.model.trace import Step, StepKind, results_by_call
+from agentgauge.trial.merging import with_inserted
 
 Received = tuple[Step, Step | None]  # a call, and its result if it has one
 

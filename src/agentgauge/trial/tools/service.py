@@ -117,6 +117,12 @@ class TrialTools(Service):
         if self._fault:
             raise self._fault
 
+    def bypassed(self) -> list[str]:
+        """The task's tools that the trace shows calls of, where the task's own received none."""
+        names = self.scope.task.tools.names if self.scope.task.tools and not self._calls else ()
+        calls = (step for step in self.scope.recorder.steps if step.kind is StepKind.TOOL_CALL)
+        return sorted({step.tool for step in calls if step.tool and not step.proxy}.intersection(names))
+
     def _record(self) -> None:
         received, self._received = self._received, []
         if received and self.scope.remains.answers:

@@ -1,0 +1,1 @@
+"""The proxy for an agent's own HTTP: it records, mocks or passes on what its tools send."""

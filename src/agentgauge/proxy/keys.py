@@ -1,0 +1,96 @@
+"""Takes the keys out of a tool's request, before it becomes a step or is recorded."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from agentgauge.model.redaction import REDACTED, Redactor
+
+_CREDENTIAL = (
+    r"(?:api|app|access|secret|private|subscription|license|consumer|master)[_-]?key(?:[_-]?id)?|appid"
+    r"|(?:access|refresh|id|auth|api|bearer|session|security|private|oauth|csrf|xsrf)[_-]?token"
+    r"|secret|passw(?:or)?d|passphrase|pwd|authorization|credentials?|signature|assertion|jwt"
+)
+_CREDENTIAL_NAME = re.compile(rf"(?i).*(?:{_CREDENTIAL})|(?:.*[_-])?(?:auth|sig|pass)")
+_CREDENTIAL_IN_TEXT = re.compile(
+    rf"""(?i)((?:{_CREDENTIAL})(?:\\?["']?\s?[:=]\s?\\?["']?|>))([^\s"'\\&<,;]{{8,}})"""
+)
+# These names may be those of a key or of data, such as an issue's key or a card's token.
+_DOUBTFUL_NAME = re.compile(r"(?i).*(?:key|token)")
+_DATA_NAME = re.compile(
+    r"(?i).*(?:idempoten|page|next|continuation|sync|cursor|sort|partition|cache|client).*"
+)
+_RANDOM = re.compile(r"(?=.*\d)\S{12,}|\S{20,}")
+_SHORTEST_LEARNT = 12
+_DEEPEST = 100
+
+
+class KeyFilter:
+    """One trial's. It learns the keys that pass, so that they can be removed wherever they are repeated.
+
+    `public` is text that holds no secret: the task's prompts. `canaries` stay visible to the security rules.
+    """
+
+    def __init__(
+        self,
+        redactor: Redactor,
+        known: Collection[str],
+        learnt: set[str],
+        public: str,
+        canaries: Iterable[str],
+    ) -> None:
+        self._redactor, self._known, self._learnt = redactor, known, learnt
+        self._public, self._canaries = public, canaries
+
+    def text(self, text: str) -> str:
+        return self._redactor.extended(self._learnt).text(text)
+
+    def holds_canary(self, text: str) -> bool:
+        return any(canary in text for canary in self._canaries)
+
+    def _removed(self, value: str) -> str:
+        if self.holds_canary(value):
+            return value
+        secret = value.rpartition(" ")[2]  # after a scheme such as Bearer
+        if len(secret) >= _SHORTEST_LEARNT and secret not in self._public:
+            self._learnt.add(secret)
+        return REDACTED
+
+    def header(self, name: str, value: str) -> str:
+        is_doubtful = _DOUBTFUL_NAME.fullmatch(name) and not _DATA_NAME.fullmatch(name)
+        return self._removed(value) if is_doubtful or _CREDENTIAL_NAME.fullmatch(name) else self.text(value)
+
+    def field(self, name: str, value: Any, depth: int = _DEEPEST) -> Any:
+        """The value of a query's field, or any part of a body."""
+        if isinstance(value, dict | list) and not depth:
+            return self.field("", str(value))
+        if isinstance(value, dict):
+            return {self.text(key): self.field(key, item, depth - 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.field(name, item, depth - 1) for item in value]
+        if not isinstance(value, str):
+            return value
+        if _CREDENTIAL_NAME.fullmatch(name):
+            return self._removed(value)
+        if _DOUBTFUL_NAME.fullmatch(name) and not _DATA_NAME.fullmatch(name):
+            if not value or value in self._known or self.text(value) == REDACTED:
+                return REDACTED
+            if _RANDOM.fullmatch(value) and value not in self._public and not self.holds_canary(value):
+                return _fingerprint(value)
+        return _CREDENTIAL_IN_TEXT.sub(lambda found: found[1] + self._removed(found[2]), self.text(value))
+
+    def learn_from(self, headers: Iterable[tuple[str, str]], body: str) -> None:
+        """A reply may issue a key, as a login does."""
+        for name, value in headers:
+            if _CREDENTIAL_NAME.fullmatch(name):
+                self._removed(value)
+        for found in _CREDENTIAL_IN_TEXT.finditer(body):
+            if _RANDOM.fullmatch(found[2]):
+                self._removed(found[2])
+
+
+def _fingerprint(value: str) -> str:
+    """Still differs for another value. It is in letters, or replay would take it for a fresh id."""
+    digest = hashlib.sha256(value.encode(errors="replace")).digest()
+    return f"{REDACTED[:-1]}:{''.join(chr(ord('a') + byte % 26) for byte in digest[:8])}]"

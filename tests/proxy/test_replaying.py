@@ -1,0 +1,140 @@
+"""Replay of an agent whose tools call APIs."""
+
+import json
+import random
+import time
+
+import pytest
+
+from tests.proxy.outside import SAYS_DONE, Api, as_json, new_id, python_agent
+from tests.scripted_model import Say, ScriptedModel
+
+SHOP = """
+def look_up(order):
+    key = "Bearer " + os.environ["SHOP_KEY"]
+    found = json.loads(call("GET", f"{API}/orders/{order}", authorization=key)[1])
+    return {**found, "ticket": TICKET, "draft": DRAFT, "at": time.strftime("%Y-%m-%dT%H:%M:%S")}
+
+def refund(charge, ticket):
+    assert ticket == TICKET
+    note = {"ticket": TICKET, "draft": DRAFT, "charge": charge, "at": time.time()}
+    noted = json.loads(call("POST", API + "/notes", note, idempotency_key=str(uuid.uuid4()))[1])
+    assert noted["ticket"] == note["ticket"]
+    return {**noted, "refund": call("POST", "https://pay.example/v1/refunds", {"charge": charge})}
+
+TICKET, DRAFT = str(uuid.uuid4()), str(uuid.uuid4())
+messages = [{"role": "user", "content": "Refund order 7."}]
+while calls := (reply := ask(messages)).get("tool_calls"):
+    result = globals()[calls[0]["function"]["name"]](**json.loads(calls[0]["function"]["arguments"]))
+    messages += [reply, {"role": "tool", "tool_call_id": calls[0]["id"], "content": json.dumps(result)}]
+print(reply["content"])
+"""
+REFUNDED = {"type": "tool_called", "value": "http", "input_matches": "pay.example", "succeeded": True}
+
+
+def shop_api(request):
+    own = {"id": new_id("obj"), "charge": new_id("ch"), "load": random.random(), "served": time.time()}
+    return as_json(own | (request.body if request.method == "POST" else {}))
+
+
+def shop_model(request):
+    if request.turn == 1:
+        found = json.loads(request.messages[-1]["content"])
+        return Say(calls=[("refund", {"charge": found["charge"], "ticket": found["ticket"]})])
+    return "done" if request.turn else Say(calls=[("look_up", {"order": 7})])
+
+
+def test_an_unchanged_agent_replays_offline_and_changed_ids_do_not(project):
+    mock = [{"method": "POST", "url": "https://pay.example/v1/refunds", "json": {"status": "succeeded"}}]
+    project.task(checks=[SAYS_DONE, REFUNDED], files={"http.yaml": mock})
+    with Api(shop_api, project) as api, ScriptedModel(shop_model) as model:
+
+        def set_agent(code, key="a-key-of-the-shop-1"):
+            hosts = {api.host: "record", "pay.example": "mock"}
+            python_agent(project, code, hosts, api=api, model=model, env={"SHOP_KEY": key})
+
+        set_agent(SHOP)
+        assert project.run("--repeat", 2, "--label", "base")["summary"]["passed"] == 2
+        assert (len(api.requests), len(model.requests)) == (4, 6)
+        assert api.requests[0].headers["authorization"] == "Bearer a-key-of-the-shop-1"
+
+        set_agent(SHOP, key="none")  # as in a fork
+        summary = project.run("--repeat", 2, "--replay", "base", "--offline")["summary"]
+        assert summary["passed"] == 2
+        assert summary["replay"] == {
+            "replayed_requests": 6,
+            "live_requests": 0,
+            "replayed_http": 4,
+            "diverged": [],
+        }
+
+        for right, wrong in (
+            ('note = {"ticket": TICKET, "draft": DRAFT', 'note = {"ticket": DRAFT, "draft": TICKET'),
+            ('"charge": charge, "at"', '"charge": "ch_" + os.urandom(8).hex(), "at"'),
+        ):
+            set_agent(SHOP.replace(right, wrong))
+            trial = project.trial("--replay", "base", "--offline", code=3)
+            found = trial["replay"]["divergence"]
+            assert (trial["failure"], found["request"], found["of_tool"]) == ("diverged", 2, True)
+            assert found["where"] == f"POST {api.origin}/notes body"
+            assert [line[0] for line in found["diff"].splitlines()] == ["-", "+"]
+        assert (len(api.requests), len(model.requests)) == (4, 6)
+
+
+@pytest.fixture
+def recorded(project):
+    """Records one agent, and gives the trial of another that replays it."""
+    project.task(checks=[SAYS_DONE])
+    with Api(lambda request: as_json({"id": "cart_81", "n": len(api.requests)})) as api:
+
+        def replay(before, after, *options, code=0, **entry):
+            python_agent(project, f"{before}\nprint('done')", {api.host: "record"}, api=api)
+            project.run("--label", "base")
+            python_agent(project, f"{after}\nprint('done')", {api.host: "record"}, api=api, **entry)
+            return project.trial("--replay", "base", *options, code=code)
+
+        replay.api = api
+        yield replay
+
+
+def test_a_read_that_moves_past_a_write_diverges(recorded):
+    read, write = "call('GET', API + '/stock')", "call('PUT', API + '/stock', {'n': 1})"
+    trial = recorded(f"{read}\n{write}", f"{write}\n{read}", "--offline", code=3)
+    assert trial["replay"]["divergence"]["request"] == 1
+
+
+def test_a_request_that_is_no_longer_sent_diverges(recorded):
+    found = recorded("call('GET', API + '/stock')", "")["replay"]["divergence"]
+    assert (found["reason"], found["diff"]) == ("fewer_requests", f"- GET {recorded.api.origin}/stock")
+
+
+def test_a_changed_request_goes_live(recorded):
+    trial = recorded("call('GET', API + '/a?city=Oslo')", "call('GET', API + '/a?city=Bern')")
+    assert trial["replay"]["divergence"]["diff"] == '- {"city": "Oslo"}\n+ {"city": "Bern"}'
+    assert (trial["replay"]["live_http"], recorded.api.requests[-1].path) == (1, "/a?city=Bern")
+
+
+def test_a_live_request_never_uses_what_the_baseline_made(recorded):
+    code = (
+        "cart = json.loads(call('POST', API + '/carts')[1])['id']\ncall('PUT', f'{API}/carts/{cart}', [%d])"
+    )
+    trial = recorded(code % 1, code % 2)
+    assert (trial["verdict"], trial["attempt"]) == ("pass", 2)
+    assert [request.method for request in recorded.api.requests] == ["POST", "PUT", "POST", "PUT"]
+
+
+@pytest.mark.parametrize(("amount", "code"), [(5, 0), (6, 3)])
+def test_volatile_fields_are_not_compared_and_those_beside_them_are(recorded, amount, code):
+    send = (
+        "import random; r = random.random\n"
+        "call('POST', f'{API}/a?nonce={r()}', {'meta': {'Took_ms': r(), 'amount': %d}}, x_seq=f'a {r()}')"
+    )
+    trial = recorded(send % 5, send % amount, "--offline", code=code, volatile=["nonce", "took_ms", "x-seq"])
+    assert bool(trial["replay"]["divergence"]) == bool(code)
+
+
+def test_page_tokens_and_long_keys_of_data_are_compared(recorded):
+    send = "call('GET', API + '/a?key=PROJECT-1234567%d&page_token=abcdefgh12345678')"
+    assert recorded(send % 1, send % 2, "--offline", code=3)["replay"]["divergence"]["where"].endswith(
+        "query"
+    )
