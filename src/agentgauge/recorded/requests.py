@@ -7,7 +7,7 @@ from typing import Any
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.trace import Step, Usage
 from agentgauge.recorded.content import reply_steps, request_messages
-from agentgauge.recorded.spans import Span
+from agentgauge.recorded.spans import Span, decoded
 
 _COMPARED = 8  # earlier requests, among which one that another library also recorded is looked for
 
@@ -54,6 +54,7 @@ def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
 
 
 def _read(span: Span, by_subagent: bool) -> TracedRequest:
+    span.input = decoded(span.input)
     reply = None if span.output is None else reply_steps(span.output)
     usage = usage_of(span.usage, one_request=True, model=span.model)
     for step in reply or ():

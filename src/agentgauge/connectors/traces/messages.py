@@ -106,15 +106,14 @@ def _role_steps(message: Message) -> list[Step]:
         return CHAT.steps(message)
     if len(message) == 2 and isinstance(content, str):
         return text_steps(message["role"], content)
-    if any("type" in part for part in objects(message, "parts")) and not content:
-        return [
-            step for part in objects(message, "parts") for step in _typed_part_steps(message["role"], part)
-        ]
+    parts = objects(message, "parts") if "parts" in message and not content else []
+    if any("type" in part for part in parts):
+        return [step for part in parts for step in _typed_part_steps(message["role"], part)]
     if any("args" in call for call in objects(message, "tool_calls")):  # LangChain's, under a role
         return _langchain_steps({"content": ""} | message | {"type": "ai"}) or []
     if "parts" in message and not content:
         steps, read_keys = GEMINI.steps(message), ["parts"]
-        unread = [part for part in objects(message, "parts") if holds_call(part, _GEMINI_ACTIONS)]
+        unread = [part for part in parts if holds_call(part, _GEMINI_ACTIONS)]
     else:
         blocks = objects(message, "content") if isinstance(content, list) else []
         if any(re.search("tool_|thinking", text_of(block.get("type"))) for block in blocks):
