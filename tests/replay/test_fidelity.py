@@ -59,7 +59,11 @@ def test_another_address_is_a_change_even_offline(project):
 
 def test_a_reply_keeps_its_headers_and_a_request_loses_its_keys(project):
     tasks(project)
-    agent(project, "print(send({'model': 'm'}, **{'x-proxy-token': os.urandom(9).hex()}).headers['x-left'])")
+    agent(
+        project,
+        "secret = {'x-proxy-token': os.urandom(9).hex()}\n"
+        "print(send({'model': 'm'}, '/chat/completions?token=hush-hush', **secret).headers['x-left'])",
+    )
     headers = {"x-left": "right", "set-cookie": "session=1"}
     with ScriptedModel(
         lambda request: Raw(Say("Hi").raw(request).pieces, "application/json", 200, headers)
@@ -70,7 +74,7 @@ def test_a_reply_keeps_its_headers_and_a_request_loses_its_keys(project):
     with stored(project) as run:
         recording = str(run.recording(next(run.trials())))
     assert '"x-proxy-token":"[REDACTED]"' in recording
-    assert KEY not in recording and "session=1" not in recording
+    assert KEY not in recording and "session=1" not in recording and "hush" not in recording
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -91,6 +95,61 @@ def test_a_client_that_no_longer_waits_for_the_model_fails(project, stream):
     assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
     waits(0.3)
     assert project.trial("--replay", "base", "--offline", code=None)["failure"] == "agent_error"
+
+
+def test_a_timeout_that_only_one_task_meets_is_seen(project):
+    code = (
+        "import socket; q = input(); socket.setdefaulttimeout(%s if q == 'quick' else 60)\n"
+        "print(answer(ask(q)))"
+    )
+    project.task("a", SAYS_RIGHT, "slow")
+    project.task("b", SAYS_RIGHT, "quick")
+    with ScriptedModel(lambda request: Say("right", delay=2 if b"slow" in request.content else 1)) as model:
+        use(project, model)
+        agent(project, code % 60)
+        project.run("--label", "base")
+    agent(project, code % 0.2)
+    trials = project.run("--replay", "base", "--offline", "--concurrency", 1)["trials"]
+    assert [trial["failure"] for trial in trials] == [None, "agent_error"]
+
+
+RACE = """
+import concurrent.futures as futures
+pool = futures.ThreadPoolExecutor()
+asked = [pool.submit(lambda: answer(ask("slow")))]
+time.sleep(0.3)
+asked.append(pool.submit(lambda: answer(ask("quick"))))
+print(next(futures.as_completed(asked)).result())
+"""
+
+
+def test_requests_that_race_end_in_their_recorded_order(project):
+    tasks(project)
+    agent(project, RACE)
+    with ScriptedModel(
+        lambda request: Say("wrong", delay=3) if b"slow" in request.content else "right"
+    ) as model:
+        use(project, model)
+        assert project.trial("--label", "base")["verdict"] == "pass"
+    assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
+
+
+def test_deleting_stored_state_too_early_diverges(project):
+    steps = [
+        "ask('One.').read()",
+        "print(answer(ask('Two.')))",
+        "send(path='/responses/r', method='DELETE').read()",
+    ]
+    tasks(project)
+    with ScriptedModel(lambda request: "right" if request.content else as_json(deleted=True)) as model:
+        model.RequestHandlerClass.do_DELETE = model.RequestHandlerClass.do_POST
+        use(project, model)
+        agent(project, "\n".join(steps))
+        project.run("--label", "base")
+    assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
+    agent(project, "\n".join([steps[0], steps[2], steps[1]]))
+    found = project.trial("--replay", "base", "--offline", code=3)["replay"]["divergence"]
+    assert (found["request"], found["where"]) == (2, "path")
 
 
 UPLOAD = r"""
@@ -125,8 +184,8 @@ def test_an_upload_is_replayed_and_a_live_request_gets_a_file_of_its_own(project
         for flags, content, question, live in (
             (["--offline"], "text", "Sum up ", 0),
             ([], "text", "Sum up ", 0),
-            ([], "text", "Shorten ", 1),
-            ([], "other text", "Sum up ", 3),
+            ([], "text", "Shorten ", 2),
+            ([], "other text", "Sum up ", 4),
         ):
             agent(project, UPLOAD % (content, question))
             trial = project.trial("--replay", "base", *flags)
@@ -191,7 +250,7 @@ def test_replies_that_went_out_of_date_unseen_are_no_regression(project):
         assert gate(project)["replay"]["checked_live"]
         again = project.cli("run", "--replay", "base", "--repeat", 5, "--json")
         summary = json.loads(again.stdout)["summary"]
-        assert (summary["passed"], summary["total"], summary["replay"]["replayed_requests"]) == (10, 10, 0)
+        assert (summary["passed"], summary["total"], summary["replay"]["live_requests"]) == (10, 10, 10)
         assert "asking the model again for all trials" in again.stderr
         agent(project, "dated('Which day of the year?')")
         assert gate(project, code=1)["regressions"] == ["t0", "t1"]

@@ -145,6 +145,7 @@ CHANGES = [
     ("ok", "ok\n"),
     ("2027-01-04T13:03:07Z", "2027-03-09T10:41:11Z"),
     (f"created {THEN_AT + 3:.0f}", f"created {NOW_AT + 900:.0f}"),
+    (f"created {THEN_AT + 3:.0f}", f"created {NOW_AT + 9:.0f}000"),
     ("id 3fa9c2d1e5b7", "id 77c0aa41b2d9"),
     ('{"a": 1, "b": 2}', '{"b": 2, "a": 1}'),
     ({"id": "a1"}, {"id": "a2"}),
@@ -187,8 +188,10 @@ def test_no_edit_of_a_result_is_replayed_unless_it_is_to_noise(dialect):
         ("Today is 2027-01-04. Ends 2027-03-09.", "Today is 2027-03-09. Ends 2027-03-09.", False),
         ("It is 21:03 in Beijing.", "It is 17:41 in Beijing.", True),
         ("It is 13:03.", "It is 00:00.", False),
-        ("Session: " + "a1" * 16, "Session: " + "b2" * 16, True),
-        ("Account: " + "a1" * 16, "Account: " + "b2" * 16, False),
+        ("Session: " + "a1c3" * 8, "Session: " + "b2d4" * 8, True),
+        ("Cancel the session " + "a1c3" * 8, "Cancel the session " + "b2d4" * 8, False),
+        ("At 2027-01-04T13:03:12+00:00", "At 2027-03-09T09:41:01-08:00", False),
+        ("Account: " + "a1c3" * 8, "Account: " + "b2d4" * 8, False),
         ("Current time: 2027-01-04T13:03:12.5+00:00", "Current time: 2027-03-09T09:41:01.25+00:00", True),
         ("今天是2027年1月4日星期一。", "今天是2027年3月9日星期二。", True),
         ("As of 4 January 2027, be good.", "As of 9 March 2027, be good.", True),
@@ -228,6 +231,7 @@ def test_a_quoted_date_is_brought_up_to_date_and_a_derived_one_makes_the_date_co
         ("made ch_9x8y7z6w and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", False),
         ("made re_9x8y7z6w and re_5v4u3t2s for o-7654321; last re_5v4u3t2s", False),
         ("made re_1a2b3c4d and re_5v4u3t2s for o-1234567; last re_5e6f7g8h", False),
+        ("made re_00000000 and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", False),
         ("made None and re_5v4u3t2s for o-1234567; last re_5v4u3t2s", False),
     ],
 )
@@ -253,10 +257,10 @@ def test_the_order_of_a_results_keys_counts_unless_the_baseline_shows_it_to_vary
     ("name", "old", "new", "same"),
     [
         ("anthropic-beta", "thinking", None, False),
-        ("x-unheard-of", "a1" * 16, "b2" * 16, False),
+        ("x-unheard-of", "a1c3" * 8, "b2d4" * 8, False),
         ("user-agent", "codex/1.0 (Linux)", "curl/8.0", False),
-        ("x-session-id", "a1" * 16, "fixed", False),
-        ("x-session-id", "a1" * 16, "b2" * 16, True),
+        ("x-session-id", "a1c3" * 8, "fixed", False),
+        ("x-session-id", "a1c3" * 8, "b2d4" * 8, True),
         ("user-agent", "codex/1.0 (Linux)", "codex/1.1 (macOS)", True),
         ("authorization", "Bearer one", None, True),
         ("helicone-auth", "Bearer one", "Bearer two", True),
@@ -269,6 +273,15 @@ def test_headers(name, old, new, same):
     then, now = ([(name.title(), value)] if value else [] for value in (old, new))
     found = answer(player(({}, {}), headers=then), {}, now)
     assert found == {} if same else found.where == f"header {name}"
+
+
+def test_a_fixed_date_that_was_also_the_day_of_the_recording_is_not_replaced():
+    then, now = (
+        conversation("chat", "due 2027-01-04", f"Today is {day}.") for day in ("2027-01-04", "2027-03-09")
+    )
+    playing = player(({"messages": then["messages"][:2]}, {}), (then, "It is due 2027-01-04."))
+    assert answer(playing, {"messages": now["messages"][:2]}) == {}
+    assert answer(playing, now).reason == "differs"
 
 
 def test_parallel_results_may_swap_places_but_not_calls():
@@ -294,7 +307,9 @@ def test_each_recorded_reply_is_given_once_and_in_any_order():
 def test_each_field_counts_but_for_the_ids_in_bookkeeping(field):
     found = answer(player(({field: "a"}, {})), {field: "b"})
     assert (found.where, found.diff) == (field, "- a\n+ b")
-    assert is_replayed({field: "a1" * 16}, {field: "b2" * 16}) == (field in ("metadata", "prompt_cache_key"))
+    assert is_replayed({field: "a1c3" * 8}, {field: "b2d4" * 8}) == (
+        field in ("metadata", "prompt_cache_key")
+    )
 
 
 def test_the_order_of_a_schemas_keys_counts_and_that_of_the_requests_fields_does_not():

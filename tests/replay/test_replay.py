@@ -97,6 +97,18 @@ def test_a_changed_tool_result_goes_live_and_is_shown(project, reader):
     assert not reader.requests
 
 
+def test_a_replay_links_its_temporary_folder_inside_the_runs_own(project):
+    project.task()
+    with ScriptedModel(
+        by_turn(calls("run_command", command="echo $TMPDIR; echo hello > out.txt"), "Done.")
+    ) as model:
+        project.agent("sh", connector="openai_compatible", model_id="m", params={"base_url": model.url})
+        project.run("--label", "base")
+    assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
+    with stored(project) as run:
+        assert "agentgauge" in run.recording(next(run.trials())).values["tmpdir"]
+
+
 def test_offline_leaves_a_diverged_trial_unscored(project, reader):
     project.write("tasks/b/fixtures/word.txt", "hello ")
     without_keys(project)

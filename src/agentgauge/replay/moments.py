@@ -78,8 +78,7 @@ def time_zones(moment: str, period: Period) -> set[int | str]:
     def fits(offset: int) -> bool:
         return (written - offset - earliest) % _DAY_SEC <= period.ended + _SLACK_SEC - earliest
 
-    own = [0, period.utc_offset]
     if zone_hours:
-        own = [int(zone_hours) * 3600 + int(zone_hours[0] + zone_minutes) * 60]
+        return {"own"} if fits(int(zone_hours) * 3600 + int(zone_hours[0] + zone_minutes) * 60) else set()
     zones: set[int | str] = {offset for offset in range(0, _DAY_SEC, _ZONE_STEP_SEC) if fits(offset)}
-    return zones | {"own"} if any(map(fits, own)) else zones
+    return zones | {"own"} if fits(0) or fits(period.utc_offset) else zones

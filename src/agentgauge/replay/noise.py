@@ -22,9 +22,12 @@ Place = Literal["opening", "model", "later", "bookkeeping", "request"]
 
 _OF_TOOLS = ("later", "request")
 _TOKEN = re.compile(rf"\\+[nrt]|(?P<moment>{moments.MOMENT})|(?P<word>[A-Za-z0-9_-]+)")
-_SESSION_LABEL = re.compile(r"(?i)(session|conversation|request|trace|run|thread)([ _-]?id)?( is)?\W{1,6}$")
+_SESSION_LABEL = re.compile(
+    r"(?i)(session|conversation|request|trace|run|thread)([ _-]?id( is)?\W|\W?[:=])\W{0,5}$"
+)
 _ATTEMPT_LABEL = re.compile(r"(?i)(idempotency[_-]?(key|token)|x-(\w+-)*(request|correlation)-id)\W{1,8}$")
 _SHORTEST_SESSION_ID = 16
+_FEWEST_RANDOM_CHARACTERS = 4
 _VOLATILE_ID = re.compile(r"[A-Za-z0-9_-]{12,}")  # such a value is renamed, since the model may quote it
 _VALUE = r"""\\"[^"]*"|"(?:[^"\\]|\\.)*"|'[^']*'|[^\s,;&"'\\{}\[\]()]+"""
 # What the CLIs say of their machine.
@@ -171,6 +174,10 @@ class Noise:
             others = (each for each in texts if each[2] != "model")
             if old in model_ids or any(old in now or renamed[old] in then for then, now, _ in others):
                 return False
+        # A date that stays as it was, in a later message, is a fact that replies must not have replaced.
+        dates = [old for old in self._renamed if _is_moment(old) and not _stands_in(old, self.given_by_tools)]
+        if any(_stands_in(old, [now]) for old in dates for _, now, place in texts if place != "model"):
+            return False
         self.is_other_date |= any(map(_is_moment, renamed))
         self._renamed = renamed
         self._replacements |= renamed | times
@@ -215,8 +222,10 @@ class Noise:
                 return False
         if days == (old, new):
             return True
-        if moments.is_epoch(old) and "date" in used and then.days != now.days:
-            return False
+        if moments.is_epoch(old) or moments.is_epoch(new):
+            is_same_unit = len(old.partition(".")[0]) == len(new.partition(".")[0])
+            if not is_same_unit or ("date" in used and then.days != now.days):
+                return False
         zones = moments.time_zones(old, then) & moments.time_zones(new, now)
         # In a tool's result, a time that needs another zone to be the present is more likely a fact.
         return "time" not in used and ("own" in zones or (bool(zones) and place not in _OF_TOOLS))
@@ -225,13 +234,14 @@ class Noise:
         fresh = self._variation.fresh_ids
         if self._volatile_label and place in _OF_TOOLS and self._volatile_label.search(before):
             return True
-        if abs(len(old) - len(new)) > 2:
+        if abs(len(old) - len(new)) > 2 or (len(new) > 8 and len(set(new[3:])) < _FEWEST_RANDOM_CHARACTERS):
             return False
         if old in fresh:
             return new.startswith(fresh[old]) and new not in fresh and new not in self._variation.stable_ids
-        is_labelled = place == "bookkeeping" or (place == "opening" and _SESSION_LABEL.search(before))
-        if place == "request" and old not in self._variation.stable_ids:
-            is_labelled = _ATTEMPT_LABEL.search(before)
+        label = {"opening": _SESSION_LABEL, "request": _ATTEMPT_LABEL}.get(place)
+        is_labelled = place == "bookkeeping" or (
+            label and label.search(before) and old not in self._variation.stable_ids
+        )
         return (
             bool(is_labelled) and len(old) >= _SHORTEST_SESSION_ID and could_be_id(old) and could_be_id(new)
         )

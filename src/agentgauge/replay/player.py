@@ -48,6 +48,15 @@ class Player:
         """A tool's request that has not come, and that had to come before this one."""
         return next((each for each in self._matcher.unused if must_precede(each, recorded)), None)
 
+    def skipped_before_deleting(self, recorded: Exchange) -> Exchange | None:
+        """A request that has not come, and that may need what this one deletes."""
+        if not recorded.target.startswith("DELETE "):
+            return None
+        asked = (
+            it for it in self._matcher.unused if it.asker == recorded.asker and not is_auxiliary(it.target)
+        )
+        return next((each for each in asked if each.started + each.seconds <= recorded.started), None)
+
     def divergence(
         self, number: int, now: Exchange, request: Request, expected: Exchange | None = None
     ) -> Divergence:
@@ -56,7 +65,7 @@ class Player:
         alike = [
             each
             for each in ([expected] if expected else matcher.unused)
-            if each.asker == now.asker and (of_tool or each.target.split()[0] == method)
+            if each.asker == now.asker and (of_tool or expected or each.target.split()[0] == method)
         ]
         if pairs := [matcher.read_pair(each, now.target, request) for each in alike]:
             found = diff.divergence(number, pairs, self.noise)

@@ -73,13 +73,28 @@ def form_fields(body: bytes, content_type: str) -> dict[str, Any]:
     return fields
 
 
+def without_keys(target: str) -> str:
+    """The target without the values of the query's fields whose names show them to be keys."""
+    path, mark, query = target.partition("?")
+    fields = (field.partition("=") for field in query.split("&"))
+    return (
+        path
+        + mark
+        + "&".join(
+            name + sign + (REDACTED if value and secrets_in({name: value}) else value)
+            for name, sign, value in fields
+        )
+    )
+
+
 def path_of(target: str) -> str:
     return target.partition(" ")[2].partition("?")[0]
 
 
 def is_auxiliary(target: str) -> bool:
     """Whether it asks nothing of a model, as for the list of models. Agents send those at any time."""
-    return not target.startswith("POST ") or path_of(target).endswith(("/count_tokens", ":countTokens"))
+    only_reads = target.startswith(("GET ", "HEAD ", "OPTIONS "))
+    return only_reads or path_of(target).endswith(("/count_tokens", ":countTokens"))
 
 
 def is_about_files(target: str) -> bool:

@@ -1,7 +1,7 @@
 """Keeps live requests out of what a recorded trial stored at the provider."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from pydantic_core import from_json
 
@@ -34,6 +34,12 @@ def created_ids(target: str, reply: HttpReply) -> set[bytes]:
     found = _CREATED.findall(reply.body[: 64 << 10]) if target.startswith("POST ") else []
     location = reply.headers.get("location", "").rstrip("/").rpartition("/")[2] if reply.status == 201 else ""
     return {*found, location.encode()} - {b""}
+
+
+def deletes_from(target: str, replies: Iterable[bytes]) -> bool:
+    """Whether it deletes something that one of the replies names, such as a stored response."""
+    name = f'"{path_of(target).rpartition("/")[2]}"'.encode()
+    return target.startswith("DELETE ") and any(name in reply for reply in replies)
 
 
 def names_any(target: str, request: Request, ids: Collection[bytes]) -> bool:

@@ -3,10 +3,9 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import starmap
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from agentgauge.model.errors import TrialError
@@ -17,9 +16,15 @@ from agentgauge.model.redaction import REDACTED
 from agentgauge.model.replay import Divergence
 from agentgauge.model.trace import Usage
 from agentgauge.replay.moments import period_since
-from agentgauge.replay.patience import Patience
-from agentgauge.replay.requests import changes_stored_state, is_about_files, is_auxiliary, split_request
-from agentgauge.replay.stored_state import created_ids, issued_ids, names_any
+from agentgauge.replay.patience import Pacer, Patience
+from agentgauge.replay.requests import (
+    changes_stored_state,
+    is_about_files,
+    is_auxiliary,
+    split_request,
+    without_keys,
+)
+from agentgauge.replay.stored_state import created_ids, deletes_from, issued_ids, names_any
 from agentgauge.replay.tool_requests import origin_of, split_tool_request
 
 if TYPE_CHECKING:
@@ -29,8 +34,6 @@ MAX_RECORDING_BYTES = 64 << 20
 _HANG_UP_SEC = 5.0
 _OVERTAKEN_SEC = 2.0
 _KEY = REDACTED.encode()  # stands for a key or a session that a tool was given, and that is not kept
-_STEPS_TRIED = 4  # of a trial's requests, the first few may each have a timeout of their own
-_LONGEST_HELD_TRIAL_SEC = 30
 # A provider keeps replies for a time, and signs reasoning for one account.
 _FORGOTTEN = re.compile(rb"(?i)previous.(response|interaction)|item with id|signature|encrypted.content")
 
@@ -68,6 +71,7 @@ class RecordingTape:
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
+        target = without_keys(target)
         return self._note(asker, target, _split(asker, target, body, headers, address))
 
     def hold(self, exchange: Exchange) -> Hold | None:
@@ -138,6 +142,7 @@ class ReplayingTape(RecordingTape):
         open_player: Callable[[], "Player"],
         clock: AdvancingClock,
         patience: Patience,
+        task: str = "",
     ) -> None:
         super().__init__()
         self.replayed_requests = self.live_requests = self.replayed_http = self.live_http = 0
@@ -150,19 +155,12 @@ class ReplayingTape(RecordingTape):
         self.fault: TrialError | None = None  # it ends the trial, whatever the agent makes of it
         self.savings: list[tuple[Asker, Usage]] = []
         self._source, self._earlier = source, source.recording or Recording()
-        self._open_player, self._clock, self._patience = open_player, clock, patience
+        self._open_player, self._clock, self._pacer = open_player, clock, Pacer(source, patience, task)
         self._charged_until = 0.0
-        self._replayed: dict[Exchange, tuple[int, float]] = {}  # each one's number, and the time charged
+        self._replayed: dict[Exchange, tuple[Exchange, int, float]] = {}  # recorded, number, time charged
         self._uploads: dict[Exchange, HttpReply] = {}  # those sent again, each with its recorded reply
         self._replayed_ids: set[bytes] = set()
         self._made_by_tools: dict[str, set[bytes]] = {}  # by origin, what replayed replies gave out
-        self._model_seconds = sum(each.seconds for each in self._earlier.exchanges if each.asker == "agent")
-        # An agent may have a deadline for all of its requests together.
-        self._is_held_throughout = (
-            not source.is_same_agent
-            and self._model_seconds < _LONGEST_HELD_TRIAL_SEC
-            and patience.is_untried("trial", self._model_seconds)
-        )
 
     @cached_property
     def _player(self) -> "Player":
@@ -180,6 +178,7 @@ class ReplayingTape(RecordingTape):
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
+        target = without_keys(target)
         request = _split(asker, target, body, headers, address)
         exchange = self._note(asker, target, request)
         if asker == "tool":
@@ -201,7 +200,7 @@ class ReplayingTape(RecordingTape):
                 return replace(exchange, reply=HttpReply(404, "application/json", b"{}"))
             self.fault = self.fault or offline_fault(self.divergence)
             raise self.fault
-        if exchange.reply is None and names_any(target, request, self._replayed_ids):
+        if exchange.reply is None and self._reaches_into_baseline(target, request):
             self.failed(exchange)
             raise self._start_again(Reason("a live request would have used what the recorded trial stored"))
         if not (is_auxiliary(target) or exchange in self._uploads):
@@ -209,9 +208,16 @@ class ReplayingTape(RecordingTape):
             self.live_requests += exchange.reply is None
         return exchange
 
+    def _reaches_into_baseline(self, target: str, request: Request) -> bool:
+        replies = (each.reply.body for each in self._replayed if each.reply)
+        return names_any(target, request, self._replayed_ids) or deletes_from(target, replies)
+
     async def _replay(self, exchange: Exchange, request: Request) -> None:
         auxiliary, number = is_auxiliary(exchange.target), self.replayed_requests + 1
         recorded, reply = self._player.answer(exchange, request, again=auxiliary)
+        if recorded and (skipped := self._player.skipped_before_deleting(recorded)):
+            self.divergence = self._player.divergence(number, exchange, request, skipped)
+            return
         if recorded and recorded.reply is None and recorded.replayable and not auxiliary:
             await self._wait_as_before(recorded)
         if reply and is_about_files(exchange.target) and not self._source.offline:
@@ -269,24 +275,16 @@ class ReplayingTape(RecordingTape):
         exchange.reply = reply
         for name in ("seconds", "started", "silence", "abandoned"):
             setattr(exchange, name, getattr(recorded, name))
-        self._replayed[exchange] = number, self._charge(recorded)
+        self._replayed[exchange] = recorded, number, self._charge(recorded)
 
     def hold(self, exchange: Exchange) -> Hold | None:
-        if exchange not in self._replayed or (self._source.is_same_agent and not exchange.abandoned):
+        if exchange not in self._replayed:
             return None
-        (number, charged), seconds = self._replayed.pop(exchange), exchange.seconds
-        silence = seconds if exchange.silence is None else exchange.silence
-        asked = origin_of(exchange.target) if exchange.asker == "tool" else exchange.target
-        step = asked, min(number, _STEPS_TRIED)
-        waits: dict[Hashable, float] = {(step, "silence"): silence, (step, "whole"): seconds}
-        if not (self._is_held_throughout or any(starmap(self._patience.is_untried, waits.items()))):
-            return None
-        self._clock.advance(-charged)  # this time really passes
-        return Hold(silence, seconds, partial(self._waited_out, waits))
-
-    def _waited_out(self, waits: Mapping[Hashable, float]) -> None:
-        for step, seconds in waits.items():
-            self._patience.waited(step, seconds)
+        recorded, number, charged = self._replayed[exchange]
+        place = origin_of(exchange.target) if exchange.asker == "tool" else exchange.target
+        if hold := self._pacer.hold(recorded, place, number):
+            self._clock.advance(-charged)  # this time really passes
+        return hold
 
     async def _wait_as_before(self, recorded: Exchange) -> None:
         """The reply never came: the round ran out of time, or the agent hung up or ended."""
@@ -337,8 +335,8 @@ class ReplayingTape(RecordingTape):
         self.divergence = self.divergence or self._player.unasked(
             self.replayed_requests + 1, self.replayed_http + 1
         )
-        if self._is_held_throughout and self.divergence is None:
-            self._patience.waited("trial", self._model_seconds)
+        if self.divergence is None:
+            self._pacer.ended_as_recorded()
 
 
 def offline_fault(divergence: Divergence) -> TrialError:

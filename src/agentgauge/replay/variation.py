@@ -13,7 +13,7 @@ from agentgauge.replay.replies import texts_in
 
 _WORD = re.compile(rb"\\+[nrt]|([\w-]+)")
 _SHORTEST_ID, _LONGEST_NAME = 4, 15
-_RANDOM = re.compile(r"(?=.{6})(?=.*\d).*[A-Za-z]")
+_RANDOM = re.compile(r"(?=.{6})(?=.*\d).*[A-Za-z]|tmp\w{8}")
 _PREFIX = re.compile(r"^([A-Za-z]+[_-])?.*")
 _ID_LABEL = re.compile(r"(?i)(id|ref|reference|number|no)$")
 _MOMENT = re.compile(rf"\\+[nrt]|(?<![A-Za-z0-9])({moments.MOMENT})")
@@ -55,7 +55,7 @@ def _ids(own: list[list[bytes]], shared: bytes) -> tuple[dict[str, str], frozens
         if len(by_repeat) > 1 and (_ID_LABEL.search(label) or any(map(_RANDOM.match, words))):
             prefixes = {_PREFIX.sub(r"\1", word) for word in words}
             fresh |= dict.fromkeys(words, prefixes.pop() if len(prefixes) == 1 else "")
-    return fresh, frozenset(word for word, count in repeats.items() if count > 1 and fresh)
+    return fresh, frozenset(word for word, count in repeats.items() if count > 1)
 
 
 def _labelled_words(part: bytes) -> Iterator[tuple[str, str]]:
@@ -72,7 +72,11 @@ def could_be_id(word: str) -> bool:
     if len(word) < _SHORTEST_ID:
         return False
     is_name = word.replace("_", "").replace("-", "").isalpha()
-    return not is_name or (len(word) > _LONGEST_NAME and not word.islower() and "_" not in word[5:])
+    return (
+        not is_name
+        or (word.startswith("tmp") and len(word) > 10)
+        or (len(word) > _LONGEST_NAME and not word.islower() and "_" not in word[5:])
+    )
 
 
 def _key_orders(value: Any) -> Iterator[tuple[str, ...]]:

@@ -89,7 +89,7 @@ class LocalSandbox(Sandbox):
 
     def _prepare(self) -> None:
         settings, kernel, caps = self._settings, self._kernel, self._settings.confinement
-        scratch = self.pool.make_scratch()
+        scratch = self.pool.scratch
         if managed := managed_environment(settings.access, settings.project_root):
             self.env[Role.AGENT]["VIRTUAL_ENV"] = managed
             programs = [*settings.access.programs, f"{managed}/bin/python"]

@@ -166,17 +166,16 @@ class LauncherHandle:
 
 class LauncherPool:
     def __init__(self) -> None:
-        self.scratch = ""
         self._scratch_folder: TemporaryFolder | None = None
         self._fork_server: tuple[subprocess.Popen[bytes], _Outbox] | None = None
         self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
         self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
 
-    def make_scratch(self) -> str:
+    @property
+    def scratch(self) -> str:
         """A folder for files and links, which goes with the pool even if agentgauge is killed."""
         self._scratch_folder = self._scratch_folder or make_scratch_folder()
-        self.scratch = str(self._scratch_folder.path)
-        return self.scratch
+        return str(self._scratch_folder.path)
 
     def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
         """Lease a launcher. It returns to the pool once all its processes have ended."""

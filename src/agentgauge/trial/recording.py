@@ -45,7 +45,7 @@ class Taping:
         self._earlier = request.replay and request.replay.recording
         self._variation = request.replay.variation if request.replay else Variation()
         self.tape = (
-            ReplayingTape(request.replay, self._player, clock, context.patience)
+            ReplayingTape(request.replay, self._player, clock, context.patience, task.id)
             if request.replay
             else RecordingTape()
         )
