@@ -54,3 +54,54 @@ def test_trials_are_labelled_by_keyboard_and_give_the_figures_of_calibrate(page,
         expect(page.get_by_role("button", name="Take back")).to_be_hidden()
         assert [label["task"] for label in served.api("GET", f"/runs/{run}/labels")] == list("acd")
         served.api("PUT", f"/runs/{run}/trial/label?task=e", {"label": "pass"}, 400)
+
+
+def test_no_key_loses_a_note_or_acts_on_another_trial(page, project):
+    run = store_run(project.root / "results", [record(task) for task in "abcd"]).stem
+
+    def labels():
+        return {each["task"]: (each["passed"], each["note"]) for each in served.api("GET", f"/runs/{run}/labels")}
+
+    def press(keys):
+        """Returns the task of the page that the keys lead to."""
+        with page.expect_navigation(url=lambda url: url != before), page.expect_event("load"):
+            page.keyboard.type(keys)
+        return shown()
+
+    def shown():
+        nonlocal before
+        before = page.url
+        return re.search(r"(\w) #1", page.get_by_role("heading", level=1).inner_text())[1]
+
+    with Served(project) as served:
+        page.goto(f"{served.address}/runs/{run}/review?token={served.key}")
+        before = None
+        first = shown()
+        second = press("nlook again\nj")
+        third = press("p")
+        assert (press("k"), press("k")) == (second, first)
+        expect(page.get_by_label("Note")).to_have_value("look again")
+
+        # The label leads past the second trial, which has one. Back returns to where the label was given.
+        assert press("f") == third
+        expect(page.locator("#agreement")).to_have_text("Agreement: 50%")
+        assert press("k") == first
+        assert labels() == {first: (False, "look again"), second: (True, "")}
+        page.keyboard.press("u")
+        expect(page.locator("#agreement")).to_have_text("Agreement: 100%")
+        page.keyboard.type("n, up for it\n")
+        expect(page.get_by_label("Note")).to_have_value(re.compile("up for it"))
+        assert labels() == {second: (True, "")}
+
+        page.goto(f"{served.address}/runs/{run}/trial?task={third}")
+        page.keyboard.press("f")
+        page.get_by_role("button", name="Take back").click()
+        expect(page.get_by_role("button", name="Take back")).to_be_hidden()
+        assert labels() == {second: (True, "")}
+
+        page.goto(f"{served.address}/new")
+        page.get_by_label("Repeats").fill("7")
+        page.get_by_role("checkbox", name="create-file").uncheck()
+        page.get_by_role("link", name="Add a judge").click()
+        page.go_back()
+        expect(page.locator("#total")).to_have_text("49")
