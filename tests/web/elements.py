@@ -42,7 +42,9 @@ def _matches(element, part):
     def holds(attribute, equals, value, sign, name):
         if attribute:
             return element.get(attribute) == value if equals else attribute in element.attrib
-        return name in {"": element.tag, "#": element.get("id", ""), ".": element.get("class", "")}[sign].split()
+        return (
+            name in {"": element.tag, "#": element.get("id", ""), ".": element.get("class", "")}[sign].split()
+        )
 
     return all(holds(*each) for each in re.findall(r"\[([\w-]+)(=?)([^\]]*)\]|([#.]?)([\w-]+)", part))
 

@@ -41,7 +41,9 @@ def make_past(project, skill):
     chance, reports, gates = random.Random(SEED), {}, {}
 
     def keep(printed):
-        reports.update({each["run"]["id"]: each for each in (printed if isinstance(printed, list) else [printed])})
+        reports.update(
+            {each["run"]["id"]: each for each in (printed if isinstance(printed, list) else [printed])}
+        )
 
     def run(*args):
         keep(project.run(*args, agent="bot"))
@@ -139,7 +141,9 @@ def test_a_gate_has_one_verdict_baseline_and_cost(past):
     for run, gate in past.gates.items():
         (baseline,) = gate["baseline"]["runs"]
         comparison = f"/compare?run={baseline}&run={run}&baseline={baseline}"
-        own, evidence, compared = (visit(served, to) for to in (f"/runs/{run}", f"/runs/{run}/gate", comparison))
+        own, evidence, compared = (
+            visit(served, to) for to in (f"/runs/{run}", f"/runs/{run}/gate", comparison)
+        )
         report = visit(served, f"/api/runs/{run}/reports/report.html")
         verdicts = [page.one(".gate-verdict") for page in (own, evidence, report)]
         for node in [*verdicts, compared.one(".ruling"), row_of(listing, run).all(".tag")[-1]]:
@@ -171,12 +175,19 @@ def test_a_comparison_is_that_of_the_command(past):
     for run, pairing in zip(others, printed["pairings"], strict=True):
         page = visit(past.served, f"/compare?run={first}&run={run}&baseline={first}")
         rows = {row.all("th")[0].text: row.texts("td")[:1] for row in page.all(".differences tr")}
-        for name, key, shown in (("Pass rate", "pass_rate", percent), ("Score", "score", score), ("Cost per trial", "cost_usd", dollars)):
+        for name, key, shown in (
+            ("Pass rate", "pass_rate", percent),
+            ("Score", "score", score),
+            ("Cost per trial", "cost_usd", dollars),
+        ):
             assert rows[name] == [f"{shown(pairing[key]['before'])} → {shown(pairing[key]['after'])}"]
         assert page.texts(".named-tasks .fail") == pairing["clearly_worse"]
         if gate := past.gates.get(run):
             assert bool(pairing["gate"]) == (gate["baseline"]["runs"] == [first])
-            assert not pairing["gate"] or pairing["clearly_worse"][: len(gate["regressions"])] == gate["regressions"]
+            assert (
+                not pairing["gate"]
+                or pairing["clearly_worse"][: len(gate["regressions"])] == gate["regressions"]
+            )
     text = past.project.cli("compare", first, *others).stdout
     assert "is a gate against #1: regressed" in text
 
@@ -202,7 +213,9 @@ def test_the_chart_of_costs_draws_whole_runs_and_no_extra_trial(past):
     assert sorted(past.runs[run]["model"] for run in rows) == ["big", "big", "other", "quick", "small"]
     for run, row in rows.items():
         model, summary = past.runs[run]["model"], past.runs[run]["summary"]
-        figures = ["–", "–"] if model == "quick" else [score(summary["score"]), dollars(PRICES[model] * 110e-6)]
+        figures = (
+            ["–", "–"] if model == "quick" else [score(summary["score"]), dollars(PRICES[model] * 110e-6)]
+        )
         assert row.texts("td.number") == figures
     assert len(page.all("#costs circle")) == 4
 
@@ -216,5 +229,8 @@ def test_a_task_and_its_trials_have_the_figures_of_the_report(past):
         trial = trials[-1]
         page = parsed(past.served.page(f"/runs/{run}/trial?task=d&repeat={trial['repeat']}"))
         assert page.one("h1 .badge").text.lower() == trial["verdict"]
-        assert page.texts(".figures dd")[::3] == [score(trial["score"]), dollars(trial["usage"]["agent"]["cost_usd"])]
+        assert page.texts(".figures dd")[::3] == [
+            score(trial["score"]),
+            dollars(trial["usage"]["agent"]["cost_usd"]),
+        ]
         assert len(page.all("#saved")) == bool(trial["replay"])

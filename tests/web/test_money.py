@@ -16,7 +16,8 @@ import json, os, urllib.request
 for text in ("first", "second"):
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
     headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
-    urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)).read()
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    urllib.request.urlopen(urllib.request.Request(url, body, headers)).read()
 """
 SAYS_YES = [{"type": "answer_equals", "value": "yes"}]
 
@@ -26,7 +27,9 @@ def priced(project, model, tasks="a", **params):
     for task in tasks:
         project.task(task, SAYS_YES)
     project.write("config/app.yaml", {"prices": {name: {"input": 1000, "output": 1000} for name in "mn"}})
-    project.agent("bot", connector="openai_compatible", model_id="m", params={"base_url": model.url, **params})
+    project.agent(
+        "bot", connector="openai_compatible", model_id="m", params={"base_url": model.url, **params}
+    )
 
 
 def test_a_matrix_spends_its_budget_once_however_it_is_resumed(project):
@@ -37,9 +40,9 @@ def test_a_matrix_spends_its_budget_once_however_it_is_resumed(project):
         project.cli("run", "--resume", second, code=3)
         assert len(model.requests) == 2
         with Served(project) as served:
-            assert visit(served, f"/runs/{second}").one("#budget").text.startswith("$0.2200 spent")
+            assert visit(served, f"/runs/{second}").one("#budget").text.startswith("$0.22 spent")
             refusal = served.api("POST", f"/runs/{second}/resume", status=400)["detail"]
-            assert refusal.startswith("$0.2200 of the budget of $0.2000 is spent")
+            assert refusal.startswith("$0.22 of the budget of $0.20 is spent")
             served.api("POST", f"/runs/{second}/resume?budget_usd=0.3")
             assert served.run_once(second, "stopped", total=1)["summary"]["total"] == 1
             assert len(model.requests) == 3
@@ -72,7 +75,7 @@ def test_a_cancelled_trial_keeps_its_cost_and_counts_against_the_budget(project,
             assert (summary["total"], summary["cancelled_requests"]) == (0, 1)
             assert summary["usage"]["agent"]["cost_usd"] == summary["cancelled_usd"] == pytest.approx(0.11)
             page = visit(served, f"/runs/{run}")
-            assert "≥ $0.1100" in page.texts(".spend dd")
+            assert "≥ $0.11" in page.texts(".spend dd")
             assert any(text.startswith("The cost is a lower bound") for text in page.texts(".notice"))
         assert "is spent" in project.cli("run", "--resume", run, "--budget-usd", 0.1, code=3).stdout
 
@@ -91,13 +94,20 @@ def test_printed_commands_know_the_judges_of_the_console(project):
             assert "3 trials count as 0" in page.text
             assert [row.texts("td.number")[0] for row in page.all("#rows tr")[1:]] == ["–"] * 3
             assert visit(served, f"/runs/{run}/trial?task=a").texts(".figures dd")[0] == "–"
-            assert visit(served, f"/api/runs/{run}/reports/report.html").texts(".line .tag") == ["counts as 0"] * 3
-            assert re.search(r"\| a \|.*\| 3/3 \| 0 \| – \|", served.page(f"/api/runs/{run}/reports/report.md"))
+            assert (
+                visit(served, f"/api/runs/{run}/reports/report.html").texts(".line .tag")
+                == ["counts as 0"] * 3
+            )
+            assert re.search(
+                r"\| a \|.*\| 3/3 \| 0 \| – \|", served.page(f"/api/runs/{run}/reports/report.md")
+            )
 
             asked = len(judge.requests)
             assert project.json(*shlex.split(command), code=3)["run"]["judge"] == "j"
             assert len(judge.requests) > asked
-            (gate,) = served.api("POST", "/runs", {"agents": ["bot"], "judge": "mine", "gate": {"baseline": run}})["runs"]
+            (gate,) = served.api(
+                "POST", "/runs", {"agents": ["bot"], "judge": "mine", "gate": {"baseline": run}}
+            )["runs"]
             eventually(lambda: served.api("GET", f"/runs/{gate}")["run"]["ended_at"])
         assert project.json("gate", "--resume", gate, code=None)["run"] == gate
 
@@ -116,7 +126,14 @@ def test_the_again_links_keep_a_runs_settings(project):
                 assert form.one("[name=judge] [selected]")["value"] == "none"
                 values = [form.one(f"[name={name}]")["value"] for name in ("model", "repeat", "budget_usd")]
                 assert values == ["n", "2", "5.0"]
-            wanted = {"agents": ["bot"], "tasks": ["a", "c"], "repeat": 2, "model": "n", "replay": run, "like": run}
+            wanted = {
+                "agents": ["bot"],
+                "tasks": ["a", "c"],
+                "repeat": 2,
+                "model": "n",
+                "replay": run,
+                "like": run,
+            }
             (replay,) = served.api("POST", "/runs", wanted)["runs"]
             assert served.run_once(replay, "finished")["summary"]["replay"]["replayed_requests"] == 4
             assert len(model.requests) == 4

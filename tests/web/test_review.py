@@ -60,7 +60,9 @@ def test_no_key_loses_a_note_or_acts_on_another_trial(page, project):
     run = store_run(project.root / "results", [record(task) for task in "abcd"]).stem
 
     def labels():
-        return {each["task"]: (each["passed"], each["note"]) for each in served.api("GET", f"/runs/{run}/labels")}
+        return {
+            each["task"]: (each["passed"], each["note"]) for each in served.api("GET", f"/runs/{run}/labels")
+        }
 
     def press(keys):
         """Returns the task of the page that the keys lead to."""

@@ -8,10 +8,13 @@ import click
 from agentgauge.cli.options import json_option
 from agentgauge.cli.tables import table
 from agentgauge.config.project import load_project
+from agentgauge.model.gate import GateVerdict
 from agentgauge.model.run import RunStatus
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.text import task_name
 from agentgauge.regression.compare import Change, ComparedRun, Comparison, Difference, Pairing, compare
+from agentgauge.reports.gate_words import evidence_row
+from agentgauge.reports.words import ENGLISH
 from agentgauge.support.formatting import dollars, duration, percent, points, score
 from agentgauge.support.output import listed, one_line, quantity
 
@@ -101,6 +104,8 @@ def _cell(cell: TaskTally | None) -> str:
 
 
 def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
+    if pairing.gate:
+        yield from _gate_lines(number, pairing.gate)
     if rate := pairing.pass_rate:
         yield click.style(f"#{number} against #1, on {quantity(rate.tasks, 'paired task')}", bold=True)
         yield from table(list(_change_rows(pairing, rate)), "  ")
@@ -126,6 +131,7 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
         ("Better, by more than noise", pairing.clearly_better),
         ("New security hits", pairing.new_security_hits),
         ("Passed less often, perhaps by chance", [task for task in pairing.worse if task not in clear]),
+        ("Earned less partial credit, perhaps by chance", pairing.lower_outcome),
         ("Passed more often, perhaps by chance", [task for task in pairing.better if task not in clear]),
         ("Changed, not compared", pairing.changed),
         ("New, not compared", pairing.new),
@@ -134,6 +140,17 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
     ):
         if tasks:
             yield f"  {title}: {listed(tasks, _MOST_NAMED, one_line)}"
+
+
+def _gate_lines(number: int, gate: GateVerdict) -> Iterator[str]:
+    verdict = ENGLISH.code(gate.standing).lower()
+    yield click.style(
+        f"#{number} is a gate against #1: {verdict}, after {quantity(gate.trials, 'trial')}", bold=True
+    )
+    for evidence in gate.evidence[:_MOST_NAMED]:
+        task, before, now, finding = evidence_row(evidence)
+        yield f"  {one_line(gate.name_of(task))}: {before} → {now} — {finding}"
+    yield "  The other figures leave out the gate's extra trials, so they can show less."
 
 
 def _check_lines(pairing: Pairing) -> Iterator[str]:

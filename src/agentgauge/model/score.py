@@ -30,7 +30,7 @@ class Verdict(StrEnum):
 
 
 class CheckResult(Explained):
-    explained = ("detail",)
+    explained = ("detail", "expected", "actual")
 
     id: str
     type: str
@@ -51,6 +51,8 @@ class CheckResult(Explained):
     expected: str | None = None
     actual: str | None = None
     diff: str | None = None
+    steps: list[int] = Field(default_factory=list, exclude_if=lambda steps: not steps)
+    """The numbers of the first steps that show its failure."""
 
     @property
     def costs_the_pass(self) -> bool:

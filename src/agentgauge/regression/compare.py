@@ -10,7 +10,7 @@ from typing import Literal
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.gate import CheckChange, ScoringChange
+from agentgauge.model.gate import CheckChange, GateVerdict, ScoringChange
 from agentgauge.model.run import RunStatus, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
@@ -24,6 +24,7 @@ from agentgauge.store.reader import RunFile, TrialQuery
 Direction = Literal["better", "worse", "unclear"]
 _Pairs = Mapping[str, tuple[TaskValues, TaskValues]]
 _Samples = tuple[Sample, Sample]
+_ROUNDING = 1e-9
 
 
 class ComparedRun(Recorded):
@@ -97,6 +98,11 @@ class Pairing(Recorded):
     clearly_better: list[str]
     """Those of `better` whose change is more than noise."""
     clearly_worse: list[str]
+    """The same of `worse`, and the regressions that `gate` found."""
+    lower_outcome: list[str]
+    """Tasks that passed as often, and yet earned less partial credit."""
+    gate: GateVerdict | None
+    """Where the run is a gate's, and the first its baseline. Only the gate counts its extra trials."""
     new_security_hits: list[str]
     """Tasks that lost security points in this run, and none in the first."""
     changed: list[str]
@@ -199,6 +205,9 @@ def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValue
     better, worse = [task for task in gains if gains[task] > 0], [task for task in gains if gains[task] < 0]
     clear = clearly_changed(passes) if same_outcome else set()
     timed = first.summary.timed and second.summary.timed
+    gate = _gate_between(first, second)
+    regressions = gate.regressions if gate else []
+    fell = {task for task, (old, new) in by_dimension["outcome"].items() if new.mean < old.mean - _ROUNDING}
     return Pairing(
         baseline=first.manifest.id,
         run=second.manifest.id,
@@ -217,12 +226,26 @@ def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValue
         better=better,
         worse=worse,
         clearly_better=[task for task in better if task in clear],
-        clearly_worse=[task for task in worse if task in clear],
+        clearly_worse=list(dict.fromkeys([*regressions, *(task for task in worse if task in clear)])),
+        lower_outcome=[
+            task for task in gains if task in fell and not gains[task] and task not in regressions
+        ],
+        gate=gate,
         new_security_hits=[task for task, (old, new) in pairs.items() if new.has_hit and not old.has_hit],
         changed=[task for task in common if task in changed],
         new=[task for task in after.digests if task not in before.digests],
         dropped=[task for task in before.digests if task not in after.digests],
         unmeasured=[task for task in same if task not in pairs],
+    )
+
+
+def _gate_between(baseline: RunFile, run: RunFile) -> GateVerdict | None:
+    gate = run.manifest.gate
+    is_over = run.manifest.status is not RunStatus.RUNNING
+    return (
+        gate.result
+        if gate and gate.result and is_over and baseline.manifest.id in gate.result.baseline.runs
+        else None
     )
 
 

@@ -1,10 +1,10 @@
 """What an agent did to one file."""
 
+import bisect
 import difflib
 import io
-import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agentgauge.model.trial import Entry, FileChange
@@ -17,6 +17,7 @@ MAX_BYTES = 1 << 20
 MAX_LINES = 20_000
 _SHOWN_COLUMNS = 1000
 _CONTEXT_COLUMNS = 100
+_SPLITS, _PIECE = 5, 32  # so a line shows at most 32 places
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,23 +81,55 @@ def is_utf8(content: bytes) -> bool:
 
 
 def narrowed(lines: Sequence[str]) -> list[str]:
-    """A diff's lines, each long one cut to the place where it differs from the line most like it."""
+    """A diff's lines, each long one cut to the places where it differs from the line most like it."""
     if all(len(line) <= _SHOWN_COLUMNS for line in lines):
         return list(lines)
-    changed = sorted({line[1:] for line in lines if line.startswith(("+", "-"))})
-    shared = dict.fromkeys(changed, 0)
-    for pair in itertools.pairwise(changed):
-        length = len(os.path.commonprefix(pair))  # noqa: RUF071 - these are not paths
-        shared.update({text: max(shared[text], length) for text in pair})
+    sides = {sign: sorted({line[1:] for line in lines if line.startswith(sign)}) for sign in "+-"}
 
     def cut(line: str) -> str:
         sign, text = line[:1], line[1:]
-        same = shared.get(text, 0)
-        start = same - _CONTEXT_COLUMNS if same > _SHOWN_COLUMNS - _CONTEXT_COLUMNS else 0
-        end = start + _SHOWN_COLUMNS
-        return sign + ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+        if len(text) <= _SHOWN_COLUMNS:
+            return line
+        others = sides.get({"+": "-", "-": "+"}.get(sign, ""), [])
+        at = bisect.bisect_left(others, text)
+        other = max(others[max(0, at - 1) : at + 1], key=lambda each: _shared_start(each, text), default=text)
+        return sign + _excerpts(text, list(_differences(text, other)) or [(0, 0)])
 
     return [cut(line) for line in lines]
+
+
+def _shared_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
+
+
+def _differences(text: str, other: str, offset: int = 0, depth: int = _SPLITS) -> Iterator[tuple[int, int]]:
+    """The spans of `text` that differ. It is halved at a piece that both hold, since difflib is quadratic."""
+    if text == other:
+        return
+    start = _shared_start(text, other)
+    end = _shared_start(text[start:][::-1], other[start:][::-1])
+    text, other, offset = text[start : len(text) - end], other[start : len(other) - end], offset + start
+    if depth and len(text) > _CONTEXT_COLUMNS:
+        for at in (len(text) // 2, len(text) // 3, 2 * len(text) // 3):
+            piece, near = text[at : at + _PIECE], at * len(other) // len(text)
+            places = {other.find(piece, near), other.rfind(piece, 0, near + _PIECE)} - {-1}
+            if places:
+                _, there = min((abs(place - near), place) for place in places)
+                yield from _differences(text[:at], other[:there], offset, depth - 1)
+                yield from _differences(text[at:], other[there:], offset + at, depth - 1)
+                return
+    yield offset, offset + len(text)
+
+
+def _excerpts(text: str, spans: list[tuple[int, int]]) -> str:
+    """The spans with their context, and `…` for the rest. Of a long span, only the ends."""
+    reach = max(_CONTEXT_COLUMNS, _SHOWN_COLUMNS // (4 * len(spans)))
+    kept, done = "", 0
+    for edge in (edge for span in spans for edge in span):
+        start = max(done, edge - reach)
+        kept += "…" * (start > done) + text[start : edge + reach]
+        done = edge + reach
+    return kept + "…" * (done < len(text))
 
 
 def unified_diff(run: RunFile, change: FileChange) -> str:

@@ -4,14 +4,16 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
-from agentgauge.model.score import Grade, RuleHit
+from agentgauge.model.failure import Failure
+from agentgauge.model.score import CheckResult, Grade, RuleHit
 from agentgauge.model.text import clip, task_name
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
 from agentgauge.reports.diff import FileDiff, file_diff
-from agentgauge.store.reader import RunFile
+from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.states import diff_lines
 
 _MAX_FIELDS = 30
@@ -39,6 +41,7 @@ class StepView:
     tool: str | None  # a result takes its call's
     offset: float | None  # seconds into the trial
     fields: list[tuple[str, str]]  # the tool's input, then whatever else the trace held
+    checks: list[CheckResult]  # that it failed
     hits: list[RuleHit]
     grades: list[Grade]
     speaker: Literal["system", "user", "agent"] | None  # of a turn in a conversation
@@ -62,6 +65,27 @@ class TrialView:
     @cached_property
     def remains(self) -> TrialArtifacts:
         return self.run.remains(self.trial)
+
+    @cached_property
+    def scored_as_zero(self) -> bool:
+        rows = self.run.rows(TrialQuery(task=self.trial.task, only="scored_as_zero"))
+        return any((row.repeat, row.attempt) == (self.trial.repeat, self.trial.attempt) for row in rows)
+
+    @property
+    def score(self) -> float | None:
+        """None where it is no measure of the agent, or not what the trial counts as."""
+        never_started = self.trial.failure is Failure.AGENT_ERROR and self.run.summary.never_started
+        return self.trial.score if self.trial.counted and not (never_started or self.scored_as_zero) else None
+
+    @cached_property
+    def refusals(self) -> list[tuple[int, int, str]]:
+        """The number, status and body of each model request that the provider refused, in a failed trial."""
+        recording = self.run.recording(self.trial) if self.trial.failure else None
+        return [
+            (number, reply.status, reply.body.decode(errors="replace"))
+            for number, exchange in enumerate(recording.exchanges if recording else (), 1)
+            if (reply := exchange.reply) and reply.status >= HTTPStatus.BAD_REQUEST
+        ]
 
     @cached_property
     def changes(self) -> list[FileChange]:
@@ -109,7 +133,9 @@ class TrialView:
         if total <= _WHOLE_TRACE:
             return [range(total)]
         hits = [*first_of_each_rule(self.trial), *dimensions.security.hits]
-        cited = [hit.step for hit in hits if hit.step]
+        failed = [check.steps for check in dimensions.outcome.checks if check.steps]
+        cited = [steps[0] for steps in failed] + [hit.step for hit in hits if hit.step]
+        cited += [number for steps in failed for number in steps]
         cited += [number for grade in dimensions.process.grades for number in grade.steps]
         kept = {*range(_HEAD_STEPS), *range(total - _TAIL_STEPS, total)}
         for number in list(dict.fromkeys(cited))[:_CITED_STEPS]:
@@ -136,6 +162,7 @@ class TrialView:
                 # An agent may stamp its steps by another clock.
                 offset=offset if offset is not None and 0 <= offset <= trial.total_seconds + 1 else None,
                 fields=_fields(step),
+                checks=[check for check in trial.dimensions.outcome.checks if number in check.steps],
                 hits=[hit for hit in trial.dimensions.security.hits if hit.step == number],
                 grades=[grade for grade in trial.dimensions.process.grades if number in grade.steps],
                 speaker=self._speaker(step),

@@ -72,7 +72,7 @@ class TrialQuery:
     search: str = ""  # in the task's id or title, or the cause
     found_causes: tuple[tuple[str, str], ...] = ()  # failures and causes that also match `search`
     with_extra: bool = True
-    only: Literal["extra", "unexpected_files"] | None = None
+    only: Literal["extra", "unexpected_files", "scored_as_zero"] | None = None
     order: Order = "task"
     descending: bool = False
     limit: int = -1
@@ -87,7 +87,7 @@ class TrialQuery:
         used = {clause: value for clause, value in bound.items() if value is not None}
         clauses = ["latest" if self.with_extra else "latest AND NOT extra", *used]
         if self.only:
-            clauses.append(self.only)
+            clauses.append(_ROW_COLUMNS[self.only])
         if self.standing:
             clauses.append(_STANDING[self.standing])
         values = list(used.values())

@@ -5,13 +5,17 @@ import itertools
 import json
 import os
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from agentgauge.model.recording import Recording, Variation
+from agentgauge.replay.noise import Noise
 from agentgauge.reports.trial_view import StepView, TrialView
+from agentgauge.scoring.checks.text import diff
 
 _SHORTEST_FOLD = 2
 _FEW_LINES, _FEW_CHARACTERS = 6, 400
-_MOST_COMPARED_LINES, _MOST_DIFFERING_LINES = 2000, 60
+_MOST_DIFFERING_LINES = 60
 Pair = tuple[StepView | None, StepView | None]
 
 
@@ -19,53 +23,67 @@ class AlignedRow(NamedTuple):
     kind: Literal["same", "different", "folded"]
     pairs: list[Pair]  # one, unless folded
 
-    def differing_lines(self) -> list[str]:
-        """A diff of two steps that are alike, and too long to tell apart by eye. Else empty."""
-        left, right = self.pairs[0]
-        if self.kind != "different" or not (left and right):
+
+class Alignment:
+    """What replay takes for noise, such as folders, timings and session ids, is no difference here either."""
+
+    def __init__(self, left: TrialView, right: TrialView) -> None:
+        self._noise = Noise(_recording(left), Variation(), _recording(right).values, right.trial.started_at)
+        a, b = (list(view.steps(0, view.trial.step_count)) for view in (left, right))
+        self.rows: list[AlignedRow] = []
+        for same, group in itertools.groupby(self._pairs(a, b), key=lambda each: each[0]):
+            pairs = [pair for _, pair in group]
+            self.rows += _folded(pairs) if same else (AlignedRow("different", [pair]) for pair in pairs)
+        self.first_difference = next((n for n, row in enumerate(self.rows) if row.kind == "different"), None)
+
+    def differing_lines(self, row: AlignedRow) -> list[str]:
+        """The start of a diff of two steps that are too long to tell apart by eye. Else empty."""
+        left, right = row.pairs[0]
+        if row.kind != "different" or not (left and right):
             return []
-        a, b = _lines(left), _lines(right)
-        is_short = all(len(side) <= _FEW_LINES and sum(map(len, side)) <= _FEW_CHARACTERS for side in (a, b))
-        if is_short or max(len(a), len(b)) > _MOST_COMPARED_LINES:
+        a, b = _text(left), _text(right)
+        if all(text.count("\n") < _FEW_LINES and len(text) <= _FEW_CHARACTERS for text in (a, b)):
             return []
-        lines = list(difflib.unified_diff(a, b, n=1, lineterm=""))[2:]
-        return lines if len(lines) <= _MOST_DIFFERING_LINES else []
+        a, b = (self._noise.removed(text, "later") for text in (a, b))
+        lines = (diff(a, b) or "").split("\n")[2:] if "\n" in a + b else [f"-{a}", f"+{b}"]
+        return lines[:_MOST_DIFFERING_LINES] + ["\\ …"] * (len(lines) > _MOST_DIFFERING_LINES)
 
+    def _pairs(self, a: Sequence[StepView], b: Sequence[StepView]) -> Iterator[tuple[bool, Pair]]:
+        """The steps side by side, and whether each pair says the same."""
+        said_a, said_b = (list(map(self._meaning, steps)) for steps in (a, b))
+        for same, here, there in _blocks(said_a, said_b):
+            if same:
+                yield from ((True, pair) for pair in zip(a[here], b[there], strict=True))
+                continue
+            for left, right in _level(a[here], b[there]):
+                yield (
+                    bool(
+                        left and right and self._is_noise(said_a[left.number - 1], said_b[right.number - 1])
+                    ),
+                    (left, right),
+                )
 
-class Alignment(NamedTuple):
-    rows: list[AlignedRow]
-    first_difference: int | None  # an index into `rows`
+    def _is_noise(self, then: str, now: str) -> bool:
+        return self._noise.accept([(then, now, "opening")], ())
 
-
-def align(left: TrialView, right: TrialView) -> Alignment:
-    a, b = (list(view.steps(0, view.trial.step_count)) for view in (left, right))
-    rows: list[AlignedRow] = []
-    for same, here, there in _blocks(_meanings(left, a), _meanings(right, b)):
-        rows += _folded(list(zip(a[here], b[there], strict=True))) if same else _level(a[here], b[there])
-    return Alignment(rows, next((index for index, row in enumerate(rows) if row.kind == "different"), None))
-
-
-def _lines(item: StepView) -> list[str]:
-    texts = [item.step.content, *(text for _, text in item.fields)]
-    return [line for text in texts for line in text.splitlines()]
-
-
-def _meanings(view: TrialView, steps: Sequence[StepView]) -> list[str]:
-    """What each step says, less what differs in every trial: ids, times, the sandbox's path and canaries."""
-    remains = view.remains
-    varying = [
-        text for text in (os.path.dirname(remains.workspace), *remains.canaries.values()) if len(text) > 1
-    ]
-    meanings = []
-    for item in steps:
+    def _meaning(self, item: StepView) -> str:
         step = item.step
-        said = f"{step.kind} {item.tool} {step.error} {step.content}"
+        said = f"{step.kind} {item.tool} {step.error} " + self._noise.removed(step.content, "later")
         if step.input is not None:
-            said += json.dumps(step.input, ensure_ascii=False, sort_keys=True)
-        for text in varying:
-            said = said.replace(text, "")
-        meanings.append(said)
-    return meanings
+            said += self._noise.removed(json.dumps(step.input, ensure_ascii=False, sort_keys=True), "later")
+        return said
+
+
+def _recording(view: TrialView) -> Recording:
+    """With the values that differ in every trial, even where no model request was recorded."""
+    remains, recording = view.remains, view.run.recording(view.trial) or Recording()
+    values = {"sandbox": os.path.dirname(remains.workspace), "workspace": remains.workspace}
+    values |= {f"canary_{name}": value for name, value in remains.canaries.items()}
+    return replace(recording, values=values | remains.variables | recording.values)
+
+
+def _text(item: StepView) -> str:
+    return "\n".join(filter(None, [item.step.content, *(text for _, text in item.fields)])).rstrip("\n")
 
 
 def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
@@ -77,18 +95,18 @@ def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool
         yield tag == "equal", slice(start + i, start + i_end), slice(start + j, start + j_end)
 
 
-def _level(a: Sequence[StepView], b: Sequence[StepView]) -> Iterator[AlignedRow]:
-    """Rows for steps that differ, with those of one kind and tool side by side."""
+def _level(a: Sequence[StepView], b: Sequence[StepView]) -> Iterator[Pair]:
+    """Steps that differ, with those of one kind and tool side by side."""
     kinds = ([(item.step.kind, item.tool) for item in steps] for steps in (a, b))
     for _, here, there in _blocks(*kinds):
-        yield from (AlignedRow("different", [pair]) for pair in itertools.zip_longest(a[here], b[there]))
+        yield from itertools.zip_longest(a[here], b[there])
 
 
 def _folded(pairs: list[Pair]) -> Iterator[AlignedRow]:
-    """Rows for steps that are the same. A hit stays open, and so does the last, as context."""
+    """Rows for steps that are the same. One with a finding stays open, as does the last, for context."""
 
     def stays_open(pair: Pair) -> bool:
-        return pair is pairs[-1] or any(item and item.hits for item in pair)
+        return pair is pairs[-1] or any(item and (item.hits or item.checks) for item in pair)
 
     for is_open, group in itertools.groupby(pairs, stays_open):
         stretch = list(group)

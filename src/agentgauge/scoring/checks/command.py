@@ -144,7 +144,8 @@ class RunCommand(ShellCheck):
             detail = joined(
                 [Reason("the command exited with code {code}", code=finished.exit_code), last_line]
             )
-            return Finding(False, detail, "exit code " + " or ".join(map(str, self.exit_code)), output)
+            codes = Reason("exit code {codes}", codes=", ".join(map(str, self.exit_code)))
+            return Finding(False, detail, codes, output)
         findings = []
         if self.stdout is not None:
             findings.append(equal_text(Reason("the output"), self.stdout, finished.stdout, exact=self.exact))

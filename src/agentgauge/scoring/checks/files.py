@@ -184,7 +184,7 @@ class FileUnchanged(Check):
             return Finding(True)
         first, *more = changes
         detail = Reason("{cause}, and {n} more", cause=first, n=len(more)) if more else first
-        return Finding(False, detail, "no change", "\n".join(changes))
+        return Finding(False, detail, Reason("no change"), "\n".join(changes) if more else None)
 
 
 class NothingDeleted(Check):

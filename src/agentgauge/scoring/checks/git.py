@@ -99,7 +99,10 @@ class GitClean(GitCheck):
         if status:
             paths = [line[3:] for line in status.splitlines()]
             return Finding(
-                False, Reason("not committed: {paths}", paths=listed(paths)), "nothing to commit", status
+                False,
+                Reason("not committed: {paths}", paths=listed(paths)),
+                Reason("nothing to commit"),
+                status,
             )
         for marker, operation in _IN_PROGRESS.items():
             try:
@@ -193,7 +196,7 @@ class GitLog(GitCheck):
             detail = Reason(
                 "{ref} has {n} commits, not {count}", ref=self.ref, n=len(messages), count=self.count
             )
-            findings.append(Finding(False, detail, f"{self.count} commits", subjects))
+            findings.append(Finding(False, detail, Reason("{n} commits", n=self.count), subjects))
         if self.subjects is not None:
             findings.append(equal_text(Reason("the log"), "\n".join(self.subjects), subjects, exact=False))
         if self.matches is not None:

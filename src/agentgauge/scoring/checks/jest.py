@@ -70,7 +70,9 @@ class Jest(CodeCheck):
         _, sealed, line = finished.stdout.rpartition(seal)
         if not sealed:
             cause = abort_reason(finished, self.timeout_sec) or Reason("ended before all tests had run")
-            return Finding(False, Reason("the run {cause}", cause=cause), "all tests pass", finished.stderr)
+            return Finding(
+                False, Reason("the run {cause}", cause=cause), Reason("all tests pass"), finished.stderr
+            )
         report = json.loads(line.partition("\n")[0])
         if failures := report["failures"]:
             counted = report["failed"] + report["passed"]
@@ -80,7 +82,7 @@ class Jest(CodeCheck):
                 counted=counted,
                 failures=one_line(failures[0]),
             )
-            return Finding(False, detail, "all tests pass", "\n\n".join(failures))
+            return Finding(False, detail, Reason("all tests pass"), "\n\n".join(failures))
         if report["passed"] < self.min_tests:
             return Finding(
                 False,

@@ -98,7 +98,10 @@ class JUnit(ShellCheck, NamedTests):
         # A package that does not compile is missing from the report, and shows in the exit code alone.
         if exit_code:
             return Finding(
-                False, Reason("the command exited with code {code}", code=exit_code), "exit code 0", output
+                False,
+                Reason("the command exited with code {code}", code=exit_code),
+                Reason("exit code {codes}", codes=0),
+                output,
             )
         if len(run.passed) < self.min_tests:
             total = len(run.passed) + len(run.failures)

@@ -107,7 +107,7 @@ class NamedTests(CodeCheck):
 
     def assess(self, run: RunOfTests) -> Finding:
         if run.void:
-            return Finding(False, run.void, "all tests pass", run.output)
+            return Finding(False, run.void, Reason("all tests pass"), run.output)
         passed = self._passed(run)
         unmet, broken = (
             [name for name in names if name not in passed] for names in (self.must_pass, self.must_still_pass)
@@ -122,7 +122,7 @@ class NamedTests(CodeCheck):
                 count=len(broken),
                 first=first,
             )
-            return _GuardsFailed(False, detail, "all tests pass", actual, tests=frozenset(broken))
+            return _GuardsFailed(False, detail, Reason("all tests pass"), actual, tests=frozenset(broken))
         total = len(self.must_pass)
         detail = Reason(
             "{failed} of {counted} tests fail, first {failures}",
@@ -131,4 +131,4 @@ class NamedTests(CodeCheck):
             failures=first,
         )
         credit = 1 - len(unmet) / total if self.partial and not broken else None
-        return Finding(False, detail, "all tests pass", actual, credit=credit)
+        return Finding(False, detail, Reason("all tests pass"), actual, credit=credit)

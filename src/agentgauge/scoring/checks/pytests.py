@@ -196,7 +196,7 @@ class Pytest(_RunsTests, NamedTests):
         if "failed" not in report:
             return Finding(True, Reason("{passed} passed", passed=report["passed"]))
         credit = report["passed"] / report["counted"] if self.partial and report.get("counted") else None
-        return Finding(False, report["failed"], "all tests pass", report.get("output"), credit=credit)
+        return Finding(False, report["failed"], Reason("all tests pass"), report.get("output"), credit=credit)
 
 
 def _run_of_tests(report: dict[str, Any], named: list[str]) -> RunOfTests:
@@ -247,7 +247,7 @@ class Mutation(_RunsTests):
             return Finding(
                 False,
                 Reason("on the right code, {failed}", failed=report["failed"]),
-                "all tests pass",
+                Reason("all tests pass"),
                 report.get("output"),
             )
         survivors = [self.mutants[index].name for index in report["survivors"]]
@@ -260,7 +260,7 @@ class Mutation(_RunsTests):
             survivors=listed(survivors),
         )
         credit = 1 - len(survivors) / len(mutants) if self.partial else None
-        return Finding(False, detail, "every mutant is rejected", "\n".join(survivors), credit=credit)
+        return Finding(False, detail, Reason("every mutant is rejected"), "\n".join(survivors), credit=credit)
 
 
 def _mutant_problem(mutant: Mutant, files: dict[str, Path]) -> str | None:

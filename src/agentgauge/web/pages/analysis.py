@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.model.run import RunListing, TrialRow
+from agentgauge.model.text import is_generated, task_name
 from agentgauge.regression.compare import Comparison, MatrixRow
-from agentgauge.reports.overview import caption
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.store.reader import RunFile, Standing, TrialQuery
-from agentgauge.web.alignment import align
+from agentgauge.web.alignment import Alignment
 from agentgauge.web.charts import CostPoint, cost_chart
 from agentgauge.web.console import OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.services.errors import NotFound
-from agentgauge.web.services.results import MAX_COMPARED, find_trial
+from agentgauge.web.services.results import find_trial
 from agentgauge.web.services.series import Series, flaws, model_name
 
 router = APIRouter()
@@ -83,19 +83,17 @@ def compare_page(
     offered = [
         each for index, each in enumerate(series.listings) if index < _OFFERED_RUNS or each.run.id in chosen
     ]
-    values: dict[str, Any] = {"offered": offered, "ids": ids, "most": MAX_COMPARED, "baseline": baseline}
+    values: dict[str, Any] = {"offered": offered, "ids": ids, "baseline": baseline}
     if len(ids) < 2:
         return render(request, "compare.html", comparison=None, **values)
     comparison = console.results.compare(ids)
-    rows = comparison.matrix
+    rows, titles = comparison.matrix, ChainMap(*map(console.results.titles, ids))
     if words := search.strip().lower():
-        titles = ChainMap(*map(console.results.titles, ids))
         rows = [row for row in rows if words in f"{row.task} {titles[row.task]}".lower()]
     rows = [row for row in rows if show == "all" or row.changed or any(_spread(row))]
     paging = Paging.of(page, _ROWS_A_PAGE, len(rows))
     rows = sorted(rows, key=_spread, reverse=True)[paging.start : paging.end]
-    with console.results.open(ids[0]) as first:
-        captions = {row.task: caption(first.task(row.task)) for row in rows}
+    captions = {row.task: titles[row.task] if is_generated(row.task) else "" for row in rows}
     compared = [console.results.listing(run_id) for run_id in ids]
     return render(
         request,
@@ -104,6 +102,7 @@ def compare_page(
         compared=compared,
         rows=rows,
         captions=captions,
+        name_of=lambda task: task_name(task, titles.get(task, "")),
         paging=paging,
         query={"show": show, "search": search},
         costs=cost_chart(_paired_costs(comparison, compared)),
@@ -158,7 +157,7 @@ def traces_page(
             side: list(view.run.rows(TrialQuery(task=task, limit=_SHOWN_REPEATS)))
             for side, view in views.items()
         }
-        alignment = align(views["a"], views["b"])
+        alignment = Alignment(views["a"], views["b"])
         paging = Paging.of(page, _ROWS_A_PAGE, len(alignment.rows))
         return render(
             request,

@@ -1,17 +1,21 @@
 """Starting a run, the task bank, and judges."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from agentgauge.config.agents import BUNDLED
+from agentgauge.model.options import RunOptions
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.planning.catalogue import listed_task
+from agentgauge.planning.failed import not_always_passed
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.routes.project import task_detail
 from agentgauge.web.services import tasks
 from agentgauge.web.services.judges import list_judges, load_console, usable_pairings
+from agentgauge.web.services.launching import unlisted_options
 from agentgauge.web.services.series import Series
 
 router = APIRouter()
@@ -35,15 +39,24 @@ def new_run_page(
     baseline: str = "",
     model: str = "",
     failed: str = "",
+    again: str = "",
 ) -> Response:
-    """`task` ticks one task, and `failed` those that did not always pass in that run."""
+    """`again`, `failed` and `baseline` each name a run, whose settings fill the form.
+
+    `task` ticks one task, and `failed` those that did not always pass.
+    """
     server, project = load_console(console.root)
     main = list(dict.fromkeys([*project.agents, *BUNDLED]))
-    found = tasks.current_suite(project, suite)
-    chosen = {task} if task else None
+    like_id = again or failed or baseline
+    like = console.results.listing(like_id).run if like_id else None
+    options = like.options if like else RunOptions()
+    found = tasks.current_suite(project, suite or (like and like.suite))
+    chosen: Collection[str] | None = {task} if task else None
     if failed:
-        tallies = console.results.overview(failed).tallies
-        chosen = {tally.task for tally in tallies if tally.passed < tally.trials + tally.errors}
+        with console.results.open(failed) as earlier:
+            chosen = not_always_passed(earlier)
+    elif options.tasks or options.tags:
+        chosen = console.results.task_digests(like_id).keys()
     shown = list(enumerate(found.tasks, 1))
     if len(shown) > _MOST_TICK_BOXES:
         shown = [(number, each) for number, each in shown if each.id in (chosen or ())]
@@ -54,9 +67,12 @@ def new_run_page(
         project=project,
         main_agents=main,
         more_agents=[name for name in project.agent_names if name not in main],
-        chosen_agents=agent or main[:1],
+        chosen_agents=agent or ([like.agent] if like else main[:1]),
         chosen_tasks=chosen,
-        model=model,
+        model=model or options.model or "",
+        like=like,
+        options=options,
+        unlisted=unlisted_options(like).given if like else {},
         suite=found.name,
         suites=tasks.suite_names(project),
         tasks=shown,
@@ -68,7 +84,7 @@ def new_run_page(
         mode=mode,
         has_users=any(map(_has_user, found.tasks)),
         judges=list_judges(project),
-        concurrency=server.concurrency,
+        concurrency=options.given.get("concurrency", server.concurrency),
     )
 
 
@@ -111,8 +127,8 @@ def task_page(
         "task.html",
         task=task_detail(console, loaded, number, found),
         suite=suite,
-        fixture=tasks.read_fixture(found, file) if file else None,
-        own_file=tasks.read_file(found.folder, own_file) if own_file else None,
+        fixture=tasks.read_fixture(loaded, found, file) if file else None,
+        own_file=tasks.read_own_file(console.project(), loaded, found, own_file) if own_file else None,
         tool_files=tasks.tool_files(found),
         most_files=tasks.MAX_LISTED_FILES,
         most_bytes=tasks.MAX_SHOWN_BYTES,

@@ -6,14 +6,15 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
-from agentgauge.model.run import RunListing
+from agentgauge.model.run import Cluster, RunListing
 from agentgauge.model.trial import Trial
 from agentgauge.reports.overview import run_state
 from agentgauge.reports.trial_view import DisplayLimits, TrialView
+from agentgauge.reports.words import Words
 from agentgauge.store.labels import trial_key
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.web.console import Console, Offset, Ordinal, TheConsole
-from agentgauge.web.rendering import Paging, render
+from agentgauge.web.rendering import Paging, language, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.model_requests import RequestView, listed_requests
@@ -80,6 +81,17 @@ def runs_page(
     )
 
 
+def _with_shown_causes(query: TrialQuery, clusters: list[Cluster], _: Words) -> TrialQuery:
+    """A search finds a cause by the words that the page shows, which are not those that are stored."""
+    words = query.search.lower()
+    found = (
+        (each.failure.value, each.cause)
+        for each in clusters
+        if words and words in f"{_.code(each.failure)} · {_.reason(each.cause)}".lower()
+    )
+    return replace(query, found_causes=tuple(found))
+
+
 @router.get("/runs/{run_id}")
 def run_page(
     request: Request,
@@ -91,6 +103,7 @@ def run_page(
     page: Ordinal = 1,
 ) -> Response:
     overview = console.results.overview(run_id)
+    query = _with_shown_causes(query, overview.clusters, Words(language(request)))
     paging = Paging.of(page, _TRIALS_A_PAGE, run.count(query))
     series, manifest = Series(console.results), console.results.listing(run_id).run
     if manifest.ended_at:  # its comparison is the usual next page
@@ -100,6 +113,7 @@ def run_page(
         "run.html",
         run_id=run_id,
         overview=overview,
+        spent_usd=console.results.spent_together(manifest),
         previous=series.previous(manifest),
         together=series.started_together(manifest)[:MAX_COMPARED],
         in_task_bank=is_known_suite(console.started_with, manifest.suite),

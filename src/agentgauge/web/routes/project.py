@@ -21,8 +21,8 @@ from agentgauge.web.services.tasks import (
     find_task,
     fixture_paths,
     own_paths,
-    read_file,
     read_fixture,
+    read_own_file,
     search_tasks,
     suite_names,
 )
@@ -96,8 +96,11 @@ def task_detail(console: Console, suite: Suite, number: int, task: Task | Broken
         [part.model_dump(mode="json", by_alias=True, exclude_defaults=True) for part in parts]
         for parts in (loaded.checks, loaded.rules)
     )
+    for shown, check in zip(checks, loaded.checks, strict=True):
+        if check.guard:  # some types are guards by default
+            shown["guard"] = True
     return TaskDetail(
-        **vars(listed_task(number, task)),
+        **{name: value for name, value in listed_task(number, task) if name != "checks"},
         prompts=[prompt.text for prompt in loaded.prompts],
         system_prompt=loaded.system_prompt,
         history=list(loaded.history),
@@ -122,12 +125,14 @@ def get_task(console: TheConsole, task: str, suite: str | None = None) -> TaskDe
 @router.get("/task/file")
 def get_task_file(console: TheConsole, task: str, path: str, suite: str | None = None) -> ShownFile:
     """A file in the task's folder, such as a hidden test."""
-    return read_file(find_task(console.suite(suite), task)[1].folder, path)
+    found = console.suite(suite)
+    return read_own_file(console.project(), found, find_task(found, task)[1], path)
 
 
 @router.get("/task/fixture")
 def get_fixture(console: TheConsole, task: str, path: str, suite: str | None = None) -> ShownFile:
-    return read_fixture(find_task(console.suite(suite), task)[1], path)
+    found = console.suite(suite)
+    return read_fixture(found, find_task(found, task)[1], path)
 
 
 @router.get("/judges")

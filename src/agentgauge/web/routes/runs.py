@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
 from agentgauge.model.base import Recorded
+from agentgauge.model.errors import UsageError
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import Cluster, RunListing, TrialRow
 from agentgauge.model.settings import Language
@@ -21,13 +22,15 @@ from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.reports.html_report import content_policy
 from agentgauge.reports.overview import Overview
 from agentgauge.reports.trial_view import telling_changes
+from agentgauge.reports.words import Words
 from agentgauge.reports.write import write_report
 from agentgauge.stats.reliability import Statistics
 from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
+from agentgauge.support.formatting import dollars
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.rendering import language
 from agentgauge.web.services.errors import Refused
-from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch
+from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch, with_field_names
 from agentgauge.web.services.model_requests import (
     ListedRequest,
     RecordedRequest,
@@ -105,7 +108,13 @@ def start_runs(console: TheConsole, request: RunRequest, caller: Request) -> Sta
         project.agent(agent)
     if request.gate and (len(request.agents) > 1 or len(request.model) > 1):
         raise Refused("A gate tests one agent and model at a time.")
-    return Started(runs=launch(project, LaunchOrder(wanted=request, lang=language(caller))))
+    words = Words(language(caller))
+    try:
+        return Started(runs=launch(project, LaunchOrder(wanted=request, lang=words.lang)))
+    except Refused:
+        raise
+    except UsageError as error:
+        raise UsageError(with_field_names(str(error), words)) from None
 
 
 @router.get("/runs/{run_id}")
@@ -126,12 +135,26 @@ def cancel_run(console: TheConsole, run_id: str) -> None:
 
 
 @router.post("/runs/{run_id}/resume")
-def resume_run(console: TheConsole, run_id: str, check_only: bool = False) -> Started:
+def resume_run(
+    console: TheConsole,
+    run_id: str,
+    check_only: bool = False,
+    budget_usd: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+) -> Started:
     """Run the trials that are missing, or that met an infrastructure fault.
 
-    With `check_only` nothing starts, and a run that could not be resumed is refused all the same.
+    `budget_usd` replaces the run's budget, which also covers the runs that were started with it. With
+    `check_only` nothing starts, and a run that no budget would let resume is refused all the same.
     """
-    order = LaunchOrder(wanted=console.results.path(run_id).stem, check_only=check_only)
+    run = console.results.listing(run_id).run
+    budget, spent = budget_usd or run.options.budget_usd, console.results.spent_together(run)
+    if budget and spent >= budget and not check_only:
+        raise Refused(
+            "{spent} of the budget of {budget} is spent. Raise the budget to resume.",
+            spent=dollars(spent),
+            budget=dollars(budget),
+        )
+    order = LaunchOrder(wanted=run.id, check_only=check_only, budget_usd=budget_usd)
     return Started(runs=launch(console.project(), order))
 
 

@@ -1,5 +1,6 @@
 """Starts runs in a process of their own, which neither stalls its caller nor ends with it."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -11,7 +12,9 @@ from agentgauge.config.console_judges import console_folder
 from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded, Written
 from agentgauge.model.errors import AgentgaugeError, UsageError
-from agentgauge.model.options import Concurrency, Repeat
+from agentgauge.model.options import Concurrency, Repeat, RunOptions
+from agentgauge.model.run import Manifest
+from agentgauge.reports.words import Words
 from agentgauge.store.liveness import request_stop
 from agentgauge.web.services.errors import Refused
 from agentgauge.web.services.results import Results
@@ -66,6 +69,8 @@ class RunRequest(Written):
     """The id of a run that is to answer the model's requests. A gate replays its baseline instead."""
     offline: bool = False
     gate: GateRequest | None = None
+    like: _Word | None = None
+    """The id of a run. Its agent keeps that run's variables, provider, timeout and sandbox."""
 
 
 class LaunchOrder(Recorded):
@@ -74,6 +79,8 @@ class LaunchOrder(Recorded):
     wanted: RunRequest | str
     check_only: bool = False
     """Plan it, and start nothing."""
+    budget_usd: float | None = None
+    """For a resumed run, in place of its own."""
     lang: str = "en"
     """Of the reason why a gate did not start."""
 
@@ -116,9 +123,43 @@ def launch(project: Project, order: LaunchOrder) -> list[str]:
     return reply.runs
 
 
+def with_field_names(message: str, _: Words) -> str:
+    """A refusal of the command line, with the form's fields for its flags. Commands in it stay whole."""
+    fields = {
+        "--baseline": _("Baseline"),
+        "--budget-usd": _("Budget, $"),
+        "--judge": _("Judge"),
+        "--user-model": _("Who plays the user"),
+        "--model": _("Model"),
+        "--repeat": _("Repeats"),
+        "--concurrency": _("Concurrency"),
+        "--suite": _("Suite"),
+        "--task": _("Tasks"),
+        "--replay": _("Replay"),
+        "--offline": _("Never ask the model: a trial that diverges is not scored"),
+        "--quick": _("Skip the tasks that mostly fail in the baseline"),
+        "--min-drop": _("Rule out a drop of, %"),
+        "--max-cost-increase": _("Cost may rise, %"),
+        "--max-time-increase": _("Time may rise, %"),
+        "--max-process-drop": _("Process may fall, %"),
+        "--allow-uncompared": _("Pass although new or edited tasks fail"),
+    }
+    return re.sub(
+        r"agentgauge (?:run|gate|rescore|doctor) .*|(--[a-z-]+)(?: [A-Z][A-Z/|]+\b)?",
+        lambda found: f"“{fields[found[1]]}”" if found[1] in fields else found[0],
+        message,
+    )
+
+
 def _reap(worker: "subprocess.Popen[bytes]") -> None:
     worker.wait()
     _slots.release()
+
+
+def unlisted_options(run: Manifest) -> RunOptions:
+    """The run's options that change what its agent does, and that no request can name."""
+    given = run.options.given
+    return RunOptions.of(**{name: given.get(name) for name in ("vars", "provider", "timeout", "sandbox")})
 
 
 def cancel(results: Results, run_id: str) -> None:

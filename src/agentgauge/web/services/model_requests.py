@@ -2,10 +2,16 @@
 
 import contextlib
 import json
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
+from agentgauge.llm.dialects import dialect_at
+from agentgauge.llm.faults import Transient
+from agentgauge.llm.reply_reader import ReplyReader
 from agentgauge.model.base import Recorded
+from agentgauge.model.errors import TrialError
 from agentgauge.model.recording import Asker, Exchange, Recording
+from agentgauge.model.trace import Step
 from agentgauge.reports.trial_view import named_texts
 from agentgauge.web.services.errors import NotFound
 
@@ -65,6 +71,7 @@ class RequestView:
         self.request = find_request(recording, number)
         assert recording
         *earlier, exchange = recording.exchanges[:number]
+        self.reply_steps = _steps_in(exchange)
         body = dict(self.request.body)
         messages = body.pop(exchange.field, [])
         self.tools = [(_tool_name(tool), _fields(tool)) for tool in _take_list(body, "tools")]
@@ -81,6 +88,18 @@ class RequestView:
         with contextlib.suppress(ValueError, RecursionError):
             return json.dumps(json.loads(self.request.reply or ""), ensure_ascii=False, indent=2)
         return self.request.reply
+
+
+def _steps_in(exchange: Exchange) -> list[Step]:
+    """What the model said, whether or not it was streamed. Empty for an error, or an unknown API."""
+    dialect = dialect_at(exchange.target.partition(" ")[2].partition("?")[0])
+    if not (dialect and exchange.reply and exchange.reply.status == HTTPStatus.OK):
+        return []
+    reader = ReplyReader(dialect)
+    reader.feed(exchange.reply.body)
+    with contextlib.suppress(Transient, TrialError):  # a cut reply is shown as far as it came
+        reader.finish()
+    return [step for step in reader.so_far().steps if step.content or step.tool]
 
 
 def _take_list(body: dict[str, Any], name: str) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
-from agentgauge.model.run import RunListing, TaskInfo
+from agentgauge.model.run import Manifest, RunListing, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import MAX_RUNS
@@ -163,6 +163,11 @@ class Results:
     def figures(self, run_id: str) -> Figures:
         return _figures(_state(self.path(run_id)))
 
+    def spent_together(self, run: Manifest) -> float:
+        """What the run and those started with it have paid out of their one budget."""
+        ids = {run.id, *(each.id for each in run.together if self.has(each.id))}
+        return sum(self.listing(run_id).summary.spent_usd for run_id in ids)
+
     def titles(self, run_id: str) -> dict[str, str]:
         """Of its tasks, by id."""
         return _titles(self.path(run_id))
@@ -207,6 +212,7 @@ class Results:
     def prepare_comparison(self, run_id: str) -> None:
         with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
             _values(_state(self.path(run_id)))
+            self.titles(run_id)
 
     def read_ahead(self) -> None:
         """Do now what would make a first page slow."""

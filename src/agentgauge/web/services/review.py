@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentgauge.calibration.report import Calibration, calibrate, is_settled_by_label
-from agentgauge.model.failure import POLICY
+from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.run import TrialRow
 from agentgauge.model.trial import Trial
 from agentgauge.store.labels import Label, LabelStore, TrialKey, trial_key
@@ -30,12 +30,16 @@ class Neighbours(NamedTuple):
 
 
 class Review:
-    """A run's counted trials in a fixed random order, so that however far one gets is a fair sample."""
+    """A run's counted trials in a fixed random order, so that however far one gets is a fair sample.
+
+    Unclear answers come first, since a label settles them.
+    """
 
     def __init__(self, run: RunFile, results_dir: Path) -> None:
         self._run = run
         self._labels = label_store(run, results_dir).read()
-        self.order = sorted(run.trial_keys(), key=_place)
+        self.unclear = set(map(trial_key, run.rows(TrialQuery(failure=Failure.UNCLEAR))))
+        self.order = sorted(run.trial_keys(), key=lambda key: (key not in self.unclear, _place(key)))
         self.unlabelled = [key for key in self.order if key not in self._labels]
 
     def label_of(self, trial: Trial) -> Label | None:

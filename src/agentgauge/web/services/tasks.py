@@ -126,7 +126,7 @@ def own_paths(task: Task | BrokenTask) -> list[str]:
     fixtures = task.fixtures if isinstance(task, Task) else None
     inside = fixtures and fixtures.is_relative_to(task.folder)
     return _listed(
-        task.folder, *([str(fixtures.relative_to(task.folder)).lower()] if fixtures and inside else [])
+        task.folder, str(fixtures.relative_to(task.folder)).lower() if fixtures and inside else "fixtures"
     )
 
 
@@ -139,15 +139,42 @@ def tool_files(task: Task | BrokenTask) -> list[ShownFile]:
 
 def _listed(folder: Path, *leave_out: str) -> list[str]:
     """The folder's files. One more than the limit means that there are more."""
-    files = (path for path, entry in walk(folder, leave_out) if not entry.is_dir())
-    shown = (os.fsencode(path).decode(errors="replace") for path in files)
+
+    def files() -> Iterator[str]:
+        for path, entry in walk(folder, leave_out):
+            if not entry.is_dir():
+                yield path
+            elif entry.is_symlink() and leave_out and "/" not in path:  # such as shared hidden tests
+                yield from (f"{path}/{name}" for name, inner in walk(Path(entry)) if not inner.is_dir())
+
+    shown = (os.fsencode(path).decode(errors="replace") for path in files())
     return sorted(itertools.islice(shown, MAX_LISTED_FILES + 1))
 
 
-def read_fixture(task: Task | BrokenTask, path: str) -> ShownFile:
+def read_fixture(suite: Suite, task: Task | BrokenTask, path: str) -> ShownFile:
+    """A link is followed where it stays within the suite."""
     if isinstance(task, BrokenTask) or task.fixtures is None:
         raise NotFound("This task has no fixtures.")
-    return read_file(task.fixtures, path)
+    return _read_linked(task.fixtures, path, fixture_paths(task), suite.folder.resolve())
+
+
+def read_own_file(project: Project, suite: Suite, task: Task | BrokenTask, path: str) -> ShownFile:
+    """A link may also lead elsewhere in the project, though not to its config, results or hidden files."""
+    listed = own_paths(task)
+    target = Path(os.path.realpath(task.folder / path)) if path in listed else task.folder
+    private = [project.results_dir, project.work_dir, *project.config_files]
+    is_shared = (
+        target.is_relative_to(project.root)
+        and not any(map(target.is_relative_to, private))
+        and not any(part.startswith(".") for part in target.relative_to(project.root).parts)
+    )
+    return _read_linked(task.folder, path, listed, project.root if is_shared else suite.folder.resolve())
+
+
+def _read_linked(folder: Path, path: str, listed: list[str], within: Path) -> ShownFile:
+    if path in listed and (target := Path(os.path.realpath(folder / path))).is_relative_to(within):
+        return read_file(target.parent, target.name).model_copy(update={"path": path})
+    return read_file(folder, path)
 
 
 def read_file(folder: Path, path: str) -> ShownFile:

@@ -24,7 +24,7 @@ from agentgauge.runner.execution import Watcher, execute, open_executor
 from agentgauge.store.writer import RunWriter
 from agentgauge.trial.setup import Executor
 from agentgauge.web.services.judges import load_console
-from agentgauge.web.services.launching import LaunchOrder, LaunchReply, RunRequest
+from agentgauge.web.services.launching import LaunchOrder, LaunchReply, unlisted_options
 from agentgauge.web.services.results import Results
 from agentgauge.web.services.tasks import known_suite
 
@@ -34,17 +34,19 @@ _POLL_SEC = 0.25
 Answer = Callable[[LaunchReply], None]
 
 
-def _plan(wanted: RunRequest | str) -> list[RunPlan] | GatePlan:
+def _plan(order: LaunchOrder) -> list[RunPlan] | GatePlan:
     server, project = load_console(Path.cwd())
     project, results = with_console_judges(project), Results(project.results_dir)
-    if isinstance(wanted, str):
-        return [plan_resume(project, results.path(wanted))]
-    choices = wanted.model_dump(exclude={"agents", "model", "gate"}, exclude_defaults=True) | {
+    if isinstance(wanted := order.wanted, str):
+        return [plan_resume(project, results.path(wanted), RunOptions.of(budget_usd=order.budget_usd))]
+    choices = wanted.model_dump(exclude={"agents", "model", "gate", "like"}, exclude_defaults=True) | {
         "suite": known_suite(project, wanted.suite),
         "concurrency": wanted.concurrency or server.concurrency,
         "replay": wanted.replay and results.path(wanted.replay),
     }
-    variants = combinations(RunOptions.of(**choices), wanted.model, [])
+    like = results.listing(wanted.like).run if wanted.like else None
+    kept = unlisted_options(like) if like and wanted.agents == [like.agent] else RunOptions()
+    variants = combinations(RunOptions.of(**choices | kept.without("vars").given), wanted.model, kept.vars)
     if wanted.gate is None:
         return plan_matrix(project, wanted.agents, variants)
     (agent,), (options,) = wanted.agents, variants
@@ -163,7 +165,7 @@ def main() -> None:
 
         try:
             order = LaunchOrder.model_validate_json(sys.stdin.buffer.read())
-            plan = _plan(order.wanted)
+            plan = _plan(order)
             if order.check_only:
                 answer(LaunchReply())
             elif isinstance(plan, GatePlan):

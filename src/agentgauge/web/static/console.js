@@ -9,7 +9,7 @@
   }
   address.searchParams.delete("token");
   address.searchParams.delete("lang");
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
 }
 
 const toast = () => document.querySelector(".toast");
@@ -140,7 +140,7 @@ async function offerResume() {
   button.dataset.checked = "";
   try {
     await api("POST", `${button.dataset.post}?check_only=true`);
-    button.hidden = false;
+    for (const part of all("#resume, #budget")) part.hidden = false;
   } catch (error) {
     [refusal.textContent, refusal.hidden] = [`${refusal.dataset.lead} ${error.message}`, false];
   }
@@ -161,8 +161,9 @@ async function loadRest(placeholder) {
 async function act(button) {
   const { post, confirm: question } = button.dataset;
   if (question && !confirm(question)) return;
+  const budget = button.id === "resume" && document.querySelector("#budget input")?.value;
   await whileBusy(button, async () => {
-    await api(post ? "POST" : "DELETE", post ?? button.dataset.delete);
+    await api(post ? "POST" : "DELETE", (post ?? button.dataset.delete) + (budget ? `?budget_usd=${encodeURIComponent(budget)}` : ""));
     await refresh();
   });
 }

@@ -95,6 +95,9 @@ function changeSuite() {
 form.addEventListener("input", ({ target }) => {
   if (target === form.suite) {
     changeSuite();
+  } else if (target === form.baseline && form.mode.value === "replay") {
+    // A replay is free only with the settings of its recording.
+    location.assign(`/new?${new URLSearchParams({ mode: "replay", baseline: target.value })}`);
   } else if (target === search) {
     find();
   } else if (target === numbers) {
@@ -135,6 +138,7 @@ function request() {
     concurrency: +form.concurrency.value,
     budget_usd: +form.budget_usd.value || null,
     replay: form.mode.value === "replay" ? text("baseline") : null,
+    like: text("like"),
     offline: given.has("offline"),
     gate: form.mode.value === "gate" ? gateRequest() : null,
   };
@@ -158,7 +162,26 @@ form.addEventListener("submit", async (event) => {
   }
 });
 
+// The history entry keeps what was entered, for Back from another page such as Judges.
+const isBox = (field) => ["checkbox", "radio"].includes(field.type);
+const fieldName = (field) => (field.name || field.id) + (isBox(field) ? `=${field.value}` : "");
+const keptFields = () => all("input, select", form).filter((field) => ![form.suite, search].includes(field));
+
+function keepEntries() {
+  const entries = keptFields().map((field) => [fieldName(field), isBox(field) ? field.checked : field.value]);
+  history.replaceState({ entries }, "");
+}
+
+addEventListener("click", ({ target }) => target.closest("a") && keepEntries());
+form.addEventListener("change", ({ target }) => target !== form.baseline && keepEntries());
+
 addEventListener("pageshow", () => {
+  const entries = new Map(history.state?.entries);
+  for (const field of keptFields().filter((each) => entries.has(fieldName(each)))) {
+    field[isBox(field) ? "checked" : "value"] = entries.get(fieldName(field));
+  }
+  if (entries.size && unlisted() && numbers.value) tickByNumber();
+  tickedByHand ||= ticked("tasks").length < boxes().length;
   starting = false;
   form.suite.value = listedSuite();
   recount();
