@@ -50,7 +50,7 @@ def new_run_page(
     like_id = again or failed or baseline
     like = console.results.listing(like_id).run if like_id else None
     options = like.options if like else RunOptions()
-    found = tasks.current_suite(project, suite or (like and like.suite))
+    found = tasks.current_suite(project, suite or (like.suite if like else None))
     chosen: Collection[str] | None = {task} if task else None
     if failed:
         with console.results.open(failed) as earlier:
