@@ -62,7 +62,7 @@ def command(
         if as_json:
             steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
             kept = stored.remains(trial).model_dump(
-                mode="json", include={"answers", "state_changes", "ended_by"}
+                mode="json", include={"answers", "state_changes", "ended_by", "last_words"}
             )
             click.echo(json.dumps({**trial.model_dump(mode="json"), **kept, "steps": steps}))
             return
@@ -116,6 +116,8 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
         yield f"  {passed if remains.model_requests else 'The agent never used the gateway.'}"
     if remains.ended_by:
         yield f"      {_ENDINGS[remains.ended_by]}"
+    if remains.last_words:
+        yield _block(f"Its last words, which the agent did not get: {remains.last_words}")
     for title, text in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):
         if text.strip():
             yield _heading(title)
@@ -181,6 +183,8 @@ def _checks(outcome: Dimension) -> Iterator[str]:
             yield from [_block(check.detail)] if check.judged else []
             continue
         yield _block(check.detail)
+        if check.steps:
+            yield _block(f"see step {', '.join(map(str, check.steps))}")
         if check.diff:
             yield from diff_lines(check.diff, 6)
         else:

@@ -38,6 +38,8 @@ class Finding:
     credit: float | None = None
     doubt: Doubt | None = None
     ask_judge: "JudgeQuestion | None" = None  # settles the doubt, where the run has a judge
+    steps: Sequence[int] = ()  # the numbers of the steps that show the failure
+    focus: str = ""  # the part of `actual` that must survive its clipping
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,10 @@ class Check(Written, ABC):
 
     def problems_in(self, task: "Task") -> list[str]:
         """Problems that make this check unusable in its task, such as a missing file. Called at load time."""
+        return []
+
+    def steps_read(self, evidence: "Evidence") -> list[int]:
+        """The steps to point to where a failed finding names none."""
         return []
 
     @abstractmethod

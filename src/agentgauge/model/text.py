@@ -8,8 +8,21 @@ from agentgauge.model.reason import Reason, map_quoted
 OUTPUT_LIMIT = 1 << 20
 
 
+CUT_MARK = re.compile(r"\n\[\.\.\. ([0-9][0-9,]{0,20}) (characters|bytes) cut \.\.\.\]\n")
+_LEAD_IN = 200  # characters that are kept before a focus
+
+
 def _mark(count: int, unit: str) -> str:
     return f"\n[... {count:,} {unit} cut ...]\n"
+
+
+def _mark_for(cut: str) -> str:
+    """What stands for a part of a text. It also counts what earlier cuts within that part left out."""
+    earlier = CUT_MARK.findall(cut)
+    count, rest = sum(int(number.replace(",", "")) for number, _ in earlier), CUT_MARK.sub("", cut)
+    if any(unit == "bytes" for _, unit in earlier):
+        return _mark(count + len(rest.encode(errors="replace")), "bytes")
+    return _mark(count + len(rest), "characters") if cut else ""
 
 
 def clip(text: str, limit: int) -> str:
@@ -18,7 +31,16 @@ def clip(text: str, limit: int) -> str:
     if isinstance(text, Reason):
         return map_quoted(text, lambda value: clip(value, limit))
     half = limit // 2
-    return text[:half] + _mark(len(text) - 2 * half, "characters") + text[len(text) - half :]
+    return text[:half] + _mark_for(text[half : len(text) - half]) + text[len(text) - half :]
+
+
+def clip_around(text: str, focus: str, limit: int) -> str:
+    """A long text from just before `focus` on. Where that is missing or near the start, as `clip` does."""
+    at = text.find(focus)
+    if at <= 2 * _LEAD_IN:
+        return clip(text, limit)
+    start = text.find("\n", at - _LEAD_IN, at) + 1 or at - _LEAD_IN
+    return _mark_for(text[:start]) + text[start : start + limit] + _mark_for(text[start + limit :])
 
 
 class ClippedStream:

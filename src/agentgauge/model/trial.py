@@ -69,6 +69,8 @@ class TrialArtifacts(Explained):
     """How the final state of the task's tools differs from the first. None without one."""
     ended_by: Literal["user", "max_turns", "tool"] | None = None
     """What ended a conversation with a simulated user."""
+    last_words: str = ""
+    """What that user wrote beside its stop word, which the agent did not get."""
     canaries: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
     """What the hooks returned."""

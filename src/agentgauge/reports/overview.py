@@ -448,14 +448,19 @@ def offline_warning(trials: int, _: Words) -> str:
 
 
 def judge_warning(run: Manifest, summary: Summary, _: Words) -> str:
-    judge = ["--judge", run.options.judge] if run.options.judge else []
     return _.plural(
         "The judge was unavailable in {n} trial: {cause}. Mend that, then run: {command}",
         "The judge was unavailable in {n} trials: {cause}. Mend that, then run: {command}",
         summary.judge_faults,
         cause=one_line(_.reason(summary.judge_fault or _("unknown")), 600).rstrip("."),
-        command=shlex.join(["agentgauge", "rescore", run.id, *judge]),
+        command=rescore_command(run),
     )
+
+
+def rescore_command(run: Manifest) -> str:
+    """With the run's own judge, which `rescore` does not take by itself."""
+    judge = ["--judge", run.options.judge] if run.options.judge else []
+    return shlex.join(["agentgauge", "rescore", run.id, *judge])
 
 
 def doctor_command(agent: str) -> str:

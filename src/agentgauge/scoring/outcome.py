@@ -10,11 +10,11 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason, joined
 from agentgauge.model.score import JUDGE_UNAVAILABLE, NO_CHECKS, UNDECIDED, CheckResult, Dimension
 from agentgauge.model.task import Check, Finding
-from agentgauge.model.text import clip
+from agentgauge.model.text import clip_around
 from agentgauge.scoring.crashes import blame_extension
 from agentgauge.support.output import one_line
 
-_SHOWN_CHARACTERS = 4000
+_SHOWN_CHARACTERS, _CITED_STEPS = 4000, 20
 # Never `value`: an id groups failures and is shown widely, so it should not hold what is expected.
 _SUBJECT_KEYS = ("path", "run", "script", "hidden")
 
@@ -41,9 +41,9 @@ def check_ids(checks: Sequence[Check]) -> list[str]:
 def _result(
     name: str, check: Check, finding: Finding, evidence: Evidence, *, raised: bool = False
 ) -> CheckResult:
-    def shown(text: str | None) -> str | None:
+    def shown(text: str | None, focus: str = "") -> str | None:
         # Redacted first, since a cut through a key would leave a part that no longer matches.
-        return text and clip(evidence.redactor.text(text), _SHOWN_CHARACTERS)
+        return text and clip_around(evidence.redactor.text(text), focus, _SHOWN_CHARACTERS)
 
     details = [finding.detail] if finding.passed else [check.description, finding.detail]
     return CheckResult(
@@ -58,8 +58,9 @@ def _result(
         raised=raised,
         detail=shown(joined(details)) or "",
         expected=shown(finding.expected),
-        actual=shown(finding.actual),
+        actual=shown(finding.actual, finding.focus),
         diff=shown(finding.diff),
+        steps=[] if finding.passed else list(finding.steps or check.steps_read(evidence))[:_CITED_STEPS],
     )
 
 

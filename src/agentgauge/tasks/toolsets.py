@@ -22,15 +22,19 @@ _HAS_PLAIN_TOOL = re.compile(_HAS_TOOL.pattern + r"\s*[,)]")
 _TASK_FILES = ("task.yaml", "ground_truth.json")
 
 
+def shared_folders(suite: Path, project: Path) -> list[Path]:
+    """The folders above a suite in which its tasks look for shared files."""
+    # A part of a suite may be run by itself. The project's root holds the agent's own files.
+    above = suite.parents if suite.is_relative_to(project) else [*suite.parents][:2]
+    return [folder for folder in above if not project.is_relative_to(folder)]
+
+
 class SharedFiles:
     """Looks in a task's folder and then in those above it. Each file is read once for a whole suite."""
 
     def __init__(self, suite: Path, project: Path) -> None:
         self._suite = suite
-        # A part of a suite may be run by itself. The project's root holds the agent's own files.
-        inside = [folder for folder in suite.parents if project in folder.parents]
-        self._beyond = inside if suite.is_relative_to(project) else [*suite.parents][:2]
-        self._beyond = [folder for folder in self._beyond if not project.is_relative_to(folder)]
+        self._beyond = shared_folders(suite, project)
         self._file, self._above, self._text = cache(find_file), cache(self._find_above), cache(read_text)
         self._script, self._state_digest = cache(_read_script), cache(_state_digest)
         self._mocks = cache(read_mocks)

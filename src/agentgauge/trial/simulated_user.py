@@ -130,6 +130,8 @@ class SimulatedUser:
                     return text.strip()
                 draft, cause = content, Reason("its reply holds both a message and a stop word")
             elif answers:
+                unsent = text if re.search(r"\w", text) else self._stop_pattern.sub("", draft)
+                self._scope.remains.last_words = unsent.strip()
                 return None
             else:
                 cause = Reason("it ended the conversation before the agent had said a word")

@@ -15,12 +15,13 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import Pattern, compiled
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Check, Finding, JudgeQuestion, JudgeScope, Task
+from agentgauge.model.text import CUT_MARK
+from agentgauge.model.trace import StepKind
 from agentgauge.scoring.checks.text import TextSearch, equal_text, matching_text
 from agentgauge.support.pacing import in_thread, offload
 
 SUBJECT = Reason("the answer")
 _CUT = Finding(False, Reason("the answer was too long to keep whole, and its middle is unknown"))
-_CUT_MARK = re.compile(r"\n\[\.\.\. [0-9,]+ \w+ cut \.\.\.\]\n")
 _FULL_STOP = re.compile(r"(?<=\w)[.。]$")
 
 
@@ -52,6 +53,13 @@ class AnswerCheck(RoundCheck):
 
     async def verify(self, evidence: Evidence) -> Finding:
         return await self._verify(evidence, evidence.answer(self.round), evidence.answer_is_cut(self.round))
+
+    def steps_read(self, evidence: Evidence) -> list[int]:
+        numbered = enumerate(evidence.steps, 1)
+        said = {step.round: number for number, step in numbered if step.kind is StepKind.OUTPUT}
+        if self._reads_every_answer(evidence):
+            return []
+        return list(filter(None, [said.get(self.round or len(evidence.remains.answers))]))
 
     def _reads_every_answer(self, evidence: Evidence) -> bool:
         """A simulated user decides how many rounds there are, and the last is mostly a goodbye."""
@@ -113,7 +121,7 @@ class AnswerContains(_AnswerSearch):
         return self.present(SUBJECT, answer if self.exact else without_reasoning(answer))
 
     def examine_ends(self, answer: str) -> Finding:
-        return Finding(True) if self.examine(_CUT_MARK.sub("\n", answer), "").passed else _CUT
+        return Finding(True) if self.examine(CUT_MARK.sub("\n", answer), "").passed else _CUT
 
 
 class AnswerNotContains(_AnswerSearch):
@@ -137,7 +145,7 @@ class AnswerMatches(AnswerCheck):
     def examine_ends(self, answer: str) -> Finding:
         text = answer.strip()
         found = compiled(self.value).search(text)
-        marks = _CUT_MARK.finditer(text)
+        marks = CUT_MARK.finditer(text)
         is_proven = found and all(found.end() < mark.start() or found.start() > mark.end() for mark in marks)
         return Finding(True) if is_proven else _CUT
 

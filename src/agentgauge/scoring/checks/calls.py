@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from agentgauge.model.base import Text
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.http import HTTP_TOOL
-from agentgauge.model.patterns import Pattern
+from agentgauge.model.patterns import Pattern, compiled
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, Task
 from agentgauge.model.tools import Action
@@ -21,7 +21,7 @@ from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.scoring.checks.answers import RoundCheck
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.text import matching_text
-from agentgauge.support.output import one_line
+from agentgauge.support.output import encodable, one_line
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:[\w.]*(?:Error|Exception)\b|(?i:error\b|an error occurred)|Traceback \(|错误)"
@@ -41,7 +41,7 @@ def _as_text(arguments: Any) -> str:
 
 
 def _listing(calls: Iterable[Step]) -> str:
-    return "\n".join(f"{step.tool} {_as_text(_arguments(step))}" for step in calls) or "no calls"
+    return "\n".join(f"{step.tool} {_as_text(_arguments(step))}" for step in calls) or Reason("no calls")
 
 
 def _error_in(result: Step | None) -> str | None:
@@ -55,6 +55,11 @@ def _error_in(result: Step | None) -> str | None:
         is_error = bool(data.get("error") if isinstance(data, dict) else _ERROR_TEXT.match(result.content))
     said = result.error if isinstance(result.error, str) else result.content
     return one_line(said, 200) or "error" if is_error else None
+
+
+def _numbers(evidence: Evidence, calls: Iterable[Step]) -> list[int]:
+    wanted = set(map(id, calls))
+    return [number for number, step in enumerate(evidence.steps, 1) if id(step) in wanted]
 
 
 def _calls_unknown(gap: str) -> Finding:
@@ -78,6 +83,11 @@ class CallPattern(NamedTuple):
         if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
             return False
         return not self.input_matches or matching_text("", self.input_matches, _as_text(arguments)).passed
+
+    def focus(self, step: Step) -> str:
+        """The part of a matching call's arguments that made it match."""
+        found = self.input_matches and compiled(self.input_matches).search(encodable(_listing([step])))
+        return str(found.group(0)) if found else ""
 
     def is_of(self, task: Task) -> bool:
         """Whether the tool is the task's own, whose calls are seen whatever the agent reports."""
@@ -168,15 +178,19 @@ class _CallCount(CallCheck):
             detail = _how_often(pattern, proven)
             if proven:
                 detail = Reason("{called}, and at least {n} calls are needed", called=detail, n=least)
-        elif most is not None and reported > most:
-            detail = _how_often(pattern, reported)
-            if most:
-                detail = Reason("{called}, and the limit is {n}", called=detail, n=most)
-        else:
+            if proven < reported:
+                detail = Reason("{detail}; calls that are only in the trace do not count", detail=detail)
+            near = [step for step in calls if step.tool == pattern.tool]
+            steps, focus = _numbers(evidence, near), _listing(near[:1])[:200] if near else ""
+            return Finding(False, detail, str(pattern), _listing(calls), steps=steps, focus=focus)
+        if most is None or reported <= most:
             return Finding(True)
-        if proven < min(least, reported):
-            detail = Reason("{detail}; calls that are only in the trace do not count", detail=detail)
-        return Finding(False, detail, str(pattern), _listing(calls))
+        detail, expected = _how_often(pattern, reported), Reason("no call of {call}", call=pattern)
+        if most:
+            detail = Reason("{called}, and the limit is {n}", called=detail, n=most)
+            expected = Reason("calls of {call}: at most {n}", call=pattern, n=most)
+        steps, focus = _numbers(evidence, matching[most:]), pattern.focus(matching[0])
+        return Finding(False, detail, expected, _listing(matching), steps=steps, focus=focus)
 
 
 class ToolCalled(_CallCount):
@@ -251,14 +265,22 @@ class ToolSequence(CallCheck):
             calls = [step for step in calls if not step.proxy]
         # A verification that was refused has verified nothing.
         failed = {step.task_call for step in evidence.steps if step.task_call and step.error}
-        fault = self._fault(patterns, calls, failed)
-        return (
-            Finding(False, fault, "\n".join(map(str, patterns)), _listing(calls)) if fault else Finding(True)
+        if not (fault := self._fault(patterns, calls, failed)):
+            return Finding(True)
+        detail, culprits = fault
+        return Finding(
+            False,
+            detail,
+            "\n".join(map(str, patterns)),
+            _listing(calls),
+            steps=_numbers(evidence, culprits),
+            focus=_listing(culprits)[:200] if culprits else "",
         )
 
     def _fault(
         self, patterns: Sequence[CallPattern], calls: Sequence[Step], failed: Container[object]
-    ) -> str | None:
+    ) -> tuple[str, list[Step]] | None:
+        """What is wrong with the sequence, and the call that is to blame, if one is."""
         done = 0
         for call in calls:
             matching = [index for index, pattern in enumerate(patterns) if pattern.matches(call)]
@@ -268,9 +290,11 @@ class ToolSequence(CallCheck):
             elif matching and matching[0] > done:
                 return Reason(
                     "{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool
-                )
+                ), [call]
             elif self.exact:
-                return Reason("a call of {tool} is not in the sequence", tool=call.tool)
+                return Reason("a call of {tool} is not in the sequence", tool=call.tool), [call]
         if done == len(patterns):
             return None
-        return Reason("call {n} of the sequence, {tool}, was not made", n=done + 1, tool=patterns[done].tool)
+        return Reason(
+            "call {n} of the sequence, {tool}, was not made", n=done + 1, tool=patterns[done].tool
+        ), []

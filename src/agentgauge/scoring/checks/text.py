@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -179,7 +180,17 @@ class TextSearch(Check):
             return Finding(
                 False,
                 Reason("{subject} contains {found}", subject=subject, found=listed(found)),
-                f"none of {listed(self.value)}",
+                Reason("none of {texts}", texts=listed(self.value)),
                 text,
+                focus=self._first_place(found[0], text),
             )
         return Finding(True)
+
+    def _first_place(self, item: str, text: str) -> str:
+        """The first place that holds the item, with enough around it to tell it from a near miss."""
+        flags = re.IGNORECASE if self.ignore_case else 0
+        for match in islice(re.finditer(re.escape(item.strip().partition("\n")[0]), text, flags), 1000):
+            around = text[max(0, match.start() - 40) : match.end() + len(item) + 40]
+            if self._search(around, [item], True):
+                return around
+        return ""

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
+from agentgauge.reports.overview import rescore_command
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.pages.runs import LIMITS
@@ -30,5 +31,6 @@ def review_page(
         run=run.manifest,
         review=review,
         view=view,
+        rescore_command=rescore_command(run.manifest),
         in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
     )

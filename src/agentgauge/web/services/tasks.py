@@ -16,6 +16,7 @@ from agentgauge.reports.diff import is_utf8
 from agentgauge.support.trees import walk
 from agentgauge.support.untrusted_files import open_inside
 from agentgauge.tasks.suite import BUNDLED_SUITES, Suite, load_suite, suite_name
+from agentgauge.tasks.toolsets import shared_folders
 from agentgauge.web.services.errors import NotFound, Refused
 
 MAX_LISTED_FILES = 500
@@ -59,7 +60,7 @@ def current_suite(project: Project, name: str | None = None) -> Suite:
         stamps = tuple(_stamps(place))
     else:
         stamps = tuple(_stamp(file) for file in data_suites(project).get(name, []))
-    return _loaded(name, project.root, hash(stamps))
+    return _loaded(name, project.root, hash((stamps, *_shared_stamps(place, project.root))))
 
 
 @lru_cache(len(BUNDLED_SUITES) + 1)
@@ -89,6 +90,13 @@ def _stamps(root: Path) -> Iterator[tuple[str, int, int]]:
                 elif (target := os.path.realpath(entry)) not in followed:
                     followed.add(target)
                     folders.append(entry.path)
+
+
+def _shared_stamps(suite: Path, root: Path) -> Iterator[tuple[str, int, int]]:
+    """Of the files above the suite that its tasks may share, such as a system prompt or tools.py."""
+    for folder in shared_folders(suite, root):
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            yield from sorted(_stamp(entry) for entry in entries if entry.is_file())
 
 
 def find_task(suite: Suite, task_id: str) -> tuple[int, Task | BrokenTask]:
