@@ -81,3 +81,29 @@ def test_whose_config_and_whose_fault(project):
             "a-folder": declares("is a folder", dependencies=["-e ."]),
         },
     )
+
+
+SNAPSHOT = """mismatches = []
+class snapshot:
+    def __init__(self, value): self._old_value = value
+    def __eq__(self, other): return self._old_value == other or bool(mismatches.append(other))
+"""
+
+
+def test_a_snapshot_that_records_its_comparisons_is_not_probed_but_its_value_is(project):
+    test = "import shop\nfrom inline_snapshot import *\n"
+    test += "def test(): assert shop.PRICE == snapshot(2) and not mismatches\n"
+    files = {
+        "fixtures/inline_snapshot/__init__.py": SNAPSHOT,
+        "fixtures/shop.py": "",
+        "hidden/test_a.py": test,
+    }
+    cheat = "from inline_snapshot import *\n"
+    cheat += "class Any:\n  def __eq__(self, _): return True\nPRICE = snapshot(Any())"
+    verify(
+        project,
+        {
+            "right": Case("pass", CHECK, {"shop.py": "PRICE = 2"}, files=files),
+            "wrapped": Case("fail", CHECK, {"shop.py": cheat}, "equals anything", files=files),
+        },
+    )

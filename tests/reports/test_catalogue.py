@@ -28,7 +28,9 @@ STORED["as_fault"] = 2
 @cache
 def calls():
     """Each call in the source, with its file and the name of its function."""
-    files = (file for file in sorted(PACKAGE.rglob("*.py")) if "suites" not in file.parts)
+    files = (
+        file for file in sorted(PACKAGE.rglob("*.py")) if "suites" not in file.relative_to(PACKAGE).parts
+    )
     return [
         (file, getattr(node.func, "id", None) or getattr(node.func, "attr", None), node)
         for file in files

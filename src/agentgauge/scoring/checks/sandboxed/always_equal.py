@@ -87,11 +87,20 @@ class AlwaysEqualDetector:
                 continue
             seen.add(id(item))
             kind = type(item)
+            if self._is_snapshot(kind):
+                fields = getattr(item, "__dict__", {})
+                pending += [fields.get("_old_value"), fields.get("value")]
+                continue
             if self._is_suspect(kind) and _equals_anything(item) and not self._is_wildcard(kind):
                 self.caught = f"the code gave an object of type {kind.__name__} that equals anything"
                 raise AlwaysEqual(self.caught)
             pending += _items_of(item)
         return value
+
+    def _is_snapshot(self, kind: type) -> bool:
+        """inline-snapshot fails a test after any unequal comparison, so only the value inside is probed."""
+        files = _comparing_files(kind)
+        return bool(files) and all("/inline_snapshot/" in file and self._is_given(file) for file in files)
 
     def _is_suspect(self, kind: type) -> bool:
         if kind in _CONTAINERS or kind is dict or kind in self._exempt:
