@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from agentgauge.connectors.programs import Program
+from agentgauge.model.errors import TrialError
 from agentgauge.model.process import Box, Command, Finished, Loopback
 from agentgauge.model.reason import Reason
 from agentgauge.model.settings import ServerSettings
@@ -95,8 +96,9 @@ class ServerCopy:
     async def is_up(self) -> bool:
         """The port counts too, since a wrapper such as `npm start` may outlive the server."""
         assert self._running
-        if not self._running.done() and await self._listens():
-            return True
+        with contextlib.suppress(TrialError):  # its sandbox may be gone
+            if not self._running.done() and await self._listens():
+                return True
         await asyncio.wait([self._running], timeout=_EXIT_SEC)  # for its exit code and last output
         return False
 
