@@ -156,6 +156,7 @@ def test_text_passes_where_it_is_given_and_not_merely_mentioned(project):
         ("Lisbon", "Lisbon, Porto or Faro.", "unclear"),
         ("Lisbon", "Lisboa", "wording"),
         ("10x", "10x + 1", "unclear"),
+        ("1" * 60 + ":a", "1" * 60 + ":a", "right"),
         (r"C:\temp\text.txt", r"In C:\temp\text.txt", "right"),
         ("Lisbon", "I do not know.", "wrong"),
         ("支持", "我们不支持退款", "wrong"),

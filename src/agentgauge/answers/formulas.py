@@ -17,7 +17,8 @@ _TOKEN = (
     r"|(?<![A-Za-z'])(?:sqrt|pi|sin|cos|tan|log|ln|exp|(?![aI] [a-z]{2})[A-Za-z]"
     r"|(?<=[0-9])[a-z]{2}(?<!st|nd|rd|th))(?![A-Za-z]|'[a-z])|[-+*/^_(){}\[\]=<>|√π×·²³≤≥∞−]"
 )
-_RUN = re.compile(rf"(?:{_TOKEN})(?:(?:,? ?|(?<=[a-z])')(?:{_TOKEN})){{0,300}}")
+# Atomic, or a long number that is no formula would be split into tokens in every way.
+_RUN = re.compile(rf"(?>{_TOKEN})(?>(?:,? ?|(?<=[a-z])')(?>{_TOKEN})){{0,300}}")
 _IS_FORMULA = re.compile(
     r"\\[A-Za-z]{2}|[√π]|\^|\bsqrt\(|[0-9a-z)] ?[+*=<>] ?[-0-9a-z(]"
     r"|[0-9][a-z] ?[-/] ?[0-9]|\b[a-z] ?[-/] ?[0-9]"
