@@ -24,7 +24,7 @@ def labelling(evidence: Evidence, outcome: Dimension) -> Labelling | None:
     is_denied = any(
         each.guard and each.type == "answer_not_contains" and not each.passed for each in outcome.checks
     )
-    if result is None or result.doubt == "unclear":
+    if result is None:
         return Labelling(expected=key, given=OTHER)
     if result.passed and not is_denied:
         return Labelling(expected=key, given=key)

@@ -34,15 +34,15 @@ def label_summary(db: sqlite3.Connection) -> Labels | None:
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![a-z0-9_])(?:{longest_first})(?![a-z0-9_])")
     counts: Counter[tuple[str, str]] = Counter()
-    answer = "iif(given IS NULL, json_extract(remains, '$.answers[#-1]'), NULL)"
-    for key, given, text, n in db.execute(
-        f"{_LABELS} SELECT expected, given, {answer}, count(*) FROM labels GROUP BY 1, 2, 3"
-    ):
-        expected = names[key.casefold()]
-        counts[
-            expected,
-            names.get(given.casefold(), OTHER) if given else _named(text or "", expected, pattern, names),
-        ] += n
+    answer = "iif(given = :other, '', substr(json_extract(remains, '$.answers[#-1]'), -2000))"
+    query = f"{_LABELS} SELECT expected, given, {answer}, count(*) FROM labels GROUP BY 1, 2, 3"
+    for key, given, text, trials in db.execute(query, {"other": OTHER}):
+        expected, text = names[key.casefold()], text or ""
+        # An answer that is just a label is that label, even where one label holds another.
+        answered = names.get(text.strip(" \n.。*\"'").casefold()) or (
+            names.get(given.casefold(), OTHER) if given else _named(text, expected, pattern, names)
+        )
+        counts[expected, answered] += trials
     return Labels.of(counts)
 
 
