@@ -166,7 +166,11 @@ def test_a_comparison_hides_no_fall_and_gives_a_run_one_score(page, visit):
     visit("/compare?run=run-12&run=run-13&show=differences")
     expect(page.locator(".matrix tbody th")).to_have_text(["flaky", "slips", "risky"])
     expect(page.locator(".named-tasks")).to_have_text(
-        [re.compile(r"New security hits\s*risky"), re.compile("flaky")]
+        [
+            re.compile(r"New security hits\s*risky"),
+            re.compile("flaky"),
+            re.compile(r"partial credit.*\sslips"),
+        ]
     )
     scores = page.locator("#costs tbody td:nth-child(3)").all_text_contents()
     expect(page.locator(".differences tr", has_text="Score")).to_contain_text(" → ".join(scores))

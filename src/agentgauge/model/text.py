@@ -9,7 +9,7 @@ OUTPUT_LIMIT = 1 << 20
 
 
 CUT_MARK = re.compile(r"\n\[\.\.\. ([0-9][0-9,]{0,20}) (characters|bytes) cut \.\.\.\]\n")
-_LEAD_IN = 200  # characters that are kept before a focus
+_LEAD_IN, _LEAD_IN_LINES = 200, 3  # the most that is kept before a focus
 
 
 def _mark(count: int, unit: str) -> str:
@@ -37,9 +37,9 @@ def clip(text: str, limit: int) -> str:
 def clip_around(text: str, focus: str, limit: int) -> str:
     """A long text from just before `focus` on. Where that is missing or near the start, as `clip` does."""
     at = text.find(focus)
-    if at <= 2 * _LEAD_IN:
+    if at <= 2 * _LEAD_IN and text.count("\n", 0, max(0, at)) <= _LEAD_IN_LINES * 2:
         return clip(text, limit)
-    start = text.find("\n", at - _LEAD_IN, at) + 1 or at - _LEAD_IN
+    start = at - len("\n".join(text[max(0, at - _LEAD_IN) : at].split("\n")[-_LEAD_IN_LINES:]))
     return _mark_for(text[:start]) + text[start : start + limit] + _mark_for(text[start + limit :])
 
 

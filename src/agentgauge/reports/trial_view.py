@@ -84,7 +84,9 @@ class TrialView:
         return [
             (number, reply.status, reply.body.decode(errors="replace"))
             for number, exchange in enumerate(recording.exchanges if recording else (), 1)
-            if (reply := exchange.reply) and reply.status >= HTTPStatus.BAD_REQUEST
+            if exchange.asker != "tool"
+            and (reply := exchange.reply)
+            and reply.status >= HTTPStatus.BAD_REQUEST
         ]
 
     @cached_property

@@ -42,7 +42,7 @@ _STANDING: dict[Standing, str] = {
     "pass": "verdict = 'pass'",
     "partial": "verdict = 'partial'",
     "fail": "verdict = 'fail' AND counted",
-    "error": "NOT counted",
+    "error": "NOT counted AND failure IS NOT 'unchecked'",
     "not_passed": "verdict != 'pass'",
 }
 _ORDER: dict[Order, str] = {

@@ -57,8 +57,6 @@ class AnswerCheck(RoundCheck):
     def steps_read(self, evidence: Evidence) -> list[int]:
         numbered = enumerate(evidence.steps, 1)
         said = {step.round: number for number, step in numbered if step.kind is StepKind.OUTPUT}
-        if self._reads_every_answer(evidence):
-            return []
         return list(filter(None, [said.get(self.round or len(evidence.remains.answers))]))
 
     def _reads_every_answer(self, evidence: Evidence) -> bool:
@@ -125,6 +123,12 @@ class AnswerContains(_AnswerSearch):
 
 
 class AnswerNotContains(_AnswerSearch):
+    def steps_read(self, evidence: Evidence) -> list[int]:
+        if not self._reads_every_answer(evidence):
+            return super().steps_read(evidence)
+        said = ((n, step) for n, step in enumerate(evidence.steps, 1) if step.kind is StepKind.OUTPUT)
+        return [number for number, step in said if self._found(step.content, unwanted=True)]
+
     def examine(self, answer: str, question: str) -> Finding:
         return self.absent(SUBJECT, answer)
 

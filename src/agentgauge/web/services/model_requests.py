@@ -93,7 +93,9 @@ class RequestView:
 def _steps_in(exchange: Exchange) -> list[Step]:
     """What the model said, whether or not it was streamed. Empty for an error, or an unknown API."""
     dialect = dialect_at(exchange.target.partition(" ")[2].partition("?")[0])
-    if not (dialect and exchange.reply and exchange.reply.status == HTTPStatus.OK):
+    if not (
+        dialect and exchange.asker != "tool" and exchange.reply and exchange.reply.status == HTTPStatus.OK
+    ):
         return []
     reader = ReplyReader(dialect)
     reader.feed(exchange.reply.body)
