@@ -35,6 +35,16 @@ def test_a_crash_fails_each_check_and_is_in_the_matrix(project):
         assert "By check" in text and "Macro average" in text
 
 
+def test_a_label_that_holds_the_key_is_another_answer(project):
+    pairs = [("positive", "Very positive"), ("positive", "It is positive."), *[("very positive",) * 2] * 2]
+    project.write(
+        "rows.csv",
+        "question,expected,output\n" + "".join(f"Q{n},{a},{b}\n" for n, (a, b) in enumerate(pairs)),
+    )
+    summary = project.json("score", "rows.csv")["summary"]
+    assert (summary["passed"], summary["labels"]["accuracy"]) == (3, 0.75)
+
+
 def test_the_gate_names_the_check_that_fell_against_a_history(project):
     classifier(project, 'printf "doc-$n\\nAnswer: $label"')
     project.run("--suite", "suite.yaml", "--repeat", 2, "--history", "history.jsonl")

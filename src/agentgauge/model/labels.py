@@ -7,6 +7,7 @@ from typing import Self
 from agentgauge.model.base import Recorded
 
 OTHER = "(other)"
+MAX_LABELS = 100
 
 
 class Labelling(Recorded):

@@ -5,10 +5,9 @@ import sqlite3
 from collections import Counter
 from collections.abc import Mapping
 
-from agentgauge.model.labels import OTHER, Labels
+from agentgauge.model.labels import MAX_LABELS, OTHER, Labels
 from agentgauge.store.schema import PLANNED
 
-MAX_LABELS = 100
 _MAX_NUMBERS = 10  # more are the results of sums, not classes
 _LABELS = f"""
     WITH labels AS (

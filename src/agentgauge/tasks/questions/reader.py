@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from agentgauge.model.errors import InvalidFileError, Problem
+from agentgauge.model.labels import MAX_LABELS
 from agentgauge.model.patterns import compiled
 from agentgauge.model.task import Check
 from agentgauge.model.validation import explain
@@ -209,6 +210,20 @@ class QuestionTable:
     def _usual_match(self) -> str | None:
         return keys.usual_match(self._read["expected"](cells) for _, cells in self._columns.table.rows())
 
+    @cached_property
+    def _longer_labels(self) -> dict[str, list[str]]:
+        """For each key, the others that hold it. Empty unless the keys are labels from a small set."""
+        counts: Counter[str] = Counter()
+        for _, cells in self._columns.table.rows():
+            counts[self._read["expected"](cells).casefold()] += 1
+            if len(counts) > MAX_LABELS:
+                return {}
+        names = sorted(counts) if 3 * len(counts) <= 2 * counts.total() else []
+        return {
+            name: [other for other in names if other != name and f" {name} " in f" {other} "]
+            for name in names
+        }
+
     def _key(self, cells: list[str]) -> str:
         expected, pattern = self._cell("expected", cells), self._settings.expected_pattern
         if pattern:
@@ -266,6 +281,10 @@ class QuestionTable:
                 key, prompt, decimal_comma=decimal_comma, usual=lambda: self._usual_match
             )
         entries = keys.checks_for(key, match)
+        # Among labels, "very positive" is another answer than "positive", though it holds the word.
+        if match == "text" and (longer := self._longer_labels.get(key.casefold())):
+            guard = {"type": "answer_not_contains", "value": longer, "ignore_case": True, "whole_word": True}
+            entries.append(guard | {"id": "another label", "guard": True})
         if self._settings.tolerance and match in ("number", "json"):
             entries[0]["tolerance"] = self._settings.tolerance
         return match, key, entries
