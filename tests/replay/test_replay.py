@@ -100,7 +100,7 @@ def test_a_changed_tool_result_goes_live_and_is_shown(project, reader):
 def test_a_replay_links_its_temporary_folder_inside_the_runs_own(project):
     project.task()
     with ScriptedModel(
-        by_turn(calls("run_command", command="echo $TMPDIR; echo hello > out.txt"), "Done.")
+        by_turn(calls("shell", command="echo $TMPDIR; echo hello > out.txt"), "Done.")
     ) as model:
         project.agent("sh", connector="openai_compatible", model_id="m", params={"base_url": model.url})
         project.run("--label", "base")

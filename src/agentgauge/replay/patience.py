@@ -33,7 +33,7 @@ class Patience:
             self._longest[step] = max(wait, self._longest.get(step, _SHORTEST_TIMEOUT_SEC))
 
 
-class Pacer:
+class ReplyPacer:
     """Paces the replies of one trial."""
 
     def __init__(self, source: ReplaySource, patience: Patience, task: str) -> None:

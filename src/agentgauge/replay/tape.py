@@ -16,7 +16,7 @@ from agentgauge.model.redaction import REDACTED
 from agentgauge.model.replay import Divergence
 from agentgauge.model.trace import Usage
 from agentgauge.replay.moments import period_since
-from agentgauge.replay.patience import Pacer, Patience
+from agentgauge.replay.patience import Patience, ReplyPacer
 from agentgauge.replay.requests import (
     changes_stored_state,
     is_about_files,
@@ -155,7 +155,7 @@ class ReplayingTape(RecordingTape):
         self.fault: TrialError | None = None  # it ends the trial, whatever the agent makes of it
         self.savings: list[tuple[Asker, Usage]] = []
         self._source, self._earlier = source, source.recording or Recording()
-        self._open_player, self._clock, self._pacer = open_player, clock, Pacer(source, patience, task)
+        self._open_player, self._clock, self._pacer = open_player, clock, ReplyPacer(source, patience, task)
         self._charged_until = 0.0
         self._replayed: dict[Exchange, tuple[Exchange, int, float]] = {}  # recorded, number, time charged
         self._uploads: dict[Exchange, HttpReply] = {}  # those sent again, each with its recorded reply
