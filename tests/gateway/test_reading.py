@@ -83,11 +83,15 @@ def test_geminis_interactions_embeddings_and_own_tools(project):
         {"toolCall": {"id": "t", "toolType": "URL_CONTEXT", "args": {"urls": ["https://a.example"]}}},
         {"toolResponse": {"id": "t", "toolType": "URL_CONTEXT", "response": {}}},
     ]
+    counts = {"total_input_tokens": 1000, "total_output_tokens": 9}
     replies = [
         {"embeddings": [], "usageMetadata": {"promptTokenCount": 1_000_000}},
-        {"id": "i", "status": "requires_action", "steps": steps, "usage": {"total_input_tokens": 1000}},
+        {"id": "i", "status": "requires_action", "steps": steps, "usage": counts},
         {"id": "j", "status": "completed", "steps": [], "usage": {"total_input_tokens": 1000}},
-        {"candidates": [{"content": {"parts": parts}}], "usageMetadata": {"promptTokenCount": 1000}},
+        {
+            "candidates": [{"content": {"parts": parts}}],
+            "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 9},
+        },
     ]
     code = """
 google("models/gemini-embedding-001:batchEmbedContents", {})

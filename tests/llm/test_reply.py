@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentgauge.llm.dialects import CHAT
+from agentgauge.llm.dialects import CHAT, DIALECTS
 from agentgauge.llm.faults import Transient
 from agentgauge.llm.reply_reader import ReplyReader
 from tests.scripted_model import sse
@@ -174,3 +174,15 @@ def test_the_reply_is_the_same_however_the_bytes_are_split(words, thought, path,
     assert reply == read([stream])
     assert (reply.reasoning, reply.content) == (thought if thought.strip() else "", "." + ".".join(words))
     assert reply.tool_calls[0].input == {"path": path}
+
+
+def test_the_counts_that_an_anthropic_stream_starts_with_are_not_its_usage():
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}}
+    end = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
+    found = []
+    for events in ([start], [start, end], [start, end | {"usage": {"output_tokens": 50}}]):
+        reader = ReplyReader(DIALECTS["anthropic"])
+        reader.feed(b"".join(sse(*events)))
+        usage = reader.so_far().usage
+        found.append((usage.output_tokens, usage.incomplete))
+    assert found == [(1, True), (1, True), (50, False)]

@@ -168,7 +168,7 @@ class RayExecutor:
             return unplayed(request, fault, self._redactor)
         worker.busy += 1
         self._running.add(name := (request.task.id, request.repeat))
-        if request.budget and self._setup.gateway and not self._sharing:
+        if request.budget and not self._sharing:
             self._sharing = asyncio.create_task(share_budget(request.budget, self._actors, self._running))
         try:
             record: TrialRecord = pickle.loads(await self._run_on(worker, request))

@@ -38,6 +38,7 @@ class RequestOutcome:
     def attempt_failed(self, cause: Transient, copy: ReplyCopy | None) -> None:
         """The agent has seen nothing of it, but the provider may have charged for a part."""
         if copy and self._request.traffic is not Traffic.STORED_REPLY:
+            copy.cut(cause)
             self._charge(self._request, copy, paid=True)
         self._trial.clock.refund(self._attempted_at)
         self._trial.faults.failed(self._request, self._provider_fault(cause))
@@ -130,11 +131,18 @@ class RequestOutcome:
         return copy.steps
 
     def _charge(self, asked: AgentRequest, copy: ReplyCopy, *, paid: bool) -> Usage | None:
-        if usage := copy.usage():
-            usage = self._trial.bill.charge(asked, usage, copy.model, paid=paid)
-            copy.set_usage(usage, asked)
-            if not paid:
-                self.recording.saved(usage)
+        bill = self._trial.bill
+        if not (usage := copy.usage()):
+            return None
+        if usage.incomplete and (copy.fault or not copy.has_ended):
+            usage = bill.add(asked, usage, copy.model)
+            if copy.fault:  # otherwise the request is still open, and is charged as abandoned
+                bill.charge_cut(asked, usage.unpriced, paid=paid)
+        else:
+            usage = bill.charge(asked, usage, copy.model, paid=paid)
+        copy.set_usage(usage, asked)
+        if not paid:
+            self.recording.saved(usage)
         return usage
 
     def _note_refusal(self, fault: TrialError) -> None:

@@ -152,9 +152,9 @@ class RequestRelay:
             self._outcome.refused(None, response.status, headers, body)
         return whole
 
-    async def _first_bytes(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _read_start(self, response: aiohttp.ClientResponse, head: bytearray) -> None:
         """As much as the agent could not use yet, so that a reply which fails so early is asked for again."""
-        request, head = self._request, bytearray()
+        request = self._request
         is_events = response.content_type == "text/event-stream"
         is_held = not request.streamed and (request.dialect or response.content_type == "application/json")
         while chunk := await response.content.readany():
@@ -167,12 +167,16 @@ class RequestRelay:
                 async with asyncio.timeout(_SUSPECT_HELD_SEC):
                     while len(head) <= _HELD_BYTES and (chunk := await response.content.readany()):
                         head += chunk
-        return bytes(head)
 
     async def _begin(self, response: aiohttp.ClientResponse, passage: _Passage) -> _Begun:
-        first = await self._first_bytes(response)
-        has_ended, copy = response.content.at_eof(), passage.copy
-        head = passage.feed(first, last=has_ended)
+        first, copy = bytearray(), passage.copy
+        try:
+            await self._read_start(response, first)
+        except _NETWORK_ERRORS:
+            passage.feed(bytes(first), last=False)  # the provider may bill what it has sent
+            raise
+        has_ended = response.content.at_eof()
+        head = passage.feed(bytes(first), last=has_ended)
         self._outcome.recording.received()
         status, headers = response.status, self._upstream.reply_headers(response)
         if self._request.dialect and response.content_type == "text/html" and first.lstrip().startswith(b"<"):

@@ -9,7 +9,7 @@ from agentgauge.llm.dialects.base import call_step
 from agentgauge.llm.faults import Transient
 from agentgauge.llm.metering import metered_usage
 from agentgauge.llm.reply import Reply
-from agentgauge.llm.reply_reader import ReplyReader
+from agentgauge.llm.reply_reader import ReplyReader, cut_usage
 from agentgauge.model.errors import TrialError
 from agentgauge.model.trace import Step, Usage
 from agentgauge.support.loose_json import DECODER
@@ -119,10 +119,14 @@ class ReplyCopy:
     def usage(self) -> Usage | None:
         if self._priced:
             return self._priced
+        if self._reader and self.fault:
+            return self._reader.failed_usage()
         if self._reply:
             return self._reply.usage
         if self._request.traffic is not Traffic.METERED:
             return None
+        if self.fault and self._size:
+            return cut_usage()
         text = self._ends
         found = list(_USAGE.finditer(text))
         if not found and (by_ollama := _OLLAMA_USAGE.search(text)):

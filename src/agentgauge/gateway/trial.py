@@ -13,6 +13,7 @@ from agentgauge.gateway.request import AgentRequest
 from agentgauge.gateway.steps import StepCollector
 from agentgauge.gateway.upstream import Probe
 from agentgauge.llm.prices import Prices
+from agentgauge.model.budget import TrialBudget
 from agentgauge.model.connector import Pause
 from agentgauge.model.errors import ClaimedOutage, TrialError
 from agentgauge.model.failure import Failure
@@ -62,7 +63,7 @@ class TrialGateway:
         self.requests = 0
         self.steps = StepCollector()
         self.faults = FaultLedger()
-        self.bill = Bill((request.task.id, request.repeat), prices, request.budget)
+        self.bill = Bill(prices, TrialBudget(request.budget, (request.task.id, request.repeat)))
         self.models: set[str] = set()  # that answered
         self.unseen: str | None = None  # why the steps may lack a call
         self.reply_ids: set[str] = set()

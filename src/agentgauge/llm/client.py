@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -27,6 +27,8 @@ from agentgauge.model.trace import Usage
 
 PROBE_SECONDS = 10.0
 _MOST_KEPT_BYTES = 8 << 20
+
+Charge = Callable[[Usage], None]
 
 
 class ModelClient:
@@ -76,17 +78,20 @@ class ModelClient:
         paused: Paused = no_clock,
         tape: Tape | None = None,
         asker: Asker = "agent",
+        charge_failed: Charge = lambda usage: None,
     ) -> Reply:
         """Ask the model. `paused` stops the round's clock for time that faults cost; `tape` may answer.
 
+        `charge_failed` gets the usage of each attempt that gave no reply, and that the provider may bill.
         Raises `TrialError`. A reply that was cut off or filtered is returned: see `Reply.unfinished`.
         """
         try:
             reply = await self._retries.run(
-                partial(self._timed_attempt, request, paused, tape, asker), paused
+                partial(self._timed_attempt, request, paused, tape, asker, charge_failed), paused
             )
-            if self._is_ollama:
-                self._require_whole_prompt(request, reply)
+            if self._is_ollama and (fault := self._cut_prompt(request, reply)):
+                charge_failed(reply.billed)
+                raise fault
         except TrialError as error:
             if error.failure is Failure.DIVERGED:
                 raise
@@ -108,7 +113,7 @@ class ModelClient:
     async def _probe(self) -> str | None:
         try:
             async with asyncio.timeout(PROBE_SECONDS):
-                await self._attempt(PROBE, no_clock)
+                await self._attempt(PROBE, no_clock, _Copy())
         except TimeoutError:
             return Reason("no reply within {seconds} s", seconds=f"{PROBE_SECONDS:g}")
         except Transient as fault:
@@ -118,22 +123,29 @@ class ModelClient:
         return None
 
     async def _timed_attempt(
-        self, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker
+        self, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker, charge_failed: Charge
     ) -> Reply:
         """One attempt, whose time is the agent's unless the endpoint turns out to be at fault."""
+        copy = _Copy()
         with paused() as pause:
             pause.counts, seconds = True, pause.seconds_left + self._retries.grace_sec
             try:
                 async with asyncio.timeout(None if math.isinf(seconds) else seconds):
-                    return await self._attempt(request, paused, tape, asker)
-            except Transient:
-                pause.counts = False
+                    return await self._attempt(request, paused, copy, tape, asker)
+            except (Transient, TrialError) as fault:
+                pause.counts = isinstance(fault, TrialError)
+                if usage := copy.failed_usage():
+                    charge_failed(usage)
                 raise
             except TimeoutError:
                 with paused():
                     cause = await self.probe()
             if cause is None:
-                raise TrialError(Failure.TIMEOUT, Reason("the model had not answered at the deadline"))
+                late = Reason("the model had not answered at the deadline")
+                charge_failed(copy.failed_usage() or Usage(incomplete=True, unpriced=late))
+                raise TrialError(Failure.TIMEOUT, late)
+            if usage := copy.failed_usage():
+                charge_failed(usage)
             pause.counts = False
             message = Reason(
                 "it had not answered at the deadline, and a small probe failed too: {cause}", cause=cause
@@ -141,7 +153,12 @@ class ModelClient:
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=not self._has_replied)
 
     async def _attempt(
-        self, request: ModelRequest, paused: Paused, tape: Tape | None = None, asker: Asker = "agent"
+        self,
+        request: ModelRequest,
+        paused: Paused,
+        copy: "_Copy",
+        tape: Tape | None = None,
+        asker: Asker = "agent",
     ) -> Reply:
         recorded = tape.recorded_targets(asker) if tape and not self._has_replied else ()
         # The recording has settled the dialect, as a first reply does.
@@ -149,13 +166,19 @@ class ModelClient:
         untried = list(self._routes)
         while True:
             try:
-                return await self._exchange(untried.pop(0), request, paused, tape, asker)
+                return await self._exchange(untried.pop(0), request, paused, copy, tape, asker)
             except WrongPath:
                 if not untried:
                     raise
 
     async def _exchange(
-        self, route: Route, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker
+        self,
+        route: Route,
+        request: ModelRequest,
+        paused: Paused,
+        copy: "_Copy",
+        tape: Tape | None,
+        asker: Asker,
     ) -> Reply:
         fields = route.dialect.request_body(
             self.model, replace(request, provider=self._provider), stream=self._stream
@@ -164,14 +187,13 @@ class ModelClient:
             {name: value for name, value in (fields | self._extra_body).items() if value is not None}
         ).encode()
         if tape is None:
-            return await self._send(route, body, paused, _Copy())
+            return await self._send(route, body, paused, copy)
         address = None if self._endpoint.is_unset else http.without_keys(route.url)
         exchange = await tape.ask(_target(route), body, asker, self._headers[route.dialect].items(), address)
         if exchange.reply:
             reply = _read_recorded(exchange.reply, route.dialect)
             tape.saved((reply.usage or Usage()).model_copy(update={"model": self.model}), asker)
-            return reply
-        copy = _Copy()
+            return replace(reply, replayed=True)
         try:
             reply = await self._send(route, body, paused, copy)
         except (Transient, TrialError) as fault:
@@ -186,6 +208,7 @@ class ModelClient:
 
     async def _send(self, route: Route, body: bytes, paused: Paused, copy: "_Copy") -> Reply:
         dialect, url = route
+        copy.status, copy.body = 0, bytearray()
         self._retries.count_request()
         try:
             async with await self._transport.send(
@@ -206,13 +229,12 @@ class ModelClient:
             "; none was sent, so name its variable in `api_key_env` (for `api`, set AGENTGAUGE_API_KEY)"
         )
 
-    def _require_whole_prompt(self, request: ModelRequest, reply: Reply) -> None:
+    def _cut_prompt(self, request: ModelRequest, reply: Reply) -> TrialError | None:
         sent = text_steps("system", request.system)
         sent += (step for message in request.messages for step in self.dialect.steps(message))
-        if reply.usage and (
-            fault := cut_prompt(sent, reply.usage.input_tokens, request.earlier_input_tokens)
-        ):
-            raise fault
+        return (
+            cut_prompt(sent, reply.usage.input_tokens, request.earlier_input_tokens) if reply.usage else None
+        )
 
 
 def _headers(dialect: ClientDialect, endpoint: Endpoint) -> dict[str, str]:
@@ -228,11 +250,15 @@ def _target(route: Route) -> str:
 
 @dataclass(slots=True)
 class _Copy:
-    """A response as far as it has been read, for the tape."""
+    """A response as far as it has been read, for the tape and the bill."""
 
     status: int = 0
     content_type: str = ""
     body: bytearray = field(default_factory=bytearray)
+    reader: ReplyReader | None = None
+
+    def failed_usage(self) -> Usage | None:
+        return self.reader.failed_usage() if self.reader else None
 
     def add(self, chunk: bytes) -> None:
         if len(self.body) <= _MOST_KEPT_BYTES:
@@ -259,7 +285,8 @@ async def _read(response: aiohttp.ClientResponse, dialect: ClientDialect, copy: 
         text = await http.error_text(response)
         copy.add(text.encode(errors="replace"))
         raise classify(response.status, text, asked_wait(response.headers, text))
-    reader, start = ReplyReader(dialect), b""
+    reader = copy.reader = ReplyReader(dialect)
+    start = b""
     async for chunk in http.chunks(response):
         start = start or chunk.lstrip()[:1]
         if start == b"<" and response.content_type == "text/html":

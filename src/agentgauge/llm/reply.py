@@ -41,6 +41,12 @@ class Reply:
     id: str | None
     clipped: bool  # whether a text in it was too long to keep whole
     unread: tuple[str, ...] = ()  # the kinds of its parts that are not understood, and may be calls
+    replayed: bool = False  # whether it came from a recording, and so was not paid for again
+
+    @property
+    def billed(self) -> Usage:
+        """Its usage for a total, which a reply that reports none makes incomplete."""
+        return self.usage or Usage(incomplete=True, unpriced=Reason("a reply has no usage"))
 
     @property
     def content(self) -> str:

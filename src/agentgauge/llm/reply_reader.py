@@ -11,17 +11,23 @@ from agentgauge.llm.sse import Event, EventParser
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import text_of
 
 _MAX_JSON_BYTES = 64 << 20  # of one event or body, once its long strings are clipped
 _QUOTED_CHARS = 2000
 _STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)("|\\?\Z)', re.DOTALL)
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u.{4}|\\[^u])*+", re.DOTALL)
+_CUT_BEFORE_USAGE = Reason("a reply was cut before its usage arrived")
 _FAILED_FINISHES = (
     *("error", "abort", "network_error", "insufficient_system_resource"),
     *("failed", "cancelled", "server_timeout"),
 )
+
+
+def cut_usage() -> Usage:
+    """The usage of a reply that began, and was cut before any counts."""
+    return Usage(incomplete=True, unpriced=_CUT_BEFORE_USAGE)
 
 
 class _StringClipper:
@@ -69,6 +75,8 @@ class ReplyReader:
         self._body = bytearray()
         self._events: EventParser | None = None
         self._is_json = False
+        self._first_byte = b""
+        self._has_parsed = False
 
     @property
     def done(self) -> bool:
@@ -77,6 +85,7 @@ class ReplyReader:
 
     def feed(self, chunk: bytes) -> None:
         """Take the next bytes. It never raises: see `fault`."""
+        self._first_byte = self._first_byte or chunk.lstrip()[:1]
         if not self.done:
             self._take(self._clipper.feed(chunk))
             if len(self._body) + len(self._clipper.line) > _MAX_JSON_BYTES:
@@ -114,13 +123,37 @@ class ReplyReader:
         draft.fees.clear()
         for message in messages:
             draft.inspect(message)
-        usage = steps[-1].usage = metered_usage(draft.usage | {"hosted": draft.fees}, draft.model)
+        usage = metered_usage(draft.usage | {"hosted": draft.fees}, draft.model)
+        if usage and (gap := self._gap_in(usage, steps)):
+            usage = usage.model_copy(update={"cost_usd": None, "incomplete": True, "unpriced": gap})
+        steps[-1].usage = usage
         texts = (text for step in steps for text in (step.content, step.input) if isinstance(text, str))
         clipped = self._clipper.clipped or any(len(text) > MAX_TEXT_CHARS for text in texts)
         finish_reason = text_of(draft.finish_reason) or None
         return Reply(
             steps, messages, finish_reason, usage, draft.model, draft.id, clipped, tuple(sorted(draft.unread))
         )
+
+    def failed_usage(self) -> Usage | None:
+        """What the provider may bill for a reply that was cut or failed. None if the model never began it."""
+        reply = self.so_far()
+        is_cut_json = self._first_byte in (b"{", b"[") and not self._has_parsed
+        if reply.usage or not (reply.messages or is_cut_json):
+            return reply.usage
+        return cut_usage()
+
+    def _gap_in(self, usage: Usage, steps: list[Step]) -> str | None:
+        """Why the counts are only lower bounds."""
+        draft = self._draft
+        if not draft.ended and draft.finish_reason is None:
+            return _CUT_BEFORE_USAGE
+        if usage.cost_usd is not None:  # the provider has said what it charged
+            return None
+        has_output = any(step.content or step.tool for step in steps)
+        lacks_input = usage.input_tokens < max(1, usage.cached_tokens + usage.cache_write_tokens)
+        if draft.awaits_usage or lacks_input or (has_output and not usage.output_tokens):
+            return Reason("a reply's usage counts only some of its tokens")
+        return None
 
     def _take(self, lines: bytes) -> None:
         if self._dialect.streams_lines:
@@ -165,10 +198,12 @@ class ReplyReader:
 
     def _add_json(self, text: str, *, is_error: bool = False, unreadable: str = "") -> None:
         try:
-            value = json.loads(text)
+            value, self._has_parsed = json.loads(text), True
             # Gemini streams a JSON list unless it is asked for events.
             for data in value if isinstance(value, list) else [value]:
                 if is_error or data.get("error") or "error" in (data.get("object"), data.get("type")):
+                    if isinstance(usage := data.get("usage"), dict):
+                        self._draft.note(None, data.get("model"), usage)
                     raise classify_embedded(data.get("error") or data)
                 self._draft.add(data)
         except (Transient, TrialError) as fault:

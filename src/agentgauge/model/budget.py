@@ -11,7 +11,7 @@ TrialName = tuple[str, int]  # the task and the repeat
 
 @dataclass
 class Budget:
-    """Once spent, it blocks new trials and gateway requests. Requests in flight are still paid for."""
+    """Once spent, it blocks new trials and the agent's model requests. Requests in flight are still paid for."""
 
     limit_usd: float
     agent_is_free: bool
@@ -29,16 +29,19 @@ class Budget:
             self.running[trial] = self.running.get(trial, 0.0) + cost_usd
 
     def charge(self, trial: Trial) -> None:
+        if trial.unknown_cost:
+            self.unpriced = self.unpriced or trial.task
         if self.judge_only:
             self.spent_usd += trial.usage.judge.cost_usd or 0.0
             return
         agent = trial.usage.agent
         counted = self.running.pop((trial.task, trial.repeat), 0.0)
-        self.spent_usd += max(0.0, trial.spent_usd - counted)
+        # An unknown cost is not part of what the trial has spent, so nothing of it is counted twice.
+        self.spent_usd += max(0.0, trial.spent_usd - (0.0 if agent.cost_usd is None else counted))
         finished = trial.failure in (None, Failure.CHECK_FAILED, Failure.UNCLEAR)
         is_unknown = agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free))
-        # The gateway has estimated the cost of any request abandoned at a timeout.
-        if is_unknown and not (agent.incomplete and counted and not finished):
+        # Requests that were counted one by one include an estimate for each reply that was cut.
+        if is_unknown and not (agent.incomplete and counted):
             self.unpriced = self.unpriced or trial.task
 
     def exhausted(self) -> str | None:
@@ -53,3 +56,34 @@ class Budget:
                 spent_usd=f"{self.spent_usd:.4f}",
             )
         return None
+
+
+class TrialBudget:
+    """Counts one trial's model requests against the run's budget, if it has one, as they are answered."""
+
+    def __init__(self, budget: Budget | None, trial: TrialName) -> None:
+        self.paid_usd = 0.0  # for the requests whose cost is known
+        self._budget, self._trial = budget, trial
+        self._dearest = 0.0
+        self._cut = 0  # replies that are not estimated yet
+
+    def exhausted(self) -> str | None:
+        """Why no further request is allowed."""
+        return self._budget.exhausted() if self._budget else None
+
+    def spend(self, cost_usd: float | None, model: str, *, paid: bool = True) -> None:
+        self._dearest = max(self._dearest, cost_usd or 0.0)
+        self.paid_usd += paid * (cost_usd or 0.0)
+        if self._budget and paid:
+            self._budget.spend(self._trial, cost_usd, model)
+        self._estimate()
+
+    def spend_cut(self) -> None:
+        """A reply that was cut counts as the trial's dearest, so that one cut does not stop the run."""
+        self._cut += 1
+        self._estimate()
+
+    def _estimate(self) -> None:
+        if self._budget and self._cut and self._dearest:
+            self._budget.spend(self._trial, self._cut * self._dearest, "")
+            self._cut = 0

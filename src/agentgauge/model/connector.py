@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
+from agentgauge.model.budget import TrialBudget
 from agentgauge.model.process import Access, Box, Finished, SandboxSettings
 from agentgauge.model.recording import Tape
 from agentgauge.model.settings import Agent, GatewayEntry
@@ -31,8 +32,11 @@ class Recorder(Protocol):
     def emit(self, step: Step) -> None:
         """Add a step. Its round, and its time if it has none, are set here, as is each PROMPT step."""
 
-    def charge(self, usage: Usage) -> None:
-        """Count tokens that belong to no step."""
+    def charge(self, usage: Usage) -> Usage:
+        """Count tokens that belong to no step. Returns the usage with its cost, if that is known."""
+
+    def answered_by(self, model: str) -> None:
+        """Note the model that wrote a reply."""
 
     def paused(self) -> AbstractContextManager[Pause]:
         """Stop the round's clock for time that may not be the agent's doing, such as a provider's fault.
@@ -72,6 +76,7 @@ class Session:
     has_user: bool = False  # whether someone will answer the agent's questions
     uses_workspace: bool = True
     tape: Tape | None = None
+    budget: TrialBudget | None = None  # for a connector that makes the model requests itself
     placeholders: Mapping[str, str] = field(default_factory=dict)  # those that all rounds share
 
 

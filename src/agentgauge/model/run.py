@@ -286,13 +286,13 @@ class Summary(Explained):
     gateway_unused: int | None = None
     """Counted trials whose agent sent the gateway no request. None without a gateway."""
     replies_without_usage: int = 0
-    """Requests whose usage the gateway could not count, which leaves tokens and cost unknown."""
+    """The agent's requests whose usage could not be counted, which leaves tokens and cost unknown."""
     unknown_cost: str | None = None
-    """The first reason why the gateway does not know the cost."""
+    """The first reason why a cost is unknown."""
     priced_agent_usd: float = 0.0
-    """The agent's cost in the attempts where it is known, which is a lower bound where the whole is not."""
+    """The known part of the agent's cost, which is a lower bound where the whole is unknown."""
     models: list[str] = []
-    """The models that answered through the gateway, as their replies name them."""
+    """The models that answered the agent, as their replies name them."""
     judge_faults: int = 0
     """Trials in which the judge had an infrastructure fault. `rescore` can complete them."""
     judge_fault: str | None = None

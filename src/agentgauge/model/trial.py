@@ -51,15 +51,17 @@ class TrialArtifacts(Explained):
     model_requests: int | None = None
     """How many passed through the gateway. None without one."""
     replies_without_usage: int = 0
-    """Of those, how many may have been billed for more than the gateway could count."""
+    """The agent's model requests that may have been billed for more than was counted."""
     http_requests: int | None = Field(default=None, exclude_if=lambda count: count is None)
     """How many of the agent's own requests reached the proxy. None without one."""
     unknown_cost: str = ""
-    """Why the gateway does not know the cost."""
+    """Why the agent's cost is unknown."""
+    paid_usd: float = 0.0
+    """Where it is unknown, what was paid for the requests that have a price."""
     unseen_calls: str = ""
     """Why the agent may have made calls that are not in the trace."""
     models: list[str] = Field(default_factory=list)
-    """Those that answered through the gateway."""
+    """Those that answered the agent, where its requests were seen."""
     cut_answers: list[int] = Field(default_factory=list)
     """The rounds whose answer was truncated in the middle."""
     cut_steps: list[int] = Field(default_factory=list)
@@ -124,7 +126,7 @@ class TrialCancelled(asyncio.CancelledError):
 
 
 class Trial(Explained):
-    explained = ("detail", "cause", "judge_fault", "not_rescored", "notes")
+    explained = ("detail", "cause", "judge_fault", "not_rescored", "notes", "unknown_cost")
 
     task: str
     repeat: int
@@ -150,6 +152,8 @@ class Trial(Explained):
     step_count: int = 0
     usage: Spending = Field(default_factory=Spending)
     """What the trial costs, replayed requests included."""
+    unknown_cost: str = Field(default="", exclude_if=lambda cause: not cause)
+    """Why the cost of the judge or the simulated user is unknown."""
     replay: TrialReplay | None = None
     """Set under `--replay`."""
     server: ServerReport | None = Field(default=None, exclude_if=lambda server: server is None)

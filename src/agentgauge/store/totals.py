@@ -31,7 +31,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
     caveats = ", ".join(f"total({name} > 0)" for name in Caveats.model_fields)
     counts = db.execute(f"SELECT {caveats} FROM attempts WHERE {PLANNED}").fetchone()
     replay, saved_usd = _replay(db)
-    gateway = _gateway(db)
+    requests = _model_requests(db)
     agent_usage = _usage(db, "agent")
     reports = [ServerReport.model_validate_json(row) for (row,) in db.execute("SELECT report FROM servers")]
     if server := _server(reports):
@@ -47,9 +47,18 @@ def summarise(db: sqlite3.Connection) -> Summary:
         agent_usage += trial.usage.agent
         user_usage += trial.usage.user
         saved_usd += trial.saved_usd
-    (priced_agent_usd,) = db.execute("SELECT total(agent_cost_usd) FROM attempts").fetchone()
-    if gateway.get("replies_without_usage"):
-        agent_usage = agent_usage.model_copy(update={"cost_usd": None, "incomplete": True})
+    (priced_agent_usd,) = db.execute(
+        """SELECT total(coalesce(agent_cost_usd, (
+               SELECT json_extract(remains, '$.paid_usd') FROM details WHERE id = attempts.id
+           ))) FROM attempts"""
+    ).fetchone()
+    if requests["replies_without_usage"]:
+        agent_usage += Usage(incomplete=True)
+    if unknown := _unknown_judge_or_user_cost(db):
+        cause, judge_gap, user_gap = unknown
+        requests["unknown_cost"] = requests["unknown_cost"] or cause
+        judge_usage += Usage(incomplete=judge_gap)
+        user_usage += Usage(incomplete=user_gap)
     return Summary(
         total=total,
         passed=passed,
@@ -80,7 +89,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         cancelled_requests=sum(trial.open_requests for trial in cancelled),
         never_started=by_failure.get("agent_error") == counted > 0 and not _any_activity(db),
         priced_agent_usd=priced_agent_usd + sum(trial.usage.agent.cost_usd or 0.0 for trial in cancelled),
-        **gateway,
+        **requests,
         judge_faults=judge_faults,
         judge_fault=judge_fault,
         undecided=undecided,
@@ -176,14 +185,22 @@ def _suspect_checks(db: sqlite3.Connection) -> dict[str, list[str]]:
     return suspects
 
 
-def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
-    """The summary's gateway fields. As with usage, every attempt counts for the cost."""
+def _unknown_judge_or_user_cost(db: sqlite3.Connection) -> tuple[str, bool, bool] | None:
+    """The first cause, and whether the tokens of the judge and of the user are incomplete."""
+    first, judge, user = db.execute(
+        """SELECT min(id), total(json_extract(trial, '$.usage.judge.incomplete')),
+                  total(json_extract(trial, '$.usage.user.incomplete'))
+           FROM details WHERE instr(trial, '"unknown_cost":')"""
+    ).fetchone()
+    return None if first is None else (stored_trial(db, first).unknown_cost, bool(judge), bool(user))
+
+
+def _model_requests(db: sqlite3.Connection) -> dict[str, Any]:
+    """The summary's fields on the agent's model requests. As with usage, every attempt counts for the cost."""
     sent, is_trial = "json_extract(remains, '$.model_requests')", f"{PLANNED} AND counted"
     attempts = "FROM attempts JOIN details USING (id)"
-    is_recorded = db.execute("SELECT json_extract(manifest, '$.recorded') FROM run").fetchone()[0]
     first = db.execute(f"SELECT {sent} {attempts} ORDER BY NOT counted LIMIT 1").fetchone()
-    if not first or (first[0] is None and not is_recorded):
-        return {}
+    is_recorded = db.execute("SELECT json_extract(manifest, '$.recorded') FROM run").fetchone()[0]
     unused, uncounted, unknown_at, models = db.execute(
         f"""SELECT total({sent} = 0 AND {is_trial}), total(json_extract(remains, '$.replies_without_usage')),
                    min(iif(json_extract(remains, '$.unknown_cost') != '', id, NULL)),
@@ -192,7 +209,7 @@ def _gateway(db: sqlite3.Connection) -> dict[str, Any]:
     ).fetchone()
     stored = db.execute("SELECT remains FROM details WHERE id = ?", (unknown_at,)).fetchone()
     return {
-        "gateway_unused": None if is_recorded else int(unused),
+        "gateway_unused": None if is_recorded or not first or first[0] is None else int(unused),
         "replies_without_usage": int(uncounted),
         "unknown_cost": TrialArtifacts.model_validate_json(stored[0]).unknown_cost if stored else None,
         "models": sorted({model for names in json.loads(models) for model in names or ()}),

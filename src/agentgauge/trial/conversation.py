@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgauge.connectors.opening import opening_messages, preamble
+from agentgauge.model.budget import TrialBudget
 from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import TrialError, as_fault
 from agentgauge.model.failure import Failure
@@ -49,6 +50,7 @@ class Conversation:
         self.remains = remains = TrialArtifacts(workspace=str(box.workspace))
         self._context, self._connector = context, connector
         self.user_usage = Usage()
+        self._budget = TrialBudget(request.budget, (task.id, request.repeat))
         self._services: list[Service] = []
         self._clock = RoundClock(
             setup.timeout_sec or task.timeout_sec or setup.agent.timeout_sec or DEFAULT_TIMEOUT_SEC
@@ -104,6 +106,7 @@ class Conversation:
             recorder=self.recorder,
             env=self._scope.env,
             tape=self.taping.tape,
+            budget=self._budget,
             placeholders=placeholders,
             solution=solution,
             reference_answer=task.reference_answer if connector.applies_solutions else None,
@@ -148,6 +151,8 @@ class Conversation:
             await self._connect_and_play()
         except TrialError as error:
             fault = error
+        if self.recorder.usage.cost_usd is None:
+            self.remains.paid_usd = self._budget.paid_usd
         for service in self._services:
             fault = await service.after_conversation(fault)
         self.recorder.finish()

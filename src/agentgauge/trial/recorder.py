@@ -83,7 +83,7 @@ class TraceRecorder:
     def _merge(self, step: Step, *, by_agent: bool) -> None:
         """Of a step that both sides report in a round, the first report is kept."""
         if step.usage:
-            step.usage = self._count(step.usage)
+            step.usage = self.charge(step.usage)
         if (key := _identity(step)) and self._reporters.setdefault(key, by_agent) != by_agent:
             return
         if by_agent or step.kind is not StepKind.PROMPT:
@@ -159,11 +159,13 @@ class TraceRecorder:
             remains.cut_answers.append(round)
             remains.add_gap(Reason("the answer of round {round} was cut", round=round))
 
-    def charge(self, usage: Usage) -> None:
-        self._count(usage)
+    def answered_by(self, model: str) -> None:
+        self._remains.models = sorted({*self._remains.models, model})
 
-    def _count(self, usage: Usage) -> Usage:
-        usage = self._price(usage)
+    def charge(self, usage: Usage) -> Usage:
+        usage, remains = self._price(usage), self._remains
+        remains.replies_without_usage += usage.incomplete
+        remains.unknown_cost = remains.unknown_cost or usage.unpriced or ""
         self.usage += usage
         self.usage_by_model[usage.model] += usage
         return usage

@@ -80,6 +80,7 @@ def build_trial(
         total_seconds=effort.total_seconds,
         step_count=effort.step_count,
         usage=Spending(agent=effort.usage, judge=assessment.judge_usage, user=effort.user_usage),
+        unknown_cost=_unknown_cost(assessment.judge_usage, effort.user_usage),
         changed_files=changed[:_LISTED_FILES],
         unexpected_files=unexpected[:_LISTED_FILES],
         kept_at=kept_at,
@@ -91,6 +92,16 @@ def unplayed(request: TrialRequest, fault: TrialError, redactor: Redactor) -> Tr
     trial = build_trial(request, Effort(time.time()), Assessment(fault), [], redactor)
     remains = TrialArtifacts(fault=fault.failure, fault_detail=str(fault))
     return TrialRecord(trial, remains=remains, stops_run=fault.stops_run)
+
+
+def _unknown_cost(judge: Usage, user: Usage) -> str:
+    for who, usage in ((Reason("the judge"), judge), (Reason("the simulated user"), user)):
+        if usage.cost_usd is None and (usage.tokens or usage.incomplete):
+            # Usage that was stored, as in a recording, has lost its cause.
+            return Reason(
+                "for {who}, {cause}", who=who, cause=usage.unpriced or Reason("a request has no price")
+            )
+    return ""
 
 
 def _changed_files(changes: list[FileChange]) -> list[str]:

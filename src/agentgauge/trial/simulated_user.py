@@ -107,7 +107,7 @@ class SimulatedUser:
             reply = await self._ask(prompts, [""] * len(answers), "")
         except TrialError:
             return False
-        self._charge(reply.usage or Usage())
+        self._charge(reply.billed)
         return reply.unfinished is None
 
     async def _speak(self, prompts: Sequence[str], answers: Sequence[str]) -> str | None:
@@ -116,7 +116,7 @@ class SimulatedUser:
         draft = ""
         for _ in range(2):
             reply = await self._ask(prompts, answers, draft)
-            self._charge(reply.usage or Usage())
+            self._charge(reply.billed)
             content = reply.content.replace("\0", "").strip()
             text, stops = self._stop_pattern.subn("", content)
             if not stops:
@@ -142,7 +142,10 @@ class SimulatedUser:
         while True:
             try:
                 return await self._client.complete(
-                    self._request(prompts, answers, draft), tape=self._scope.tape, asker="user"
+                    self._request(prompts, answers, draft),
+                    tape=self._scope.tape,
+                    asker="user",
+                    charge_failed=self._charge,
                 )
             except TrialError as error:
                 shorter = min(self._answer_chars, max(map(len, answers), default=0)) // 2

@@ -11,7 +11,7 @@ from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trace import Step, StepKind, Usage
 
 if TYPE_CHECKING:
     from agentgauge.connectors.openai_compatible.mcp_tools import McpTools
@@ -54,9 +54,7 @@ class ToolLoop:
             reply = await self._ask()
             request.messages += self._client.dialect.history(reply)
             request.earlier_input_tokens = reply.usage.input_tokens if reply.usage else 0
-            for step in reply.steps:
-                step.usage = step.usage if self.counts_usage else None
-                self._recorder.emit(step)
+            self._record(reply)
             self._require_within_limits(reply)
             if not reply.tool_calls:
                 return
@@ -84,9 +82,34 @@ class ToolLoop:
         is_talk = session.has_user or session.history or not session.uses_workspace
         return session.system_prompt or (CONVERSATION_PROMPT if is_talk else own)
 
+    def _record(self, reply: Reply) -> None:
+        for step in reply.steps:
+            step.usage = step.usage if self.counts_usage else None
+            self._recorder.emit(step)
+        if not self.counts_usage:
+            return
+        self._recorder.answered_by(reply.model or self._client.model)
+        priced = reply.steps[-1].usage or self._recorder.charge(reply.billed)
+        if budget := self._session.budget:
+            budget.spend(priced.cost_usd, self._client.model, paid=not reply.replayed)
+
+    def _charge_failed(self, usage: Usage) -> None:
+        if not self.counts_usage:
+            return
+        priced, budget = self._recorder.charge(usage), self._session.budget
+        if budget and priced.incomplete:
+            budget.spend_cut()
+        elif budget:
+            budget.spend(priced.cost_usd, self._client.model)
+
     async def _ask(self) -> Reply:
+        session = self._session
+        if refusal := session.budget and session.budget.exhausted():
+            raise TrialError(Failure.INFRA_ERROR, refusal, stops_run=True)
         try:
-            return await self._client.complete(self._request, self._recorder.paused, self._session.tape)
+            return await self._client.complete(
+                self._request, self._recorder.paused, session.tape, charge_failed=self._charge_failed
+            )
         except TrialError as error:
             # The model has not replied yet, so the config, not the agent, has filled the context.
             is_first = len(self._request.messages) == 1

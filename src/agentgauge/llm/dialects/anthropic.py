@@ -56,9 +56,11 @@ class _MessagesDraft(Draft):
                 self._blocks[data["index"]] = dict(data["content_block"])
             case "message_start":
                 self._add_message(data["message"])
+                self.awaits_usage = self.finish_reason is None
             case "message_delta":
                 self.finish_reason = data["delta"].get("stop_reason") or self.finish_reason
                 self.note(None, None, data.get("usage"))
+                self.awaits_usage &= not data.get("usage")
             case "message_stop":
                 self.ended = True
             case "message" | None if "content" in data:

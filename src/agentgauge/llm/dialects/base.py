@@ -62,6 +62,7 @@ class Draft(ABC):
         self.id: str | None = None
         self.model: str | None = None
         self.usage: dict[str, Any] = {}
+        self.awaits_usage = False  # whether `usage` holds only the counts that a stream starts with
         self.finish_reason: str | None = None
         self.ended = False  # whether the stream has said that nothing more follows
         self.unread: set[str] = set()  # the kinds of its parts that are not understood, and may be calls

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from agentgauge.llm.client import ModelClient
+from agentgauge.llm.client import Charge, ModelClient
 from agentgauge.llm.dialects.base import ModelRequest, user_message
 from agentgauge.llm.endpoint import Endpoint, resolve_endpoint
 from agentgauge.llm.faults import BadRequest
@@ -179,12 +179,15 @@ class ModelJudge:
         self, evidence: Evidence, question: _Question, read: Callable[[str], object]
     ) -> _Answer:
         """One that `read` accepts."""
+
+        def charge(usage: Usage) -> None:
+            evidence.judge_usage += usage
+
         complaint, usage = "", Usage()
         for _ in range(2):
-            reply = await self._reply(question, complaint)
-            if reply.usage:
-                evidence.judge_usage += reply.usage
-                usage += reply.usage
+            reply = await self._reply(question, complaint, charge)
+            charge(reply.billed)
+            usage += reply.billed
             try:
                 if reply.unfinished:
                     raise BadReply(Reason("it was cut off"))
@@ -197,13 +200,15 @@ class ModelJudge:
             Failure.INFRA_ERROR, Reason("the reply could not be used, after one retry: {cause}", cause=cause)
         )
 
-    async def _reply(self, question: _Question, complaint: str) -> Reply:
+    async def _reply(self, question: _Question, complaint: str, charge: Charge) -> Reply:
         """Asks with less text where the context overflows, and with fewer options where one is refused."""
         choices = _OPTION_SETS[_OPTION_SETS.index(self._options) :]
         while True:
             options = choices[0]
             try:
-                reply = await self._client.complete(question.request(complaint, options))
+                reply = await self._client.complete(
+                    question.request(complaint, options), charge_failed=charge
+                )
             except BadRequest as error:
                 refused = {name for name in options if _OPTION_WORDS[name].search(str(error))}
                 choices = [others for others in choices[1:] if refused.isdisjoint(others)]
