@@ -1,4 +1,4 @@
-"""A request that the provider may have billed is in the total, or the total is unknown and the run says why."""
+"""A request that may be billed is in the total, or the total is unknown and the run says why."""
 
 import json
 

@@ -11,7 +11,7 @@ TrialName = tuple[str, int]  # the task and the repeat
 
 @dataclass
 class Budget:
-    """Once spent, it blocks new trials and the agent's model requests. Requests in flight are still paid for."""
+    """Once spent, it blocks new trials and model requests of agents. Those in flight are still paid for."""
 
     limit_usd: float
     agent_is_free: bool

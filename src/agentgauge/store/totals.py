@@ -196,7 +196,7 @@ def _unknown_judge_or_user_cost(db: sqlite3.Connection) -> tuple[str, bool, bool
 
 
 def _model_requests(db: sqlite3.Connection) -> dict[str, Any]:
-    """The summary's fields on the agent's model requests. As with usage, every attempt counts for the cost."""
+    """The summary's fields on the agent's model requests. Every attempt counts for the cost."""
     sent, is_trial = "json_extract(remains, '$.model_requests')", f"{PLANNED} AND counted"
     attempts = "FROM attempts JOIN details USING (id)"
     first = db.execute(f"SELECT {sent} {attempts} ORDER BY NOT counted LIMIT 1").fetchone()
