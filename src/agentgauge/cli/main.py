@@ -17,6 +17,7 @@ COMMANDS = {
     "gate": ("gate", "Run an agent until it is clear whether it regressed."),
     "runs": ("runs", "List the stored runs."),
     "show": ("show", "Show one trial: checks, trace and diff."),
+    "explain": ("explain", "Say why a run's trials failed."),
     "report": ("report", "Rebuild reports from a stored run."),
     "rescore": ("rescore", "Score a stored run again, without the agent."),
     "score": ("score", "Score recorded conversations, such as production traces."),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from agentgauge.model.explanation import Cause
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import task_name
@@ -31,6 +32,7 @@ def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
         _checks,
         _labels,
         _tags,
+        _causes,
         _failures,
         _penalties,
         _tasks,
@@ -202,6 +204,38 @@ def _tags(overview: Overview, _: Words) -> Iterator[str]:
             ),
         )
         yield from _left_out(len(tags), _)
+
+
+def _causes(overview: Overview, _: Words) -> Iterator[str]:
+    if not ((found := overview.explanation) and found.has_findings):
+        return
+
+    def table(causes: Sequence[Cause], *more: list[str]) -> Iterator[str]:
+        rows = [
+            [
+                count(cause.count),
+                _.reason(cause.title),
+                _.reason(cause.evidence),
+                ", ".join(f"{each.task} #{each.repeat}" for each in cause.trials[:3]),
+            ]
+            for cause in causes
+        ]
+        return markdown_table([_("Trials"), _("Cause"), _("Evidence"), _("Examples")], [*rows, *more])
+
+    yield f"## {_('Why trials failed')}\n"
+    yield from table(found.causes, [count(found.unexplained), _("Unexplained"), "", ""])
+    if found.changes or found.changed_setup:
+        yield f"### {markdown_text(_('Changes since {run}', run=found.baseline))}\n"
+        yield from (f"{markdown_text(_.reason(text))}\n" for text in found.changed_setup)
+        yield from table(found.changes) if found.changes else ()
+    if judge := found.judge:
+        title = _(
+            "A model's reading, not a measurement: {model} on {n} of the failures",
+            model=judge.model,
+            n=judge.read,
+        )
+        yield f"### {markdown_text(title)}\n"
+        yield from table(judge.modes)
 
 
 def _failures(overview: Overview, _: Words) -> Iterator[str]:

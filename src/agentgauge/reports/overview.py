@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
+from agentgauge.explain.causes import explain_run
+from agentgauge.explain.stored import stored_explanation
 from agentgauge.llm.providers import base_name
+from agentgauge.model.explanation import Explanation
 from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.gate import GateVerdict
 from agentgauge.model.hiding import unexpectedly_hidden
@@ -23,6 +26,7 @@ from agentgauge.support.formatting import dollars, duration, moment, percent
 from agentgauge.support.output import listed, one_line
 
 _TRIALS_READ_FOR_FILES = 300
+_MOST_EXPLAINED_TRIALS, _MOST_EXPLAINED_STEPS = 1000, 30_000  # about a second's work
 _NAMED_SUSPECTS = 5
 MOST_LABELS_IN_A_MATRIX = 12
 
@@ -125,6 +129,20 @@ class Overview:
     def clusters(self) -> list[Cluster]:
         return self.run.clusters()
 
+    @property
+    def explanation(self) -> Explanation | None:
+        """The one that `explain` stored, else one made now, unless the run is large or has no failure."""
+        return stored_explanation(self.run.path, self.manifest) or self._quick_explanation
+
+    @cached_property
+    def _quick_explanation(self) -> Explanation | None:
+        if self.summary.passed == self.counted or self.manifest.status is RunStatus.RUNNING:
+            return None
+        if self.summary.never_started or self.summary.total > _MOST_EXPLAINED_TRIALS:
+            return None
+        is_small = sum(row.step_count for row in self.run.rows()) <= _MOST_EXPLAINED_STEPS
+        return explain_run(self.run) if is_small else None
+
     @cached_property
     def unexpected_files(self) -> list[tuple[str, str, int]]:
         """Task, path and number of trials, from the first trials that changed any."""
@@ -151,6 +169,7 @@ class Overview:
             "by_tag",
             "by_check",
             "clusters",
+            "_quick_explanation",
             "unexpected_files",
             "extra_cost_usd",
         ):

@@ -48,6 +48,7 @@ function filterTrials(wanted) {
     const has = {
       standing: trial.dataset.standing,
       task: line.querySelector("b").textContent,
+      repeat: line.querySelector("i").textContent.match(/\d+/)[0],
       failure: why?.dataset.failure,
       cause: why?.lastElementChild.textContent,
     };

@@ -11,6 +11,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.task import Finding, JudgeQuestion
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
+from agentgauge.model.trial import Trial
 from agentgauge.scoring.context import given_steps
 
 _SHORTEST_LINE = 240
@@ -46,6 +47,17 @@ def trace_lines(evidence: Evidence) -> list[str]:
         yield summary | ({"ended_early": evidence.remains.fault} if evidence.remains.fault else {})
 
     return _lines(evidence, entries())
+
+
+def failure_lines(trial: Trial, steps: Sequence[Step], answers: Sequence[str], budget: int) -> list[str]:
+    """A stored trial, which is redacted already, and why it did not pass."""
+    failed = [check for check in trial.dimensions.outcome.checks if check.costs_the_pass]
+    entries = [
+        *_numbered(steps),
+        {"final_answer": answers[-1] if answers else "", "failure": trial.detail},
+        *({"failed_check": check.id, "detail": check.detail, "expected": check.expected} for check in failed),
+    ]
+    return shortened([json.dumps(entry, ensure_ascii=False, default=str) for entry in entries], budget)
 
 
 def answer_lines(evidence: Evidence, answer: str) -> list[str]:

@@ -11,7 +11,7 @@ from agentgauge.answers.typography import without_reasoning
 from agentgauge.model.reason import Reason
 from agentgauge.model.score import Grade
 from agentgauge.model.task import Finding
-from agentgauge.support.output import encodable
+from agentgauge.support.output import encodable, one_line
 
 _LONGEST_REPLY = 100_000
 
@@ -86,6 +86,17 @@ def read_grades(reply: str, rubric: Mapping[str, str], step_count: int) -> list[
     if not any(grade.steps for grade in grades):
         raise BadReply(Reason("it cites no step"))
     return grades
+
+
+def read_failure_mode(reply: str, step_count: int) -> Grade:
+    """The mode's name is the `criterion`."""
+    found = _object_in(reply)
+    if not isinstance(mode := found.get("mode"), str) or not mode.strip():
+        raise BadReply(Reason("it names no mode"))
+    grade = _grade(one_line(encodable(mode), 100), found | {"score": 0}, step_count)
+    if not grade.steps:
+        raise BadReply(Reason("it cites no step"))
+    return grade
 
 
 def read_finding(reply: str) -> Finding:

@@ -1,0 +1,22 @@
+"""How often `explain` finds planted causes, and invents one. Trials are synthetic, and no agent runs.
+
+python benchmarks/explain.py [RUNS]
+"""
+
+import sys
+from pathlib import Path
+from statistics import fmean
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.explain.synthetic import invents_a_cause, share_assigned
+
+runs = int(sys.argv[1]) if sys.argv[1:] else 100
+for tasks, repeats in ((30, 10), (100, 3), (5, 60), (300, 1)):
+    shares = [share_assigned(seed, tasks, repeats) for seed in range(1000, 1000 + runs)]
+    invented = [invents_a_cause(seed, tasks, repeats) for seed in range(1000, 1000 + runs)]
+    print(
+        f"{tasks} tasks x {repeats}: {fmean(shares):.1%} of failures rightly assigned, at least 90% in "
+        f"{fmean(share >= 0.9 for share in shares):.0%} of runs; noise has a cause in {fmean(invented):.0%}",
+        flush=True,
+    )

@@ -1,0 +1,74 @@
+"""`explain RUN`: its statistics on synthetic trials, and the command on stored and real runs."""
+
+import itertools
+import random
+from statistics import fmean
+
+import pytest
+
+from agentgauge.stats.stratified import Association, Stratum
+from tests.explain.synthetic import invents_a_cause, share_assigned, trial
+from tests.gateway.lab import plain_agent, use
+from tests.scripted_model import Say, ScriptedModel, calls
+from tests.stored_runs import store_run
+
+
+def test_the_exact_test_agrees_with_counting_every_arrangement():
+    strata = [Stratum(5, 2, 2, 2), Stratum(6, 3, 4, 2), Stratum(4, 1, 2, 1), Stratum(3, 3, 1, 1)]
+    overlaps = [
+        [
+            sum(n < each.cases for n in marked)
+            for marked in itertools.combinations(range(each.size), each.marked)
+        ]
+        for each in strata
+    ]
+    assert Association(strata).p == pytest.approx(
+        fmean(sum(each) >= 6 for each in itertools.product(*overlaps))
+    )
+
+
+def test_planted_causes_are_separated_and_noise_has_none():
+    assert fmean(share_assigned(seed, 30, 10) for seed in range(4)) >= 0.9
+    assert sum(invents_a_cause(seed, 10, 6) for seed in range(20)) <= 1
+
+
+def shop_run(project, causes, **fields):
+    rng = random.Random(0)
+    records = [trial(rng, task, n, cause) for task in range(8) for n, cause in enumerate(causes, 1)]
+    return store_run(project.root / "results", records, repeat=len(causes), **fields)
+
+
+def test_causes_are_ranked_with_their_steps_and_reach_the_reports(project):
+    shop_run(project, [None, None, None, "outage", "outage", "wrong_unit", "unseen"])
+    found = project.json("explain", "sh")
+    assert [(cause["title"], {each["repeat"] for each in cause["trials"]}) for cause in found["causes"]] == [
+        ("get_order returned an error", {4, 5}),
+        ('get_order was called with unit = "cents"', {6}),
+    ]
+    assert "16 of 16 trials with it failed, and 16 of 40 without" in found["causes"][0]["evidence"]
+    assert (found["unexplained"], found["failed_checks"][0]["count"]) == (8, 32)
+    page = (project.root / "results/sh/report.html").read_text()
+    assert "get_order returned an error" in page and "#trials?task=t0&amp;repeat=4" in page
+    assert "8  unexplained" in project.cli("explain", "sh").stdout
+
+
+def test_a_regression_is_held_against_its_baseline(project):
+    before = shop_run(project, [None] * 3, model="old")
+    today = shop_run(project, ["skips_policy"] * 2, model="new", replayed_from=before.stem)
+    found = project.json("explain", today)
+    assert [(each["title"], each["count"]) for each in found["causes"]] == [("policy was never called", 16)]
+    assert [each["title"] for each in found["changes"]] == ["policy was never called"]
+    assert found["changed_setup"] == ["the model was old, and is new"]
+
+
+def test_a_cut_reply_is_found_in_the_recording(project):
+    project.task()
+    plain_agent(project)
+    turns = itertools.cycle(
+        [calls("write", path="out.txt", text="hello"), Say("I wi", finish_reason="length")]
+    )
+    with ScriptedModel(lambda request: "Done." if request.turn else next(turns)) as model:
+        use(project, model)
+        report = project.run("--repeat", 12)
+    (cause,) = report["explanation"]["causes"]
+    assert (cause["title"], cause["count"]) == ("the reply was cut off by a cap on tokens", 6)
