@@ -103,6 +103,7 @@ class TrialQuery:
 
 
 _ALL = TrialQuery()
+_SORTED_IN_MEMORY_BYTES = 32 << 20
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -136,7 +137,9 @@ class RunFile:
 
     def _read_header(self) -> tuple[Manifest, str | None]:
         try:
-            self._db.executescript("PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; BEGIN;")
+            # A large run is sorted on disk, so that memory does not grow with it.
+            sorting = "FILE" if self.path.stat().st_size > _SORTED_IN_MEMORY_BYTES else "MEMORY"
+            self._db.executescript(f"PRAGMA trusted_schema = OFF; PRAGMA temp_store = {sorting}; BEGIN;")
             if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise UsageError(f"{self.path}: not an agentgauge run file")
             if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
