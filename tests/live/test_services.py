@@ -104,7 +104,7 @@ def test_exact_at_eight_at_once_then_replayed_then_regressed(project, name):
         assert summary["usage"]["agent"]["cost_usd"] == pytest.approx(
             cost(3 * 1656, 480) + indexes * INDEX_USD
         )
-        assert (summary["server"]["copies"], summary["server"]["notes"], running(project)) == (8, [], [])
+        assert (summary["server"]["copies"], summary.get("notes", []), running(project)) == (8, [], [])
 
         is_first_run = False
         model.requests.clear()

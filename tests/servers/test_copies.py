@@ -51,7 +51,7 @@ def test_eight_trials_at_once_have_their_own_calls_tokens_and_output(project):
     assert summary["usage"]["agent"]["input_tokens"] == tokens + 8 * 5000
     assert summary["usage"]["agent"]["cost_usd"] == pytest.approx(cost(tokens, 16 * 20) + 8 * INDEX_USD)
     assert summary["server"]["usage"]["cost_usd"] == pytest.approx(8 * INDEX_USD)
-    assert (summary["server"]["copies"], summary["server"]["notes"], running(project)) == (8, [], [])
+    assert (summary["server"]["copies"], summary.get("notes", []), running(project)) == (8, [], [])
 
 
 def test_it_replays_offline_with_its_start_up_and_a_changed_tool_regresses(project, model):

@@ -119,7 +119,7 @@ def test_a_server_that_remembers_gets_new_copies(project, model, habit, cause):
     assert [len(request.messages) for request in model.requests] == [1, 3] * 3
     serve(project, model, habit, server={"fresh": True})
     summary = project.run("--repeat", 2, "--concurrency", 1)["summary"]
-    assert (summary["retried"], summary["server"]["copies"], summary["server"]["notes"]) == (0, 2, [])
+    assert (summary["retried"], summary["server"]["copies"], summary.get("notes", [])) == (0, 2, [])
 
 
 @pytest.mark.parametrize("late", [0, 1], ids=["in the first trial", "once copies are reused"])
@@ -135,7 +135,7 @@ def test_a_late_request_is_given_to_no_trial(project, late):
     with ScriptedModel(slow) as model:
         serve(project, model)
         summary = project.run("--concurrency", 1)["summary"]
-    assert "after its trial had ended" in summary["server"]["notes"][0]
+    assert "after its trial had ended" in summary["notes"][0]
     assert [trial.usage.agent.input_tokens for trial, _, _ in stored(project)] == [200, 202, 204]
     assert not any(b"Sum up" in request.content for request in model.requests)
 

@@ -84,8 +84,8 @@ async def try_agent(project: Project, name: str, options: RunOptions) -> Diagnos
             # A server's second trial shows whether it remembers the first, or is still at work on it.
             again = first.trial.server and not first.remains.fault
             last = await executor.run(TrialRequest(task, 2)) if again else first
-            if last.trial.server and last.trial.server.notes:
-                cause, _, fix = last.trial.server.notes[0].rpartition("; ")
+            if again and last.trial.notes:
+                cause, _, fix = last.trial.notes[0].partition("; ")
                 return warning(f"agent {name}", cause, fix)
             return _outcome(f"agent {name}", last if last.remains.fault else first, executor.connector)
         finally:

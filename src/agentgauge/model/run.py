@@ -226,16 +226,13 @@ class Caveats(Recorded):
     not_rescored: int = 0
 
 
-class ServerSummary(Explained):
+class ServerSummary(Recorded):
     """Of an agent whose `server` the run started."""
-
-    explained = ("notes",)
 
     copies: int = 0
     """How many were started."""
     usage: Usage = Usage()
     """The part of the agent's usage that their start-up took."""
-    notes: list[str] = []
 
 
 class Summary(Explained):

@@ -93,10 +93,8 @@ class TrialArtifacts(Explained):
             self.gaps.append(gap)
 
 
-class ServerReport(Explained):
-    """What a trial has shown of the agent's `server`."""
-
-    explained = ("notes",)
+class ServerReport(Recorded):
+    """Of the trial's copy of the agent's `server`."""
 
     start_seconds: float | None = None
     """Set where the trial started a new copy."""
@@ -104,7 +102,6 @@ class ServerReport(Explained):
     """Of that copy's start-up. It counts for the run, and not for the trial."""
     replay: TrialReplay | None = None
     """Of the start-up too."""
-    notes: list[str] = Field(default_factory=list)
 
 
 class CancelledTrial(Recorded):

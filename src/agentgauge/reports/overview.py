@@ -443,7 +443,7 @@ def scoring_warnings(run: Manifest, summary: Summary, _: Words) -> Iterator[str]
         text = _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
         known = summary.priced_agent_usd
         yield _("{unknown} It is at least {cost}.", unknown=text, cost=dollars(known)) if known else text
-    for note in (*summary.notes, *(summary.server.notes if summary.server else ())):
+    for note in summary.notes:
         yield _("Note: {note}.", note=_.reason(note))
     if summary.retried:
         yield _.plural(

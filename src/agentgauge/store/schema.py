@@ -44,7 +44,7 @@ TABLES = {
     "replays": "id INTEGER PRIMARY KEY, replayed INTEGER, live INTEGER, divergence TEXT, saved_usd REAL",
     "http_replays": "replayed INTEGER, live INTEGER",
     "notes": "id INTEGER, note TEXT NOT NULL",  # `id` is the attempt's
-    "servers": "report TEXT NOT NULL",  # for each attempt that started a copy or has a note
+    "servers": "report TEXT NOT NULL",  # for each attempt that started a copy
     "cancelled": "spent TEXT NOT NULL",  # for each trial that was cancelled after a model request
     "steps": "id INTEGER PRIMARY KEY, steps TEXT NOT NULL",
     "contents": "digest TEXT PRIMARY KEY, content BLOB NOT NULL",

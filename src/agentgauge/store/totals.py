@@ -106,11 +106,7 @@ def _notes(db: sqlite3.Connection) -> list[str]:
 def _server(reports: list[ServerReport]) -> ServerSummary | None:
     if not reports:
         return None
-    return ServerSummary(
-        copies=sum(report.start_seconds is not None for report in reports),
-        usage=sum((report.usage for report in reports), Usage()),
-        notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
-    )
+    return ServerSummary(copies=len(reports), usage=sum((report.usage for report in reports), Usage()))
 
 
 def _replay(db: sqlite3.Connection) -> tuple[ReplaySummary | None, float]:

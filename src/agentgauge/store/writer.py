@@ -165,7 +165,7 @@ class RunWriter:
                 and not db.execute("SELECT 1 FROM recordings WHERE id = ?", (START_UP,)).fetchone()
             ):
                 write_recording(db, START_UP, record.start_up)
-            if (server := trial.server) and (server.start_seconds is not None or server.notes):
+            if (server := trial.server) and server.start_seconds is not None:
                 db.execute("INSERT INTO servers VALUES (?)", (server.model_dump_json(),))
             notes = [(attempt_id, json.dumps(to_stored(note))) for note in trial.notes]
             db.executemany("INSERT INTO notes VALUES (?, ?)", notes)

@@ -139,6 +139,7 @@ class ServerService(Service):
 
     def keep_in(self, record: TrialRecord) -> None:
         notes = (self._pool.leaks.note, self._pool.limit_note) if record.remains.answers else ()
-        record.trial.server = report = ServerReport(notes=list(filter(None, notes)))
+        record.trial.notes[:0] = filter(None, notes)
+        record.trial.server = report = ServerReport()
         if self._start_up:
             self._start_up.keep_in(record, report)
