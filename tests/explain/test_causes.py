@@ -1,6 +1,7 @@
 """`explain RUN`: its statistics on synthetic trials, and the command on stored and real runs."""
 
 import itertools
+import json
 import random
 from statistics import fmean
 
@@ -72,3 +73,18 @@ def test_a_cut_reply_is_found_in_the_recording(project):
         report = project.run("--repeat", 12)
     (cause,) = report["explanation"]["causes"]
     assert (cause["title"], cause["count"]) == ("the reply was cut off by a cap on tokens", 6)
+
+
+def test_a_judge_names_modes_with_real_steps_within_its_budget(project):
+    shop_run(project, [None, "unseen"])
+    modes = [{"mode": "Invented", "steps": [999]}] * 2 + [{"mode": "Stops early", "steps": [2]}]
+    with ScriptedModel([json.dumps(mode | {"reason": "It stopped."}) for mode in modes]) as model:
+        use(project, model)
+        reading = project.json("explain", "sh", "--judge", "openai/gpt-4o")["judge"]
+        assert [(mode["title"], mode["count"]) for mode in reading["modes"]] == [("Stops early", 7)]
+        assert reading["unusable"] == 1 and reading["cost_usd"] == pytest.approx(9 * 0.00035)
+        assert b"Stops early" in model.requests[-1].content
+        poor = project.json("explain", "sh", "--judge", "openai/gpt-4o", "--budget-usd", 0.001)["judge"]
+        assert poor["stopped"] and len(model.requests) == 9
+    assert "A model's reading" in project.cli("explain", "sh").stdout
+    assert "Stops early" in (project.root / "results/sh/report.md").read_text()

@@ -1,6 +1,8 @@
 """`agentgauge explain`"""
 
+import asyncio
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from agentgauge.cli.options import json_option
 from agentgauge.config.project import Project, load_project
 from agentgauge.explain.causes import explain_run
 from agentgauge.explain.stored import store_explanation, stored_explanation
+from agentgauge.llm.prices import Prices
+from agentgauge.model.errors import ExitCode
 from agentgauge.model.explanation import Cause, Citation, Explanation
 from agentgauge.reports.write import write_reports
 from agentgauge.store.locate import locate_run, run_with_id, runs_of
@@ -24,22 +28,41 @@ _MOST_CHECKS = 20
 @click.command("explain")
 @click.argument("run")
 @click.option("--baseline", metavar="RUN", help="Say what changed since. Default: its gate's or replay's.")
+@click.option("--judge", metavar="NAME", help="A judge from the config, or PROVIDER/MODEL, to name modes.")
+@click.option("--budget-usd", type=click.FloatRange(0, min_open=True), metavar="USD", help="Spend no more.")
 @json_option
-def command(run: str, baseline: str | None, as_json: bool) -> None:
+def command(
+    run: str, baseline: str | None, judge: str | None, budget_usd: float | None, as_json: bool
+) -> None:
     """Rank the causes of a run's failures.
 
     RUN is a run file, a run id, or results/AGENT for its latest run.
     """
     project = load_project()
+    settings = project.judge(judge, None) if judge else None
     with RunFile(locate_run(run, project.results_dir)) as stored:
         path = locate_run(baseline, project.results_dir) if baseline else _baseline_of(project, stored)
         with RunFile(path) if path else contextlib.nullcontext() as earlier:
             found = explain_run(stored, earlier)
         if kept := stored_explanation(stored.path, stored.manifest):
             found.judge = kept.judge  # it was paid for
+        reading = None
+        if settings and found.failures:
+            from agentgauge.explain.modes import read_failures
+
+            prices = Prices(project.app.prices)
+            reading = asyncio.run(read_failures(stored, found, settings.use(), prices, budget_usd, _say))
+            found.judge = reading if reading.read else found.judge
         _keep(project, stored, found)
+        found.judge = reading or found.judge
         errors = stored.summary.errors
     click.echo(found.model_dump_json(indent=1) if as_json else "\n".join(_lines(found, errors)))
+    if reading and reading.unusable and not reading.read:
+        sys.exit(ExitCode.INCONCLUSIVE)
+
+
+def _say(text: str) -> None:
+    click.echo(one_line(text, 400), err=True)
 
 
 def _baseline_of(project: Project, run: RunFile) -> Path | None:

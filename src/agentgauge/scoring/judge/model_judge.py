@@ -15,7 +15,7 @@ from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.reply import Reply
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import TrialError, UsageError
-from agentgauge.model.evidence import Evidence, Judge
+from agentgauge.model.evidence import Evidence
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import HttpReply
@@ -41,7 +41,7 @@ _OPTION_WORDS = {
 }
 
 
-def create_judge(settings: JudgeSettings) -> Judge:
+def create_judge(settings: JudgeSettings) -> "ModelJudge":
     try:
         endpoint = resolve_endpoint(
             base_url=settings.base_url, api_key_env=settings.api_key_env, headers=settings.headers
@@ -153,36 +153,46 @@ class ModelJudge:
         # Where the model's context overflowed, its verdict was on a part.
         return record.too_long(asked.lines, asked.budget) if asked.is_shortened else finding
 
+    async def ask(
+        self,
+        instructions: str,
+        lines: list[str],
+        schema: dict[str, Any],
+        read: Callable[[str], T],
+        charge: Charge,
+    ) -> T:
+        """A question outside any trial. Raises `TrialError`."""
+        question = _Question(instructions, lines, schema, self._settings.max_trace_chars)
+        return read((await self._answer(charge, question, read)).content)
+
     async def close(self) -> None:
         await self._client.close()
 
     async def _ask(self, evidence: Evidence, question: _Question, read: Callable[[str], T]) -> T:
         """The answer on the tape, where the same judge has had the same question, else a new one."""
+
+        def charge(usage: Usage) -> None:
+            evidence.judge_usage += usage
+
         if (tape := evidence.tape) is None:
-            return read((await self._answer(evidence, question, read)).content)
+            return read((await self._answer(charge, question, read)).content)
         exchange = await tape.ask(_TARGET, question.identity(self._settings), "judge")
         if exchange.reply:
             answer = _Answer.model_validate_json(exchange.reply.body)
             question.budget = answer.budget
-            evidence.judge_usage += answer.usage
+            charge(answer.usage)
             tape.saved(answer.usage.model_copy(update={"model": self._settings.model}), "judge")
             return read(answer.content)
         try:
-            answer = await self._answer(evidence, question, read)
+            answer = await self._answer(charge, question, read)
         except TrialError:
             tape.failed(exchange)
             raise
         tape.answered(exchange, HttpReply(200, "application/json", answer.model_dump_json().encode()))
         return read(answer.content)
 
-    async def _answer(
-        self, evidence: Evidence, question: _Question, read: Callable[[str], object]
-    ) -> _Answer:
+    async def _answer(self, charge: Charge, question: _Question, read: Callable[[str], object]) -> _Answer:
         """One that `read` accepts."""
-
-        def charge(usage: Usage) -> None:
-            evidence.judge_usage += usage
-
         complaint, usage = "", Usage()
         for _ in range(2):
             reply = await self._reply(question, complaint, charge)
