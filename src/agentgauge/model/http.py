@@ -1,7 +1,9 @@
 """The settings for an agent's own HTTP: what happens to each host, and the replies of mocks."""
 
+import contextlib
 import json
 import re
+import socket
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -25,7 +27,9 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 def plain_host(host: str) -> str:
     """One spelling for each host, and one for all the names of this machine."""
     host = host.lower().strip("[]").rstrip(".")
-    return LOOPBACK if host in ("localhost", "::1", "0.0.0.0") else host
+    with contextlib.suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host.removeprefix("::ffff:")))  # such as 127.1
+    return LOOPBACK if host in ("localhost", "::1", "::", "0.0.0.0", "::ffff:7f00:1") else host
 
 
 def _split(key: str) -> tuple[str, str]:
@@ -101,6 +105,8 @@ class Mock(Written):
     """With its query. `*` stands for any text, and the scheme, or the scheme and host, may be left out."""
     body: Any = None
     """Fields that the request's JSON or form must have, or a glob of its text."""
+    once: bool = False
+    """It answers one request of a trial, and later entries answer the next."""
     status: int = Field(default=200, ge=200, le=599)
     json_: Any = Field(default=None, alias="json")
     text: Text | None = None
@@ -134,11 +140,8 @@ class Mock(Written):
     def _pattern(self) -> re.Pattern[str]:
         scheme, host, rest = self._address
         path = rest if rest.startswith("/") or host.endswith("*") else f"/{rest}"
-        # The host's glob must not run on into the path, unless it is the end of the pattern.
-        start = _glob(host or "*").pattern.replace(".*", "[^/]*") + ("(?:/.*)?" if not path else "")
-        return re.compile(
-            f"{_glob(scheme or '*').pattern}://{start}{_glob(unquote(path)).pattern}", re.DOTALL
-        )
+        start = _glob(scheme or "*").pattern.replace(".*", "[a-z]*") + "://"
+        return re.compile(start + (_glob(host).pattern or "[^/]*") + _glob(unquote(path)).pattern, re.DOTALL)
 
     def names(self, authority: str) -> bool:
         """Whether it is written for this very host."""

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from aiohttp import web
 from pydantic_core import to_json
@@ -30,6 +31,7 @@ from agentgauge.proxy.request import ToolRequest, authority_of
 from agentgauge.proxy.routing import HostRoute, Router
 from agentgauge.proxy.upstream import MAX_KEPT_BYTES, NETWORK_ERRORS, Connections, ReplyBuffer, end_to_end
 
+NODE_PRELOAD = Path(__file__).with_name("node_fetch.cjs")
 _LAST_REPLIES_SEC = 2.0
 _WEBSOCKET = Reason("the proxy does not carry WebSockets; have the tool use HTTP")
 _NOT_HTTP = Reason("the proxy carries only HTTP/1.1 and HTTPS, and the agent sent something else")
@@ -73,6 +75,7 @@ class TrialProxy:
         self.ended_by: TrialError | None = None
         self._proxy, self._task, self._box, self._tape, self._clock = proxy, task, box, tape, clock
         self._keys, self._model_keys = keys, model_keys
+        self._mocks = list(task.mocks)
         self._in_flight: set[asyncio.Task[object]] = set()
 
     def distrusted(self, origin: URL) -> None:
@@ -171,7 +174,7 @@ class TrialProxy:
         self.log.unserved.pop(host, None)  # the agent has tried again, or in another way
         if route.mode == "mock":
             address = f"{url.scheme}://{host}{url.raw_path_qs}"
-            mocks = (mock for mock in self._task.mocks if mock.matches(request.method, address, data))
+            mocks = (mock for mock in self._mocks if mock.matches(request.method, address, data))
             return self._mock(call, request, next(mocks, None))
         recording = RequestRecording(self._tape if route.mode == "record" else None)
         if recorded := await recording.ask_for_tool(
@@ -192,6 +195,8 @@ class TrialProxy:
     def _mock(self, call: Step, request: ToolRequest, mock: Mock | None) -> web.Response:
         if mock is None:
             return self._refuse(call, 501, self.log.no_mock(request))
+        if mock.once:
+            self._mocks.remove(mock)
         content_type, body = mock.reply
         own = {name.lower(): value for name, value in end_to_end(mock.headers)}
         headers = list(({"content-type": content_type} | own).items())

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agentgauge.model.task import Task
 from agentgauge.support.digests import data_digest, file_digest
 from agentgauge.support.trees import is_stray, walk
+from agentgauge.tasks.mocks import mocks_digest
 
 # These are part of the digest as they were read, so that saving one again in another style changes nothing.
 _PARSED = ("task.yaml", "task.yml", "ground_truth.json")
@@ -119,5 +120,5 @@ def _settings(task: Task, *, native: bool) -> list[object]:
     if task.tools:
         settings.append(task.tools.digest)
     if task.mocks:
-        settings.append([mock.model_dump(mode="json", exclude_defaults=True) for mock in task.mocks])
+        settings.append(mocks_digest(task.mocks))
     return settings

@@ -11,6 +11,7 @@ from agentgauge.model.task import BrokenTask, Task, TaskFormat
 from agentgauge.support.documents import invalid
 from agentgauge.support.plugins import TASK_FORMATS
 from agentgauge.tasks.digests import with_digests
+from agentgauge.tasks.mocks import with_mocks_beside
 from agentgauge.tasks.native import NativeFormat
 from agentgauge.tasks.questions import DATA_SUFFIXES, SUITE_FILE_SUFFIXES
 from agentgauge.tasks.schemas import id_problem
@@ -41,7 +42,8 @@ def load_suite(name: str, root: Path) -> Suite:
     if folder.is_file() and folder.suffix.lower() in suffixes:
         from agentgauge.tasks.questions.in_place import load_rows  # its readers are slow to import
 
-        return Suite(suite_name(folder, root), folder, *load_rows(folder))
+        rows, notes = load_rows(folder)
+        return Suite(suite_name(folder, root), folder, with_mocks_beside(folder, rows), notes)
     if not folder.is_dir() and name == "terminal-bench-2":
         raise UsageError(
             f"no suite {name!r}; get it with: git clone https://github.com/laude-institute/{name}"

@@ -1,7 +1,9 @@
 """Leads a trial's HTTP through the proxy, and puts the exchanges into its trace."""
 
 import contextlib
+import json
 import re
+import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 from agentgauge.gateway.trial import Clock
@@ -12,7 +14,7 @@ from agentgauge.model.recording import Tape
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.proxy.keys import KeyFilter
 from agentgauge.proxy.listener import Listener
-from agentgauge.proxy.trial import Proxy, ProxyPort, TrialProxy
+from agentgauge.proxy.trial import NODE_PRELOAD, Proxy, ProxyPort, TrialProxy
 from agentgauge.sandbox.environment import CERTIFICATES
 from agentgauge.trial.context import RunContext
 from agentgauge.trial.services import Service, TrialScope
@@ -28,7 +30,7 @@ _NO_NETWORK = re.compile(
 )
 _BYPASSED = Reason(
     "a client of the agent could not connect. With `http` set, it must use the proxy in HTTPS_PROXY: "
-    "aiohttp needs trust_env=True, and Node's fetch needs Node 22.21 or later"
+    "aiohttp, for one, needs trust_env=True"
 )
 _UNUSED = Reason("no request reached the proxy. With `http` set, a client that ignores HTTPS_PROXY fails")
 
@@ -57,6 +59,8 @@ class ProxyService(Service):
         scope.env.update(self._port.variables)
         scope.placeholders["proxy_url"] = self._port.variables["HTTPS_PROXY"]
         scope.remains.http_requests = 0
+        if scope.task.machine and scope.task.machine.allowed_hosts:
+            scope.box.set_variables(self._port.variables)
 
     def _handler(self, tape: Tape | None, clock: Clock) -> TrialProxy:
         link = self.scope.link
@@ -75,7 +79,9 @@ class ProxyService(Service):
         proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
         proxies["no_proxy"] = "" if self._proxy.router.needs_loopback else "localhost,127.0.0.1,::1"
         variables = proxies | {name.upper(): value for name, value in proxies.items()}
-        variables |= dict.fromkeys(_CERTIFICATE_VARIABLES, str(certificate)) | {"NODE_USE_ENV_PROXY": "1"}
+        variables |= dict.fromkeys(_CERTIFICATE_VARIABLES, str(certificate))
+        preload = json.dumps(str(shutil.copyfile(NODE_PRELOAD, box.root / ".proxy.cjs")), ensure_ascii=False)
+        variables |= {"NODE_USE_ENV_PROXY": "1", "NODE_OPTIONS": f"--require {preload}"}
         return self._proxy.ports.setdefault(box, ProxyPort(listener, variables))
 
     @contextlib.asynccontextmanager
@@ -105,7 +111,6 @@ class ProxyService(Service):
         await trial.settle()
         if scope.task.machine and scope.task.machine.allowed_hosts:  # Harbor's tests download their tools
             listener.handler = self._handler(None, scope.clock)
-            scope.box.set_variables(self._port.variables)
         try:
             self._record()
         except TrialError as too_long:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from agentgauge.importers.drafts import TaskDraft
+from agentgauge.importers.traces.mocks import mocks_file
 from agentgauge.model.errors import UsageError
+from agentgauge.model.http import MOCKS_FILE, Mock
 from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.recorded.conversation import Transcript
 
@@ -100,6 +102,10 @@ class Replay:
         self.turn = turn or sum(place < max(acted, default=0) for place in self._turns) or len(self._turns)
         self._start, self._end = [*self._turns, len(self._steps)][self.turn - 1 : self.turn + 1]
         self._calls = self._read_calls()
+        # The agent's own tools will run again, and http.yaml answers their requests.
+        self._has_own_tools = any(step.proxy for step in self._steps) and not any(
+            step.task_call for step in self._steps
+        )
         self._later: list[int] = []  # the turns that are sent after the first
 
     def take_whole(self) -> None:
@@ -122,7 +128,7 @@ class Replay:
         for place, step in enumerate(self._steps):
             # An earlier turn of one of our own trials holds its call and its result in one step.
             is_both = step.kind is StepKind.TOOL_RESULT and _source(step) == "history"
-            if step.tool and (is_both or step.kind is StepKind.TOOL_CALL):
+            if step.tool and not step.proxy and (is_both or step.kind is StepKind.TOOL_CALL):
                 given = step.input if isinstance(step.input, dict) else {"input": step.input}
                 result = step if is_both else self._steps[results[place]] if place in results else None
                 arguments = {} if step.input is None else given
@@ -142,7 +148,7 @@ class Replay:
     def _tool_files(self) -> dict[str, str]:
         names = {call.tool: call.recorded_name for call in self._calls}
         names |= {_function_name(name): name for name in self._definitions if name}
-        if not names:
+        if not names or self._has_own_tools:
             return {}
         script = _TOOLS
         for name, recorded_name in names.items():
@@ -167,12 +173,14 @@ class Replay:
         said = [step.content for step in self._steps[self._start : self._end] if step.kind is StepKind.OUTPUT]
         calls = [call for call in self._calls if self._start < call.place < self._end]
         files = {"answer.txt": said[-1] + "\n"} if said else {}
-        if calls:
+        if calls and not self._has_own_tools:
             files["actions.json"] = _listing([{"tool": call.tool, "input": call.input} for call in calls])
         return {f"counterexamples/as-recorded/{name}": text for name, text in files.items()}
 
-    def draft(self, task_id: str, *, keep_system_prompt: bool) -> TaskDraft:
+    def draft(self, task_id: str, *, keep_system_prompt: bool, mocks: Sequence[Mock] = ()) -> TaskDraft:
         files, keys = self._tool_files() | self._as_recorded(), dict[str, Any]()
+        if text := mocks_file(self._steps, self._start, mocks):
+            files[MOCKS_FILE] = text
         if keep_system_prompt and self.system_prompt:
             keys["system_prompt_file"], files["system.txt"] = "system.txt", self.system_prompt + "\n"
         todo = {"type": "todo", "description": "Replace this with checks of what the agent should have done."}

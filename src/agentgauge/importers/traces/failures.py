@@ -42,7 +42,8 @@ class FailedTrials:
                 continue
             if turn is None:
                 replay.take_whole()
-            draft = replay.draft(trial.task, keep_system_prompt=keep_system_prompt)
+            mocks = task.mocks if (task := self._tasks.get(trial.task)) else ()
+            draft = replay.draft(trial.task, keep_system_prompt=keep_system_prompt, mocks=mocks)
             if run.manifest.recorded:
                 checks = _for_each_round(checks, len(draft.keys.get("prompt_files", "1")))
             info = run.task(trial.task)

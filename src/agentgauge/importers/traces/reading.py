@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from agentgauge.importers.traces.mocks import restore_replies
 from agentgauge.model.errors import InvalidFileError, Problem
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import Trial
@@ -15,6 +16,8 @@ from agentgauge.support.loose_json import text_of
 
 def read_trial(run: RunFile, trial: Trial) -> Transcript:
     steps = list(run.steps(trial))
+    if any(step.proxy for step in steps) and (recording := run.recording(trial)):
+        restore_replies(steps, recording)
     answered = {step.round for step in steps if step.kind is StepKind.OUTPUT}
     printed = [
         Step(kind=StepKind.OUTPUT, content=answer, round=number)
