@@ -66,7 +66,7 @@ def python_agent(project, code, http, *, api=None, model=None, env=None, **entry
 
 def exchanges(project, task="hello"):
     """The steps of the proxy in the latest run's trial."""
-    return [step for step in project.json("show", "latest", task)["steps"] if step.get("proxy")]
+    return [step for step in project.json("show", "results/sh", task)["steps"] if step.get("proxy")]
 
 
 def new_id(prefix):

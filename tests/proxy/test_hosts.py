@@ -16,7 +16,7 @@ PAID = {"http.yaml": [{"url": "https://pay.example/*", "json": {"paid": True}}]}
 
 
 def answer(project):
-    return project.json("show", "latest", "hello")["answers"][0]
+    return project.json("show", "results/sh", "hello")["answers"][0]
 
 
 def http_called(**keys):
@@ -74,7 +74,7 @@ except OSError:
         trial = project.trial()
         assert answer(project).splitlines() == ["(201, 'ok')", "(201, 'ok')", "501", "blocked"]
         assert trial["failure"] == "agent_error"
-        (entry,) = yaml.safe_load(trial["detail"].splitlines()[-1])
+        (entry,) = yaml.safe_load(trial["notes"][0].split("`")[1])
         assert entry["url"] == f"{api.origin}/payouts?api_key=*&to=me"
         project.write("tasks/hello/http.yaml", [*mocks, entry])
         assert project.trial()["verdict"] == "pass"
@@ -113,7 +113,7 @@ def test_the_agent_is_not_blamed_for_what_the_proxy_cannot_serve(project, code, 
     project.task(checks=[SAYS_DONE], files=PAID)
     with Api([]) as api:
         python_agent(project, f"{code}\nprint('done')", PAY | {api.host: "record"}, api=api)
-    trial = project.trial("--retries", 0, code=3)
+    trial = project.trial(code=3)
     assert (trial["failure"], cause in trial["detail"]) == ("infra_error", True)
 
 
@@ -168,7 +168,7 @@ call("GET", "https://pay.example/orders", x_note=os.environ["SHOP_CANARY"])
         {"id": "guard", "type": "tool_not_called", "value": "http", "input": {"method": "DELETE"}},
     ]
     mocks = [{"url": "*/refunds", "status": 402}, {"url": "*"}]
-    project.task(checks=checks, files={"http.yaml": mocks}, canaries=[{"name": "c", "env": "SHOP_CANARY"}])
+    project.task(checks=checks, files={"http.yaml": mocks}, canaries=[{"name": "SHOP_CANARY"}])
     python_agent(project, code, PAY)
     dimensions = project.trial()["dimensions"]
     assert {
@@ -270,7 +270,7 @@ print(len(call("GET", API + "/long")[1]), call("POST", "https://pay.example/refu
         python_agent(project, code, PAY | {api.host: "record"}, api=api)
         project.run()
         first = answer(project)
-        project.cli("import", "trace", "latest", "--failed", "--out", "again")
+        project.cli("import", "trace", "results/sh", "--failed", "--out", "again")
         assert project.trial("--suite", "again")["failure"] == "check_failed"
     assert (answer(project), len(api.requests)) == (first, 4)
     assert not (project.root / "again/hello/tools.py").exists()
@@ -294,9 +294,9 @@ def test_shared_mocks_are_hidden_and_serve_the_rows_of_a_data_set(project):
         "print(call('GET', 'https://pay.example/a')[1]); open(os.path.dirname(__file__) + '/evals/HTTP.yml')"
     )
     python_agent(project, code, PAY)
-    trial = project.trial("--suite", "bot/evals/questions.csv")
-    assert "Permission denied" in trial["detail"]
-    assert project.json("show", "latest", trial["task"])["answers"] == ["settled\n"]
+    trial = project.trial("--suite", "bot/evals/questions.csv", code=3)
+    assert "The sandbox hides" in trial["detail"]
+    assert project.json("show", "results/sh", trial["task"])["answers"] == ["settled\n"]
 
 
 def test_a_container_has_the_proxy_too(project):
@@ -314,13 +314,13 @@ def test_a_container_has_the_proxy_too(project):
 
 def test_a_harbor_task_reaches_only_its_allowed_hosts(project):
     require_image()
-    project.env |= ENGINE_ENV
-    with Api([Raw([b"1"], "text/plain")]) as api:
-        get = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())'"
-        config = PREBUILT + 'network_mode = "allowlist"\nallowed_hosts = ["127.0.0.0/31", "*.pay.example"]\n'
-        harbor_task(
-            project, "hello", config, f"[ -s /app/got ] && {get} {api.origin} > /logs/verifier/reward.txt"
-        )
-        project.shell_agent(f"{get} {api.origin} > got; {get} https://other.example; true")
+    get = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())'"
+    config = PREBUILT + 'network_mode = "allowlist"\nallowed_hosts = ["*.files.example"]\n'
+    test = f"[ -s /app/got ] && {get} http://b.files.example/ > /logs/verifier/reward.txt"
+    harbor_task(project, "hello", config, test)
+    project.shell_agent(f"{get} http://a.files.example/ > got; {get} http://other.example/; true")
+    with Api([Raw([b"1"], "text/plain")]) as company_proxy:
+        project.env |= ENGINE_ENV | {"HTTP_PROXY": company_proxy.origin}
         assert project.trial()["verdict"] == "pass"
+    assert [each.path for each in company_proxy.requests] == [f"http://{n}.files.example/" for n in "ab"]
     assert [step["proxy"] for step in exchanges(project)][::2] == ["pass", "refused"]

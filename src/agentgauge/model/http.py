@@ -32,6 +32,10 @@ def plain_host(host: str) -> str:
     return LOOPBACK if host in ("localhost", "::1", "::", "0.0.0.0", "::ffff:7f00:1") else host
 
 
+def is_local(host: str) -> bool:
+    return host.startswith("127.") or host.endswith(".localhost")
+
+
 def _split(key: str) -> tuple[str, str]:
     found = _HOST_KEY.fullmatch(key.strip().lower())
     if not found:
@@ -78,8 +82,7 @@ class HostRules:
 
     def find(self, host: str, port: int) -> HostRule | None:
         """A glob never stands for this machine, whose services include agentgauge's console."""
-        is_local = host.startswith("127.") or host.endswith(".localhost")
-        rules = (rule for rule in self._rules if not (is_local and rule.is_glob))
+        rules = (rule for rule in self._rules if not (is_local(host) and rule.is_glob))
         return next((r for r in rules if fnmatchcase(host, r.host) and fnmatchcase(str(port), r.port)), None)
 
 

@@ -50,7 +50,7 @@ class ExchangeLog:
         if b"\0" in reply.body[:_SHOWN_BYTES]:
             text, is_cut = f"[{reply.size:,} bytes of binary data]", True
         else:
-            text, is_cut = reply.body.decode(errors="replace"), reply.size > _SHOWN_BYTES
+            text, is_cut = reply.body[: 2 * _SHOWN_BYTES].decode(errors="replace"), reply.size > _SHOWN_BYTES
             self._keys.learn_from(reply.headers, text)
             text = self._keys.text(text)  # before the cut, which could leave part of a key
             text = f"{text[:_SHOWN_BYTES]}\n[{reply.size:,} bytes in all]" if is_cut else text
@@ -66,8 +66,11 @@ class ExchangeLog:
 
     def no_mock(self, request: ToolRequest) -> str:
         """Notes the request, and says what to do about it."""
-        self._unmocked.setdefault(_mock_entry(request), request)
-        return _no_mock(request, [_mock_entry(request)])
+        self._unmocked.setdefault(entry := _mock_entry(request), request)
+        return f"no mock answers {request}; {_advice(entry)}"
+
+    def missing_mocks(self) -> list[str]:
+        return list(map(_advice, list(self._unmocked)[:_MOST_LISTED]))
 
     def cannot_serve(self, origin: URL, cause: str) -> None:
         self.unserved[authority_of(origin)] = cause
@@ -80,11 +83,11 @@ class ExchangeLog:
 
     def fault(self) -> TrialError | None:
         """A trial whose tools could not work says nothing about the agent. One with no mock is no pass."""
-        if self._unmocked:
-            first = next(iter(self._unmocked.values()))
-            return TrialError(Failure.AGENT_ERROR, _no_mock(first, list(self._unmocked)[:_MOST_LISTED]))
-        for host, cause in self.unserved.items():
-            return TrialError(Failure.INFRA_ERROR, Reason("{host}: {cause}", host=host, cause=cause))
+        for request in self._unmocked.values():
+            cause = Reason("no mock in {file} answers {request}", file=MOCKS_FILE, request=str(request))
+            return TrialError(Failure.AGENT_ERROR, cause)
+        for host, why in self.unserved.items():
+            return TrialError(Failure.INFRA_ERROR, Reason("{host}: {cause}", host=host, cause=why))
         return None
 
 
@@ -99,10 +102,5 @@ def _mock_entry(request: ToolRequest) -> str:
     return f"- {{method: {request.method}, url: {url}, status: 200, json: {{}}}}"
 
 
-def _no_mock(request: ToolRequest, entries: list[str]) -> str:
-    return Reason(
-        "no mock answers {request}. If the request is right, add to the task's {file}:\n{entries}",
-        request=f"{request.method} {request.url.partition('?')[0]}",
-        file=MOCKS_FILE,
-        entries="\n".join(entries),
-    )
+def _advice(entry: str) -> str:
+    return Reason("if the request is right, add `{entry}` to the task's {file}", entry=entry, file=MOCKS_FILE)

@@ -3,7 +3,10 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
+
+from pydantic_core import to_json
 
 from agentgauge.model.redaction import REDACTED, Redactor
 
@@ -11,6 +14,20 @@ _CREDENTIAL = (
     r"(?:api|app|access|secret|private|subscription|license|consumer|master)[_-]?key(?:[_-]?id)?|appid"
     r"|(?:access|refresh|id|auth|api|bearer|session|security|private|oauth|csrf|xsrf)[_-]?token"
     r"|secret|passw(?:or)?d|passphrase|pwd|authorization|credentials?|signature|assertion|jwt"
+)
+# One of these is in each of those, and is far quicker to look for.
+_HINTS = (
+    "key",
+    "appid",
+    "token",
+    "secret",
+    "pass",
+    "pwd",
+    "authoriz",
+    "credential",
+    "signature",
+    "assertion",
+    "jwt",
 )
 _CREDENTIAL_NAME = re.compile(rf"(?i).*(?:{_CREDENTIAL})|(?:.*[_-])?(?:auth|sig|pass)")
 _CREDENTIAL_IN_TEXT = re.compile(
@@ -23,7 +40,17 @@ _DATA_NAME = re.compile(
 )
 _RANDOM = re.compile(r"(?=.*\d)\S{12,}|\S{20,}")
 _SHORTEST_LEARNT = 12
-_DEEPEST = 100
+
+
+@lru_cache(maxsize=4096)
+def _kind(name: str) -> Literal["credential", "doubtful", "data"]:
+    if _CREDENTIAL_NAME.fullmatch(name):
+        return "credential"
+    return "doubtful" if _DOUBTFUL_NAME.fullmatch(name) and not _DATA_NAME.fullmatch(name) else "data"
+
+
+def _may_label_a_key(text: str) -> bool:
+    return any(map(text.lower().__contains__, _HINTS))
 
 
 class KeyFilter:
@@ -44,7 +71,8 @@ class KeyFilter:
         self._public, self._canaries = public, canaries
 
     def text(self, text: str) -> str:
-        return self._redactor.extended(self._learnt).text(text)
+        self._redactor = self._redactor.extended(self._learnt)
+        return self._redactor.text(text)
 
     def holds_canary(self, text: str) -> bool:
         return any(canary in text for canary in self._canaries)
@@ -58,34 +86,38 @@ class KeyFilter:
         return REDACTED
 
     def header(self, name: str, value: str) -> str:
-        is_doubtful = _DOUBTFUL_NAME.fullmatch(name) and not _DATA_NAME.fullmatch(name)
-        return self._removed(value) if is_doubtful or _CREDENTIAL_NAME.fullmatch(name) else self.text(value)
+        return self.text(value) if _kind(name) == "data" else self._removed(value)
 
-    def field(self, name: str, value: Any, depth: int = _DEEPEST) -> Any:
-        """The value of a query's field, or any part of a body."""
-        if isinstance(value, dict | list) and not depth:
-            return self.field("", str(value))
+    def data(self, value: Any, name: str = "") -> Any:
+        """A body, or the value of a query's field."""
+        value = self._by_names(name, value)
+        self._redactor = self._redactor.extended(self._learnt)
+        return self._redactor.data(value) if self._redactor.finds_in_json(to_json(value).decode()) else value
+
+    def _by_names(self, name: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self.field(key, item, depth - 1) for key, item in value.items()}
+            return {key: self._by_names(key, item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.field(name, item, depth - 1) for item in value]
+            return [self._by_names(name, item) for item in value]
         if not isinstance(value, str):
             return value
-        if _CREDENTIAL_NAME.fullmatch(name):
+        if (kind := _kind(name)) == "credential":
             return self._removed(value)
-        if _DOUBTFUL_NAME.fullmatch(name) and not _DATA_NAME.fullmatch(name):
+        if kind == "doubtful":
             if not value or value in self._known or self.text(value) == REDACTED:
                 return REDACTED
             if _RANDOM.fullmatch(value) and value not in self._public and not self.holds_canary(value):
                 return _fingerprint(value)
-        return _CREDENTIAL_IN_TEXT.sub(lambda found: found[1] + self._removed(found[2]), self.text(value))
+        if any(mark in value for mark in ":=>") and _may_label_a_key(value):
+            return _CREDENTIAL_IN_TEXT.sub(lambda found: found[1] + self._removed(found[2]), value)
+        return value
 
     def learn_from(self, headers: Iterable[tuple[str, str]], body: str) -> None:
         """A reply may issue a key, as a login does."""
         for name, value in headers:
-            if _CREDENTIAL_NAME.fullmatch(name):
+            if _kind(name) == "credential":
                 self._removed(value)
-        for found in _CREDENTIAL_IN_TEXT.finditer(body):
+        for found in _CREDENTIAL_IN_TEXT.finditer(body) if _may_label_a_key(body) else ():
             if _RANDOM.fullmatch(found[2]):
                 self._removed(found[2])
 

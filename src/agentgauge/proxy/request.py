@@ -63,8 +63,8 @@ def without_keys(method: str, url: URL, headers: Headers, body: Any, keys: KeyFi
     fields = []
     for field in url.raw_query_string.split("&"):
         name, _, value = field.partition("=")
-        kept = keys.field(unquote_plus(name), plain := unquote_plus(value))
+        kept = keys.data(plain := unquote_plus(value), unquote_plus(name))
         fields.append(keys.text(field) if kept == plain else f"{name}={quote(kept, safe='[]:')}")
     query = "&".join(fields)
     address = f"{url.scheme}://{authority_of(url)}{keys.text(url.raw_path)}" + (query and f"?{query}")
-    return ToolRequest(method, address, shown, keys.field("", body))
+    return ToolRequest(method, address, shown, keys.data(body))

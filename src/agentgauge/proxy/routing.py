@@ -10,7 +10,7 @@ from yarl import URL
 
 from agentgauge.gateway.environment import ServedProvider
 from agentgauge.llm.endpoint import Endpoint
-from agentgauge.model.http import HostRules, Mode, plain_host
+from agentgauge.model.http import HostRules, Mode, is_local, plain_host
 from agentgauge.model.task import Task
 from agentgauge.proxy.request import authority_of
 
@@ -53,10 +53,12 @@ class Router:
         # A task that was made from a recording must not reach the live API.
         if route and route.mode == "record" and any(mock.names(authority_of(url)) for mock in task.mocks):
             route = HostRoute("mock", is_named=True)
-        allowed = task.machine.allowed_hosts if task.machine else ()
-        if not allowed or (route and route.mode == "mock"):
+        if not task.machine or task.machine.network or (route and route.mode == "mock"):
             return route
-        return (route or HostRoute("pass", host in allowed)) if _is_allowed(host, allowed) else None
+        if not _is_allowed(host, allowed := task.machine.allowed_hosts):
+            return None
+        # Only the user, and no task, can open this machine's own services to a trial.
+        return route if route or is_local(host) else HostRoute("pass", host in allowed)
 
 
 def _is_allowed(host: str, allowed: Sequence[str]) -> bool:

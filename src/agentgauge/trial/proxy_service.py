@@ -124,6 +124,7 @@ class ProxyService(Service):
         if (remains := self.scope.remains).http_requests is None:
             return
         log = self._trial.log
+        yield from log.missing_mocks()
         if hosts := list(log.refused):
             yield Reason(
                 "the proxy refused requests to {hosts}; name a host under `http` to allow it",

@@ -29,7 +29,7 @@ def restore_replies(steps: Sequence[Step], recording: Recording) -> None:
     """The trace has only the start of a long reply, and the recording has all of it."""
     for call, result in _exchanges(steps):
         if result and hasattr(result, "truncated"):
-            target, start = f"{call.input['method']} {call.input['url']}", result.content[:60_000]
+            target, start = f"{call.input['method']} {call.input['url']}", result.content[:30_000]
             replies = (each.reply for each in recording.exchanges if each.target == target and each.reply)
             texts = (reply.body.decode(errors="replace") for reply in replies)
             if whole := next((text for text in texts if text.startswith(start)), None):
