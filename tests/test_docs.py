@@ -13,6 +13,7 @@ import yaml
 from agentgauge.cli.main import cli
 from agentgauge.config.project import load_project, load_server
 from agentgauge.config.schemas import AppFile, ServerFile
+from agentgauge.model.http import Mock
 from agentgauge.support.plugins import CHECKS
 from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import TaskFile
@@ -45,7 +46,10 @@ def test_commands_samples_and_links_are_valid(project, page):
         assert not [word for word in left_over if word not in ("$REPLAY", "$OFFLINE")]
 
     for sample in blocks(page, "yaml"):
-        keys = yaml.safe_load(sample).keys()
+        if isinstance(entries := yaml.safe_load(sample), list):
+            assert list(map(Mock.model_validate, entries))
+            continue
+        keys = entries.keys()
         if keys <= TaskFile.model_fields.keys():
             TaskFile.model_validate(yaml.safe_load(sample))
             continue
