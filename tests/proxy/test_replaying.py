@@ -123,6 +123,25 @@ def test_a_live_request_never_uses_what_the_baseline_made(recorded):
     assert [request.method for request in recorded.api.requests] == ["POST", "PUT", "POST", "PUT"]
 
 
+def test_a_live_request_never_carries_a_replayed_token(recorded):
+    recorded.api.script = lambda _: as_json({"access_token": "tok-9f8e7d6c5b4a3"})
+    code = "token = json.loads(call('GET', API)[1])['access_token']\ncall('GET', API + '/%d', authorization=token)"
+    assert recorded(code % 1, code % 2)["attempt"] == 2
+    assert {each.headers.get("authorization") for each in recorded.api.requests} == {
+        None,
+        "tok-9f8e7d6c5b4a3",
+    }
+
+
+def test_requests_that_overtake_each_other_still_replay(recorded):
+    code = (
+        "import threading\n"
+        "later = threading.Timer(0.3, call, ('POST', API + '/%s')); later.start()\n"
+        "call('POST', API + '/%s'); later.join()"
+    )
+    assert recorded(code % ("a", "b"), code % ("b", "a"), "--offline")["replay"]["divergence"] is None
+
+
 @pytest.mark.parametrize(("amount", "code"), [(5, 0), (6, 3)])
 def test_volatile_fields_are_not_compared_and_those_beside_them_are(recorded, amount, code):
     send = (

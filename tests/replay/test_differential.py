@@ -102,8 +102,8 @@ WITH_TOOLS = {
         {
             "method": "POST",
             "path": "/tickets",
-            "query": {"user_id": "customer-0123456789", "page_token": "abcdefgh12345678"},
-            "headers": {"x-tenant": "blue", "authorization": "Bearer key-of-the-shop-1"},
+            "query": {"user_id": "customer-0123456789", "page_token": "p2"},
+            "headers": {"x-tenant": "blue", "authorization": "Bearer k"},
             "body": {
                 "main": "<first>",
                 "also": ["<first>", "<second>"],

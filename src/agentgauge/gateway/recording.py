@@ -13,6 +13,7 @@ from agentgauge.model.trace import Usage
 Headers = list[tuple[str, str]]
 
 _NOT_KEPT = frozenset({"content-type", "set-cookie", "date"})
+REPLAYED_COOKIE = "agentgauge=replayed"  # stands for a session, which is not kept
 _TICK_SEC = 0.05
 
 
@@ -64,7 +65,7 @@ class RequestRecording:
             named = {name.lower(): value for name, value in headers}
             others = {name: value for name, value in named.items() if name not in _NOT_KEPT}
             if self._exchange.asker == "tool" and "set-cookie" in named:
-                others["set-cookie"] = "agentgauge=replayed"  # tells a replay that a session began
+                others["set-cookie"] = f"{REPLAYED_COOKIE}; Path=/"
             self._exchange.silence = min(self._silence, seconds) or None
             self._exchange.abandoned = self._has_hung_up
             self._tape.answered(

@@ -139,6 +139,9 @@ class Tape(Protocol):
     def failed(self, exchange: Exchange) -> None:
         """Forget a request that met a fault of the provider, which is not to be replayed."""
 
+    def start_again(self, cause: str) -> None:
+        """Under `--replay`, raises a `TrialError` after which the trial's next attempt is live."""
+
     def saved(self, usage: Usage, asker: Asker = "agent") -> None:
         """Note the usage of a replayed reply, with its cost or its `model`."""
 

@@ -3,15 +3,13 @@
 import json
 import time
 
-from yarl import URL
-
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.http import HTTP_TOOL, MOCKS_FILE
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, ProxyAction, Step, StepKind
 from agentgauge.proxy.keys import KeyFilter
-from agentgauge.proxy.request import ToolRequest, authority_of
+from agentgauge.proxy.request import ToolRequest
 from agentgauge.proxy.upstream import ReplyBuffer
 
 _SHOWN_HEADERS = ("content-type", "location", "link")
@@ -24,7 +22,7 @@ class ExchangeLog:
         self.steps: list[Step] = []
         self.count = 0
         self.refused: dict[str, None] = {}  # hosts that the agent may not reach
-        self.unserved: dict[str, str] = {}  # by host, why the proxy could not do its part
+        self.unserved: dict[str, str] = {}  # by host or request, why the proxy could not do its part
         self._unmocked: dict[str, ToolRequest] = {}
         self._keys = keys
         self._chars = 0
@@ -71,9 +69,6 @@ class ExchangeLog:
 
     def missing_mocks(self) -> list[str]:
         return list(map(_advice, list(self._unmocked)[:_MOST_LISTED]))
-
-    def cannot_serve(self, origin: URL, cause: str) -> None:
-        self.unserved[authority_of(origin)] = cause
 
     def carry_on_from(self, start_up: "ExchangeLog") -> None:
         """The trial reports what went wrong as its server started."""

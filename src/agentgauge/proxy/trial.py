@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic_core import to_json
 from yarl import URL
 
-from agentgauge.gateway.recording import Headers, RequestRecording, replayed_headers
+from agentgauge.gateway.recording import REPLAYED_COOKIE, Headers, RequestRecording, replayed_headers
 from agentgauge.gateway.server import MAX_REQUESTS_AT_ONCE, Gateway, read_body
 from agentgauge.gateway.trial import Clock
 from agentgauge.llm import http
@@ -20,6 +20,7 @@ from agentgauge.model.http import LOOPBACK, Mock, plain_host
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Tape
+from agentgauge.model.redaction import REDACTED
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, trace_too_long
 from agentgauge.proxy import request as requests
@@ -34,6 +35,9 @@ from agentgauge.proxy.upstream import MAX_KEPT_BYTES, NETWORK_ERRORS, Connection
 NODE_PRELOAD = Path(__file__).with_name("node_fetch.cjs")
 _LAST_REPLIES_SEC = 2.0
 _WEBSOCKET = Reason("the proxy does not carry WebSockets; have the tool use HTTP")
+_REPLAYED_KEY = Reason(
+    "a live request would have used a replayed token; set the host that issues it to `pass`"
+)
 _NOT_HTTP = Reason("the proxy carries only HTTP/1.1 and HTTPS, and the agent sent something else")
 _DISTRUSTED = Reason(
     "the agent's client refused the proxy's certificate. If it pins certificates or has its own list, "
@@ -75,6 +79,7 @@ class TrialProxy:
         self.ended_by: TrialError | None = None
         self._proxy, self._task, self._box, self._tape, self._clock = proxy, task, box, tape, clock
         self._keys, self._model_keys = keys, model_keys
+        self._has_replayed_key = False
         self._mocks = list(task.mocks)
         self._in_flight: set[asyncio.Task[object]] = set()
 
@@ -86,7 +91,7 @@ class TrialProxy:
 
     def _cannot_serve(self, origin: URL, cause: str) -> None:
         if self._proxy.router.route(origin, self._task) or self._proxy.router.provider_at(origin / "v1/"):
-            self.log.cannot_serve(origin, cause)
+            self.log.unserved[authority_of(origin)] = cause
         else:
             self.log.refused[authority_of(origin)] = None
 
@@ -169,9 +174,10 @@ class TrialProxy:
         if isinstance(body, tuple):
             return self._refuse(call, *body)
         if incoming.headers.get("upgrade", "").lower() == "websocket":
-            self.log.cannot_serve(url, _WEBSOCKET)
+            self.log.unserved[host] = _WEBSOCKET
             return self._refuse(call, 501, _WEBSOCKET)
-        self.log.unserved.pop(host, None)  # the agent has tried again, or in another way
+        for tried_again in (host, str(request)):
+            self.log.unserved.pop(tried_again, None)
         if route.mode == "mock":
             address = f"{url.scheme}://{host}{url.raw_path_qs}"
             mocks = (mock for mock in self._mocks if mock.matches(request.method, address, data))
@@ -181,8 +187,12 @@ class TrialProxy:
             incoming, str(request), to_json(request.body), request.headers
         ):
             headers = replayed_headers(recorded)
+            self._has_replayed_key |= REDACTED.encode() in recorded.body
             self.log.add_result(call, _whole(recorded.status, headers, recorded.body))
             return await recording.replay(recorded.status, headers, recorded.body)
+        sent = f"{incoming.raw_headers} {url.query_string} {data if self._has_replayed_key else ''}"
+        if self._tape and (REDACTED in sent or REPLAYED_COOKIE in sent):
+            self._tape.start_again(_REPLAYED_KEY)
         return await self._pass_on(
             incoming, url, headers, body, _LiveExchange(self.log, call, recording), route
         )
@@ -218,7 +228,7 @@ class TrialProxy:
         except NETWORK_ERRORS as error:
             cause = self._keys.text(http.describe(error))
             if route.is_named:
-                self.log.cannot_serve(url, cause)
+                self.log.unserved[live.name] = cause
             live.failed(cause, is_outage=route.is_named)
             return _broken(incoming, reply, cause)
         finally:
@@ -229,7 +239,7 @@ class _LiveExchange:
     """Puts a reply in the trace and on the tape, before the agent can act on it."""
 
     def __init__(self, log: ExchangeLog, call: Step, recording: RequestRecording) -> None:
-        self.reply = ReplyBuffer()
+        self.reply, self.name = ReplyBuffer(), f"{call.input['method']} {call.input['url']}"
         self._log, self._call, self._recording = log, call, recording
         self._began, self._has_ended = time.monotonic(), False
         recording.sent()

@@ -12,7 +12,6 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Asker, Exchange, Hold, HttpReply, Recording, ReplaySource, Request
-from agentgauge.model.redaction import REDACTED
 from agentgauge.model.replay import Divergence
 from agentgauge.model.trace import Usage
 from agentgauge.replay.moments import period_since
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 MAX_RECORDING_BYTES = 64 << 20
 _HANG_UP_SEC = 5.0
 _OVERTAKEN_SEC = 2.0
-_KEY = REDACTED.encode()  # stands for a key or a session that a tool was given, and that is not kept
 # A provider keeps replies for a time, and signs reasoning for one account.
 _FORGOTTEN = re.compile(rb"(?i)previous.(response|interaction)|item with id|signature|encrypted.content")
 
@@ -90,6 +88,9 @@ class RecordingTape:
     def failed(self, exchange: Exchange) -> None:
         if exchange in self.recording.exchanges:
             self.recording.exchanges.remove(exchange)
+
+    def start_again(self, cause: str) -> None:
+        return
 
     def saved(self, usage: Usage, asker: Asker = "agent") -> None:
         return
@@ -242,7 +243,7 @@ class ReplayingTape(RecordingTape):
             raise self.fault
         made = self._made_by_tools.get(origin_of(exchange.target), set())
         words = re.findall(rb"[\w-]+", b"".join(request.settings))
-        if not made.isdisjoint(words) or any(_KEY in each for each in self._made_by_tools.values()):
+        if not made.isdisjoint(words):
             self.failed(exchange)
             raise self._start_again(Reason("a live request would have used what the recorded trial stored"))
         self.live_http += 1
@@ -264,8 +265,6 @@ class ReplayingTape(RecordingTape):
             self._answer(exchange, recorded, reply, number)
             made = self._made_by_tools.setdefault(origin_of(exchange.target), set())
             made |= created_ids(exchange.target, reply)
-            if _KEY in reply.body or "set-cookie" in reply.headers:
-                made.add(_KEY)
         else:
             if recorded.replayable:
                 await self._wait_as_before(recorded)
@@ -318,7 +317,10 @@ class ReplayingTape(RecordingTape):
         if self.replayed_requests and is_refusal and _FORGOTTEN.search(reply.body):
             self._start_again(Reason("the provider no longer accepts the recorded replies as its own"))
 
-    def _start_again(self, cause: Reason) -> TrialError:
+    def start_again(self, cause: str) -> None:
+        raise self._start_again(cause)
+
+    def _start_again(self, cause: str) -> TrialError:
         """Ends the trial, whose next attempt is live."""
         self.divergence = Divergence(request=self.replayed_requests + 1, reason="not_continued")
         self.fault = TrialError(Failure.INFRA_ERROR, cause)
