@@ -125,7 +125,7 @@ def test_a_live_request_never_uses_what_the_baseline_made(recorded):
 
 def test_a_live_request_never_carries_a_replayed_token(recorded):
     recorded.api.script = lambda _: as_json({"access_token": "tok-9f8e7d6c5b4a3"})
-    code = "token = json.loads(call('GET', API)[1])['access_token']\ncall('GET', API + '/%d', authorization=token)"
+    code = "call('GET', API + '/%d', authorization=json.loads(call('GET', API)[1])['access_token'])"
     assert recorded(code % 1, code % 2)["attempt"] == 2
     assert {each.headers.get("authorization") for each in recorded.api.requests} == {
         None,

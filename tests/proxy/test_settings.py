@@ -72,7 +72,8 @@ def test_which_urls_match(pattern, matches):
 
 def test_each_bad_entry_is_named_with_its_line(tmp_path):
     (path := tmp_path / "http.yaml").write_text(
-        "\ufeff- url: /a\r\n  json: {at: 2031-05-06}\r\n- url: /b\r\n  staus: 404\r\n- {url: /c, json: 1, text: a}\r\n- 7\r\n"
+        "\ufeff- url: /a\r\n  json: {at: 2031-05-06}\r\n- url: /b\r\n  staus: 404\r\n"
+        "- {url: /c, json: 1, text: a}\r\n- 7\r\n"
     )
     with pytest.raises(InvalidFileError) as raised:
         read_mocks(path)

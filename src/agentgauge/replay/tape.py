@@ -69,7 +69,7 @@ class RecordingTape:
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
-        target = without_keys(target)
+        target = target if asker == "tool" else without_keys(target)  # the proxy has removed them
         return self._note(asker, target, _split(asker, target, body, headers, address))
 
     def hold(self, exchange: Exchange) -> Hold | None:
@@ -179,7 +179,7 @@ class ReplayingTape(RecordingTape):
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
-        target = without_keys(target)
+        target = target if asker == "tool" else without_keys(target)  # the proxy has removed them
         request = _split(asker, target, body, headers, address)
         exchange = self._note(asker, target, request)
         if asker == "tool":

@@ -234,8 +234,9 @@ class FileSearch:
     @cached_property
     def _cache(self) -> dict[str, str]:
         """The digests of the files that needed no hiding last time, keyed by inode, size and times."""
+        key = self._cache_key  # which settles the known keys, before any other file adds its passwords
         try:
-            return dict(json.loads(Path(self._settings.cache or "").read_bytes())[self._cache_key])
+            return dict(json.loads(Path(self._settings.cache or "").read_bytes())[key])
         except (OSError, ValueError, LookupError, TypeError):
             return {}
 

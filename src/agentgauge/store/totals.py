@@ -100,7 +100,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
 
 def _notes(db: sqlite3.Connection) -> list[str]:
     common = "SELECT note FROM notes JOIN attempts USING (id) WHERE latest GROUP BY 1 ORDER BY -count(*), 1"
-    return [from_stored(json.loads(note)) for (note,) in db.execute(f"{common} LIMIT 5")]
+    return [from_stored(json.loads(note)) for (note,) in db.execute(f"{common} LIMIT 10")]
 
 
 def _server(reports: list[ServerReport]) -> ServerSummary | None:
@@ -215,7 +215,7 @@ def _model_requests(db: sqlite3.Connection) -> dict[str, Any]:
 def _any_activity(db: sqlite3.Connection) -> bool:
     query = f"""SELECT 1 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
                 AND (json_extract(remains, '$.has_trace') OR json_array_length(trial, '$.changed_files'))"""
-    called_tools = """SELECT 1 FROM steps WHERE instr(steps, '"task_call":')"""
+    called_tools = """SELECT 1 FROM steps WHERE instr(steps, '"task_call":') OR instr(steps, '"proxy":')"""
     return any(db.execute(each).fetchone() for each in (query, called_tools))
 
 
