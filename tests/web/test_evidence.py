@@ -200,6 +200,7 @@ def test_a_table_of_questions_is_offered_searched_and_reviewed_unclear_first(ser
     assert any(text.startswith("big · questions.csv") for text in page.texts("#picked small"))
     review = visit(served, f"/runs/{run}/review")
     assert "What is 2+2?" in review.one("h1").text
+    assert review.one("#verdict[open]").texts("dd")[0] == "4"
     assert "Unclear answers come first: 1 of 1" in review.one("#progress").text
 
 

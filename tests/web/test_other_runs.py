@@ -55,6 +55,7 @@ def test_a_services_output_and_scored_traces_show(project):
         # Without a check there is no verdict, which is no error.
         bare = visit(served, f"/runs/{unchecked}")
         assert bare.texts("#rows .badge") == ["No check"] * 3
+        assert "0 ms" not in bare.text
         assert visit(served, f"/runs/{unchecked}/trial?task=a").one("h1 .badge").text == "No check"
         for address in (
             "/",

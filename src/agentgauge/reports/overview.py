@@ -37,7 +37,9 @@ class Notice(NamedTuple):
 
 
 def standing(trial: Trial | TrialRow) -> str:
-    """The verdict, or `error` where it was not the agent's doing."""
+    """The verdict, `error` where it was not the agent's doing, or `unchecked` where there is no check."""
+    if trial.failure is Failure.UNCHECKED:
+        return trial.failure.value
     return trial.verdict.value if POLICY[trial.failure].counted else "error"
 
 
@@ -107,10 +109,12 @@ class Overview:
 
     @cached_property
     def by_tag(self) -> list[TagTally]:
-        return self.run.tag_tallies()
+        return [] if self.summary.never_started else self.run.tag_tallies()
 
     @cached_property
     def by_check(self) -> list[CheckRate]:
+        if self.summary.never_started:
+            return []
         return check_rates(self.run.check_tallies(), self.summary.checks)
 
     @property
@@ -365,7 +369,10 @@ class Overview:
             (_("Rescored from"), manifest.rescored_from),
             (_("Started"), moment(manifest.started_at)),
             (_("Ended"), moment(manifest.ended_at) if manifest.ended_at else None),
-            (_("Agent time"), duration(self.summary.seconds) if self.summary.timed else None),
+            (
+                _("Agent time"),
+                duration(self.summary.seconds) if self.summary.timed and self.summary.seconds else None,
+            ),
             (_("Agent tokens"), _.tokens(usage.agent)),
             (_("Agent cost"), _.cost(usage.agent)),
             (_("Of that, for extra trials"), dollars(self.extra_cost_usd) if self.extra_cost_usd else None),

@@ -164,7 +164,8 @@ class Conversation:
         for service in self._services:
             await service.cancelled()
         usage = Spending(agent=self.recorder.usage, user=self.user_usage)
-        open_requests = sum(exchange.reply is None for exchange in self.taping.tape.recording.exchanges)
+        exchanges = self.taping.tape.recording.exchanges
+        open_requests = sum(each.reply is None and each.asker != "tool" for each in exchanges)
         if not (open_requests or usage.agent.tokens or usage.user.tokens or usage.known_cost_usd):
             return None
         saved_usd = sum(self.taping.saved_usd(usage, self._connector.provider).values())

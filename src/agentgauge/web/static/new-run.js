@@ -92,12 +92,14 @@ function changeSuite() {
   });
 }
 
+const isOtherRun = () => !["", new URL(location).searchParams.get("baseline")].includes(form.baseline.value);
+
 form.addEventListener("input", ({ target }) => {
   if (target === form.suite) {
     changeSuite();
-  } else if (target === form.baseline && form.mode.value === "replay") {
+  } else if (["baseline", "mode"].includes(target.name) && form.mode.value === "replay" && isOtherRun()) {
     // A replay is free only with the settings of its recording.
-    location.assign(`/new?${new URLSearchParams({ mode: "replay", baseline: target.value })}`);
+    location.assign(`/new?${new URLSearchParams({ mode: "replay", baseline: form.baseline.value })}`);
   } else if (target === search) {
     find();
   } else if (target === numbers) {
@@ -173,7 +175,7 @@ function keepEntries() {
 }
 
 addEventListener("click", ({ target }) => target.closest("a") && keepEntries());
-form.addEventListener("change", ({ target }) => target !== form.baseline && keepEntries());
+form.addEventListener("change", keepEntries);
 
 addEventListener("pageshow", () => {
   const entries = new Map(history.state?.entries);
