@@ -158,6 +158,19 @@ def test_two_traces_differ_first_where_it_is_no_noise(served):
         assert link["href"] == f"{address}#first-difference"
 
 
+def test_two_trials_do_not_differ_by_their_folders_or_session_ids(project):
+    step = (
+        '{"kind": "TOOL_CALL", "tool": "ls", "input": {"path": "{workspace}", "session_id": "{session_id}"}}'
+    )
+    project.task(prompt="Write hello to {workspace}/out.txt.")
+    project.shell_agent(f"echo '{step}' > {{sandbox}}/trace", params={"trace_file": "{sandbox}/trace"})
+    first, second = (project.run()["run"]["id"] for _ in range(2))
+    with Served(project) as served:
+        page = visit(served, f"/compare/traces?task=hello&a={first}&b={second}")
+    assert len(set(page.texts(".TOOL_CALL dd"))) == 4
+    assert page.one("#aligned .toolbar span").text == "The two traces are the same."
+
+
 def test_a_fall_in_partial_credit_is_named(served):
     assert visit(served, "/compare?run=pair-1&run=pair-2").texts(".named-tasks a") == ["part"]
     assert (

@@ -150,6 +150,8 @@ class Overview:
     @cached_property
     def unexpected_files(self) -> list[tuple[str, str, int]]:
         """Task, path and number of trials, from the first trials that changed any."""
+        if not self.summary.caveats.unexpected_files:
+            return []
         query = TrialQuery(only="unexpected_files", with_extra=False, limit=_TRIALS_READ_FOR_FILES)
         found = Counter(
             (trial.task, path) for trial in self.run.trials(query) for path in trial.unexpected_files

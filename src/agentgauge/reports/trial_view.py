@@ -40,12 +40,16 @@ class StepView:
     opens_round: bool
     tool: str | None  # a result takes its call's
     offset: float | None  # seconds into the trial
-    fields: list[tuple[str, str]]  # the tool's input, then whatever else the trace held
     checks: list[CheckResult]  # that it failed
     hits: list[RuleHit]
     grades: list[Grade]
     speaker: Literal["system", "user", "agent"] | None  # of a turn in a conversation
     is_history: bool  # the task says that it happened before the trial
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        """The tool's input, then whatever else the trace held."""
+        return _fields(self.step)
 
 
 class TrialView:
@@ -163,7 +167,6 @@ class TrialView:
                 tool=tools.get(step.call_id) if step.kind.startswith("TOOL") else step.tool,
                 # An agent may stamp its steps by another clock.
                 offset=offset if offset is not None and 0 <= offset <= trial.total_seconds + 1 else None,
-                fields=_fields(step),
                 checks=[check for check in trial.dimensions.outcome.checks if number in check.steps],
                 hits=[hit for hit in trial.dimensions.security.hits if hit.step == number],
                 grades=[grade for grade in trial.dimensions.process.grades if number in grade.steps],

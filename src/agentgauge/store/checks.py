@@ -27,16 +27,31 @@ _RESULTS = f"""
         FROM found
     )"""
 _VALUES = {"undecided": f"%{UNDECIDED}"}
+_TALLIES = f"""{_RESULTS}
+    SELECT name, task, min(position * 1000 + key) AS place, sum(passed) AS passed, count(*) AS scored,
+           json_group_array(credit) AS credits
+    FROM results GROUP BY name, position"""
+
+
+def store_check_tallies(db: sqlite3.Connection, *, has_ended: bool) -> None:
+    db.execute("DELETE FROM check_tallies")
+    if has_ended:
+        db.execute(f"INSERT INTO check_tallies {_TALLIES}", _VALUES)
+
+
+def _select(db: sqlite3.Connection, columns: str, clauses: str) -> sqlite3.Cursor:
+    is_stored = db.execute("SELECT 1 FROM check_tallies").fetchone()
+    return db.execute(
+        f"SELECT {columns} FROM {'check_tallies' if is_stored else f'({_TALLIES})'} {clauses}", _VALUES
+    )
 
 
 def check_counts(db: sqlite3.Connection) -> dict[str, CheckCount]:
-    query = "SELECT name, sum(passed), count(*) FROM results GROUP BY 1 ORDER BY min(position * 1000 + key)"
-    rows = db.execute(f"{_RESULTS} {query}", _VALUES)
+    rows = _select(db, "name, sum(passed), sum(scored)", "GROUP BY 1 ORDER BY min(place)")
     return {name: CheckCount(passed=passed, scored=scored) for name, passed, scored in rows}
 
 
 def check_tallies(db: sqlite3.Connection) -> Iterator[CheckTally]:
     """Those of one check come together."""
-    query = "SELECT name, task, sum(passed), json_group_array(credit) FROM results GROUP BY name, position"
-    for name, task, passed, credits in db.execute(f"{_RESULTS} {query} ORDER BY name", _VALUES):
+    for name, task, passed, credits in _select(db, "name, task, passed, credits", "ORDER BY name, place"):
         yield CheckTally(name, task, passed, json.loads(credits))

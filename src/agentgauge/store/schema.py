@@ -46,6 +46,8 @@ TABLES = {
     "notes": "id INTEGER, note TEXT NOT NULL",  # `id` is the attempt's
     "servers": "report TEXT NOT NULL",  # for each attempt that started a copy
     "cancelled": "spent TEXT NOT NULL",  # for each trial that was cancelled after a model request
+    # Of an ended run. Counting them means reading every trial.
+    "check_tallies": "name TEXT, task TEXT, place INTEGER, passed INTEGER, scored INTEGER, credits TEXT",
     "steps": "id INTEGER PRIMARY KEY, steps TEXT NOT NULL",
     "contents": "digest TEXT PRIMARY KEY, content BLOB NOT NULL",
     "shared_parts": "digest TEXT PRIMARY KEY, packed BLOB",

@@ -19,6 +19,7 @@ from agentgauge.model.run import Manifest, TaskInfo
 from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.task import BrokenTask, Task
 from agentgauge.model.trial import CancelledTrial, Trial, TrialRecord
+from agentgauge.store.checks import store_check_tallies
 from agentgauge.store.liveness import WriterLock, killed_runs
 from agentgauge.store.migration import migrate
 from agentgauge.store.recordings import write_recording
@@ -97,6 +98,7 @@ class RunWriter:
     def update(self, manifest: Manifest) -> None:
         """Store the manifest. A finished run also stores its summary, which makes listing runs fast."""
         with _writing(self.path), self._db:
+            store_check_tallies(self._db, has_ended=manifest.ended_at is not None)
             summary = summarise(self._db).model_dump_json() if manifest.ended_at else None
             self._db.execute(
                 "UPDATE run SET manifest = ?, summary = ?", (manifest.model_dump_json(), summary)

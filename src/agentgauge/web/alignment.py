@@ -50,7 +50,8 @@ class Alignment:
 
     def _pairs(self, a: Sequence[StepView], b: Sequence[StepView]) -> Iterator[tuple[bool, Pair]]:
         """The steps side by side, and whether each pair says the same."""
-        said_a, said_b = (list(map(self._meaning, steps)) for steps in (a, b))
+        said_a = [self._meaning(item) + self._noise.updated(_input(item)) for item in a]
+        said_b = [self._meaning(item) + _input(item) for item in b]
         for same, here, there in _blocks(said_a, said_b):
             if same:
                 yield from ((True, pair) for pair in zip(a[here], b[there], strict=True))
@@ -68,10 +69,11 @@ class Alignment:
 
     def _meaning(self, item: StepView) -> str:
         step = item.step
-        said = f"{step.kind} {item.tool} {step.error} " + self._noise.removed(step.content, "later")
-        if step.input is not None:
-            said += self._noise.removed(json.dumps(step.input, ensure_ascii=False, sort_keys=True), "later")
-        return said
+        return f"{step.kind} {item.tool} {step.error} " + self._noise.removed(step.content, "later")
+
+
+def _input(item: StepView) -> str:
+    return "" if item.step.input is None else json.dumps(item.step.input, ensure_ascii=False, sort_keys=True)
 
 
 def _recording(view: TrialView) -> Recording:
