@@ -17,11 +17,11 @@ def migrate(db: sqlite3.Connection, target: Literal["main", "temp"]) -> None:
     `main` changes the file. `temp` leaves it untouched: the changes go into temporary tables, which SQLite
     looks at first and drops with the connection.
     """
-    if db.execute("PRAGMA user_version").fetchone()[0] >= FORMAT:
-        return
     present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
     for name in TABLES.keys() - present:
         db.execute(f"CREATE TABLE {target}.{name} ({TABLES[name]})")
+    if db.execute("PRAGMA user_version").fetchone()[0] >= FORMAT:
+        return
     db.execute(f"PRAGMA {target}.user_version = {FORMAT}")
     manifest = json.loads(db.execute("SELECT manifest FROM run").fetchone()[0])
     if "queued" not in manifest:
