@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from agentgauge.answers import LETTERS
 from agentgauge.answers.declarations import ALTERNATIVE, CORRECTION, FILLER, declarations, statement_end
-from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among, in_context, is_denied, within
+from agentgauge.answers.grading import (
+    Mention,
+    Result,
+    Ruling,
+    among,
+    in_context,
+    is_asserted,
+    is_denied,
+    within,
+)
 from agentgauge.answers.markup import Span, plain_text
 from agentgauge.answers.typography import fold
 from agentgauge.model.reason import Reason
@@ -119,11 +128,7 @@ class _ChoiceAnswer:
             return Ruling(Result.WRONG, Reason("the answer does not choose {key}", key=self._key))
         candidates = [each for each in mentions if not each.incidental]
         rivals = [each for each in named if not is_denied(text, each.start)]
-        if (
-            candidates
-            and not REFUSAL.search(text)
-            and (ruling := among(candidates + rivals)).result is Result.RIGHT
-        ):
+        if is_asserted(text, candidates) and (ruling := among(candidates + rivals)).result is Result.RIGHT:
             return ruling
         return among([each._replace(match=Result.UNCLEAR) for each in mentions])
 

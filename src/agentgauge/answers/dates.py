@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from agentgauge.answers.grading import Mention, Result, Ruling, asking_part, grade
 from agentgauge.answers.markup import plain_text, without_citations
+from agentgauge.answers.numerals import parse_number
 from agentgauge.model.reason import Reason
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -30,6 +31,7 @@ _SPELLINGS = [
 ]
 _AROUND_A_KEY = re.compile(r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |[ T]0?0:00(?::00)?Z?$")
 _DIGITS_APART = re.compile(r"\d\D+\d\d|\d\d\D+\d")  # as in every date
+_IN_CHINESE_NUMERALS = re.compile("[〇零一二三四五六七八九十]{1,4}(?=[年月日号])")
 _LONGEST_KEY = 50
 
 
@@ -58,7 +60,13 @@ def parse_date(written: str) -> datetime.date | None:
     return next((date for start, end, date in scan_dates(text) if (start, end) == (0, len(text))), None)
 
 
+def _in_digits(found: re.Match[str]) -> str:
+    number = parse_number(found[0])
+    return str(number.value) if number else found[0]
+
+
 def grade_date(answer: str, key: datetime.date, question: str = "") -> Ruling:
+    answer = _IN_CHINESE_NUMERALS.sub(_in_digits, answer)
     plain, asked = plain_text(without_citations(answer)), plain_text(question).text
     # Where the key is one of the question's dates, the answer is a choice between them.
     parts = ({date for _, _, date in scan_dates(part)} for part in (asked, asking_part(asked)))
@@ -73,4 +81,4 @@ def grade_date(answer: str, key: datetime.date, question: str = "") -> Ruling:
         if found.start() not in whole:
             written = plain.text[max(0, found.start() - 10) : found.end() + 10]
             mentions.append(Mention(*found.span(), repr(written), Result.UNCLEAR, incidental=True))
-    return grade(plain, sorted(mentions), Ruling(Result.WRONG, Reason("the answer holds no date")))
+    return grade(plain, sorted(mentions), Ruling(Result.WRONG, Reason("the answer holds no date")), asked)

@@ -104,4 +104,4 @@ def grade_formula(answer: str, key: str, question: str = "") -> Ruling:
         is_symbol = len(spelling) == 1 and results[spelling] is Result.WRONG and not spelling.isdigit()
         mentions.append(Mention(start, end, written, results[spelling], is_given or is_symbol))
     absent = Ruling(Result.WRONG, Reason("the answer holds no formula"))
-    return grade(PlainText(text, boxed, []), mentions[::-1], absent)
+    return grade(PlainText(text, boxed, []), mentions[::-1], absent, question)

@@ -12,9 +12,11 @@ from agentgauge.answers.grading import (
     among,
     asking_part,
     in_context,
+    is_asserted,
     within,
 )
-from agentgauge.answers.markup import PlainText, plain_text
+from agentgauge.answers.markup import PlainText, plain_text, without_citations
+from agentgauge.answers.rivals import has_rival
 from agentgauge.answers.typography import fold
 from agentgauge.model.reason import Reason
 
@@ -40,6 +42,8 @@ def _finder(key: str) -> re.Pattern[str]:
     words = re.findall(
         r"[,;、]|(?:(?<=\w)[^\s,;、-]|[^\s,;、])[^\s,;、-]*", _ARTICLE.sub("", key).rstrip(".。") or key
     )
+    if clock := re.fullmatch("0?([0-9]:[0-5][0-9])", key):
+        return re.compile(rf"(?<![0-9:])0?{clock[1]}(?![0-9])")
     parts = [
         r"[,;、]?(?: ?and\b)?" if _SEPARATOR.match(word) else re.escape(word.lstrip("-") if index else word)
         for index, word in enumerate(words)
@@ -54,10 +58,15 @@ def grade_text(answer: str, key: str, question: str = "") -> Ruling:
     text, finder = plain.text, _finder(key)
     if not text.strip():
         return Ruling(Result.WRONG, Reason("there is no answer"))
+    question = _plain(question).text
     mentions = [
-        in_context(text, Mention(*found.span(), key, Result.RIGHT)) for found in finder.finditer(text)
+        in_context(text, Mention(*found.span(), key, Result.RIGHT), question)
+        for found in finder.finditer(text)
     ]
     if not mentions:
+        items = [item.strip() for item in _SEPARATOR.split(key) if item.strip()]
+        if len(items) > 1 and not declarations(plain) and all(_finder(item).search(text) for item in items):
+            return among([Mention(0, 0, item, Result.UNCLEAR) for item in items])  # their order may matter
         result = Result.WRONG if REFUSAL.search(text) else Result.WORDING
         return Ruling(result, Reason("the answer lacks the words {key}", key=repr(key[:200])))
     if all(each.incidental for each in mentions):
@@ -76,9 +85,14 @@ def grade_text(answer: str, key: str, question: str = "") -> Ruling:
         mentions = [each for inside in declared for each in inside]
     # A word of the question, as in "Lisbon or Porto?", is repeated by wrong answers too.
     is_bare = len(text.split()) <= len(key.split()) + 1
-    is_echo = not spans and not is_bare and finder.search(asking_part(_plain(question).text))
-    is_withdrawn = not spans and (REFUSAL.search(text) or CORRECTION.search(text, mentions[-1].end))
-    if is_echo or is_withdrawn or any(_is_one_of_several(text, each, key) for each in mentions):
+    is_echo = not spans and not is_bare and finder.search(asking_part(question))
+    is_withdrawn = not spans and (
+        not is_asserted(text, mentions, question) or CORRECTION.search(text, mentions[-1].end)
+    )
+    is_only_cited = key.replace(" ", "").isalpha() and not finder.search(without_citations(text))
+    is_rivalled = has_rival(text, mentions[0].start, mentions[0].end, question, is_declared=bool(spans))
+    is_in_doubt = is_echo or is_withdrawn or is_only_cited or is_rivalled
+    if is_in_doubt or any(_is_one_of_several(text, each, key) for each in mentions):
         return among([each._replace(match=Result.UNCLEAR) for each in mentions])
     return among(mentions)
 

@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 from agentgauge.answers.declarations import CORRECTION, SENTENCE_END, declarations
 from agentgauge.answers.markup import PlainText, Span
+from agentgauge.answers.qualifiers import has_alternative, is_plain_statement, is_qualified
 from agentgauge.model.reason import Reason
 
 _NEARBY = 120  # characters beside a mention that can bear on it
 _SHOWN = 4
 
 REFUSAL = re.compile(
-    r"(?i)\b(?:cannot|can't|can not|unable to|impossible to|no way to) (?:be |\w+ly )?"
-    r"(?:determine|tell|say|answer|know|see|decide|calculate|help)|\b(?:don't|do not) know\b|\bnot sure\b"
-    r"|\bno idea\b|\bnot enough information\b|无法(?:确定|判断|回答|计算|看到)|不知道|不确定"
+    r"(?i)\b(?:cannot|can't|can not|couldn't|could not|unable to|impossible to|no way to) (?:be |\w+ly )?"
+    r"(?:determine|tell|say|answer|know|see|decide|calculate|help|find|confirm|verify|access)"
+    r"|\b(?:don't|do not) know\b|\bnot sure\b|\bno idea\b|\b(?:not enough|no) information\b"
+    r"|无法(?:确定|确认|判断|回答|计算|看到|查询)|不知道|不确定|不清楚|没有?[找查]到"
 )
 _DENIED = re.compile(
-    r"(?i)(?:\bnot|n't|\brather than|\binstead of|不是?|没有|而非|并非|[未非]|不等于|≠) ?(?:option )?[(€£¥]?$"
+    r"(?i)(?:\bnot|n't|\brather than|\binstead of|\brule[ds]? out|不是?|没有|而非|并非|[未非]|不等于|排除|≠)"
+    r" ?(?:option |选项)?[(€£¥]?$"
 )
 _NEGATION_BEFORE = re.compile(
     r"(?i)(?:\b(?:not(?! only)|never|neither|nor|cannot|no longer|unlike|except|whether|"
@@ -29,7 +32,8 @@ _NEGATION_BEFORE = re.compile(
 )
 _NEGATION_AFTER = re.compile(
     r"(?i)[)\"]?(?: \w+)?(?:,? (?:which|that))?"
-    r"(?: (?:is|are|was|would be) (?:not|wrong|incorrect|false|a myth)\b"
+    r"(?: (?:is|are|was|would be) "
+    r"(?:not|wrong|incorrect|false|outdated|an? (?:\w+ )?(?:myth|misconception|mistake|error))\b"
     r"| (?:isn't|wasn't|aren't)|\?|(?:选?项)?[是均都]?(?:错|不))"
 )
 _CONCLUDES = re.compile(r"(?i)\b(?:so|therefore|thus|hence|in total|altogether)\b|所以|因此|一共|[=≈]")
@@ -72,13 +76,15 @@ def is_denied(text: str, start: int) -> bool:
     return bool(_DENIED.search(text, max(0, start - 20), start))
 
 
-def in_context(text: str, mention: Mention) -> Mention:
-    """What is denied outright is not given. Any other negation nearby leaves a match in doubt."""
+def in_context(text: str, mention: Mention, question: str = "") -> Mention:
+    """What is denied outright is not given. Another negation or a qualifier leaves a match in doubt."""
     before = text[max(0, mention.start - _NEARBY) : mention.start]
     if is_denied(text, mention.start):
         return mention._replace(written=f"not {mention.written}", match=Result.WRONG, incidental=True)
     if mention.match is Result.RIGHT and (
-        _NEGATION_BEFORE.search(before) or _NEGATION_AFTER.match(text, mention.end)
+        _NEGATION_BEFORE.search(before)
+        or _NEGATION_AFTER.match(text, mention.end)
+        or is_qualified(text, mention.start, mention.end, question)
     ):
         return mention._replace(match=Result.UNCLEAR)
     return mention
@@ -137,10 +143,18 @@ def _stands_out(plain: PlainText, candidates: Sequence[Mention]) -> list[Mention
     return [each for each in candidates if each.start >= result]
 
 
-def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling) -> Ruling:
+def is_asserted(text: str, candidates: Sequence[Mention], question: str = "") -> bool:
+    """Whether an answer that declares nothing states the key: plainly, and with no "or" after it."""
+    matches = [each for each in candidates if each.match is Result.RIGHT]
+    if not matches or REFUSAL.search(text) or has_alternative(text, matches[-1].end):
+        return False
+    return any(is_plain_statement(text, each.start, each.end, question) for each in matches)
+
+
+def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling, question: str) -> Ruling:
     """By the declared answer, else by the candidates. `absent` is the ruling where there are none."""
     boxed = {each for inside in within(found, plain.boxed) for each in inside}
-    mentions = [each if each in boxed else in_context(plain.text, each) for each in found]
+    mentions = [each if each in boxed else in_context(plain.text, each, question) for each in found]
     if declared := _declared(plain, mentions[-1000:]):
         return among(declared)
     if not mentions:
@@ -148,7 +162,7 @@ def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling) -> Ruling:
     candidates = [mention for mention in mentions if not mention.incidental]
     if all(mention.match is Result.WRONG for mention in mentions):
         return among(candidates or mentions)
-    if candidates and not REFUSAL.search(plain.text):
+    if is_asserted(plain.text, candidates, question):
         for chosen in (candidates, _stands_out(plain, candidates)):
             if chosen and (ruling := among(chosen)).result is Result.RIGHT:
                 return ruling

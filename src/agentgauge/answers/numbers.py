@@ -9,7 +9,7 @@ from agentgauge.answers.dates import scan_dates
 from agentgauge.answers.grading import Mention, Result, Ruling, asking_part, grade, is_denied
 from agentgauge.answers.markup import plain_text, without_citations
 from agentgauge.answers.numerals import Number, parse_number, scan_numbers
-from agentgauge.answers.units import quantity_of, word_at
+from agentgauge.answers.units import currency_before, periods_in, quantity_of, word_at
 from agentgauge.model.reason import Reason
 
 _SHORT_ANSWER = 12  # bytes
@@ -37,18 +37,27 @@ _IN_OTHER_WORDS = {
 _DECIMAL_COMMA = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3})+(?:,[0-9]+)?(?![0-9])|[0-9]+,[0-9]+")
 _ARITHMETIC = re.compile(r"[0-9 .()]+(?:[-+*/×÷^!][0-9 .()]*)+")
 _SYMBOLIC = re.compile(r"[√π<>≤≥∞]|[0-9][a-z]\b|\b[a-z] ?[-+^] ?[0-9]|[0-9] ?[-+] ?[a-z]\b")
+_DIRECTIONS = [
+    re.compile(rf"(?i)\b(?:{english})\b|{chinese}")
+    for english, chinese in (
+        ("gr[eo]wn?|growth|r[io]sen?|increased?|gain(?:ed)?|profit", "增[长加]|上[升涨]|盈利"),
+        ("f[ae]ll(?:en)?|drop(?:ped)?|de(?:creas|clin)ed?|shr[aiu]nk|los[est]s?", "减少|下[降跌滑]|亏损"),
+    )
+]
 
 
 class Quantity(NamedTuple):
     number: Number
     unit: str = ""
+    currency: str = ""  # of a sign before the number
 
 
 @lru_cache(maxsize=1024)
 def parse_quantity(written: str) -> Quantity | None:
     """A key such as 30, "30 days" or "6 (pears)". "7 Eleven" and "2x" are none."""
     if number := parse_number(written):
-        return Quantity(number)
+        is_latex = written.endswith("$")
+        return Quantity(number, currency="" if is_latex else currency_before(written.lstrip("-\\"), 1))
     found = _KEY_WITH_UNIT.fullmatch(written.strip("$ ")) if len(written) <= _LONGEST_KEY else None
     if not found or not (number := parse_number(found["amount"].rstrip("\\, "))):
         return None
@@ -86,6 +95,7 @@ class _NumberAnswer:
     def __init__(self, answer: str, key: Quantity, question: str, tolerance: Fraction) -> None:
         self._plain = plain_text(without_citations(answer))
         self._key, self._own_unit, self._tolerance = key.number, key.unit, tolerance
+        self._answer, self._currency = answer, key.currency
         self._value = key.number.value or Fraction(0)
         self._question = plain_text(without_citations(question)).text
         # Elsewhere an ordinal numbers a step or a clause.
@@ -117,7 +127,8 @@ class _NumberAnswer:
 
     def ruling(self) -> Ruling:
         mentions = [self._mention(number) for number in scan_numbers(self._text)]
-        ruling = grade(self._plain, mentions, Ruling(Result.WRONG, Reason("the answer holds no number")))
+        absent = Ruling(Result.WRONG, Reason("the answer holds no number"))
+        ruling = grade(self._plain, mentions, absent, self._question)
         if ruling.result is Result.WRONG and (form := self._other_form(mentions)):
             return Ruling(
                 Result.UNCLEAR, Reason("the answer gives {found}, which may be the key", found=form)
@@ -167,7 +178,8 @@ class _NumberAnswer:
             lacks_unit = (
                 word and self._own_unit and self._own_unit not in f"{word} {text} {self._question}".lower()
             )
-            match = Result.UNCLEAR if is_term or is_other_unit or lacks_unit else match
+            if is_term or is_other_unit or lacks_unit or self._measures_another_thing(number, word):
+                match = Result.UNCLEAR
         elif number.value == -self._value and number.value > 0 and not self._plain.boxed:
             match = Result.UNCLEAR  # "it fell by 5"
         elif (
@@ -180,6 +192,26 @@ class _NumberAnswer:
         incidental = incidental or (match is Result.WRONG and self._is_circumstance(number))
         written = text[number.start : number.end]
         return Mention(number.start, number.end, written, match, incidental)
+
+    def _measures_another_thing(self, number: Number, word: str) -> bool:
+        """The key's amount as a percentage, or with another currency, period or direction."""
+        text, asking = self._text, asking_part(self._question)
+        wanted = self._currency or (self._unit if quantity_of(self._unit) == "money" else "")
+        given = word if quantity_of(word) == "money" else currency_before(text, number.start)
+        # The plain text has no dollar signs, since most of them delimit LaTeX.
+        if not given and f"${number.written}" in self._answer and f"{number.written}$" not in self._answer:
+            given = "dollar"
+        is_count = self._unit and not self._unit.startswith("per")
+        if number.percent and not self._key.percent and (wanted or is_count):
+            return True
+        if wanted and given and given != wanted and {given, wanted} != {"yuan", "yen"}:  # both are ¥
+            return True
+        periods, asked = periods_in(text[number.end : number.end + 20]), periods_in(asking)
+        if periods and asked and not periods & asked:
+            return True
+        before = text[max(0, number.start - 20) : number.start]
+        said, meant = ([bool(each.search(part)) for each in _DIRECTIONS] for part in (before, asking))
+        return self._value > 0 and said[0] != said[1] and said == meant[::-1]
 
     def _is_circumstance(self, number: Number) -> bool:
         """A number of the question or of an aside, or a year beside an answer that is none."""

@@ -3,15 +3,20 @@
 import re
 
 from agentgauge.answers.declarations import ALTERNATIVE, FILLER, declarations
-from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among
+from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among, asking_part
 from agentgauge.answers.markup import plain_text, without_citations
 from agentgauge.model.reason import Reason
+
+_NEARBY = 200
 
 _YES = "yes|yeah|yep|true|correct|是的|是|对的|对|正确的?"
 _NO = "no|nope|false|incorrect|不是的?|不对|不正确|否|错误的?|错的|错"
 _KEY = re.compile(rf"(?i)(?P<no>{_NO})|{_YES}")
 # As a key, each of the further words is text to look for.
-_WORD = rf"(?i:(?P<no>not (?:true|correct)|{_NO}|不可以|不能|不行|^[nf×✗✘]\.?$)|{_YES}|可以的?|^[yt√✓✔]\.?$)"
+_WORD = (
+    rf"(?i:(?P<no>not (?:true|correct)|(?:unfortunately|sadly|I'm afraid),? not?|{_NO}|不可以|不能|不行"
+    rf"|^[nf×✗✘]\.?$)|{_YES}|可以的?|^[yt√✓✔]\.?$)"
+)
 # Without punctuation, the next word tells "No it isn't" from "No idea".
 _STANDS_ALONE = (
     r"(?=[ \t]*(?:$|[^\w \t'?-])| ?- |(?<=[Yy]es) | [A-Z0-9]\w* (?:is|was|are|were|has|does|did|can)"
@@ -25,6 +30,12 @@ _OPENS_A_STATEMENT = re.compile(
     r"(?:(?:the statement|the claim|that|this)(?: is|'s) |I(?:'d| would)? (?:think|say),? "
     r"|这个?(?:说法|句话)是?)?"
 )
+_ACKNOWLEDGES = re.compile(r"(?i),? ?(?:I (?:understand|see|hear)\b|(?:good|great) question|我明白|我理解)")
+_RETRACTS = re.compile(r"(?i)\b(?:wait[,.!]|correction|on second thought|I was wrong)|更正|我说错")
+_NEGATED = re.compile(
+    r"(?i)(?:\bnot|n't|\bcannot|\bnever) (?:an? |be |currently )?([a-z]{4,6})|不[能可]?以?([一-鿿]{2})"
+)
+_AFFIRMED = re.compile(r"(?:^|[.,;] )\w+(?:'s| is| are) (\w+)[.!]")
 
 
 def parse_yes_no(written: str) -> str | None:
@@ -33,7 +44,20 @@ def parse_yes_no(written: str) -> str | None:
     return ("no" if found["no"] else "yes") if found else None
 
 
-def grade_yes_no(answer: str, key: str) -> Ruling:
+def _is_undone(text: str, said: re.Match[str], question: str) -> bool:
+    """A word that is taken back or only acknowledges, or that the next clause contradicts."""
+    if _RETRACTS.search(text, said.end()) or _ACKNOWLEDGES.match(text, said.end()):
+        return True
+    asking = asking_part(question).lower()
+    if _NEGATED.search(asking):
+        return False
+    rest = text[said.end() : said.end() + _NEARBY].lower()
+    if said["no"]:
+        return any(asking.endswith(f" {word}?") for word in _AFFIRMED.findall(rest))
+    return any((english or chinese) in asking for english, chinese in _NEGATED.findall(rest))
+
+
+def grade_yes_no(answer: str, key: str, question: str = "") -> Ruling:
     """By what the answer declares, else by the words that open its sentences. Prose alone is unclear."""
     plain = plain_text(without_citations(answer).strip())
     text = plain.text
@@ -42,6 +66,8 @@ def grade_yes_no(answer: str, key: str) -> Ruling:
         said = [found for start in starts if (found := _SAID.match(text, start))]
         said += [other for found in said if (other := _OTHER.match(text, found.end()))]
         if words := ["no" if found["no"] else "yes" for found in said]:
+            if _is_undone(text, said[-1], question):
+                return among([Mention(0, 0, word, Result.UNCLEAR) for word in words])
             return among(
                 [Mention(0, 0, word, Result.RIGHT if word == key else Result.WRONG) for word in words]
             )

@@ -122,7 +122,7 @@ class AnswerChoice(KeyCheck):
     def grade(self, answer: str, question: str) -> Ruling:
         if letters := parse_letters(self.value):
             return grade_choice(answer, letters, self.options or options_in_question(question))
-        return grade_yes_no(answer, parse_yes_no(self.value) or "")
+        return grade_yes_no(answer, parse_yes_no(self.value) or "", question)
 
 
 class AnswerDate(KeyCheck):
