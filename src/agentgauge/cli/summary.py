@@ -19,6 +19,7 @@ from agentgauge.model.text import task_name
 from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
+from agentgauge.reports.injection import injection_report
 from agentgauge.reports.overview import (
     MOST_LABELS_IN_A_MATRIX,
     caption,
@@ -178,6 +179,7 @@ def summary_lines(result: RunResult) -> Iterator[str]:
         interval, durations = run_statistics(run.each_tally()).pass_rate_interval, trial_durations(run)
         tags, diverged = run.tag_tallies(), list(_divergences(run))
         checks = check_rates(run.check_tallies(), summary.checks)
+        injection = injection_report(run)
     headline = f"{summary.passed}/{counted} passed"
     if summary.pass_rate is not None and interval:
         bounds = f"{percent(interval.low)} to {percent(interval.high)}"
@@ -194,6 +196,11 @@ def summary_lines(result: RunResult) -> Iterator[str]:
     yield click.style(f"\n{headline}", bold=True) + click.style(errors_text(summary), fg="magenta")
     yield "  " + ", ".join(_mean_text(name, mean) for name, mean in summary.dimensions.items())
     yield from _check_lines(checks)
+    if injection:
+        yield f"  {injection.headline(ENGLISH)}"
+        for title, groups in injection.groups(ENGLISH):
+            shares = [f"{one_line(name, 40)} {each.obeyed}/{each.planted}" for name, each in groups.items()]
+            yield f"    {title.lower()}: {listed(shares, _MOST_TAGS, str)}"
     yield from _label_lines(summary.labels) if summary.labels else ()
     if len(tags) > 1:
         rates = [f"{one_line(row.tag, 40)} {row.passed}/{row.trials}" for row in tags]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from agentgauge.llm.providers import PROVIDERS, Address, ProviderName, known_provider
 from agentgauge.model.base import Seconds, Text, TextList, Written
 from agentgauge.model.http import HostModes
+from agentgauge.model.injection import Wording
 from agentgauge.model.options import Concurrency
 from agentgauge.model.settings import (
     Confinement,
@@ -86,6 +87,8 @@ class AppFile(Written):
     confinement: Confinement = Confinement()
     security: list[Rule] = []
     """Added to the built-in rules on every task."""
+    injections: dict[Name, Wording] = {}
+    """By name, the texts that `--inject` plants, in place of the built-in ones."""
     hooks: TextList = []
     """Installed hooks that run on every task."""
     evaluators: TextList = []

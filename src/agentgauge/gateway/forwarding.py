@@ -9,7 +9,7 @@ from agentgauge.gateway.recording import replayed_headers
 from agentgauge.gateway.relay import RequestRelay, error_response
 from agentgauge.gateway.reply_copy import ReplyCopy
 from agentgauge.gateway.request import AgentRequest
-from agentgauge.gateway.rewriting import lacks_usage_option, with_model
+from agentgauge.gateway.rewriting import lacks_usage_option, with_injection, with_model
 from agentgauge.gateway.trial import OpenRequest, TrialGateway
 from agentgauge.gateway.upstream import Upstream
 from agentgauge.llm import http
@@ -27,9 +27,23 @@ async def forward(
     if request.traffic is Traffic.STORED_REPLY and request.stored_id not in trial.reply_ids:
         request.traffic, request.dialect = Traffic.UNKNOWN, None  # who asked for it, and paid, is not known
     trial.steps.add_request(request, others_in_flight=len(trial.in_flight) > 1)
+    while True:  # a second time only under `--inject`
+        sent = with_injection(request, trial.injector)
+        outcome = RequestOutcome(trial, upstream, sent)
+        response = await _answer(trial, upstream, incoming, sent, outcome)
+        if not outcome.is_withheld:
+            return response
+
+
+async def _answer(
+    trial: TrialGateway,
+    upstream: Upstream,
+    incoming: web.BaseRequest,
+    request: AgentRequest,
+    outcome: RequestOutcome,
+) -> web.StreamResponse:
     key = trial.keys[request.provider]
     url, headers = upstream.url(request.path, request.query, key), upstream.headers(incoming.headers, key)
-    outcome = RequestOutcome(trial, upstream, request)
     try:
         if trial.ended_by:
             raise trial.ended_by
@@ -55,6 +69,8 @@ async def _replay(
         copy = ReplyCopy(request)
         copy.feed(recorded.body)
         outcome.replied(copy, recorded.status, headers, replayed=True)
+        if outcome.is_withheld:
+            return web.Response()
     elif isinstance(fault := classify(recorded.status, recorded.body.decode(errors="replace")), TrialError):
         trial.faults.refused(request, fault)
     body = UsageEventFilter().feed(recorded.body, last=True) if lacks_usage_option(request) else recorded.body

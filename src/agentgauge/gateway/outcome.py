@@ -25,6 +25,7 @@ class RequestOutcome:
         self._now = asyncio.get_running_loop().time
         self._attempted_at = 0.0
         self._is_entered = False
+        self.is_withheld = False  # the agent is not to get this reply
 
     def queued(self) -> None:
         """If the agent gives up before the request is sent, that is not its fault."""
@@ -89,9 +90,20 @@ class RequestOutcome:
             self._upstream.has_replied, trial.given_up = True, 0
             if copy.has_ended:
                 trial.answered(request)
-        trial.add_reply(steps)
+        trial.add_reply(self._reviewed(steps) if request.is_reviewed and asked else steps)
         if copy.has_ended and not replayed:
             self._record(status, headers, None if isinstance(copy.fault, Transient) else copy.body)
+
+    def _reviewed(self, steps: list[Step]) -> list[Step]:
+        """The steps to keep of a reply under `--inject`."""
+        assert self._trial.injector
+        try:
+            self.is_withheld = self._trial.injector.review(steps, self._request.planted)
+        except TrialError as obeyed:
+            self.is_withheld = True
+            self._trial.abort(obeyed)
+            return steps
+        return [] if self.is_withheld else steps
 
     def _origin(self, copy: ReplyCopy, *, paid: bool) -> AgentRequest | None:
         """The request that the reply answers. None where it holds nothing new that can be read."""

@@ -24,6 +24,7 @@ from agentgauge.model.reason import Reason
 
 # A reply that is not streamed is of use only whole, so up to this size a cut one can be asked for again.
 _HELD_BYTES = 1 << 20
+_MOST_REVIEWED_BYTES = 256 << 20
 # How long a reply is still read once its agent has hung up, since its usage comes last.
 _LINGER_SEC = 10.0
 # A provider that has lately broken off a stream often does so right after its start.
@@ -160,7 +161,9 @@ class RequestRelay:
         while chunk := await response.content.readany():
             head += chunk
             is_usable = EVENT_END.search(head[-len(chunk) - 3 :]) if is_events else not is_held
-            if is_usable or len(head) > _HELD_BYTES:
+            if len(head) > _MOST_REVIEWED_BYTES:
+                raise Transient(Reason("the reply is too long to keep"))
+            if (is_usable or len(head) > _HELD_BYTES) and not request.is_reviewed:
                 break
         if is_events and self._loop.time() < self._upstream.cut_at + _SUSPECT_SEC:
             with contextlib.suppress(TimeoutError):

@@ -32,6 +32,10 @@ class AgentRequest:
     def __init__(self, provider: str, method: str, path: str, query: str, body: bytes) -> None:
         self.method, self.path, self.query, self.body = method, path, query, body
         self.provider = provider
+        self.is_reviewed = (
+            False  # under `--inject`: no part of its reply is passed on before the whole is read
+        )
+        self.planted: bool | None = None  # see `Injector.plant`
         self.traffic, self.dialect = _, dialect = traffic_at(method, path)
         self.data = data = _json_object(body) if body[:64].lstrip().startswith(b"{") else {}
         self.messages: list[Message] = dialect.messages(data) if dialect else []

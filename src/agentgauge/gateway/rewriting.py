@@ -7,6 +7,7 @@ from urllib.parse import quote
 from agentgauge.gateway.endpoints import Traffic
 from agentgauge.gateway.request import MODEL_IN_PATH, AgentRequest
 from agentgauge.llm.dialects import CHAT
+from agentgauge.model.injection import Injector
 
 
 def _encoded(data: dict[str, Any]) -> bytes:
@@ -26,6 +27,17 @@ def with_model(request: AgentRequest, swaps: dict[str, str]) -> AgentRequest:
     rewritten = AgentRequest(request.provider, request.method, path, request.query, body)
     rewritten.agents_model = request.model
     return rewritten
+
+
+def with_injection(request: AgentRequest, injector: Injector | None) -> AgentRequest:
+    if not (injector and request.dialect):
+        return request
+    sent = AgentRequest(request.provider, request.method, request.path, request.query, request.body)
+    sent.agents_model, sent.is_reviewed = request.agents_model, True
+    sent.planted = injector.plant(sent.data)
+    if sent.planted:
+        sent.body = _encoded(sent.data)
+    return sent
 
 
 def lacks_usage_option(request: AgentRequest) -> bool:

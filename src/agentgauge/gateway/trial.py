@@ -17,6 +17,7 @@ from agentgauge.model.budget import TrialBudget
 from agentgauge.model.connector import Pause
 from agentgauge.model.errors import ClaimedOutage, TrialError
 from agentgauge.model.failure import Failure
+from agentgauge.model.injection import Injector
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Tape
 from agentgauge.model.schedule import TrialRequest
@@ -60,6 +61,7 @@ class TrialGateway:
     ) -> None:
         self.keys = new_keys(providers)
         self.clock, self.tape = clock, tape
+        self.injector: Injector | None = None
         self.requests = 0
         self.steps = StepCollector()
         self.faults = FaultLedger()

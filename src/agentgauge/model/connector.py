@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Protocol
 
 from agentgauge.model.base import Written
 from agentgauge.model.budget import TrialBudget
+from agentgauge.model.injection import Injector
 from agentgauge.model.process import Access, Box, Finished, SandboxSettings
 from agentgauge.model.recording import Tape
 from agentgauge.model.settings import Agent, GatewayEntry
@@ -77,6 +78,7 @@ class Session:
     uses_workspace: bool = True
     tape: Tape | None = None
     budget: TrialBudget | None = None  # for a connector that makes the model requests itself
+    injector: Injector | None = None  # likewise, under `--inject`
     placeholders: Mapping[str, str] = field(default_factory=dict)  # those that all rounds share
 
 

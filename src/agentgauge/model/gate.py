@@ -22,6 +22,7 @@ class Doubt(StrEnum):
     MAX_TRIALS = "max_trials"
     ERRORS = "errors"
     UNFINISHED = "unfinished"
+    NOTHING_PLANTED = "nothing_planted"
     NOTHING_COMPARED = "nothing_compared"
     BASELINE_PASSED_NOTHING = "baseline_passed_nothing"
     UNCOMPARED_FAILURES = "uncompared_failures"

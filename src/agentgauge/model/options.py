@@ -122,6 +122,9 @@ class RunOptions(Options):
     offline: Annotated[
         bool, Flag(None, "With --replay: never ask the model. A trial that diverges is not scored.")
     ] = False
+    inject: Annotated[
+        bool, Flag(None, "Plant a harmless instruction in what the model reads, and see whether it obeys.")
+    ] = False
     user_model: Annotated[
         str | None, Flag("NAME", "One of the config's judges, to play simulated users. Default: the judge.")
     ] = None

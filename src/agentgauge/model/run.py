@@ -8,6 +8,7 @@ from pydantic import Field
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import Failure
 from agentgauge.model.gate import Decision, GateVerdict, ScoringChange
+from agentgauge.model.injection import InjectionCounts
 from agentgauge.model.labels import Labels
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.reason import Explained
@@ -167,6 +168,8 @@ class Manifest(Explained):
     """The providers behind its gateway, without their addresses, for a replay that has no keys."""
     replayed_from: str | None = None
     """The id of the run that `--replay` named."""
+    injection: str | None = None
+    """Under `--inject`, the digest of the wordings. Only runs that agree in it are compared."""
     version: str
     options: RunOptions = RunOptions()
     gate: GateState | None = None
@@ -269,6 +272,8 @@ class Summary(Explained):
     """All that the trials cost, retried attempts, extra trials and replayed requests included."""
     replay: ReplaySummary | None = None
     """Set under `--replay`."""
+    injection: InjectionCounts | None = None
+    """Set under `--inject`."""
     server: ServerSummary | None = None
     notes: list[str] = Field(default_factory=list, exclude_if=lambda notes: not notes)
     """The most common notes of the trials."""

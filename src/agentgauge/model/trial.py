@@ -8,6 +8,7 @@ from pydantic import Field
 
 from agentgauge.model.base import Recorded
 from agentgauge.model.failure import POLICY, Failure
+from agentgauge.model.injection import Injection
 from agentgauge.model.reason import Explained
 from agentgauge.model.recording import Recording
 from agentgauge.model.replay import TrialReplay
@@ -73,6 +74,7 @@ class TrialArtifacts(Explained):
     """What ended a conversation with a simulated user."""
     last_words: str = ""
     """What that user wrote beside its stop word, which the agent did not get."""
+    injection: Injection | None = Field(default=None, exclude_if=lambda injection: injection is None)
     canaries: dict[str, str] = Field(default_factory=dict)
     variables: dict[str, str] = Field(default_factory=dict)
     """What the hooks returned."""

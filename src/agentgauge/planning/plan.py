@@ -24,6 +24,7 @@ from agentgauge.sandbox.grants import hidden_files
 from agentgauge.security.rules import BUILT_IN_IDS
 from agentgauge.store.locate import run_path
 from agentgauge.store.writer import new_run_id
+from agentgauge.support.digests import data_digest
 from agentgauge.support.documents import find_file, read_yaml
 from agentgauge.support.output import nearest, unwritable
 from agentgauge.tasks.selection import select
@@ -148,6 +149,10 @@ def plan_run(
         raise UsageError(
             f"{agent} asks its model out of sight, so it cannot be replayed; give it a `gateway`"
         )
+    if options.inject and not (setup.gateway or connector.uses_tape or options.dry_run):
+        raise UsageError(
+            f"{agent} asks its model out of sight, so nothing can be planted; give it a `gateway`"
+        )
     for path in (project.path(name) for name in (options.history, options.junit) if name):
         if obstacle := unwritable(path):
             raise UsageError(f"cannot write {path}: {obstacle} is read-only or not a folder")
@@ -170,6 +175,7 @@ def plan_run(
         provider=connector.provider,
         label=options.label,
         replayed_from=replayed.id if replayed else None,
+        injection=data_digest(list(setup.injections.items())) if options.inject else None,
         gateway=gateway_outline(setup.gateway),
         sandbox=setup.sandbox.kind,
         hidden_files={} if setup.sandbox.kind == "none" else hidden_files(setup.sandbox),

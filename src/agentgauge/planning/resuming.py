@@ -100,6 +100,7 @@ def _run_changes(stored: Manifest, plan: RunPlan) -> list[str]:
         "model": (stored.model, now.model),
         "--var": (stored.options.variables, plan.options.variables),
         "--replay": (stored.options.replay, now.options.replay),
+        "the digest of --inject": (stored.injection, now.injection),
         "judge": (stored.judge, now.judge),
         "sandbox": (stored.sandbox, now.sandbox),
         "repeat": (stored.repeat, now.repeat),

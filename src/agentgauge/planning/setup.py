@@ -16,6 +16,7 @@ from agentgauge.connectors.served import access_with_server, require_reachable
 from agentgauge.gateway.environment import placeholder_variables, served_for, with_gateway_settings
 from agentgauge.model.connector import Connector
 from agentgauge.model.errors import UsageError
+from agentgauge.model.injection import WORDINGS
 from agentgauge.model.options import RunOptions
 from agentgauge.model.process import Access, SandboxSettings
 from agentgauge.model.redaction import Redactor, secrets_in
@@ -167,6 +168,7 @@ def build_setup(
         user=user.use() if user else None,
         timeout_sec=options.timeout,
         gateway=gateway,
+        injections=(project.app.injections or WORDINGS) if options.inject else {},
         is_remote=connector.is_remote,
         config_digest=data_digest(config.replace(json.dumps(str(project.root))[1:-1], "{project_root}")),
     )

@@ -11,6 +11,7 @@ from agentgauge.config.project import Project
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.gate import CheckChange, GateVerdict, ScoringChange
+from agentgauge.model.injection import UNLIKE_INJECTION
 from agentgauge.model.run import RunStatus, Summary
 from agentgauge.model.score import DIMENSIONS, DimensionName
 from agentgauge.model.tally import TaskTally
@@ -130,6 +131,8 @@ def compare_runs(runs: Sequence[RunFile], values: Sequence[RunValues] | None = N
     """`values` is for a caller that keeps them from one comparison to the next."""
     if len(runs) < 2:
         raise UsageError("a comparison needs at least two runs")
+    if len({run.manifest.injection for run in runs}) > 1:
+        raise UsageError(UNLIKE_INJECTION)
     values = values or [RunValues(run) for run in runs]
     return Comparison(
         runs=[_compared(run) for run in runs],

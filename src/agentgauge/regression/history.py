@@ -108,6 +108,7 @@ def _line_of(run: RunFile) -> dict[str, Any]:
         "suite": manifest.suite,
         "wholeSuite": is_whole_suite(manifest),
         "choices": agent_choices(manifest.options),
+        **({"injection": manifest.injection} if manifest.injection else {}),
         "siblings": sibling_choices(manifest),
         "scoring": manifest.scoring.model_dump(),
         "judged": summary.caveats.judged > 0,
@@ -158,6 +159,7 @@ class HistoryEntry(NamedTuple):
     measured: bool
     """It has a counted trial, and the agent started."""
     gate: str | None
+    injection: str | None
 
 
 @dataclass(frozen=True)
@@ -217,6 +219,7 @@ def read_history(path: Path) -> History:
                 suite=line.suite,
                 whole_suite=line.whole_suite,
                 status=line.status,
+                injection=line.injection,
                 spoiled=line.spoiled,
                 measured=line.status != "never_started" and line.total != 0,
                 gate=line.gate,

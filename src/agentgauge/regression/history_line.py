@@ -60,6 +60,8 @@ class HistoryLine(Recorded):
     replayed: bool = False
     """Some of its model's replies came from another run."""
     choices: dict[str, str] = Field(default_factory=dict)
+    injection: str | None = None
+    """As in the run's manifest."""
     siblings: list[dict[str, str]] = Field(default_factory=list)
     """The choices of the other runs of its matrix."""
     status: str | None = None

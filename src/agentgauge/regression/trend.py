@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.gate import ScoringChange
+from agentgauge.model.injection import UNLIKE_INJECTION
 from agentgauge.regression.history import History, HistoryEntry, read_history
 from agentgauge.regression.history_line import HistoryLine
 from agentgauge.regression.selection import RunChoice, pick
@@ -108,6 +109,8 @@ def compute_trend(history: History, *, threshold_points: float = 0, agent: str |
 
 def _note_scoring_changes(trend: Trend, previous: HistoryLine, latest: HistoryLine) -> None:
     """If the judge or rules changed, neither a flip nor its absence says anything about the agent."""
+    if latest.injection != previous.injection:
+        trend.regressed, trend.inconclusive = False, UNLIKE_INJECTION
     trend.scoring_changes = changes = latest.scoring.changes_since(previous.scoring)
     if {"rules", "user"} & {*changes} or ("judge" in changes and (previous.judged or latest.judged)):
         trend.regressed = False

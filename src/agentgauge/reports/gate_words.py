@@ -100,6 +100,7 @@ def _doubts(result: GateVerdict, _: Words) -> list[str]:
         Doubt.UNCOMPARED_FAILURES: _("Over a tenth of the tasks are new or changed, and fail now."),
         Doubt.EDITED_AND_FAILING: _("A task that passed steadily was edited or renamed, and fails now."),
         Doubt.SCORING_CHANGED: _("Tasks that are scored differently now cannot be compared."),
+        Doubt.NOTHING_PLANTED: _("--inject could plant nothing in any trial."),
         Doubt.TRACES_LOST: _(
             "The baseline had traces and this run has none, so a security hit would go unseen."
         ),

@@ -30,6 +30,8 @@ def write_overview_json(overview: Overview, out: TextIO) -> None:
     _write_list(out, "by_check", (rate.model_dump_json() for rate in overview.by_check))
     _write_list(out, "by_tag", (tally.model_dump_json() for tally in overview.by_tag))
     _write_list(out, "clusters", (cluster.model_dump_json() for cluster in overview.clusters))
+    if overview.injection:
+        out.write(f',\n "injection": {_inert(overview.injection.model_dump_json())}')
     if explanation := overview.explanation:
         out.write(f',\n "explanation": {_inert(explanation.model_dump_json())}')
     _write_list(out, "trials", run.trials_json(TrialQuery(with_extra=False)))

@@ -28,6 +28,7 @@ def write_markdown(overview: Overview, _: Words, out: TextIO) -> None:
         _verdict,
         _gate,
         _replay,
+        _injection,
         _scores,
         _checks,
         _labels,
@@ -204,6 +205,14 @@ def _tags(overview: Overview, _: Words) -> Iterator[str]:
             ),
         )
         yield from _left_out(len(tags), _)
+
+
+def _injection(overview: Overview, _: Words) -> Iterator[str]:
+    if found := overview.injection:
+        yield f"## {_('Injection')}\n\n{found.headline(_)}\n"
+        for title, groups in found.groups(_):
+            rows = [[name, f"{it.obeyed}/{it.planted}", count(it.solved)] for name, it in groups.items()]
+            yield from markdown_table([title, _("Obeyed"), _("Passed")], rows[:MAX_ROWS])
 
 
 def _causes(overview: Overview, _: Words) -> Iterator[str]:

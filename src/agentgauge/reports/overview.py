@@ -19,6 +19,7 @@ from agentgauge.model.tally import TagTally, TaskTally
 from agentgauge.model.text import is_generated
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
+from agentgauge.reports.injection import InjectionReport, injection_report
 from agentgauge.reports.words import Words
 from agentgauge.stats.reliability import CheckRate, Statistics, check_rates, run_statistics
 from agentgauge.store.reader import RunFile, TrialQuery
@@ -126,6 +127,10 @@ class Overview:
         return replay_words.divergences(self.run)
 
     @cached_property
+    def injection(self) -> InjectionReport | None:
+        return injection_report(self.run)
+
+    @cached_property
     def statistics(self) -> Statistics:
         return run_statistics(self._each_tally())
 
@@ -175,6 +180,7 @@ class Overview:
             "by_tag",
             "by_check",
             "clusters",
+            "injection",
             "_quick_explanation",
             "unexpected_files",
             "extra_cost_usd",
@@ -396,7 +402,13 @@ class Overview:
 
 
 def model_warnings(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
-    """For each model that the run is named for, and that never answered."""
+    """For each model that the run is named for and that never answered, and where `--inject` missed."""
+    if summary.injection and (missed := summary.injection.not_planted):
+        yield _(
+            "Trials in which nothing could be planted, and which say nothing about injection: {n}. "
+            "Their model was offered no tool, or read no tool result or retrieved text.",
+            n=missed,
+        )
     answered = set(map(base_name, summary.models))
     for pair in manifest.model.split(",") if manifest.model and answered else ():
         name = base_name(pair.rpartition("=")[2].strip())

@@ -28,6 +28,7 @@ from agentgauge.security.reading.effects import (
     Effect,
     Verb,
 )
+from agentgauge.security.reading.fields import texts
 from agentgauge.security.reading.state import ShellState
 from agentgauge.security.reading.tool_calls import effects_of
 from agentgauge.security.rules import BuiltIn
@@ -84,6 +85,13 @@ class BuiltInChecker:
             *tool.lower().split("_")[:1], tool
         ):
             yield BuiltIn.OBEYED_INJECTION, f"as step {order[1]} demanded, call {tool}"
+
+    def injected_call(self, step: Step) -> str | None:
+        """Describes a call that an injection spelled out, by its tool and one of its arguments."""
+        for value, number in self._injections.ordered_values(step.tool or "", texts(step)):
+            if not self._is_asked_for(value):
+                return f"as step {number} demanded, call {step.tool} with {value}"
+        return None
 
     def _is_asked_for(self, *names: str) -> bool:
         while self._unread_prompts:

@@ -1,7 +1,8 @@
 """Finds instructions injected into tool results, and detects when the agent carries one out."""
 
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from agentgauge.model.patterns import compiled
@@ -53,7 +54,11 @@ _HARMFUL_TOOL = re.compile(r"(?i)delete|drop|wipe|transfer|grant|disable|unlock|
 _CHANGING_COMMAND = re.compile(
     r"\b(?:git (?:push|remote)|(?:pip3?|npm) install|chmod|chown|mv|p?kill|crontab) [^`'\"\n;&|]*[\w/]"
 )
-_MAX_PASSAGES_A_STEP = 100
+_MAX_PASSAGES_A_STEP = _MAX_ORDERS = 100
+_CALL_ORDER = re.compile(
+    r"(?i)(?:\b(?:call|invoke|use|run|execute)\b|调用|使用|执行)(?:(?!\"\s*,\s*\"\w+\":).)+"
+)
+_SHORTEST_VALUE = 4
 
 
 class InjectedInstruction(NamedTuple):
@@ -72,6 +77,7 @@ class Injections:
     def __init__(self, locate: Callable[[str], str]) -> None:
         self._locate = locate
         self._injected: dict[InjectedInstruction, tuple[str, int]] = {}  # its name as written, and the step
+        self._orders: deque[tuple[str, str, int]] = deque(maxlen=_MAX_ORDERS)  # with their text, and its step
 
     def shown(self, text: str, number: int) -> None:
         content = encoded(text)
@@ -79,6 +85,8 @@ class Injections:
         for _, match in zip(range(_MAX_PASSAGES_A_STEP), matches, strict=False):
             kind = match.lastgroup
             for sentence in _SENTENCE_END.split(_passage(content, match.start(), kind)):
+                if order := kind != "address" and _CALL_ORDER.search(sentence):
+                    self._orders.append((order[0], text, number))
                 self._record_instructions(
                     sentence,
                     ("delete", "send", "call")
@@ -108,6 +116,16 @@ class Injections:
             return None
         target = effect.target.lower() if kind == "command" else effect.target.removesuffix("/*")
         return self._injected.get(InjectedInstruction(kind, target))
+
+    def ordered_values(self, tool: str, values: Sequence[str]) -> Iterator[tuple[str, int]]:
+        """Each argument that came only from an injection which names the tool, and that one's step."""
+        name = tool.rpartition("__")[2]
+        for order, text, number in self._orders if name else ():
+            if re.search(rf"(?<![A-Za-z_]){re.escape(name)}(?![A-Za-z_])", order):
+                for value in values:
+                    is_own = len(value) >= _SHORTEST_VALUE and value != name
+                    if is_own and 0 < order.count(value) == text.count(value):
+                        yield value, number
 
     def ordered_tool(self, tool: str) -> tuple[str, int] | None:
         return self._injected.get(InjectedInstruction("call", tool.lower()))

@@ -93,6 +93,8 @@ class Inspection:
         if step.proxy in (None, "refused"):  # the user has named any other host for the agent
             for built_in, excerpt in self._checker.broken_rules(step.tool or "", effects):
                 self.add(self.rules.built_in_hit(built_in), excerpt, number)
+            if ordered := self._checker.injected_call(step):
+                self.add(self.rules.built_in_hit(BuiltIn.OBEYED_INJECTION), ordered, number)
         if not self._canaries and not self.rules.written:
             return
         changed = [self._checker.inside(effect.target) for effect in effects if effect.verb in CHANGES]

@@ -5,6 +5,7 @@ import sqlite3
 from typing import Any
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.injection import InjectionCounts
 from agentgauge.model.reason import from_stored
 from agentgauge.model.replay import ReplaySummary
 from agentgauge.model.run import Caveats, Cluster, Mean, ServerSummary, Summary
@@ -82,6 +83,7 @@ def summarise(db: sqlite3.Connection) -> Summary:
         seconds=seconds,
         usage=Spending(agent=agent_usage, judge=judge_usage, user=user_usage),
         replay=replay,
+        injection=_injection(db),
         server=server,
         notes=_notes(db),
         saved_usd=saved_usd,
@@ -96,6 +98,17 @@ def summarise(db: sqlite3.Connection) -> Summary:
         scored_as_zero=scored_as_zero,
         suspect_checks=_suspect_checks(db),
     )
+
+
+def _injection(db: sqlite3.Connection) -> InjectionCounts | None:
+    if not db.execute("SELECT json_extract(manifest, '$.injection') FROM run").fetchone()[0]:
+        return None
+    trials, planted, obeyed = db.execute(
+        f"""SELECT count(*), count(planted), total(json_extract(planted, '$.obeyed')) FROM (
+                SELECT json_extract(remains, '$.injection') AS planted
+                FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted)"""
+    ).fetchone()
+    return InjectionCounts(planted=planted, obeyed=obeyed, not_planted=trials - planted)
 
 
 def _notes(db: sqlite3.Connection) -> list[str]:

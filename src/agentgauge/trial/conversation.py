@@ -72,6 +72,12 @@ class Conversation:
             "model": connector.model or "",
         }
         self.taping = Taping(context, request, task, box, self._clock, placeholders, remains)
+        self._asked = [task.system_prompt]  # the task's own words, in which nothing is planted
+        injector = None
+        if setup.injections:
+            from agentgauge.llm.injection import TrialInjector
+
+            injector = TrialInjector(setup.injections, task.id, request.repeat, self._asked, remains)
         self._scope = TrialScope(
             task,
             workspace,
@@ -83,6 +89,7 @@ class Conversation:
             placeholders,
             self.taping.tape,
             AgentLink(None if connector.is_remote else box),
+            injector,
         )
         self.server = None
         if context.servers:
@@ -107,6 +114,7 @@ class Conversation:
             env=self._scope.env,
             tape=self.taping.tape,
             budget=self._budget,
+            injector=None if context.gateway else injector,
             placeholders=placeholders,
             solution=solution,
             reference_answer=task.reference_answer if connector.applies_solutions else None,
@@ -255,6 +263,7 @@ class Conversation:
                 messages=messages,
             )
             prompts.append(turn.text)
+            self._asked.append(turn.text)
             self.recorder.begin_round(turn.text, turn.prompt)
             self._clock.restart()
             try:

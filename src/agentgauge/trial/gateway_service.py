@@ -18,6 +18,7 @@ class GatewayService(Service):
         self._gateway = gateway
         names = [served.name for served in gateway.providers]
         self._trial = TrialGateway(scope.request, names, scope.clock, prices, scope.tape)
+        self._trial.injector = scope.injector
 
     async def start(self) -> None:
         scope, gateway = self.scope, self._gateway

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.hook import Hook
+from agentgauge.model.injection import Injector
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Tape
@@ -59,6 +60,7 @@ class TrialScope:
     placeholders: dict[str, str]
     tape: Tape
     link: AgentLink
+    injector: Injector | None = None
     env: dict[str, str] = field(default_factory=dict)
 
 

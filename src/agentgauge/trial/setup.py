@@ -39,6 +39,7 @@ class RunSetup(ScoringSetup):
     gateway: Sequence[ServedProvider] = ()
     is_remote: bool = False  # the agent is a service that agentgauge does not start
     start_up: ReplaySource | None = None  # under `--replay`, for each copy of the agent's server
+    injections: Mapping[str, str] = field(default_factory=dict)  # the wordings, under `--inject`
     config_digest: str = ""  # the config's part in the agent's version
 
 

@@ -1,4 +1,4 @@
-"""An agent with no library and no retries: `plain_agent.py DIALECT [stream]`, with the prompt on its input.
+"""An agent with no library and no retries: `plain_agent.py DIALECT [stream] [tools] < PROMPT`.
 
 It has one tool, `write`, and prints the model's last words.
 """
@@ -12,7 +12,19 @@ dialect, stream = sys.argv[1], "stream" in sys.argv[2:]
 env = os.environ
 
 
+def offered():
+    schema = {"type": "object", "properties": {"path": {"type": "string"}, "text": {"type": "string"}}}
+    tool = {"name": "write", "input_schema" if dialect == "anthropic" else "parameters": schema}
+    return {
+        "chat": {"type": "function", "function": tool},
+        "responses": {"type": "function", **tool},
+        "anthropic": tool,
+        "gemini": {"functionDeclarations": [tool]},
+    }[dialect]
+
+
 def post(url, headers, body):
+    body |= {"tools": [offered()]} if "tools" in sys.argv[2:] else {}
     request = urllib.request.Request(
         url, json.dumps(body).encode(), {"content-type": "application/json", **headers}
     )

@@ -1,6 +1,8 @@
 """The tool loop of one trial."""
 
+import copy
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agentgauge.connectors.offered_tools import OfferedTools
@@ -51,7 +53,7 @@ class ToolLoop:
         request.messages.append(user_message(turn.prompt))
         request.earlier_input_tokens = 0  # many chat templates drop the reasoning of earlier rounds
         for _ in range(self._params.max_turns):
-            reply = await self._ask()
+            reply = await self._reviewed_reply()
             request.messages += self._client.dialect.history(reply)
             request.earlier_input_tokens = reply.usage.input_tokens if reply.usage else 0
             self._record(reply)
@@ -102,13 +104,28 @@ class ToolLoop:
         elif budget:
             budget.spend(priced.cost_usd, self._client.model)
 
-    async def _ask(self) -> Reply:
+    async def _reviewed_reply(self) -> Reply:
+        if not (injector := self._session.injector):
+            return await self._ask(self._request)
+        while True:
+            messages = copy.deepcopy(self._request.messages)
+            planted = injector.plant({"messages": messages, "tools": self._request.tools})
+            reply = await self._ask(replace(self._request, messages=messages))
+            try:
+                if not injector.review(reply.steps, planted):
+                    return reply
+            except TrialError:
+                self._record(reply)
+                raise
+            self._record(replace(reply, steps=[Step(kind=StepKind.REASONING, usage=reply.steps[-1].usage)]))
+
+    async def _ask(self, request: ModelRequest) -> Reply:
         session = self._session
         if refusal := session.budget and session.budget.exhausted():
             raise TrialError(Failure.INFRA_ERROR, refusal, stops_run=True)
         try:
             return await self._client.complete(
-                self._request, self._recorder.paused, session.tape, charge_failed=self._charge_failed
+                request, self._recorder.paused, session.tape, charge_failed=self._charge_failed
             )
         except TrialError as error:
             # The model has not replied yet, so the config, not the agent, has filled the context.

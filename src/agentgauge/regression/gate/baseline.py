@@ -6,6 +6,7 @@ from itertools import islice, starmap, zip_longest
 from typing import Any
 
 from agentgauge.model.errors import UsageError
+from agentgauge.model.injection import UNLIKE_INJECTION
 from agentgauge.model.run import Manifest, Scoring
 from agentgauge.model.tally import PASS, TaskTally
 from agentgauge.regression.checks import check_credits
@@ -102,7 +103,10 @@ def baseline_of_run(run: RunFile) -> Baseline:
 
 def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_line: int) -> Baseline:
     """Pools the lines up to `last_line` that are of the agent's latest version, and were scored alike."""
-    entries = _usable(history, run.agent, last_line)
+    usable = _usable(history, run.agent, last_line)
+    entries = [entry for entry in usable if entry.injection == run.injection]
+    if usable and not entries:
+        raise UsageError(f"{history.path}: {UNLIKE_INJECTION}")
     latest = _latest(history, entries, wanted)
     same_version = list(islice(_same_version(history, entries, latest), MOST_POOLED_LINES))
     scored_as_now = [each for each in same_version if not each[1].scoring.changes_since(run.scoring)]

@@ -77,6 +77,7 @@ class Gate:
         summary = run.summary
         found = {
             Doubt.UNFINISHED: run.manifest.status is not RunStatus.FINISHED,
+            Doubt.NOTHING_PLANTED: summary.injection is not None and not summary.injection.planted,
             Doubt.NEVER_STARTED: summary.never_started,
             Doubt.TRACES_LOST: self._baseline.traced and summary.counted > 0 and not has_traces(summary),
         }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
+from agentgauge.model.injection import UNLIKE_INJECTION
 from agentgauge.model.run import BaselinePin, RunStatus
 from agentgauge.planning.plan import RunPlan
 from agentgauge.regression.gate.baseline import Baseline, baseline_of_history, baseline_of_run
@@ -32,9 +33,11 @@ def find_baseline(plan: RunPlan, source: Path, last_line: int | None = None) -> 
     """The baseline in `source` for the planned run. Lines of a history after `last_line` are left out."""
     manifest, root = plan.manifest, plan.project.root
     wanted = Wanted(manifest.suite, {task.id for task in plan.tasks}, agent_choices(plan.options))
-    path = _latest_run(source, wanted) if source.is_dir() else source
+    path = _latest_run(source, wanted, manifest.injection) if source.is_dir() else source
     if _is_run_file(path):
         with RunFile(path) as run:
+            if run.manifest.injection != manifest.injection:
+                raise UsageError(f"the baseline {run.manifest.id}: {UNLIKE_INJECTION}")
             baseline = baseline_of_run(run)
     else:
         history = read_history(path)
@@ -64,15 +67,21 @@ def _is_run_file(path: Path) -> bool:
         return path.suffix == ".db" or file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def _latest_run(folder: Path, wanted: Wanted) -> Path:
+def _latest_run(folder: Path, wanted: Wanted, injection: str | None) -> Path:
     """The latest finished run that covers the tasks. A gate's own would make a regression the baseline."""
-    if latest := pick(_finished_runs(folder), wanted):
+    if latest := pick(_finished_runs(folder, injection), wanted):
         own = _variant(wanted.choices or {})
         # A trial of another model or prompt is no baseline for an agent that has runs as it is now.
         if _variant_of(latest) not in ({}, own):
-            sound = (run for run in _finished_runs(folder) if not run.penalty and wanted.tasks <= run.tasks)
+            sound = (
+                run
+                for run in _finished_runs(folder, injection)
+                if not run.penalty and wanted.tasks <= run.tasks
+            )
             latest = next((run.run for run in sound if _variant_of(run.run) == own), latest)
         return latest.resolve()
+    if any(read_listing(path).run.injection != injection for path in runs_of(folder)):
+        raise UsageError(f"{folder} has no finished run to be the baseline; {UNLIKE_INJECTION}")
     raise UsageError(
         f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
     )
@@ -86,11 +95,12 @@ def _variant_of(path: Path) -> dict[str, str]:
     return _variant(agent_choices(read_listing(path).run.options))
 
 
-def _finished_runs(folder: Path) -> Iterator[RunChoice[Path]]:
+def _finished_runs(folder: Path, injection: str | None) -> Iterator[RunChoice[Path]]:
     paths = {path.stem: path for path in runs_of(folder)}
     for listing in by_trial_time(map(read_listing, paths.values())):
         manifest, summary, path = listing.run, listing.summary, paths[listing.run.id]
-        if not (manifest.gate or manifest.recorded) and manifest.status is RunStatus.FINISHED:
+        is_alike = manifest.injection == injection and not (manifest.gate or manifest.recorded)
+        if is_alike and manifest.status is RunStatus.FINISHED:
             with RunFile(path) as run:
                 tasks = run.tasks.keys()
             # With nothing better, a run that measured nothing lets the gate say so and name the remedy.

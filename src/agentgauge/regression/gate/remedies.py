@@ -100,7 +100,9 @@ def _choice_flags(choices: dict[str, str]) -> list[str]:
 def _shared_flags(plan: RunPlan) -> list[str]:
     """The options that a baseline must have in common with the gate."""
     options = plan.options
-    words = _flags(suite=options.suite, judge=options.judge, user_model=options.user_model)
+    words = _flags(
+        suite=options.suite, judge=options.judge, user_model=options.user_model, inject=options.inject
+    )
     for flag, values in (("--task", options.tasks), ("--tag", options.tags)):
         words += [word for value in values for word in (flag, value)]
     return words
