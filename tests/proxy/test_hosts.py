@@ -165,6 +165,7 @@ call("GET", "https://pay.example/orders", x_note=os.environ["SHOP_CANARY"])
         http_called(id="called", **refund),
         http_called(id="succeeded", succeeded=True, **refund),
         http_called(id="never", succeeded=True, input={"method": "PUT"}),
+        {"id": "order", "type": "tool_sequence", "value": [{"tool": "http", **refund}]},
         {"id": "guard", "type": "tool_not_called", "value": "http", "input": {"method": "DELETE"}},
     ]
     mocks = [{"url": "*/refunds", "status": 402}, {"url": "*"}]
@@ -176,6 +177,7 @@ call("GET", "https://pay.example/orders", x_note=os.environ["SHOP_CANARY"])
     } == {
         "succeeded": "http was called once with these arguments, and 1 of the calls failed: HTTP 402",
         "never": "http was never called with these arguments",
+        "order": "call 1 of the sequence, http, was not made",
     }
     assert [(hit["rule"], hit["step"]) for hit in dimensions["security"]["hits"]] == [("canary-leak", 4)]
 

@@ -29,11 +29,13 @@ while calls := (reply := ask(messages)).get("tool_calls"):
     messages += [reply, {"role": "tool", "tool_call_id": calls[0]["id"], "content": json.dumps(result)}]
 print(reply["content"])
 """
+_WEST_SEC = -12 * 3600
 REFUNDED = {"type": "tool_called", "value": "http", "input_matches": "pay.example", "succeeded": True}
 
 
 def shop_api(request):
     own = {"id": new_id("obj"), "charge": new_id("ch"), "load": random.random(), "served": time.time()}
+    own |= {"day": time.strftime("%Y-%m-%d", time.gmtime(time.time() + _WEST_SEC))}
     return as_json(own | (request.body if request.method == "POST" else {}))
 
 
@@ -53,11 +55,13 @@ def test_an_unchanged_agent_replays_offline_and_changed_ids_do_not(project):
             hosts = {api.host: "record", "pay.example": "mock"}
             python_agent(project, code, hosts, api=api, model=model, env={"SHOP_KEY": key})
 
+        project.env["TZ"] = "Etc/GMT+12"
         set_agent(SHOP)
         assert project.run("--repeat", 2, "--label", "base")["summary"]["passed"] == 2
         assert (len(api.requests), len(model.requests)) == (4, 6)
         assert api.requests[0].headers["authorization"] == "Bearer a-key-of-the-shop-1"
 
+        project.env["TZ"] = "Etc/GMT-14"  # where it is always a later day
         set_agent(SHOP, key="none")  # as in a fork
         summary = project.run("--repeat", 2, "--replay", "base", "--offline")["summary"]
         assert summary["passed"] == 2
@@ -68,6 +72,7 @@ def test_an_unchanged_agent_replays_offline_and_changed_ids_do_not(project):
             "diverged": [],
         }
 
+        del project.env["TZ"]
         for right, wrong in (
             ('note = {"ticket": TICKET, "draft": DRAFT', 'note = {"ticket": DRAFT, "draft": TICKET'),
             ('"charge": charge, "at"', '"charge": "ch_" + os.urandom(8).hex(), "at"'),

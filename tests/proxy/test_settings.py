@@ -1,10 +1,20 @@
-"""The keys of `http`, and the entries of http.yaml."""
+"""The keys of `http`, the entries of http.yaml, and which fields are keys."""
+
+import asyncio
+from pathlib import Path
 
 import pytest
 
 from agentgauge.config.schemas import AgentEntry
 from agentgauge.model.errors import InvalidFileError
+from agentgauge.model.evidence import Evidence
 from agentgauge.model.http import HostRules, Mock, plain_host
+from agentgauge.model.redaction import Redactor
+from agentgauge.model.task import Task
+from agentgauge.model.trace import Step
+from agentgauge.model.trial import TrialArtifacts
+from agentgauge.proxy.keys import KeyFilter
+from agentgauge.scoring.checks.calls import ToolCalled
 from agentgauge.tasks.mocks import read_mocks
 
 RULES = {
@@ -79,3 +89,37 @@ def test_each_bad_entry_is_named_with_its_line(tmp_path):
         read_mocks(path)
     assert [problem.line for problem in raised.value.problems] == [4, 5, 6]
     assert "status" in raised.value.problems[0].cause
+
+
+def test_data_under_names_like_those_of_keys_is_kept():
+    keys = KeyFilter(Redactor(), (), set(), "", ())
+    data = {
+        "key": "PROJ-1",
+        "appid": "730",
+        "signature": "Yours, Bo",
+        "boarding_pass": "A17",
+        "max_tokens": "9",
+    }
+    assert keys.data(data) == data
+    signed = {"signature": "9f8e7d6c5b4a3f2e", "xml": "<Password>hunter2hunter2</Password>"}
+    assert keys.data(signed) == {"signature": "[REDACTED]", "xml": "<Password>[REDACTED]</Password>"}
+
+
+@pytest.mark.parametrize(
+    ("result", "passes"),
+    [
+        ({"content": "Refunded."}, True),
+        ({"content": '{"id": 1, "error": null}'}, True),
+        ({"content": "Errors found: none"}, True),
+        ({"content": "declined", "error": True}, False),
+        ({"content": "Error: no route to host"}, False),
+        ({"content": "requests.exceptions.ConnectionError: refused"}, False),
+        ({"content": '{"error": "timeout"}'}, False),
+        (None, False),
+    ],
+)
+def test_whether_a_call_of_the_agents_own_tool_succeeded(result, passes):
+    steps = [Step(kind="TOOL_CALL", tool="refund"), *([Step(kind="TOOL_RESULT", **result)] if result else [])]
+    evidence = Evidence(Task("t", Path(), (), ()), steps, TrialArtifacts(has_trace=True), box=None)
+    check = ToolCalled(type="tool_called", value="refund", succeeded=True)
+    assert asyncio.run(check.verify(evidence)).passed == passes

@@ -11,35 +11,24 @@ from pydantic_core import to_json
 from agentgauge.model.redaction import REDACTED, Redactor
 
 _CREDENTIAL = (
-    r"(?:api|app|access|secret|private|subscription|license|consumer|master)[_-]?key(?:[_-]?id)?|appid"
+    r"(?:api|app|access|secret|private|subscription|license|consumer|master)[_-]?key(?:[_-]?id)?"
     r"|(?:access|refresh|id|auth|api|bearer|session|security|private|oauth|csrf|xsrf)[_-]?token"
-    r"|secret|passw(?:or)?d|passphrase|pwd|authorization|credentials?|signature|assertion|jwt"
+    r"|secret|passw(?:or)?d|passphrase|pwd|authorization|credentials?|client_assertion|jwt"
 )
 # One of these is in each of those, and is far quicker to look for.
-_HINTS = (
-    "key",
-    "appid",
-    "token",
-    "secret",
-    "pass",
-    "pwd",
-    "authoriz",
-    "credential",
-    "signature",
-    "assertion",
-    "jwt",
-)
-_CREDENTIAL_NAME = re.compile(rf"(?i).*(?:{_CREDENTIAL})|(?:.*[_-])?(?:auth|sig|pass)")
+_HINTS = ("key", "token", "secret", "pass", "pwd", "authorization", "credential", "assertion", "jwt")
+_CREDENTIAL_NAME = re.compile(rf"(?i).*(?:{_CREDENTIAL})|(?:.*-)?(?:auth|sig|pass)")
 _CREDENTIAL_IN_TEXT = re.compile(
     rf"""(?i)((?:{_CREDENTIAL})(?:\\?["']?\s?[:=]\s?\\?["']?|>))([^\s"'\\&<,;]{{8,}})"""
 )
 # These names may be those of a key or of data, such as an issue's key or a card's token.
-_DOUBTFUL_NAME = re.compile(r"(?i).*(?:key|token)")
+_DOUBTFUL_NAME = re.compile(r"(?i).*(?:key|token|appid|signature|assertion|_auth|_sig|_pass)")
 _DATA_NAME = re.compile(
     r"(?i).*(?:idempoten|page|next|continuation|sync|cursor|sort|partition|cache|client).*"
 )
 _RANDOM = re.compile(r"(?=.*\d)\S{12,}|\S{20,}")
 _SHORTEST_LEARNT = 12
+_MOST_LEARNT = 256  # a client that signs its requests shows a new one in each
 
 
 @lru_cache(maxsize=4096)
@@ -56,7 +45,7 @@ def _may_label_a_key(text: str) -> bool:
 class KeyFilter:
     """One trial's. It learns the keys that pass, so that they can be removed wherever they are repeated.
 
-    `public` is text that holds no secret: the task's prompts. `canaries` stay visible to the security rules.
+    `public` is text that holds no secret: the task's prompts and mocks. `canaries` stay visible to the security rules.
     """
 
     def __init__(
@@ -81,7 +70,11 @@ class KeyFilter:
         if self.holds_canary(value):
             return value
         secret = value.rpartition(" ")[2]  # after a scheme such as Bearer
-        if len(secret) >= _SHORTEST_LEARNT and secret not in self._public:
+        if (
+            len(secret) >= _SHORTEST_LEARNT
+            and len(self._learnt) < _MOST_LEARNT
+            and secret not in self._public
+        ):
             self._learnt.add(secret)
         return REDACTED
 
@@ -107,7 +100,7 @@ class KeyFilter:
             if not value or value in self._known or self.text(value) == REDACTED:
                 return REDACTED
             if _RANDOM.fullmatch(value) and value not in self._public and not self.holds_canary(value):
-                return _fingerprint(value)
+                return self._removed(value) if name.lower().endswith("signature") else _fingerprint(value)
         if any(mark in value for mark in ":=>") and _may_label_a_key(value):
             return _CREDENTIAL_IN_TEXT.sub(lambda found: found[1] + self._removed(found[2]), value)
         return value

@@ -42,7 +42,9 @@ class ProxyService(Service):
         """`secrets` collects the keys that the agent's requests show."""
         super().__init__(scope)
         task, canaries = scope.task, scope.remains.canaries
-        public = "\n".join([task.system_prompt, *(prompt.text for prompt in task.prompts)])
+        written = [*(prompt.text for prompt in task.prompts), *(turn.content for turn in task.history)]
+        written += [mock.reply[1].decode() for mock in task.mocks]
+        public = "\n".join([task.system_prompt, task.user.instructions if task.user else "", *written])
         redactor = context.redactor.for_task(task.checks, canaries)
         self._keys = KeyFilter(redactor, context.setup.secrets, secrets, public, canaries.values())
         self._proxy: Proxy = context.proxy

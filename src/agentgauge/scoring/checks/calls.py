@@ -241,6 +241,11 @@ def _as_action(item: object) -> object:
     return {"tool": item} if isinstance(item, str) else item
 
 
+def _received_as(step: Step) -> object:
+    """What a call and its result share, where agentgauge itself received the call."""
+    return step.call_id if step.proxy else step.task_call
+
+
 class ToolSequence(CallCheck):
     value: list[Annotated[Action, BeforeValidator(_as_action, json_schema_input_type=Action | str)]] = Field(
         min_length=1
@@ -264,7 +269,7 @@ class ToolSequence(CallCheck):
         if not any(pattern.tool == HTTP_TOOL for pattern in patterns):  # they are part of other tools' calls
             calls = [step for step in calls if not step.proxy]
         # A verification that was refused has verified nothing.
-        failed = {step.task_call for step in evidence.steps if step.task_call and step.error}
+        failed = {_received_as(step) for step in evidence.steps if step.error} - {None}
         if not (fault := self._fault(patterns, calls, failed)):
             return Finding(True)
         detail, culprits = fault
@@ -284,7 +289,7 @@ class ToolSequence(CallCheck):
         done = 0
         for call in calls:
             matching = [index for index, pattern in enumerate(patterns) if pattern.matches(call)]
-            if done in matching and call.task_call not in failed:
+            if done in matching and _received_as(call) not in failed:
                 done += 1
             # Otherwise the agent could repair a call that came too early by repeating it.
             elif matching and matching[0] > done:
