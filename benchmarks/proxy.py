@@ -51,7 +51,7 @@ for case in ("kept connection", "new connection"):
             connection.request("POST", f"/orders/{n}", body, {"authorization": "Bearer key-of-the-benchmark"})
             assert connection.getresponse().read().decode() == body
             times[connect].append(1000 * (time.perf_counter() - began))
-    results[case] = [statistics.median(each) for each in times.values()]
+    results[case] = [statistics.quantiles(each, n=10) for each in times.values()]
     results[case].append(1000 * (float(mark()) - before) / count)
 print(json.dumps(results))
 """
@@ -108,7 +108,11 @@ def main():
             subprocess.run([AGENTGAUGE, "run", *(flags or ["--label", "base"])], **options)
             shown = subprocess.run([AGENTGAUGE, "show", "results/bench", "ask", "--json"], **options).stdout
             for case, (direct, proxied, cpu) in json.loads(json.loads(shown)["answers"][0]).items():
-                print(f"{name}, {case}: {direct:.2f} ms direct, {proxied - direct:+.2f} ms, {cpu:.2f} CPU ms")
+                print(f"{name}, {case}: {cpu:.2f} CPU ms in agentgauge and its relay")
+                for decile, label in ((4, "median"), (0, "first decile")):  # other load moves the second less
+                    print(
+                        f"  {label}: {direct[decile]:.2f} ms direct, {proxied[decile] - direct[decile]:+.2f} ms"
+                    )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import sys
 from agentgauge.proxy.authority import Authority
 from tests.gateway.lab import KEY
 from tests.scripted_model import Raw, ScriptedModel
+from tests.servers.lab import PARAMS
 
 # What each scripted agent starts with.
 PRELUDE = """
@@ -28,6 +29,17 @@ def ask(messages, url=os.environ.get("OPENAI_BASE_URL")):
     return json.loads(reply[1])["choices"][0]["message"]
 
 API = os.environ.get("API")
+"""
+_SERVE = """
+import http.server
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        body = json.dumps({"reply": reply()}).encode()
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\ncontent-type: application/json\\r\\n\\r\\n" + body)
+
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 """
 SAYS_DONE = {"type": "answer_contains", "value": "done"}
 
@@ -62,6 +74,14 @@ def python_agent(project, code, http, *, api=None, model=None, env=None, **entry
         project.env["MOCK_KEY"] = KEY
         entry["gateway"] = {"provider": "openai", "base_url": model.url, "api_key_env": "MOCK_KEY"}
     project.agent("sh", connector="local_process", params=params, http=http, **entry)
+
+
+def python_server(project, code, http, *, api):
+    """`code` defines `reply()`."""
+    python_agent(project, code + _SERVE, http, api=api)
+    project.agent(
+        "sh", connector="generic_http", server=project.agents["sh"]["params"], params=PARAMS, http=http
+    )
 
 
 def exchanges(project, task="hello"):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.project import needs
-from tests.proxy.outside import SAYS_DONE, Api, as_json, exchanges, python_agent
+from tests.proxy.outside import SAYS_DONE, Api, as_json, exchanges, python_agent, python_server
 from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
 from tests.scripted_model import Raw, ScriptedModel
 from tests.tasks.test_harbor import PREBUILT, harbor_task
@@ -223,36 +223,32 @@ print(urllib.request.urlopen(API + "/events").readline(), len(call("GET", API + 
 
 def test_each_copy_of_a_server_has_the_mocks_of_its_trial(project):
     code = """
-import http.server
 SETTINGS = call("GET", API + "/settings")[1]
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        body = json.dumps({"reply": SETTINGS + call("POST", "https://pay.example/refunds")[1]}).encode()
-        self.wfile.write(b"HTTP/1.0 200 OK\\r\\ncontent-type: application/json\\r\\n\\r\\n" + body)
-
-http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+reply = lambda: SETTINGS + call("POST", "https://pay.example/refunds")[1]
 """
     for name in "abc":
         checks = [{"type": "answer_equals", "value": f"7{name}"}, http_called(max_calls=1)]
         project.task(name, checks, files={"http.yaml": [{"url": "pay.example/*", "text": name}]})
     with Api([as_json(7)]) as api:
-        python_agent(project, code, PAY | {api.host: "record"}, api=api)
-        entry = project.agents["sh"]
-        params = {
-            "base_url": "http://127.0.0.1:{port}/",
-            "request": {"m": "{prompt}"},
-            "events": {"answer": "$.reply"},
-        }
-        project.agent(
-            "sh", connector="generic_http", server=entry["params"], params=params, http=entry["http"]
-        )
+        python_server(project, code, PAY | {api.host: "record"}, api=api)
         summary = project.run("--concurrency", 2, "--label", "base")["summary"]
         assert (summary["passed"], summary["server"]["copies"] < 3) == (3, True)
         asked = len(api.requests)
         assert project.run("--replay", "base", "--offline")["summary"]["passed"] == 3
     assert len(api.requests) == asked
+
+
+def test_a_server_that_logged_in_as_it_started_goes_live_with_a_real_token(project):
+    code = """
+TOKEN = json.loads(call("GET", API + "/login")[1])["access_token"]
+reply = lambda: call("GET", API + "/%s", authorization=TOKEN) and "done"
+"""
+    project.task(checks=[SAYS_DONE])
+    with Api([as_json({"access_token": "tok-9f8e7d6c5b4a3"})]) as api:
+        for path, options in (("a", ["--label", "base"]), ("b", ["--replay", "base"])):
+            python_server(project, code % path, {api.host: "record"}, api=api)
+            assert project.trial(*options)["verdict"] == "pass"
+    assert (api.requests[-1].path, api.requests[-1].headers["authorization"]) == ("/b", "tok-9f8e7d6c5b4a3")
 
 
 def test_an_imported_trial_never_reaches_the_api(project):
@@ -296,7 +292,7 @@ def test_shared_mocks_are_hidden_and_serve_the_rows_of_a_data_set(project):
         "print(call('GET', 'https://pay.example/a')[1]); open(os.path.dirname(__file__) + '/evals/HTTP.yml')"
     )
     python_agent(project, code, PAY)
-    trial = project.trial("--suite", "bot/evals/questions.csv", code=3)
+    trial = project.trial("--suite", "bot/evals/questions.csv")
     assert "The sandbox hides" in trial["detail"]
     assert project.json("show", "results/sh", trial["task"])["answers"] == ["settled\n"]
 

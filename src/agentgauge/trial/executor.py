@@ -108,9 +108,9 @@ class LocalExecutor:
         trial.notes = conversation.notes(failed=trial.failure is not None)
         stops_run = bool(assessment.fault and assessment.fault.stops_run)
         record = TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
+        conversation.taping.keep_in(record, self.connector.provider)
         if conversation.server:
             conversation.server.keep_in(record)
-        conversation.taping.keep_in(record, self.connector.provider)
         return record
 
 

@@ -16,6 +16,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.process import Box
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import ReplaySource
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.settings import ServerSettings
 from agentgauge.model.task import Task
@@ -45,6 +46,14 @@ class ServerPool:
         self._is_silent = not context.gateway
         self._failure: str | None = None
         self._changed = asyncio.Event()
+
+    @property
+    def replays_start_up(self) -> bool:
+        return bool(self.recorded and self.recorded.recording)
+
+    def start_live(self) -> None:
+        """Later copies are not answered from the recorded start-up."""
+        self.recorded = ReplaySource(None, offline=False)
 
     async def lease(self, request: TrialRequest, toolset: object, box: Box | None) -> ServerCopy:
         """An idle copy, or a new one that is not launched yet. With `box`, always a new one, in that box."""

@@ -51,7 +51,7 @@ class ServerService(Service):
     async def start(self) -> None:
         scope, link, tools = self.scope, self.scope.link, self.scope.task.tools
         # A server may list the task's tools only once, as it starts.
-        toolset = tools and (tools.script, tools.names)
+        toolset = tools and (tools.script, tools.names), self._pool.replays_start_up
         box = scope.box if self._needs_own_copy() else None
         self._copy = copy = await self._pool.lease(scope.request, toolset, box)
         copy.forget_output()
@@ -141,5 +141,8 @@ class ServerService(Service):
         notes = (self._pool.leaks.note, self._pool.limit_note) if record.remains.answers else ()
         record.trial.notes[:0] = filter(None, notes)
         record.trial.server = report = ServerReport()
+        replay = record.trial.replay
+        if replay and replay.divergence and replay.divergence.reason == "not_continued":
+            self._pool.start_live()  # a replayed start-up may have given it a token that is no good
         if self._start_up:
             self._start_up.keep_in(record, report)

@@ -8,7 +8,7 @@ from agentgauge.gateway.trial import TrialGateway
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.recording import Recording, ReplaySource, Variation
+from agentgauge.model.recording import Recording, Variation
 from agentgauge.model.replay import TrialReplay
 from agentgauge.model.trial import ServerReport, TrialRecord
 from agentgauge.replay.tape import RecordingTape, ReplayingTape
@@ -119,4 +119,4 @@ class StartUp:
                 saved_usd=sum(usage.cost_usd or 0.0 for _, usage in tape.savings),
             )
             if tape.divergence and tape.divergence.reason == "not_continued":
-                self._pool.recorded = ReplaySource(None, offline=False)
+                self._pool.start_live()
