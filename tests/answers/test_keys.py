@@ -125,6 +125,12 @@ def test_among_numbers_a_padded_key_is_a_number(project):
     )
 
 
+def test_the_question_shows_what_a_key_of_digits_is(project):
+    assert_graded(project, (45366, "45,366", "right"), question="How many users came on that day?")
+    versions = [("3.10", "Python 3.10.", "right"), ("3.10", "Python 3.1.", "wording")]
+    assert_graded(project, *versions, question="Which Python version is needed?")
+
+
 def test_a_choice_is_declared_in_any_language(project):
     assert_graded(
         project,

@@ -275,6 +275,9 @@ def test_a_judged_row_gets_a_criterion_and_not_the_bare_key(project):
         ),
         ([["question", "__expected", "__expected2"], ["Q", "a", "b"]], {}, "would go unchecked"),
         ([["question", "answer"], ["When was it signed?", 45366]], {}, "may be a date"),
+        ([["question", "answer"], ["Release date of version 2?", 45366]], {}, "may be a date"),
+        ([["question", "answer"], ["Give the contract's last day.", 45366]], {}, "may be a date"),
+        ([["question", "answer"], ["合同的到期日是？", 45366]], {}, "may be a date"),
         ([["question", "answer"], ["Q", "[1, 2]"]], {}, "the list may be"),
         ([["question", "answer"], ["Q", '{"answer": 1}']], {}, "or only wrap the key"),
         (

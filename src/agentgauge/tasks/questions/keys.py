@@ -39,6 +39,16 @@ _ASKS_A_DATE = re.compile(
     r"(?i)(?:^|[.?\n] ?)(?:when (?:was|is|did|does|will)|(?:on )?(?:what|which) (?:date|day))\b"
     r"|\bwhat(?: is| was|'s) the (?:\w+ )?(?:date|deadline)\b|哪一?天|什么时候|几月几[日号]"
 )
+_ABOUT_A_DATE = re.compile(
+    r"(?i)\b(?:when|date[ds]?|(?:birth)?day|deadline|due|expir\w+|anniversary|born)\b"
+    r"|日期|何时|时间|[生期止效布]日|到期|截止"
+)
+_ABOUT_AN_AMOUNT = re.compile(
+    r"(?i)\bhow (?:many|much|long|far)\b|\b(?:number|amount|total|sum|cost|price|salary|value|population|code|"
+    r"id|calculate|compute)\b|[$€£¥]|多少|多[长久远]|金额|数量|总|编号"
+)
+_VERSION = re.compile(r"[0-9]+\.[0-9]+")
+_ASKS_A_VERSION = re.compile(r"(?i)\b(?:what|which)\b[^.?\n]{0,30}\bversion\b|版本")
 _LOCAL_NUMBER = re.compile(r"-?[0-9. ]+,[0-9]+ ?[%€]?|-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+")
 _SHORT_TRUTHS = (("Y", "N"), ("T", "F"), ("√", "×"), ("✓", "✗"))
 SHORT_TRUTHS = frozenset(key for pair in _SHORT_TRUTHS for key in pair)
@@ -155,9 +165,11 @@ def implied_match(expected: str, prompt: str, *, decimal_comma: bool, usual: Cal
         raise ValueError(f"{expected} reads differently from country to country; {advice}")
     if is_date:
         return "date"
-    if _DAY_NUMBER.fullmatch(expected) and _ASKS_A_DATE.search(prompt):
+    if _DAY_NUMBER.fullmatch(expected) and _may_ask_a_date(prompt):
         advice = "format the cell as a date, or set the match to number"
         raise ValueError(f"{expected} may be a date that the spreadsheet saved as a number; {advice}")
+    if _VERSION.fullmatch(expected) and _ASKS_A_VERSION.search(prompt):
+        return "text"  # 3.10 is not 3.1
     if _is_number(expected) or (expected.isdecimal() and usual()):
         return "number"
     if _is_choice(expected) or (parse_letters(expected) and _OPTIONS_IN_TEXT.search(prompt)):
@@ -174,6 +186,12 @@ def implied_match(expected: str, prompt: str, *, decimal_comma: bool, usual: Cal
         return "number"
     is_math = is_formula(expected) or (is_formula(expected, among_formulas=True) and usual() == "formula")
     return "formula" if is_math else "text"
+
+
+def _may_ask_a_date(prompt: str) -> bool:
+    """It asks for one outright, or speaks of a date and of no amount."""
+    is_about_one = _ABOUT_A_DATE.search(prompt) and not _ABOUT_AN_AMOUNT.search(prompt)
+    return bool(is_about_one or _ASKS_A_DATE.search(prompt))
 
 
 def _is_number(expected: str) -> bool:
