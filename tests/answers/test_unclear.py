@@ -48,6 +48,19 @@ def test_the_headline_counts_them_and_a_judge_settles_them(project):
     assert {(check["judged"], check["detail"]) for check in checks} == {(True, "As read.")}
 
 
+def test_a_row_is_named_with_its_question_in_every_list(project):
+    vague_run(project)
+    first = project.run("--suite", "q.csv", "--junit", "out.xml")
+    task = first["trials"][1]["task"]
+    name = f"{task} “Do you ship abroad?”"
+    assert f'name="{name}"' in (project.root / "out.xml").read_text(encoding="utf-8")
+    project.write("labels.csv", f"task,label\n{task},pass\n")
+    assert name in project.cli("calibrate", "results/sh", "--labels", "labels.csv").stdout
+    project.shell_agent("echo Yes")
+    project.run("--suite", "q.csv")
+    assert f"perhaps by chance: {name}" in project.cli("compare", first["run"]["id"], "results/sh").stdout
+
+
 def test_they_still_count_when_the_judge_is_down(project):
     vague_run(project)
     with ScriptedModel(lambda request: Fault(400)) as model:

@@ -11,6 +11,7 @@ from agentgauge.model.failure import POLICY, Failure
 from agentgauge.model.reason import Explained, joined
 from agentgauge.model.run import Summary, TrialRow
 from agentgauge.model.score import Verdict
+from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.stats.agreement import Confusion, Proportion, proportion
 from agentgauge.stats.intervals import Interval
@@ -21,12 +22,18 @@ from agentgauge.store.reader import RunFile
 class Disagreement(TrialName, Explained):
     explained = ("detail",)
 
+    title: str = ""
+    """The task's. For a table's row, its question."""
     verdict: Verdict
     label: Literal["pass", "fail"]
     detail: str
     """Why the checks decided so."""
     note: str
     """The label's."""
+
+    @property
+    def name(self) -> str:
+        return task_name(self.task, self.title)
 
 
 class Calibration(Recorded):
@@ -95,7 +102,7 @@ def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibrati
         pass_rate=summary.pass_rate,
         corrected_pass_rate=_corrected_pass_rate(summary, pairs),
         disagreements=[
-            _disagreement(trial_of(run, row), label)
+            _disagreement(run, trial_of(run, row), label)
             for row, label in pairs
             if (row.verdict is Verdict.PASS) != label.passed
         ],
@@ -117,11 +124,12 @@ def _confusion(pairs: list[tuple[TrialRow, Label]]) -> Confusion:
     return Confusion(counts[True, True], counts[True, False], counts[False, True], counts[False, False])
 
 
-def _disagreement(trial: Trial, label: Label) -> Disagreement:
+def _disagreement(run: RunFile, trial: Trial, label: Label) -> Disagreement:
     reasons = (check.detail for check in trial.dimensions.outcome.checks)
     return Disagreement(
         task=trial.task,
         repeat=trial.repeat,
+        title=info.title if (info := run.task(trial.task)) else "",
         verdict=trial.verdict,
         label="pass" if label.passed else "fail",
         detail=trial.detail or joined(reasons, "{first}; {second}"),

@@ -101,7 +101,7 @@ def _lines(report: Calibration) -> Iterator[str]:
     if report.disagreements:
         yield "\nDisagreements"
         shown = report.disagreements[:_MOST_LISTED]
-        rows = [[each.task, str(each.repeat), each.verdict, each.label, each.detail] for each in shown]
+        rows = [[each.name, str(each.repeat), each.verdict, each.label, each.detail] for each in shown]
         yield from table([["task", "repeat", "verdict", "label", "why"], *rows], "  ")
         if more := len(report.disagreements) - len(shown):
             yield f"  and {more} more, which --json lists"

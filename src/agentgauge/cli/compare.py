@@ -46,8 +46,9 @@ def comparison_text(comparison: Comparison) -> str:
         "",
         *_matrix(comparison),
     ]
+    titles = {row.task: row.title for row in comparison.matrix}
     for number, pairing in enumerate(comparison.pairings, 2):
-        lines += ["", *_pairing_lines(number, pairing)]
+        lines += ["", *_pairing_lines(number, pairing, titles)]
     return "\n".join(lines)
 
 
@@ -103,7 +104,7 @@ def _cell(cell: TaskTally | None) -> str:
     return f"{mark} {cell.passed}/{cell.trials}{scored}{errors}"
 
 
-def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
+def _pairing_lines(number: int, pairing: Pairing, titles: dict[str, str]) -> Iterator[str]:
     if pairing.gate:
         yield from _gate_lines(number, pairing.gate)
     if rate := pairing.pass_rate:
@@ -139,7 +140,8 @@ def _pairing_lines(number: int, pairing: Pairing) -> Iterator[str]:
         ("Without a counted trial, not compared", pairing.unmeasured),
     ):
         if tasks:
-            yield f"  {title}: {listed(tasks, _MOST_NAMED, one_line)}"
+            names = [task_name(task, titles.get(task, "")) for task in tasks]
+            yield f"  {title}: {listed(names, _MOST_NAMED, one_line)}"
 
 
 def _gate_lines(number: int, gate: GateVerdict) -> Iterator[str]:

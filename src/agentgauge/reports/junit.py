@@ -6,6 +6,7 @@ from typing import TextIO
 from xml.sax.saxutils import escape, quoteattr
 
 from agentgauge.model.run import RunStatus
+from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports.gate_measures import measure_rows
 from agentgauge.reports.gate_words import sentences
@@ -60,7 +61,8 @@ def _write_suite(run: RunFile, out: TextIO) -> None:
             out.write(f"<property {_attributes(name=key, value=text)}/>\n")
     out.write("</properties>\n")
     for trial in run.trials(TrialQuery(with_extra=False)):
-        name = f"{trial.task} #{trial.repeat}" if manifest.repeat > 1 else trial.task
+        name = task_name(trial.task, info.title if (info := run.task(trial.task)) else "")
+        name += f" #{trial.repeat}" if manifest.repeat > 1 else ""
         case = _attributes(
             classname=manifest.title,
             name=name,
