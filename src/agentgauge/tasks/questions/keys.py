@@ -44,8 +44,8 @@ _ABOUT_A_DATE = re.compile(
     r"|日期|何时|时间|[生期止效布]日|到期|截止"
 )
 _ABOUT_AN_AMOUNT = re.compile(
-    r"(?i)\bhow (?:many|much|long|far)\b|\b(?:number|amount|total|sum|cost|price|salary|value|population|code|"
-    r"id|calculate|compute)\b|[$€£¥]|多少|多[长久远]|金额|数量|总|编号"
+    r"(?i)\bhow (?:many|much|long|far)\b|\b(?:number|amount|total|sum|cost|price|salary|value|"
+    r"population|code|id|calculate|compute)\b|[$€£¥]|多少|多[长久远]|金额|数量|总|编号"
 )
 _VERSION = re.compile(r"[0-9]+\.[0-9]+")
 _ASKS_A_VERSION = re.compile(r"(?i)\b(?:what|which)\b[^.?\n]{0,30}\bversion\b|版本")
