@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,30 @@ def test_shared_memory_lasts_for_a_trial_and_no_longer(lab, namespaces, marker):
     lab.wait(first.close())
     assert lab.run(lab.box(sandbox), look).exit_code == 1
     assert not os.path.exists(note)
+
+
+def test_ipc_objects_are_the_trials_own_and_end_with_it(lab, namespaces, marker):
+    program, key = PROGRAMS / "ipc.py", str(int(marker[4:]) % 2**30 + 1)
+    sandbox = lab.sandbox(files=[program])
+    first, second = lab.box(sandbox), lab.box(sandbox)
+
+    def run(box, action, *ids):
+        finished = lab.run(box, [sys.executable, program, action, key, *ids])
+        assert finished.exit_code == 0, finished.stderr
+        return finished.stdout.split()
+
+    def on_the_host():
+        tables = (Path("/proc/sysvipc", kind).read_text().splitlines() for kind in ("shm", "sem", "msg"))
+        return [own in [row.split()[1] for row in rows] for own, rows in zip(ids, tables, strict=True)]
+
+    ids = run(first, "make")
+    assert run(first, "look") == ["shm", "sem", "msg"]
+    assert run(second, "look") == run(second, "look", *ids) == []
+    is_shared = os.environ.get("AGENTGAUGE_NAMESPACES") == "0"
+    assert not is_shared or all(on_the_host())
+    lab.wait(first.close())
+    assert run(lab.box(sandbox), "look") == []
+    assert not is_shared or not any(on_the_host())
 
 
 def test_shared_memory_cannot_be_reached_by_another_path(lab, namespaces, marker):

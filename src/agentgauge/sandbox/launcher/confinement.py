@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 
 from . import landlock, libc, namespaces, seccomp
 from .landlock import READ, READ_DIR, WRITE, Rules
+from .private_ipc import SYSTEM_V_CALLS
 from .supervisor import Supervisor
 from .wire import Limits
 
@@ -95,10 +96,8 @@ class ProcessConfiner:
         size = limits.memory_mb if limits.shared_memory else 0
         namespaces.enter_for_launcher([limits.work_dir, *limits.write], size)
         namespaces.show_stand_ins(limits.stand_ins)
-        if not size:
-            return []
         self._leftovers = namespaces.SharedMemoryState()
-        return [namespaces.SHARED_MEMORY]
+        return [namespaces.SHARED_MEMORY] if size else []
 
     def _start_supervisor(self, writable: Sequence[str]) -> Supervisor:
         limits = self._limits
@@ -132,6 +131,7 @@ class ProcessConfiner:
             unix=unix,
             truncation=limits.abi >= landlock.ABI_TRUNCATE,
             supervised=limits.supervisor,
+            unavailable=() if limits.supervisor or limits.namespaces else SYSTEM_V_CALLS,
         )
 
     def open_ports(self, ports: Sequence[int]) -> None:
@@ -143,9 +143,13 @@ class ProcessConfiner:
         return not os.path.samestat(os.fstat(self._work_dir), os.stat(self._limits.work_dir))
 
     def has_leftovers(self) -> bool:
-        return bool(
-            (self._leftovers and self._leftovers.exist()) or (self._supervisor and self._supervisor.busy)
-        )
+        if self._supervisor and (self._supervisor.busy or self._supervisor.ipc.has_objects()):
+            return True
+        return bool(self._leftovers and self._leftovers.exist())
+
+    def remove_ipc_objects(self) -> None:
+        if self._supervisor:
+            self._supervisor.ipc.remove_all()
 
     def _filter_thread(self, root: str) -> None:
         supervisor, listener = self._supervisor, self._listener

@@ -221,6 +221,8 @@ class Launcher:
                 time.sleep(0.001)
                 self._reap()
         descendants.end_all(self._reap)
+        if self._confinement:
+            self._confinement.remove_ipc_objects()
         self._reap()
         for descriptor in list(self._streams):
             if self._relay(descriptor, _LARGEST_PIPE):

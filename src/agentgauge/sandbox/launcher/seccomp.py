@@ -38,6 +38,12 @@ _NUMBERS = {
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
+    "mq_open": (240, 180),
+    "mq_unlink": (241, 181),
+    "msgctl": (71, 187),
+    "msgget": (68, 186),
+    "msgrcv": (70, 188),
+    "msgsnd": (69, 189),
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
@@ -51,12 +57,19 @@ _NUMBERS = {
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
     "seccomp": (317, 277),
+    "semctl": (66, 191),
+    "semget": (64, 190),
+    "semop": (65, 193),
+    "semtimedop": (220, 192),
     "sendmmsg": (307, 269),
     "sendmsg": (46, 211),
     "sendto": (44, 206),
     "setsockopt": (54, 208),
     "setxattr": (188, 5),
     "setxattrat": (463, 463),
+    "shmat": (30, 196),
+    "shmctl": (31, 195),
+    "shmget": (29, 194),
     "socket": (41, 198),
     "socketpair": (53, 199),
     "tgkill": (234, 131),
@@ -138,11 +151,12 @@ def filter_launcher(
     unix: Sequence[int] | None,
     truncation: bool,
     supervised: bool,
+    unavailable: Sequence[str] = (),
 ) -> None:
     """Filters the calls of all that a launcher starts. `protected` holds process ids, and group ids negated.
 
     `families` are the socket families allowed beside local ones, and `unix` the types of Unix socket.
-    `tcp` allows it too, where the supervisor answers `connect` and `listen`.
+    `tcp` allows it too, where the supervisor answers `connect` and `listen`. `unavailable` calls are refused.
     """
     no_access = _refuse(errno.EACCES)
     sockets: Code = []
@@ -163,6 +177,9 @@ def filter_launcher(
         ("ioctl", _when(1, [_TIOCSTI, _TIOCLINUX, *_OTHER_FILE_SETTINGS], _refuse())),
         # Programs treat ENOSYS as a missing feature, and fall back.
         ("pidfd_send_signal io_uring_setup add_key keyctl request_key", _refuse(errno.ENOSYS)),
+        # Landlock refuses to open a POSIX queue, but only after making it for later trials to find.
+        ("mq_open mq_unlink", _refuse(errno.ENOSYS)),
+        (" ".join(unavailable), _refuse(errno.ENOSYS)),
         ("socket", sockets),
         ("socketpair", pairs),
     ]

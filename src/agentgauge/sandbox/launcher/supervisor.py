@@ -16,6 +16,7 @@ from collections.abc import Mapping, Sequence
 from . import libc, private_files, seccomp
 from .calls import AT_CWD, Call, copy_descriptor
 from .metadata import SIGNATURES, change_metadata
+from .private_ipc import SYSTEM_V_CALLS, PrivateIpc
 
 _LONGEST_ADDRESS = 128
 _UNIX, _INET, _NETLINK = (struct.pack("H", family) for family in (socket.AF_UNIX, socket.AF_INET, 16))
@@ -35,7 +36,7 @@ class Supervisor:
     ) -> None:
         """`folders` are writable in every trial.
 
-        With `opens`, it serves /proc, `stand_ins` in place of hidden files and, if asked, `shared_memory`.
+        With `opens`, it serves /proc, System V IPC, `stand_ins` for hidden files and, if asked, /dev/shm.
         With `connections`, a trial reaches only its own Unix sockets, and `abstract` ones if said so.
         With `ports_only`, it reaches only `ports` of 127.0.0.1, and cannot listen for TCP.
         """
@@ -44,6 +45,7 @@ class Supervisor:
         self._connecting: dict[int, Call] = {}  # by socket
         self._poll = select.epoll()
         self.calls: tuple[str, ...] = tuple(SIGNATURES)
+        self.ipc = PrivateIpc()
         if connections:
             self.calls += ("connect",)
         self._ports_only, self._shared_memory = ports_only, shared_memory
@@ -52,6 +54,7 @@ class Supervisor:
             self.calls += ("listen",)
         if opens:
             self.calls += ("open", "openat", *(private_files.SHARED_MEMORY_CALLS if shared_memory else ()))
+            self.calls += SYSTEM_V_CALLS
             libc.use_one_heap()
         self.busy = False
         self.thread = 0
@@ -96,6 +99,8 @@ class Supervisor:
                 self._listen(call)
             elif name in SIGNATURES:
                 change_metadata(call)
+            elif name in SYSTEM_V_CALLS:
+                self.ipc.system_v(call, name)
             elif name in private_files.SHARED_MEMORY_CALLS:
                 private_files.link_or_unlink(call, name)
             else:
