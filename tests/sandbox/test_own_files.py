@@ -213,6 +213,31 @@ def test_a_password_hides_no_file_and_is_redacted(project, monkeypatch, cached):
     ]
 
 
+def test_a_password_in_a_sentence_or_a_column_is_redacted(project):
+    project.task("t", EXPECTS)
+    project.write("en.md", "The password is Tr0ub4dor33. A password is required.\n")
+    project.write("zh.md", "无线密码：Zhongwen8899。\n")
+    project.write("users.csv", "user;Password;room\r\nbob;Csvpass8812;Building42\r\n")
+    script_agent(project, f"cd {project.root}; cat en.md zh.md users.csv")
+    assert answer(project).splitlines() == [
+        "The password is [REDACTED]. A password is required.",
+        "无线密码：[REDACTED]。",
+        "user;Password;room",
+        "bob;[REDACTED];Building42",
+    ]
+
+
+def test_the_data_set_is_hidden_in_another_table_format_too(project):
+    project.write("qa.csv", 'question,answer\n"Well, where?",Lisbon\nHow many days?,30\n')
+    rows = [{"a": "Lisbon", "q": "Well, where?"}, {"a": 30, "q": "How many days?"}]
+    project.write("rows.jsonl", "\n".join(map(json.dumps, rows)))
+    project.write("rows.tsv", "Well, where?\tLisbon\nHow many days?\t30\n")
+    project.write("faq.md", "Well, where? Lisbon\nHow many days? 30\n")
+    script_agent(project)
+    copies = "rows.jsonl (a copy of a hidden file), rows.tsv (a copy of a hidden file)"
+    assert f"Hidden from the agent: {copies}\n" in project.cli("run", "--suite", "qa.csv").stdout
+
+
 def test_a_table_that_was_once_a_suite_is_readable_and_any_unused_one_can_be_granted(project):
     project.task("t", EXPECTS)
     project.write("faq.csv", "question,answer\nWhere is the pool?,roof\n")

@@ -16,7 +16,7 @@ from pathlib import Path
 from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import SandboxSettings
 from agentgauge.model.redaction import Redactor, holds_key
-from agentgauge.sandbox import recognition
+from agentgauge.sandbox import originals, recognition
 from agentgauge.sandbox.originals import Originals
 from agentgauge.support.digests import content_digest, data_digest, file_digest
 from agentgauge.support.output import replacing
@@ -226,7 +226,7 @@ class FileSearch:
     @cached_property
     def _cache_key(self) -> str:
         """Everything besides a file's content that decides whether it is hidden."""
-        rules = [file_digest(module) for module in (__file__, recognition.__file__)]
+        rules = [file_digest(module) for module in (__file__, recognition.__file__, originals.__file__)]
         return data_digest(
             [rules, list(map(file_digest, self._originals.data_sets)), sorted(self._known_keys)]
         )

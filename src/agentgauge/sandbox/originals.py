@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -15,6 +17,8 @@ from agentgauge.support.trees import walk
 _SMALLEST_BYTES = 8  # shorter files, such as "{}", are alike by chance
 _SHORTEST_ROW = 8
 _ROWS_COMPARED = 20
+_LONGEST_SPLIT_ROW = 64 << 10
+_SEPARATOR = re.compile(rb"[,;\t]")
 _GIVEN_FOLDERS = frozenset({"fixtures", "environment"})
 
 
@@ -23,9 +27,19 @@ def _is_given_to_agents(path: str) -> bool:
     return not _GIVEN_FOLDERS.isdisjoint(folders) or name.startswith(("prompt", "instruction"))
 
 
+def _cells(row: bytes) -> bytes:
+    """A row's values, in a form that is the same for CSV, TSV and JSONL with any order of columns."""
+    if len(row) > _LONGEST_SPLIT_ROW:
+        return row
+    if row.startswith(b"{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            row = ",".join(map(str, json.loads(row).values())).encode()
+    return b",".join(sorted(_SEPARATOR.split(row.replace(b'"', b""))))
+
+
 def _row_hashes(lines: Iterable[bytes]) -> Iterator[int]:
     rows = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines)
-    return (hash(row) for row in rows if len(row) >= _SHORTEST_ROW)
+    return (hash(row) for row in map(_cells, rows) if len(row) >= _SHORTEST_ROW)
 
 
 class Originals:

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import contextlib
+import csv
 import gzip
 import lzma
 import os
@@ -68,6 +69,11 @@ _SETTING = (  # also in XML, and in the escaped code of a notebook
     r"""(?:bearer |basic )?([^\s"'$(){}<>\[\],;\\]{8,})(?:["'\s,;]|\\["']|</|$)"""
 )
 _LOGIN = r"(://[^/\s:@]*:|\blogin\s+\S+\s+password\s+)([^/\s@${}<>]{8,})[@\s]"
+_SENTENCE = (
+    r"(?i)(pass(?:word|code|phrase) is:?|(?:密码|口令)(?:\xef\xbc\x9a|[:=]|是|为)+)"  # a full-width colon
+    r"""[ \t]*["'`]?([\w!@#%^&+=.-]{7,}[\w@#%^&+=])"""
+)
+_PASSWORD_COLUMN = r"(?i)\A(?:[^\n]*[,;\t])?\"?(?:passw(?:or)?d|密码)\"?(?:[,;\t][^\n]*)?\r?\n"
 _AMBIGUOUS_NAME = re.compile(
     r"(?<!api)(?<!access)(?<!auth)(?<!secret)(?<![_-])[_-]?(?:key|token)$", re.IGNORECASE
 )
@@ -114,6 +120,8 @@ def _hints() -> Any:
         _CONSTANT,
         _SETTING,
         _LOGIN,
+        _SENTENCE,
+        _PASSWORD_COLUMN,
     ):
         hints.Add(hint.encode())
     hints.Compile()
@@ -160,12 +168,21 @@ def looks_random(value: str) -> bool:
     return bool(_RANDOM_WORD.search(value))
 
 
+def _passwords_in_table(content: bytes) -> set[str]:
+    if not (heading := _pattern(_PASSWORD_COLUMN).search(content)):
+        return set()
+    separator = chr(max(b",;\t", key=heading[0].count))
+    rows = csv.DictReader(content.decode(errors="replace").splitlines(), delimiter=separator)
+    cells = (row[name] for row in rows for name in row if str(name).lower() in ("password", "passwd", "密码"))
+    return {cell for cell in cells if cell and any(map(str.isdigit, cell)) and not _PLACEHOLDER.search(cell)}
+
+
 def secret_settings(content: bytes, *, code: bool = False) -> set[str]:
     """The values of the settings in a file that are keys or passwords. In code, only constants count."""
     if len(content) > _LARGEST_SETTINGS_BYTES:
         return set()
-    found = set()
-    for source in (_VARIABLE, _CONSTANT if code else _SETTING, _LOGIN):
+    found = set() if code else _passwords_in_table(content)
+    for source in (_VARIABLE, _CONSTANT if code else _SETTING, _LOGIN, _SENTENCE):
         for match in _pattern(source).finditer(content):
             name, value = (part.decode(errors="replace") for part in match.groups())
             if _AMBIGUOUS_NAME.search(name):
