@@ -217,6 +217,26 @@ def test_which_edits_move_a_functions_version(project, bot, path, content, moves
     assert (version(project, bot.bot) != before) == moves
 
 
+@pytest.mark.parametrize(
+    ("use", "path", "moves"),
+    [
+        ("importlib.import_module('versioned.unused')", "versioned/unused.py", True),
+        ("importlib.import_module(f'versioned.{name}')", "versioned/unused.py", True),
+        ("Path(__file__).parent / 'texts' / 'en' / 'a.json'", "versioned/texts/en/a.json", True),
+        ("open(f'texts/{name}.md')", "texts/a.md", True),
+        ("Path('texts').glob('*.j2')", "texts/a.j2", True),
+        ("open(f'out/{name}.json', 'w')", "out/a.json", False),
+    ],
+)
+def test_a_functions_version_covers_files_whose_path_it_builds(project, bot, use, path, moves):
+    project.write("versioned/helper.py", f"def word(): return {use}")
+    project.write(path, "1")
+    before = version(project, bot.bot)
+    project.write(path, "2")
+    assert before is not None
+    assert (version(project, bot.bot) != before) == moves
+
+
 def test_a_functions_version_follows_module_level_settings_but_not_state(project, bot):
     first, second = (agentgauge.run(bot.bot, project=project.root) for _ in range(2))
     assert (bot.SEEN, bot.count) == (["t", "t"], 2)

@@ -22,6 +22,9 @@ from agentgauge.support.digests import content_digest, data_digest
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent.parent), "<frozen")
 # Logs and databases are left out, since the agent may write them.
 _FILE_NAME = re.compile(r"[^\n\0]{1,300}\.(?!log$|env$|jsonl$|db$|sqlite)\w{1,8}")
+# Other files in a named folder may be the agent's output.
+_PROMPT_SUFFIXES = (".md", ".txt", ".prompt", ".j2", ".jinja", ".jinja2", ".tmpl", ".yaml", ".yml")
+_FOLDER_NAME = re.compile(r"(?:\./)?\w[\w /-]{0,200}")
 _MAX_FILE_BYTES = 16 << 20
 
 
@@ -42,6 +45,13 @@ def _imported_files(node: ast.Import | ast.ImportFrom, file: Path) -> Iterator[P
         for folder in folders:
             for depth, name in enumerate(names):
                 yield from (folder.joinpath(*names[:depth], name + end) for end in (".py", "/__init__.py"))
+
+
+def _named_modules(text: str, file: Path) -> Iterator[Path]:
+    """What `import_module` may load by this name. A prefix such as `tools.` means a whole package."""
+    if len(text) < 200 and all(map(str.isidentifier, text.removesuffix(".").split("."))):
+        for path in _imported_files(ast.Import([ast.alias(text)]), file):
+            yield from path.parent.glob("*.py") if text[-1] == "." and path.stem == "__init__" else [path]
 
 
 class FunctionSource:
@@ -67,8 +77,7 @@ class FunctionSource:
         for file, digest in self._digests.items():
             name = str(file.relative_to(self._root)) if file.is_relative_to(self._root) else file.name
             parts[name] = "".join(sorted([parts.get(name, ""), digest]))
-        for text in re.findall(r'"([^"\\]+)"', bound):
-            parts |= self._named_file(text, self._root)
+        parts |= self._named_files(set(re.findall(r'"([^"\\]+)"', bound)), self._root)
         return Fingerprint(parts, self._complete)
 
     def _describe(self, value: Any) -> object:
@@ -117,16 +126,33 @@ class FunctionSource:
             self._complete = False
             return
         self._digests[file] = ""  # imports may be circular
-        named: dict[str, str] = {}
+        texts: set[str] = set()
+        imported: list[Path] = []
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                for imported in filter(Path.is_file, _imported_files(node, file)):
-                    self._add_source(imported)
+                imported += _imported_files(node, file)
             elif isinstance(node, ast.Global):
                 self._reassigned.update(node.names)
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                named |= self._named_file(node.value, self._root) | self._named_file(node.value, file.parent)
-        self._digests[file] = data_digest([ast.unparse(tree), named])
+                texts.add(node.value)
+        if re.search(r"\b(?:import_module|__import__)\(", source := ast.unparse(tree)):
+            imported += (path for text in sorted(texts) for path in _named_modules(text, file))
+        for path in filter(Path.is_file, imported):
+            self._add_source(path)
+        named = [self._named_files(texts, folder) for folder in (self._root, file.parent)]
+        self._digests[file] = data_digest([source, named])
+
+    def _named_files(self, texts: set[str], base: Path) -> dict[str, str]:
+        """The digests of the files that texts name, alone or joined, and of the prompts in such folders."""
+        parts = set(filter(_FOLDER_NAME.fullmatch, {*texts, *map(os.path.dirname, texts)}))
+        folders, named = [""], {}
+        for folder in folders:
+            inner = (os.path.join(folder, part) for part in parts)
+            folders += [path for path in inner if os.path.isdir(base / path)]
+            listed = [path.name for path in (base / folder).glob("*")] if folder else []
+            for name in {*texts, *(name for name in listed if name.endswith(_PROMPT_SUFFIXES))}:
+                named |= self._named_file(os.path.join(folder, name), base)
+        return dict(sorted(named.items()))
 
     def _named_file(self, text: str, folder: Path) -> dict[str, str]:
         """The digest of the file that a text names, such as a prompt."""
