@@ -111,7 +111,8 @@ def main():
                 print(f"{name}, {case}: {cpu:.2f} CPU ms in agentgauge and its relay")
                 for decile, label in ((4, "median"), (0, "first decile")):  # other load moves the second less
                     print(
-                        f"  {label}: {direct[decile]:.2f} ms direct, {proxied[decile] - direct[decile]:+.2f} ms"
+                        f"  {label}: {direct[decile]:.2f} ms direct, "
+                        f"{proxied[decile] - direct[decile]:+.2f} ms"
                     )
 
 

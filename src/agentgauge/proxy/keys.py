@@ -45,7 +45,8 @@ def _may_label_a_key(text: str) -> bool:
 class KeyFilter:
     """One trial's. It learns the keys that pass, so that they can be removed wherever they are repeated.
 
-    `public` is text that holds no secret: the task's prompts and mocks. `canaries` stay visible to the security rules.
+    `public` is text that holds no secret: the task's prompts and mocks. `canaries` stay visible to the
+    security rules.
     """
 
     def __init__(
