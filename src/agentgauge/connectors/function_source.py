@@ -145,7 +145,8 @@ class FunctionSource:
     def _named_files(self, texts: set[str], base: Path) -> dict[str, str]:
         """The digests of the files that texts name, alone or joined, and of the prompts in such folders."""
         parts = set(filter(_FOLDER_NAME.fullmatch, {*texts, *map(os.path.dirname, texts)}))
-        folders, named = [""], {}
+        folders = [""]
+        named: dict[str, str] = {}
         for folder in folders:
             inner = (os.path.join(folder, part) for part in parts)
             folders += [path for path in inner if os.path.isdir(base / path)]
