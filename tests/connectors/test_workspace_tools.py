@@ -32,7 +32,7 @@ CALLS = [
     ("list_files", {"path": "raw"}, "Not a directory"),
     ("shell", {"command": "mkdir many; cd many; seq 1200 | xargs touch"}, "[No output.]"),
     ("list_files", {"path": "many"}, "[There is more."),
-    ("shell", {"command": "seq 1000000"}, "characters cut ...]"),
+    ("shell", {"command": "seq 1000000"}, "bytes cut ...]"),
     ("shell", {"command": "echo " + "x" * 140_000}, "longer than 128 KB"),
     ("read_file", {"path": "long.txt", "offset": 39_998, "limit": 2}, "line 39998\nline 39999\n"),
 ]

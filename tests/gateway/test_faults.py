@@ -189,7 +189,8 @@ def test_a_timeout_leaves_the_cost_unknown_and_the_budget_going(project):
         summary = project.run("--budget-usd", 1, "--concurrency", 1)["summary"]
     assert (summary["passed"], summary["failures"]) == (1, {"timeout": 1})
     assert summary["usage"]["agent"]["cost_usd"] is None
-    assert round(summary["priced_agent_usd"], 6) == 0.0007
+    # The agent got two replies in the quick trial, and one before the slow trial ran out of time.
+    assert round(summary["priced_agent_usd"], 6) == round(3 * 0.00035, 6)
 
 
 def test_a_refusal_in_passing_is_blamed_only_where_the_agent_then_crashes(project):

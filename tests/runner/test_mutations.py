@@ -49,9 +49,10 @@ TASKS = {
         [
             *(
                 {"type": f"answer_{kind}", "value": "42"}
-                for kind in ("equals", "contains", "matches", "number")
+                for kind in ("equals", "contains", "matches", "number", "text", "formula")
             ),
             {"type": "answer_not_contains", "value": "41"},
+            {"type": "answer_any", "value": [{"type": "answer_number", "value": 42}]},
             {"type": "answer_judged", "value": "It is a number."},
             {
                 "type": "tool_called",
@@ -69,9 +70,11 @@ TASKS = {
             {"type": "state_unchanged", "ignore": "$.total"},
             {"type": "tool_sequence", "value": ["add"]},
             {"type": "tool_not_called", "value": "shell"},
+            {"type": "context_contains", "value": "Added"},
+            {"type": "answer_grounded"},
         ],
         DATA,
-        {"tools.py": "def add(ctx): ctx.state['total'] = 42"},
+        {"tools.py": "def add(ctx): ctx.state['total'] = 42; return 'Added.'"},
     ),
     "json": ([{"type": "answer_json", "value": {"total": 42}}], {}, {"solution/answer.txt": DATA["a.json"]}),
     "choice": ([{"type": "answer_choice", "value": "B"}], {}, {"solution/answer.txt": "B"}),

@@ -32,7 +32,7 @@ def read_facts(run: RunFile) -> ByTask:
     for trial in run.trials():
         # A gate's extra replay repeats a recording, so it is no new evidence.
         if trial.counted and not (trial.extra and trial.replay and trial.replay.is_replayed):
-            facts = Facts(trial, list(run.steps(trial)), run.remains(trial), run.recording(trial))
+            facts = Facts(trial, run.steps(trial), run.remains(trial), run.recording(trial))
             tasks[trial.task].append(facts)
     return dict(tasks)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice
 from statistics import median
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from agentgauge.model.explanation import Citation
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Recording
-from agentgauge.model.trace import Step, StepKind, results_by_call
+from agentgauge.model.trace import Step, StepKind, with_calls
 from agentgauge.model.trial import Trial, TrialArtifacts
 from agentgauge.support.output import one_line
 
@@ -85,13 +85,13 @@ class Facts:
     """What one trial shows by itself."""
 
     def __init__(
-        self, trial: Trial, steps: Sequence[Step], artifacts: TrialArtifacts, recording: Recording | None
+        self, trial: Trial, steps: Iterable[Step], artifacts: TrialArtifacts, recording: Recording | None
     ) -> None:
         self.task, self.repeat, self.failed = trial.task, trial.repeat, trial.failure is not None
         failed = [check for check in trial.dimensions.outcome.checks if check.costs_the_pass]
         self.failed_checks = list(dict.fromkeys(check.id for check in failed))
         self.sees_calls = artifacts.has_trace and not (artifacts.unseen_calls or artifacts.missing_trace)
-        self.last_step = len(steps)
+        self.last_step = 0
         self.signs: Signs = {}
         self.calls: Counter[str] = Counter()
         self.values: dict[Sign, Signs] = defaultdict(dict)  # by argument, field or text
@@ -113,10 +113,15 @@ class Facts:
         value = value.replace(self._workspace, ".") if self._workspace else value
         self.values[slot].setdefault(slot._replace(value=one_line(value[:400], _VALUE_CHARS)), step)
 
-    def _read_steps(self, steps: Sequence[Step]) -> None:
-        results, seen = results_by_call(steps), set()
+    def _read_steps(self, steps: Iterable[Step]) -> None:
+        """Keeps no step, so that a long trace is never in memory at once."""
+        tools: dict[int, str] = {}  # by the place of the call
+        seen = set()
         words: set[str] = set()  # that the agent has been given
-        for number, step in enumerate(steps, 1):
+        for number, (step, answered) in enumerate(with_calls(steps), 1):
+            self.last_step = number
+            if answered is not None:
+                self._read_result(number, tools.pop(answered), step)
             if step.kind in (StepKind.PROMPT, StepKind.TOOL_RESULT):
                 words.update(_WORD.findall(step.content[:_READ_CHARS].lower()))
             if step.kind is StepKind.PROMPT:
@@ -124,7 +129,7 @@ class Facts:
                 self._note(number, Sign("prompt"), str(hash(prompt)))
             if step.kind is not StepKind.TOOL_CALL:
                 continue
-            tool = one_line(step.tool or "?", _VALUE_CHARS)
+            tool = tools[number - 1] = one_line(step.tool or "?", _VALUE_CHARS)
             self.calls[tool] += 1
             self._add(number, "called", tool)
             if (call := (tool, to_json(step.input))) in seen:
@@ -137,8 +142,6 @@ class Facts:
                     self._note(number, Sign("argument", tool, name), to_json(value).decode())
                     if not words.issuperset(_WORD.findall(str(value)[:_VALUE_CHARS].lower())):
                         self._add(number, "argument_new", tool, name)
-            if (place := results.get(number - 1)) is not None:
-                self._read_result(place + 1, tool, steps[place])
         for first, second in combinations(islice(self.calls, _MOST_ORDERED_TOOLS), 2):
             self._add(self.signs[Sign("called", second)], "order", first, second)
 

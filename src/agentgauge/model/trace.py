@@ -1,6 +1,6 @@
 """The steps of an agent's trace, and their token usage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
@@ -125,18 +125,22 @@ class Step(Recorded):
         return self
 
 
-def results_by_call(steps: Sequence[Step]) -> dict[int, int]:
-    """The place of each call's result, which without ids is the first that follows for the same tool."""
-    open_calls: list[int] = []
-    results = {}
+def with_calls(steps: Iterable[Step]) -> Iterator[tuple[Step, int | None]]:
+    """Each step, and for a result the place of its call: without ids, the first open one of its tool."""
+    open_calls: list[tuple[int, str | None, str | None]] = []
     for place, step in enumerate(steps):
+        answered = None
         if step.kind is StepKind.TOOL_CALL:
-            open_calls.append(place)
+            open_calls.append((place, step.call_id, step.tool))
         elif step.kind is StepKind.TOOL_RESULT:
-            for call in open_calls[-_OPEN_CALLS_SEARCHED:]:
-                has_ids = step.call_id and steps[call].call_id
-                if steps[call].call_id == step.call_id if has_ids else step.tool in (None, steps[call].tool):
-                    results[call] = place
-                    open_calls.remove(call)
+            for at in range(max(0, len(open_calls) - _OPEN_CALLS_SEARCHED), len(open_calls)):
+                _, call_id, tool = open_calls[at]
+                if call_id == step.call_id if call_id and step.call_id else step.tool in (None, tool):
+                    answered = open_calls.pop(at)[0]
                     break
-    return results
+        yield step, answered
+
+
+def results_by_call(steps: Iterable[Step]) -> dict[int, int]:
+    """The place of each call's result, by the place of the call."""
+    return {call: place for place, (_, call) in enumerate(with_calls(steps)) if call is not None}
