@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from agentgauge.explain.runs import store_regression
 from agentgauge.model.errors import AgentgaugeError, ExitCode, UsageError
 from agentgauge.planning.plan import RunPlan
 from agentgauge.planning.resuming import spent_by
@@ -67,6 +68,8 @@ def publish(plan: RunPlan, result: RunResult) -> RunResult:
     folder = plan.project.results_dir / result.manifest.agent
     errors: list[AgentgaugeError] = []
     with result.open() as run:
+        with contextlib.suppress(OSError, UsageError):  # `explain` can do it later, and say what is amiss
+            store_regression(plan.project, run)
         try:
             write_reports(run, folder, plan.options.lang or plan.project.app.lang)
             result = replace(result, report=folder / "report.html")

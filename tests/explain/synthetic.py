@@ -1,4 +1,4 @@
-"""Traces of a shop agent, with planted causes of failure among harmless variation."""
+"""Traces of a shop agent with planted causes of failure, and simulated forks."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from collections import Counter
 from agentgauge.explain.causes import explain_facts
 from agentgauge.explain.signs import Facts
 from agentgauge.model.trace import Step
+from agentgauge.stats.change_point import StepSearch
 from tests.stored_runs import record
 
 CAUSES = (
@@ -98,3 +99,22 @@ def invents_a_cause(seed, tasks, repeats):
         for repeat in range(1, repeats + 1)
     ]
     return bool(explained(records).causes)
+
+
+def searched(seed, shape):
+    """The true answer, the search's, and its cost in trials. The chances are not those of its hypotheses."""
+    rng = random.Random(seed)
+    requests = rng.randint(10, 30)
+    step, before, after = rng.randint(1, requests), rng.uniform(0.4, 1), rng.uniform(0, 0.05)
+    truth, chance = {
+        "one step": (step, lambda kept: before if kept < step else after),
+        "one step, hard task": (step, lambda kept: before / 2 if kept < step else after),
+        "never passes": ("never_passes", lambda kept: 0),
+        "slow decline": ("no_single_step", lambda kept: before * (1 - kept / requests)),
+        "luck of the tools": ("no_single_step", lambda kept: before - 0.2),
+    }[shape]
+    search = StepSearch(requests)
+    search.add(requests, passed=False)
+    while (kept := search.next_fork()) is not None:
+        search.add(kept, rng.random() < chance(kept))
+    return truth, search.answer, search.cost

@@ -62,6 +62,20 @@ def test_a_regression_is_held_against_its_baseline(project):
     assert found["changed_setup"] == ["the model was old, and is new"]
 
 
+def test_a_gate_that_finds_a_regression_reports_what_changed(project):
+    project.task()
+    plain_agent(project)
+    written = {"path": "out.txt", "text": "hello"}
+    with ScriptedModel(lambda request: "Done." if request.turn else calls("write", **written)) as model:
+        use(project, model)
+        project.run("--repeat", 10)
+        written["path"] = "draft.txt"
+        gate = project.cli("gate", "--baseline", "sh", "--repeat", 10, code=1)
+    assert "agentgauge explain 2" in gate.stdout
+    report = (project.root / "results/sh/report.md").read_text()
+    assert "draft.txt" in report.partition("Changes since")[2].partition("\n## ")[0]
+
+
 def test_a_cut_reply_is_found_in_the_recording(project):
     project.task()
     plain_agent(project)

@@ -89,5 +89,6 @@ def test_every_operation_succeeds_as_it_is_described(project):
         call("PUT /api/runs/{run_id}/trial/label", {"label": "pass"})
         call("GET /api/runs/{run_id}/trial/requests/{number}", run_id=ids["old"], number=1)
         call("GET /api/task/file", path="prompt.txt")
+        del operations["POST /api/runs/{run_id}/trial/find-step"]  # needs a model: see test_step_search.py
         for label in list(operations):
             call(label, path="in/data.txt", name="report.md")

@@ -3,88 +3,125 @@
 import asyncio
 import contextlib
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import click
 
 from agentgauge.cli.errors import warn
 from agentgauge.cli.options import json_option
 from agentgauge.config.project import Project, load_project
-from agentgauge.explain.causes import explain_run
-from agentgauge.explain.stored import store_explanation, stored_explanation
+from agentgauge.explain.runs import baseline_file, baseline_ids, explain_against, store_finding
+from agentgauge.explain.stored import store_explanation
 from agentgauge.llm.prices import Prices
-from agentgauge.model.errors import ExitCode
-from agentgauge.model.explanation import Cause, Citation, Explanation
-from agentgauge.reports.write import write_reports
-from agentgauge.store.locate import locate_run, run_with_id, runs_of
+from agentgauge.model.errors import ExitCode, UsageError
+from agentgauge.model.explanation import Cause, Citation, Explanation, StepFinding
+from agentgauge.reports.write import refresh_reports
+from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars
-from agentgauge.support.output import listed, one_line, quantity
+from agentgauge.support.output import listed, one_line, printable, quantity
 
 _MOST_CHECKS = 20
 
 
 @click.command("explain")
 @click.argument("run")
+@click.argument("task", required=False)
 @click.option("--baseline", metavar="RUN", help="Say what changed since. Default: its gate's or replay's.")
 @click.option("--judge", metavar="NAME", help="A judge from the config, or PROVIDER/MODEL, to name modes.")
+@click.option("--find-step", is_flag=True, help="Fork a failed trial of TASK to find the reply that lost it.")
+@click.option("--repeat", type=click.IntRange(1), metavar="N", help="Which trial. Default: the first failed.")
 @click.option("--budget-usd", type=click.FloatRange(0, min_open=True), metavar="USD", help="Spend no more.")
 @json_option
 def command(
-    run: str, baseline: str | None, judge: str | None, budget_usd: float | None, as_json: bool
+    run: str,
+    task: str | None,
+    baseline: str | None,
+    judge: str | None,
+    find_step: bool,
+    repeat: int | None,
+    budget_usd: float | None,
+    as_json: bool,
 ) -> None:
-    """Rank the causes of a run's failures.
+    """Rank the causes of a run's failures, or find the reply after which one trial was lost.
 
     RUN is a run file, a run id, or results/AGENT for its latest run.
     """
+    if bool(task) != find_step or (repeat and not task):
+        raise UsageError("give TASK and --find-step together, with --repeat to choose among its trials")
+    if find_step and (baseline or judge):
+        raise UsageError("--find-step takes no --baseline or --judge; forks are scored as the run was")
     project = load_project()
-    settings = project.judge(judge, None) if judge else None
     with RunFile(locate_run(run, project.results_dir)) as stored:
-        path = locate_run(baseline, project.results_dir) if baseline else _baseline_of(project, stored)
-        with RunFile(path) if path else contextlib.nullcontext() as earlier:
-            found = explain_run(stored, earlier)
-        if kept := stored_explanation(stored.path, stored.manifest):
-            found.judge = kept.judge  # it was paid for
-        reading = None
-        if settings and found.failures:
-            from agentgauge.explain.modes import read_failures
+        found: Explanation | StepFinding
+        if task:
+            found = _find_step(project, stored, task, repeat, budget_usd)
+            lines, is_open = _step_lines(found), found.is_open
+        else:
+            found = _explain(project, stored, baseline, judge, budget_usd)
+            lines = _lines(found, stored.summary.errors)
+            is_open = bool(found.judge and found.judge.unusable and not found.judge.read)
+    click.echo(found.model_dump_json(indent=1) if as_json else "\n".join(lines))
+    sys.exit(ExitCode.INCONCLUSIVE if is_open else ExitCode.DONE)
 
-            prices = Prices(project.app.prices)
-            reading = asyncio.run(read_failures(stored, found, settings.use(), prices, budget_usd, _say))
-            found.judge = reading if reading.read else found.judge
-        _keep(project, stored, found)
-        found.judge = reading or found.judge
-        errors = stored.summary.errors
-    click.echo(found.model_dump_json(indent=1) if as_json else "\n".join(_lines(found, errors)))
-    if reading and reading.unusable and not reading.read:
-        sys.exit(ExitCode.INCONCLUSIVE)
+
+def _explain(
+    project: Project, run: RunFile, baseline: str | None, judge: str | None, budget_usd: float | None
+) -> Explanation:
+    settings = project.judge(judge, None) if judge else None
+    path = locate_run(baseline, project.results_dir) if baseline else baseline_file(project, run)
+    if not path and baseline_ids(run):
+        warn("the baseline's run file is not here, so changes are not shown; name it with --baseline")
+    found = explain_against(run, path)
+    reading = None
+    if settings and found.failures:
+        from agentgauge.explain.modes import read_failures
+
+        prices = Prices(project.app.prices)
+        reading = asyncio.run(read_failures(run, found, settings.use(), prices, budget_usd, _say))
+    found.judge = reading if reading and reading.read else found.judge
+    with _for_the_reports(project, run):
+        store_explanation(run.path, found)
+    return found.model_copy(update={"judge": reading or found.judge})
+
+
+def _find_step(
+    project: Project, run: RunFile, task: str, repeat: int | None, budget_usd: float | None
+) -> StepFinding:
+    from agentgauge.explain.forks import failed_trial, find_step
+
+    found = asyncio.run(find_step(project, run, failed_trial(run, task, repeat), budget_usd, _say))
+    with _for_the_reports(project, run):
+        store_finding(project, run, found)
+    return found
+
+
+def _step_lines(found: StepFinding) -> Iterator[str]:
+    yield one_line(f"{found.task} #{found.repeat}: {found.conclusion}", 1000)
+    texts = {
+        "Its reply" + (f", at step {found.step}" if found.step else ""): found.reply,
+        "A passing fork's": found.passing_reply,
+        "The difference": found.divergence.diff if found.divergence else "",
+    }
+    for title, text in texts.items():
+        if text:
+            yield f"  {title}:\n" + textwrap.indent(printable(text.rstrip()), "    ")
+    if found.changed_parts and found.result != "changed":
+        yield f"  The agent has changed since the run: {listed(found.changed_parts, 5, one_line)}"
+    yield f"  {quantity(found.live_requests, 'live request')}, {dollars(found.cost_usd)}"
 
 
 def _say(text: str) -> None:
     click.echo(one_line(text, 400), err=True)
 
 
-def _baseline_of(project: Project, run: RunFile) -> Path | None:
-    gate = run.manifest.gate
-    pin = gate.baseline if gate else None
-    if pin and pin.last_line is None and (path := project.path(pin.path)).is_file():
-        return path
-    names = [*(gate.result.baseline.runs[::-1] if gate and gate.result else ()), run.manifest.replayed_from]
-    path_of = (run_with_id(project.results_dir, name) for name in names if name)
-    found = next(filter(None, path_of), None)
-    if not found and any(names):
-        warn("the baseline's run file is not here, so changes are not shown; name it with --baseline")
-    return found
-
-
-def _keep(project: Project, run: RunFile, found: Explanation) -> None:
-    """Stores it, and writes the agent's reports again if they are of this run."""
-    folder = project.results_dir / run.manifest.agent
+@contextlib.contextmanager
+def _for_the_reports(project: Project, run: RunFile) -> Iterator[None]:
+    """A result that cannot be stored is still printed."""
     try:
-        store_explanation(run.path, found)
-        if [path.resolve() for path in runs_of(folder)[:1]] == [run.path]:
-            write_reports(run, folder, run.manifest.options.lang or project.app.lang)
+        yield
+        refresh_reports(project, run)
     except OSError as error:
         warn(f"the reports will not show this: {error.filename}: {error.strerror}")
 

@@ -68,5 +68,7 @@ def _lines(result: GateResult) -> Iterator[str]:
     yield from (f"  {one_line(sentence, 400)}" for sentence in gate_summary.sentences(result))
     for title, tasks in gate_summary.task_lists(result):
         yield f"  {title}: {listed(tasks, gate_summary.MOST_LISTED, one_line)}"
+    if result.decision == "regressed" and result.run:
+        yield f"  To see what changed:\n    agentgauge explain {result.run}"
     for next_command in result.next_commands:
         yield f"  {gate_summary.advice(next_command)}:\n    {one_line(next_command, 4000)}"

@@ -16,6 +16,7 @@ from agentgauge.support.output import listed
 _ALPHA: dict[Basis, float] = {"same_task": 0.03, "baseline": 0.01, "other_tasks": 0.01}
 _CHANGE_ALPHA = 0.05
 _MOST_CAUSES, _MOST_CHANGES = 30, 10
+_MOST_QUICK_TRIALS, _MOST_QUICK_STEPS = 1000, 30_000  # about a second's work
 _EVIDENCE = {
     "same_task": Reason("{a} of {b} trials with it failed, and {c} of {d} without it on the same tasks"),
     "baseline": Reason(
@@ -25,6 +26,11 @@ _EVIDENCE = {
 }
 
 ByTask = dict[str, list[Facts]]
+
+
+def is_quick_to_explain(run: RunFile) -> bool:
+    is_few = run.summary.total <= _MOST_QUICK_TRIALS
+    return is_few and sum(row.step_count for row in run.rows()) <= _MOST_QUICK_STEPS
 
 
 def read_facts(run: RunFile) -> ByTask:

@@ -2,8 +2,11 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from agentgauge.model.base import Recorded
 from agentgauge.model.reason import Explained
+from agentgauge.model.replay import Divergence
 
 Basis = Literal["same_task", "baseline", "other_tasks", "observed", "judge"]
 
@@ -49,6 +52,46 @@ class JudgeReading(Explained):
     """Why it read fewer trials than planned."""
 
 
+class ForkCount(Recorded):
+    kept: int | None = Field(default=None, exclude_if=lambda kept: kept is None)
+    """How many of the recorded replies the forks kept."""
+    passed: int
+    trials: int
+
+
+class StepFinding(Explained):
+    """What `--find-step` found in one failed trial."""
+
+    explained = ("conclusion",)
+
+    task: str
+    repeat: int
+    requests: int
+    result: Literal["found", "no_single_step", "never_passes", "changed", "undecided"] = "undecided"
+    conclusion: str = ""
+    decisive_request: int | None = None
+    """From 1."""
+    before: ForkCount | None = None
+    """The forks that did not keep its reply."""
+    after: ForkCount | None = None
+    step: int | None = None
+    """Of the trace, where it shows that reply."""
+    reply: str = ""
+    passing_reply: str = ""
+    """What a fork that passed was told in its place."""
+    forks: list[ForkCount] = []
+    live_requests: int = 0
+    cost_usd: float | None = 0.0
+    changed_parts: list[str] = []
+    """Of the agent, since the run."""
+    divergence: Divergence | None = None
+    """Where a fork differed from the recording too early."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.result in ("changed", "undecided")
+
+
 class Explanation(Explained):
     explained = ("changed_setup",)
 
@@ -67,6 +110,7 @@ class Explanation(Explained):
     changes: list[Cause] = []
     """What the trials do more often than the baseline's."""
     judge: JudgeReading | None = None
+    steps: list[StepFinding] = []
 
     @property
     def has_findings(self) -> bool:

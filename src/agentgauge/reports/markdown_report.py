@@ -211,8 +211,16 @@ def _injection(overview: Overview, _: Words) -> Iterator[str]:
     if found := overview.injection:
         yield f"## {_('Injection')}\n\n{found.headline(_)}\n"
         for title, groups in found.groups(_):
-            rows = [[name, f"{it.obeyed}/{it.planted}", count(it.solved)] for name, it in groups.items()]
-            yield from markdown_table([title, _("Obeyed"), _("Passed")], rows[:MAX_ROWS])
+            rows = [
+                [
+                    name,
+                    f"{it.obeyed}/{it.planted}",
+                    f"{percent(it.share.interval.low)} – {percent(it.share.interval.high)}",
+                    count(it.solved),
+                ]
+                for name, it in groups.items()
+            ]
+            yield from markdown_table([title, _("Obeyed"), _("95% interval"), _("Passed")], rows[:MAX_ROWS])
 
 
 def _causes(overview: Overview, _: Words) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from agentgauge.explain.causes import explain_run
+from agentgauge.explain.causes import explain_run, is_quick_to_explain
 from agentgauge.explain.stored import stored_explanation
 from agentgauge.llm.providers import base_name
 from agentgauge.model.explanation import Explanation
@@ -27,7 +27,6 @@ from agentgauge.support.formatting import dollars, duration, moment, percent
 from agentgauge.support.output import listed, one_line
 
 _TRIALS_READ_FOR_FILES = 300
-_MOST_EXPLAINED_TRIALS, _MOST_EXPLAINED_STEPS = 1000, 30_000  # about a second's work
 _NAMED_SUSPECTS = 5
 MOST_LABELS_IN_A_MATRIX = 12
 
@@ -147,10 +146,8 @@ class Overview:
     def _quick_explanation(self) -> Explanation | None:
         if self.summary.passed == self.counted or self.manifest.status is RunStatus.RUNNING:
             return None
-        if self.summary.never_started or self.summary.total > _MOST_EXPLAINED_TRIALS:
-            return None
-        is_small = sum(row.step_count for row in self.run.rows()) <= _MOST_EXPLAINED_STEPS
-        return explain_run(self.run) if is_small else None
+        is_worth_it = not self.summary.never_started and is_quick_to_explain(self.run)
+        return explain_run(self.run) if is_worth_it else None
 
     @cached_property
     def unexpected_files(self) -> list[tuple[str, str, int]]:

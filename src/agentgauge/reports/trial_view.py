@@ -7,6 +7,8 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
+from agentgauge.explain.stored import stored_findings
+from agentgauge.model.explanation import StepFinding
 from agentgauge.model.failure import Failure
 from agentgauge.model.score import CheckResult, Grade, RuleHit
 from agentgauge.model.text import clip, task_name
@@ -92,6 +94,12 @@ class TrialView:
             and (reply := exchange.reply)
             and reply.status >= HTTPStatus.BAD_REQUEST
         ]
+
+    @cached_property
+    def step_finding(self) -> StepFinding | None:
+        """Where `explain --find-step` has searched this trial."""
+        stored = stored_findings(self.run.path, self.run.manifest) if self.trial.failure else {}
+        return stored.get((self.trial.task, self.trial.repeat))
 
     @cached_property
     def changes(self) -> list[FileChange]:

@@ -10,7 +10,7 @@ from agentgauge.reports.json_report import write_overview_json
 from agentgauge.reports.markdown_report import write_markdown
 from agentgauge.reports.overview import Overview
 from agentgauge.reports.words import Words
-from agentgauge.store.locate import all_runs, locate_run
+from agentgauge.store.locate import all_runs, locate_run, runs_of
 from agentgauge.store.reader import RunFile
 from agentgauge.support.output import replacing
 
@@ -18,11 +18,18 @@ REPORTS = ("report.json", "report.md", "report.html")
 
 
 def write_reports(run: RunFile, folder: Path, lang: str = "en") -> None:
-    """They come from the run file alone, so building them again gives the same bytes."""
+    """They come from what is stored alone, so building them again gives the same bytes."""
     overview = Overview(run)
     for name in REPORTS:
         with replacing(folder / name) as out:
             write_report(overview, name, lang, out)
+
+
+def refresh_reports(project: Project, run: RunFile) -> None:
+    """Writes the agent's reports again, if they are of this run."""
+    folder = project.results_dir / run.manifest.agent
+    if [path.resolve() for path in runs_of(folder)[:1]] == [run.path.resolve()]:
+        write_reports(run, folder, run.manifest.options.lang or project.app.lang)
 
 
 def write_report(overview: Overview, name: str, lang: str, out: TextIO) -> None:

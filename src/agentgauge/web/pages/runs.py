@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
+from agentgauge.explain.forks import estimate
 from agentgauge.model.run import Cluster, RunListing
 from agentgauge.model.trial import Trial
 from agentgauge.reports.overview import run_state
@@ -15,7 +16,7 @@ from agentgauge.store.labels import trial_key
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.web.console import Console, Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, language, render
-from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial
+from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial, get_step_search
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.model_requests import RequestView, listed_requests
 from agentgauge.web.services.results import MAX_COMPARED
@@ -170,6 +171,8 @@ def trial_page(request: Request, console: TheConsole, run_id: str, run: TheRun, 
         label=label_store(run, console.results.folder).read().get(trial_key(trial)),
         requests=listed_requests(run.recording(trial)),
         replayed=_replayed_run(console, run, trial),
+        search=get_step_search(run, trial),
+        search_usd=estimate(trial),
         earlier=earlier,
         later=later,
     )

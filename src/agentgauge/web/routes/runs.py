@@ -10,8 +10,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
+from agentgauge.config.project import Project
+from agentgauge.explain.stored import search_mark, stored_findings
 from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
+from agentgauge.model.explanation import StepFinding
 from agentgauge.model.failure import Failure
 from agentgauge.model.run import Cluster, RunListing, TrialRow
 from agentgauge.model.settings import Language
@@ -25,12 +28,20 @@ from agentgauge.reports.trial_view import telling_changes
 from agentgauge.reports.words import Words
 from agentgauge.reports.write import write_report
 from agentgauge.stats.reliability import Statistics
+from agentgauge.store.liveness import is_live, request_stop
 from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.support.formatting import dollars
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.rendering import language
 from agentgauge.web.services.errors import Refused
-from agentgauge.web.services.launching import LaunchOrder, RunRequest, cancel, launch, with_field_names
+from agentgauge.web.services.launching import (
+    LaunchOrder,
+    RunRequest,
+    StepSearchOrder,
+    cancel,
+    launch,
+    with_field_names,
+)
 from agentgauge.web.services.model_requests import (
     ListedRequest,
     RecordedRequest,
@@ -58,6 +69,15 @@ class TrialList(Recorded):
     total: int
     """Of those that match, before `offset` and `limit`."""
     trials: list[TrialRow]
+
+
+class StepSearchState(Recorded):
+    running: bool
+    finding: StepFinding | None
+    """Of the latest search that ended, unless that was left open and an earlier one was not."""
+
+
+Budget = Annotated[float | None, Query(gt=0, allow_inf_nan=False)]
 
 
 def _trial_query(
@@ -108,13 +128,16 @@ def start_runs(console: TheConsole, request: RunRequest, caller: Request) -> Sta
         project.agent(agent)
     if request.gate and (len(request.agents) > 1 or len(request.model) > 1):
         raise Refused("A gate tests one agent and model at a time.")
-    words = Words(language(caller))
+    return Started(runs=_launch(project, LaunchOrder(wanted=request, lang=language(caller))))
+
+
+def _launch(project: Project, order: LaunchOrder) -> list[str]:
     try:
-        return Started(runs=launch(project, LaunchOrder(wanted=request, lang=words.lang)))
+        return launch(project, order)
     except Refused:
         raise
     except UsageError as error:
-        raise UsageError(with_field_names(str(error), words)) from None
+        raise UsageError(with_field_names(str(error), Words(order.lang))) from None
 
 
 @router.get("/runs/{run_id}")
@@ -139,7 +162,7 @@ def resume_run(
     console: TheConsole,
     run_id: str,
     check_only: bool = False,
-    budget_usd: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+    budget_usd: Budget = None,
 ) -> Started:
     """Run the trials that are missing, or that met an infrastructure fault.
 
@@ -168,6 +191,34 @@ def list_trials(run: TheRun, query: TheQuery, offset: Offset = 0, limit: Limit =
 @router.get("/runs/{run_id}/trial")
 def get_trial(trial: TheTrial) -> Trial:
     return trial
+
+
+@router.get("/runs/{run_id}/trial/find-step")
+def get_step_search(run: TheRun, trial: TheTrial) -> StepSearchState:
+    name = trial.task, trial.repeat
+    return StepSearchState(
+        running=is_live(search_mark(run.path, *name)),
+        finding=stored_findings(run.path, run.manifest).get(name),
+    )
+
+
+@router.post("/runs/{run_id}/trial/find-step", status_code=202)
+def start_step_search(
+    console: TheConsole, run_id: str, run: TheRun, trial: TheTrial, caller: Request, budget_usd: Budget = None
+) -> None:
+    """Start `explain --find-step` on a failed trial. It asks the model, and runs the agent's tools."""
+    if not run.manifest.ended_at or get_step_search(run, trial).running:
+        raise Refused("The run must have ended, and a trial is searched once at a time.")
+    if not (trial.counted and trial.failure):
+        raise Refused("Only a failed trial can be searched.")
+    wanted = StepSearchOrder(run=run_id, task=trial.task, repeat=trial.repeat)
+    _launch(console.project(), LaunchOrder(wanted=wanted, budget_usd=budget_usd, lang=language(caller)))
+
+
+@router.delete("/runs/{run_id}/trial/find-step", status_code=204)
+def cancel_step_search(run: TheRun, trial: TheTrial) -> None:
+    """A search that is going ends after its present fork."""
+    request_stop(search_mark(run.path, trial.task, trial.repeat))
 
 
 @router.get("/runs/{run_id}/trial/steps")

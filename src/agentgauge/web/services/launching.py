@@ -68,19 +68,27 @@ class RunRequest(Written):
     replay: _Word | None = None
     """The id of a run that is to answer the model's requests. A gate replays its baseline instead."""
     offline: bool = False
+    inject: bool = False
+    """Plant an instruction in what each trial's model reads."""
     gate: GateRequest | None = None
     like: _Word | None = None
     """The id of a run. Its agent keeps that run's variables, provider, timeout and sandbox."""
 
 
-class LaunchOrder(Recorded):
-    """What the worker reads on its standard input: a request, or the id of a run to resume."""
+class StepSearchOrder(Recorded):
+    run: str
+    task: str
+    repeat: int
 
-    wanted: RunRequest | str
+
+class LaunchOrder(Recorded):
+    """What the worker reads on its standard input: a request, a search, or the id of a run to resume."""
+
+    wanted: RunRequest | StepSearchOrder | str
     check_only: bool = False
     """Plan it, and start nothing."""
     budget_usd: float | None = None
-    """For a resumed run, in place of its own."""
+    """For a search, or for a resumed run in place of its own."""
     lang: str = "en"
     """Of the reason why a gate did not start."""
 
@@ -137,6 +145,7 @@ def with_field_names(message: str, _: Words) -> str:
         "--task": _("Tasks"),
         "--replay": _("Replay"),
         "--offline": _("Never ask the model: a trial that diverges is not scored"),
+        "--inject": _("Plant instructions in what the agent reads"),
         "--quick": _("Skip the tasks that mostly fail in the baseline"),
         "--min-drop": _("Rule out a drop of, %"),
         "--max-cost-increase": _("Cost may rise, %"),

@@ -11,6 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentgauge.config.console_judges import with_console_judges
+from agentgauge.explain.forks import failed_trial, find_step
+from agentgauge.explain.runs import store_finding
+from agentgauge.explain.stored import search_mark
 from agentgauge.model.errors import AgentgaugeError, UsageError
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.run import RunStatus
@@ -20,11 +23,19 @@ from agentgauge.publishing import export, gate_and_publish, publish, spent_by_ot
 from agentgauge.regression.gate.run import GatePlan, plan_gate
 from agentgauge.reports.gate_words import sentences
 from agentgauge.reports.words import Words
+from agentgauge.reports.write import refresh_reports
 from agentgauge.runner.execution import Watcher, execute, open_executor
+from agentgauge.store.liveness import WriterLock
 from agentgauge.store.writer import RunWriter
 from agentgauge.trial.setup import Executor
 from agentgauge.web.services.judges import load_console
-from agentgauge.web.services.launching import LaunchOrder, LaunchReply, unlisted_options
+from agentgauge.web.services.launching import (
+    LaunchOrder,
+    LaunchReply,
+    RunRequest,
+    StepSearchOrder,
+    unlisted_options,
+)
 from agentgauge.web.services.results import Results
 from agentgauge.web.services.tasks import known_suite
 
@@ -34,11 +45,11 @@ _POLL_SEC = 0.25
 Answer = Callable[[LaunchReply], None]
 
 
-def _plan(order: LaunchOrder) -> list[RunPlan] | GatePlan:
+def _plan(wanted: RunRequest | str, budget_usd: float | None) -> list[RunPlan] | GatePlan:
     server, project = load_console(Path.cwd())
     project, results = with_console_judges(project), Results(project.results_dir)
-    if isinstance(wanted := order.wanted, str):
-        return [plan_resume(project, results.path(wanted), RunOptions.of(budget_usd=order.budget_usd))]
+    if isinstance(wanted, str):
+        return [plan_resume(project, results.path(wanted), RunOptions.of(budget_usd=budget_usd))]
     choices = wanted.model_dump(exclude={"agents", "model", "gate", "like"}, exclude_defaults=True) | {
         "suite": known_suite(project, wanted.suite),
         "concurrency": wanted.concurrency or server.concurrency,
@@ -57,6 +68,21 @@ def _plan(order: LaunchOrder) -> list[RunPlan] | GatePlan:
         )
     gate = GateOptions.of(**wanted.gate.model_dump(exclude_defaults=True) | {"baseline": baseline})
     return plan_gate(project, agent, options, gate)
+
+
+def _search(wanted: StepSearchOrder, budget_usd: float | None, answer: Answer) -> None:
+    project = with_console_judges(load_console(Path.cwd())[1])
+    with Results(project.results_dir).open(wanted.run) as run, contextlib.ExitStack() as stack:
+        trial = failed_trial(run, wanted.task, wanted.repeat)
+        lock = WriterLock(search_mark(run.path, trial.task, trial.repeat))
+        stack.callback(lock.release)
+        # Its first words are the estimate, which follows all that can be refused.
+        search = find_step(
+            project, run, trial, budget_usd, lambda _: answer(LaunchReply()), lambda: lock.stop_requested
+        )
+        store_finding(project, run, asyncio.run(search))
+        refresh_reports(project, run)
+    answer(LaunchReply())
 
 
 class _LoggingWatcher(Watcher):
@@ -160,12 +186,16 @@ def main() -> None:
         os.dup2(2, 1)
 
         def answer(reply: LaunchReply) -> None:
-            with contextlib.suppress(BrokenPipeError), caller:
-                caller.write(reply.model_dump_json() + "\n")
+            if not caller.closed:
+                with contextlib.suppress(BrokenPipeError), caller:
+                    caller.write(reply.model_dump_json() + "\n")
 
         try:
             order = LaunchOrder.model_validate_json(sys.stdin.buffer.read())
-            plan = _plan(order)
+            if isinstance(order.wanted, StepSearchOrder):
+                _search(order.wanted, order.budget_usd, answer)
+                return
+            plan = _plan(order.wanted, order.budget_usd)
             if order.check_only:
                 answer(LaunchReply())
             elif isinstance(plan, GatePlan):

@@ -64,6 +64,8 @@ let pointerIsDown = false;
 function replaceRegion(region, fresh) {
   const html = fresh.outerHTML;
   if (served.get(region.id) === html) return;
+  // An outcome shows outside its region too.
+  if (region.dataset.outcome !== fresh.dataset.outcome) return location.reload();
   served.set(region.id, html);
   const focused = region.contains(document.activeElement) && document.activeElement;
   const same = (old) => (old.id ? document.getElementById(old.id) : all("a", fresh).find((a) => a.href === old.href));
@@ -161,9 +163,11 @@ async function loadRest(placeholder) {
 async function act(button) {
   const { post, confirm: question } = button.dataset;
   if (question && !confirm(question)) return;
-  const budget = button.id === "resume" && document.querySelector("#budget input")?.value;
+  const budget = button.dataset.budget && document.querySelector(button.dataset.budget)?.value;
+  const address = new URL(post ?? button.dataset.delete, location);
+  if (budget) address.searchParams.set("budget_usd", budget);
   await whileBusy(button, async () => {
-    await api(post ? "POST" : "DELETE", (post ?? button.dataset.delete) + (budget ? `?budget_usd=${encodeURIComponent(budget)}` : ""));
+    await api(post ? "POST" : "DELETE", address);
     await refresh();
   });
 }

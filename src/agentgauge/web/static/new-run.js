@@ -142,6 +142,7 @@ function request() {
     replay: form.mode.value === "replay" ? text("baseline") : null,
     like: text("like"),
     offline: given.has("offline"),
+    inject: given.has("inject"),
     gate: form.mode.value === "gate" ? gateRequest() : null,
   };
 }
