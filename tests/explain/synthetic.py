@@ -69,10 +69,10 @@ def explained(records):
     return explain_facts("run", tasks, {})
 
 
-def share_assigned(seed, tasks, repeats):
+def share_assigned(seed, tasks, repeats, trial=trial, causes=CAUSES):
     """Four causes fail 8% of the trials each, and the agent recovers from them one time in ten."""
     rng = random.Random(seed)
-    planted, truth, records = rng.sample(CAUSES, 4), {}, []
+    planted, truth, records = rng.sample(causes, 4), {}, []
     for task in range(tasks):
         for repeat in range(1, repeats + 1):
             cause = rng.choice(planted) if rng.random() < 0.36 else None
@@ -87,10 +87,10 @@ def share_assigned(seed, tasks, repeats):
     return sum(right.values()) / len(truth)
 
 
-def invents_a_cause(seed, tasks, repeats):
+def invents_a_cause(seed, tasks, repeats, trial=trial, causes=CAUSES):
     """Every oddity occurs, and none matters. With repeats, odd tasks fail more often."""
     rng = random.Random(seed)
-    oddities = [None] * 20 + [cause for cause in CAUSES if cause != "crashes"]
+    oddities = [None] * 20 + [cause for cause in causes if cause != "crashes"]
     records = [
         trial(
             rng, task, repeat, rng.choice(oddities), rng.random() > (0.6 if task % 2 and repeats > 1 else 0.2)
