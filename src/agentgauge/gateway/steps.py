@@ -53,8 +53,10 @@ class StepCollector:
         self._numbered += 1
         call.call_id = f"gateway-{self._numbered}"
 
-    def _add_written(self, ending: list[Step]) -> None:
+    def _add_written(self, ending: list[Step], offers_tools: bool) -> None:
         for action in reversed(self._written):
+            if offers_tools and not action.is_tagged:  # code in a reply is then only shown
+                continue
             if (result := action.result_in(ending)) is not None:
                 self._written.remove(action)
                 for call in action.calls:
@@ -84,8 +86,8 @@ class StepCollector:
         others_in_flight: bool,
     ) -> None:
         """Take the new results from the messages of a request, of which `read` gives the steps."""
-        if self._written and not offers_tools:
-            self._add_written([step for each in messages[-3:] for step in read(each)])
+        if self._written:
+            self._add_written(_ending(messages, read), offers_tools)
         if not (self._open or others_in_flight):
             return
         results: deque[Step] = deque()
@@ -147,6 +149,18 @@ class StepCollector:
         step.time = time.time()
         self.chars += len(step.content) + len(str(step.input))
         self.steps.append(step)
+
+
+def _ending(messages: Sequence[M], read: Callable[[M], list[Step]]) -> list[Step]:
+    """The steps of the last three messages, or from the model's last reply if many results follow it."""
+    steps: deque[Step] = deque()
+    has_reply = False
+    for count, message in enumerate(reversed(messages), 1):
+        steps.extendleft(reversed(found := read(message)))
+        has_reply = has_reply or any(step.kind in _BY_THE_MODEL for step in found)
+        if count >= 3 and has_reply:
+            break
+    return list(steps)
 
 
 def _gist(call: Step) -> int:
