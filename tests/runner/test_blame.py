@@ -173,3 +173,29 @@ def test_a_package_that_the_agent_was_asked_for_is_no_fault_of_the_task(project)
     project.shell_agent("true")
     trials = project.run(code=3)["trials"]
     assert [trial["failure"] for trial in trials] == ["check_failed", "task_error"]
+
+
+def test_a_package_that_only_a_fixture_asks_for_is_no_fault_of_the_task(project):
+    check = {"type": "command", "run": "python -m slugify_cli a", "stdout": "a"}
+    spec = {"fixtures/SPEC.md": "The package is Slugify CLI."}
+    cases = {
+        "specified": (spec, "check_failed"),
+        "tested": ({"fixtures/test_it.py": "import slugify_cli"}, "check_failed"),
+        "named": ({"fixtures/pyproject.toml": '[project]\nname = "slugify-cli"'}, "check_failed"),
+        "imported": ({"fixtures/main.py": "import slugify_cli\nslugify_cli.go()"}, "task_error"),
+        "in-data": ({"fixtures/latest.log": "slugify_cli failed"}, "task_error"),
+        "library": (
+            {"fixtures/test_it.py": "import slugify_cli\nimport shop", "fixtures/shop.py": ""},
+            "task_error",
+        ),
+        "required": (spec | {"fixtures/requirements.txt": "slugify-cli==1"}, "task_error"),
+        "declared": (
+            spec | {"fixtures/pyproject.toml": 'dependencies = ["a[b]",\n"slugify-cli"]'},
+            "task_error",
+        ),
+    }
+    for name, (files, _) in cases.items():
+        project.task(name, [check], "Do as the files say.", files=files)
+    project.shell_agent("true")
+    found = {trial["task"]: trial["failure"] for trial in project.run(code=3)["trials"]}
+    assert found == {name: failure for name, (_, failure) in cases.items()}

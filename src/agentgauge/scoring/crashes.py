@@ -16,6 +16,7 @@ from agentgauge.model.errors import RaisedOnOutput, TrialError, as_fault
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.task import Task
+from agentgauge.support.project_layout import belongs_to_tests
 from agentgauge.support.trees import files_under
 
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
@@ -23,6 +24,14 @@ _MISSPELT = re.compile(
     r"NameError: |AttributeError: '(?:Context|Evidence|types.SimpleNamespace)' object"
     r"|(?:AttributeError: module|ImportError: cannot import name '\w+' from) '(?P<module>\w+)"
 )
+_LONGEST_FIXTURE = 1 << 20
+_MANIFEST = re.compile(
+    r"(?:^|/)(?:pyproject\.toml|setup\.(?:py|cfg)|Pipfile|environment\.ya?ml|requirements.*)$"
+)
+_PROVIDED = re.compile(r"(?m)^\s*name\s*=.*|.*=\s*[\"']?[\w.]+:\w+")  # the project, and its entry points
+_DOCUMENT = re.compile(r"(?i)\.(?:md|rst|adoc)$|(?:readme|spec|task|todo)[^/.]*(?:\.txt)?$")
+_INSTALLED = re.compile(r"(?:pip3?|apt|apt-get|brew) install .*")
+_IMPORTED = re.compile(r"(?m)^(?:from|import) +(\w+)")
 _FIXED_FIELDS = ("value", "round", "task_id", "extra")  # of `ctx`: the same whatever the agent did
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _BRANCHING = (ast.BoolOp, ast.IfExp, ast.comprehension, ast.Lambda)
@@ -45,13 +54,43 @@ def _in_paths(name: str, paths: Iterable[str]) -> bool:
     return any(name in (*path.split("/"), *re.split("[/.]", path)) for path in paths)
 
 
+def _as_word(name: str) -> re.Pattern[str]:
+    """The module slugify_cli is asked for as "slugify-cli" or "Slugify CLI"."""
+    spelling = "[-_. ]".join(map(re.escape, parts := re.split("[-_]", name)))
+    return re.compile(rf"(?<![A-Za-z0-9_]){spelling}(?![A-Za-z0-9_])", re.IGNORECASE if parts[1:] else 0)
+
+
 def is_asked_for(name: str, task: Task) -> bool:
     """Whether a task's files or prompts name a module or program, so that it may be the agent's."""
     paths = [*files_under(task.fixtures), *files_under(task.solution), *task.expected_files]
-    # The module slugify_cli is asked for as "slugify-cli" or "Slugify CLI".
-    spelling = "[-_. ]".join(map(re.escape, parts := re.split("[-_]", name)))
-    word = re.compile(rf"(?<![A-Za-z0-9_]){spelling}(?![A-Za-z0-9_])", re.IGNORECASE if parts[1:] else 0)
+    word = _as_word(name)
     return _in_paths(name, paths) or any(word.search(prompt.text) for prompt in task.prompts)
+
+
+def is_named_in_fixtures(name: str, task: Task) -> bool:
+    """Whether a document, the project's manifest or a test asks for it, and none calls it a dependency."""
+    word, is_named = _as_word(name), False
+    for path, file in files_under(task.fixtures).items():
+        is_manifest, is_document = _MANIFEST.search(path), _DOCUMENT.search(path)
+        if not (is_manifest or is_document or belongs_to_tests(path)):
+            continue
+        if file.is_symlink() or not file.is_file() or file.stat().st_size > _LONGEST_FIXTURE:
+            continue
+        if not word.search(text := file.read_text("utf-8", errors="replace")):
+            continue
+        if is_manifest:
+            if not any(map(word.search, _PROVIDED.findall(text))):
+                return False
+        elif any(map(word.search, _INSTALLED.findall(text))):
+            return False
+        is_named = is_named or bool(is_manifest or is_document) or _is_under_test(name, text, task)
+    return is_named
+
+
+def _is_under_test(module: str, test: str, task: Task) -> bool:
+    """Beside the code that a test is about, anything else that it imports is a library."""
+    imported = set(_IMPORTED.findall(test)) - sys.stdlib_module_names - {"pytest", "conftest", "tests"}
+    return module in imported and not any(is_asked_for(other, task) for other in imported)
 
 
 def is_agents_module(module: str, task: Task) -> bool:
@@ -60,7 +99,7 @@ def is_agents_module(module: str, task: Task) -> bool:
     # A solution that is all files is the full list of what the agent has to make.
     if solved and not any(path.endswith("solve.sh") for path in solved):
         return _in_paths(module, [*files_under(task.fixtures), *solved, *task.expected_files])
-    return is_asked_for(module, task)
+    return is_asked_for(module, task) or is_named_in_fixtures(module, task)
 
 
 def blame(crash: Crash, source: str, task: Task, message: str, culprit: str = "") -> TrialError:

@@ -34,7 +34,7 @@ from agentgauge.scoring.checks.text import (
     found_in,
     matching_text,
 )
-from agentgauge.scoring.crashes import is_asked_for
+from agentgauge.scoring.crashes import is_asked_for, is_named_in_fixtures
 from agentgauge.support.output import one_line
 from agentgauge.support.python_shims import write_python_shims
 from agentgauge.support.trees import files_under
@@ -116,7 +116,7 @@ class ShellCheck(CodeCheck):
     def _is_agents(self, program: str, task: Task) -> bool:
         """Whether the task asks for a program, and the line looks for it where the agent could put it."""
         reachable = "PATH" in self.env or _WIDENS_SEARCH.search(self.line) or _in_solution(program, task)
-        return bool(reachable) and is_asked_for(program, task)
+        return bool(reachable) and (is_asked_for(program, task) or is_named_in_fixtures(program, task))
 
     def _names(self, program: str) -> bool:
         starts = r"(?m)(?:^|[;&|({`!]|\b(?:then|do|else|if|while|exec))\s*(?:\w+=\S*\s+)*"
