@@ -15,7 +15,7 @@ def question_drafts(table: QuestionTable) -> Iterator[TaskDraft]:
             id=question.id or f"row-{number}",
             prompt=question.prompt,
             checks=question.entries,
-            keys={"title": question.title, "tags": list(question.tags)},
+            keys={"title": question.title, "tags": list(question.tags), "attachments": list(question.files)},
             source=table.path,
             files=files if answer is None else files | {"solution/answer.txt": f"{answer}\n".encode()},
         )

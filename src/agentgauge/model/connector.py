@@ -76,6 +76,7 @@ class Session:
     history: Sequence[EarlierTurn] = ()
     has_user: bool = False  # whether someone will answer the agent's questions
     uses_workspace: bool = True
+    attachments: Sequence[Path] = ()  # of the first prompt; the workspace has copies
     tape: Tape | None = None
     budget: TrialBudget | None = None  # for a connector that makes the model requests itself
     injector: Injector | None = None  # likewise, under `--inject`
@@ -172,6 +173,10 @@ class Connector(ABC):
         Otherwise the system prompt and the history precede the first prompt, and the tools get an address.
         """
         return False
+
+    def can_read(self, attachment: Path) -> bool:
+        """Whether an attachment reaches the agent. A service can read it only if told where it is."""
+        return not self.address or self.agent.uses("{workspace}") or self.agent.uses("{sandbox}")
 
     def access(self) -> Access:
         return Access()

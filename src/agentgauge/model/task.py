@@ -187,6 +187,7 @@ class Task:
     tags: tuple[str, ...] = ()
     timeout_sec: float | None = None
     fixtures: Path | None = None
+    attachments: tuple[str, ...] = ()  # the fixtures that are part of the first prompt, in its order
     expected_files: tuple[str, ...] = ()  # globs
     protected_files: tuple[str, ...] = ()  # globs; each also has its guard in `checks`
     rules: tuple[Rule, ...] = ()
@@ -224,6 +225,10 @@ class Task:
     @property
     def max_rounds(self) -> int:
         return max(len(self.prompts), self.user.max_turns if self.user else 0)
+
+    @property
+    def attached_files(self) -> list[Path]:
+        return [self.fixtures / path for path in self.attachments] if self.fixtures else []
 
     @property
     def uses_workspace(self) -> bool:

@@ -160,6 +160,7 @@ def plan_run(
         raise InvalidFileError(problems)
     tasks = [usable(task, setup) for task in selected]
     setup = _with_user(setup, connector, tasks)
+    _require_attachments_read(connector, tasks)
     if options.budget_usd is not None:
         _require_prices(setup, connector)
     whole = [task.id for task in tasks if isinstance(task, Task) and task.machine]
@@ -215,6 +216,18 @@ def _with_user(setup: RunSetup, connector: Connector, tasks: Sequence[Task | Bro
             "of the `judges` in config/app.yaml, or set AGENTGAUGE_JUDGE_BASE_URL and AGENTGAUGE_JUDGE_MODEL"
         )
     return setup if talking else replace(setup, user=None)
+
+
+def _require_attachments_read(connector: Connector, tasks: Sequence[Task | BrokenTask]) -> None:
+    """An answer given without its attachments is a guess, and must not be scored."""
+    for task in tasks:
+        for file in task.attached_files if isinstance(task, Task) else ():
+            if not connector.can_read(file):
+                raise UsageError(
+                    f"agent {connector.agent.name!r} would not see {file.name!r}, which is attached to task "
+                    f"{task.id!r}. A model is sent PNG, JPEG, GIF and WebP images, and reads other files "
+                    "with its tools; a service needs {workspace} in its request"
+                )
 
 
 def _stored(options: RunOptions, suite: Suite) -> RunOptions:

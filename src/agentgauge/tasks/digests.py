@@ -115,6 +115,8 @@ def _settings(task: Task, *, native: bool) -> list[object]:
         settings.append("literal prompts")
     if not task.grade_process:
         settings.append("no process grading")
+    if task.attachments:
+        settings.append(task.attachments)
     if task.environment:
         settings.append(task.environment.digest)
     if task.tools:

@@ -109,6 +109,11 @@ class _TaskLoader:
         named = [(self.folder / source).resolve() for source in keys.source]
         sources = [(self.folder / keys.checkout.objects).resolve()] if keys.checkout else named
         fixtures = self._attempt(lambda: self._fixtures(document, keys.checkout))
+        self.problems += [
+            document.problem(("attachments", index), f"{path} is no file among the fixtures")
+            for index, path in enumerate(keys.attachments)
+            if not (fixtures and _is_file_within(fixtures, path))
+        ]
         suite_file = self.shared.find(self.folder, SUITE_ENVIRONMENT)
         sources += [path for path in shared_files if path and path.parent != self.folder]
         known = [actions for check in checks.values() if (actions := check.reference_actions) is not None]
@@ -123,6 +128,7 @@ class _TaskLoader:
             tags=tuple(keys.tags),
             timeout_sec=keys.timeout_sec,
             fixtures=fixtures,
+            attachments=tuple(keys.attachments),
             environment=self._attempt(
                 lambda: load_environment(document, keys.environment, suite_file, fixtures)
             ),
@@ -225,6 +231,10 @@ def read_check(truth: Document, index: int, entry: dict[str, Any]) -> Check:
     except UsageError as error:
         raise InvalidFileError([truth.problem((*at, "type"), str(error))]) from None
     return truth.validate(model, entry, at)
+
+
+def _is_file_within(folder: Path, path: str) -> bool:
+    return os.path.isfile(folder / path) and (folder / path).resolve().is_relative_to(folder.resolve())
 
 
 def _verify_hooks(script: Path) -> None:

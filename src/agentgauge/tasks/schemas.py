@@ -52,6 +52,8 @@ class TaskFile(Written):
     """For each round."""
     prompt_files: _Paths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
     """One for each round."""
+    attachments: _Paths = []
+    """Fixtures that are part of the first prompt. A model is sent those that are images."""
     user: UserBrief | None = None
     """A simulated user, who speaks once the prompt files, if there are any, have been sent."""
     system_prompt_file: WorkspacePath | None = None

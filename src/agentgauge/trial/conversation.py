@@ -124,6 +124,7 @@ class Conversation:
             history=task.history,
             has_user=task.user is not None,
             uses_workspace=task.uses_workspace,
+            attachments=task.attached_files,
         )
 
     def _speaker_of(self, task: Task, solution: Path | None) -> Speaker:

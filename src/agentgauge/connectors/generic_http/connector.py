@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
 
 from agentgauge.connectors.generic_http.params import GenericHttpParams
+from agentgauge.llm.images import needs_sight
 from agentgauge.model.connector import Connector, Play, Session
 from agentgauge.model.errors import UsageError
 from agentgauge.model.settings import Agent
@@ -35,6 +37,11 @@ class GenericHttp(Connector):
         if part == "history" and "{ui_messages}" in str(params.request):
             return True
         return params.runs_client_tools if part == "tools" else params.speaks_ag_ui
+
+    def can_read(self, attachment: Path) -> bool:
+        params: GenericHttpParams = self.agent.params
+        has_tool = params.runs_client_tools and not {"read_file", "shell"}.isdisjoint(params.tools)
+        return super().can_read(attachment) or (has_tool and not needs_sight(attachment))
 
     def secrets(self) -> Iterable[str]:
         return self._service.secrets

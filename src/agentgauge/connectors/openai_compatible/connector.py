@@ -3,12 +3,14 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgauge.connectors.openai_compatible.conversation import ToolLoop
 from agentgauge.connectors.openai_compatible.params import OpenAICompatibleParams
 from agentgauge.connectors.served import without_port
 from agentgauge.llm.endpoint import Endpoint, default_endpoint, resolve_endpoint
+from agentgauge.llm.images import image_type, needs_sight
 from agentgauge.llm.providers import endpoint_variables
 from agentgauge.model.connector import Connector, Fingerprint, Play, Session, Turn
 from agentgauge.model.errors import TrialError, UsageError
@@ -104,6 +106,11 @@ class OpenAICompatible(Connector):
 
     def takes(self, part: str) -> bool:
         return True
+
+    def can_read(self, attachment: Path) -> bool:
+        """An image is sent, in the formats that the APIs take. Any other file needs a tool."""
+        has_tool = {"read_file", "shell"}.intersection(self._params.tools) or self._params.mcp_servers
+        return bool(image_type(attachment) or (has_tool and not needs_sight(attachment)))
 
     def access(self) -> Access:
         wanted = [server.access(self.agent.project_root) for server in self._params.mcp_servers.values()]

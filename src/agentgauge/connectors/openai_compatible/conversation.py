@@ -1,5 +1,6 @@
 """The tool loop of one trial."""
 
+import asyncio
 import copy
 import re
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from agentgauge.connectors.offered_tools import OfferedTools
 from agentgauge.connectors.openai_compatible.params import CONVERSATION_PROMPT, OpenAICompatibleParams
 from agentgauge.llm.dialects.base import ModelRequest, user_message
+from agentgauge.llm.images import images_among
 from agentgauge.llm.reply import Reply
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -71,6 +73,8 @@ class ToolLoop:
 
     async def _begin(self, turn: Turn) -> None:
         self._request.system = self._system_prompt(turn)
+        if files := list(self._session.attachments):
+            self._request.images = await asyncio.to_thread(images_among, files)
         if self._mcp:
             self._tools.add(await self._mcp.start(turn, self._tools.names), self._mcp.call)
         self._request.tools = self._tools.definitions
@@ -133,6 +137,10 @@ class ToolLoop:
             if error.failure is Failure.LIMIT and is_first and _NAMES_OUTPUT_CAP.search(str(error)):
                 raise TrialError(
                     Failure.INFRA_ERROR, Reason("{error}; lower `max_tokens`", error=error)
+                ) from None
+            if error.failure is Failure.LIMIT and is_first and request.images:
+                raise TrialError(
+                    Failure.INFRA_ERROR, Reason("{error}; attach smaller images", error=error)
                 ) from None
             raise
 

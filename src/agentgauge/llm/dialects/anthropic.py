@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +20,7 @@ from agentgauge.llm.dialects.base import (
     result_step,
     text_steps,
 )
+from agentgauge.llm.images import Image
 from agentgauge.llm.reply import Reply
 from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
@@ -176,6 +178,10 @@ class AnthropicMessages(ClientDialect):
         if not reply.tool_calls and not reply.content:
             blocks.append({"type": "text", "text": NO_REPLY})
         return [{"role": "assistant", "content": blocks}]
+
+    def with_images(self, text: str, images: Sequence[Image]) -> list[Message]:
+        parts = [{"type": "image", "source": {"type": "base64", **image._asdict()}} for image in images]
+        return [*parts, {"type": "text", "text": text}]
 
     def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
         block = {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
+from agentgauge.llm.images import Image
 from agentgauge.llm.reasoning import split_reasoning
 from agentgauge.llm.reply import Reply
 from agentgauge.model.task import EarlierTurn
@@ -29,6 +30,7 @@ class ModelRequest:
 
     system: str = ""
     messages: list[Message] = field(default_factory=list)
+    images: Sequence[Image] = ()  # sent with the first of `messages`, in whichever dialect is spoken
     tools: list[dict[str, Any]] = field(default_factory=list)  # each with name, description and parameters
     temperature: float | None = None
     max_tokens: int | None = None
@@ -155,6 +157,10 @@ class ClientDialect(Dialect):
     def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
         """A reply that holds one call and nothing else."""
 
+    @abstractmethod
+    def with_images(self, text: str, images: Sequence[Image]) -> list[Message]:
+        """The content of a user's message that has images."""
+
     def probe_body(self, model: str) -> Message:
         fields = self.request_body(model, PROBE, stream=False)
         return {name: value for name, value in fields.items() if value is not None}
@@ -169,7 +175,10 @@ class ClientDialect(Dialect):
                 earlier += self.result_messages([result_step(call_id, turn.content)])
             else:
                 earlier.append({"role": turn.role, "content": turn.content.strip() or NO_REPLY})
-        return earlier + request.messages
+        if not request.images:
+            return earlier + request.messages
+        first, *rest = request.messages
+        return [*earlier, first | {"content": self.with_images(first["content"], request.images)}, *rest]
 
 
 def user_message(text: str) -> Message:

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +24,7 @@ from agentgauge.llm.dialects.base import (
     text_steps,
 )
 from agentgauge.llm.faults import classify_embedded
+from agentgauge.llm.images import Image
 from agentgauge.llm.reply import Reply
 from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
@@ -224,6 +226,10 @@ class ChatCompletions(ClientDialect):
         ]
         kept = {name: value for name, value in received.items() if name != "thinking"}
         return [kept | {"content": content, "tool_calls": calls}]
+
+    def with_images(self, text: str, images: Sequence[Image]) -> list[Message]:
+        parts = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
+        return [*parts, {"type": "text", "text": text}]
 
     def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
         call = _tool_call(call_id, tool, json.dumps(arguments, ensure_ascii=False))

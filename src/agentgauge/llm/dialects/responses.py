@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from agentgauge.llm.dialects.base import (
@@ -22,6 +23,7 @@ from agentgauge.llm.dialects.base import (
     user_message,
 )
 from agentgauge.llm.faults import classify_embedded
+from agentgauge.llm.images import Image
 from agentgauge.llm.reply import Reply
 from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
@@ -187,6 +189,10 @@ class Responses(ClientDialect):
         if not items or items[-1].get("type") == "reasoning":
             return [{"role": "assistant", "content": NO_REPLY}]
         return items
+
+    def with_images(self, text: str, images: Sequence[Image]) -> list[Message]:
+        parts = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in images]
+        return [*parts, {"type": "input_text", "text": text}]
 
     def call_message(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Message:
         text = json.dumps(arguments, ensure_ascii=False)

@@ -62,6 +62,7 @@ def load_rows(path: Path) -> tuple[list[Task], list[str]]:
             id=task_id,
             folder=data,
             row=question.line,
+            attachments=tuple(question.files),
             prompts=(Prompt("prompt.txt", question.prompt),),
             literal_prompts=True,
             checks=_RowChecks(question.entries),
