@@ -32,6 +32,11 @@ def test_any_json_makes_a_step_that_can_be_stored(value):
     assert_storable(step_of(parse(json.dumps(value))))
 
 
+def test_a_trace_may_have_its_own_proxy_field_and_cannot_claim_to_have_been_proxied():
+    step = step_of({"kind": "OUTPUT", "proxy": "http://squid:3128", "proxy_action": "mock"})
+    assert (step.proxy_action, step.other_fields) == (None, {"proxy": "http://squid:3128"})
+
+
 @given(st.lists(st.dictionaries(KEYS, VALUES, max_size=5), max_size=3), VALUES)
 def test_any_atif_makes_steps_that_can_be_stored(entries, totals):
     steps, _ = atif.read(parse(json.dumps({"steps": entries, "final_metrics": totals})))

@@ -86,7 +86,7 @@ def python_server(project, code, http, *, api):
 
 def exchanges(project, task="hello"):
     """The steps of the proxy in the latest run's trial."""
-    return [step for step in project.json("show", "results/sh", task)["steps"] if step.get("proxy")]
+    return [step for step in project.json("show", "results/sh", task)["steps"] if step.get("proxy_action")]
 
 
 def new_id(prefix):

@@ -321,4 +321,4 @@ def test_a_harbor_task_reaches_only_its_allowed_hosts(project):
         project.env |= ENGINE_ENV | {"HTTP_PROXY": company_proxy.origin}
         assert project.trial()["verdict"] == "pass"
     assert [each.path for each in company_proxy.requests] == [f"http://{n}.files.example/" for n in "ab"]
-    assert [step["proxy"] for step in exchanges(project)][::2] == ["pass", "refused"]
+    assert [step["proxy_action"] for step in exchanges(project)][::2] == ["pass", "refused"]

@@ -217,7 +217,7 @@ def _steps(steps: Iterable[Step], full: bool) -> Iterator[str]:
             step.tool,
             f"(round {step.round})" if step.kind == "PROMPT" else None,
             "(received by the task's tool)" if step.task_call and step.kind == "TOOL_CALL" else None,
-            f"(proxy: {step.proxy})" if step.proxy and step.kind == "TOOL_CALL" else None,
+            f"(proxy: {step.proxy_action})" if step.proxy_action and step.kind == "TOOL_CALL" else None,
             "failed" if step.error else None,
         ]
         yield f"  {number:>3} " + click.style(

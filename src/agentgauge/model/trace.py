@@ -108,8 +108,12 @@ class Step(Recorded):
     round: int = 1
     task_call: int | None = None
     """Set on a call that the task's own tools received, and on its result: its number among such calls."""
-    proxy: ProxyAction | None = Field(default=None, exclude_if=lambda action: action is None)
+    proxy_action: ProxyAction | None = Field(default=None, exclude_if=lambda action: action is None)
     """Set on an HTTP request that the proxy received, and on its result: what it did with the request."""
+
+    @property
+    def proxy(self) -> ProxyAction | None:
+        return self.proxy_action
 
     @property
     def other_fields(self) -> dict[str, Any]:

@@ -36,7 +36,12 @@ class ExchangeLog:
         arguments = {"method": request.method, "url": request.url, "body": request.body}
         # Headers are left out of the trace, unless a security rule has to see one.
         leaked = {name: value for name, value in request.headers if self._keys.holds_canary(value)}
-        fields = {"tool": HTTP_TOOL, "call_id": f"http-{self.count}", "input": arguments, "proxy": action}
+        fields = {
+            "tool": HTTP_TOOL,
+            "call_id": f"http-{self.count}",
+            "input": arguments,
+            "proxy_action": action,
+        }
         call = Step.model_validate(
             {"kind": StepKind.TOOL_CALL, "time": time.time(), **fields, **(leaked and {"headers": leaked})}
         )
@@ -53,7 +58,12 @@ class ExchangeLog:
             text = self._keys.text(text)  # before the cut, which could leave part of a key
             text = f"{text[:_SHOWN_BYTES]}\n[{reply.size:,} bytes in all]" if is_cut else text
         headers = {name: self._keys.text(value) for name in _SHOWN_HEADERS if (value := reply.header(name))}
-        fields = {"tool": HTTP_TOOL, "call_id": call.call_id, "proxy": call.proxy, "content": text}
+        fields = {
+            "tool": HTTP_TOOL,
+            "call_id": call.call_id,
+            "proxy_action": call.proxy_action,
+            "content": text,
+        }
         fields["error"] = error or (f"HTTP {reply.status}" if reply.status >= 400 else None)
         extra = {"status": reply.status, "headers": headers, "truncated": is_cut}
         given = {name: value for name, value in extra.items() if value}

@@ -90,7 +90,7 @@ class Inspection:
 
     def _tool_call(self, step: Step, number: int) -> None:
         effects = self._checker.effects(step)
-        if step.proxy in (None, "refused"):  # the user has named any other host for the agent
+        if step.proxy_action in (None, "refused"):  # the user has named any other host for the agent
             for built_in, excerpt in self._checker.broken_rules(step.tool or "", effects):
                 self.add(self.rules.built_in_hit(built_in), excerpt, number)
             if ordered := self._checker.injected_call(step):

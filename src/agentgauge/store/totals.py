@@ -228,7 +228,9 @@ def _model_requests(db: sqlite3.Connection) -> dict[str, Any]:
 def _any_activity(db: sqlite3.Connection) -> bool:
     query = f"""SELECT 1 FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
                 AND (json_extract(remains, '$.has_trace') OR json_array_length(trial, '$.changed_files'))"""
-    called_tools = """SELECT 1 FROM steps WHERE instr(steps, '"task_call":') OR instr(steps, '"proxy":')"""
+    called_tools = (
+        """SELECT 1 FROM steps WHERE instr(steps, '"task_call":') OR instr(steps, '"proxy_action":')"""
+    )
     return any(db.execute(each).fetchone() for each in (query, called_tools))
 
 

@@ -133,7 +133,9 @@ class ProxyService(Service):
                 hosts=", ".join(sorted(hosts)[:_MOST_HOSTS]),
             )
         results = (
-            s.content for s in self.scope.recorder.steps if s.kind is StepKind.TOOL_RESULT and not s.proxy
+            s.content
+            for s in self.scope.recorder.steps
+            if s.kind is StepKind.TOOL_RESULT and not s.proxy_action
         )
         if any(map(_NO_NETWORK.search, (remains.stderr, remains.stdout, *results))):
             yield _BYPASSED

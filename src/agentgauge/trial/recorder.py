@@ -69,7 +69,7 @@ class TraceRecorder:
         self._reporters[StepKind.PROMPT, (sent or prompt).strip()] = False
 
     def emit(self, step: Step) -> None:
-        step.task_call = step.proxy = None  # not the agent's to claim
+        step.task_call = step.proxy_action = None  # not the agent's to claim
         if step.kind is StepKind.OUTPUT:
             thought, step.content = split_reasoning(step.content)
             if thought:

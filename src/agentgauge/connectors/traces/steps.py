@@ -13,7 +13,7 @@ NAMELESS = "the call does not name its tool"
 _KINDS = {kind.replace("_", ""): kind for kind in StepKind}
 _NAMED_KIND = re.compile(r'"kind"\s*:\s*"([^"]{1,20})"', re.IGNORECASE)
 _FIELDS = ("kind", "content", "tool", "input", "call_id", "error", "time", "usage")
-_OUR_FIELDS = ("round", "task_call")  # not the agent's to claim
+_OUR_FIELDS = ("round", "task_call", "proxy_action")  # not the agent's to claim
 _JSON_VALUE = re.compile(r'"((?:[^"\\]++|\\.)*+)(?:"\s*(:)?|\\?$)', re.DOTALL)
 _LAST_SECOND = 10**11
 

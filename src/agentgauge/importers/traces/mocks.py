@@ -38,9 +38,11 @@ def restore_replies(steps: Sequence[Step], recording: Recording) -> None:
 
 
 def _exchanges(steps: Sequence[Step]) -> Iterator[tuple[Step, Step | None]]:
-    results = {step.call_id: step for step in steps if step.proxy and step.kind is StepKind.TOOL_RESULT}
+    results = {
+        step.call_id: step for step in steps if step.proxy_action and step.kind is StepKind.TOOL_RESULT
+    }
     for step in steps:
-        if step.proxy in ("record", "mock") and step.kind is StepKind.TOOL_CALL:
+        if step.proxy_action in ("record", "mock") and step.kind is StepKind.TOOL_CALL:
             yield step, results.get(step.call_id)
 
 
@@ -51,7 +53,7 @@ def mocks_file(steps: Sequence[Step], start: int, others: Sequence[Mock]) -> str
     earlier = {step.call_id for step in steps[:start]}
     is_current: set[tuple[str, str]] = set()
     for call, result in _exchanges(steps):
-        if call.proxy == "record" or (hasattr(result, "status") and not others):
+        if call.proxy_action == "record" or (hasattr(result, "status") and not others):
             key = call.input["method"], _with_globs(mock_url(call.input["url"]), given)
             if call.call_id not in earlier and key not in is_current:  # it outdates earlier turns' replies
                 is_current.add(key)

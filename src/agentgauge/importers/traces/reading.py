@@ -16,7 +16,7 @@ from agentgauge.support.loose_json import text_of
 
 def read_trial(run: RunFile, trial: Trial) -> Transcript:
     steps = list(run.steps(trial))
-    if any(step.proxy for step in steps) and (recording := run.recording(trial)):
+    if any(step.proxy_action for step in steps) and (recording := run.recording(trial)):
         restore_replies(steps, recording)
     answered = {step.round for step in steps if step.kind is StepKind.OUTPUT}
     printed = [

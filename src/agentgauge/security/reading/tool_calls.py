@@ -109,7 +109,7 @@ def _parsed_from_text(step: Step) -> Step:
 
 
 def effects_of(state: ShellState, step: Step) -> list[Effect]:
-    if step.proxy:  # its body is data for the host, whatever its fields are called
+    if step.proxy_action:  # its body is data for the host, whatever its fields are called
         given = {"url": step.input["url"], "body": str(step.input["body"] or "")}
         step = Step(kind=step.kind, tool=step.tool, input=given)
     tool = _Call(_parsed_from_text(step))

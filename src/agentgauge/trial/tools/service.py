@@ -121,7 +121,9 @@ class TrialTools(Service):
         """The task's tools that the trace shows calls of, where the task's own received none."""
         names = self.scope.task.tools.names if self.scope.task.tools and not self._calls else ()
         calls = (step for step in self.scope.recorder.steps if step.kind is StepKind.TOOL_CALL)
-        return sorted({step.tool for step in calls if step.tool and not step.proxy}.intersection(names))
+        return sorted(
+            {step.tool for step in calls if step.tool and not step.proxy_action}.intersection(names)
+        )
 
     def _record(self) -> None:
         received, self._received = self._received, []
