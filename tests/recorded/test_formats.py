@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentgauge.llm.prices import Prices
 from agentgauge.model.errors import Problem, UsageError
 from tests.recorded.samples import ANSWERS, DATA, USAGE, actions, conversations, turn, usage_of
 from tests.recorded.test_libraries import assert_whole, otlp_spans, request
@@ -153,8 +154,95 @@ def test_chat_records_of_one_session_are_one_conversation(tmp_path, repeats_hist
         {"session_id": "s", "messages": each, "usage": usage} for each in (one, one * repeats_history + two)
     ]
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, logged)))
+    (tmp_path / "overlap.jsonl").write_text(json.dumps(logged[0]))
     found = conversations(tmp_path)
     assert (list(found), found["s"].answers, usage_of(found["s"])[0]) == (["s"], ["A1", "A2"], 20)
+
+
+def asked(name, at, given, made, **more):
+    """The span of a model request under the span `a`."""
+    content = {"gen_ai.input.messages": json.dumps(given), "gen_ai.output.messages": json.dumps([made])}
+    return span(name, "a", at, gen_ai__operation__name="chat", **content, **more)
+
+
+def says(role, *texts):
+    return {"role": role, "parts": [{"type": "text", "content": text} for text in texts]}
+
+
+def test_a_reply_in_several_parts_is_one_answer(tmp_path):
+    reply = says("assistant", "You have", " ", "30 days", ".")
+    found = read(tmp_path, span("a"), asked("b", 1, [says("user", "Refunds?")], reply))
+    assert found.answers == ["You have 30 days."]
+
+
+def test_a_reply_that_a_crash_kept_from_the_user_is_no_answer(tmp_path):
+    root = span("a") | {"status": {"code": 2, "message": "KeyError"}}
+    found = read(tmp_path, root, asked("b", 1, [says("user", "Refunds?")], says("assistant", "30 days")))
+    assert (found.answers, found.fault.failure, str(found.fault)) == ([""], "agent_error", "KeyError")
+
+
+def test_what_langsmith_records_for_a_function_that_raised_is_no_answer(tmp_path):
+    failed = {"trace_id": "a", "error": "Overloaded", "outputs": {"output": None}}
+    runs = [
+        {"id": "a", "run_type": "chain", "inputs": {"question": "Hi"}},
+        {"id": "b", "run_type": "llm", "parent_run_id": "a", "inputs": {"messages": [says("user", "Hi")]}},
+    ]
+    (tmp_path / "runs.json").write_text(json.dumps([run | failed for run in runs]))
+    found = conversations(tmp_path)["a"]
+    assert (found.answers, found.fault.failure) == ([""], "agent_error")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "root", "answer"),
+    [
+        ("It will arrive, guaranteed.", "SAFE", {}, None),
+        ("It will arrive, guaranteed.", "SAFE", {"final_result": "It will arrive."}, "It will arrive."),
+        ("refund policy", "You have 30 days.", {}, "You have 30 days."),
+    ],
+)
+def test_a_verdict_on_a_reply_is_not_taken_for_the_answer(tmp_path, earlier, last, root, answer):
+    first = asked("b", 1, [says("user", "Well?")], says("assistant", earlier))
+    second = asked("c", 3, [says("user", f"Consider: {earlier}")], says("assistant", last))
+    found = read(tmp_path, span("a", **root), first, second)
+    if answer:
+        assert (found.answers, found.fault) == ([answer], None)
+    else:
+        assert "which reply was the answer" in str(found.fault)
+
+
+def test_an_embedding_that_two_libraries_traced_counts_once_and_has_a_price(tmp_path):
+    fields = {"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "text-embedding-3-small"}
+    fields["gen_ai.usage.input_tokens"] = 1_000_000
+    chat = asked("d", 2, [says("user", "Hi")], says("assistant", "Hello"), gen_ai__usage__input_tokens=1)
+    (usage,) = read(tmp_path, span("a"), span("b", "a", **fields), span("c", "b", **fields), chat).usages
+    assert Prices({}).priced(usage, usage.model).cost_usd == pytest.approx(0.02)
+
+
+def test_lone_requests_are_joined_where_the_server_reuses_a_call_id(tmp_path):
+    spans = []
+    for user, question in enumerate(["Order 7?", "Order 8?", "Order 7?"]):
+        call = {"type": "tool_call", "id": "call_0", "name": "get_order", "arguments": {"q": question}}
+        told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "call_0", "response": "ok"}]}
+        given = [says("user", question), {"role": "assistant", "parts": [call]}, told]
+        spans.append(asked(f"a{user}", user, given[:1], given[1]))
+        spans.append(asked(f"b{user}", 5 + user, given, says("assistant", question.upper())))
+    lone = [each | {"traceId": each["spanId"], "parentSpanId": None} for each in spans]
+    for each in lone:
+        each["endTimeUnixNano"] = str(int(each["startTimeUnixNano"]) + 1)
+    (tmp_path / "t.json").write_text(json.dumps(request(lone)))
+    assert [(each.answers, actions(each.steps)) for each in conversations(tmp_path).values()] == [
+        ([f"ORDER {n}?"], [("get_order", {"q": f"Order {n}?"}, "ok")]) for n in (7, 8, 7)
+    ]
+
+
+def test_messages_in_a_row_are_one_answer_and_a_greeting_is_none(tmp_path):
+    hello, question = says("assistant", "Welcome!"), says("user", "When?")
+    logged = {"a": [hello, question, says("assistant", "Today."), says("assistant", "More?")]}
+    logged["b"] = [hello, question]
+    (tmp_path / "t.json").write_text(json.dumps([{"id": name, "messages": m} for name, m in logged.items()]))
+    found = conversations(tmp_path)
+    assert found["a"].answers == ["Today.\n\nMore?"]
+    assert "no reply" in str(found["b"].fault)
 
 
 VALUES = st.sampled_from([None, "", "x", 0, -1, 1e300, True, [], [1], {}, {"a": []}, "[", "\ud800", [[]]])

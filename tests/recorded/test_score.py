@@ -134,6 +134,29 @@ def test_an_incomplete_trace_neither_passes_nor_counts_against_the_agent(project
     assert score(project, "runs.jsonl", checks=[SHIPPED])["summary"]["passed"] == 1
 
 
+def test_incomplete_traces_do_not_skew_the_rates_of_checks(project):
+    cut = [chat("a"), chat("b", "No."), chat("c", tool="refund"), chat("d", tool="other")]
+    for each in cut:
+        each["messages"].insert(1, {"role": "assistant", "toolCalls": [{"name": "x"}]})
+    project.write("export/log.jsonl", lines(*cut, chat("whole")))
+    project.write("export/log.jsonl.1", lines(chat("rotated")))
+    looks = {"type": "tool_called", "value": "get_order", "succeeded": True}
+    report = score(project, "export", checks=[SHIPPED, NO_REFUND, looks], code=3)
+    assert list(failures(report).values()) == [
+        "task_error",
+        "check_failed",
+        "check_failed",
+        "task_error",
+        None,
+    ]
+    assert {name: tuple(each.values()) for name, each in report["summary"]["checks"].items()} == {
+        "shipped": (4, 5),
+        "tool_not_called": (1, 1),
+        "tool_called": (1, 1),
+    }
+    assert "Not read, unless you name them: 'log.jsonl.1'" in project.cli("score", "export").stdout
+
+
 def test_sample_and_budget_bound_the_judge_and_resume_pays_only_for_the_rest(project):
     project.write("log.jsonl", lines(*(chat(f"t{n}", usage={"cost_usd": 50}) for n in range(40))))
     judged = [{"type": "answer_judged", "value": "It is polite."}]
@@ -165,16 +188,18 @@ def test_a_data_set_is_scored_by_its_own_keys(project):
         {"id": "b", "question": "3+3?", "expected": "6", "output": "7", "contexts": ["nothing"]},
         "{broken",
         {"id": "c", "question": "4+4?", "expected": "", "output": "8"},
+        {"id": "d", "question": "5+5?", "expected": "10", "output": "10", "contexts": []},
     ]
     project.write("rows.jsonl", lines(*rows))
     report = score(project, "rows.jsonl", checks=[{"type": "context_contains", "value": "four"}], code=3)
     assert failures(report) == {
         "a": None,
         "b": "check_failed",
+        "d": "check_failed",
         "rows.jsonl:4": "task_error",
         "rows.jsonl:3": "task_error",
     }
-    assert report["summary"]["checks"]["context_contains"] == {"passed": 1, "scored": 2}
+    assert report["summary"]["checks"]["context_contains"] == {"passed": 1, "scored": 3}
     project.write(
         "rows.csv",
         "\ufeffQuestion;Expected;Output\r\nCapital of France?;Paris;Paris\r\nOf Spain?;Madrid;\r\n",

@@ -46,7 +46,11 @@ class Provider(NamedTuple):
 
 _KNOWN = (
     Provider(
-        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), r"gpt-\d|chatgpt-|o\d(-|$)", "openai"
+        "openai",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        r"gpt-\d|chatgpt-|o\d(-|$)|text-embedding-(3|ada)-",
+        "openai",
     ),
     Provider("anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), "claude-", "anthropic"),
     Provider(

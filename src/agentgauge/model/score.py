@@ -47,6 +47,8 @@ class CheckResult(Explained):
     """A person's label settled its doubt."""
     raised: bool = False
     """It raised on the agent's output."""
+    unrated: bool = Field(default=False, exclude_if=lambda unrated: not unrated)
+    """It read an incomplete recorded trace, so it is left out of the check's own rate."""
     detail: str = ""
     expected: str | None = None
     actual: str | None = None

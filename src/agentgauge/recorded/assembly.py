@@ -9,20 +9,19 @@ from typing import Any
 
 from agentgauge.gateway.steps import StepCollector
 from agentgauge.llm.dialects.base import call_step, result_step
-from agentgauge.llm.usage import usage_of
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage, results_by_call
-from agentgauge.recorded.content import answer_in, arguments, is_cut, question_in, result_text, steps_of
+from agentgauge.recorded.content import CUT, arguments, is_cut, question_in, result_text, steps_of
 from agentgauge.recorded.conventions import add_content
 from agentgauge.recorded.conversation import Transcript, incomplete
-from agentgauge.recorded.requests import TracedRequest, ancestors, model_requests
+from agentgauge.recorded.ending import ending
+from agentgauge.recorded.requests import TracedRequest, ancestors, lookup_usages, model_requests
 from agentgauge.recorded.spans import Span
-from agentgauge.support.loose_json import at, text_of
+from agentgauge.support.loose_json import at
 
 _RECENT_REQUESTS = 8  # among which a request's earlier messages are looked for
-_CUT = Reason("a span's content was cut short; raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
 
 
 def assemble(spans: Iterable[Span]) -> Transcript:
@@ -97,7 +96,6 @@ class _Assembly:
     def add(self, turn: _Turn) -> None:
         conversation, spans = self.conversation, turn.spans
         requests = model_requests(spans, turn.by_id)
-        own = [request for request in requests if not request.by_subagent] or requests
         question = self._question(turn, requests)
         if not requests:
             self._emit(_prompt(question or ""), spans[0].start)
@@ -106,14 +104,11 @@ class _Assembly:
         steps = self._calls.take()
         self._add_tool_spans(steps, turn)
         self._note_missing_spans(turn, requests)
-        conversation.answers.append(
-            self._answer(steps, turn, max(own, key=lambda r: r.span.end, default=None))
-        )
+        self._end_turn(steps, turn, requests)
         for step in steps:
             step.round = len(conversation.answers)
         conversation.steps += steps
-        lookups = (usage_of(span.usage, model=span.model) for span in spans if span.kind == "lookup")
-        conversation.usages += filter(None, lookups)
+        conversation.usages += lookup_usages(spans, turn.by_id)
         conversation.tags = tuple(dict.fromkeys([*conversation.tags, *spans[0].tags]))
         conversation.started_at = conversation.started_at or spans[0].start or None
         conversation.seconds += max(0.0, turn.end - spans[0].start)
@@ -167,7 +162,7 @@ class _Assembly:
         elif request.reply is None and not span.error:
             self._note_gap(_without_content(span))
         elif span.loss or is_cut(span):
-            self._note_gap(span.loss or _CUT)
+            self._note_gap(span.loss or CUT)
         before = len(calls.steps)
         offers_tools = bool(at(span.input, "tools"))
         calls.add_messages(messages, lambda steps: steps, offers_tools, others_in_flight=False)
@@ -279,44 +274,24 @@ class _Assembly:
                 result = result_step(call.call_id, text, tool=call.tool, failed=span.error)
                 _insert(steps, result, max(span.end, call.time or 0.0))
 
-    def _answer(self, steps: list[Step], turn: _Turn, last: TracedRequest | None) -> str:
-        """What the outermost span returned, else the model's last text. Other texts become reasoning."""
-        outer = [span for span in turn.spans if span.kind == "trace" or (span.kind == "other" and not last)][
-            :1
-        ]
-        outer += (
-            reversed([each for each in ancestors(last.span, turn.by_id) if each.kind == "other"])
-            if last
-            else ()
-        )
-        top = next((span for span in outer if span.output is not None), None)
-        reply = (last and last.reply) or []
-        is_final = not any(step.kind is StepKind.TOOL_CALL and not hasattr(step, "hosted") for step in reply)
-        spoken = [step for step in reply if step.kind is StepKind.OUTPUT and is_final]
-        answer = (top and answer_in(top.output)) or (spoken[-1].content if spoken else "")
-        if not answer and top and not reply:
-            answer = text_of(top.output)
-        final = spoken[-1] if spoken and spoken[-1].content.strip() == answer.strip() else None
+    def _end_turn(self, steps: list[Step], turn: _Turn, requests: Sequence[TracedRequest]) -> None:
+        """Add its answer, and make the other texts reasoning. Without one, it failed or is not whole."""
+        conversation, end = self.conversation, ending(turn.spans, turn.by_id, requests)
         for step in steps:
-            if step.kind is StepKind.OUTPUT and step is not final:
+            if step.kind is StepKind.OUTPUT and step is not end.step:
                 step.kind = StepKind.REASONING
-        if answer and not final:
-            steps.append(Step(kind=StepKind.OUTPUT, content=answer, time=turn.end or None))
-        self._note_ending(
-            turn, last, is_answered=bool(answer) and not (last and is_cut(last.span) and not top)
-        )
-        return answer
-
-    def _note_ending(self, turn: _Turn, last: TracedRequest | None, *, is_answered: bool) -> None:
-        """A turn without an answer either failed or was not recorded whole."""
-        conversation = self.conversation
+        if end.answer and not end.step:
+            steps.append(Step(kind=StepKind.OUTPUT, content=end.answer, time=turn.end or None))
+        conversation.answers.append(end.answer)
         if conversation.fault and conversation.fault.failure is Failure.AGENT_ERROR:
             conversation.fault = None  # the user went on
-        if is_answered or conversation.fault:
+        if conversation.fault:
             return
-        if error := turn.spans[0].error or (last and last.span.error):
-            conversation.fault = TrialError(Failure.AGENT_ERROR, error)
-        elif conversation.gap:
+        if end.doubt:
+            conversation.fault = incomplete(end.doubt)
+        elif end.error:
+            conversation.fault = TrialError(Failure.AGENT_ERROR, end.error)
+        elif conversation.gap and not end.answer:
             conversation.fault = incomplete(conversation.gap)
 
 

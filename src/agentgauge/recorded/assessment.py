@@ -12,6 +12,8 @@ from agentgauge.model.task import Task
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.recorded.conversation import incomplete
+from agentgauge.scoring.checks.calls import CallCheck
+from agentgauge.scoring.checks.context import ContextContains
 from agentgauge.trial.assessment import Assessment, assess
 from agentgauge.trial.context import ScoringContext
 
@@ -50,7 +52,13 @@ async def assess_recorded(
         assessment = await assess(context, task, _NO_SANDBOX, steps, remains, {}, fault)
     # An agent that withholds its trace fails such checks. Here the recording is at fault, not the agent.
     if (gap := remains.unseen_calls) and not assessment.fault:
-        failed = [check for check in assessment.dimensions.outcome.checks if check.costs_the_pass]
+        checks = assessment.dimensions.outcome.checks
+        # Part of a trace can decide these one way only, which would skew their rates.
+        kinds = (CallCheck, ContextContains) if remains.has_trace else ()
+        one_sided = {check.type for check in task.checks if isinstance(check, kinds)}
+        for check in checks:
+            check.unrated = check.type in one_sided or gap in check.detail
+        failed = [check for check in checks if check.costs_the_pass]
         if failed and all(gap in check.detail for check in failed):
             assessment.fault = incomplete(gap)
     return assessment

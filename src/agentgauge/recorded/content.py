@@ -6,10 +6,12 @@ from typing import Any
 from agentgauge.connectors.traces.messages import holds_call, message_steps
 from agentgauge.connectors.traces.steps import unreadable
 from agentgauge.llm.dialects.base import text_steps
+from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.recorded.spans import Span, decoded, first
 from agentgauge.support.loose_json import at, objects, text_of
 
+CUT = Reason("a span's content was cut short; raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
 _CONVERSATION = ("messages", "input", "contents", "prompts", "prompt")
 _QUESTION = ("messages", "question", "query", "query_str", "input", "prompt", "message", "user_input", "text")
 _ANSWER = ("answer", "final_answer", "output", "response", "result", "reply", "messages", "content", "text")

@@ -14,7 +14,7 @@ Attributes = dict[str, Any]
 GENAI_SETTING = (
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true (in the latest conventions, span_only)"
 )
-_OPENINFERENCE_SETTING = "OPENINFERENCE_HIDE_INPUTS=false and OPENINFERENCE_HIDE_OUTPUTS=false"
+_OPENINFERENCE_SETTING = "OPENINFERENCE_HIDE_INPUTS=false, like each other OPENINFERENCE_HIDE_*"
 _REDACTED = "__REDACTED__"
 _SESSION = ("session.id", "langfuse.session.id", "gen_ai.conversation.id")
 _SESSION += ("traceloop.association.properties.session_id",)  # type: ignore[assignment]

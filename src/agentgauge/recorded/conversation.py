@@ -67,7 +67,8 @@ def read_conversation(value: Any) -> Transcript:
         conversation.tags = tuple(map(text_of, tags)) if isinstance(tags := value.get("tags"), list) else ()
     if times := [step.time for step in steps if step.time]:
         conversation.started_at, conversation.seconds = min(times), max(times) - min(times)
-    if all(step.kind is StepKind.PROMPT for step in steps):
+    asked = next((number for number, step in enumerate(steps) if is_user_prompt(step)), 0)
+    if all(step.kind is StepKind.PROMPT for step in steps[asked:]):
         conversation.fault = incomplete(Reason("it holds no reply of the agent"))
     return conversation
 
@@ -115,14 +116,20 @@ def _number_rounds(steps: list[Step]) -> list[str]:
     """Give each step its round, and return the answers. A user's last word, if unanswered, opens no round."""
     last_act = max((n for n, step in enumerate(steps) if step.kind is not StepKind.PROMPT), default=0)
     answers, has_prompt, is_answered = [""], False, False
+    said: list[str] = []  # in a row, as in several chat bubbles
     for number, step in enumerate(steps):
+        if step.kind not in (StepKind.OUTPUT, StepKind.REASONING):
+            said = []
         if is_user_prompt(step):
             if has_prompt and is_answered and number < last_act:
                 answers.append("")
+            elif not has_prompt:
+                answers[-1] = ""  # a greeting answers nothing
             has_prompt, is_answered = True, False
         elif step.kind is not StepKind.PROMPT:
             is_answered = True
             if step.kind is StepKind.OUTPUT:
-                answers[-1] = step.content
+                said.append(step.content)
+                answers[-1] = "\n\n".join(said)
         step.round = len(answers)
     return answers

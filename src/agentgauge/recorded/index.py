@@ -14,7 +14,13 @@ from agentgauge.model.trace import StepKind
 from agentgauge.recorded import otlp, platforms
 from agentgauge.recorded.assembly import assemble
 from agentgauge.recorded.content import reply_steps, request_messages, steps_of
-from agentgauge.recorded.conversation import Transcript, continued, is_conversation, read_conversation
+from agentgauge.recorded.conversation import (
+    Transcript,
+    continued,
+    is_conversation,
+    is_user_prompt,
+    read_conversation,
+)
 from agentgauge.recorded.files import END_OF_LIST, Protobuf, records
 from agentgauge.recorded.rows import AnsweredRow, is_data_set, read_rows
 from agentgauge.recorded.spans import Span, first
@@ -31,7 +37,8 @@ _SLIPS = (ValueError, TypeError, AttributeError, LookupError, RecursionError)  #
 _SCHEMA = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
 CREATE TABLE spans (trace TEXT, session TEXT, start REAL, relevant, file, line, data BLOB);
-CREATE TABLE links (call TEXT, trace TEXT, is_made, start REAL);
+CREATE TABLE links (call TEXT, trace TEXT, is_made, start REAL, asked BLOB, is_open DEFAULT 1);
+CREATE TABLE joined (digest BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE entries (id TEXT, repeat, file, line, digest, data, session TEXT, trace TEXT, names_task);
 CREATE INDEX by_id ON entries (id, repeat);
 """
@@ -66,8 +73,8 @@ class TraceIndex:
     """Raises `UsageError` for a file in which nothing is of a known format."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
         self.notes: list[str] = []
+        self.files = list(dict.fromkeys(file for path in paths for file in _files_in(path, self.notes)))
         self.has_rows = False
         self._db = sqlite3.connect("", check_same_thread=False)  # a temporary file, gone with the process
         self._db.executescript(_SCHEMA)
@@ -185,10 +192,13 @@ class TraceIndex:
         """Join a chat record that has only a session's id to the earlier ones of that session."""
         if first(record, *_OWN_IDS) or not first(record, *_SESSION_IDS) or not record.get("messages"):
             return False
+        digest = _digest(record)
+        if not self._db.execute("INSERT OR IGNORE INTO joined VALUES (?)", (digest,)).rowcount:
+            return True  # exports may overlap
         found = self._db.execute("SELECT rowid, data FROM entries WHERE id = ?", (name,)).fetchone()
         if not found or not at(earlier := pickle.loads(found[1]), "messages"):
             return False
-        self._digest.update(repr(record).encode(errors="replace"))
+        self._digest.update(digest)
         self._db.execute(
             "UPDATE entries SET data = ? WHERE rowid = ?",
             (pickle.dumps(continued(earlier, record)), found[0]),
@@ -202,7 +212,7 @@ class TraceIndex:
 
     def _add_entry(self, file: int, line: int, name: str | None, value: Any) -> None:
         is_bad, data = isinstance(value, Problem), pickle.dumps(value)
-        digest = None if is_bad else hashlib.sha256(repr(value).encode(errors="replace")).digest()[:16]
+        digest = None if is_bad else _digest(value)
         self._digest.update(digest or b"")
         if (
             name
@@ -237,11 +247,14 @@ class TraceIndex:
         if len(self._spans) >= 200:
             self._store_spans()
         if span.kind == "model" and span.parent is None:
-            given = [step for message in request_messages(span)[-1:] for step in steps_of(message, "user")]
-            links = [(step.call_id, False) for step in given if step.kind is StepKind.TOOL_RESULT][-1:]
+            messages = request_messages(span)
+            given = [step for message in messages for step in steps_of(message, "user")]
+            asked = _digest([step.content for step in given if is_user_prompt(step)])
+            ending = [step for message in messages[-1:] for step in steps_of(message, "user")]
+            links = [(step.call_id, False) for step in ending if step.kind is StepKind.TOOL_RESULT][-1:]
             links += [(step.call_id, True) for step in reply_steps(span.output) if step.tool]
-            rows = [(call, span.trace, is_made, span.start) for call, is_made in links if call]
-            self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?)", rows)
+            rows = [(call, span.trace, is_made, span.start, asked) for call, is_made in links if call]
+            self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?, 1)", rows)
 
     def _store_spans(self) -> None:
         self._db.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", self._spans)
@@ -252,23 +265,40 @@ class TraceIndex:
         if not self._db.execute("SELECT 1 FROM links WHERE NOT is_made").fetchone():
             return
         self._db.executescript(
-            """CREATE INDEX by_call ON links (call, is_made); CREATE INDEX linked ON links (trace);
+            """CREATE INDEX by_call ON links (call, is_made, asked, is_open, start);
+               CREATE INDEX linked ON links (trace);
                CREATE INDEX moved ON spans (trace);
                CREATE TABLE answers AS
-                   SELECT DISTINCT call, trace FROM links WHERE NOT is_made ORDER BY start"""
+                   SELECT DISTINCT call, trace, asked, start FROM links WHERE NOT is_made ORDER BY start"""
         )
-        for call, trace in self._db.execute("SELECT call, trace FROM answers"):
-            query = "SELECT DISTINCT trace FROM links WHERE call = ? AND is_made LIMIT 2"
-            makers = self._db.execute(query, (call,)).fetchall()
-            for table in ("spans", "links") if len(makers) == 1 else ():  # some servers reuse ids
-                self._db.execute(f"UPDATE {table} SET trace = ? WHERE trace = ?", (makers[0][0], trace))
+        for call, trace, asked, start in self._db.execute("SELECT * FROM answers"):
+            if maker := self._maker(call, asked, start):
+                for table in ("spans", "links"):
+                    self._db.execute(f"UPDATE {table} SET trace = ? WHERE trace = ?", (maker, trace))
+
+    def _maker(self, call: str, asked: bytes, start: float) -> str | None:
+        """The trace that made a call. Some servers reuse ids; then it is the last with the same prompts."""
+        made = "FROM links WHERE call = ? AND is_made = 1"
+        makers = self._db.execute(f"SELECT DISTINCT trace {made} LIMIT 2", (call,)).fetchall()
+        if len(makers) < 2:
+            return str(makers[0][0]) if makers else None
+        last = f"SELECT rowid, trace {made} AND asked = ? AND is_open = 1 AND start < ? ORDER BY start DESC"
+        row, trace = self._db.execute(f"{last} LIMIT 1", (call, asked, start)).fetchone() or (None, None)
+        self._db.execute("UPDATE links SET is_open = 0 WHERE rowid = ?", (row,))
+        return trace
 
 
-def _files_in(path: Path) -> list[Path]:
+def _digest(value: Any) -> bytes:
+    return hashlib.sha256(repr(value).encode(errors="replace")).digest()[:16]
+
+
+def _files_in(path: Path, notes: list[str]) -> list[Path]:
     if not path.is_dir():
         return [path]
-    visible = (file for file in sorted(path.rglob("*")) if not file.name.startswith("."))
-    if files := [file for file in visible if file.suffix.lower() in _SUFFIXES and file.is_file()]:
+    visible = [file for file in sorted(path.rglob("*")) if not file.name.startswith(".") and file.is_file()]
+    if others := [str(file.relative_to(path)) for file in visible if file.suffix.lower() not in _SUFFIXES]:
+        notes.append(f"Not read, unless you name them: {listed(others)} in {path.name}")
+    if files := [file for file in visible if file.suffix.lower() in _SUFFIXES]:
         return files
     raise UsageError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
 

@@ -131,6 +131,8 @@ def _langsmith_runs(run: dict[str, Any], parent: Span | None) -> Iterator[Span]:
     # The run's own `session_id` is its project.
     span.session = text_of(first(metadata, "session_id", "thread_id", "conversation_id")) or None
     span.input, span.output = decoded(run.get("inputs")), outputs or None
+    if outputs == {"output": None} and (run.get("error") or kind != "tool"):  # it returned nothing
+        span.output = None
     span.model = (
         metadata.get("ls_model_name") or at(extra, "invocation_params.model") or at(span.input, "model")
     )

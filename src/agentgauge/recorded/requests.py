@@ -53,6 +53,13 @@ def ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
         yield (span := parent)
 
 
+def lookup_usages(spans: Sequence[Span], by_id: Mapping[str, Span]) -> list[Usage]:
+    """Of embeddings and retrievers. The tokens of one around another are the inner one's."""
+    counted = [(span, usage_of(span.usage, model=span.model)) for span in spans if span.kind == "lookup"]
+    wrappers = {each.id for span, usage in counted if usage for each in ancestors(span, by_id)}
+    return [usage for span, usage in counted if usage and span.id not in wrappers]
+
+
 def _read(span: Span, by_subagent: bool) -> TracedRequest:
     span.input = decoded(span.input)
     reply = None if span.output is None else reply_steps(span.output)

@@ -28,10 +28,11 @@ class AnsweredRow(NamedTuple):
     def conversation(self) -> Transcript:
         question = self.question
         steps = [Step(kind=StepKind.PROMPT, content=question.prompt)]
-        steps += [
-            Step.model_validate({"kind": "PROMPT", "content": text, "source": "context"})
-            for text in question.retrieved
-        ]
+        if question.retrieved is not None:
+            steps += [
+                Step.model_validate({"kind": "PROMPT", "content": text, "source": "context"})
+                for text in question.retrieved or [""]  # to have found nothing is a result too
+            ]
         steps.append(Step(kind=StepKind.OUTPUT, content=question.output))
         return Transcript(steps, [question.output], tags=question.tags, has_trace=False)
 

@@ -9,15 +9,21 @@ from agentgauge.model.score import UNDECIDED
 from agentgauge.model.tally import CheckTally
 from agentgauge.store.schema import PLANNED
 
+# A trial that an unrated check keeps from counting stays in the other checks' rates. They would otherwise
+# hold only the trials that failed.
 # A check without an id is given one that starts with its type, and a repeated id gets a number.
 _RESULTS = f"""
     WITH counted AS (
         SELECT position, task, json_extract(trial, '$.dimensions.outcome') AS outcome
-        FROM attempts JOIN details USING (id) WHERE {PLANNED} AND counted
+        FROM attempts JOIN details USING (id) WHERE {PLANNED} AND (counted OR EXISTS (
+            SELECT 1 FROM json_each(trial, '$.dimensions.outcome.checks')
+            WHERE json_extract(value, '$.unrated')
+        ))
     ), found AS (
         SELECT position, task, key, json_extract(value, '$.id') AS id, json_extract(value, '$.type') AS type,
                json_extract(value, '$.passed') AS passed, json_extract(value, '$.credit') AS credit
-        FROM counted, json_each(outcome, '$.checks') WHERE json_extract(value, '$.detail') NOT LIKE :undecided
+        FROM counted, json_each(outcome, '$.checks')
+        WHERE json_extract(value, '$.detail') NOT LIKE :undecided AND json_extract(value, '$.unrated') IS NULL
         UNION ALL
         SELECT position, task, key, value, NULL, 0, 0 FROM counted, json_each(outcome, '$.not_reached')
     ), results AS (

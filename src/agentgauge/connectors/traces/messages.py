@@ -5,6 +5,7 @@ Whatever could hold a tool call and is not understood becomes an unreadable step
 
 import re
 from collections.abc import Collection
+from itertools import groupby
 from typing import Any
 
 from agentgauge.connectors.traces.steps import NAMELESS, seconds_of, unreadable
@@ -83,7 +84,8 @@ def message_steps(message: Message) -> list[Step] | None:
     """The steps of one message or whole reply in any known format. None for anything else."""
     kind, role = text_of(message.get("type")), message.get("role")
     if message.get("kind") in ("request", "response") and "parts" in message:
-        steps = [step for part in objects(message, "parts") for step in _pydantic_ai_steps(part)]
+        parts = _joined_texts(objects(message, "parts"), "part_kind")
+        steps = [step for part in parts for step in _pydantic_ai_steps(part)]
         return _with_usage(steps, message.get("usage"), message.get("model_name"))
     if "kind" in message:
         return None
@@ -108,6 +110,7 @@ def _role_steps(message: Message) -> list[Step]:
         return text_steps(message["role"], content)
     parts = objects(message, "parts") if "parts" in message and not content else []
     if any("type" in part for part in parts):
+        parts = _joined_texts(parts, "type") if message["role"] in ("assistant", "model") else parts
         return [step for part in parts for step in _typed_part_steps(message["role"], part)]
     if any("args" in call for call in objects(message, "tool_calls")):  # LangChain's, under a role
         return _langchain_steps({"content": ""} | message | {"type": "ai"}) or []
@@ -126,6 +129,18 @@ def _role_steps(message: Message) -> list[Step]:
     if holds_call(message, read_keys):
         unread.append(message)
     return steps + [unreadable(text_of(part), "a message in a format that is not known") for part in unread]
+
+
+def _joined_texts(parts: list[Message], key: str) -> list[Message]:
+    """A reply's text may come in pieces, such as one for each citation."""
+    joined: list[Message] = []
+    for is_text, run in groupby(parts, lambda part: part.get(key) == "text"):
+        if is_text:
+            text = "".join(text_of(part.get("content", part.get("text"))) for part in run)
+            joined.append({key: "text", "content": text})
+        else:
+            joined += run
+    return joined
 
 
 def _typed_part_steps(role: str, part: Message) -> list[Step]:

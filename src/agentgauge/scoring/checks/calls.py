@@ -172,7 +172,8 @@ class _CallCount(CallCheck):
         proven = len(self._proven(evidence, matching))
         reported = max(proven, len(matching) - proven)  # those still count against it
         # Part of a trace can show that a call was made, but not that none was.
-        if (gap := pattern.gap(evidence, calls)) and (most is not None or proven < least):
+        is_open = proven < least if most is None else reported <= most
+        if is_open and (gap := pattern.gap(evidence, calls)):
             return _calls_unknown(gap)
         if proven < least:
             detail = _how_often(pattern, proven)
@@ -221,6 +222,8 @@ class ToolCalled(_CallCount):
         errors = [error for call in calls if (error := _error_in(results.get(id(call))))]
         if len(calls) - len(errors) >= self._least:
             return found
+        if gap := pattern.gap(evidence, self._calls(evidence)):
+            return _calls_unknown(gap)
         detail = Reason(
             "{called}, and {n} of the calls failed: {error}",
             called=_how_often(pattern, len(calls)),

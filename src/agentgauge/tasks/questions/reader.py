@@ -46,7 +46,7 @@ class Question(NamedTuple):
     reference_answer: str | None
     files: dict[str, bytes]  # attachments, by their path in the workspace
     output: str = ""  # the agent's answer, in a table that is scored as it stands
-    retrieved: tuple[str, ...] = ()  # what its model was given then
+    retrieved: tuple[str, ...] | None = None  # what its model was given then, where the table says
 
 
 class QuestionTable:
@@ -172,7 +172,7 @@ class QuestionTable:
             answer,
             files,
             self._read["output"](cells),
-            _passages(self._read["retrieved"](cells)),
+            _passages(self._read["retrieved"](cells)) if "retrieved" in self._columns.places else None,
         )
 
     def _all_checks(
