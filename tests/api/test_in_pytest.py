@@ -46,6 +46,8 @@ def test_what_a_function_returns_is_its_result(tmp_path):
         functools.partial(says, "lost"): 0,
         lambda text: re.search("shipped", text): 1,
         lambda text: re.search("lost", text): 0,
+        lambda text: "lost" in text or None: 0,
+        lambda text: pytest.fail("no"): 0,
         lambda ctx: 0.25: 0.25,
         lambda steps: not any(step["tool"] == "refund" for step in steps): 0,  # there is no trace to show it
     }

@@ -1,5 +1,6 @@
 """A plain function as a check of an inline task. It runs in the caller's process."""
 
+import asyncio
 import contextlib
 import dis
 import functools
@@ -22,6 +23,7 @@ CheckFunction = Callable[..., Any]
 
 _FIELDS = ("answer", "answers", "prompt", "steps", "workspace")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_NO_VERDICT = (Exception, KeyboardInterrupt, GeneratorExit, asyncio.CancelledError)
 _functions: dict[tuple[str, int], CheckFunction] = {}  # by task id and place among its checks
 
 
@@ -65,7 +67,8 @@ def _wanted(function: CheckFunction) -> dict[str, str]:
 def _only_asserts(function: CheckFunction) -> bool:
     """Whether it never returns a value. Otherwise None is a search that found nothing."""
     for before, step in itertools.pairwise(dis.get_instructions(_plain(function))):
-        if step.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None):
+        follows_none = (before.opname, before.argval) == ("LOAD_CONST", None) and not step.is_jump_target
+        if step.opname == "RETURN_VALUE" and not follows_none:
             return False
         if step.opname == "RETURN_CONST" and step.argval is not None:
             return False
@@ -95,7 +98,9 @@ class FunctionCheck(Check):
                 lambda: function(**{name: fields[kind] for name, kind in wanted.items()})
             )
             result = await result if inspect.isawaitable(result) else result
-        except AssertionError as error:
+        except BaseException as error:  # what `pytest.fail` and `pytest.raises` raise is no Exception
+            if not isinstance(error, AssertionError) and isinstance(error, _NO_VERDICT):
+                raise
             return Finding(False, str(error) or Reason("an assertion failed"), actual=evidence.answer())
         finding = self._finding(_only_asserts(function) if result is None else result, evidence.answer())
         if finding.passed and evidence.remains.cut_answers:
