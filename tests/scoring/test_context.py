@@ -44,6 +44,7 @@ def test_the_context_is_neither_the_prompt_nor_the_models_own_words(project):
             "checks"
         ]
     assert [check["credit"] for check in first] == [1, 1, 0, 0, 0.5, 0]
+    assert "only in the user's prompt" in first[2]["detail"]
     assert again == first
     shown = judge.requests[0].messages[-1]["content"]
     assert "Returns are" in shown and shown.count(INVENTED) == 1

@@ -14,6 +14,7 @@ from agentgauge.model.task import Check, Finding, JudgeQuestion
 from agentgauge.model.trace import StepKind
 from agentgauge.scoring.checks.text import TextSearch, all_found
 from agentgauge.scoring.context import context_gap, given_steps
+from agentgauge.support.output import listed
 from agentgauge.support.pacing import offload
 
 _GROUNDED = (
@@ -81,6 +82,15 @@ class ContextContains(TextSearch):
         finding = all_found(Reason("what the model was given"), self.value, found, "\n\n".join(texts))
         if not finding.passed and (gap := context_gap(evidence)):
             finding = _unseen(gap)
+        elif echoed := [
+            item for item in self.value if item not in found and self._search(context, [plain(item)], False)
+        ]:
+            detail = Reason(
+                "{detail}; {texts} stands only in the user's prompt, which does not count",
+                detail=finding.detail,
+                texts=listed(echoed),
+            )
+            finding = replace(finding, detail=detail)
         return replace(finding, credit=len(found) / len(self.value)) if self.partial else finding
 
 
