@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,20 @@ def write_project(root, workload, url="", tasks=1):
         (root / path).write_text(text)
 
 
+def write_table(root, url, rows):
+    """A project with a table of sums, for the model that answers at once."""
+    agent = {"connector": "openai_compatible", "model_id": "instant", "params": {"base_url": url}}
+    (root / "config").mkdir()
+    (root / "config/agent.yaml").write_text(json.dumps({"agents": {"bench": agent}}))
+    sums = (f"What is {row} + {2 * row + 1}?,{3 * row + 1}\n" for row in range(rows))
+    (root / "sums.csv").write_text("question,answer\n" + "".join(sums))
+
+
+def _sum(question):
+    total = sum(map(int, re.search(r"(\d+) \+ (\d+)", question).groups()))
+    return {"role": "assistant", "content": f"The answer is {total}."}, "stop"
+
+
 def _message(turn):
     calls = [("write_file", {"path": "out.txt", "content": "hello"}), ("read_file", {"path": "out.txt"})]
     if turn >= len(calls):
@@ -92,8 +107,11 @@ async def _serve():
 
     async def complete(request):
         body = await request.json()
-        await asyncio.sleep(LATENCY_SEC)
-        message, finish = _message(sum(sent["role"] == "assistant" for sent in body["messages"]))
+        if body["model"] == "instant":
+            message, finish = _sum(body["messages"][-1]["content"])
+        else:
+            await asyncio.sleep(LATENCY_SEC)
+            message, finish = _message(sum(sent["role"] == "assistant" for sent in body["messages"]))
         streams = body.get("stream")
         reply = {
             "id": "bench",

@@ -28,7 +28,7 @@ from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.trial import TrialRecord
 from agentgauge.support.plugins import CONNECTORS
-from agentgauge.trial.records import unplayed
+from agentgauge.trial.records import lost, unplayed
 from agentgauge.trial.setup import RunSetup
 
 _DISCOVERY_SEC = 5  # how often to look for new nodes
@@ -70,7 +70,7 @@ class RayExecutor:
         self._setup = replace(setup, sandbox=replace(setup.sandbox, own_files=None, originals=(), cache=None))
         self._run_id = run_id
         self._redactor = Redactor(setup.secrets)
-        self._identity = connector.identity()
+        self._identity, self._is_free = connector.identity(), connector.scripted
         names = {
             *connector.variable_names(),
             *(model.api_key_env for model in (setup.judge, setup.user) if model),
@@ -178,7 +178,7 @@ class RayExecutor:
                 del self._workers[node]
                 ray.kill(worker.actor)
             cause = self._redactor.text(Reason("a Ray worker was lost: {error}", error=_last_line(error)))
-            return unplayed(request, TrialError(Failure.INFRA_ERROR, cause), self._redactor)
+            return lost(request, cause, self._redactor, is_free=self._is_free)
         finally:
             worker.busy -= 1
             self._running.discard(name)

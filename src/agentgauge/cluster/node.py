@@ -1,4 +1,4 @@
-"""The actor that runs a share of the trials on one node, with the executor that a local run uses."""
+"""The actor that runs a share of the trials on one node."""
 
 import asyncio
 import os
@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 
 from agentgauge import __version__
 from agentgauge.cluster.shipping import unpack, unpickle_portable
-from agentgauge.llm.endpoint import keys_optional
+from agentgauge.cluster.worker import Worker
 from agentgauge.model.budget import Budget, TrialName
 from agentgauge.model.errors import UsageError
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import BrokenTask, Task
-from agentgauge.model.trial import TrialRecord
 from agentgauge.sandbox.workspace.removal import remove_trees
 from agentgauge.store.liveness import WriterLock, is_live
-from agentgauge.trial.executor import LocalExecutor
 from agentgauge.trial.setup import RunSetup
 
 _PREFIX = "agentgauge-node-"
@@ -38,10 +36,9 @@ class Node:
     def __init__(self) -> None:
         self._root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._lock = WriterLock(self._root / "node")
-        self._executor: LocalExecutor | None = None
+        self._worker: Worker | None = None
         self._budget: Budget | None = None
         self._tasks: dict[str, Task | BrokenTask] = {}
-        self._running: set[asyncio.Task[TrialRecord]] = set()
 
     async def open(
         self, setup: bytes, run_id: str, variables: Mapping[str, str], project: bytes
@@ -50,13 +47,11 @@ class Node:
         await asyncio.to_thread(unpack, project, self._root / "project")
         os.environ.update(variables)
         try:
-            # The driver has made sure of the keys, unless the run is offline and needs none.
-            with keys_optional(True):
-                self._executor = LocalExecutor(self._with_local_paths(pickle.loads(setup)), run_id)
+            self._worker = Worker(self._with_local_paths(pickle.loads(setup)), run_id)
         except UsageError as error:
             return Handshake(refusal=str(error))
-        connector = self._executor.connector
-        return Handshake(identity=connector.identity(), protections=tuple(self._executor.protections))
+        executor = self._worker.executor
+        return Handshake(identity=executor.connector.identity(), protections=tuple(executor.protections))
 
     async def _clear_abandoned(self) -> None:
         """Remove the folders left by actors whose driver died."""
@@ -94,19 +89,14 @@ class Node:
         self._tasks[name] = unpickle_portable(task, self._root)
 
     async def run(self, task: str, solution: str | None, fields: Mapping[str, Any]) -> bytes:
-        assert self._executor
+        assert self._worker
         request = TrialRequest(
             self._tasks[task], solution=self._root / solution if solution else None, **fields
         )
         if request.budget:  # one for the node's trials, which `settle` keeps up to date
             self._budget = self._budget or request.budget
             request = replace(request, budget=self._budget)
-        trial = asyncio.create_task(self._executor.run(request))
-        self._running.add(trial)
-        try:
-            return pickle.dumps(await trial)
-        finally:
-            self._running.discard(trial)
+        return pickle.dumps(await self._worker.start(request))
 
     async def settle(self, spent_usd: float, unpriced: str | None) -> dict[TrialName, float]:
         """Receive the run's total spending, and return what this node has spent since the last call."""
@@ -117,12 +107,9 @@ class Node:
         return news
 
     async def close(self) -> None:
-        for trial in self._running:
-            trial.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
         keep = False
-        if self._executor:
-            keep = self._executor.context.setup.keep
-            await self._executor.close()
+        if self._worker:
+            keep = self._worker.executor.context.setup.keep
+            await self._worker.close()
         self._lock.release()
         await remove_trees(self._root / "tasks" if keep else self._root)

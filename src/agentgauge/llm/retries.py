@@ -40,6 +40,7 @@ def no_clock() -> contextlib.AbstractContextManager[Pause]:
 
 @dataclass
 class _Backoff:
+    endpoint: str
     until: float = -math.inf
 
     async def wait(self, paused: Paused) -> None:
@@ -51,9 +52,18 @@ class _Backoff:
         first = _FIRST_THROTTLED_PAUSE if fault.throttled else _FIRST_PAUSE
         seconds = min(first * 2**attempt, _LONGEST_PAUSE) if fault.wait is None else fault.wait
         self.until = max(self.until, time.monotonic() + seconds)
+        for listener in backoff_listeners:
+            listener(self.endpoint, self.until)
 
 
 _backoffs: WeakValueDictionary[str, _Backoff] = WeakValueDictionary()
+backoff_listeners: list[Callable[[str, float], None]] = []  # they tell a run's other processes
+
+
+def back_off(endpoint: str, until: float) -> None:
+    """Join another process's back-off. The monotonic clock is the whole machine's."""
+    if backoff := _backoffs.get(endpoint):
+        backoff.until = max(backoff.until, until)
 
 
 class Retries:
@@ -62,7 +72,7 @@ class Retries:
     def __init__(
         self, endpoint: str, retries: int, silence_sec: float | None = None, provider: str | None = None
     ) -> None:
-        self._backoff = _backoffs.setdefault(endpoint, _Backoff())
+        self._backoff = _backoffs.setdefault(endpoint, _Backoff(endpoint))
         self._pacer = pacer_for(endpoint, provider)
         self._retries = retries
         self._silence_sec = silence_sec

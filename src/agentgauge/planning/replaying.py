@@ -1,6 +1,5 @@
 """Finds the run that `--replay` names, and hands each trial its recording."""
 
-import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,6 @@ from agentgauge.model.settings import GatewayEntry
 from agentgauge.model.trial import TrialRecord
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
-from agentgauge.support.pacing import in_thread
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.setup import Executor, RunSetup
 
@@ -85,7 +83,6 @@ class ReplayingExecutor:
         self._executor, self._run, self._offline = executor, RunFile(path), offline
         self._recorded = RecordedRun(self._run)
         self._is_same_agent = agent_version is not None and agent_version == self._run.manifest.agent_version
-        self._reading = asyncio.Lock()
         self._refused: set[tuple[str, int]] = set()
 
     @property
@@ -100,10 +97,9 @@ class ReplayingExecutor:
         name = request.task.id, request.repeat
         source = ReplaySource(None, self._offline)
         if not (request.live or name in self._refused):
-            async with self._reading:
-                recording, variation = await in_thread(
-                    lambda: self._recorded.read(request.task.id, request.recording or request.repeat)
-                )
+            recording, variation = await self._recorded.read(
+                request.task.id, request.recording or request.repeat
+            )
             source = ReplaySource(recording, self._offline, variation, self._is_same_agent)
         record = await self._executor.run(replace(request, replay=source))
         replayed = record.trial.replay

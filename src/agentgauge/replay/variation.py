@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,6 +13,7 @@ from agentgauge.replay import moments
 from agentgauge.replay.replies import texts_in
 
 _WORD = re.compile(rb"\\+[nrt]|([\w-]+)")
+_CACHED_BYTES = 100_000
 _SHORTEST_ID, _LONGEST_NAME = 4, 15
 _RANDOM = re.compile(r"(?=.{6})(?=.*\d).*[A-Za-z]|tmp\w{8}")
 _PREFIX = re.compile(r"^([A-Za-z]+[_-])?.*")
@@ -152,4 +154,11 @@ def _said(recording: Recording, exchange: Exchange) -> str:
 
 
 def _moments_in(parts: Sequence[bytes] | set[bytes]) -> set[str]:
-    return {found[1] for part in parts for found in _MOMENT.finditer(part.decode()) if found[1]}
+    return {it for part in parts for it in (_in_common_part if len(part) < _CACHED_BYTES else _in_part)(part)}
+
+
+def _in_part(part: bytes) -> list[str]:
+    return [found[1] for found in _MOMENT.finditer(part.decode()) if found[1]]
+
+
+_in_common_part = lru_cache(maxsize=128)(_in_part)  # all trials repeat the system prompt and the tools

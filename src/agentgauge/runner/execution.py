@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from agentgauge.connectors import BUILT_IN
 from agentgauge.connectors.served import GATEWAY_ADVICE
 from agentgauge.llm.endpoint import keys_optional
 from agentgauge.model.budget import Budget
@@ -29,10 +30,13 @@ from agentgauge.store.writer import RunWriter, StoreError
 from agentgauge.support.output import listed
 from agentgauge.support.pacing import in_thread
 from agentgauge.support.plugins import CONNECTORS
+from agentgauge.support.product_variables import product_setting, product_variable
 from agentgauge.trial.executor import LocalExecutor
 from agentgauge.trial.setup import Executor
 
 _FILES_A_TRIAL = 8
+_MOST_WORKERS = 4  # one process stores what all of them do
+_FEWEST_TRIALS_TO_SPREAD = 500
 
 
 class Watcher:
@@ -81,12 +85,39 @@ async def open_executor(plan: RunPlan) -> Executor:
 
 async def _executor_for(plan: RunPlan) -> Executor:
     if not plan.options.ray:
-        return LocalExecutor(plan.setup, plan.manifest.id)
+        return await _on_this_machine(plan)
     if importlib.util.find_spec("ray") is None:
         raise UsageError("--ray needs the ray extra: pip install 'agentgauge[ray]' (in a checkout, '.[ray]')")
     from agentgauge.cluster.driver import RayExecutor
 
     return await RayExecutor.open(plan.options.ray, plan.setup, plan.manifest.id)
+
+
+async def _on_this_machine(plan: RunPlan) -> Executor:
+    setup, manifest = plan.setup, plan.manifest
+    here = LocalExecutor(setup, manifest.id)
+    chosen = product_setting("WORKERS")
+    if chosen and not chosen.isdecimal():
+        raise UsageError(f"{product_variable('WORKERS')} should be a whole number, not {chosen!r}")
+    most = int(chosen) if chosen else min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
+    most = min(most, plan.options.concurrency - 1)
+    if not most or (not chosen and manifest.planned < _FEWEST_TRIALS_TO_SPREAD) or _shares_state(plan):
+        return here
+    from agentgauge.cluster.local_workers import SpreadingExecutor
+
+    spreading = SpreadingExecutor(here, manifest.id, manifest.planned, most)
+    if chosen:
+        await spreading.start_all()
+    return spreading
+
+
+def _shares_state(plan: RunPlan) -> bool:
+    """Whether the trials share something that only one process can keep exact, or users' code that may."""
+    setup = plan.setup
+    limits = plan.options.budget_usd is not None or setup.requests_per_minute
+    is_service = setup.is_remote and not CONNECTORS.find(setup.agent.connector).uses_tape
+    places = setup.agent.server or is_service or setup.keep or setup.sandbox.kind == "container"
+    return bool(limits or places or setup.hooks or setup.evaluators or setup.agent.connector not in BUILT_IN)
 
 
 def _planned_trials(plan: RunPlan, watcher: Watcher) -> TrialSource:

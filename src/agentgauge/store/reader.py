@@ -298,6 +298,12 @@ class RunFile:
         except ValueError as error:
             raise UsageError(f"{self.path}: the recording of {trial.task} is damaged: {error}") from None
 
+    def recorded_bytes(self, task: str) -> int:
+        """The compressed size of all the task's recordings, less the parts that they share."""
+        query = """SELECT total(length(packed)) FROM attempts JOIN recordings USING (id)
+                   WHERE position = (SELECT position FROM tasks WHERE id = ?)"""
+        return int(self._db.execute(query, (task,)).fetchone()[0])
+
     @cached_property
     def start_up(self) -> Recording | None:
         """The model requests that the agent's server made as it first started."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from agentgauge.model.errors import TrialError
+from agentgauge.model.failure import Failure
 from agentgauge.model.patterns import matches_any
 from agentgauge.model.reason import Reason, joined, map_quoted, parts_of
 from agentgauge.model.redaction import Redactor
@@ -92,6 +93,14 @@ def unplayed(request: TrialRequest, fault: TrialError, redactor: Redactor) -> Tr
     trial = build_trial(request, Effort(time.time()), Assessment(fault), [], redactor)
     remains = TrialArtifacts(fault=fault.failure, fault_detail=str(fault))
     return TrialRecord(trial, remains=remains, stops_run=fault.stops_run)
+
+
+def lost(request: TrialRequest, cause: str, redactor: Redactor, *, is_free: bool) -> TrialRecord:
+    """The record of a trial whose process died, and took the count of what it had spent with it."""
+    record = unplayed(request, TrialError(Failure.INFRA_ERROR, cause), redactor)
+    if not is_free:
+        record.remains.unknown_cost, record.remains.replies_without_usage = cause, 1
+    return record
 
 
 def _unknown_cost(judge: Usage, user: Usage) -> str:
