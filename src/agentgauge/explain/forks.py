@@ -80,7 +80,7 @@ async def find_step(
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> StepFinding:
     """Forks go straight to an executor, so no run file, history or baseline ever holds one."""
-    recording, variation = RecordedRun(run).read(trial.task, trial.repeat)
+    recording, variation = await RecordedRun(run).read(trial.task, trial.repeat)
     if not (recording and (requests := _requests(recording))):
         raise UsageError("the trial has no recorded model requests to fork; give the agent a `gateway`")
     plan = _plan(project, run, trial.task, budget_usd)

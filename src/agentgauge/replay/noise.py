@@ -70,8 +70,8 @@ _SHORT_VALUE = 16
 def _spellings(value: str) -> Iterator[str]:
     yield value
     if value.startswith("/"):  # as agents name a folder of their own after it
-        yield re.sub(r"[^A-Za-z0-9]", "-", value)
-        yield re.sub(r"[^A-Za-z0-9]", "-", value).lower()
+        yield (dashed := re.sub(r"[^A-Za-z0-9]", "-", value))
+        yield dashed.lower()
         yield value.replace("/", "-")
         digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
         yield from (digest, digest[:16])
@@ -118,7 +118,8 @@ class Noise:
             if then[name] and values[name] and then[name] != values[name]:
                 for old, new in zip(_spellings(then[name]), _spellings(values[name]), strict=True):
                     self._replacements.setdefault(old, new)
-                    self._names = {old: f"{{{name}}}", new: f"{{{name}}}"} | self._names
+                    self._names.setdefault(old, f"{{{name}}}")
+                    self._names.setdefault(new, f"{{{name}}}")
 
     def updated(self, text: str) -> str:
         """A recorded text with this trial's folders, ids and dates in it."""

@@ -24,7 +24,7 @@ class RecordedRun:
     async def read(self, task: str, repeat: int) -> tuple[Recording | None, Variation]:
         async with self._reading:
             size = _UNPACKED * self._run.recorded_bytes(task)
-            recording = await offload(lambda: self._recording(task, repeat), size)
+            recording = await offload(lambda: self._run.whole_recording(task, repeat), size)
             if recording is None:
                 return None, Variation()
             if (variation := self._variations.get(task)) is None:
@@ -40,16 +40,9 @@ class RecordedRun:
                     self._variations[task] = variation
             return recording, variation
 
-    def _recording(self, task: str, repeat: int) -> Recording | None:
-        attempts = self._run.attempts(task, repeat)
-        # After an error, the recording may end in the middle. The judge's fault leaves it whole.
-        if attempts and (attempts[-1].counted or attempts[-1].judge_fault):
-            return self._run.recording(attempts[-1]) or Recording()
-        return None
-
     def _repeats(self, task: str, known: dict[int, Recording]) -> list[Recording]:
         numbers = range(1, self._run.manifest.options.repeat + 1)
-        return [found for n in numbers if (found := known.get(n) or self._recording(task, n))]
+        return [found for n in numbers if (found := known.get(n) or self._run.whole_recording(task, n))]
 
     def _read_clock_uses(self) -> dict[str, frozenset[ClockUse]]:
         """By task. What is common holds for all, since a task's wrong replies may all have left it out."""

@@ -293,10 +293,23 @@ class RunFile:
 
     def recording(self, trial: Trial | TrialRow) -> Recording | None:
         """The trial's model requests and replies, if they passed through agentgauge."""
+        return self._recording(self._attempt_id(trial), trial.task)
+
+    def whole_recording(self, task: str, repeat: int) -> Recording | None:
+        """None after an error, which may have cut it short. The judge's fault leaves it whole."""
+        row = self._db.execute(
+            """SELECT id FROM attempts JOIN details USING (id)
+               WHERE position = (SELECT position FROM tasks WHERE id = ?) AND repeat = ? AND latest
+                   AND (counted OR json_extract(trial, '$.judge_fault') NOT NULL)""",
+            (task, repeat),
+        ).fetchone()
+        return row and (self._recording(row[0], task) or Recording())
+
+    def _recording(self, attempt_id: int, name: str) -> Recording | None:
         try:
-            return read_recording(self._db, self._attempt_id(trial))
+            return read_recording(self._db, attempt_id)
         except ValueError as error:
-            raise UsageError(f"{self.path}: the recording of {trial.task} is damaged: {error}") from None
+            raise UsageError(f"{self.path}: the recording of {name} is damaged: {error}") from None
 
     def recorded_bytes(self, task: str) -> int:
         """The compressed size of all the task's recordings, less the parts that they share."""
@@ -307,12 +320,7 @@ class RunFile:
     @cached_property
     def start_up(self) -> Recording | None:
         """The model requests that the agent's server made as it first started."""
-        try:
-            return read_recording(self._db, START_UP)
-        except ValueError as error:
-            raise UsageError(
-                f"{self.path}: the recording of the server's start is damaged: {error}"
-            ) from None
+        return self._recording(START_UP, "the server's start")
 
     @property
     def has_recordings(self) -> bool:

@@ -109,6 +109,8 @@ class Taping:
         return {asker: self._saved_by(tape, getattr(usage, asker), asker, provider) for asker in askers}
 
     def _saved_by(self, tape: ReplayingTape, whole: Usage, asker: Asker, provider: str | None) -> float:
+        if not whole.tokens:
+            return 0.0
         prices = self._context.prices
         provider = provider if asker == "agent" else None
         parts = (prices.priced(usage, usage.model, provider) for who, usage in tape.savings if who == asker)

@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,13 @@ from agentgauge.tasks.questions.suite_file import SuiteFile, read_suite_file
 _DIGEST_LENGTH = 16
 
 
+@lru_cache(maxsize=256)
+def _checks_of(entries: bytes) -> tuple[Check, ...]:
+    return tuple(map(validated, pickle.loads(entries)))
+
+
 class _RowChecks(Sequence[Check]):
-    """Made anew whenever they are read, since the models would double a table's memory."""
+    """Made when they are read, since the models would double a table's memory."""
 
     __slots__ = ("_entries",)
 
@@ -28,13 +34,13 @@ class _RowChecks(Sequence[Check]):
         self._entries = pickle.dumps(entries)
 
     def __iter__(self) -> Iterator[Check]:
-        return map(validated, pickle.loads(self._entries))
+        return iter(_checks_of(self._entries))
 
     def __getitem__(self, index: Any) -> Any:
-        return list(iter(self))[index]
+        return _checks_of(self._entries)[index]
 
     def __len__(self) -> int:
-        return len(pickle.loads(self._entries))
+        return len(_checks_of(self._entries))
 
 
 def load_rows(path: Path) -> tuple[list[Task], list[str]]:
