@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measuring import AGENTGAUGE, REPOSITORY, measure, median
-from benchmarks.workloads import API, PROCESS, write_project
+from benchmarks.workloads import API, PROCESS, write_project, write_table
 
 PEERS = REPOSITORY / ".cache/peers"
 PEER_PYTHON, PEER_NODE = PEERS / "python/bin/python", PEERS / "node/bin"
@@ -77,6 +77,35 @@ def scaling(small, workload, project):
     print(f"  main process: {large.main_mb:.0f} MB against {small.main_mb:.0f} MB")
 
 
+def one_task(workload, rounds):
+    print(f"\nOne task, repeated {workload.trials} times", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        write_project(project := Path(folder), workload)
+        pairs = [
+            [run_once(name, workload, "", project, workload.trials) for name in ("floor", "agentgauge")]
+            for _ in range(rounds)
+        ]
+        once = median([run_once("agentgauge", replace(workload, trials=1), "", project) for _ in range(9)])
+    floor, ours = map(median, zip(*pairs, strict=True))
+    print(f"  {'floor':18}{floor}\n  {'agentgauge':18}{ours}  {ours.wall / floor.wall:5.2f}× the floor")
+    print(f"  {'not repeated':18}{once}")
+
+
+def replayed_gate(url, rows, rounds):
+    print(f"\nA table of {rows} rows, and a model that answers at once", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(project := Path(folder), url, rows)
+        live = [AGENTGAUGE, "run", "--suite", "sums.csv", "--label", "live"]
+        gate = [AGENTGAUGE, "gate", "--suite", "sums.csv", "--baseline", "live", "--replay", "--offline"]
+        pairs = [[measure(command, project) for command in (live, gate)] for _ in range(rounds)]
+    ran, gated = map(median, zip(*pairs, strict=True))
+    if f"{rows}/{rows} passed" not in gated.output:
+        raise RuntimeError(gated.output[-2000:])
+    print(
+        f"  {'live run':18}{ran}\n  {'replayed gate':18}{gated}  {gated.wall / ran.wall:5.2f}× the live run"
+    )
+
+
 def help_times(peers):
     print("\n--help (for pydantic-evals, its import)")
     commands = {"agentgauge": [AGENTGAUGE, "--help"], **{name: HELP[name] for name in peers}}
@@ -98,7 +127,7 @@ def _restart_isolated():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["process", "api", "scaling", "help"])
+    parser.add_argument("parts", nargs="*", default=["process", "api", "replay", "one", "scaling", "help"])
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
     parser.add_argument("--peers", nargs="*", default=list(HELP), choices=list(HELP), help="by default all")
     parser.add_argument("--tasks", type=int, help="in place of each workload's own number")
@@ -114,14 +143,20 @@ def main():
             small = compare(process, "", Path(project), peers, chosen.rounds)
             if "scaling" in chosen.parts:
                 scaling(small, process, Path(project))
-    if "api" in chosen.parts:
+    if "one" in chosen.parts:
+        one_task(process, chosen.rounds)
+    if "api" in chosen.parts or "replay" in chosen.parts:
         serve = [sys.executable, "-m", "benchmarks.workloads"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with (
             subprocess.Popen(serve, cwd=REPOSITORY, **pipes) as model,
             tempfile.TemporaryDirectory() as project,
         ):
-            compare(api, model.stdout.readline().strip(), Path(project), peers, chosen.rounds)
+            url = model.stdout.readline().strip()
+            if "api" in chosen.parts:
+                compare(api, url, Path(project), peers, chosen.rounds)
+            if "replay" in chosen.parts:
+                replayed_gate(url, chosen.tasks or 10_000, chosen.rounds)
     if "help" in chosen.parts:
         help_times(peers)
 

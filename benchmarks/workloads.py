@@ -117,7 +117,7 @@ async def _serve():
             "id": "bench",
             "object": "chat.completion.chunk" if streams else "chat.completion",
             "created": 1,
-            "model": "bench",
+            "model": body["model"],
             "choices": [{"index": 0, "delta" if streams else "message": message, "finish_reason": finish}],
             "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
         }

@@ -44,6 +44,13 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"agentgauge.cli.{COMMANDS[cmd_name][0]}").command
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in ("run", "gate", "eval") and sys.platform == "linux":
+            from agentgauge.sandbox.helpers import kernel_probe
+
+            kernel_probe()  # it ends while the command is being imported
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from agentgauge.cluster.worker import Channel
+from agentgauge.cluster.worker import MessageStream
 from agentgauge.llm import retries
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
@@ -68,13 +68,13 @@ class _Process:
         self.is_ready = False
         self.running: dict[int, asyncio.Future[Any]] = {}
         self._numbers = itertools.count()
-        self.channel: Channel | None = None
+        self.channel: MessageStream | None = None
         self.listening = asyncio.create_task(self._listen(ours, opening, on_back_off))
 
     async def _listen(
         self, end: socket.socket, opening: Sequence[object], on_back_off: Callable[[str, float], None]
     ) -> None:
-        self.channel = channel = await Channel.open(end)
+        self.channel = channel = await MessageStream.open(end)
         try:
             channel.send(*opening)
             async for kind, *parts in channel:
@@ -88,7 +88,7 @@ class _Process:
             self.is_ready = False
             channel.close()
             while self.running:
-                self.running.popitem()[1].set_result(_WorkerLost())
+                self.running.popitem()[1].set_result(None)
 
     async def run(self, request: bytes) -> TrialRecord:
         assert self.channel
@@ -99,11 +99,12 @@ class _Process:
             await asyncio.shield(ended)
         except asyncio.CancelledError:
             self.channel.send("cancel", number)
-            # One that ended meanwhile is kept whole, or what it spent would be lost.
-            if isinstance(outcome := await ended, CancelledTrial):
-                raise TrialCancelled(outcome) from None
-            if not isinstance(outcome, TrialRecord):
-                raise
+            if isinstance(spent := await ended, TrialRecord):  # it ended meanwhile
+                replay = spent.trial.replay
+                spent = CancelledTrial(usage=spent.trial.usage, saved_usd=replay.saved_usd if replay else 0)
+            if isinstance(spent, CancelledTrial):
+                raise TrialCancelled(spent) from None
+            raise
         if not isinstance(record := ended.result(), TrialRecord):
             raise _WorkerLost
         return record

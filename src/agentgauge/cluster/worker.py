@@ -40,7 +40,7 @@ class Worker:
         await self.executor.close()
 
 
-class Channel:
+class MessageStream:
     """Pickled messages over a socket pair. Iteration ends when the other side is gone."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -80,7 +80,7 @@ def _outcome(trial: asyncio.Task[TrialRecord]) -> TrialRecord | CancelledTrial |
 
 
 async def _serve(end: socket.socket) -> None:
-    channel = await Channel.open(end)
+    channel = await MessageStream.open(end)
     if (opening := await anext(channel, None)) is None:
         return
     worker = Worker(*opening)

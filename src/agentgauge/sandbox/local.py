@@ -81,6 +81,7 @@ class LocalSandbox(Sandbox):
         async with self._preparing:
             if self.is_prepared:
                 return
+            self.pool.start()  # it takes as long as the grants do
             try:
                 await asyncio.to_thread(self._prepare)
             except UsageError as error:

@@ -10,28 +10,14 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from agentgauge.sandbox.environment import make_scratch_folder
+from agentgauge.sandbox.helpers import start_helper
 from agentgauge.sandbox.launcher import wire
 from agentgauge.support.temporary import TemporaryFolder
 
 _HANDOVER_SEC = 5
-
-
-def start_helper(module: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-    """Run a launcher module with an empty environment, in its own session so that Ctrl-C misses it."""
-    # agentgauge's name stays off the command line, so that killing it by name leaves these to clean up.
-    code = f"import os, sys; sys.path.append(os.getcwd()); from launcher.{module} import main; main()"
-    return subprocess.Popen(
-        [os.path.realpath(sys.executable), "-I", "-S", "-X", "utf8", "-c", code, *arguments],
-        cwd=Path(__file__).parent,
-        env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
-        stdin=stdin,
-        stdout=subprocess.DEVNULL,
-        start_new_session=True,
-    )
 
 
 class _Outbox:
@@ -168,6 +154,7 @@ class LauncherPool:
     def __init__(self) -> None:
         self._scratch_folder: TemporaryFolder | None = None
         self._fork_server: tuple[subprocess.Popen[bytes], _Outbox] | None = None
+        self._has_limits = False  # whether the fork server has been sent them
         self._flexible: dict[LauncherHandle, bool] = {}  # each, and whether it can grant hidden paths
         self._idle: dict[bool, dict[LauncherHandle, None]] = {False: {}, True: {}}
 
@@ -177,25 +164,28 @@ class LauncherPool:
         self._scratch_folder = self._scratch_folder or make_scratch_folder()
         return str(self._scratch_folder.path)
 
-    def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
-        """Lease a launcher. It returns to the pool once all its processes have ended."""
-        if self._idle[flexible]:
-            return self._idle[flexible].popitem()[0]
-        first = None
+    def start(self) -> _Outbox:
+        """The way to the fork server, which is started unless it is running."""
         if self._fork_server is None or self._fork_server[0].poll() is not None:
             if self._fork_server:
                 self._fork_server[1].close()
             ours, theirs = socket.socketpair()
             with theirs:
-                self._fork_server = (
-                    start_helper("fork_server", self.scratch, stdin=theirs.fileno()),
-                    _Outbox(ours),
-                )
-            first = tuple(limits) if limits else None
+                process = start_helper("fork_server", self.scratch, stdin=theirs.fileno())
+            self._fork_server, self._has_limits = (process, _Outbox(ours)), False
+        return self._fork_server[1]
+
+    def lease(self, limits: wire.Limits | None, *, flexible: bool) -> LauncherHandle:
+        """Lease a launcher. It returns to the pool once all its processes have ended."""
+        if self._idle[flexible]:
+            return self._idle[flexible].popitem()[0]
+        fork_server = self.start()
+        first = tuple(limits) if limits and not self._has_limits else None
         ours, theirs = socket.socketpair()
         if sys.platform == "darwin":  # it may lose a socket that is closed before the receiver has taken it
             asyncio.get_running_loop().call_later(_HANDOVER_SEC, theirs.dup().close)
-        self._fork_server[1].send((first, flexible), [theirs.detach()])
+        fork_server.send((first, flexible), [theirs.detach()])
+        self._has_limits = True
         launcher = LauncherHandle(ours, self._retire)
         self._flexible[launcher] = flexible
         return launcher

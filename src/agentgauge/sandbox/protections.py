@@ -3,11 +3,10 @@
 import os
 import sys
 from dataclasses import dataclass
-from functools import cache
 
 from agentgauge.model.errors import UsageError
+from agentgauge.sandbox.helpers import kernel_probe
 from agentgauge.sandbox.launcher import landlock, probe
-from agentgauge.sandbox.pool import start_helper
 
 ABI_VARIABLE = "AGENTGAUGE_LANDLOCK_ABI"
 NAMESPACES_VARIABLE = "AGENTGAUGE_NAMESPACES"
@@ -63,9 +62,8 @@ class KernelSupport:
 UNCONFINED = KernelSupport(0)
 
 
-@cache
 def _probed() -> int:
-    return max(0, start_helper("probe").wait())
+    return max(0, kernel_probe().wait())
 
 
 def kernel_support() -> KernelSupport:

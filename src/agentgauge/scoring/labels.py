@@ -1,7 +1,6 @@
 """Notes a trial's key and answer as labels, for the run's confusion matrix."""
 
 from agentgauge.answers import LETTERS
-from agentgauge.answers.choices import parse_letters
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.labels import OTHER, Labelling
 from agentgauge.model.score import Dimension
@@ -18,6 +17,8 @@ def labelling(evidence: Evidence, outcome: Dimension) -> Labelling | None:
     key = str(value[0] if isinstance(value, list) and len(value) == 1 else value).strip()
     if check is None or len(key) > _LONGEST_LABEL or (isinstance(value, list) and len(value) > 1):
         return None
+    from agentgauge.answers.choices import parse_letters  # slow to import, and only such tasks need it
+
     if check.type == "answer_choice":
         key = parse_letters(key) or key
     result = next((each for each in outcome.checks if each.type == check.type and not each.guard), None)

@@ -117,6 +117,8 @@ class ScoringContext:
         if self.judge:
             await self.judge.close()
         await self._spares.close()
+        if not self.setup.keep:
+            self._remover.forget()
         await self._remover.finish()
         if self._claim is not None:
             os.close(self._claim)
@@ -124,8 +126,7 @@ class ScoringContext:
         # With its own folder go those of killed commands.
         own = [] if self.setup.keep or not self.folder.exists() else [self.folder]
         work_dir = self.setup.sandbox.work_dir
-        if folders := {*own, *abandoned(work_dir, "*"), *abandoned(work_dir, "*/*")}:
-            await remove_trees(*folders)
+        await remove_trees(*{*own, *abandoned(work_dir, "*"), *abandoned(work_dir, "*/*")})
 
 
 class RunContext(ScoringContext):

@@ -18,6 +18,8 @@ _REMOVE = 'rm -rf -- "$@" || { chmod -R u+rwx "$@"; rm -rf -- "$@"; }'
 
 async def remove_trees(*roots: Path) -> None:
     """Call it only once no process of the trial is left to swap a folder for a link."""
+    if not roots:
+        return
     command = ["/bin/sh", "-c", _REMOVE, "sh", *map(str, roots)]
     await in_thread(lambda: subprocess.run(command, capture_output=True, start_new_session=True, check=False))
 
@@ -37,6 +39,10 @@ class FolderRemover:
             self._sweep = asyncio.create_task(self._remove_waiting())
         if len(self._waiting) > _MOST_WAITING:
             await self.finish()
+
+    def forget(self) -> None:
+        """For when the folder that holds all that is waiting is about to be removed."""
+        self._waiting.clear()
 
     async def finish(self) -> None:
         if self._sweep:
