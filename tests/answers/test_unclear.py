@@ -51,11 +51,11 @@ def test_the_headline_counts_them_and_a_judge_settles_them(project):
 def test_a_row_is_named_with_its_question_in_every_list(project):
     vague_run(project)
     first = project.run("--suite", "q.csv", "--junit", "out.xml")
-    task = first["trials"][1]["task"]
+    task, other = (trial["task"] for trial in first["trials"][1:])
     name = f"{task} “Do you ship abroad?”"
     assert f'name="{name}"' in (project.root / "out.xml").read_text(encoding="utf-8")
-    project.write("labels.csv", f"task,label\n{task},pass\n")
-    assert name in project.cli("calibrate", "results/sh", "--labels", "labels.csv").stdout
+    project.write("labels.csv", f"task,label\n{other},pass\n")
+    assert f"{other} “" in project.cli("calibrate", "results/sh", "--labels", "labels.csv").stdout
     project.shell_agent("echo Yes")
     project.run("--suite", "q.csv")
     assert f"perhaps by chance: {name}" in project.cli("compare", first["run"]["id"], "results/sh").stdout
@@ -76,8 +76,18 @@ def test_a_label_settles_only_what_is_in_doubt(project):
     )
     project.shell_agent("", params={"args": ["-c", 'echo "$0"', "{prompt}"]})
     project.run("--suite", "q.csv")
-    project.write("labels.csv", "task,label\na,pass\nb,fail\nc,pass\n")
+    project.write("labels.csv", "task,label\na,pass\nb,fail\n")
+    assert "agree with: 2 unclear" in project.cli("calibrate", "results/sh", "--labels", "labels.csv").stdout
+    project.write("labels.csv", "task,label\nc,pass\n")
     project.cli("calibrate", "results/sh", "--labels", "labels.csv")
+    # Review takes unclear answers first, so counting them would bias each figure.
+    found = project.json("calibrate", "results/sh")
+    assert [found[key] for key in ("labelled", "labelled_unclear", "agreement", "false_fails")] == [
+        1,
+        2,
+        0,
+        1,
+    ]
     assert outcomes(project.json("rescore", "results/sh")) == [
         None,
         "check_failed",

@@ -20,7 +20,7 @@ VERDICTS = {"pass": "Pass", "regressed": "Regressed", "inconclusive": "Inconclus
 
 
 class Skill:
-    """A model that always fails `e`, answers `d` by chance, and fails whatever is `broken`."""
+    """A model that never passes `e`, answers `d` by chance, and fails whatever is `broken`."""
 
     def __init__(self):
         self.broken, self._asked = set(), Counter()
@@ -29,11 +29,13 @@ class Skill:
         task = request.messages[-1]["content"].strip()[-1]
         self._asked[task] += 1
         is_unlucky = task == "d" and random.Random(f"{SEED} {self._asked[task]}").random() < 0.3
-        return "no" if task in {"e", *self.broken} or is_unlucky else "yes"
+        if task == "e" and request.body["model"] == "small":
+            return "14 or 30"
+        return "14" if task in {"e", *self.broken} or is_unlucky else "30"
 
 
 def write_task(project, task, prompt="Answer"):
-    project.task(task, [{"type": "answer_equals", "value": "yes"}], f"{prompt} {task}")
+    project.task(task, [{"type": "answer_number", "value": 30}], f"{prompt} {task}")
 
 
 def make_past(project, skill):
@@ -112,6 +114,7 @@ def paid(summary):
 def test_the_past_has_each_kind_of_run_and_its_costs_are_the_providers(past):
     assert {"Regressed", "Under the required pass rate", "Pass"} <= set(map(verdict_of, past.gates.values()))
     assert any(run["summary"]["extra_trials"] for run in past.runs.values())
+    assert any(run["summary"]["unclear"] for run in past.runs.values())
     rescored = {run for run, report in past.reports.items() if report["run"]["rescored_from"]}
     spent = sum(paid(run["summary"]) for run in past.runs.values() if run["id"] not in rescored)
     assert spent == pytest.approx(past.billed)
@@ -124,12 +127,17 @@ def test_a_run_has_one_rate_score_and_cost(past):
         assert summary == past.reports.get(run, gate or listed)["summary"]
         rate, cost = percent(summary["pass_rate"]), dollars(summary["usage"]["agent"]["cost_usd"])
         row, is_quick = row_of(listing, run), gate and gate["skipped"]
-        assert row.one(".rate b").text == ("–" if is_quick else rate)
+        at_most = percent((summary["passed"] + summary["unclear"]) / summary["total"])
+        bounds = f"{rate}–{at_most}" if summary["unclear"] else rate
+        assert row.one(".rate b").text == ("–" if is_quick else bounds)
         assert row.texts("td.number")[0] == ("–" if is_quick else score(summary["score"]))
         assert row.texts("td.number")[1].startswith(cost)
         for address in (f"/runs/{run}", f"/api/runs/{run}/reports/report.html"):
             page = visit(past.served, address)
             assert page.one(".gauge .figure").text == rate
+            assert [f"{rate} to {at_most}" in text for text in page.texts(".bounds.warn")] == [True] * (
+                rate != bounds
+            )
             assert page.texts(".tile b")[0] == score(summary["score"])
             assert cost in page.texts(".spend dd")
             saved = f"{dollars(round(paid(summary), 10))} paid; replay saved {dollars(summary['saved_usd'])}"
@@ -155,7 +163,7 @@ def test_a_gate_has_one_verdict_baseline_and_cost(past):
         assert evidence.all("#gate-runs a.name")[0]["href"] == f"/runs/{baseline}"
         assert compared.texts(".gate-evidence tr") == evidence.texts(".gate-evidence tr")
         assert evidence.texts(".gate-evidence a") == [each["task"] for each in gate["evidence"]]
-        assert not set(gate["regressions"]) & set(compared.texts(".named-tasks .partial"))
+        assert not set(gate["regressions"]) & set(compared.texts(".named-tasks a"))
 
         is_live = past.runs[baseline]["agent"] == "twin"
         cost = paid(gate["summary"]) + (paid(past.runs[baseline]["summary"]) if is_live else 0)
@@ -181,13 +189,11 @@ def test_a_comparison_is_that_of_the_command(past):
             ("Cost per trial", "cost_usd", dollars),
         ):
             assert rows[name] == [f"{shown(pairing[key]['before'])} → {shown(pairing[key]['after'])}"]
-        assert page.texts(".named-tasks .fail") == pairing["clearly_worse"]
+        named = pairing["gate"]["regressions"] if pairing["gate"] else []
+        assert named + page.texts(".named-tasks .fail") == pairing["clearly_worse"]
         if gate := past.gates.get(run):
             assert bool(pairing["gate"]) == (gate["baseline"]["runs"] == [first])
-            assert (
-                not pairing["gate"]
-                or pairing["clearly_worse"][: len(gate["regressions"])] == gate["regressions"]
-            )
+            assert not pairing["gate"] or named == gate["regressions"]
     text = past.project.cli("compare", first, *others).stdout
     assert "is a gate against #1: regressed" in text
 

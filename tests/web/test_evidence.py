@@ -206,7 +206,9 @@ def test_an_agent_that_never_got_going_has_no_score_and_is_not_finished(served):
 
 
 def test_a_table_of_questions_is_offered_searched_and_reviewed_unclear_first(served):
-    assert "questions.csv" in visit(served, "/new").texts("[name=suite] option")
+    form = visit(served, "/new")
+    assert "questions.csv" in form.texts("[name=suite] option")
+    assert "agentgauge list --suite" in form.one("#tables").text
     run = served.ids["questions"]
     page = visit(served, f"/compare?run={run}&run={served.ids['talk']}&search=peru")
     assert ["Capital of Peru?" in row for row in page.texts(".matrix tr")[1:]] == [True]

@@ -85,6 +85,7 @@ def test_every_operation_succeeds_as_it_is_described(project):
         call("POST /api/runs/{run_id}/resume", run_id=run)
         call("PUT /api/judges/{name}", {"base_url": f"{served.address}/unused", "model": "m"}, name="j")
         call("DELETE /api/judges/{name}", name="j")
+        call("POST /api/runs/{run_id}/rescore")
         call("DELETE /api/runs/{run_id}/trial/label")
         call("PUT /api/runs/{run_id}/trial/label", {"label": "pass"})
         call("GET /api/runs/{run_id}/trial/requests/{number}", run_id=ids["old"], number=1)

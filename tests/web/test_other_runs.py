@@ -1,10 +1,12 @@
-"""Runs of a service, of recorded traces, and of an agent whose tools use HTTP."""
+"""Runs of a service, of recorded traces, with injection, and of an agent whose tools use HTTP."""
 
+from agentgauge.model.run import RecordedSource, Summary
 from tests.proxy.outside import SAYS_DONE, Api, as_json, python_agent
 from tests.recorded.test_score import chat, lines, score
 from tests.scripted_model import ScriptedModel
 from tests.served import Served
 from tests.servers import lab
+from tests.stored_runs import record, store_run
 from tests.web.elements import visit
 
 USES_HTTP = """
@@ -64,3 +66,45 @@ def test_a_services_output_and_scored_traces_show(project):
             f"/runs/{scored}/review",
         ):
             served.page(address)
+
+
+def on_the_line(served, address):
+    rows = visit(served, address).all("table.list tr")[1:]
+    return [row.one("a.name")["href"].removeprefix("/runs/") for row in rows if not row.all(".tag.partial")]
+
+
+def previous(served, run):
+    return [link["href"].rpartition("=")[2] for link in visit(served, f"/runs/{run}").all("#against")]
+
+
+def test_an_injected_run_stands_only_beside_those_that_compare_takes(project):
+    for number, injection in enumerate([None, "abc123", None, "abc123", "other"], 1):
+        replayed = "run-3" if number == 5 else None
+        fields = {"id": f"run-{number}", "injection": injection, "replayed_from": replayed}
+        store_run(project.root / "results", [record(passed=not injection)], **fields)
+    store_run(project.root / "results", [record()], "twin", id="run-0")
+    with Served(project) as served:
+        assert [previous(served, f"run-{n}") for n in range(1, 6)] == [[], [], ["run-1"], ["run-2"], []]
+        assert on_the_line(served, "/trend?agent=sh&suite=tasks") == ["run-3", "run-1"]
+        assert on_the_line(served, "/trend?agent=sh&suite=tasks+--inject+abc123") == ["run-4", "run-2"]
+        assert visit(served, "/trend?agent=sh&suite=tasks").texts("#costs td.number")[::2] == ["1.00"] * 2
+        assert visit(served, "/").texts("#picked .tag").count("injected") == 3
+        served.page("/compare")
+
+
+def test_each_weeks_traces_join_one_line_while_the_checks_stay(project):
+    for week, value in enumerate(["old", "new", "new"], 1):
+        source = RecordedSource(files=[f"{week}.jsonl"], checks_file="checks.json", checks=[{"value": value}])
+        fields = {"id": f"week-{week}", "suite": source.files[0], "recorded": source}
+        store_run(project.root / "results", [record(f"chat-{week}")], "shop", **fields)
+    with Served(project) as served:
+        assert on_the_line(served, "/trend") == ["week-3", "week-2"]
+        assert previous(served, "week-3") == ["week-2"]
+
+
+def test_conversations_without_a_check_are_in_no_bounds_of_the_rate():
+    def bounds(**counts):
+        return Summary.model_construct(errors=1, unchecked=2, unclear=0, **counts).pass_rate_bounds
+
+    assert bounds(total=3, passed=0) is None
+    assert bounds(total=4, passed=1) == (0.5, 1)

@@ -107,3 +107,25 @@ def test_no_key_loses_a_note_or_acts_on_another_trial(page, project):
         page.get_by_role("link", name="Add a judge").click()
         page.go_back()
         expect(page.locator("#total")).to_have_text("49")
+
+
+def test_labels_of_unclear_answers_bias_no_figure_and_a_rescore_takes_them(page, project):
+    project.write("q.csv", "id,question,expected\na,14 or 30,30\nb,It is 30,30\n")
+    project.shell_agent("", params={"args": ["-c", 'echo "$0"', "{prompt}"]})
+    run = project.run("--suite", "q.csv")["run"]["id"]
+    with Served(project) as served:
+        served.api("POST", f"/runs/{run}/rescore?judge=openai/made-up", status=404)
+        page.goto(f"{served.address}/runs/{run}/review?token={served.key}")
+        page.keyboard.press("p")
+        expect(page.locator("#progress")).to_contain_text("1 of 2 trials")
+        page.wait_for_load_state()
+        expect(page.locator("#agreement")).to_be_hidden()
+        page.keyboard.press("p")
+        expect(page.locator("#figures .tile > b").first).to_have_text("100%")
+        page.wait_for_load_state()
+        page.get_by_role("button", name="Rescore").click()
+        expect(page.get_by_text("2 of 2 trials passed")).to_be_visible()
+        expect(page.locator("#against")).to_have_text("Compare with original")
+
+        project.write("config/app.yaml", "judges: [")
+        assert "2 of 2 trials passed" in served.page(page.url.removeprefix(served.address))

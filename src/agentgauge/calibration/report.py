@@ -45,8 +45,10 @@ class Calibration(Recorded):
     """Trials with both a label and a verdict."""
     labelled_errors: int
     """Labelled trials that ended in an error, which are left out."""
-    agreement: float
-    agreement_interval: Interval
+    labelled_unclear: int
+    """Labelled unclear answers. They have no verdict, so only the corrected pass rate counts them."""
+    agreement: float | None
+    agreement_interval: Interval | None
     kappa: float | None
     false_passes: int
     false_pass_rate: Proportion | None
@@ -80,27 +82,29 @@ def is_settled_by_label(run: RunFile, row: TrialRow) -> bool:
 
 def calibrate(run: RunFile, labelled: list[tuple[TrialRow, Label]]) -> Calibration:
     counted = [(row, label) for row, label in labelled if POLICY[row.failure].counted]
-    pairs = [(row, label) for row, label in counted if not is_settled_by_label(run, row)]
-    table, summary = _confusion(pairs), run.summary
-    agreement = proportion(table.true_passes + table.true_fails, len(pairs))
-    if agreement is None:
+    usable = [(row, label) for row, label in counted if not is_settled_by_label(run, row)]
+    if not usable:
         cause = "every labelled trial ended in an error" if labelled else "no trial has a label"
         cause = "every label settled its own trial's verdict" if counted else cause
         raise UsageError(f"in run {run.manifest.id}, {cause}; give a table of labels with --labels FILE")
+    pairs = [(row, label) for row, label in usable if row.failure is not Failure.UNCLEAR]
+    table, summary = _confusion(pairs), run.summary
+    agreement = proportion(table.true_passes + table.true_fails, len(pairs))
     return Calibration(
         run=run.manifest.id,
         judge=run.manifest.judge,
         labelled=len(pairs),
         labelled_errors=len(labelled) - len(counted),
-        agreement=agreement.rate,
-        agreement_interval=agreement.interval,
+        labelled_unclear=len(usable) - len(pairs),
+        agreement=agreement.rate if agreement else None,
+        agreement_interval=agreement.interval if agreement else None,
         kappa=table.kappa,
         false_passes=table.false_passes,
         false_pass_rate=proportion(table.false_passes, table.false_passes + table.true_fails),
         false_fails=table.false_fails,
         false_fail_rate=proportion(table.false_fails, table.false_fails + table.true_passes),
         pass_rate=summary.pass_rate,
-        corrected_pass_rate=_corrected_pass_rate(summary, pairs),
+        corrected_pass_rate=_corrected_pass_rate(summary, usable),
         disagreements=[
             _disagreement(run, trial_of(run, row), label)
             for row, label in pairs

@@ -69,6 +69,11 @@ def _estimate(found: Proportion | None, otherwise: str) -> str:
 def _lines(report: Calibration) -> Iterator[str]:
     judge = f", judged by {report.judge}" if report.judge else ""
     yield printable(f"Run {report.run}{judge}: {quantity(report.labelled, 'labelled trial')}")
+    if report.labelled_unclear:
+        unclear = quantity(report.labelled_unclear, "unclear answer")
+        yield f"Without a verdict to agree with: {unclear}. `agentgauge rescore` takes their labels."
+    if report.agreement is None or report.agreement_interval is None:
+        return
     wrongly_passed = _estimate(report.false_pass_rate, "none") + " of the trials that people failed"
     wrongly_failed = _estimate(report.false_fail_rate, "none") + " of the trials that people passed"
     rows = [

@@ -128,7 +128,7 @@ def _pairing_lines(number: int, pairing: Pairing, titles: dict[str, str]) -> Ite
         yield f"  To score a run as the project does now: agentgauge rescore {one_line(pairing.baseline)}"
     clear = {*pairing.clearly_worse, *pairing.clearly_better}
     for title, tasks in (
-        ("Worse, by more than noise", pairing.clearly_worse),
+        ("Worse, by more than noise", pairing.worse_beside_gate),
         ("Better, by more than noise", pairing.clearly_better),
         ("New security hits", pairing.new_security_hits),
         ("Passed less often, perhaps by chance", [task for task in pairing.worse if task not in clear]),

@@ -95,7 +95,7 @@ def _row(listing: RunListing) -> list[str]:
     notes = [
         None if state == "finished" else state.replace("_", " "),
         quantity(summary.errors, "error") if summary.errors else None,
-        f"gate {run.gate.decision or 'undecided'}" if run.gate else None,
+        f"gate {run.gate.decision or 'undecided'}" if run.gate and not run.rescored_from else None,
         "under --fail-under"
         if run.gate and run.gate.result and run.gate.result.under_required_rate
         else None,

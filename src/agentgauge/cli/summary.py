@@ -98,13 +98,13 @@ def usage_text(usage: Usage) -> str:
 
 def errors_text(summary: Summary) -> str:
     """The end of a headline: the unclear answers and errors, and how far they could move the pass rate."""
-    if summary.pass_rate_bounds is None:
-        return ""
-    low, high = map(percent, summary.pass_rate_bounds)
     unclear = f", {summary.unclear} unclear" if summary.unclear else ""
     errors = (
         f", and {quantity(summary.errors, 'error')} outside the agent's control" if summary.errors else ""
     )
+    if summary.pass_rate_bounds is None:
+        return errors
+    low, high = map(percent, summary.pass_rate_bounds)
     return f"{unclear}{errors}, so the rate could be {low} to {high}"
 
 

@@ -330,9 +330,11 @@ class Summary(Explained):
 
     @property
     def pass_rate_bounds(self) -> tuple[float, float] | None:
-        """The pass rate if every error had failed, and if every one had passed. None without errors."""
-        unknown = self.errors + self.unclear
-        return (self.passed / self.total, (self.passed + unknown) / self.total) if unknown else None
+        """The pass rate if every error and unclear answer had failed, and if every one had passed."""
+        unknown, checked = self.errors + self.unclear, self.total - self.unchecked
+        if not unknown or (self.unchecked and not self.counted):
+            return None
+        return self.passed / checked, (self.passed + unknown) / checked
 
 
 class RunListing(Recorded):

@@ -112,6 +112,12 @@ class Pairing(Recorded):
     unmeasured: list[str]
     """In both runs, but without a counted trial in one, or left undecided by its judge."""
 
+    @property
+    def worse_beside_gate(self) -> list[str]:
+        """`clearly_worse` without the gate's regressions, since its evidence says which are proven."""
+        named = set(self.gate.regressions if self.gate else ())
+        return [task for task in self.clearly_worse if task not in named]
+
 
 class Comparison(Recorded):
     runs: list[ComparedRun]

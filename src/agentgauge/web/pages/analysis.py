@@ -19,7 +19,7 @@ from agentgauge.web.pages.runs import LIMITS
 from agentgauge.web.rendering import Paging, render
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.results import find_trial
-from agentgauge.web.services.series import Series, flaws, model_name
+from agentgauge.web.services.series import Series, flaws, model_name, series_name
 
 router = APIRouter()
 _TREND_RUNS, _CHARTED_AGENTS = 50, 12
@@ -34,7 +34,8 @@ def _worth_comparing(series: Series) -> list[str]:
     """The agents on the suite that ran last; where there is only one, its run and the one before."""
     if not series.measured:
         return []
-    chosen = series.representatives(series.representative(series.measured).run.suite)[:_SUGGESTED_RUNS]
+    suite = series_name(series.representative(series.measured).run)
+    chosen = series.representatives(suite)[:_SUGGESTED_RUNS]
     ids = [listing.run.id for listing in chosen]
     return ids if len(ids) > 1 else [*ids, *filter(None, [series.previous(chosen[0].run)])]
 
@@ -182,7 +183,7 @@ def trend_page(
         return render(request, "trend.html", points=[])
     for name, wanted, value_of in (
         ("agent", agent, attrgetter("agent")),
-        ("suite", suite, attrgetter("suite")),
+        ("suite", suite, series_name),
         ("model", model, model_name),
     ):
         groups: dict[str, list[RunListing]] = {}

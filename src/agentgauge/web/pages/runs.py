@@ -7,6 +7,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from agentgauge.explain.forks import estimate
+from agentgauge.model.errors import UsageError
 from agentgauge.model.run import Cluster, RunListing
 from agentgauge.model.trial import Trial
 from agentgauge.reports.overview import run_state
@@ -18,6 +19,7 @@ from agentgauge.web.console import Console, Offset, Ordinal, TheConsole
 from agentgauge.web.rendering import Paging, language, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial, get_step_search
 from agentgauge.web.services.errors import NotFound
+from agentgauge.web.services.judges import list_judges
 from agentgauge.web.services.model_requests import RequestView, listed_requests
 from agentgauge.web.services.results import MAX_COMPARED
 from agentgauge.web.services.review import label_store
@@ -93,6 +95,13 @@ def _with_shown_causes(query: TrialQuery, clusters: list[Cluster], _: Words) -> 
     return replace(query, found_causes=tuple(found))
 
 
+def _judge_names(console: Console) -> list[str]:
+    try:
+        return [judge.name for judge in list_judges(console.project())]
+    except UsageError:  # a config in mid-edit must not hide stored results
+        return []
+
+
 @router.get("/runs/{run_id}")
 def run_page(
     request: Request,
@@ -118,6 +127,7 @@ def run_page(
         previous=series.previous(manifest),
         together=series.started_together(manifest)[:MAX_COMPARED],
         in_task_bank=is_known_suite(console.started_with, manifest.suite),
+        judges=_judge_names(console),
         rows=list(run.rows(replace(query, offset=paging.start, limit=paging.size))),
         query=query,
         paging=paging,

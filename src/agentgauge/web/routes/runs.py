@@ -33,9 +33,11 @@ from agentgauge.store.reader import Order, RunFile, Standing, TrialQuery
 from agentgauge.support.formatting import dollars
 from agentgauge.web.console import Limit, Offset, OptionalOrdinal, Ordinal, TheConsole
 from agentgauge.web.rendering import language
-from agentgauge.web.services.errors import Refused
+from agentgauge.web.services.errors import NotFound, Refused
+from agentgauge.web.services.judges import list_judges
 from agentgauge.web.services.launching import (
     LaunchOrder,
+    RescoreOrder,
     RunRequest,
     StepSearchOrder,
     cancel,
@@ -181,6 +183,18 @@ def resume_run(
     return Started(runs=launch(console.project(), order))
 
 
+@router.post("/runs/{run_id}/rescore", status_code=201)
+def rescore_run(console: TheConsole, run_id: str, caller: Request, judge: str | None = None) -> Started:
+    """Start `agentgauge rescore`. `judge` is one of the project's, or `none`; by default the run's own."""
+    project, run = console.project(), console.results.listing(run_id).run
+    if not run.recorded:
+        known_suite(project, run.suite)
+    if judge not in (None, "none", *(each.name for each in list_judges(project))):
+        raise NotFound("There is no judge {name}.", name=str(judge)[:200])
+    wanted = RescoreOrder(original=run_id, judge=judge or run.options.judge)
+    return Started(runs=_launch(project, LaunchOrder(wanted=wanted, lang=language(caller))))
+
+
 @router.get("/runs/{run_id}/trials")
 def list_trials(run: TheRun, query: TheQuery, offset: Offset = 0, limit: Limit = 100) -> TrialList:
     return TrialList(
@@ -282,6 +296,6 @@ def compare_runs(console: TheConsole, run: Annotated[list[str], Query()]) -> Com
 
 @router.get("/trend")
 def get_trend(console: TheConsole, agent: str, suite: str, limit: Limit = 50) -> list[TrendPoint]:
-    """The agent's last ended runs on the suite, oldest first."""
+    """The agent's last ended runs on the suite, oldest first. `suite` is as the Trend page names it."""
     series = Series(console.results)
     return series.trend(series.of(agent, suite), limit)

@@ -81,10 +81,15 @@ class StepSearchOrder(Recorded):
     repeat: int
 
 
-class LaunchOrder(Recorded):
-    """What the worker reads on its standard input: a request, a search, or the id of a run to resume."""
+class RescoreOrder(Recorded):
+    original: str
+    judge: str | None
 
-    wanted: RunRequest | StepSearchOrder | str
+
+class LaunchOrder(Recorded):
+    """What the worker reads on its standard input. A plain text is the id of a run to resume."""
+
+    wanted: RunRequest | StepSearchOrder | RescoreOrder | str
     check_only: bool = False
     """Plan it, and start nothing."""
     budget_usd: float | None = None

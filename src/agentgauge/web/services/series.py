@@ -50,6 +50,13 @@ def model_name(run: Manifest) -> str:
     return " ".join([run.model or UNKNOWN, *sorted(run.options.vars)])
 
 
+def series_name(run: Manifest) -> str:
+    """What runs must share to be compared: the suite and its injection, or the checks of recorded traces."""
+    if run.recorded and run.recorded.checks_file:
+        return f"--checks {run.recorded.checks_file}"
+    return f"{run.suite} --inject {run.injection[:6]}" if run.injection else run.suite
+
+
 def shown_model(listing: RunListing) -> str:
     """The model that the run asked for, else those that answered."""
     return listing.run.model or ", ".join(listing.summary.models)
@@ -58,6 +65,11 @@ def shown_model(listing: RunListing) -> str:
 def _is_replayed(listing: RunListing) -> bool:
     """Whether replies came from an earlier run, so that it says nothing new of the model."""
     return not listing.summary.timed
+
+
+def _is_scored_otherwise(one: Manifest, other: Manifest) -> bool:
+    checks = [run.recorded and run.recorded.checks for run in (one, other)]
+    return checks[0] != checks[1] or bool(one.scoring.changes_since(other.scoring))
 
 
 class Series:
@@ -78,7 +90,8 @@ class Series:
         return origin
 
     def of(self, agent: str, suite: str) -> list[RunListing]:
-        return [each for each in self.measured if (each.run.agent, each.run.suite) == (agent, suite)]
+        """`suite` is as `series_name` gives it."""
+        return [each for each in self.measured if (each.run.agent, series_name(each.run)) == (agent, suite)]
 
     def _choice(self, listing: RunListing, penalty: int) -> RunChoice[RunListing]:
         run = listing.run
@@ -96,7 +109,7 @@ class Series:
         """One run of the suite for each agent and model, newest first."""
         groups: dict[tuple[str, str], list[RunListing]] = {}
         for listing in self.measured:
-            if listing.run.suite == suite:
+            if series_name(listing.run) == suite:
                 groups.setdefault((listing.run.agent, model_name(listing.run)), []).append(listing)
         found = list(map(self.representative, groups.values()))
         # Beside real agents, a bundled script is only noise.
@@ -104,6 +117,8 @@ class Series:
 
     def _changed_tasks(self, one: Manifest, other: Manifest) -> int:
         """How many tasks are in only one of the runs, or were edited between them."""
+        if one.recorded and other.recorded:  # each export has its own conversations
+            return 0
         these, those = self._results.task_digests(one.id), self._results.task_digests(other.id)
         if these is those:
             return 0
@@ -118,7 +133,7 @@ class Series:
         found: dict[Unlikeness, object] = {
             "other_model": model_name(run) != model_name(reference),
             "other_tasks": not self._same_selection(run, reference),
-            "other_scoring": run.scoring.changes_since(reference.scoring),
+            "other_scoring": _is_scored_otherwise(run, reference),
         }
         return [reason for reason, present in found.items() if present]
 
@@ -126,8 +141,7 @@ class Series:
         """Whether the runs' scores are all of the same tasks, judge and dimensions."""
         scored = {tuple(mean.scored > 0 for mean in each.summary.dimensions.values()) for each in listings}
         return len(scored) <= 1 and not any(
-            self._changed_tasks(each.run, listings[0].run)
-            or each.run.scoring.changes_since(listings[0].run.scoring)
+            self._changed_tasks(each.run, listings[0].run) or _is_scored_otherwise(each.run, listings[0].run)
             for each in listings
         )
 
@@ -180,9 +194,11 @@ class Series:
             return run.rescored_from
         if run.gate:
             return self.baseline(run)
-        if run.replayed_from in self._by_id:
-            return run.replayed_from
-        earlier = [each for each in self.of(run.agent, run.suite) if self.origin(each.run.id) < run.id]
+        if (record := self._by_id.get(run.replayed_from or "")) and record.run.injection == run.injection:
+            return record.run.id
+        earlier = [each for each in self.of(run.agent, series_name(run)) if self.origin(each.run.id) < run.id]
+        if run.recorded:
+            return earlier[0].run.id if earlier else None
         same_model = [each for each in earlier if model_name(each.run) == model_name(run)] or earlier
         wanted = Wanted(run.suite, self._tasks(run))
         choices = (self._choice(each, bool(flaws(each))) for each in same_model)

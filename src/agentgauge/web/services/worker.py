@@ -25,6 +25,7 @@ from agentgauge.reports.gate_words import sentences
 from agentgauge.reports.words import Words
 from agentgauge.reports.write import refresh_reports
 from agentgauge.runner.execution import Watcher, execute, open_executor
+from agentgauge.runner.rescoring import rescore_run
 from agentgauge.store.liveness import WriterLock
 from agentgauge.store.writer import RunWriter
 from agentgauge.trial.setup import Executor
@@ -32,6 +33,7 @@ from agentgauge.web.services.judges import load_console
 from agentgauge.web.services.launching import (
     LaunchOrder,
     LaunchReply,
+    RescoreOrder,
     RunRequest,
     StepSearchOrder,
     unlisted_options,
@@ -90,26 +92,31 @@ class _LoggingWatcher(Watcher):
         print(message, file=sys.stderr)
 
 
-class _Gate(_LoggingWatcher):
-    """Runs a gate, and answers once its run has started."""
+class _OneRun(_LoggingWatcher):
+    """Runs a gate or a rescore, and answers once its run has started."""
 
-    def __init__(self, plan: GatePlan, answer: Answer, words: Words) -> None:
+    def __init__(self, answer: Answer) -> None:
         super().__init__()
-        self._words = words
-        self._plan = plan
         self._answer = answer
 
     def started(self, plan: RunPlan, done: int) -> None:
         self._answer(LaunchReply(runs=[plan.manifest.id]))
 
-    async def run(self) -> None:
+    def _stop_on_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self.interrupt.set)
-        result = await gate_and_publish(self._plan, self)
+
+    async def gate(self, plan: GatePlan, words: Words) -> None:
+        self._stop_on_signals()
+        result = await gate_and_publish(plan, self)
         if result.run is None:  # no trial could have led to a pass
-            self._answer(
-                LaunchReply(error="\n".join([*sentences(result, self._words), *result.next_commands]))
-            )
+            self._answer(LaunchReply(error="\n".join([*sentences(result, words), *result.next_commands])))
+
+    async def rescore(self, wanted: RescoreOrder) -> None:
+        self._stop_on_signals()
+        project = with_console_judges(load_console(Path.cwd())[1])
+        path = Results(project.results_dir).path(wanted.original)
+        await rescore_run(project, path, RunOptions.of(judge=wanted.judge), self, publish)
 
 
 class _Queue(_LoggingWatcher):
@@ -195,11 +202,14 @@ def main() -> None:
             if isinstance(order.wanted, StepSearchOrder):
                 _search(order.wanted, order.budget_usd, answer)
                 return
+            if isinstance(order.wanted, RescoreOrder):
+                asyncio.run(_OneRun(answer).rescore(order.wanted))
+                return
             plan = _plan(order.wanted, order.budget_usd)
             if order.check_only:
                 answer(LaunchReply())
             elif isinstance(plan, GatePlan):
-                asyncio.run(_Gate(plan, answer, Words(order.lang)).run())
+                asyncio.run(_OneRun(answer).gate(plan, Words(order.lang)))
             else:
                 asyncio.run(_Queue(plan, answer).run())
         except AgentgaugeError as error:

@@ -167,8 +167,9 @@ async function act(button) {
   const address = new URL(post ?? button.dataset.delete, location);
   if (budget) address.searchParams.set("budget_usd", budget);
   await whileBusy(button, async () => {
-    await api(post ? "POST" : "DELETE", address);
-    await refresh();
+    const reply = await api(post ? "POST" : "DELETE", address);
+    if ("opensRun" in button.dataset) location.assign(`/runs/${reply.runs[0]}`);
+    else await refresh();
   });
 }
 
