@@ -20,6 +20,7 @@ from agentgauge.scoring.checks.files import FileContains, FileEquals
 from agentgauge.scoring.checks.tables import CsvEquals, SqliteQuery
 from agentgauge.scoring.checks.text import found_in, plain
 from agentgauge.scoring.checks.values import AnswerDate, AnswerJson, AnswerNumber
+from agentgauge.support.loose_json import leaves
 
 _CHECKS_WITH_A_VALUE = (
     AnswerEquals,
@@ -65,11 +66,7 @@ class Leak:
 
 
 def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, bool) and str(value).strip():
-        yield str(value).strip()
+    return filter(None, (str(each).strip() for each in leaves(value) if not isinstance(each, bool)))
 
 
 def _labelled(text: str, label: re.Pattern[str], length: int) -> str:

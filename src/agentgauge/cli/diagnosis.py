@@ -44,10 +44,10 @@ def warning(subject: str, detail: str, fix: str) -> Diagnosis:
     return Diagnosis(status="warning", subject=subject, detail=detail, fix=fix)
 
 
-def diagnose(root: Path | str = ".", agents: tuple[str, ...] = ()) -> Iterator[Diagnosis]:
+def diagnose(agents: tuple[str, ...]) -> Iterator[Diagnosis]:
     """Check the project, or of its agents only `agents`, without starting one or sending a request."""
     try:
-        project = load_project(root)
+        project = load_project()
     except UsageError as error:
         yield problem("config", error, "correct these lines")
         return

@@ -50,7 +50,7 @@ def command(agents: tuple[str, ...], as_json: bool, **choices: Any) -> None:
 
 def _diagnoses(agents: tuple[str, ...], options: RunOptions) -> Iterator[tuple[Diagnosis, ExitCode]]:
     unfit = set()
-    for diagnosis in diagnose(agents=agents):
+    for diagnosis in diagnose(agents):
         if diagnosis.status == "problem":
             unfit.add(diagnosis.subject)
         yield diagnosis, ExitCode.USAGE

@@ -17,7 +17,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.model.settings import Agent
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.support.loose_json import at, parse, storable, text_of
+from agentgauge.support.loose_json import at, map_texts, parse, storable, text_of
 from agentgauge.support.output import nearest
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class McpAgent(ProgramConnector):
                     missing=", ".join(missing),
                 )
             )
-        tracer.finish(await server.call(tool, _filled(template, turn), tracer.progress))
+        tracer.finish(await server.call(tool, map_texts(template, turn.fill), tracer.progress))
 
     def _choose(self, tools: list[str]) -> str:
         wanted = self._params.tool
@@ -97,15 +97,6 @@ class McpAgent(ProgramConnector):
 
 def _misconfigured(message: str) -> TrialError:
     return TrialError(Failure.INFRA_ERROR, message, stops_run=True)
-
-
-def _filled(template: Any, turn: Turn) -> Any:
-    """Replace the placeholders in each text of JSON-like data."""
-    if isinstance(template, dict):
-        return {key: _filled(value, turn) for key, value in template.items()}
-    if isinstance(template, list):
-        return [_filled(value, turn) for value in template]
-    return turn.fill(template) if isinstance(template, str) else template
 
 
 def _arguments_for(tool: str, schema: dict[str, Any], turn: Turn) -> dict[str, Any]:

@@ -160,6 +160,10 @@ def ending(exit_code: int) -> str:
     return Reason("was ended by signal {n} ({name})", n=-exit_code, name=signal.strsignal(-exit_code))
 
 
+def stopped_at_cap(reason: str) -> TrialError:
+    return TrialError(Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=reason[:2000]))
+
+
 def require_success(finished: Finished, box: Box) -> None:
     if finished.exceeded:
         raise TrialError(

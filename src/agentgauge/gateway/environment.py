@@ -171,9 +171,9 @@ def _with_placeholders(value: Any, providers: Sequence[ServedProvider]) -> Any:
     return value
 
 
-def without_proxy(own: Mapping[str, str] | None = None) -> dict[str, str]:
+def without_proxy() -> dict[str, str]:
     """The variables that keep an agent's requests to a loopback service away from the user's proxy."""
-    variables = {name.lower(): value for name, value in {**os.environ, **(own or {})}.items()}
+    variables = {name.lower(): value for name, value in os.environ.items()}
     if not any(variables.get(name) for name in ("http_proxy", "https_proxy", "all_proxy")):
         return {}
     listed = variables.get("no_proxy", "").strip()

@@ -31,7 +31,6 @@ _LINGER_SEC = 10.0
 _SUSPECT_SEC, _SUSPECT_HELD_SEC = 300, 0.5
 _NOT_IMPLEMENTED = 501
 _INVALID = (400, 422)
-_NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 
 
 class _Passage:
@@ -110,9 +109,8 @@ class RequestRelay:
                 if response.status >= 300:
                     return await self._refusal(response)
                 return await self._begin(response, passage := _Passage(self._upstream.key_mask(), request))
-            except _NETWORK_ERRORS as error:
-                reached = not isinstance(error, http.NO_CONNECTION)
-                raise Transient(http.describe(error), reached=reached) from None
+            except http.NETWORK_ERRORS as error:
+                raise http.transient(error) from None
         except BaseException as error:
             if response:
                 response.close()
@@ -135,7 +133,7 @@ class RequestRelay:
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> web.Response:
         body = b""
-        with contextlib.suppress(*_NETWORK_ERRORS):  # the status has already said what matters
+        with contextlib.suppress(*http.NETWORK_ERRORS):  # the status has already said what matters
             while len(body) < _HELD_BYTES and (chunk := await response.content.readany()):
                 body += chunk
         response.release()
@@ -175,7 +173,7 @@ class RequestRelay:
         first, copy = bytearray(), passage.copy
         try:
             await self._read_start(response, first)
-        except _NETWORK_ERRORS:
+        except http.NETWORK_ERRORS:
             passage.feed(bytes(first), last=False)  # the provider may bill what it has sent
             raise
         has_ended = response.content.at_eof()
@@ -212,7 +210,7 @@ class RequestRelay:
                     is_whole = response.content.at_eof()
                     chunk = passage.feed(chunk, last=is_whole)
                     self._outcome.recording.received()
-        except _NETWORK_ERRORS as error:
+        except http.NETWORK_ERRORS as error:
             if not lingering.expired():
                 copy.cut(Transient(http.describe(error)))
         finally:

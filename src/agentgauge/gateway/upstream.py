@@ -129,7 +129,7 @@ class Upstream:
                 await self.send("POST", url, headers, body, no_clock) as response,
             ):
                 text = await http.error_text(response)
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except http.NETWORK_ERRORS as error:
             return http.describe(error)
         if response.status < 300:
             return None

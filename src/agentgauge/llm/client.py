@@ -13,7 +13,7 @@ import aiohttp
 from agentgauge.llm import http
 from agentgauge.llm.dialects.base import PROBE, ClientDialect, ModelRequest, text_steps
 from agentgauge.llm.dialects.ollama import OLLAMA_PORT, cut_prompt
-from agentgauge.llm.endpoint import Endpoint
+from agentgauge.llm.endpoint import Endpoint, resolve_endpoint
 from agentgauge.llm.faults import KeyRefused, Transient, WrongPath, asked_wait, classify
 from agentgauge.llm.reply import Reply
 from agentgauge.llm.reply_reader import ReplyReader
@@ -23,6 +23,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Asker, Exchange, HttpReply, Tape
+from agentgauge.model.settings import JudgeSettings
 from agentgauge.model.trace import Usage
 
 PROBE_SECONDS = 10.0
@@ -215,8 +216,8 @@ class ModelClient:
                 "POST", url, self._headers[dialect], body, paused
             ) as response:
                 reply = await _read(response, dialect, copy)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Transient(http.describe(error), reached=not isinstance(error, http.NO_CONNECTION)) from None
+        except http.NETWORK_ERRORS as error:
+            raise http.transient(error) from None
         self._routes, self._has_replied = [route], True
         return reply
 
@@ -235,6 +236,20 @@ class ModelClient:
         return (
             cut_prompt(sent, reply.usage.input_tokens, request.earlier_input_tokens) if reply.usage else None
         )
+
+
+def client_for(settings: JudgeSettings, retries: int = DEFAULT_RETRIES) -> ModelClient:
+    """The client of a judge, or of the model that plays a user."""
+    return ModelClient(
+        resolve_endpoint(
+            base_url=settings.base_url, api_key_env=settings.api_key_env, headers=settings.headers
+        ),
+        settings.model,
+        dialect=settings.dialect,
+        extra_body=settings.extra_body,
+        timeout_sec=settings.timeout_sec,
+        retries=retries,
+    )
 
 
 def _headers(dialect: ClientDialect, endpoint: Endpoint) -> dict[str, str]:

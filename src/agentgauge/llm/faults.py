@@ -11,6 +11,7 @@ from typing import Any
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason, joined
+from agentgauge.support.loose_json import parsed_or
 
 LONGEST_WAIT = 300
 
@@ -133,10 +134,7 @@ def _says(pattern: str, text: str) -> bool:
 
 def error_message(body: str) -> str:
     """The sentence inside an error's JSON, else the whole of it."""
-    try:
-        found: Any = json.loads(body)
-    except (ValueError, RecursionError):
-        return body
+    found = parsed_or(body, None)
     if isinstance(found, list) and found:
         found = found[0]
     while isinstance(found, dict):

@@ -15,6 +15,7 @@ import aiohttp
 from aiohttp.typedefs import LooseHeaders
 from yarl import URL
 
+from agentgauge.llm.faults import Transient
 from agentgauge.llm.retries import Paused
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -28,6 +29,7 @@ CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _ERROR_BYTES = 16 << 10
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
+NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 _paused: ContextVar[Paused] = ContextVar("paused")
@@ -190,11 +192,9 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 async def error_text(response: aiohttp.ClientResponse) -> str:
     """As much of an error's body as can be had: its status has already said what matters."""
     body = b""
-    try:
+    with contextlib.suppress(*NETWORK_ERRORS):
         while len(body) < _ERROR_BYTES and (chunk := await response.content.read(_ERROR_BYTES)):
             body += chunk
-    except (aiohttp.ClientError, TimeoutError):
-        pass
     return body.decode(errors="replace")
 
 
@@ -211,3 +211,8 @@ def describe(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientResponseError):
         return Reason("the reply is not HTTP")
     return Reason("the connection was cut before the end of the reply")
+
+
+def transient(error: Exception) -> Transient:
+    """A network error, as a fault that is worth another attempt."""
+    return Transient(describe(error), reached=not isinstance(error, NO_CONNECTION))

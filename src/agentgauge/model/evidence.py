@@ -23,9 +23,6 @@ class Judge(Protocol):
     async def grade_process(self, evidence: "Evidence") -> Dimension:
         """Unscored where the reply cannot be used. An endpoint's fault is a `TrialError`."""
 
-    async def grade_answer(self, evidence: "Evidence", answer: str, criterion: str) -> Finding:
-        """Raises an infrastructure `TrialError` where the judge fails."""
-
     async def decide(self, evidence: "Evidence", question: JudgeQuestion) -> Finding:
         """Raises an infrastructure `TrialError` where the judge fails."""
 

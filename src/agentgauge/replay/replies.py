@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from agentgauge.llm.sse import EventParser
-from agentgauge.support.loose_json import at, objects
+from agentgauge.support.loose_json import at, map_texts, objects, parsed_or
 
 # The provider signs these, and refuses a conversation in which they were altered.
 SIGNED = frozenset({"thinking", "signature", "encrypted_content", "thoughtSignature", "reasoning_details"})
@@ -27,10 +27,10 @@ def rewritten(body: bytes, rewrite: Callable[[str], str], spared: frozenset[str]
     """The reply with every text rewritten, but for `spared` fields. The same bytes where none changes."""
     parser = EventParser()
     events = [] if body.lstrip().startswith((b"{", b"[")) else [*parser.feed(body), *parser.finish()]
-    values = [_parsed(event.data) for event in events] or [_parsed(body)]
+    values = [parsed_or(event.data, None) for event in events] or [parsed_or(body, None)]
     # Gemini streams a JSON list unless it is asked for events.
     _join_fragments(objects({"all": values if events else values[0]}, "all"), rewrite, spared)
-    changed = [_visit(value, rewrite, spared) for value in values]
+    changed = [map_texts(value, rewrite, spared) for value in values]
     if changed == values:
         return body
     if not events:
@@ -52,24 +52,6 @@ def texts_in(body: bytes) -> set[str]:
 
     rewritten(body, note, _NOT_SAID)
     return texts
-
-
-def _parsed(text: str | bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _visit(value: Any, rewrite: Callable[[str], str], spared: frozenset[str], depth: int = 100) -> Any:
-    if isinstance(value, dict) and depth:
-        return {
-            name: item if name in spared else _visit(item, rewrite, spared, depth - 1)
-            for name, item in value.items()
-        }
-    if isinstance(value, list) and depth:
-        return [_visit(item, rewrite, spared, depth - 1) for item in value]
-    return rewrite(value) if isinstance(value, str) else value
 
 
 def _join_fragments(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from statistics import NormalDist
 
 from agentgauge.stats.intervals import Interval
+from agentgauge.stats.stratified import Stratum
 
 _LEVEL = 0.05
 
@@ -71,12 +72,7 @@ def _fisher_p_values(before: int, after: int, passes: int) -> dict[int, float]:
     """Twice the smaller tail, for each number of the `passes` that the second run could have."""
     p_values, below = {}, 0.0
     for later in range(max(0, passes - before), min(after, passes) + 1):
-        ways = _log_comb(after, later) + _log_comb(before, passes - later)
-        chance = math.exp(ways - _log_comb(before + after, passes))
+        chance = Stratum(before + after, after, passes, later).chance(later)
         p_values[later] = 2 * min(below + chance, 1 - below)
         below += chance
     return p_values
-
-
-def _log_comb(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from agentgauge.support.output import encodable
@@ -37,6 +38,37 @@ def parse(text: str) -> Any:
         raise ValueError(f"not valid JSON: {error.msg}") from None
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+
+
+def parsed_or(text: str | bytes, otherwise: Any) -> Any:
+    """The value of a text that may be JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return otherwise
+
+
+def leaves(data: Any) -> Iterator[Any]:
+    """Each value in the data that is neither an object, a list nor null."""
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from leaves(item)
+    elif data is not None:
+        yield data
+
+
+def map_texts(
+    data: Any, change: Callable[[str], str], spared: Container[str] = (), depth: int = MAX_DEPTH
+) -> Any:
+    """A copy with each text changed, except under the `spared` keys. Keys stay as they are."""
+    if isinstance(data, dict) and depth:
+        return {
+            key: item if key in spared else map_texts(item, change, spared, depth - 1)
+            for key, item in data.items()
+        }
+    if isinstance(data, list) and depth:
+        return [map_texts(item, change, spared, depth - 1) for item in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def text_of(value: Any) -> str:

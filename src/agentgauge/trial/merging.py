@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from agentgauge.model.trace import REQUEST_FIELDS, Step, StepKind, results_by_call
+from agentgauge.support.loose_json import leaves
 
 _WORD = re.compile(r"\w+")
 _LOOKAHEAD = 64  # of unmatched calls, which keeps loose matching linear
@@ -17,11 +18,7 @@ _TEXTS = (StepKind.REASONING, StepKind.OUTPUT)
 
 
 def _values(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _values(item)
-    elif data is not None:
-        yield str(data)
+    return map(str, leaves(data))
 
 
 def _words(data: Any) -> frozenset[str]:

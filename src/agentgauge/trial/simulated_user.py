@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from agentgauge.llm.client import ModelClient
+from agentgauge.llm.client import ModelClient, client_for
 from agentgauge.llm.dialects.base import NO_REPLY, Message, ModelRequest, user_message
-from agentgauge.llm.endpoint import resolve_endpoint
 from agentgauge.llm.reply import Reply
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -42,15 +41,7 @@ _LONGEST_ANSWER, _SHORTEST_ANSWER = 16_000, 250  # characters of one answer that
 
 def user_client(settings: JudgeSettings) -> ModelClient:
     try:
-        return ModelClient(
-            resolve_endpoint(
-                base_url=settings.base_url, api_key_env=settings.api_key_env, headers=settings.headers
-            ),
-            settings.model,
-            dialect=settings.dialect,
-            extra_body=settings.extra_body,
-            timeout_sec=settings.timeout_sec,
-        )
+        return client_for(settings)
     except UsageError as error:
         raise UsageError(f"the user's model: {error}") from None
 

@@ -15,6 +15,7 @@ from agentgauge.connectors.acp_agent.params import AcpParams
 from agentgauge.connectors.acp_agent.requests import Requests
 from agentgauge.connectors.acp_agent.updates import Updates
 from agentgauge.connectors.json_lines import Peer
+from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.llm.faults import StatusKind, is_turned_away, status_kind
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -101,7 +102,7 @@ class Dialogue:
         self._updates.end_round(None if self._miscounts else at(reply, "usage"))
         reason = at(reply, "stopReason")
         if reason in _CAPS:
-            raise TrialError(Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=reason))
+            raise stopped_at_cap(reason)
         if reason not in ("end_turn", "refusal"):
             raise TrialError(
                 Failure.AGENT_ERROR,

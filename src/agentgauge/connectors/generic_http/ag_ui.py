@@ -5,13 +5,19 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
+from agentgauge.connectors.generic_http.reading import (
+    EventReader,
+    Part,
+    blamed,
+    not_completed,
+    reported_error,
+)
+from agentgauge.llm.dialects.base import Message
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, text_of
 
 Event = dict[str, Any]
-Message = dict[str, Any]
 
 _STREAMED = {
     "TEXT_MESSAGE": StepKind.OUTPUT,
@@ -62,7 +68,7 @@ class AgUiReader(EventReader):
 
     def take(self, name: str, data: Any) -> None:
         if name == "error" and not (isinstance(data, dict) and data.get("type") == "RUN_ERROR"):
-            raise blamed(Reason("it reported an error: {error}", error=text_of(data)))
+            raise reported_error(data)
         if not isinstance(data, dict):
             return
         kind = str(data.get("type", name))
@@ -140,14 +146,14 @@ class AgUiReader(EventReader):
 
     def _error(self, event: Event) -> None:
         self._count(event)
-        raise blamed(Reason("it reported an error: {error}", error=text_of(event.get("message"))))
+        raise reported_error(event.get("message"))
 
     def _finished(self, event: Event) -> None:
         self._count(event)
         outcome = event.get("outcome") or {}
         outcome = {"type": outcome} if isinstance(outcome, str) else outcome
         if outcome.get("type") in ("interrupt", "cancelled"):
-            raise blamed(Reason("the run did not complete: {outcome}", outcome=text_of(outcome)))
+            raise not_completed(outcome)
         self.named_pending = list(outcome.get("pendingToolCallIds") or ())
         if self.answer is None and event.get("result") is not None and not self.unanswered_calls():
             self._begin(Part(StepKind.OUTPUT, pieces=[text_of(event["result"])]), event)

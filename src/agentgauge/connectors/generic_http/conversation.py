@@ -219,5 +219,5 @@ class HttpConversation:
             if self._service.is_ours:
                 raise blamed(http.describe(error)) from None
             raise Transient(http.describe(error), reached=False) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except http.NETWORK_ERRORS as error:
             raise blamed(http.describe(error)) from None

@@ -2,13 +2,18 @@
 
 from typing import Any
 
-from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
+from agentgauge.connectors.generic_http.reading import (
+    EventReader,
+    Part,
+    blamed,
+    not_completed,
+    reported_error,
+)
+from agentgauge.llm.dialects.base import Message
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
 from agentgauge.support.loose_json import at, text_of
-
-Message = dict[str, Any]
 
 
 def _role(message: Message) -> str:
@@ -54,11 +59,9 @@ class LangGraphReader(EventReader):
         if not self.understood:
             return
         if mode == "error":
-            raise blamed(Reason("it reported an error: {error}", error=text_of(data)))
+            raise reported_error(data)
         if mode in ("values", "updates") and isinstance(data, dict) and data.get("__interrupt__"):
-            raise blamed(
-                Reason("the run did not complete: {outcome}", outcome=text_of(data["__interrupt__"]))
-            )
+            raise not_completed(data["__interrupt__"])
         if mode == "values" and self._earlier is None:
             self._earlier = {text_of(message.get("id")) for message in _messages_of(data)} - {""}
         elif mode in ("values", "updates"):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentgauge.connectors.generic_http.params import CallRule, EventRule, Events, compiled_path
-from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
+from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed, reported_error
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind
@@ -63,7 +63,7 @@ class MappedReader(EventReader):
         elif events.error is None and not is_tool_event and isinstance(data, dict) and data.get("error"):
             errors.append(data["error"])
         if errors:
-            raise blamed(Reason("it reported an error: {error}", error=text_of(errors[0])))
+            raise reported_error(errors[0])
         self.done = bool(_signals(events.done, name, data))
         # The last event of a plain text stream is its end mark, not more of the answer.
         if not (self.done and isinstance(data, str)):

@@ -12,7 +12,7 @@ from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
-from agentgauge.support.loose_json import DECODER, storable
+from agentgauge.support.loose_json import DECODER, storable, text_of
 from agentgauge.support.output import encodable
 
 _LINES_TYPES = ("ndjson", "jsonl", "json-lines", "stream+json")
@@ -22,6 +22,14 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError
 def blamed(message: str) -> TrialError:
     """The service is the agent, so its faults are the agent's."""
     return TrialError(Failure.AGENT_ERROR, message)
+
+
+def reported_error(error: Any) -> TrialError:
+    return blamed(Reason("it reported an error: {error}", error=text_of(error)))
+
+
+def not_completed(outcome: Any) -> TrialError:
+    return blamed(Reason("the run did not complete: {outcome}", outcome=text_of(outcome)))
 
 
 @dataclass(slots=True, eq=False)

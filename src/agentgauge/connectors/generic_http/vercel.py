@@ -3,7 +3,13 @@
 import re
 from typing import Any
 
-from agentgauge.connectors.generic_http.reading import EventReader, Part, blamed
+from agentgauge.connectors.generic_http.reading import (
+    EventReader,
+    Part,
+    blamed,
+    not_completed,
+    reported_error,
+)
 from agentgauge.llm.dialects.base import parse_arguments
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.reason import Reason
@@ -49,14 +55,14 @@ class VercelReader(EventReader):
     def _take_event(self, event: dict[str, Any]) -> None:
         kind = text_of(event.get("type"))
         if kind == "error" and "errorText" in event:
-            raise blamed(Reason("it reported an error: {error}", error=text_of(event["errorText"])))
+            raise reported_error(event["errorText"])
         if kind == "finish":
             self._finished = True  # more may follow, where the server merges several streams
             if usage := usage_of(event.get("usage")):
                 self.usage_by_key[None] = usage
             return
         if kind in ("abort", "tool-approval-request") and not event.get("isAutomatic"):
-            raise blamed(Reason("the run did not complete: {outcome}", outcome=kind))
+            raise not_completed(kind)
         if step_kind := _TEXT_KINDS.get(kind):
             if step_kind not in self._texts:
                 self._texts[step_kind] = self._add(Part(step_kind))

@@ -5,6 +5,7 @@ from typing import Any
 
 from agentgauge.connectors.presets.preset import Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -66,9 +67,7 @@ class ClaudeReader(CliReader):
         # `result` may repeat the model's last words, which say nothing of the endpoint.
         is_own_error = event.get("is_error") and (at(event, "error.message") or said != self.answer)
         if subtype.startswith("error_max"):
-            self.fault = TrialError(
-                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=subtype)
-            )
+            self.fault = stopped_at_cap(subtype)
         elif "max_output_tokens" in self._endpoint_error:
             self.fault = TrialError(Failure.LIMIT, self._endpoint_error)
         elif status or self._endpoint_error or (is_own_error and said.lstrip("[").startswith("API Error")):

@@ -5,6 +5,7 @@ import re
 
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option, task_server
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
@@ -70,9 +71,7 @@ class GeminiReader(CliReader):
         if exit_code == _NOT_AUTHENTICATED:
             self.fault = endpoint_fault(self._error or "not authenticated", 401)
         elif exit_code == _TURN_LIMIT:
-            self.fault = TrialError(
-                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=self._error)
-            )
+            self.fault = stopped_at_cap(self._error)
         elif self._error.lstrip("[").startswith("API Error"):
             # It exits with the HTTP status, of which the system keeps the low byte.
             status = 256 + (exit_code or 0)

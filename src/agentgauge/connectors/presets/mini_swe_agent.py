@@ -7,6 +7,7 @@ import yaml
 
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset
 from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.connectors.traces.trace_file import MAX_DOCUMENT_BYTES
 from agentgauge.llm.providers import DEFAULT_MODELS
 from agentgauge.llm.usage import usage_of
@@ -99,9 +100,7 @@ class MiniReader(CliReader):
         if status == "Submitted":
             self.say(text)
         elif status in _LIMITS:
-            self.fault = TrialError(
-                Failure.LIMIT, Reason("the agent stopped at its cap: {reason}", reason=text[:2000])
-            )
+            self.fault = stopped_at_cap(text)
         elif text.startswith("litellm."):
             self.fault = endpoint_fault(text.partition(" You can permanently")[0], _STATUSES.get(status))
         else:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -91,6 +91,36 @@ class Draft(ABC):
         self.id, self.model = self.id or text_of(reply_id) or None, text_of(model) or self.model
         if usage:
             self.usage |= {name: value for name, value in usage.items() if value or name not in self.usage}
+
+
+class ItemsDraft(Draft):
+    """A reply that is a list of items, whose text fields a stream adds to."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = False
+        self._items: dict[Any, Message] = {}
+        self._deltas: dict[Any, dict[str, TextBuffer]] = defaultdict(lambda: defaultdict(TextBuffer))
+
+    def _begin(self, reply: Message) -> None:
+        self._started = True
+        self.note(reply.get("id"), reply.get("model"), reply.get("usage"))
+        self.note_tier(reply)
+
+    def _end(self, finish_reason: Any, items: list[Message]) -> None:
+        """The last event may repeat all items whole."""
+        self.ended, self.finish_reason = True, finish_reason or "completed"
+        if items:
+            self._items = dict(enumerate(items))
+            self._deltas.clear()
+
+    def messages(self) -> list[Message] | None:
+        if not self._started and not self._items:
+            return None
+        return [
+            item | {name: str(text) for name, text in self._deltas.get(index, {}).items()}
+            for index, item in self._items.items()
+        ]
 
 
 class Dialect(ABC):

@@ -1,12 +1,11 @@
 """Google's Interactions API, whose messages are called steps."""
 
-from collections import defaultdict
 from typing import Any
 
 from agentgauge.llm.dialects.base import (
     Draft,
+    ItemsDraft,
     Message,
-    TextBuffer,
     call_step,
     content_text,
     result_step,
@@ -26,17 +25,11 @@ _DELTAS = {
 _FREE_TOOLS = ("function", "code_execution", "url_context", "mcp_server_tool", "tool_search", "file_search")
 
 
-class _InteractionDraft(Draft):
-    def __init__(self) -> None:
-        super().__init__()
-        self._started = False
-        self._steps: dict[Any, Message] = {}
-        self._deltas: dict[Any, dict[str, TextBuffer]] = defaultdict(lambda: defaultdict(TextBuffer))
-
+class _InteractionDraft(ItemsDraft):
     def add(self, data: dict[str, Any]) -> None:
         match data.get("event_type"):
             case "step.start":
-                self._steps[data["index"]] = dict(data["step"])
+                self._items[data["index"]] = dict(data["step"])
             case "step.delta":
                 self._add_delta(data["index"], data["delta"])
             case "interaction.created" | "interaction.completed" as kind:
@@ -50,7 +43,7 @@ class _InteractionDraft(Draft):
 
     def _add_delta(self, index: Any, delta: Message) -> None:
         kind = text_of(delta.get("type"))
-        step = self._steps.setdefault(index, {"type": kind})
+        step = self._items.setdefault(index, {"type": kind})
         if kind in _DELTAS:
             path, name = _DELTAS[kind]
             self._deltas[index][name].add(text_of(at(delta, path)))
@@ -58,24 +51,15 @@ class _InteractionDraft(Draft):
             step.update(delta)
 
     def _add_interaction(self, interaction: Message, *, ended: bool) -> None:
-        self._started = True
-        self.note(interaction.get("id"), interaction.get("model"), interaction.get("usage"))
-        self.note_tier(interaction)
+        self._begin(interaction)
         if interaction.get("outputs"):  # the API's first format
             self.unread.add("outputs")
         if ended:
-            self.ended, self.finish_reason = True, interaction.get("status") or "completed"
-            if steps := objects(interaction, "steps"):
-                self._steps = dict(enumerate(steps))
-                self._deltas.clear()
+            self._end(interaction.get("status"), objects(interaction, "steps"))
 
     def messages(self) -> list[Message] | None:
-        if not self._started and not self._steps:
+        if (steps := super().messages()) is None:
             return None
-        steps = [
-            step | {name: str(text) for name, text in self._deltas.get(index, {}).items()}
-            for index, step in self._steps.items()
-        ]
         # A stored interaction begins with its input.
         inputs = ("user_input", "system_input", "function_result")
         return [step for step in steps if step.get("type") not in inputs]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +10,9 @@ from agentgauge.llm.dialects.base import (
     NO_REPLY,
     ClientDialect,
     Draft,
+    ItemsDraft,
     Message,
     ModelRequest,
-    TextBuffer,
     allowed_name,
     arguments_to_resend,
     call_step,
@@ -48,13 +47,7 @@ _FREE_TOOLS = ("mcp_call", "tool_search_call", "clock_call")
 _WITHOUT_REASONING = re.compile(r"gpt-[34]|chatgpt|-chat")
 
 
-class _ResponseDraft(Draft):
-    def __init__(self) -> None:
-        super().__init__()
-        self._started = False
-        self._items: dict[Any, Message] = {}
-        self._deltas: dict[Any, dict[str, TextBuffer]] = defaultdict(lambda: defaultdict(TextBuffer))
-
+class _ResponseDraft(ItemsDraft):
     def add(self, data: dict[str, Any]) -> None:
         kind = data.get("type")
         if kind in _DELTAS:
@@ -77,26 +70,12 @@ class _ResponseDraft(Draft):
         return next(same, len(self._items))
 
     def _add_response(self, response: Message, *, ended: bool) -> None:
-        self._started = True
-        self.note(response.get("id"), response.get("model"), response.get("usage"))
-        self.note_tier(response)
+        self._begin(response)
         if response.get("error"):
             raise classify_embedded(response["error"])
         if ended:
-            self.ended = True
-            status = response.get("status") or "completed"
-            self.finish_reason = at(response, "incomplete_details.reason") or status
-            if output := objects(response, "output"):
-                self._items = dict(enumerate(output))
-                self._deltas.clear()
-
-    def messages(self) -> list[Message] | None:
-        if not self._started and not self._items:
-            return None
-        return [
-            item | {name: str(text) for name, text in self._deltas.get(index, {}).items()}
-            for index, item in self._items.items()
-        ]
+            reason = at(response, "incomplete_details.reason") or response.get("status")
+            self._end(reason, objects(response, "output"))
 
     def inspect(self, message: Message) -> None:
         kind = text_of(message.get("type")) or "message"

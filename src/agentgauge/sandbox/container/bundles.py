@@ -23,8 +23,8 @@ from agentgauge.model.process import Box, Command, Package, Role
 from agentgauge.model.reason import Reason
 from agentgauge.sandbox.container import packing
 from agentgauge.sandbox.container.engine import Engine, EngineOutput
-from agentgauge.sandbox.container.once import Once
 from agentgauge.sandbox.container.running import SETTINGS_FOLDER, mount
+from agentgauge.sandbox.once import Once
 from agentgauge.support.cache import cache_folder
 from agentgauge.support.digests import data_digest, file_digest
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder

@@ -14,7 +14,7 @@ from agentgauge.model.task import Task
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.container.engine import Engine, EngineOutput
 from agentgauge.sandbox.container.network import is_cut_off
-from agentgauge.sandbox.container.once import Once
+from agentgauge.sandbox.once import Once
 from agentgauge.sandbox.relay import loopback_ports
 from agentgauge.support.digests import file_digest
 from agentgauge.support.temporary import TemporaryFolder

@@ -16,6 +16,7 @@ from agentgauge.model.reason import Reason
 from agentgauge.sandbox.dependencies.building import build_environment, variables_of
 from agentgauge.sandbox.dependencies.installers import OWN_VERSION, HostInstaller, Installer
 from agentgauge.sandbox.installs import Installs
+from agentgauge.sandbox.once import Once
 from agentgauge.support.project_layout import link_node_modules
 from agentgauge.support.untrusted_files import write_inside
 
@@ -82,20 +83,14 @@ class Environments:
 
     def __init__(self, settings: SandboxSettings) -> None:
         self._project_root, self._on_host = settings.project_root, HostInstaller(settings)
-        self._known: dict[str, asyncio.Future[InstalledEnvironment]] = {}
+        self._once = Once[InstalledEnvironment]()
 
     def close(self) -> None:
         self._on_host.close()
 
     async def get(self, environment: Environment, in_image: Installer | None = None) -> InstalledEnvironment:
         key = str([environment.digest, in_image and in_image.identity(environment.python)])
-        if key not in self._known:
-            self._known[key] = asyncio.ensure_future(
-                asyncio.to_thread(_install, environment, self._project_root, in_image or self._on_host)
-            )
-        try:
-            return await asyncio.shield(self._known[key])
-        except TrialError as error:
-            if error.failure is Failure.INFRA_ERROR:  # the network may be back for a retry
-                self._known.pop(key, None)
-            raise
+        installer = in_image or self._on_host
+        return await self._once(
+            key, lambda: asyncio.to_thread(_install, environment, self._project_root, installer)
+        )

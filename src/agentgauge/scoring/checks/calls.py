@@ -1,6 +1,5 @@
 """Checks of the tools that the agent called."""
 
-import contextlib
 import json
 import re
 from abc import abstractmethod
@@ -21,6 +20,7 @@ from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.scoring.checks.answers import RoundCheck
 from agentgauge.scoring.checks.compare import CompareOptions
 from agentgauge.scoring.checks.text import matching_text
+from agentgauge.support.loose_json import parsed_or
 from agentgauge.support.output import encodable, one_line
 
 _ERROR_TEXT = re.compile(
@@ -30,10 +30,7 @@ _ERROR_TEXT = re.compile(
 
 def _arguments(step: Step) -> Any:
     arguments = step.content if step.input is None else step.input
-    if isinstance(arguments, str):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(arguments)
-    return arguments
+    return parsed_or(arguments, arguments) if isinstance(arguments, str) else arguments
 
 
 def _as_text(arguments: Any) -> str:
@@ -51,7 +48,7 @@ def _error_in(result: Step | None) -> str | None:
     if result.proxy or result.task_call or result.error:
         is_error = bool(result.error)
     else:
-        data = _arguments(Step(kind=result.kind, content=result.content))
+        data = parsed_or(result.content, None)
         is_error = bool(data.get("error") if isinstance(data, dict) else _ERROR_TEXT.match(result.content))
     said = result.error if isinstance(result.error, str) else result.content
     return one_line(said, 200) or "error" if is_error else None

@@ -1,9 +1,7 @@
 """Checks of what the model was given: whether retrieval found a text, and whether the answer rests on it."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from agentgauge.answers.typography import fold
 from agentgauge.model.errors import TrialError
@@ -14,6 +12,7 @@ from agentgauge.model.task import Check, Finding, JudgeQuestion
 from agentgauge.model.trace import StepKind
 from agentgauge.scoring.checks.text import TextSearch, all_found
 from agentgauge.scoring.context import context_gap, given_steps
+from agentgauge.support.loose_json import leaves, parsed_or
 from agentgauge.support.output import listed
 from agentgauge.support.pacing import offload
 
@@ -33,22 +32,11 @@ def _plain(text: str) -> str:
     return " ".join(fold(text.replace("\\n", " ")).split())
 
 
-def _strings(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _strings(item)
-    elif isinstance(data, str):
-        yield data
-
-
 def _readings(text: str) -> Iterator[str]:
     """A tool's result is often JSON, in which quotes and other scripts are escaped."""
     yield text
     if "\\" in text and text[0] in '[{"':
-        try:
-            yield "\n".join(_strings(json.loads(text)))
-        except (ValueError, RecursionError):
-            return
+        yield "\n".join(each for each in leaves(parsed_or(text, None)) if isinstance(each, str))
 
 
 class ContextContains(TextSearch):

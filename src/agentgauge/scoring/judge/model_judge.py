@@ -5,12 +5,11 @@ import json
 import re
 import statistics
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from agentgauge.llm.client import Charge, ModelClient
+from agentgauge.llm.client import Charge, client_for
 from agentgauge.llm.dialects.base import ModelRequest, user_message
-from agentgauge.llm.endpoint import Endpoint, resolve_endpoint
 from agentgauge.llm.faults import BadRequest
 from agentgauge.llm.reply import Reply
 from agentgauge.model.base import Recorded
@@ -43,10 +42,7 @@ _OPTION_WORDS = {
 
 def create_judge(settings: JudgeSettings) -> "ModelJudge":
     try:
-        endpoint = resolve_endpoint(
-            base_url=settings.base_url, api_key_env=settings.api_key_env, headers=settings.headers
-        )
-        return ModelJudge(settings, endpoint)
+        return ModelJudge(settings)
     except UsageError as error:
         raise UsageError(f"the judge: {error}; or pass --judge none") from None
 
@@ -92,16 +88,9 @@ class _Answer(Recorded):
 
 
 class ModelJudge:
-    def __init__(self, settings: JudgeSettings, endpoint: Endpoint) -> None:
+    def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
-        self._client = ModelClient(
-            endpoint,
-            settings.model,
-            dialect=settings.dialect,
-            extra_body=settings.extra_body,
-            timeout_sec=settings.timeout_sec,
-            retries=_RETRIES,
-        )
+        self._client = client_for(settings, _RETRIES)
         self._options = _OPTION_SETS[0]
 
     async def grade_process(self, evidence: Evidence) -> Dimension:
@@ -122,20 +111,6 @@ class ModelJudge:
         dimension.judge_model, dimension.rubric_digest = self._settings.model, rubric.rubric_digest(criteria)
         dimension.notes = ["trace_shortened"] if question.is_shortened else []
         return dimension
-
-    async def grade_answer(self, evidence: Evidence, answer: str, criterion: str) -> Finding:
-        question = _Question(
-            rubric.answer_instructions(evidence.redactor.text(criterion)),
-            record.answer_lines(evidence, answer),
-            rubric.ANSWER_SCHEMA,
-            self._settings.max_trace_chars,
-        )
-        try:
-            finding = await self._ask(evidence, question, read_finding)
-        except TrialError as error:
-            raise _judge_fault(error) from None
-        note = Reason(" (the judge saw a shortened text)") if question.is_shortened else ""
-        return replace(finding, detail=finding.detail + note)
 
     async def decide(self, evidence: Evidence, question: JudgeQuestion) -> Finding:
         asked = _Question(

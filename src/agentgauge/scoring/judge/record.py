@@ -60,12 +60,6 @@ def failure_lines(trial: Trial, steps: Sequence[Step], answers: Sequence[str], b
     return shortened([json.dumps(entry, ensure_ascii=False, default=str) for entry in entries], budget)
 
 
-def answer_lines(evidence: Evidence, answer: str) -> list[str]:
-    sent = [step.content for step in evidence.steps if step.kind is StepKind.PROMPT]
-    prompts = sent or [prompt.text for prompt in evidence.task.prompts]
-    return _lines(evidence, iter([*({"task": prompt} for prompt in prompts), {"answer": answer}]))
-
-
 def question_lines(evidence: Evidence, question: JudgeQuestion, budget: int) -> list[str]:
     """What the question's scope covers, up to its round."""
     last = question.round or len(evidence.remains.answers)

@@ -1,10 +1,10 @@
 """Extracts the text from a step, whatever the shape of its fields."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from agentgauge.model.trace import Step
+from agentgauge.support.loose_json import parsed_or
 
 
 def encoded(text: str) -> bytes:
@@ -14,12 +14,7 @@ def encoded(text: str) -> bytes:
 
 def _unpacked(text: str) -> Any:
     """Tool arguments often arrive as JSON inside a string."""
-    if text.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            pass
-    return text
+    return parsed_or(text, text) if text.lstrip()[:1] in ("{", "[") else text
 
 
 def arguments(step: Step) -> Iterator[tuple[str, str | list[str]]]:

@@ -1,6 +1,5 @@
 """The checks that an expected cell stands for."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,6 +12,7 @@ from agentgauge.answers.formulas import is_formula
 from agentgauge.answers.numbers import parse_quantity
 from agentgauge.answers.numerals import parse_number
 from agentgauge.answers.yes_no import parse_yes_no
+from agentgauge.support.loose_json import parsed_or
 from agentgauge.support.output import nearest
 from agentgauge.tasks.questions.options import listed_in
 
@@ -116,7 +116,7 @@ def short_truths(keys: Iterable[str]) -> dict[str, str]:
 
 def accepted_answers(cell: str, prompt: str) -> list[str]:
     """The keys in a cell, without an export's wrapping. Raises `ValueError` where that is in doubt."""
-    found = json.loads(cell) if cell.startswith('"') and _is_json(cell) else listed_in(cell)
+    found = parsed_or(cell, None) if cell.startswith('"') else listed_in(cell)
     if isinstance(found, list) and len(found) == 1:
         found = found[0]
     elif found is None or (
@@ -174,7 +174,7 @@ def implied_match(expected: str, prompt: str, *, decimal_comma: bool, usual: Cal
         return "number"
     if _is_choice(expected) or (parse_letters(expected) and _OPTIONS_IN_TEXT.search(prompt)):
         return "choice"
-    if expected.startswith(("{", "[")) and _is_json(expected):
+    if expected.startswith(("{", "[")) and parsed_or(expected, None) is not None:
         if expected.startswith("{"):
             return "json"
         if usual() != "formula":
@@ -202,14 +202,6 @@ def _is_number(expected: str) -> bool:
 def _is_choice(expected: str) -> bool:
     is_letter = len(expected.strip("()（）.")) == 1 and not expected.islower() and parse_letters(expected)
     return bool(is_letter or parse_yes_no(expected))
-
-
-def _is_json(expected: str) -> bool:
-    try:
-        json.loads(expected)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def criterion_for(expected: str) -> str:
