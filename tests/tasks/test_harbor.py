@@ -184,6 +184,13 @@ def test_what_is_not_supported_is_refused_by_name(project, more, line, cause):
     assert cause in problem.cause
 
 
+def test_tests_with_windows_line_ends_are_the_tasks_fault(project):
+    folder = harbor_task(project)
+    (folder / "tests/test.sh").write_bytes(b"#!/bin/bash\r\necho 1 > /logs/verifier/reward.txt\r\n")
+    with pytest.raises(InvalidFileError, match=r"test\.sh:1: has Windows line ends"):
+        HarborFormat().load(folder)
+
+
 def test_compose_is_refused(project):
     project.write("tasks/task/environment/docker-compose.yaml", "services: {}")
     with pytest.raises(InvalidFileError, match="Docker Compose is not supported"):

@@ -202,8 +202,11 @@ class HarborFormat(TaskFormat):
             problems.append(Problem(instruction, 1, "the instruction is empty"))
         if not (image or dockerfile or problems):
             problems.append(Problem(environment / "Dockerfile", None, "is missing, and so is `docker_image`"))
-        if not (folder / "tests" / "test.sh").is_file():
-            problems.append(Problem(folder / "tests" / "test.sh", None, "is missing"))
+        if not (test := folder / "tests" / "test.sh").is_file():
+            problems.append(Problem(test, None, "is missing"))
+        elif test.read_bytes().partition(b"\n")[0].endswith(b"\r"):
+            cause = "has Windows line ends, so it cannot run and every agent would fail; save it with LF"
+            problems.append(Problem(test, 1, cause))
         if problems:
             raise InvalidFileError(problems)
 
