@@ -78,6 +78,19 @@ class _Problem(BaseModel):
             and not (isinstance(value, str) and " ".join(value.split()) in used)
         ]
 
+    def faults_of_test(self) -> list[str]:
+        """Only `check` runs, so a test beside it that nothing calls would be dropped."""
+        if not _DEFINES_CHECK.search(self.test):
+            return ["the test does not define check(candidate)"]
+        tree = _parse(self.test)
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        defined = (node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+        return [
+            f"the test defines {name}, which would never run; call it from check(candidate)"
+            for name in defined
+            if name.lower().startswith("test") and name not in used
+        ]
+
 
 def read_humaneval(source: Path, ignored_fields: Collection[str] = ()) -> list[TaskDraft]:
     file = source
@@ -99,8 +112,7 @@ def read_humaneval(source: Path, ignored_fields: Collection[str] = ()) -> list[T
                         f"or pass --ignore-field {name} if the task does not need it"
                     )
                     problems.append(Problem(file, number, cause))
-                if not _DEFINES_CHECK.search(problem.test):
-                    problems.append(Problem(file, number, "the test does not define check(candidate)"))
+                problems += [Problem(file, number, cause) for cause in problem.faults_of_test()]
                 draft = _draft(problem, file)
                 if drafts.setdefault(draft.id, draft) is not draft:
                     problems.append(Problem(file, number, f"the id {draft.id!r} is used twice"))
@@ -130,9 +142,9 @@ def _text(file: Path) -> str:
     return text
 
 
-def _parse(code: str) -> None:
+def _parse(code: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
-        ast.parse(code)
+        return ast.parse(code)
 
 
 def _draft(problem: _Problem, source: Path) -> TaskDraft:

@@ -251,3 +251,10 @@ def test_an_exercises_support_files_and_further_examples_are_not_dropped(project
     assert (
         "data.py, which is missing" in project.cli("import", "exercism", "track", "--out", "t", code=2).stderr
     )
+
+
+def test_a_test_that_check_never_calls_is_refused(project):
+    test = "def test_it():\n    assert halve(4) == 2\ndef check(candidate):\n    %s\n"
+    assert read_humaneval(project.write("a.jsonl", json.dumps(PROBLEM | {"test": test % "test_it()"})))
+    with pytest.raises(UsageError, match=":1: the test defines test_it, which would never run"):
+        read_humaneval(project.write("a.jsonl", json.dumps(PROBLEM | {"test": test % "pass"})))
