@@ -210,3 +210,8 @@ def test_another_language(project):
 def test_bad_usage(project, arguments, says):
     History(project.root).commit("Start", {"a.py": ""})
     assert says in project.cli("import", "git", *arguments, "--out", "tasks", code=2).stderr
+
+
+def test_a_test_that_fails_under_todays_id_shows_its_failure():
+    check = Pytest(type="pytest", must_pass=["a[2027-01-04]"])
+    assert "2 != 3" in check.assess(RunOfTests(failures={"a[2027-01-05]": "2 != 3"})).detail

@@ -26,6 +26,10 @@ _DATE = re.compile(
 )
 
 
+def _undated(test: str) -> str:
+    return _DATE.sub("DATE", test)
+
+
 @dataclass(frozen=True)
 class RunOfTests:
     """The result of each test. A test in neither collection did not run."""
@@ -36,7 +40,9 @@ class RunOfTests:
     output: str | None = None
 
     def cause(self, test: str) -> str:
-        return self.failures.get(test) or self.failures.get(test.partition("::")[0]) or "it did not run"
+        dated = (text for name, text in self.failures.items() if _undated(name) == _undated(test))
+        own = self.failures.get(test) or self.failures.get(test.partition("::")[0])
+        return own or next(dated, None) or "it did not run"
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +107,7 @@ class NamedTests(CodeCheck):
             passed.update(name for name in gone if offered[key(name)] >= wanted[key(name)])
             new.difference_update([name for name in new if key(name) in wanted])
 
-        match(named, lambda name: _DATE.sub("DATE", name))
+        match(named, _undated)
         match(self.must_still_pass, lambda name: "".join(name.partition("[")[:2]))
         return passed
 
