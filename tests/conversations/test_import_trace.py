@@ -82,3 +82,25 @@ def test_what_is_no_conversation_is_refused(project):
         project.write("chat.json", text)
         assert cause in project.cli("import", "trace", "chat.json", "--out", "tasks", code=2).stderr
     assert not (project.root / "tasks").exists()
+
+
+def test_a_lost_image_and_a_renamed_tool_are_named_and_never_scored(project):
+    photo = [{"type": "text", "text": "This one"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    done = {"role": "assistant", "content": "Done."}
+    chats = {
+        "photo": [{"role": "user", "content": photo}, *exchange(1, "pay", {}, "ok"), done],
+        "dotted": [{"role": "user", "content": "Go"}, *exchange(1, "a.pay", {}, "ok"), done],
+        "plain": [{"role": "user", "content": "Go on"}, *exchange(1, "pay", {}, "ok"), done],
+    }
+    project.write("chats.jsonl", "\n".join(json.dumps({"id": n, "messages": m}) for n, m in chats.items()))
+    said = project.cli("import", "trace", "chats.jsonl", "--out", "alone").stdout
+    assert "lacks the user's '[image_url]'" in said
+    assert "a.pay is offered as a_pay" in said
+
+    checks = [{"type": "answer_contains", "value": "Sorry"}, {"type": "tool_not_called", "value": "a.pay"}]
+    project.write("checks.json", {"checks": checks})
+    run = project.json("score", "chats.jsonl", "--checks", "checks.json")["run"]["id"]
+    said = project.cli("import", "trace", run, "--failed", "--out", "tasks").stdout
+    assert "Left out photo: the user sent [image_url]" in said
+    assert "Left out dotted: a check names the tool a.pay" in said
+    assert [folder.name for folder in (project.root / "tasks").iterdir()] == ["plain"]

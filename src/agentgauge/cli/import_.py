@@ -203,6 +203,14 @@ def trace(
         click.echo(printable(f"{folder} starts at the marked turn; choose another with --turn:"))
         for number, prompt in enumerate(first.prompts, 1):
             click.echo(f"{'>' if number == first.turn else ' '} {number:>3}  {one_line(prompt, 90)}")
+    for replay, draft in zip(replays, drafts, strict=True):
+        if parts := replay.lost_parts:
+            lack = f"{draft.id} lacks the user's {listed(parts)}: add each to fixtures/ and to `attachments`."
+            click.echo(printable(lack))
+    for recorded, offered in {
+        old: new for each in replays for old, new in each.renamed_tools.items()
+    }.items():
+        click.echo(printable(f"The tool {recorded} is offered as {offered}."))
     if first.system_prompt and not system_prompt:
         click.echo("The agent's own system prompt is under test; --system-prompt keeps the recorded one.")
     click.echo(printable(f"Write the checks in {folder / 'ground_truth.json'}, such as:"))

@@ -16,6 +16,8 @@ from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.recorded.conversation import Transcript
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+# All that a trace keeps of a part that is not text.
+_LOST_PART = re.compile(r"(?m)^\[(?:input_)?(?:image|audio|video|file|document)(?:_url|: .*)?\]$")
 _TOOLS = '''"""Tools that answer as recorded. Edit recorded.json, or give a tool a real body."""
 
 from recorded import answer as _answer
@@ -122,6 +124,19 @@ class Replay:
     def tools_called(self) -> list[str]:
         """In the chosen turn."""
         return list(dict.fromkeys(call.tool for call in self._calls if self._start < call.place < self._end))
+
+    @property
+    def lost_parts(self) -> list[str]:
+        """The images and other files of the user's that the task would lack."""
+        said = (self._steps[place].content for place in self._turns if place < self._end)
+        return [part for text in said for part in _LOST_PART.findall(text)]
+
+    @property
+    def renamed_tools(self) -> dict[str, str]:
+        """The task's name for each tool whose recorded name no function can have."""
+        names = [*(call.recorded_name for call in self._calls), *filter(None, self._definitions)]
+        renamed = {name: _function_name(name) for name in names if _function_name(name) != name}
+        return {} if self._has_own_tools else renamed
 
     def _read_calls(self) -> list[_RecordedCall]:
         results, calls = results_by_call(self._steps), []

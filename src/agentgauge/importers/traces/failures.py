@@ -1,5 +1,6 @@
 """Tasks from the trials of a run that failed, with their ids and their checks."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -36,12 +37,13 @@ class FailedTrials:
             try:
                 checks, folder = self._checks(trial.task)
                 replay = Replay(read_trial(run, trial), turn, run.path)
+                if turn is None:
+                    replay.take_whole()
+                _require_same_test(replay, checks)
                 files = {name: (folder / name).read_bytes() for name in _files_of(checks)}
             except (UsageError, OSError) as error:
                 self.left_out[trial.task] = str(error).removeprefix(f"{run.path}: ")
                 continue
-            if turn is None:
-                replay.take_whole()
             mocks = task.mocks if (task := self._tasks.get(trial.task)) else ()
             draft = replay.draft(trial.task, keep_system_prompt=keep_system_prompt, mocks=mocks)
             if run.manifest.recorded:
@@ -71,6 +73,16 @@ class FailedTrials:
         ):
             raise UsageError("it needs its own files or tools; run it again with `run --failed`")
         return [check.model_dump(mode="json", exclude_unset=True) for check in task.checks], task.folder
+
+
+def _require_same_test(replay: Replay, checks: list[Entry]) -> None:
+    """The checks are taken unseen, so they must mean in the task what they meant in the recording."""
+    advice = "import it alone with --task, and write its checks"
+    if replay.lost_parts:
+        raise UsageError(f"the user sent {replay.lost_parts[0]}, which the trace does not hold; {advice}")
+    for recorded, name in replay.renamed_tools.items():
+        if json.dumps(recorded) in json.dumps(checks):
+            raise UsageError(f"a check names the tool {recorded}, which a task offers as {name}; {advice}")
 
 
 def _files_of(checks: list[Entry]) -> Iterator[str]:
