@@ -75,6 +75,22 @@ def test_a_bad_record_is_named_and_the_rest_are_scored(project):
     assert [task for task, failure in failures(again).items() if failure is None] == ["b"]
 
 
+def test_an_imported_conversation_is_checked_in_every_round(project):
+    thanks = [{"role": "user", "content": "Thanks"}, {"role": "assistant", "content": "Bye"}]
+    record = chat("a", "It is guaranteed.")
+    project.write("log.jsonl", lines(record | {"messages": record["messages"] + thanks}))
+    checks = [SHIPPED | {"value": ["shipped", "Bye"]}, {"type": "answer_not_contains", "value": "guaranteed"}]
+    score(project, "log.jsonl", checks=checks)
+    project.cli("import", "trace", "results/shop", "--failed")
+    for first, failure in (
+        ("shipped", None),
+        ("lost", "check_failed"),
+        ("shipped, guaranteed", "check_failed"),
+    ):
+        project.shell_agent(f"if [ -e asked ]; then echo Bye; else touch asked; echo {first}; fi")
+        assert failures(project.run()) == {"a": failure}
+
+
 def test_without_a_check_nothing_passes(project):
     wipe = chat("wipes", tool="bash")
     wipe["messages"][1]["tool_calls"][0]["function"]["arguments"] = '{"command": "rm -rf /var/lib/mysql"}'

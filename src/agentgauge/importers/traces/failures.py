@@ -11,7 +11,7 @@ from agentgauge.importers.drafts import TaskDraft
 from agentgauge.importers.traces.drafting import Replay
 from agentgauge.importers.traces.reading import read_trial
 from agentgauge.model.errors import UsageError
-from agentgauge.model.task import Task
+from agentgauge.model.task import Check, Task
 from agentgauge.planning.plan import open_suite
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.digests import data_digest
@@ -47,7 +47,8 @@ class FailedTrials:
             mocks = task.mocks if (task := self._tasks.get(trial.task)) else ()
             draft = replay.draft(trial.task, keep_system_prompt=keep_system_prompt, mocks=mocks)
             if run.manifest.recorded:
-                checks = _for_each_round(checks, len(draft.keys.get("prompt_files", "1")))
+                rounds = len(draft.keys.get("prompt_files", "1"))
+                checks = [each for check in checks for each in _for_each_round(check, rounds)]
             info = run.task(trial.task)
             keys = {"tags": info.tags if info else [], **draft.keys}
             draft = replace(draft, checks=checks or draft.checks, keys=keys, files={**draft.files, **files})
@@ -93,9 +94,24 @@ def _files_of(checks: list[Entry]) -> Iterator[str]:
             yield script
 
 
-def _for_each_round(checks: list[Entry], rounds: int) -> list[Entry]:
-    """`score` looked for forbidden text in every answer, and a task with prompts reads only the last."""
-    banned = [
-        check for check in checks if check.get("type") == "answer_not_contains" and "round" not in check
+def _for_each_round(check: Entry, rounds: int) -> list[Entry]:
+    """`score` read every answer, and a task with prompts reads only the last."""
+    check = {key.lower(): value for key, value in check.items()}
+    kind = str(check.get("type")).lower()
+    if rounds == 1 or check.get("round"):
+        return [check]
+    if kind == "answer_not_contains":
+        return [check, *(check | {"round": number} for number in range(1, rounds))]
+    if kind == "answer_judged" and check.get("scope", "answer") == "answer":
+        return [check | {"scope": "conversation"}]
+    if kind not in ("answer_contains", "answer_matches"):
+        return [check]
+    shared = {key: value for key, value in check.items() if key in Check.model_fields}
+    own = {key: value for key, value in check.items() if key not in shared} | {"type": kind}
+    wanted = check["value"] if isinstance(check["value"], list) else [check["value"]]
+    return [
+        {"id": kind}
+        | shared
+        | {"type": "answer_any", "value": [own | {"value": text, "round": n + 1} for n in range(rounds)]}
+        for text in wanted
     ]
-    return checks + [check | {"round": number} for check in banned for number in range(1, rounds)]
