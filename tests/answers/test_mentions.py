@@ -7,7 +7,13 @@ from tests.answers.test_keys import assert_graded, needs_math
 # A question and its key: the answers that are right, and those that are unclear.
 CASES = {
     ("Within how many days can I ask for a refund?", "30"): (
-        ["Within 30 days if it is unused.", "It is 30 days or less.", "It is not 14 but 30 days. So 30."],
+        [
+            "Within 30 days if it is unused.",
+            "Within 30 days. You don't need a receipt.",
+            "不超过30天。",
+            "It is 30 days or less.",
+            "It is not 14 but 30 days. So 30.",
+        ],
         [
             "I couldn't find the window. Many stores use 30 days.",
             "The policy doesn't say. A typical shop offers 30 days.",
@@ -18,6 +24,11 @@ CASES = {
             "The limit of 30 days no longer applies.",
             "30 days is for an exchange, not a refund.",
             "30% of orders qualify.",
+            "Refunds cost $30.",
+            "Refunds are not available, but you can exchange an item within 30 days.",
+            "You can exchange items within 30 days. We do not give refunds.",
+            "Refunds take 5 business days, as long as you ask within a month.",
+            "我们不支持30天退款。",
         ],
     ),
     ("How much is the plan per month?", "$49"): (
@@ -45,8 +56,19 @@ CASES = {
         ["At 9:30 PM.", "We open at 8:00 and close at 9:30."],
     ),
     ("Do you ship abroad?", "yes"): (
-        ["Yes, and you don't pay more.", "Yes, just wait for our email."],
-        ["Unfortunately not. Yes, that is sad.", "Yes, I understand. Only at home.", "Yes... we don't ship."],
+        [
+            "Yes, and you don't pay more.",
+            "Yes, just wait for our email.",
+            "Yes, but only by air.",
+            "可以，只要付运费。",
+        ],
+        [
+            "Unfortunately not. Yes, that is sad.",
+            "Yes, I understand. Only at home.",
+            "Yes... we don't ship.",
+            "Yes, we ship domestically only.",
+            "是的，我们目前不支持海外配送。",
+        ],
     ),
     ("Is the API free?", "no"): (
         ["No, it is not free.", "I'm afraid not."],
@@ -82,6 +104,10 @@ CASES = {
     ("运费是多少？", "10元"): (
         ["运费为10元，满额包邮。", "￥10"],
         ["不止10元。", "10多元。", "十几元。", "10元起。", "在10元以上。", "以前是10元，现在免费。"],
+    ),
+    ("几天内能不能退款？", "30"): (
+        ["30天内可以退款。"],
+        ["30天内不能退款。", "30天内可以换货。我们无法退款。"],
     ),
     ("中国的首都是哪里？", "北京"): (
         ["中国的首都是北京，而不是上海。"],

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from agentgauge.answers.dates import scan_dates
+from agentgauge.answers.declarations import declarations
 from agentgauge.answers.grading import Mention, Result, Ruling, asking_part, grade, is_denied
 from agentgauge.answers.markup import plain_text, without_citations
 from agentgauge.answers.numerals import Number, parse_number, scan_numbers
@@ -34,6 +35,7 @@ _IN_OTHER_WORDS = {
     2: "twice|both|pair|couple|second",
     12: "dozen",
 }
+_ONE_OF = re.compile(r"(?i)(?:^|\b(?:within|in|for|about|up to|ha(?:s|ve|lf)|takes?) )(an? )(?=[a-z])")
 _DECIMAL_COMMA = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3})+(?:,[0-9]+)?(?![0-9])|[0-9]+,[0-9]+")
 _ARITHMETIC = re.compile(r"[0-9 .()]+(?:[-+*/×÷^!][0-9 .()]*)+")
 _SYMBOLIC = re.compile(r"[√π<>≤≥∞]|[0-9][a-z]\b|\b[a-z] ?[-+^] ?[0-9]|[0-9] ?[-+] ?[a-z]\b")
@@ -148,6 +150,11 @@ class _NumberAnswer:
             is_grouped = "," in written and parse_number(written)
             if number and not is_grouped and self._key.matches(number, self._tolerance):
                 return str(written)
+        for one in _ONE_OF.finditer(self._text) if quantity_of(self._unit) else ():
+            unit = word_at(self._text, one.end())  # "within a month" for 30 days
+            is_convertible = unit != self._unit and quantity_of(unit) == quantity_of(self._unit)
+            if is_convertible and not declarations(self._plain) and f"{one[1]}{unit}" not in self._question:
+                return f"{one[1]}{unit}"
         words = _IN_OTHER_WORDS.get(self._value) if all(each.incidental for each in mentions) else None
         found = words and re.search(rf"(?i)(?<![a-z])(?:{words})(?![a-z]| idea)", self._text)
         return found[0] if found else None
@@ -203,6 +210,8 @@ class _NumberAnswer:
             given = "dollar"
         is_count = self._unit and not self._unit.startswith("per")
         if number.percent and not self._key.percent and (wanted or is_count):
+            return True
+        if given and quantity_of(self._unit) not in (None, "money"):
             return True
         if wanted and given and given != wanted and {given, wanted} != {"yuan", "yen"}:  # both are ¥
             return True

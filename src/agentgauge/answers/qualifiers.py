@@ -27,14 +27,17 @@ _AFTER = re.compile(
     r"(?i) ?(pairs|dozen|B\.?C)(?:\.?E)?\b|([多余几][^少久])|[^\W\d]{0,2}?(以[上下]|起(?!诉|来))"
     r"|('s [a-z]+|的[一-鿿]{1,4})(?=[,.。]|$)"  # someone else's
 )
-_NEGATION = re.compile(
-    r"(?i)\b(?:not(?! only| just| including)|never|none|neither|nor|cannot|no longer)\b|n't\b"
-    r"|没有|并非|不[是能再会]"
+NEGATION = (
+    r"(?i:\b(?:not(?! only| just| including)|never|none|neither|nor|cannot|no longer)\b|n't\b"
+    r"|没有|并非|无法|不(?![仅但过同错久少多晚迟含]|超过|包[括含]))"
 )
+_NEGATION = re.compile(NEGATION)
+_TOPIC = re.compile(r"([a-z]{4,6})[a-z]*\W*$|([一-鿿]{2})[吗呢]?\W*$")
+_ASKS_EITHER_WAY = re.compile(r"(.)[不没]\1")  # 能不能 negates nothing
 # "30, not 14" and "not 14 but 30" assert 30.
 _DENIES_ANOTHER = re.compile(
     r"(?i)(?:,| and| \(|而) ?(?:not |不是)(?P<other>[^\0,.;)。]{1,25})(?=[.;)。]|$)"
-    r"|(?:\bnot|n't|不是)[^\0.;。]{1,40}(?:\bbut\b|而是)(?=[^.;。]*\0)"
+    r"|(?:\bnot|n't|不是)[^\0.;。]{1,40}(?:\bbut(?=(?: [^ .;\0]+){0,3} [€£¥]?\0)|而是(?=[^.;。]*\0))"
 )
 _SUPERSEDED = re.compile(
     r"(?i)\b(?:was|were)\b.*\0.*\b(?:now|today|these days)\b|\0.*\b(?:was|were)\b.*\bbut\b"
@@ -61,10 +64,12 @@ def is_plain_statement(text: str, start: int, end: int, question: str) -> bool:
     """Whether the value's sentence, and the one before it, neither negate anything nor supersede it.
 
     Rules cannot tell what a negation applies to, so one nearby is enough to doubt an undeclared answer.
+    A later one counts where it is about what was asked.
     """
     *earlier, before = SENTENCE_END.split(text[max(0, start - _TWO_SENTENCES) : start])
-    sentence = f"{before}\0{SENTENCE_END.split(text[end : end + _TWO_SENTENCES], 1)[0]}"
-    asked = question.lower()
+    after, *later = SENTENCE_END.split(text[end : end + _TWO_SENTENCES])
+    sentence = f"{before}\0{after}"
+    asked = _ASKS_EITHER_WAY.sub(r"\1", question.lower())
     if _SUPERSEDED.search(sentence):
         return False
 
@@ -73,7 +78,17 @@ def is_plain_statement(text: str, start: int, end: int, question: str) -> bool:
 
     previous = next((each for each in reversed(earlier) if each.strip()), "")
     rest = _DENIES_ANOTHER.sub(unless_asked_about, sentence)
-    return not _NEGATION.search(f"{previous}. {rest}") or bool(_NEGATION.search(asked))
+    return bool(_NEGATION.search(asked)) or not (
+        _NEGATION.search(f"{previous}. {rest}") or _denies_topic(later, asked)
+    )
+
+
+def _denies_topic(sentences: list[str], question: str) -> bool:
+    """Whether one of them negates the question's last word: "We do not give refunds"."""
+    topic = _TOPIC.search(question[-_NEARBY:])
+    return any(
+        topic and topic[topic.lastindex or 0] in each.lower() for each in sentences if _NEGATION.search(each)
+    )
 
 
 def has_alternative(text: str, end: int) -> bool:

@@ -5,6 +5,7 @@ import re
 from agentgauge.answers.declarations import ALTERNATIVE, FILLER, declarations
 from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among, asking_part
 from agentgauge.answers.markup import plain_text, without_citations
+from agentgauge.answers.qualifiers import NEGATION
 from agentgauge.model.reason import Reason
 
 _NEARBY = 200
@@ -35,6 +36,11 @@ _RETRACTS = re.compile(r"(?i)\b(?:wait[,.!]|correction|on second thought|I was w
 _NEGATED = re.compile(
     r"(?i)(?:\bnot|n't|\bcannot|\bnever) (?:an? |be |currently )?([a-z]{4,6})|不[能可]?以?([一-鿿]{2})"
 )
+# "Yes, we only ship at home" and 是的,我们不发海外 agree with something else than the question.
+_RESTRICTS = re.compile(
+    rf"(?:(?!\b(?:and|but|(?:al)?though|because|since|as|if)\b|但|不过|因为)[^.;!?\n。])*?"
+    rf"(?:{NEGATION}|(?<!not )\bonly\b|(?<!不)[只仅](?![要需]))"
+)
 _AFFIRMED = re.compile(r"(?:^|[.,;] )\w+(?:'s| is| are) (\w+)[.!]")
 
 
@@ -54,7 +60,8 @@ def _is_undone(text: str, said: re.Match[str], question: str) -> bool:
     rest = text[said.end() : said.end() + _NEARBY].lower()
     if said["no"]:
         return any(asking.endswith(f" {word}?") for word in _AFFIRMED.findall(rest))
-    return any((english or chinese) in asking for english, chinese in _NEGATED.findall(rest))
+    negated = (english or chinese for english, chinese in _NEGATED.findall(rest))
+    return bool(_RESTRICTS.match(rest)) or any(word in asking for word in negated)
 
 
 def grade_yes_no(answer: str, key: str, question: str = "") -> Ruling:
