@@ -5,9 +5,14 @@ import random
 import time
 
 import pytest
+from yarl import URL
 
+from agentgauge.model.redaction import Redactor
+from agentgauge.proxy.keys import KeyFilter
+from agentgauge.proxy.request import without_keys
+from agentgauge.replay.tool_requests import split_tool_request
 from tests.proxy.outside import SAYS_DONE, Api, as_json, new_id, python_agent
-from tests.scripted_model import Say, ScriptedModel
+from tests.scripted_model import Raw, Say, ScriptedModel
 
 SHOP = """
 def look_up(order):
@@ -162,3 +167,59 @@ def test_page_tokens_and_long_keys_of_data_are_compared(recorded):
     assert recorded(send % 1, send % 2, "--offline", code=3)["replay"]["divergence"]["where"].endswith(
         "query"
     )
+
+
+LOG_IN = """
+ann, bo = (json.loads(call("GET", f"{API}/login/{user}")[1])["%s"] for user in ("ann", "bo"))
+call("PUT", API + "/note?token=" + ann, {"session": ann})
+call("PUT", API + "/refund", authorization="Bearer " + ann)
+call("PUT", API + "/note?token=" + ann)
+ask([{"role": "user", "content": ann}])
+print("done")
+"""
+
+
+@pytest.mark.parametrize("name", ["access_token", "token"])
+def test_issued_keys_replay_without_being_stored_and_another_users_diverges(project, name):
+    def log_in(_):
+        issued.append(key := new_id("a/b"))
+        return Raw([json.dumps({name: key}).replace("/", "\\/").encode()], "application/json")  # as PHP
+
+    issued, code = [], LOG_IN % name
+    project.task(checks=[SAYS_DONE])
+    with Api(log_in) as api, ScriptedModel(["ok"]) as model:
+        python_agent(project, code, {api.host: "record"}, api=api, model=model)
+        project.run("--label", "base")
+        stored = project.cli("show", "base", "hello", "--json").stdout
+        assert issued[0][-16:] not in stored
+        for label, replayed in (("again", "base"), ("third", "again")):
+            assert project.trial("--replay", replayed, "--offline", "--label", label)["verdict"] == "pass"
+        python_agent(
+            project,
+            code.replace('" + ann)\ncall', '" + bo)\ncall'),
+            {api.host: "record"},
+            api=api,
+            model=model,
+        )
+        found = project.trial("--replay", "base", "--offline", code=3)["replay"]["divergence"]
+    assert found["where"] == f"PUT {api.origin}/refund headers"
+
+
+@pytest.mark.parametrize(
+    ("path", "key", "is_same"),
+    [
+        ("a%2fb", "Bearer another-key-0123456", True),
+        ("a%2Fb", "Bearer", True),  # a fork's empty variable
+        ("a%2Fb", "Bearer None", False),
+        ("a%2Fb", "Token the-key-0123456789", False),
+        ("a%2Fb", "the-key-0123456789", False),
+        ("a/b", "Bearer the-key-0123456789", False),
+    ],
+)
+def test_only_the_value_of_a_key_is_noise(path, key, is_same):
+    def parts(path, key):
+        keys, url = KeyFilter(Redactor(), (), set(), "", ()), URL(f"https://api.example/{path}", encoded=True)
+        request = without_keys("GET", url, [("Authorization", key)], None, keys)
+        return split_tool_request(str(request), b"null", request.headers)
+
+    assert (parts(path, key) == parts("a%2Fb", "Bearer the-key-0123456789")) == is_same

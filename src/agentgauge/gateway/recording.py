@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -71,6 +72,13 @@ class RequestRecording:
             self._tape.answered(
                 self._exchange, HttpReply(status, named.get("content-type", ""), body, others), seconds
             )
+
+    def rewrite(self, change: Callable[[str], str]) -> None:
+        """Change the text of the reply that was kept."""
+        if self._exchange and (reply := self._exchange.reply):
+            body = change(reply.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            headers = {name: change(value) for name, value in reply.headers.items()}
+            self._exchange.reply = reply._replace(body=body, headers=headers)
 
     def failed(self) -> None:
         """The reply is not one to replay."""

@@ -114,6 +114,12 @@ def secrets_in(values: Mapping[str, str]) -> set[str]:
     return found
 
 
+def spellings_of(secret: str) -> tuple[str, ...]:
+    """As it is, in a URL, and in JSON, where PHP escapes slashes too."""
+    in_json = json.dumps(secret)[1:-1]
+    return secret, quote(secret, safe="", errors="replace"), in_json, in_json.replace("/", "\\/")
+
+
 class Redactor:
     """Replaces the secrets that it is given, and any key of a well-known shape."""
 
@@ -129,7 +135,7 @@ class Redactor:
             spelling
             for secret in secrets
             if len(secret) >= _SHORTEST_SECRET
-            for spelling in (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1])
+            for spelling in spellings_of(secret)
         }
         # Longest first, so that a secret which holds another is not left half readable.
         self._secrets = sorted(spellings, key=len, reverse=True)

@@ -15,6 +15,7 @@ from agentgauge.proxy.upstream import ReplyBuffer
 _SHOWN_HEADERS = ("content-type", "location", "link")
 _SHOWN_BYTES = 64 << 10
 _MOST_LISTED = 5
+_NOT_CARRIED_OUT = (301, 307, 308)  # the request is to be sent elsewhere. 302 and 303 may follow a success
 
 
 class ExchangeLog:
@@ -54,7 +55,7 @@ class ExchangeLog:
             text, is_cut = f"[{reply.size:,} bytes of binary data]", True
         else:
             text, is_cut = reply.body[: 2 * _SHOWN_BYTES].decode(errors="replace"), reply.size > _SHOWN_BYTES
-            self._keys.learn_from(reply.headers, text)
+            self._keys.learn_from(reply.headers, text, is_recorded=call.proxy_action == "record")
             text = self._keys.text(text)  # before the cut, which could leave part of a key
             text = f"{text[:_SHOWN_BYTES]}\n[{reply.size:,} bytes in all]" if is_cut else text
         headers = {name: self._keys.text(value) for name in _SHOWN_HEADERS if (value := reply.header(name))}
@@ -64,7 +65,8 @@ class ExchangeLog:
             "proxy_action": call.proxy_action,
             "content": text,
         }
-        fields["error"] = error or (f"HTTP {reply.status}" if reply.status >= 400 else None)
+        is_error = reply.status >= 400 or reply.status in _NOT_CARRIED_OUT
+        fields["error"] = error or (f"HTTP {reply.status}" if is_error else None)
         extra = {"status": reply.status, "headers": headers, "truncated": is_cut}
         given = {name: value for name, value in extra.items() if value}
         self.steps.append(

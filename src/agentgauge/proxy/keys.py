@@ -1,6 +1,5 @@
 """Takes the keys out of a tool's request, before it becomes a step or is recorded."""
 
-import hashlib
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
@@ -8,7 +7,8 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from agentgauge.model.redaction import REDACTED, Redactor
+from agentgauge.model.redaction import REDACTED, Redactor, spellings_of
+from agentgauge.replay.stand_ins import digest_of, stand_in, without_stand_ins
 
 _CREDENTIAL = (
     r"(?:api|app|access|secret|private|subscription|license|consumer|master)[_-]?key(?:[_-]?id)?"
@@ -27,6 +27,8 @@ _DATA_NAME = re.compile(
     r"(?i).*(?:idempoten|page|next|continuation|sync|cursor|sort|partition|cache|client).*"
 )
 _RANDOM = re.compile(r"(?=.*\d)\S{12,}|\S{20,}")
+_SCHEME = re.compile(r"(?i)[a-z][a-z0-9-]*(?= )|(?:bearer|basic|token)$")
+_NO_VALUE = ("None", "undefined", "null")  # what a program sends when it has lost its key
 _SHORTEST_LEARNT = 12
 _MOST_LEARNT = 256  # a client that signs its requests shows a new one in each
 
@@ -59,27 +61,42 @@ class KeyFilter:
     ) -> None:
         self._redactor, self._known, self._learnt = redactor, known, learnt
         self._public, self._canaries = public, canaries
+        self._replies: list[str] = []
+        self._sent: dict[str, bool] = {}  # each key, and whether a reply had issued it
+
+    @property
+    def issued(self) -> list[str]:
+        """The keys that a recorded reply gave out, and that a request then used."""
+        return [key for key, is_issued in self._sent.items() if is_issued]
 
     def text(self, text: str) -> str:
         self._redactor = self._redactor.extended(self._learnt)
-        return self._redactor.text(text)
+        return self._redactor.text(without_stand_ins(text))
 
     def holds_canary(self, text: str) -> bool:
         return any(canary in text for canary in self._canaries)
 
+    def _is_secret(self, key: str) -> bool:
+        return len(key) >= _SHORTEST_LEARNT and key not in self._public and not self.holds_canary(key)
+
+    def _learn(self, key: str) -> None:
+        if len(self._learnt) < _MOST_LEARNT and REDACTED not in key and self._is_secret(key):
+            self._learnt.add(key)
+
     def _removed(self, value: str) -> str:
-        if self.holds_canary(value):
+        """A key that the trial was issued keeps its digest, so that it cannot pass for another user's."""
+        key = value.rpartition(" ")[2]  # after a scheme such as Bearer
+        if self.holds_canary(value) or (value in _NO_VALUE and value not in self._known):
             return value
-        secret = value.rpartition(" ")[2]  # after a scheme such as Bearer
-        if (
-            len(secret) >= _SHORTEST_LEARNT
-            and len(self._learnt) < _MOST_LEARNT
-            and secret not in self._public
-        ):
-            self._learnt.add(secret)
-        return REDACTED
+        self._learn(key)
+        if key not in self._sent and len(self._sent) < _MOST_LEARNT and self._is_secret(key):
+            found = (each in reply for reply in self._replies for each in spellings_of(key))
+            self._sent[key] = key not in self._known and any(found)
+        return _fingerprint(key) if self._sent.get(key) else REDACTED
 
     def header(self, name: str, value: str) -> str:
+        if name.lower() == "authorization" and (scheme := _SCHEME.match(value)):
+            return f"{scheme[0]} {self._removed(value[scheme.end() :].strip())}"
         return self.text(value) if _kind(name) == "data" else self._removed(value)
 
     def data(self, value: Any, name: str = "") -> Any:
@@ -99,24 +116,34 @@ class KeyFilter:
             return self._removed(value)
         if kind == "doubtful":
             if not value or value in self._known or self.text(value) == REDACTED:
-                return REDACTED
+                return self._removed(value)
             if _RANDOM.fullmatch(value) and value not in self._public and not self.holds_canary(value):
                 return self._removed(value) if name.lower().endswith("signature") else _fingerprint(value)
         if any(mark in value for mark in ":=>") and _may_label_a_key(value):
             return _CREDENTIAL_IN_TEXT.sub(lambda found: found[1] + self._removed(found[2]), value)
         return value
 
-    def learn_from(self, headers: Iterable[tuple[str, str]], body: str) -> None:
+    def learn_from(self, headers: Collection[tuple[str, str]], body: str, *, is_recorded: bool) -> None:
         """A reply may issue a key, as a login does."""
+        if is_recorded:
+            self._replies.append(
+                "\n".join([body, *(v for name, v in headers if name.lower() != "set-cookie")])
+            )
         for name, value in headers:
             if _kind(name) == "credential":
-                self._removed(value)
-        for found in _CREDENTIAL_IN_TEXT.finditer(body) if _may_label_a_key(body) else ():
+                self._learn(value.rpartition(" ")[2])
+        for found in _CREDENTIAL_IN_TEXT.finditer(body.replace("\\/", "/")) if _may_label_a_key(body) else ():
             if _RANDOM.fullmatch(found[2]):
-                self._removed(found[2])
+                self._learn(found[2])
+
+    def with_stand_ins(self, text: str) -> str:
+        """A reply as it is to be replayed."""
+        for key in sorted(self.issued, key=len, reverse=True):
+            for spelling in spellings_of(key):
+                text = text.replace(spelling, stand_in(key))
+        return text
 
 
 def _fingerprint(value: str) -> str:
-    """Still differs for another value. It is in letters, or replay would take it for a fresh id."""
-    digest = hashlib.sha256(value.encode(errors="replace")).digest()
-    return f"{REDACTED[:-1]}:{''.join(chr(ord('a') + byte % 26) for byte in digest[:8])}]"
+    """Still differs for another value."""
+    return f"{REDACTED[:-1]}:{digest_of(value)}]"

@@ -81,7 +81,12 @@ class TrialProxy:
         self._keys, self._model_keys = keys, model_keys
         self._has_replayed_key = False
         self._mocks = list(task.mocks)
+        self._recordings: list[RequestRecording] = []
         self._in_flight: set[asyncio.Task[object]] = set()
+
+    @property
+    def was_issued_key(self) -> bool:
+        return bool(self._keys.issued)
 
     def distrusted(self, origin: URL) -> None:
         self._cannot_serve(origin, _DISTRUSTED)
@@ -100,6 +105,8 @@ class TrialProxy:
         if self._in_flight:
             await asyncio.wait(self._in_flight, timeout=_LAST_REPLIES_SEC)
         await self.cancel()
+        for recording in self._recordings if self.was_issued_key else ():
+            recording.rewrite(self._keys.with_stand_ins)
 
     async def cancel(self) -> None:
         for task in self._in_flight:
@@ -193,6 +200,7 @@ class TrialProxy:
         sent = f"{incoming.raw_headers} {url.query_string} {data if self._has_replayed_key else ''}"
         if self._tape and (REDACTED in sent or REPLAYED_COOKIE in sent):
             self._tape.start_again(_REPLAYED_KEY)
+        self._recordings.append(recording)
         return await self._pass_on(
             incoming, url, headers, body, _LiveExchange(self.log, call, recording), route
         )

@@ -10,6 +10,7 @@ from agentgauge.replay.matching import Matcher
 from agentgauge.replay.noise import Noise
 from agentgauge.replay.replies import rewritten
 from agentgauge.replay.requests import is_auxiliary
+from agentgauge.replay.stand_ins import without_stand_ins
 from agentgauge.replay.tool_requests import must_precede
 
 
@@ -22,7 +23,9 @@ class Player:
     def __init__(self, recording: Recording, noise: Noise, redact: Callable[[bytes], bytes]) -> None:
         self.noise = noise
         self._recording = recording
-        self._matcher = Matcher(recording, noise, redact)
+        self._matcher = Matcher(
+            recording, noise, lambda part: redact(without_stand_ins(part.decode()).encode())
+        )
         self._sent_by_tools: list[str] = []  # as recorded
 
     def answer(self, now: Exchange, request: Request, *, again: bool = False) -> Answer:

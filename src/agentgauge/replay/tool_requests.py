@@ -15,6 +15,7 @@ _IGNORED_HEADERS = re.compile(
     r"x-stainless-.*|x-goog-api-client|x-stripe-client-.*|amz-sdk-.*|x-amz-(date|content-sha256)|date"
     r"|traceparent|tracestate|baggage|sentry-trace|x-b3-.*|x-datadog-.*|x-amzn-trace-id"
 )
+_ESCAPED_SLASH = re.compile("%2[Ff]")  # part of a name, so not the same as a slash
 _READS = ("GET ", "HEAD ", "OPTIONS ")
 
 
@@ -30,7 +31,7 @@ def split_tool_request(target: str, body: bytes, headers: Iterable[tuple[str, st
             value = re.sub(noise, "", value) if noise else value.encode(errors="backslashreplace").decode()
             kept[name] = f"{kept[name]}, {value}" if name in kept else value
     parts = {
-        "url": unquote(address, errors="backslashreplace"),
+        "url": unquote(_ESCAPED_SLASH.sub("%252F", address), errors="backslashreplace"),
         "query": _text({name: each if len(each) > 1 else each[0] for name, each in fields.items()}),
         "body": _text(from_json(body)),
         "headers": _text(kept),

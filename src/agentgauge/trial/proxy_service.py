@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 
 from agentgauge.gateway.trial import Clock
 from agentgauge.model.errors import TrialError
@@ -46,9 +47,16 @@ class ProxyService(Service):
         written += [mock.reply[1].decode() for mock in task.mocks]
         public = "\n".join([task.system_prompt, task.user.instructions if task.user else "", *written])
         redactor = context.redactor.for_task(task.checks, canaries)
-        self._keys = KeyFilter(redactor, context.setup.secrets, secrets, public, canaries.values())
+        self._new_filter = partial(
+            KeyFilter, redactor, context.setup.secrets, secrets, public, canaries.values()
+        )
         self._proxy: Proxy = context.proxy
         self._cleanup = contextlib.AsyncExitStack()
+
+    @property
+    def was_issued_key(self) -> bool:
+        """Whether the agent logged in to a `record` host during the trial."""
+        return self._trial.was_issued_key
 
     async def start(self) -> None:
         scope, link = self.scope, self.scope.link
@@ -68,7 +76,7 @@ class ProxyService(Service):
         link = self.scope.link
         model_keys = link.requests.keys if link.requests else {}
         box = link.box or self.scope.box
-        return TrialProxy(self._proxy, self.scope.task, box, tape, clock, self._keys, model_keys)
+        return TrialProxy(self._proxy, self.scope.task, box, tape, clock, self._new_filter(), model_keys)
 
     async def _open_port(self) -> ProxyPort:
         link = self.scope.link
