@@ -14,7 +14,7 @@ from agentgauge.model.task import Task
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import TrialArtifacts
 from agentgauge.proxy.keys import KeyFilter
-from agentgauge.scoring.checks.calls import ToolCalled
+from agentgauge.scoring.checks.calls import CallPattern, ToolCalled
 from agentgauge.tasks.mocks import read_mocks
 
 RULES = {
@@ -115,11 +115,33 @@ def test_data_under_names_like_those_of_keys_is_kept():
         ({"content": "Error: no route to host"}, False),
         ({"content": "requests.exceptions.ConnectionError: refused"}, False),
         ({"content": '{"error": "timeout"}'}, False),
+        ({"content": '{"success": false}'}, False),
+        ({"content": '{"data": {"refund": null}, "errors": [{"message": "declined"}]}'}, False),
+        ({"content": '{"file": "a.py", "errors": ["unused import"]}'}, True),
+        ({"content": '{"ok": false}', "status": 200, "proxy_action": "record"}, False),
+        ({"content": '{"ok": true}', "status": 200, "proxy_action": "record"}, True),
         (None, False),
     ],
 )
-def test_whether_a_call_of_the_agents_own_tool_succeeded(result, passes):
+def test_whether_a_call_succeeded(result, passes):
     steps = [Step(kind="TOOL_CALL", tool="refund"), *([Step(kind="TOOL_RESULT", **result)] if result else [])]
     evidence = Evidence(Task("t", Path(), (), ()), steps, TrialArtifacts(has_trace=True), box=None)
     check = ToolCalled(type="tool_called", value="refund", succeeded=True)
     assert asyncio.run(check.verify(evidence)).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("wanted", "sent", "matches"),
+    [
+        (40, "40", True),
+        (40, "40.00", True),
+        (True, "True", True),
+        ([1, 2], ["1", "2"], True),
+        (40, "400", False),
+        (1, "true", False),
+        ("40", 40, False),
+    ],
+)
+def test_a_checks_numbers_match_the_text_of_a_form(wanted, sent, matches):
+    call = Step(kind="TOOL_CALL", tool="http", input={"body": {"n": sent}}, proxy_action="mock")
+    assert CallPattern("http", {"body": {"n": wanted}}).matches(call) == matches

@@ -52,8 +52,11 @@ def mark(trial: Trial) -> str:
 
 def time_text(trial: Trial) -> str:
     if trial.replay and trial.latency is None:
-        live = trial.replay.live_requests
-        return f"{trial.replay.replayed_requests} replayed" + (f", {live} live" if live else "")
+        replay = trial.replay
+        live = replay.live_requests + replay.live_http
+        return f"{replay.replayed_requests + replay.replayed_http} replayed" + (
+            f", {live} live" if live else ""
+        )
     return f"{trial.seconds:.1f}s"
 
 

@@ -41,15 +41,37 @@ def _listing(calls: Iterable[Step]) -> str:
     return "\n".join(f"{step.tool} {_as_text(_arguments(step))}" for step in calls) or Reason("no calls")
 
 
+def _reports_failure(data: dict[str, Any]) -> bool:
+    """As JSON-RPC, Slack and GraphQL do, with HTTP 200."""
+    is_denied = data.get("ok") is False or data.get("success") is False
+    return bool(data.get("error") or is_denied or ("data" in data and data.get("errors")))
+
+
+def _as_in_form(wanted: Any, sent: Any) -> Any:
+    """A form has only text, so there 40 is "40"."""
+    if isinstance(wanted, dict) and isinstance(sent, dict):
+        return {name: _as_in_form(value, sent.get(name)) for name, value in wanted.items()}
+    if isinstance(wanted, list) and isinstance(sent, list) and len(wanted) == len(sent):
+        return list(map(_as_in_form, wanted, sent))
+    is_spelled = isinstance(wanted, int | float) and isinstance(sent, str)
+    return (
+        sent
+        if is_spelled and not CompareOptions().difference(wanted, parsed_or(sent.lower(), None))
+        else wanted
+    )
+
+
 def _error_in(result: Step | None) -> str | None:
     """Why a call did not succeed. Most model APIs cannot mark a result as an error, so tools word it."""
     if result is None:
         return Reason("it has no result")
-    if result.proxy or result.task_call or result.error:
+    if result.task_call or result.error:
         is_error = bool(result.error)
     else:
         data = parsed_or(result.content, None)
-        is_error = bool(data.get("error") if isinstance(data, dict) else _ERROR_TEXT.match(result.content))
+        is_error = bool(
+            _reports_failure(data) if isinstance(data, dict) else _ERROR_TEXT.match(result.content)
+        )
     said = result.error if isinstance(result.error, str) else result.content
     return one_line(said, 200) or "error" if is_error else None
 
@@ -77,7 +99,8 @@ class CallPattern(NamedTuple):
         if step.tool != self.tool:
             return False
         arguments = _arguments(step)
-        if self.input is not None and CompareOptions(ignore_extra=True).difference(self.input, arguments):
+        wanted = _as_in_form(self.input, arguments) if step.proxy_action else self.input
+        if wanted is not None and CompareOptions(ignore_extra=True).difference(wanted, arguments):
             return False
         return not self.input_matches or matching_text("", self.input_matches, _as_text(arguments)).passed
 
@@ -161,7 +184,7 @@ class _CallCount(CallCheck):
     def _proven(self, evidence: Evidence, matching: list[Step]) -> list[Step]:
         """A call that the agent only reports earns nothing, where agentgauge would have received it."""
         is_received = self.patterns[0].is_of(evidence.task) or self.patterns[0].is_proxied(evidence)
-        return [step for step in matching if step.task_call or step.proxy or not is_received]
+        return [step for step in matching if step.task_call or step.proxy_action or not is_received]
 
     def _count(self, evidence: Evidence, least: int, most: int | None) -> Finding:
         (pattern,), calls = self.patterns, self._calls(evidence)
@@ -243,7 +266,7 @@ def _as_action(item: object) -> object:
 
 def _received_as(step: Step) -> object:
     """What a call and its result share, where agentgauge itself received the call."""
-    return step.call_id if step.proxy else step.task_call
+    return step.call_id if step.proxy_action else step.task_call
 
 
 class ToolSequence(CallCheck):
@@ -267,9 +290,10 @@ class ToolSequence(CallCheck):
         else:
             calls = [step for step in calls if step.task_call or not CallPattern(step.tool or "").is_of(task)]
         if not any(pattern.tool == HTTP_TOOL for pattern in patterns):  # they are part of other tools' calls
-            calls = [step for step in calls if not step.proxy]
+            calls = [step for step in calls if not step.proxy_action]
         # A verification that was refused has verified nothing.
-        failed = {_received_as(step) for step in evidence.steps if step.error} - {None}
+        results = (step for step in evidence.steps if step.kind is StepKind.TOOL_RESULT)
+        failed = {_received_as(step) for step in results if _error_in(step)} - {None}
         if not (fault := self._fault(patterns, calls, failed)):
             return Finding(True)
         detail, culprits = fault
