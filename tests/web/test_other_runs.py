@@ -96,10 +96,12 @@ def test_each_weeks_traces_join_one_line_while_the_checks_stay(project):
     for week, value in enumerate(["old", "new", "new"], 1):
         source = RecordedSource(files=[f"{week}.jsonl"], checks_file="checks.json", checks=[{"value": value}])
         fields = {"id": f"week-{week}", "suite": source.files[0], "recorded": source}
-        store_run(project.root / "results", [record(f"chat-{week}")], "shop", **fields)
+        chats = [record(f"chat-{week}-{n}", passed=week < 3) for n in range(20)]
+        store_run(project.root / "results", chats, "shop", **fields)
     with Served(project) as served:
         assert on_the_line(served, "/trend") == ["week-3", "week-2"]
         assert previous(served, "week-3") == ["week-2"]
+        assert visit(served, "/compare").one(".ruling").text == "Checks that fell: out.txt"
 
 
 def test_conversations_without_a_check_are_in_no_bounds_of_the_rate():
