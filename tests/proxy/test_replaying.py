@@ -223,3 +223,17 @@ def test_only_the_value_of_a_key_is_noise(path, key, is_same):
         return split_tool_request(str(request), b"null", request.headers)
 
     assert (parts(path, key) == parts("a%2Fb", "Bearer the-key-0123456789")) == is_same
+
+
+def test_large_bodies_pass_whole_and_are_compared_by_digest(recorded):
+    recorded.api.script = lambda _: Raw([b"x" * 100_000], "text/plain")
+    send = "assert len(call('PUT', API, {'a': 'y' * (1 << 20) + '%d'})[1]) == 100_000"
+    assert recorded(send % 1, send % 1, "--offline")["verdict"] == "pass"
+    assert "sha256" in recorded(send % 1, send % 2, "--offline", code=3)["replay"]["divergence"]["diff"]
+
+
+def test_a_reply_that_is_too_large_to_record_is_asked_live(recorded):
+    recorded.api.script = lambda _: Raw([b"x" * (9 << 20)], "text/plain")
+    send = "assert len(call('GET', API)[1]) == 9 << 20"
+    trial = recorded(send, send)
+    assert (trial["verdict"], trial["replay"]["divergence"]["reason"]) == ("pass", "no_reply")

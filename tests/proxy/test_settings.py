@@ -13,7 +13,9 @@ from agentgauge.model.redaction import Redactor
 from agentgauge.model.task import Task
 from agentgauge.model.trace import Step
 from agentgauge.model.trial import TrialArtifacts
+from agentgauge.proxy.exchanges import ExchangeLog
 from agentgauge.proxy.keys import KeyFilter
+from agentgauge.proxy.upstream import ReplyBuffer
 from agentgauge.scoring.checks.calls import CallPattern, ToolCalled
 from agentgauge.tasks.mocks import read_mocks
 
@@ -145,3 +147,14 @@ def test_whether_a_call_succeeded(result, passes):
 def test_a_checks_numbers_match_the_text_of_a_form(wanted, sent, matches):
     call = Step(kind="TOOL_CALL", tool="http", input={"body": {"n": sent}}, proxy_action="mock")
     assert CallPattern("http", {"body": {"n": wanted}}).matches(call) == matches
+
+
+@pytest.mark.parametrize(
+    ("named", "used"), [("GBK", "gbk"), ("utf-8", "utf-8"), ("zip", "utf-8"), ("x", "utf-8")]
+)
+def test_a_reply_is_sent_and_shown_in_its_charset(named, used):
+    mock = Mock(url="*", text="已退款", headers={"Content-Type": f"text/plain; charset={named}"})
+    assert mock.reply[1] == "已退款".encode(used)
+    log = ExchangeLog(KeyFilter(Redactor(), (), set(), "", ()))
+    log.add_result(Step(kind="TOOL_CALL"), ReplyBuffer(200, list(mock.headers.items()), mock.reply[1]))
+    assert log.steps[0].content == "已退款"

@@ -21,6 +21,7 @@ LOOPBACK = "127.0.0.1"
 Mode = Literal["record", "mock", "pass"]
 
 _HOST_KEY = re.compile(r"(\[[0-9a-f:.]+\]|[\w*?.-]+)(?::([\d*?]+))?")
+_CHARSET = re.compile(r'(?i)charset="?([\w-]+)')
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -84,6 +85,15 @@ class HostRules:
         """A glob never stands for this machine, whose services include agentgauge's console."""
         rules = (rule for rule in self._rules if not (is_local(host) and rule.is_glob))
         return next((r for r in rules if fnmatchcase(host, r.host) and fnmatchcase(str(port), r.port)), None)
+
+
+def charset_of(content_type: str) -> str:
+    """UTF-8, unless it names another that Python has."""
+    with contextlib.suppress(LookupError, ValueError):
+        if found := _CHARSET.search(content_type):
+            b"a".decode(found[1], "replace")
+            return found[1]
+    return "utf-8"
 
 
 def _glob(pattern: str) -> re.Pattern[str]:
@@ -162,4 +172,5 @@ class Mock(Written):
         """Its content type, unless `headers` give one, and its body."""
         if self.text is None and "json_" in self.model_fields_set:
             return "application/json", json.dumps(self.json_, default=str).encode()
-        return "text/plain; charset=utf-8", (self.text or "").encode(errors="replace")
+        given = next((value for name, value in self.headers.items() if name.lower() == "content-type"), "")
+        return "text/plain; charset=utf-8", (self.text or "").encode(charset_of(given), "replace")

@@ -112,10 +112,6 @@ class Step(Recorded):
     """Set on an HTTP request that the proxy received, and on its result: what it did with the request."""
 
     @property
-    def proxy(self) -> ProxyAction | None:
-        return self.proxy_action
-
-    @property
     def other_fields(self) -> dict[str, Any]:
         """Those without a fixed meaning, which a trace shows as they are."""
         known = REQUEST_FIELDS if self.usage else ()

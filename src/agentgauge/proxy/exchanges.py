@@ -5,7 +5,7 @@ import time
 
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.http import HTTP_TOOL, MOCKS_FILE
+from agentgauge.model.http import HTTP_TOOL, MOCKS_FILE, charset_of
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, ProxyAction, Step, StepKind
 from agentgauge.proxy.keys import KeyFilter
@@ -54,7 +54,8 @@ class ExchangeLog:
         if b"\0" in reply.body[:_SHOWN_BYTES]:
             text, is_cut = f"[{reply.size:,} bytes of binary data]", True
         else:
-            text, is_cut = reply.body[: 2 * _SHOWN_BYTES].decode(errors="replace"), reply.size > _SHOWN_BYTES
+            text = reply.body[: 2 * _SHOWN_BYTES].decode(charset_of(reply.header("content-type")), "replace")
+            is_cut = reply.size > _SHOWN_BYTES
             self._keys.learn_from(reply.headers, text, is_recorded=call.proxy_action == "record")
             text = self._keys.text(text)  # before the cut, which could leave part of a key
             text = f"{text[:_SHOWN_BYTES]}\n[{reply.size:,} bytes in all]" if is_cut else text

@@ -44,7 +44,7 @@ class ProxyService(Service):
         super().__init__(scope)
         task, canaries = scope.task, scope.remains.canaries
         written = [*(prompt.text for prompt in task.prompts), *(turn.content for turn in task.history)]
-        written += [mock.reply[1].decode() for mock in task.mocks]
+        written += [mock.reply[1].decode(errors="replace") for mock in task.mocks]
         public = "\n".join([task.system_prompt, task.user.instructions if task.user else "", *written])
         redactor = context.redactor.for_task(task.checks, canaries)
         self._new_filter = partial(

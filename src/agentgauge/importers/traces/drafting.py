@@ -105,7 +105,7 @@ class Replay:
         self._start, self._end = [*self._turns, len(self._steps)][self.turn - 1 : self.turn + 1]
         self._calls = self._read_calls()
         # The agent's own tools will run again, and http.yaml answers their requests.
-        self._has_own_tools = any(step.proxy for step in self._steps) and not any(
+        self._has_own_tools = any(step.proxy_action for step in self._steps) and not any(
             step.task_call for step in self._steps
         )
         self._later: list[int] = []  # the turns that are sent after the first
@@ -143,7 +143,7 @@ class Replay:
         for place, step in enumerate(self._steps):
             # An earlier turn of one of our own trials holds its call and its result in one step.
             is_both = step.kind is StepKind.TOOL_RESULT and _source(step) == "history"
-            if step.tool and not step.proxy and (is_both or step.kind is StepKind.TOOL_CALL):
+            if step.tool and not step.proxy_action and (is_both or step.kind is StepKind.TOOL_CALL):
                 given = step.input if isinstance(step.input, dict) else {"input": step.input}
                 result = step if is_both else self._steps[results[place]] if place in results else None
                 arguments = {} if step.input is None else given

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from agentgauge.model.http import Mock
+from agentgauge.model.http import Mock, charset_of
 from agentgauge.model.recording import Recording
 from agentgauge.model.redaction import REDACTED
 from agentgauge.model.trace import Step, StepKind
@@ -31,7 +31,7 @@ def restore_replies(steps: Sequence[Step], recording: Recording) -> None:
         if result and hasattr(result, "truncated"):
             target, start = f"{call.input['method']} {call.input['url']}", result.content[:30_000]
             replies = (each.reply for each in recording.exchanges if each.target == target and each.reply)
-            texts = (reply.body.decode(errors="replace") for reply in replies)
+            texts = (reply.body.decode(charset_of(reply.content_type), "replace") for reply in replies)
             if whole := next((text for text in texts if text.startswith(start)), None):
                 result.content = whole
                 delattr(result, "truncated")
