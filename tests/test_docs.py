@@ -28,6 +28,11 @@ def blocks(page, *languages):
     return [text for language, text in found if language in languages]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def commands(text):
     """The arguments of each line that starts agentgauge."""
     for line in text.replace("\\\n", " ").splitlines():
@@ -67,8 +72,9 @@ def test_commands_samples_and_links_are_valid(project, page):
         for check in json.loads(sample)["checks"]:
             CHECKS.find(check["type"]).model_validate(check)
 
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists() and (not anchor or anchor in anchors(linked)), f"{target}#{anchor}"
 
 
 @pytest.mark.parametrize(
@@ -85,11 +91,26 @@ def test_the_commands_run_in_a_new_project(project, pages):
         project.cli(*arguments)
 
 
-def test_both_readmes_give_the_same_commands():
-    english, chinese = (
-        list(commands("".join(blocks(page, "sh")))) for page in PAGES if "README" in page.name
-    )
-    assert english == chinese
+def test_both_readmes_give_the_same_samples_links_and_figures():
+    def contents(page):
+        text = page.read_text(encoding="utf-8")
+        samples = re.sub(" +#.*", "", "".join(blocks(page, "sh", "yaml", "csv")))
+        figures = set(re.findall(r"\d+\.\d+|\d\d+", text))
+        return samples, figures, re.findall(r"\]\((?!README)(.*?)\)", text)
+
+    assert contents(REPOSITORY / "README.md") == contents(REPOSITORY / "README.zh.md")
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\((docs/.*?\.md)", (REPOSITORY / "README.md").read_text(encoding="utf-8"))
+    assert {REPOSITORY / path for path in listed} == set(REPOSITORY.glob("docs/**/*.md"))
+
+
+def test_running_lists_every_command():
+    table = (REPOSITORY / "docs/running.md").read_text(encoding="utf-8")
+    assert not [
+        name for name in cli.list_commands(click.Context(cli)) if not re.search(rf"`{name}[` ]", table)
+    ]
 
 
 def test_the_python_samples_run(project):

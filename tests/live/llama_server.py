@@ -1,5 +1,6 @@
 """A real llama.cpp server with a small model, as setup_servers.sh installs them."""
 
+import contextlib
 import http.client
 import socket
 import subprocess
@@ -30,26 +31,12 @@ def _is_ready(port):
         connection.close()
 
 
-@pytest.fixture(scope="module")
-def llama_url(tmp_path_factory):
+@contextlib.contextmanager
+def serving(log, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    template = Path(__file__).with_name("tool_calls.jinja")
-    command = [installed("llama/bin/llama-server"), "-m", installed("smollm2.gguf"), "--port", str(port)]
-    command += [
-        "--host",
-        "127.0.0.1",
-        "--jinja",
-        "--chat-template-file",
-        template,
-        "-c",
-        "4096",
-        "-np",
-        "1",
-        "-t",
-        "1",
-    ]
-    log = tmp_path_factory.mktemp("llama") / "log"
+    command = [installed("llama/bin/llama-server"), "-m", installed("smollm2.gguf"), *options]
+    command += ["--port", str(port), "-t", "1"]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output, env={}) as server:
         try:
             while not _is_ready(port):
@@ -58,3 +45,11 @@ def llama_url(tmp_path_factory):
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="module")
+def llama_url(tmp_path_factory):
+    template = Path(__file__).with_name("tool_calls.jinja")
+    options = ["--jinja", "--chat-template-file", template, "-c", "4096", "-np", "1"]
+    with serving(tmp_path_factory.mktemp("llama") / "log", *options) as url:
+        yield url

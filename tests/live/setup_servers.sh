@@ -12,7 +12,7 @@ cd "$cache"
 if [ ! -f smollm2.gguf ]; then
     python3 -m venv --clear gguf-tools
     gguf-tools/bin/pip install -q gguf huggingface_hub safetensors
-    HF_HOME=$PWD/gguf-tools/hub gguf-tools/bin/python "$here/write_gguf.py" smollm2.partial
+    HF_HOME=$PWD/gguf-tools/hub gguf-tools/bin/python "$here/../../examples/write_gguf.py" smollm2.partial
     mv smollm2.partial smollm2.gguf
     rm -rf gguf-tools
 fi
