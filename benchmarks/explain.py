@@ -57,7 +57,7 @@ def _forked(seed):
 
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(script) as model:
         project = Project(Path(folder) / "project")
-        check = {"type": "state_equals", "path": "result", "value": "right"}
+        check = {"type": "state_equals", "query": "$.result", "value": "right"}
         project.task("plan", [check], "Plan it.", {"tools.py": _TOOLS, "state.json": {}})
         params = {"base_url": model.url, "max_turns": 40}
         project.agent("sh", connector="openai_compatible", model_id="gpt-4o", params=params)

@@ -52,6 +52,16 @@ def test_forks_find_the_slip_keep_to_the_budget_and_leave_no_run(project):
     assert "The trial was lost after this reply" in (project.root / "results/sh/report.html").read_text()
 
 
+def test_a_budget_is_refused_where_the_model_has_no_price(project):
+    project.task()
+    plain_agent(project)
+    with ScriptedModel(["Done."]) as model:
+        use(project, model)
+        project.run("--model", "unpriced")
+        refusal = project.cli("explain", "sh", "hello", "--find-step", "--budget-usd", 1, code=2)
+    assert "cannot be held" in refusal.stderr and len(model.requests) == 1
+
+
 def test_a_changed_agent_costs_nothing(project):
     project.task()
     plain_agent(project)

@@ -16,6 +16,7 @@ from agentgauge.explain.stored import store_explanation
 from agentgauge.llm.prices import Prices
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.explanation import Cause, Citation, Explanation, StepFinding
+from agentgauge.model.options import RunOptions
 from agentgauge.reports.write import refresh_reports
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
@@ -32,7 +33,7 @@ _MOST_CHECKS = 20
 @click.option("--judge", metavar="NAME", help="A judge from the config, or PROVIDER/MODEL, to name modes.")
 @click.option("--find-step", is_flag=True, help="Fork a failed trial of TASK to find the reply that lost it.")
 @click.option("--repeat", type=click.IntRange(1), metavar="N", help="Which trial. Default: the first failed.")
-@click.option("--budget-usd", type=click.FloatRange(0, min_open=True), metavar="USD", help="Spend no more.")
+@click.option("--budget-usd", type=float, metavar="USD", help="Spend no more.")
 @json_option
 def command(
     run: str,
@@ -52,7 +53,7 @@ def command(
         raise UsageError("give TASK and --find-step together, with --repeat to choose among its trials")
     if find_step and (baseline or judge):
         raise UsageError("--find-step takes no --baseline or --judge; forks are scored as the run was")
-    project = load_project()
+    project, budget_usd = load_project(), RunOptions.of(budget_usd=budget_usd).budget_usd
     with RunFile(locate_run(run, project.results_dir)) as stored:
         found: Explanation | StepFinding
         if task:

@@ -91,6 +91,10 @@ async def find_step(
         found.result, found.conclusion = "changed", Reason("the task has changed since the run")
         return found
     cost = estimate(trial)
+    if cost is None and budget_usd is not None:
+        raise UsageError(
+            "--budget-usd cannot be held: the trial's cost is unknown; see `prices` in config/app.yaml"
+        )
     bill = "an unknown price" if cost is None else dollars(cost)
     say(
         f"Estimate: {_USUAL_TRIALS * len(requests)} live requests, for {bill}. "
@@ -209,7 +213,8 @@ class _Forks:
     def _why_it_diverged(self, number: int) -> str:
         if not (parts := self._found.changed_parts):
             return Reason(
-                "request {n} cannot be replayed: the agent has changed, or its tools' results vary", n=number
+                "request {n} cannot be replayed: the agent's inputs or the order of its requests vary",
+                n=number,
             )
         self._found.result = "changed"
         return Reason(
