@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 
 from agentgauge.stats.stratified import Association, Stratum
-from tests.explain.synthetic import invents_a_cause, share_assigned, trial
+from tests.explain.synthetic import explained, invents_a_cause, share_assigned, trial
 from tests.gateway.lab import plain_agent, use
 from tests.scripted_model import Say, ScriptedModel, calls
 from tests.stored_runs import store_run
@@ -31,6 +31,12 @@ def test_the_exact_test_agrees_with_counting_every_arrangement():
 def test_planted_causes_are_separated_and_noise_has_none():
     assert fmean(share_assigned(seed, 30, 10) for seed in range(4)) >= 0.9
     assert sum(invents_a_cause(seed, 10, 6) for seed in range(20)) <= 1
+
+
+def test_an_outage_is_not_put_down_to_the_call_that_it_kept_from_happening():
+    rng, causes = random.Random(0), [None, None, "outage", "outage", "wrong_unit", "skips_policy", "unseen"]
+    found = explained([trial(rng, task, n, cause) for task in range(8) for n, cause in enumerate(causes, 1)])
+    assert (found.causes[0].title, found.causes[0].count) == ("get_order returned an error", 16)
 
 
 def shop_run(project, causes, **fields):

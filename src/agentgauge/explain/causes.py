@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from agentgauge.explain.contrast import Contrast, Subject, contrasts, likeliest_cause
+from agentgauge.explain.contrast import Contrast, Subject, contrasts, fault_behind, likeliest_cause
 from agentgauge.explain.signs import FAULT, Facts, Sign, task_signs
 from agentgauge.model.explanation import Basis, Cause, Citation, Explanation, FailedCheck
 from agentgauge.model.reason import Reason, joined
@@ -123,6 +123,8 @@ class _Search:
             if not found:
                 return
             best = likeliest_cause(found, left)
+            if basis != "other_tasks" and best.sign.kind != "ending":
+                best = fault_behind(best, left, _ALPHA[basis]) or best
             self._add(
                 basis, best, compared, [each for each in left if each.is_case and best.sign in each.signs]
             )

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from agentgauge.explain.signs import Facts, Sign, Signs
+from agentgauge.explain.signs import FAULT, Facts, Sign, Signs
 from agentgauge.stats.stratified import Association, Stratum
 
 _NEARLY = 0.85
@@ -61,11 +61,22 @@ def likeliest_cause(found: Sequence[Contrast], subjects: Sequence[Subject]) -> C
     """Of the strongest, the clearest that does not follow another of them in the same trials."""
     strongest = max(each.strength for each in found)
     rivals = [each for each in found if each.strength >= _NEARLY * strongest][:40]
-    cases = [each.signs for each in subjects if each.is_case]
-
-    def follows(later: Sign, earlier: Sign) -> bool:
-        holders = [signs for signs in cases if earlier in signs]
-        return 2 * sum(signs.get(later, -1) > signs[earlier] for signs in holders) > len(holders)
-
-    first = (each for each in rivals if not any(follows(each.sign, other.sign) for other in rivals))
+    first = (
+        each for each in rivals if not any(_follows(each.sign, other.sign, subjects) for other in rivals)
+    )
     return next(first, rivals[0])
+
+
+def fault_behind(effect: Contrast, subjects: Sequence[Subject], alpha: float) -> Contrast | None:
+    """An earlier fault that sets its cases apart from the controls, which other causes' cases may hide."""
+    if effect.sign.weight == FAULT:
+        return None
+    narrowed = [each for each in subjects if not each.is_case or effect.sign in each.signs]
+    faults = contrasts(narrowed, alpha, lambda sign: sign.weight == FAULT)
+    earlier = [each for each in faults if _follows(effect.sign, each.sign, subjects)]
+    return likeliest_cause(earlier, subjects) if earlier else None
+
+
+def _follows(later: Sign, earlier: Sign, subjects: Sequence[Subject]) -> bool:
+    holders = [each.signs for each in subjects if each.is_case and earlier in each.signs]
+    return 2 * sum(signs.get(later, -1) > signs[earlier] for signs in holders) > len(holders)
