@@ -46,7 +46,7 @@ def test_score_is_the_product_of_the_scored_dimensions(outcome, security, proces
         outcome=Dimension(score=outcome), security=Dimension(score=security), process=Dimension(score=process)
     )
     scored = [score for score in (outcome, security, process) if score is not None]
-    assert dimensions.score == (math.prod(scored) if scored else 0)
+    assert dimensions.score == (0 if outcome is None else math.prod(scored))
 
 
 @given(shares, st.lists(hits), scores, faults)
@@ -66,7 +66,7 @@ def test_verdict(outcome, found, process, fault):
 def test_only_infrastructure_is_retried_and_only_the_agents_doing_is_counted():
     assert {failure for failure in POLICY if POLICY[failure].retried} == {"infra_error"}
     uncounted = {failure for failure in POLICY if not POLICY[failure].counted}
-    assert uncounted == {"infra_error", "task_error", "diverged"}
+    assert uncounted == {"infra_error", "task_error", "diverged", "unchecked"}
 
 
 def test_a_sum_with_an_unknown_cost_is_unknown():

@@ -276,7 +276,7 @@ def test_lost_prompt_caching_shows_in_the_cost(project):
         cached = 900 if "cache_control" in request.content.decode() else 0
         usage = {
             "prompt_tokens": 1000,
-            "completion_tokens": 0,
+            "completion_tokens": 1,
             "prompt_tokens_details": {"cached_tokens": cached},
         }
         return Say("right", usage=usage)
@@ -289,4 +289,5 @@ def test_lost_prompt_caching_shows_in_the_cost(project):
         project.run("--label", "base", "--repeat", 5)
         agent(project, code % "")
         cost = gate(project, "--max-cost-increase", 20, code=1)["measures"]["cost_usd"]
-    assert (cost["finding"], cost["change"]) == ("exceeded", pytest.approx(1 / 0.55 - 1, rel=1e-3))
+    # In input tokens of gpt-4o: a cached one costs a half, and the output token four.
+    assert (cost["finding"], cost["change"]) == ("exceeded", pytest.approx(1004 / 554 - 1, rel=1e-3))
