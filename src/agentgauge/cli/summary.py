@@ -20,14 +20,8 @@ from agentgauge.model.trace import Usage
 from agentgauge.model.trial import Trial
 from agentgauge.reports import replay_words
 from agentgauge.reports.injection import injection_report
-from agentgauge.reports.overview import (
-    MOST_LABELS_IN_A_MATRIX,
-    caption,
-    doctor_command,
-    model_warnings,
-    offline_warning,
-    scoring_warnings,
-)
+from agentgauge.reports.notices import doctor_command, model_warnings, offline_warning, scoring_warnings
+from agentgauge.reports.overview import MOST_LABELS_IN_A_MATRIX, caption
 from agentgauge.reports.telemetry import Durations, trial_durations
 from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult

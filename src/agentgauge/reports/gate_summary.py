@@ -11,7 +11,7 @@ from agentgauge.reports.gate_words import evidence_row as evidence_row
 from agentgauge.reports.gate_words import sentences as sentences
 from agentgauge.reports.gate_words import task_lists as task_lists
 from agentgauge.reports.markdown_report import divergence_section, gate_lines, markdown_text
-from agentgauge.reports.overview import scoring_warnings
+from agentgauge.reports.notices import scoring_warnings
 from agentgauge.reports.words import ENGLISH
 from agentgauge.runner.results import RunResult
 from agentgauge.support.formatting import percent

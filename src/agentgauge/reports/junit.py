@@ -10,7 +10,7 @@ from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports.gate_measures import measure_rows
 from agentgauge.reports.gate_words import sentences
-from agentgauge.reports.overview import doctor_command, judge_warning
+from agentgauge.reports.notices import doctor_command, judge_warning
 from agentgauge.reports.words import ENGLISH
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import percent

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from agentgauge.reports.overview import rescore_command
+from agentgauge.reports.notices import rescore_command
 from agentgauge.reports.trial_view import TrialView
 from agentgauge.web.console import Ordinal, TheConsole
 from agentgauge.web.pages.runs import LIMITS
