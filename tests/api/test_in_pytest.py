@@ -87,3 +87,25 @@ def test_one_line_names_the_tasks_answers_and_reasons(tmp_path):
     ):
         assert part in message
     assert "good" not in message.rpartition("Report")[0]
+
+
+def test_expected_is_graded_like_a_cell_of_a_table(tmp_path):
+    said = {
+        "It has shipped.": "shipped",
+        "It has not shipped.": "shipped",
+        "Thirty.": "30",
+        "14, not 30.": "30",
+    }
+    tasks = [InlineTask("Well?", id=f"t{n}", expected=key) for n, key in enumerate(said.values())]
+    passed = []
+    run(
+        lambda call: list(said)[int(call.task_id[1:])],
+        tasks=tasks,
+        project=tmp_path,
+        name="echo",
+        on_trial=lambda trial: passed.append(trial.task) if trial.verdict == "pass" else None,
+    )
+    assert set(passed) == {"t0", "t2"}
+    for unclear in ("3/5/2024", ["a", "b"]):
+        with pytest.raises(UsageError, match="name a check in `checks`"):
+            InlineTask("When?", expected=unclear)

@@ -1,5 +1,6 @@
 """Tasks that are written in Python. They are saved as task folders, so that all else treats them alike."""
 
+import contextlib
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from agentgauge.model.task import BrokenTask
 from agentgauge.support.digests import content_digest, data_digest
 from agentgauge.support.temporary import DRAFTS, TemporaryFolder
 from agentgauge.tasks.function_check import CheckFunction, entry_for
+from agentgauge.tasks.questions.keys import Entry, checks_for, implied_match
 from agentgauge.tasks.suite import load_suite
 
 _Files = dict[str, bytes]
@@ -21,7 +23,7 @@ class InlineTask:
     """A task without a folder. `keys` are those of task.yaml, such as `tags`.
 
     `prompt` is one text, or one for each round. `checks` are as in ground_truth.json, or are functions.
-    `expected` is short for an `answer_contains` check. `files` are put in the workspace.
+    `expected` is graded as a data set's cell is. `files` are put in the workspace.
     """
 
     def __init__(
@@ -35,14 +37,19 @@ class InlineTask:
         **keys: Any,
     ) -> None:
         self.prompts = [prompt] if isinstance(prompt, str) else list(prompt)
-        self.checks = [
-            *checks,
-            *([] if expected is None else [{"type": "answer_contains", "value": expected}]),
-        ]
         self.files = dict(files or {})
         self.keys = keys
         # Not its place in the list, or a task put before it would hand it another's baseline.
         self.id = id or f"task-{data_digest([self.prompts, sorted(self.files)])[:8]}"
+        self.checks = [*checks, *([] if expected is None else self._checks_for(expected))]
+
+    def _checks_for(self, expected: str) -> list[Entry]:
+        if isinstance(expected, str):
+            with contextlib.suppress(ValueError):  # its advice is about tables
+                prompt = "\n".join(self.prompts[-1:])
+                match = implied_match(expected, prompt, decimal_comma=False, usual=lambda: None)
+                return checks_for(expected, match)
+        raise UsageError(f"task {self.id!r}: cannot tell how to grade {expected!r}; name a check in `checks`")
 
     def as_files(self) -> _Files:
         prompts = {f"prompt-{number}.txt": text for number, text in enumerate(self.prompts, 1)}
