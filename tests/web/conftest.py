@@ -1,4 +1,5 @@
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -35,14 +36,16 @@ def page(browser):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:")):
             problems.append(request.url)
 
+    def logged(message):
+        if message.type in ("error", "warning"):
+            problems.append(f"{message.text} {urlsplit(message.location['url']).path}")
+
     with browser.new_context(locale="en-US", timezone_id="Asia/Shanghai", reduced_motion="reduce") as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("request", requested)
         page.on("pageerror", problems.append)
-        page.on(
-            "console", lambda message: message.type in ("error", "warning") and problems.append(message.text)
-        )
+        page.on("console", logged)
         page.problems = problems
         yield page
     assert problems == []

@@ -54,6 +54,7 @@ def test_trials_are_labelled_by_keyboard_and_give_the_figures_of_calibrate(page,
         expect(page.get_by_role("button", name="Take back")).to_be_hidden()
         assert [label["task"] for label in served.api("GET", f"/runs/{run}/labels")] == list("acd")
         served.api("PUT", f"/runs/{run}/trial/label?task=e", {"label": "pass"}, 400)
+        page.close()  # it may still be refreshing, and the server is about to stop
 
 
 def test_no_key_loses_a_note_or_acts_on_another_trial(page, project):
