@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 # Data, code that runs in the sandbox, and what is slow to import but needed by few commands.
@@ -35,7 +36,10 @@ _NOT_PRELOADED = (
     "acp",
     "otlp",
 )
-_LIBRARIES = ("aiohttp.web", "dotenv", "jsonschema", "rich.console", "rich.table")
+_LIBRARIES = (
+    *("aiohttp.web", "dotenv", "jsonschema", "rich.console", "rich.table"),
+    *("genai_prices", "genai_prices.data", "jsonpath"),
+)
 
 
 class ForkServer:
@@ -160,6 +164,7 @@ def _main():
         importlib.import_module(library)
     sys.modules["agentgauge.support.plugins"].TASK_FORMATS.names()  # scans the installed packages
     sys.modules["agentgauge.sandbox.protections"].kernel_support()  # starts a probe, once
+    sys.modules["agentgauge.reports.words"].Words("zh")  # compiles the catalogue
     _build_models(sys.modules["pydantic"].BaseModel)
     job_file, stdout, stderr = _serve(socket.socket(fileno=int(sys.argv[1])))
     gc.enable()
@@ -173,6 +178,7 @@ def _main():
     os.chdir(job["cwd"])
     os.environ.clear()
     os.environ.update(job["env"])
+    time.tzset()
     tempfile.tempdir = None
     sys.argv = job["command"]
     sys.path.insert(0, os.path.dirname(sys.argv[0]))

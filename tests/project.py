@@ -18,7 +18,7 @@ REPOSITORY = Path(__file__).parent.parent
 WRITES_HELLO = {"type": "file_equals", "path": "out.txt", "value": "hello"}
 # Two take turns, so that successive commands have different hash seeds, as fresh processes do.
 _FORK_SERVERS = itertools.cycle([ForkServer(), ForkServer()])
-_READ_AT_START_UP = ("PYTHON", "LC_", "LD_", "SSL_", "TZ")
+_READ_AT_START_UP = ("PYTHON", "LC_", "LD_", "SSL_")
 
 
 def needs(program):
@@ -102,7 +102,8 @@ class Project:
         return trial
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=600):
+    """The limit only ends a hang, so a busy machine must stay far from it."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
