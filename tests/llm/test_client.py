@@ -13,6 +13,7 @@ from agentgauge.llm.http import proxy_for, web_address
 from agentgauge.llm.providers import PROVIDERS
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.trial.clock import RoundClock
+from tests.project import needs
 from tests.scripted_model import Fault, Raw, Say, ScriptedModel, sse
 
 KEY = "dummy-key-for-tests"
@@ -129,6 +130,7 @@ def test_silence_at_the_deadline_is_an_outage_if_a_probe_fails_too(probe, monkey
     )
 
 
+@needs("openssl")
 def test_a_companys_certificate_authority_is_trusted(tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -24,6 +25,8 @@ def as_ordinary_user(folder):
     """A command prefix. The interpreter may lie in root's home, so a private mount opens the way to it."""
     if not IS_ROOT:
         return []
+    if not all(map(shutil.which, ("unshare", "mount", "setpriv"))):
+        pytest.skip("as root, needs the programs unshare, mount and setpriv")
     subprocess.run(["chown", "-R", str(NOBODY), folder], check=True)
     needed = {Path(path).resolve() for path in (sys.prefix, sys.base_prefix, REPOSITORY, folder)}
     needed = [path for path in needed if needed.isdisjoint(path.parents)]

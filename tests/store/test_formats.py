@@ -131,6 +131,8 @@ def test_a_run_opens_from_a_read_only_folder(released, journal):
     released.chmod(0o555)
     # Root may write anywhere, unless it gives up that capability.
     prefix = ["setpriv", "--bounding-set", "-dac_override"] if os.getuid() == 0 else []
+    if prefix and not shutil.which("setpriv"):
+        pytest.skip("as root, needs the program setpriv")
     code = """import os, pathlib, agentgauge.store.reader as reader
 assert not os.access(".", os.W_OK)
 print(reader.RunFile(pathlib.Path("run.db")).count())"""
