@@ -108,3 +108,15 @@ def test_a_judge_names_modes_with_real_steps_within_its_budget(project):
         assert poor["stopped"] and len(model.requests) == 9
     assert "A model's reading" in project.cli("explain", "sh").stdout
     assert "Stops early" in (project.root / "results/sh/report.md").read_text()
+
+
+def test_a_change_that_also_ends_the_trial_is_listed_once(project):
+    project.task(checks=[{"type": "answer_equals", "value": "Hi"}])
+    reply = Say("Hi")
+    with ScriptedModel(lambda _: reply) as model:
+        project.agent("sh", connector="openai_compatible", model_id="m", params={"base_url": model.url})
+        project.run("--repeat", 10, "--label", "before")
+        reply = Say("H", finish_reason="length")
+        project.run("--repeat", 10)
+    changes = project.json("explain", "sh", "--baseline", "before")["changes"]
+    assert [each["title"] for each in changes].count("the reply was cut off by a cap on tokens") == 1

@@ -189,6 +189,7 @@ def _beside_baseline(tasks: ByTask, baseline: ByTask) -> Iterator[Subject]:
 
 def _changes(both: Sequence[Subject]) -> Iterator[Cause]:
     shown: set[tuple[Facts, int, str]] = set()
+    titles: set[str] = set()
     for change in sorted(contrasts(both, _CHANGE_ALPHA), key=lambda each: -each.sign.weight):
         sign = change.sign
         cases = [each for each in both if each.is_case and sign in each.signs]
@@ -208,9 +209,12 @@ def _changes(both: Sequence[Subject]) -> Iterator[Cause]:
                 d=table[False, True] + table[False, False],
             )
             shown |= places
-            yield _cause(
+            cause = _cause(
                 change, "baseline", joined([evidence, _example(sign, cases)], "{first}; {second}"), cases
             )
+            if cause.title not in titles:  # a reply that is cut off is also the trial's ending
+                titles.add(cause.title)
+                yield cause
 
 
 def _changed_setup(run: RunFile, baseline: RunFile) -> Iterator[str]:

@@ -26,7 +26,7 @@ _MOST_HOSTS = 5
 # How Python, Node, Go and curl word it.
 _NO_NETWORK = re.compile(
     r"(?i)name resolution|name or service not known|network is unreachable|could not resolve host"
-    r"|no such host|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED|fetch failed|connection refused"
+    r"|no such host|EAI_AGAIN|\bENOTFOUND|ENETUNREACH|ECONNREFUSED|fetch failed|connection refused"
     r"|cannot connect to host|connection attempts failed|couldn't connect to server|urlopen error"
 )
 _BYPASSED = Reason(
