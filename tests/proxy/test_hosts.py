@@ -337,10 +337,3 @@ def test_a_harbor_task_reaches_only_its_allowed_hosts(project):
         assert project.trial()["verdict"] == "pass"
     assert [each.path for each in company_proxy.requests] == [f"http://{n}.files.example/" for n in "ab"]
     assert [step["proxy_action"] for step in exchanges(project)][::2] == ["pass", "refused"]
-
-
-def test_a_missing_module_is_not_taken_for_a_missing_host(project):
-    project.task("host", prompt="getaddrinfo ENOTFOUND pay.example")
-    project.task("module", prompt="ModuleNotFoundError")
-    project.shell_agent("cat {prompt_file} >&2", http={"pay.example": "mock"})
-    assert [trial["task"] for trial in project.run()["trials"] if trial.get("notes")] == ["host"]

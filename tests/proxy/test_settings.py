@@ -158,3 +158,10 @@ def test_a_reply_is_sent_and_shown_in_its_charset(named, used):
     log = ExchangeLog(KeyFilter(Redactor(), (), set(), "", ()))
     log.add_result(Step(kind="TOOL_CALL"), ReplyBuffer(200, list(mock.headers.items()), mock.reply[1]))
     assert log.steps[0].content == "已退款"
+
+
+def test_a_missing_module_is_not_taken_for_a_missing_host(project):
+    project.task("host", prompt="getaddrinfo ENOTFOUND pay.example")
+    project.task("module", prompt="ModuleNotFoundError")
+    project.shell_agent("cat {prompt_file} >&2", http={"pay.example": "mock"})
+    assert [trial["task"] for trial in project.run()["trials"] if trial.get("notes")] == ["host"]
