@@ -19,7 +19,7 @@ from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import TaskFile
 from tests.project import REPOSITORY, needs
 
-PAGES = sorted([*REPOSITORY.glob("README*.md"), *REPOSITORY.glob("docs/**/*.md")])
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 RECIPES = sorted(REPOSITORY.glob("examples/ci/*.yml"))
 
 
