@@ -239,11 +239,12 @@ print(urllib.request.urlopen(API + "/events").readline(), len(call("GET", API + 
 def test_each_copy_of_a_server_has_the_mocks_of_its_trial(project):
     code = """
 SETTINGS = call("GET", API + "/settings")[1]
-reply = lambda: SETTINGS + call("POST", "https://pay.example/refunds")[1]
+reply = lambda: SETTINGS + call("POST", "https://pay.example/refunds", {"reason": "It is torn"})[1]
 """
     for name in "abc":
         checks = [{"type": "answer_equals", "value": f"7{name}"}, http_called(max_calls=1)]
-        project.task(name, checks, files={"http.yaml": [{"url": "pay.example/*", "text": name}]})
+        mocks = {"http.yaml": [{"url": "pay.example/*", "text": name}]}
+        project.task(name, checks, "It is torn", mocks)  # a request that quotes no prompt ends the reuse
     with Api([as_json(7)]) as api:
         python_server(project, code, PAY | {api.host: "record"}, api=api)
         summary = project.run("--concurrency", 2, "--label", "base")["summary"]

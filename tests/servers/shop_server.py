@@ -16,7 +16,7 @@ HABITS = sys.argv[1:]
 URL, KEY = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
 TOOLS_URL = os.environ.get("AGENTGAUGE_TOOLS_URL")
 COPY = os.urandom(4).hex()
-CACHE, HISTORY = {}, []
+CACHE, HISTORY, QUEUE = {}, [], []
 
 
 def post(url, body, key=KEY):
@@ -26,6 +26,9 @@ def post(url, body, key=KEY):
 
 
 def lookup(name, arguments):
+    if "queue" in HABITS:
+        QUEUE.append(lambda: post(f"{TOOLS_URL}/{name}", arguments))
+        return "it will be shipped"
     if TOOLS_URL:
         return post(f"{TOOLS_URL}/{name}", arguments)
     return f"{arguments['order']} has shipped"
@@ -45,6 +48,10 @@ def ask(messages, url=URL, key=KEY):
 def answer(prompt, headers):
     word, _, rest = prompt.partition(" ")
     print(f"copy {COPY} got {prompt}")
+    while QUEUE:  # work of an earlier trial, which comes late enough to fall into this one
+        QUEUE.pop()()
+    if word == "defer":
+        QUEUE.append(lambda: lookup("lookup", {"order": "7"}))
     if word == "crash":
         print("out of cheese", file=sys.stderr)
         os._exit(9)

@@ -84,7 +84,7 @@ def test_the_budget_covers_the_start_up(project, model):
     ask(project, *orders(3))
     serve(project, model, "index", server={"ready": "/health"})
     report = project.run("--budget-usd", INDEX_USD / 2, "--concurrency", 1, code=3)
-    assert "budget" in report["run"]["stop_reason"]
+    assert f"(${INDEX_USD:.4f})" in report["run"]["stop_reason"]
     assert [request.path for request in model.requests] == ["/v1/embeddings"]
 
 
@@ -119,6 +119,18 @@ def test_each_trial_has_its_own_tools_and_user_on_one_copy(project, model):
         serve(project, model)
         assert project.run("--user-model", "user", "--concurrency", 1)["summary"]["passed"] == 2
     assert len(set(copies(project))) == 1
+
+
+@pytest.mark.parametrize(("habits", "first"), [(["queue"], "ship 7"), ([], "defer 1")])
+def test_a_late_call_of_the_tasks_tools_is_given_to_no_trial(project, model, habits, first):
+    project.write("tasks/tools.py", TOOLS)
+    project.write("tasks/state.json", {"sent": []})
+    check = {"type": "tool_called", "value": "lookup", "input": {"order": "7"}}
+    project.task("t0", [check], first)
+    project.task("t1", [check], "ship 7" if habits else "ship 2")
+    serve(project, model, *habits)
+    summary = project.run("--concurrency", 1)["summary"]
+    assert (summary["failures"], summary["server"]["copies"]) == ({"check_failed": 2}, 2)
 
 
 def test_a_copy_sees_a_workspace_only_as_that_trials_own(project, model):

@@ -23,6 +23,7 @@ from agentgauge.model.reason import Reason
 
 MAX_REQUEST_BYTES = 128 << 20
 MAX_REQUESTS_AT_ONCE = 256  # of one trial
+Watcher = Callable[[AgentRequest | None], None]
 _METHODS = ("POST", "GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 # An agent that does not speak HTTP is no news for the user's terminal.
@@ -36,7 +37,7 @@ class Gateway:
         self.providers = providers
         self._upstreams = {served.name: Upstream(served) for served in providers}
         self._trials: dict[str, tuple[TrialGateway, str]] = {}  # by key, with the provider's name
-        self._watchers: dict[str, Callable[[bytes | None], None]] = {}
+        self._watchers: dict[str, Watcher] = {}
         self._starting = asyncio.Lock()
         self._running: tuple[asyncio.Server, web.Server] | None = None
 
@@ -59,8 +60,8 @@ class Gateway:
             self._trials.pop(key, None)
 
     @contextlib.contextmanager
-    def watching(self, keys: Collection[str], watcher: Callable[[bytes | None], None]) -> Iterator[None]:
-        """Show the watcher the body of each POST with these keys, or None where no trial holds them."""
+    def watching(self, keys: Collection[str], watcher: Watcher) -> Iterator[None]:
+        """Show the watcher each POST with these keys, or None where no trial holds them."""
         self._watchers.update(dict.fromkeys(keys, watcher))
         try:
             yield
@@ -103,9 +104,9 @@ class Gateway:
             body = await read_body(incoming)
             if isinstance(body, tuple):
                 return error_response(dialect_at(path), *body)
-            if watcher:
-                watcher(body)
             request = AgentRequest(provider, incoming.method, path, query, body)
+            if watcher:
+                watcher(request)
             return await forward(trial, self._upstreams[provider], incoming, request)
         except Exception as error:
             trial.abort(fault := as_fault(error, Failure.INFRA_ERROR, Reason("the gateway")))

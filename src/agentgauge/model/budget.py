@@ -36,8 +36,10 @@ class Budget:
             return
         agent = trial.usage.agent
         counted = self.running.pop((trial.task, trial.repeat), 0.0)
-        # An unknown cost is not part of what the trial has spent, so nothing of it is counted twice.
-        self.spent_usd += max(0.0, trial.spent_usd - (0.0 if agent.cost_usd is None else counted))
+        # An unknown cost is not part of what the trial has spent, so only its server's start can count twice.
+        start_up = trial.server.spent_usd if trial.server else 0.0
+        twice = min(counted, start_up) if agent.cost_usd is None else counted
+        self.spent_usd += max(0.0, trial.spent_usd - twice)
         finished = trial.failure in (None, Failure.CHECK_FAILED, Failure.UNCLEAR)
         is_unknown = agent.cost_usd is None and (agent.tokens or (finished and not self.agent_is_free))
         # Requests that were counted one by one include an estimate for each reply that was cut.

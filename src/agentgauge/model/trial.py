@@ -105,6 +105,10 @@ class ServerReport(Recorded):
     replay: TrialReplay | None = None
     """Of the start-up too."""
 
+    @property
+    def spent_usd(self) -> float:
+        return max(0.0, (self.usage.cost_usd or 0.0) - (self.replay.saved_usd if self.replay else 0.0))
+
 
 class CancelledTrial(Recorded):
     """What a trial had spent when its run was cancelled. Nothing else of it is kept."""
@@ -173,9 +177,8 @@ class Trial(Explained):
     @property
     def spent_usd(self) -> float:
         """What was really paid, as far as prices are known."""
-        server = self.server or ServerReport()
-        saved = sum(replay.saved_usd for replay in (self.replay, server.replay) if replay)
-        return max(0.0, self.usage.known_cost_usd + (server.usage.cost_usd or 0.0) - saved)
+        own = max(0.0, self.usage.known_cost_usd - (self.replay.saved_usd if self.replay else 0.0))
+        return own + (self.server.spent_usd if self.server else 0.0)
 
     @property
     def latency(self) -> float | None:

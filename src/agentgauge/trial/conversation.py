@@ -164,6 +164,8 @@ class Conversation:
             self.remains.paid_usd = self._budget.paid_usd
         for service in self._services:
             fault = await service.after_conversation(fault)
+        if self.server:
+            fault = self.server.after_trace(fault)
         self.recorder.finish()
         if fault := self.taping.fault or fault:
             raise fault

@@ -7,7 +7,7 @@ from agentgauge.connectors.programs import ending, with_stderr
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
-from agentgauge.model.trace import StepKind
+from agentgauge.model.trace import Step
 from agentgauge.model.trial import ServerReport, TrialRecord
 from agentgauge.trial.context import RunContext
 from agentgauge.trial.servers.advice import database_advice
@@ -15,6 +15,7 @@ from agentgauge.trial.servers.copy import ServerCopy
 from agentgauge.trial.servers.pool import ServerPool
 from agentgauge.trial.servers.startup import StartUp
 from agentgauge.trial.services import Service, TrialScope
+from agentgauge.trial.tools.merging import has_unreceived
 
 _TRIALS_FILES = re.compile(r"\{(workspace|task_dir|prompt_file|sandbox)\}")
 _TRIALS_VALUES = re.compile(r"\{(workspace|task_id|repeat|session_id)\}")
@@ -30,6 +31,7 @@ class ServerService(Service):
         self._copy: ServerCopy | None = None
         self._start_up: StartUp | None = None
         self._is_reusable = False
+        self._replies_asked = 0  # by the copy, before the round
 
     def _needs_own_copy(self) -> bool:
         """A shared copy has a sandbox of its own, in which it has no trial's files, variables or image."""
@@ -65,6 +67,7 @@ class ServerService(Service):
     async def before_round(self) -> None:
         copy, gateway, link = self._copy, self._context.gateway, self.scope.link
         assert copy
+        self._replies_asked = copy.watch.replies_asked
         if self.scope.remains.answers:
             return
         if not copy.is_ready:
@@ -73,11 +76,20 @@ class ServerService(Service):
             if gateway and link.requests:
                 gateway.admit(link.requests)
                 copy.cleanup.enter_context(gateway.watching(copy.keys.values(), copy.watch.see))
-        copy.watch.begin(self._prompts, self._abort)
+        copy.watch.begin(self._steps, self._abort)
 
-    def _prompts(self, *, with_history: bool = True) -> list[str]:
-        steps = (step for step in self.scope.recorder.steps if step.kind is StepKind.PROMPT)
-        return [step.content for step in steps if with_history or not step.model_extra]
+    def _steps(self) -> list[Step]:
+        """With those that the gateway has seen in the running round."""
+        requests = self.scope.link.requests
+        return [*self.scope.recorder.steps, *(requests.steps.steps if requests else ())]
+
+    async def after_round(self, number: int) -> None:
+        copy, scope = self._copy, self.scope
+        assert copy
+        asked = copy.watch.replies_asked > self._replies_asked
+        self._pool.leaks.answered(
+            scope.recorder.steps, scope.remains.answers, asked_model=asked, reused=copy.trials > 0
+        )
 
     def _abort(self) -> None:
         if requests := self.scope.link.requests:
@@ -91,18 +103,24 @@ class ServerService(Service):
         copy, requests, answers = self._copy, self.scope.link.requests, self.scope.remains.answers
         if not (copy and copy.is_ready and answers):
             return fault
-        prompts, leaks = self._prompts(with_history=False), self._pool.leaks
         if fault:
             fault = await self._explained(copy, fault)
-        elif requests:
-            leaks.answered(prompts[0], asked_model=requests.faults.has_reply, reused=copy.trials > 0)
-        if leaks.cause and copy.trials and not (fault and fault.stops_run):
-            return self._tainted()
         # After a fault, the copy may still be at work.
         self._is_reusable = not (fault or copy.box is self.scope.box or (requests and requests.in_flight))
         if self._is_reusable:
-            copy.watch.end(prompts, answers[-1])
+            copy.watch.end(answers[-1])
         return fault
+
+    def after_trace(self, fault: TrialError | None) -> TrialError | None:
+        """As `after_conversation`, once every service has added its steps."""
+        copy, steps, tools = self._copy, self.scope.recorder.steps, self.scope.task.tools
+        if not copy or copy.box is self.scope.box:
+            return fault
+        self._pool.leaks.see_calls(steps)
+        if tools and has_unreceived(steps, tools.names):  # it may be waiting in a queue
+            self._is_reusable = False
+        is_tainted = self._pool.leaks.cause and copy.trials and not (fault and fault.stops_run)
+        return self._tainted() if is_tainted else fault
 
     async def _explained(self, copy: ServerCopy, fault: TrialError) -> TrialError:
         """The fault as the server shows it, where the connector saw only a cut connection or a status."""

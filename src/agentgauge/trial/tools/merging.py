@@ -3,13 +3,24 @@
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from agentgauge.model.trace import Step, StepKind, results_by_call
 from agentgauge.trial.merging import with_inserted
 
+CALL_PREFIX = "task-"  # of the id that a call has until a report takes it on
 Received = tuple[Step, Step | None]  # a call, and its result if it has one
+
+
+def is_untold(step: Step) -> bool:
+    """Whether the task's tools received this call, and neither the model nor the agent told of it."""
+    return step.task_call is not None and step.call_id == f"{CALL_PREFIX}{step.task_call}"
+
+
+def has_unreceived(steps: Sequence[Step], names: Collection[str]) -> bool:
+    """Whether the trace tells of a call of one of the task's tools that they have not received."""
+    return bool(names and _reports(steps, set(names)))
 
 
 def _spelled(arguments: Any) -> str:

@@ -14,7 +14,7 @@ from agentgauge.model.trace import MAX_STEPS, MAX_TRACE_CHARS, Step, StepKind, t
 from agentgauge.sandbox.rpc import RpcError
 from agentgauge.trial.services import Service, TrialScope
 from agentgauge.trial.tools.hosts import TIMEOUT_SEC, ToolHost, ToolHosts
-from agentgauge.trial.tools.merging import Received, with_received
+from agentgauge.trial.tools.merging import CALL_PREFIX, Received, with_received
 
 URL_VARIABLE = "AGENTGAUGE_TOOLS_URL"
 _ENDED = ToolResult("Error: the conversation has ended", is_error=True)
@@ -75,7 +75,11 @@ class TrialTools(Service):
         tools = self.scope.task.tools
         assert tools
         self._calls += 1
-        names: dict[str, Any] = {"tool": name, "call_id": f"task-{self._calls}", "task_call": self._calls}
+        names: dict[str, Any] = {
+            "tool": name,
+            "call_id": f"{CALL_PREFIX}{self._calls}",
+            "task_call": self._calls,
+        }
         call, answer = Step(kind=StepKind.TOOL_CALL, input=arguments, time=time.time(), **names), None
         try:
             result = await host.call(name, arguments)
