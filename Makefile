@@ -8,7 +8,7 @@ QUICK := test_layout.py answers api calibration config llm model reports store s
 	cli/test_compare.py cli/test_daily_loop.py cli/test_trend.py connectors/test_generic_http.py \
 	connectors/test_message_lists.py conversations/test_user.py gateway/test_steps.py \
 	regression/test_gate_source.py regression/test_released_baselines.py regression/test_selection.py \
-	replay/test_matching.py runner/test_blame.py runner/test_rescore.py sandbox/test_grants.py \
+	replay/test_matching.py runner/test_rescore.py sandbox/test_grants.py \
 	scoring/checks/test_data.py scoring/checks/test_files_and_answers.py security/test_built_in_rules.py \
 	stats/test_statistics.py tasks/test_native.py tasks/test_tables.py web/test_pages.py
 

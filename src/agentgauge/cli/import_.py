@@ -42,11 +42,11 @@ def _importer(function: Callable[..., None]) -> click.Command:
     return command.command()(function)
 
 
-def _write(drafts: Sequence[TaskDraft], out: Path, force: bool) -> None:
+def _write(drafts: Sequence[TaskDraft], out: Path, force: bool, agent: str = "reference") -> None:
     imported = write_tasks(drafts, out, replace=force)
     unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
     click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}{unchanged}."))
-    click.echo(printable(f"To try them: agentgauge run --agent reference --suite {shlex.quote(str(out))}"))
+    click.echo(printable(f"To try them: agentgauge run --agent {agent} --suite {shlex.quote(str(out))}"))
 
 
 @_importer
@@ -239,10 +239,7 @@ def _import_failed(src: Path, out: Path, force: bool, turn: int | None, system_p
     if not drafts:
         click.echo(f"Run {run.manifest.id} has no failure to import.")
         return
-    imported = write_tasks(drafts, out, replace=force)
-    unchanged = f"; {imported.unchanged} more were there already" if imported.unchanged else ""
-    click.echo(printable(f"Imported {quantity(imported.written, 'task')} into {out}{unchanged}."))
-    click.echo(printable(f"To try them: agentgauge run --agent NAME --suite {shlex.quote(str(out))}"))
+    _write(drafts, out, force, "NAME")
 
 
 def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[Transcript]":

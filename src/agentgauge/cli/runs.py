@@ -73,10 +73,9 @@ def _asked_model(run: RunFile) -> str | None:
         return None
     models: Counter[str | None] = Counter()
     for exchange in recording.exchanges:
-        path = exchange.target.partition(" ")[2].partition("?")[0]
-        if exchange.asker == "agent" and (dialect := dialect_at(path)):
+        if exchange.asker == "agent" and (dialect := dialect_at(exchange.path)):
             settings = recording.request(exchange)._replace(field="").joined()
-            models[dialect.requested_model(path, settings)] += 1
+            models[dialect.requested_model(exchange.path, settings)] += 1
     return models.most_common(1)[0][0] if models else None
 
 

@@ -1,5 +1,6 @@
 """Reads a model's reply from its bytes as they arrive, streamed or not, in bounded memory."""
 
+import contextlib
 import json
 import re
 
@@ -11,6 +12,7 @@ from agentgauge.llm.sse import Event, EventParser
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
+from agentgauge.model.recording import HttpReply
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import text_of
 
@@ -216,3 +218,14 @@ class ReplyReader:
                     "the reply is not in the {name} dialect: {text}", name=name, text=text[:_QUOTED_CHARS]
                 )
             )
+
+
+def recorded_steps(reply: HttpReply | None, dialect: Dialect) -> list[Step]:
+    """What the model said in a recorded reply, as far as that came. Nothing for an error."""
+    if not reply or reply.status != 200:
+        return []
+    reader = ReplyReader(dialect)
+    reader.feed(reply.body)
+    with contextlib.suppress(Transient, TrialError):
+        reader.finish()
+    return reader.so_far().steps

@@ -52,6 +52,10 @@ class Exchange:
     silence: float | None = None  # the longest wait for a streamed reply's next bytes
     abandoned: bool = False  # the client had hung up when the reply ended
 
+    @property
+    def path(self) -> str:
+        return self.target.partition(" ")[2].partition("?")[0]
+
 
 class Period(NamedTuple):
     """When a trial ran. The times are the system clock's, and 0 where they were not recorded."""

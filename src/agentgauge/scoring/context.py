@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from agentgauge.llm.dialects import dialect_at
 from agentgauge.llm.dialects.base import Message
-from agentgauge.llm.faults import Transient
-from agentgauge.llm.reply_reader import ReplyReader
-from agentgauge.model.errors import TrialError
+from agentgauge.llm.reply_reader import recorded_steps
 from agentgauge.model.evidence import Evidence
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Recording
@@ -24,7 +22,7 @@ def given_steps(evidence: Evidence) -> list[Step]:
     recording = _recording(evidence)
     found: dict[str, Step] = {}
     own: list[str] = []
-    for step in _recorded_steps(recording) if recording else evidence.steps:
+    for step in _sent_and_said(recording) if recording else evidence.steps:
         text = step.content.strip()
         if step.kind in _SPOKEN or getattr(step, "role", None) == "assistant":
             own = [*own[-_RECENT_REPLIES:], text] if len(text) >= _SHORTEST_ECHO else own
@@ -55,11 +53,11 @@ def _recording(evidence: Evidence) -> Recording | None:
     return recording if recording and any(each.asker == "agent" for each in recording.exchanges) else None
 
 
-def _recorded_steps(recording: Recording) -> Iterator[Step]:
+def _sent_and_said(recording: Recording) -> Iterator[Step]:
     """What was new in each request, and then its reply."""
     seen: set[bytes] = set()
     for exchange in recording.exchanges:
-        dialect = dialect_at(exchange.target.partition(" ")[2].partition("?")[0])
+        dialect = dialect_at(exchange.path)
         if exchange.asker != "agent" or dialect is None:
             continue
         request = recording.request(exchange)
@@ -68,17 +66,7 @@ def _recorded_steps(recording: Recording) -> Iterator[Step]:
         for message in dialect.messages(request._replace(messages=fresh).joined()):
             yield from (step for step in dialect.steps(message) if step.kind in _GIVEN)
             yield from (Step(kind=StepKind.PROMPT, content=text) for text in _documents(message))
-        if exchange.reply and exchange.reply.status == 200:
-            reader = ReplyReader(dialect)
-            reader.feed(exchange.reply.body)
-            yield from _reply_steps(reader)
-
-
-def _reply_steps(reader: ReplyReader) -> list[Step]:
-    try:
-        return reader.finish().steps
-    except (Transient, TrialError):
-        return reader.so_far().steps
+        yield from recorded_steps(exchange.reply, dialect)
 
 
 def _documents(message: Message) -> Iterator[str]:

@@ -2,14 +2,11 @@
 
 import contextlib
 import json
-from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from agentgauge.llm.dialects import dialect_at
-from agentgauge.llm.faults import Transient
-from agentgauge.llm.reply_reader import ReplyReader
+from agentgauge.llm.reply_reader import recorded_steps
 from agentgauge.model.base import Recorded
-from agentgauge.model.errors import TrialError
 from agentgauge.model.recording import Asker, Exchange, Recording
 from agentgauge.model.trace import Step
 from agentgauge.reports.trial_view import named_texts
@@ -92,16 +89,9 @@ class RequestView:
 
 def _steps_in(exchange: Exchange) -> list[Step]:
     """What the model said, whether or not it was streamed. Empty for an error, or an unknown API."""
-    dialect = dialect_at(exchange.target.partition(" ")[2].partition("?")[0])
-    if not (
-        dialect and exchange.asker != "tool" and exchange.reply and exchange.reply.status == HTTPStatus.OK
-    ):
-        return []
-    reader = ReplyReader(dialect)
-    reader.feed(exchange.reply.body)
-    with contextlib.suppress(Transient, TrialError):  # a cut reply is shown as far as it came
-        reader.finish()
-    return [step for step in reader.so_far().steps if step.content or step.tool]
+    dialect = dialect_at(exchange.path)
+    steps = recorded_steps(exchange.reply, dialect) if dialect and exchange.asker != "tool" else []
+    return [step for step in steps if step.content or step.tool]
 
 
 def _take_list(body: dict[str, Any], name: str) -> list[Any]:
