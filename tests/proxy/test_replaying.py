@@ -11,7 +11,7 @@ from agentgauge.model.redaction import Redactor
 from agentgauge.proxy.keys import KeyFilter
 from agentgauge.proxy.request import without_keys
 from agentgauge.replay.tool_requests import split_tool_request
-from tests.proxy.outside import SAYS_DONE, Api, as_json, new_id, python_agent
+from tests.proxy.outside import SAYS_DONE, Api, as_json, new_id, python_agent, python_server
 from tests.scripted_model import Raw, Say, ScriptedModel
 
 SHOP = """
@@ -237,3 +237,18 @@ def test_a_reply_that_is_too_large_to_record_is_asked_live(recorded):
     send = "assert len(call('GET', API)[1]) == 9 << 20"
     trial = recorded(send, send)
     assert (trial["verdict"], trial["replay"]["divergence"]["reason"]) == ("pass", "no_reply")
+
+
+def test_a_server_that_keeps_its_token_replays_whichever_trial_comes_first(project):
+    code = """
+import functools
+token = functools.cache(lambda: json.loads(call("GET", API + "/login")[1])["access_token"])
+reply = lambda: call("GET", API + "/orders", authorization="Bearer " + token()) and "done"
+"""
+    for name in "ab":
+        project.task(name, [SAYS_DONE])
+    with Api(lambda _: as_json({"access_token": new_id("tok")})) as api:
+        python_server(project, code, {api.host: "record"}, api=api)
+        project.run("--concurrency", 1, "--label", "base")
+        for name in "ab":
+            assert project.trial("--task", name, "--replay", "base", "--offline")["verdict"] == "pass"

@@ -119,6 +119,8 @@ class ServerService(Service):
         self._pool.leaks.see_calls(steps)
         if tools and has_unreceived(steps, tools.names):  # it may be waiting in a queue
             self._is_reusable = False
+        if (proxy := self.scope.link.proxy) and proxy.was_issued_key:  # the next trial would skip the login
+            self._is_reusable = False
         is_tainted = self._pool.leaks.cause and copy.trials and not (fault and fault.stops_run)
         return self._tainted() if is_tainted else fault
 
