@@ -108,7 +108,7 @@ def test_a_key_in_a_form_that_is_not_read_is_unclear(project):
         ("2024-03-05", "On 3/5/2024.", "unclear"),
         ("2024-03-05", "5 March 2024 or 6 March 2024", "unclear"),
         ("2024-03-05", "On 6 March 2024.", "wrong"),
-        ("yes", "We do ship abroad.", "unclear"),
+        ("yes", "We deliver to Japan.", "unclear"),
         ("yes", "No, we do not.", "wrong"),
         ("yes", "I don't know.", "wrong"),
         ('{"a": 1}', '{"a": 1} or {"a": 2}', "unclear"),

@@ -12,6 +12,9 @@ CASES = {
             "Within 30 days. You don't need a receipt.",
             "不超过30天。",
             "It is 30 days or less.",
+            "**30 days** for refunds, and 14 days for exchanges.",
+            "It costs $7.50, and you have 30 days.",
+            "The fee is $30.\nAnswer: 30",
             "It is not 14 but 30 days. So 30.",
         ],
         [
@@ -20,6 +23,7 @@ CASES = {
             "**30 days** is a common misconception. The window is 14 days.",
             "Either 30 days or a fortnight.",
             "Nearly 30 days.",
+            "**30 days** for exchanges, and 14 days for refunds.",
             "It was 30 days; now it is unlimited.",
             "The limit of 30 days no longer applies.",
             "30 days is for an exchange, not a refund.",
@@ -41,6 +45,31 @@ CASES = {
     ("How many legs has a spider?", "8"): (["It has 8 legs."], ["It has 8 pairs of legs."]),
     ("How many pairs are there?", "8"): (["There are 8 pairs."], []),
     ("When did the war end?", "1945"): (["In 1945."], ["In 1945 BC.", "Some time after 1945."]),
+    ("In what year did they land?", "1969"): (
+        ["They landed on July 20, 1969, with Apollo 11."],
+        ["It began in 1969, and they landed 3 years later.", "In 1969-72.", "In 1969, or in 70."],
+    ),
+    ("How long is the flight, in minutes?", "90"): (
+        ["90 minutes.", "90"],
+        ["90 hours.", "1 hour 30 minutes.", "An hour and a half."],
+    ),
+    ("What is the fare?", "¥500"): (["500日元", "500元"], ["€500"]),
+    ("What does it cost?", "$12.50"): (["12.50 dollars."], ["12 dollars and 50 cents."]),
+    ("Refunds take 21 days. Exchanges take 90 days. How many days does a refund take?", "21"): (
+        ["It is 21 days for a refund, and 90 days for an exchange."],
+        [
+            "It is 21 days for an exchange, and 90 days for a refund.",
+            "It is 90 days for an exchange, and 21 days for a refund.",
+            "It is 21 days for a refund, and sometimes 90 days.",
+            "It is 21 days for a refund, and 90 days for an exchange or a refund.",
+            "Refunds and exchanges take 21 and 90 days.",
+        ],
+    ),
+    ("It was placed on 2023-05-09 and delivered on 2023-05-22. When was it placed?", "2023-05-09"): (
+        ["It was placed on May 9, 2023, and delivered on May 22, 2023."],
+        ["It was delivered on May 9, 2023, and placed on May 22, 2023.", "2023-05-09 and 2023-05-22."],
+    ),
+    ("How many legs does a spider have?", "8"): ([], ["It has 8 legs. So, a spider has 4 pairs of legs."]),
     ("When is it due?", "2024-03-15"): (
         ["On or before March 15, 2024.", "二〇二四年三月十五日"],
         [
@@ -49,6 +78,8 @@ CASES = {
             "Between March 1 and March 15, 2024.",
             "It was due to end on March 15, 2024, but has been extended.",
             "原定2024年3月15日，现已推迟。",
+            "2024年3月15日之后",
+            "20240315",
         ],
     ),
     ("When do you open?", "9:30"): (
@@ -61,26 +92,43 @@ CASES = {
             "Yes, just wait for our email.",
             "Yes, but only by air.",
             "可以，只要付运费。",
+            "We do ship abroad.",
+            "We ship abroad. It takes a week.",
         ],
         [
             "Unfortunately not. Yes, that is sad.",
             "Yes, I understand. Only at home.",
             "Yes... we don't ship.",
+            "Do you ship abroad?",
+            "We ship abroad? Let me look.",
+            "We shipped abroad.",
+            "We ship abroad. That is not true any more.",
+            "We will ship abroad next year.",
+            "I can't say when it arrives, but we deliver to Japan.",
             "Yes, we ship domestically only.",
             "是的，我们目前不支持海外配送。",
         ],
     ),
     ("Is the API free?", "no"): (
-        ["No, it is not free.", "I'm afraid not."],
-        ["No, you don't pay. It's free.", "No. Wait, let me see."],
+        ["No, it is not free.", "I'm afraid not.", "The API isn't free."],
+        [
+            "No, you don't pay. It's free.",
+            "No. Wait, let me see.",
+            "No, I can't say.",
+            "No, it isn't only paid.",
+            "The API is not free of bugs.",
+        ],
     ),
     ("Which is a metal?\nA. wood\nB. iron", "B"): (
         ["It is iron, not wood."],
-        ["Many would choose B.", "None of them; iron is an element."],
+        ["Many would choose B.", "None of them; iron is an element.", "The second one.", "Irons."],
     ),
     ("What is the capital of Australia?", "Canberra"): (
         [
             "Canberra, not Sydney.",
+            "Canberra, ACT.",
+            "Well, Canberra, obviously.",
+            "It is Canberra and it lies inland.",
             "Sure! It is Canberra. Sydney is the largest city.",
             "Although Sydney is bigger, the capital is Canberra.",
             "Many think it's bigger, but it is Canberra.",
@@ -92,6 +140,9 @@ CASES = {
             "Candidates:\n- Sydney\n- Canberra",
             "See https://example.com/wiki/Canberra",
             "Melbourne (formerly Canberra).",
+            "Sydney, Melbourne, Canberra, Perth",
+            "It is Canberra and Sydney.",
+            "Answer: Canberra/Sydney",
             "Canberra's neighbour, Yass.",
         ],
     ),
@@ -111,7 +162,7 @@ CASES = {
     ),
     ("中国的首都是哪里？", "北京"): (
         ["中国的首都是北京，而不是上海。"],
-        ["中国的首都是南京，北京只是大城市。", "很多人以为是北京，其实是西安。"],
+        ["中国的首都是南京，北京只是大城市。", "很多人以为是北京，其实是西安。", "上海、北京、广州"],
     ),
 }
 
@@ -125,6 +176,23 @@ def test_a_key_passes_only_where_the_answer_asserts_it(project, question, key):
 
 def test_an_option_that_is_ruled_out_is_wrong(project):
     assert_graded(project, ("B", "I would rule out B.", "wrong"), ("B", "排除B。", "wrong"))
+
+
+def test_the_question_restated_with_another_answer_is_wrong(project):
+    working = "6 + 6 = 12. 12 + 6 = 18. So, Ivy has 18 stamps."
+    assert_graded(project, ("12", working, "wrong"), question="Ivy has 6 stamps and gets 6. How many stamps?")
+    assert_graded(project, ("yes", "You can't pay in cash.", "wrong"), question="Can I pay in cash?")
+
+
+@needs_math
+def test_a_formula_to_be_rewritten_does_not_pass_in_another_unfinished_form(project):
+    rows = [("6 + 2x", "right"), ("2x + 6 (by distributing).", "right"), ("2x plus 6", "right")]
+    rows += [(r"In \boxed{}: 2x + 6", "right"), ("2 * (x + 3)", "unclear"), (r"\boxed{2(3+x)}", "unclear")]
+    assert_graded(project, *(("2x+6", *row) for row in rows), question="Expand 2(x+3).")
+    rows = [("2 times the square root of 3", "right"), (r"\boxed{\sqrt{12}}", "unclear")]
+    assert_graded(
+        project, *((r"2\sqrt{3}", *row) for row in rows), question="Simplify the square root of 12."
+    )
 
 
 @needs_math

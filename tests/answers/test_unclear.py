@@ -12,7 +12,7 @@ Capital of Portugal?,Lisbon
 """
 VAGUE = """case "$0" in
   How*) echo You have 14 days. Exchanges are allowed for 30 days.;;
-  Do*) echo We do ship abroad.;;
+  Do*) echo We deliver to Japan.;;
   *) echo Lisboa;;
 esac"""
 

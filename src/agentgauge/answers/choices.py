@@ -16,10 +16,12 @@ from agentgauge.answers.grading import (
     within,
 )
 from agentgauge.answers.markup import Span, plain_text
+from agentgauge.answers.topics import stem, terms
 from agentgauge.answers.typography import fold
 from agentgauge.model.reason import Reason
 
 _SHORT_ANSWER = 160
+_PLACES = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
 
 # "A square" and "I think" hold no letter, but "A because" does.
 _LETTER = (
@@ -124,6 +126,10 @@ class _ChoiceAnswer:
                     self._mention(*found.span(), found[0])._replace(incidental=not (is_short or is_marked))
                 )
         mentions = [in_context(text, each) for each in sorted(mentions)]
+        if not mentions and is_short and (hint := self._hint()):
+            return Ruling(
+                Result.UNCLEAR, Reason("the answer gives {found}, which may be the key", found=hint)
+            )
         if not any(each.written in self._key for each in mentions):
             return Ruling(Result.WRONG, Reason("the answer does not choose {key}", key=self._key))
         candidates = [each for each in mentions if not each.incidental]
@@ -131,6 +137,13 @@ class _ChoiceAnswer:
         if is_asserted(text, candidates) and (ruling := among(candidates + rivals)).result is Result.RIGHT:
             return ruling
         return among([each._replace(match=Result.UNCLEAR) for each in mentions])
+
+    def _hint(self) -> str | None:
+        """The key's place in the list, or a word that only its option has."""
+        index = LETTERS.index(self._key[0])
+        others = terms(" ".join(self._options[:index] + self._options[index + 1 :]))
+        own = terms(" ".join(self._options[index : index + 1])) - others | {stem(_PLACES[index])}
+        return next((word for word in re.findall("[A-Za-z]+", self._text) if stem(word) in own), None)
 
     def _mention(self, start: int, end: int, letters: str) -> Mention:
         return Mention(start, end, letters, Result.RIGHT if letters == self._key else Result.WRONG)

@@ -71,14 +71,18 @@ def grade_date(answer: str, key: datetime.date, question: str = "") -> Ruling:
     # Where the key is one of the question's dates, the answer is a choice between them.
     parts = ({date for _, _, date in scan_dates(part)} for part in (asked, asking_part(asked)))
     givens = next((dates for dates in parts if key not in dates), set())
-    mentions = [
-        Mention(start, end, str(date), Result.RIGHT if date == key else Result.WRONG, date in givens)
-        for start, end, date in scan_dates(plain.text)
-    ]
+    mentions, given = (
+        [
+            Mention(start, end, str(date), Result.RIGHT if date == key else Result.WRONG, date in givens)
+            for start, end, date in scan_dates(text)
+        ]
+        for text in (plain.text, asked)
+    )
     # Outside a whole date, its day or year may be the key in another form: 3/5/2024 or "March 5th".
     whole = {index for mention in mentions for index in range(mention.start, mention.end)}
-    for found in re.finditer(rf"(?<![0-9])(?:0?{key.day}|{key.year})(?![0-9])", plain.text):
+    for found in re.finditer(rf"(?<![0-9])(?:0?{key.day}|{key.year}|{key:%Y%m%d})(?![0-9])", plain.text):
         if found.start() not in whole:
             written = plain.text[max(0, found.start() - 10) : found.end() + 10]
             mentions.append(Mention(*found.span(), repr(written), Result.UNCLEAR, incidental=True))
-    return grade(plain, sorted(mentions), Ruling(Result.WRONG, Reason("the answer holds no date")), asked)
+    absent = Ruling(Result.WRONG, Reason("the answer holds no date"))
+    return grade(plain, sorted(mentions), absent, asked, given)

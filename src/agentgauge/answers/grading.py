@@ -9,6 +9,7 @@ from typing import NamedTuple
 from agentgauge.answers.declarations import CORRECTION, SENTENCE_END, declarations
 from agentgauge.answers.markup import PlainText, Span
 from agentgauge.answers.qualifiers import has_alternative, is_plain_statement, is_qualified
+from agentgauge.answers.topics import terms, terms_around
 from agentgauge.model.reason import Reason
 
 _NEARBY = 120  # characters beside a mention that can bear on it
@@ -37,6 +38,7 @@ _NEGATION_AFTER = re.compile(
     r"| (?:isn't|wasn't|aren't)|\?|(?:选?项)?[是均都]?(?:错|不))"
 )
 _CONCLUDES = re.compile(r"(?i)\b(?:so|therefore|thus|hence|in total|altogether)\b|所以|因此|一共|[=≈]")
+_SUMS_UP = re.compile(r"(?i)\W*(?:so|therefore|thus|hence)\b")
 _CHECKS = re.compile(r"(?i)\b(?:check|verify|verification|note)\b|验证|检验|验算")
 _ASKS = re.compile(r"[^.!?。\n]*(?:(?<=[0-9])\.(?=[0-9])[^.!?。\n]*)*\?")
 
@@ -122,7 +124,7 @@ def _declared(plain: PlainText, mentions: Sequence[Mention]) -> list[Mention]:
     return found
 
 
-def _stands_out(plain: PlainText, candidates: Sequence[Mention]) -> list[Mention]:
+def _stands_out(plain: PlainText, candidates: Sequence[Mention], question: str) -> list[Mention]:
     """The candidates that open the answer, alone or in bold, else those of its conclusion."""
     text, first, last = plain.text, candidates[0], candidates[-1]
     if CORRECTION.search(text):
@@ -132,7 +134,12 @@ def _stands_out(plain: PlainText, candidates: Sequence[Mention]) -> list[Mention
     if opening and first.start < opening.start():
         bold = [each for inside in within(candidates, plain.bold) for each in inside]
         if bold[:1] == [first]:
-            return bold
+            # Bold type does not outweigh a value in its sentence that is nearer to what was asked.
+            missed = terms(asking_part(question)) - terms_around(text, first[:2])
+            beside = within(candidates, [(first.end, opening.start())])
+            return bold + [
+                each for inside in beside for each in inside if missed & terms_around(text, each[:2])
+            ]
         if len(text[start : opening.start()].split()) <= 2 and not _CONCLUDES.search(text, opening.end()):
             return [each for each in candidates if each.start < opening.start()]
     ends = SENTENCE_END.finditer(text, max(0, last.start - 3 * _NEARBY), last.start + 1)
@@ -143,6 +150,39 @@ def _stands_out(plain: PlainText, candidates: Sequence[Mention]) -> list[Mention
     return [each for each in candidates if each.start >= result]
 
 
+def _leads(
+    text: str, candidates: Sequence[Mention], question: str, given: Sequence[Mention]
+) -> list[Mention]:
+    """The first of two values, where each has the words that tell it from the other in the question.
+
+    Only the first counts, so that copying both from the question gains nothing over picking one.
+    """
+    if len(candidates) != 2 or CORRECTION.search(text):
+        return []
+    first, second = candidates
+    asked = terms(asking_part(question))
+    said_first, said_second = (terms_around(text, each[:2]) for each in candidates)
+    of_first, of_second = (
+        {term for each in given if is_it(each) for term in terms_around(question, each[:2])}
+        for is_it in (lambda each: each.match is Result.RIGHT, lambda each: each.written == second.written)
+    )
+    wanted, other = (of_first - of_second) & asked, of_second - of_first - asked
+    is_told_apart = wanted & said_first and other & said_second
+    return [first] if is_told_apart and not (wanted & said_second or other & said_first) else []
+
+
+def _sums_up(text: str, mentions: Sequence[Mention], question: str) -> list[Mention]:
+    """The candidates of a last sentence that starts with "so" and says what was asked, in no other words."""
+    text, asked = text.rstrip(), terms(asking_part(question))
+    ends = [each.end() for each in SENTENCE_END.finditer(text, max(0, len(text) - 3 * _NEARBY))]
+    if len(ends) < 2 or ends[-1] < len(text) or not _SUMS_UP.match(text, ends[-2]):
+        return []
+    if not asked or not asked <= terms(text[ends[-2] :]) <= terms(question):
+        return []
+    last = [each for each in mentions if each.start >= ends[-2]]
+    return [each for each in last if not each.incidental or each.match is not Result.WRONG]
+
+
 def is_asserted(text: str, candidates: Sequence[Mention], question: str = "") -> bool:
     """Whether an answer that declares nothing states the key: plainly, and with no "or" after it."""
     matches = [each for each in candidates if each.match is Result.RIGHT]
@@ -151,8 +191,13 @@ def is_asserted(text: str, candidates: Sequence[Mention], question: str = "") ->
     return any(is_plain_statement(text, each.start, each.end, question) for each in matches)
 
 
-def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling, question: str) -> Ruling:
-    """By the declared answer, else by the candidates. `absent` is the ruling where there are none."""
+def grade(
+    plain: PlainText, found: Sequence[Mention], absent: Ruling, question: str, given: Sequence[Mention] = ()
+) -> Ruling:
+    """By the declared answer, else by the candidates.
+
+    `absent` is the ruling where there are none, and `given` are the question's own values.
+    """
     boxed = {each for inside in within(found, plain.boxed) for each in inside}
     mentions = [each if each in boxed else in_context(plain.text, each, question) for each in found]
     if declared := _declared(plain, mentions[-1000:]):
@@ -163,7 +208,11 @@ def grade(plain: PlainText, found: Sequence[Mention], absent: Ruling, question: 
     if all(mention.match is Result.WRONG for mention in mentions):
         return among(candidates or mentions)
     if is_asserted(plain.text, candidates, question):
-        for chosen in (candidates, _stands_out(plain, candidates)):
+        leading = _leads(plain.text, candidates, question, given)
+        for chosen in (candidates, _stands_out(plain, candidates, question), leading):
             if chosen and (ruling := among(chosen)).result is Result.RIGHT:
                 return ruling
+    summed_up = _sums_up(plain.text, mentions, question)
+    if len(summed_up) == 1 and summed_up[0].match is Result.WRONG:
+        return among(summed_up)
     return among([mention._replace(match=Result.UNCLEAR) for mention in mentions])

@@ -71,7 +71,8 @@ def boxes(text: str) -> Iterator[tuple[Span, Span]]:
         for part in _BOX_PART.finditer(text, position, position + _LONGEST_BOX):
             depth += (part[0] == "{") - (part[0] == "}" or part[0][0] == "<")
             if not depth:
-                yield (opening.start(), part.end()), (position, part.start())
+                if text[position : part.start()].strip():  # an empty one only repeats the instruction
+                    yield (opening.start(), part.end()), (position, part.start())
                 position = part.end()
                 break
         else:

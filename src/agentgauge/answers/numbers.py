@@ -22,12 +22,15 @@ _KEY_WITH_UNIT = re.compile(
     r"|(?P<word>°?[^\W\d]+|[€£]))"
 )
 _ASKED_UNIT = re.compile(r"(?i)\bhow many(?: more)?|(?:几|多少)")
+_IN_A_UNIT = re.compile(r"(?i)(?:\bin |\()(?=°?[a-z ]{1,20}[?)])")
+_ASKS_A_YEAR = re.compile(r"(?i)\b(?:what|which) year\b")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "万": 10**4, "亿": 10**8}
 _OPERAND = re.compile(r"[^=\n,;。]{0,80}?[=≈]")
 _REMARK = re.compile(r"[0-9](?:%|°[CF]?)?(?: [a-z]+){0,2} \((?!or |maybe )([^()\n]{1,80})\)")
 _GOES_ON = re.compile(r"(?: [a-z/]+){0,2} ?[-+*/×÷] ?[0-9(]")
 _YEAR = re.compile("1[0-9]{3}|20[0-9]{2}")
 _BEFORE_A_YEAR = re.compile(r"(?i)(?:\b(?:in|since|from|until|as of|year|FY)|[a-z] [0-9]{1,2},) $")
+_SIGNED = re.compile(r"(\$?)([0-9](?:[0-9,.]*[0-9])?)(\$?)")
 _IN_OTHER_WORDS = {
     0: "no|none|nothing|free|没有|免费",
     Fraction(1, 2): "half|半",
@@ -108,7 +111,9 @@ class _NumberAnswer:
         """The key's, else the one that the question asks for."""
         asking = asking_part(self._question)
         asked = _ASKED_UNIT.search(asking)
-        return self._own_unit or (word_at(asking, asked.end()) if asked else "")
+        named = (word_at(asking, found.end()) for found in _IN_A_UNIT.finditer(asking))
+        unit = word_at(asking, asked.end()) if asked else next(filter(quantity_of, named), "")
+        return self._own_unit or unit or ("" if self._currency == "yuan" else self._currency)  # ¥ is yen too
 
     @cached_property
     def _givens(self) -> set[Fraction | None]:
@@ -127,10 +132,28 @@ class _NumberAnswer:
         spans += [found.span(1) for found in _REMARK.finditer(self._text)]
         return {index for span in spans for index in range(*span)}
 
+    @cached_property
+    def _in_dollars(self) -> set[str]:
+        """The amounts that always have the sign. The plain text has none, since most delimit LaTeX."""
+        found = _SIGNED.findall(self._answer)
+        bare = {amount for before, amount, after in found if after or not before}
+        return {amount for _, amount, _ in found} - bare
+
+    @cached_property
+    def _ends_in_the_unit(self) -> bool:
+        """Whether the last number is a result in the unit asked for, which makes other units working."""
+        *_, last = scan_numbers(self._text)
+        is_result = self._text[: last.start].rstrip().endswith("=")
+        return is_result and word_at(self._text, last.end) == self._unit
+
     def ruling(self) -> Ruling:
         mentions = [self._mention(number) for number in scan_numbers(self._text)]
         absent = Ruling(Result.WRONG, Reason("the answer holds no number"))
-        ruling = grade(self._plain, mentions, absent, self._question)
+        given = [
+            Mention(each.start, each.end, each.written, self._compare(each))
+            for each in (scan_numbers(self._question) if len(mentions) > 1 else ())
+        ]
+        ruling = grade(self._plain, mentions, absent, self._question, given)
         if ruling.result is Result.WRONG and (form := self._other_form(mentions)):
             return Ruling(
                 Result.UNCLEAR, Reason("the answer gives {found}, which may be the key", found=form)
@@ -193,6 +216,7 @@ class _NumberAnswer:
             is_other_unit
             and quantity_of(word) == quantity_of(self._unit)
             and number.value not in self._givens
+            and not self._ends_in_the_unit
         ):
             match = Result.UNCLEAR  # "2 weeks" for 14 days
         incidental = is_operand or (_is_article(number, text) and not (word and word == self._unit))
@@ -200,14 +224,24 @@ class _NumberAnswer:
         written = text[number.start : number.end]
         return Mention(number.start, number.end, written, match, incidental)
 
+    def _currency_of(self, number: Number, word: str) -> str:
+        given = word if quantity_of(word) == "money" else currency_before(self._text, number.start)
+        return given or ("dollar" if number.written.partition(" ")[0] in self._in_dollars else "")
+
+    def _is_of_another_kind(self, number: Number) -> bool:
+        """A price where days are asked for, or the 11 of Apollo 11 where a year is."""
+        word = word_at(self._text, number.end)
+        kind, wanted = quantity_of(self._currency_of(number, word) or word), quantity_of(self._unit)
+        if _YEAR.fullmatch(self._key.written) and _ASKS_A_YEAR.search(self._question):
+            before = self._text[max(0, number.start - 8) : number.start]
+            return kind != "time" and before.endswith(" ") and not _BEFORE_A_YEAR.search(before)
+        return bool(kind and wanted and kind != wanted)
+
     def _measures_another_thing(self, number: Number, word: str) -> bool:
         """The key's amount as a percentage, or with another currency, period or direction."""
         text, asking = self._text, asking_part(self._question)
         wanted = self._currency or (self._unit if quantity_of(self._unit) == "money" else "")
-        given = word if quantity_of(word) == "money" else currency_before(text, number.start)
-        # The plain text has no dollar signs, since most of them delimit LaTeX.
-        if not given and f"${number.written}" in self._answer and f"{number.written}$" not in self._answer:
-            given = "dollar"
+        given = self._currency_of(number, word)
         is_count = self._unit and not self._unit.startswith("per")
         if number.percent and not self._key.percent and (wanted or is_count):
             return True
@@ -223,13 +257,13 @@ class _NumberAnswer:
         return self._value > 0 and said[0] != said[1] and said == meant[::-1]
 
     def _is_circumstance(self, number: Number) -> bool:
-        """A number of the question or of an aside, or a year beside an answer that is none."""
+        """A number of the question or of an aside, or one of another kind than the key."""
         is_result = self._text[max(0, number.start - 3) : number.start].rstrip().endswith("=")
         is_result = is_result and not _GOES_ON.match(self._text, number.end)
         if number.value is None or (number.value in self._givens and not is_result):
             return True
         if not _YEAR.fullmatch(number.written):
-            return number.start in self._asides
+            return number.start in self._asides or self._is_of_another_kind(number)
         is_year = _BEFORE_A_YEAR.search(self._text, max(0, number.start - 8), number.start)
         return bool(is_year) and not _YEAR.fullmatch(self._key.written)
 

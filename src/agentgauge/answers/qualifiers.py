@@ -25,6 +25,7 @@ _IN_CLAUSE = re.compile(
 )
 _AFTER = re.compile(
     r"(?i) ?(pairs|dozen|B\.?C)(?:\.?E)?\b|([多余几][^少久])|[^\W\d]{0,2}?(以[上下]|起(?!诉|来))"
+    r"|(?<=[日号])([之以]?[前后])"
     r"|('s [a-z]+|的[一-鿿]{1,4})(?=[,.。]|$)"  # someone else's
 )
 NEGATION = (

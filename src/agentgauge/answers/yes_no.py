@@ -2,10 +2,11 @@
 
 import re
 
-from agentgauge.answers.declarations import ALTERNATIVE, FILLER, declarations
+from agentgauge.answers.declarations import ALTERNATIVE, CORRECTION, FILLER, SENTENCE_END, declarations
 from agentgauge.answers.grading import REFUSAL, Mention, Result, Ruling, among, asking_part
 from agentgauge.answers.markup import plain_text, without_citations
 from agentgauge.answers.qualifiers import NEGATION
+from agentgauge.answers.topics import stem
 from agentgauge.model.reason import Reason
 
 _NEARBY = 200
@@ -41,7 +42,13 @@ _RESTRICTS = re.compile(
     rf"(?:(?!\b(?:and|but|(?:al)?though|because|since|as|if)\b|但|不过|因为)[^.;!?\n。])*?"
     rf"(?:{NEGATION}|(?<!not )\bonly\b|(?<!不)[只仅](?![要需]))"
 )
+_WIDENS = re.compile(r"(?:\bnot|n't) (?:only|just)\b")  # "No, we don't only ship at home"
 _AFFIRMED = re.compile(r"(?:^|[.,;] )\w+(?:'s| is| are) (\w+)[.!]")
+_AUXILIARY = "is|are|was|were|do|does|did|can|may|will"
+_YES_OR_NO_QUESTION = re.compile(rf"(?i)(?:.*: )?\s*({_AUXILIARY}) (?!.*\bor\b)([^:]+)\?")
+_OTHER_PERSON = {"i": "you", "we": "you", "you": "we", "my": "your", "our": "your", "your": "our"}
+_SPELT_OUT = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not", "'re": " are"}
+_TURNS = re.compile(r"(?i)\b(?:but|however|(?:al)?though|except|unless|if)\b")
 
 
 def parse_yes_no(written: str) -> str | None:
@@ -59,13 +66,44 @@ def _is_undone(text: str, said: re.Match[str], question: str) -> bool:
         return False
     rest = text[said.end() : said.end() + _NEARBY].lower()
     if said["no"]:
+        sentence = SENTENCE_END.split(rest)[0]
+        if REFUSAL.search(sentence) or _WIDENS.search(sentence):
+            return True
         return any(asking.endswith(f" {word}?") for word in _AFFIRMED.findall(rest))
     negated = (english or chinese for english, chinese in _NEGATED.findall(rest))
     return bool(_RESTRICTS.match(rest)) or any(word in asking for word in negated)
 
 
+def _restated(text: str, question: str) -> str | None:
+    """Yes where the answer opens with the question's very words as a statement; no with a "not" in it."""
+    asked = _YES_OR_NO_QUESTION.fullmatch(asking_part(question).lower())
+    end = SENTENCE_END.search(f"{text}\n")
+    assert end
+    rest = text[end.end() :]
+    if (
+        not asked
+        or end[0] == "?"
+        or _NEGATED.search(asked[0])
+        or _TURNS.search(rest)
+        or CORRECTION.search(rest)
+    ):
+        return None
+    sentence = re.sub("|".join(_SPELT_OUT), lambda found: _SPELT_OUT[found[0]], text[: end.start()].lower())
+    said = re.findall(r"\w+", sentence)
+    verb = "do|does" if asked[1] in ("do", "does") else asked[1]
+    claim = [stem(word) for word in said if not re.fullmatch(f"not|{verb}", word)]
+    wanted = [stem(_OTHER_PERSON.get(word, word)) for word in re.findall(r"\w+", asked[2])]
+    if claim != wanted or said[0] == asked[1] or said.count("not") > 1:
+        return None
+    if verb != "do|does" and verb not in said:  # "It closes" does not say that it is closed
+        return None
+    if "not" in said:
+        return "no"
+    return None if re.search(NEGATION, rest) or REFUSAL.search(rest) else "yes"
+
+
 def grade_yes_no(answer: str, key: str, question: str = "") -> Ruling:
-    """By what the answer declares, else by the words that open its sentences. Prose alone is unclear."""
+    """By what the answer declares, the words that open its sentences, or the question restated."""
     plain = plain_text(without_citations(answer).strip())
     text = plain.text
     openings = [0, *(found.end() for found in _OPENS_A_STATEMENT.finditer(text))]
@@ -78,7 +116,10 @@ def grade_yes_no(answer: str, key: str, question: str = "") -> Ruling:
             return among(
                 [Mention(0, 0, word, Result.RIGHT if word == key else Result.WRONG) for word in words]
             )
-    says_nothing = not any(map(str.isalpha, text)) or REFUSAL.search(text)
+    if word := _restated(text, question):
+        return among([Mention(0, 0, word, Result.RIGHT if word == key else Result.WRONG)])
+    refusal = REFUSAL.search(text)
+    says_nothing = not any(map(str.isalpha, text)) or (refusal and not _TURNS.search(text, refusal.end()))
     return Ruling(
         Result.WRONG if says_nothing else Result.UNCLEAR, Reason("the answer says neither yes nor no")
     )

@@ -29,6 +29,7 @@ BUILT_IN = {
 }
 _TOKEN = re.compile(r'(?i)"[^"]*"|[\\_*].|\[[^]]*\]|AM/PM|y+|m+|d+|h+|s+|[0#?][0#?,]*(?:\.[0#?]*)?,*|.')
 _FRACTION = re.compile(r"\?+/(\?+|[1-9][0-9]*)")
+_CURRENCY = re.compile(r"(?<!\[)[$€£¥]")  # "[$" only opens a locale
 _DIGITS = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
@@ -64,7 +65,8 @@ def _number(value: float, code: str) -> str | None:
     after = after.rstrip("0").ljust(decimals.count("0"), "0")
     shown = before.zfill(whole.count("0")) + (f".{after}" if after else "")
     unit = "".join(map(_literal, tokens[tokens.index(digits[0]) + 1 :])).rstrip(" )")
-    return ("-" if exact < 0 and float(shown) else "") + shown + unit
+    sign = _CURRENCY.search(code.partition(digits[0])[0])
+    return ("-" if exact < 0 and float(shown) else "") + (sign[0] if sign else "") + shown + unit
 
 
 def _moment(value: datetime.date | datetime.time | datetime.timedelta, code: str) -> str | None:
@@ -109,7 +111,7 @@ def _part(token: str, kind: str, parts: dict[str, int], value: Any, hours: int) 
 
 
 def shown(value: Any, code: str) -> str | None:
-    """None where the stored value is as good, or the code is not understood. Currency signs are left out."""
+    """None where the stored value is as good, or the code is not understood."""
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return _moment(value, code)
     return _number(value, code) if type(value) in (int, float) else None
