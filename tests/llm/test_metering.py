@@ -39,6 +39,7 @@ def cost(usage, answered, asked=None, provider=None, own=None):
         ("gpt-5.4", AUDIO, None),
         ("gpt-audio", AUDIO, 0.096),
         ("gpt-4o-search-preview", PLAIN, None),
+        ("gpt-4o-mini-search-preview", PLAIN, None),
         ("gpt-4o-transcribe", SPOKEN | {"input_token_details": {"audio_tokens": 1000}}, 0.007),
         ("gpt-4o-transcribe", SPOKEN, None),
         ("whisper-1", {"type": "duration", "seconds": 600}, 0.06),

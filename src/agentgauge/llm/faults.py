@@ -29,9 +29,13 @@ _DAILY_QUOTA = r'"quotaId":\s*"[^"]*PerDay'
 _DAILY = r"per[ -]day|\bdaily\b"
 _NO_CREDIT = (
     r"insufficient[ _](quota|balance|credits)|exceeded[ _](your[ _])?current[ _]quota|credit balance"
-    r"|arrearage|billing_hard_limit|余额不足"
+    r"|arrearage|billing_(hard_limit|not_active)|余额不足"
+    r"|reached your specified|enforced_spend_limit|budget has been exceeded"
 )
-_BAD_KEY = r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key|authentication_error"
+_BAD_KEY = (
+    r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key|authentication_error"
+    r"|organization has been disabled|user location is not supported"
+)
 _NO_MODEL = (
     r"(unknown|invalid|no such|not a valid)[ _]model|模型不存在"
     r"|\bmodels?\b.{0,120}(not found|not exist)|does not support tools|supported API model names"
