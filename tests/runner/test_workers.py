@@ -110,6 +110,8 @@ def test_workers_end_with_the_run_which_can_be_resumed(project, number):
                 assert (run.summary.cancelled_usd, run.summary.cancelled_requests) == (pytest.approx(0.06), 6)
         model.script = SOLVES
         summary = project.json("run", "--resume")["summary"]
+    report = (project.root / "results").glob("*/report.md")
+    assert "The cost is a lower bound" in next(report).read_text()
     assert (summary["total"], summary["passed"], os.listdir(project.root / "work/sh")) == (6, 6, [])
 
 

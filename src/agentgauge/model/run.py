@@ -161,6 +161,8 @@ class Manifest(Explained):
     ended_at: float | None = None
     status: RunStatus = RunStatus.RUNNING
     stop_reason: str | None = None
+    killed: bool = Field(False, exclude_if=lambda killed: not killed)
+    """It was resumed after a kill."""
     rescored_from: str | None = None
     recorded: RecordedSource | None = None
     """Set where the trials are recorded conversations, and no agent was run."""
@@ -191,6 +193,11 @@ class Manifest(Explained):
     @property
     def title(self) -> str:
         return f"{self.agent} ({variant})" if (variant := self.variant) else self.agent
+
+    @property
+    def was_killed(self) -> bool:
+        """If so, its cost lacks what the trials that were running had spent."""
+        return self.killed or (self.status is RunStatus.INTERRUPTED and not (self.ended_at or self.queued))
 
     @property
     def scoring(self) -> Scoring:

@@ -80,7 +80,13 @@ def plan_resume(
     if changes:
         lines = "".join(f"\n  {change}" for change in changes)
         raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
-    again = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "label": merged.label}
+    again: dict[str, object] = {
+        "status": RunStatus.RUNNING,
+        "ended_at": None,
+        "stop_reason": None,
+        "label": merged.label,
+    }
+    again["killed"] = stored.was_killed
     manifest = stored.model_copy(update={**again, "options": plan.manifest.options, "queued": False})
     return replace(plan, manifest=manifest, path=path, resumed=True)
 

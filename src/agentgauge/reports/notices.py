@@ -139,6 +139,20 @@ def model_warnings(manifest: Manifest, summary: Summary, _: Words) -> Iterator[s
             )
 
 
+def _on_cost(run: Manifest, summary: Summary, _: Words) -> Iterator[str]:
+    if summary.cancelled_requests:
+        yield _(
+            "The cost is a lower bound. Model requests that were open when the run was cancelled: {n}.",
+            n=summary.cancelled_requests,
+        )
+    if run.was_killed and summary.spent_usd:
+        yield _("The cost is a lower bound. The run was killed, and its running trials were not counted.")
+    if summary.unknown_cost:
+        text = _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
+        known = summary.priced_agent_usd
+        yield _("{unknown} It is at least {cost}.", unknown=text, cost=dollars(known)) if known else text
+
+
 def scoring_warnings(run: Manifest, summary: Summary, _: Words) -> Iterator[str]:
     """What went wrong in scoring a run: with the judge, a trace or a check."""
     if summary.judge_faults:
@@ -174,15 +188,7 @@ def scoring_warnings(run: Manifest, summary: Summary, _: Words) -> Iterator[str]
             "from the usual variables, such as OPENAI_BASE_URL.",
             summary.gateway_unused,
         )
-    if summary.cancelled_requests:
-        yield _(
-            "The cost is a lower bound. Model requests that were open when the run was cancelled: {n}.",
-            n=summary.cancelled_requests,
-        )
-    if summary.unknown_cost:
-        text = _("The cost is unknown: {cause}.", cause=_.reason(summary.unknown_cost))
-        known = summary.priced_agent_usd
-        yield _("{unknown} It is at least {cost}.", unknown=text, cost=dollars(known)) if known else text
+    yield from _on_cost(run, summary, _)
     for note in summary.notes:
         yield _("Note: {note}.", note=_.reason(note))
     if summary.retried:
