@@ -2,9 +2,10 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import os
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,13 +17,15 @@ from agentgauge.config.project import Project, load_project
 from agentgauge.config.reading import Deferred
 from agentgauge.config.schemas import AgentEntry
 from agentgauge.connectors.function import AgentCall, AgentFunction, FunctionAgent, FunctionParams, name_of
+from agentgauge.explaining import Explainer
 from agentgauge.model.errors import AgentgaugeError, UsageError
+from agentgauge.model.explanation import Explanation, StepFinding
 from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.model.trial import Trial
 from agentgauge.planning.failed import failed_tasks
 from agentgauge.planning.plan import RunPlan, plan_runs
 from agentgauge.planning.resuming import plan_resumes
-from agentgauge.publishing import gate_and_publish, run_and_publish
+from agentgauge.publishing import gate_and_publish, run_and_publish, score_and_publish
 from agentgauge.regression import compare as comparison
 from agentgauge.regression.compare import Comparison
 from agentgauge.regression.gate.result import GateResult
@@ -38,19 +41,25 @@ __all__ = [
     "AgentCall",
     "AgentgaugeError",
     "Comparison",
+    "Explanation",
     "GateResult",
     "InlineTask",
     "RunFile",
     "RunResult",
+    "StepFinding",
     "Trial",
     "UsageError",
     "assert_passed",
     "compare",
+    "explain_run",
+    "find_step",
     "gate",
     "gate_async",
     "open_run",
     "run",
     "run_async",
+    "score",
+    "score_async",
 ]
 
 T = TypeVar("T")
@@ -172,6 +181,31 @@ async def gate_async(
     return await gate_and_publish(plan, _Caller(on_trial))
 
 
+async def score_async(
+    *files: StrPath,
+    checks: StrPath | None = None,
+    name: str | None = None,
+    sample: int | None = None,
+    project: StrPath = ".",
+    on_trial: OnTrial | None = None,
+    resume: Resume = False,
+    **options: Any,
+) -> RunResult:
+    """Score recorded conversations as a run. `options` are the flags of `agentgauge score`."""
+    from agentgauge.runner.scoring import OPTIONS, plan_scoring  # the readers of traces are slow to import
+
+    if other := sorted(options.keys() - OPTIONS):
+        raise UsageError(f"`score` has no option `{other[0]}`; it has {', '.join(OPTIONS)}")
+    loaded, choices = load_project(Path(project)), RunOptions.of(**options)
+    paths, checks_file = (
+        [loaded.path(str(file)) for file in files],
+        loaded.path(str(checks)) if checks else None,
+    )
+    run = (_resumed(resume) or "") if resume else None
+    scoring = await asyncio.to_thread(plan_scoring, loaded, paths, checks_file, name, sample, run, choices)
+    return await score_and_publish(scoring, _Caller(on_trial))
+
+
 def _resumed(resume: Resume) -> str | None:
     return None if isinstance(resume, bool) else str(_reference(resume))
 
@@ -184,6 +218,44 @@ def run(agent: str | AgentFunction, **options: Any) -> RunResult:
 def gate(agent: str | AgentFunction, **options: Any) -> GateResult:
     """As `gate_async`, but it blocks."""
     return _blocking(lambda: gate_async(agent, **options))
+
+
+def score(*files: StrPath, **options: Any) -> RunResult:
+    """As `score_async`, but it blocks."""
+    return _blocking(lambda: score_async(*files, **options))
+
+
+def explain_run(
+    run: StrPath | RunResult,
+    *,
+    baseline: StrPath | RunResult | None = None,
+    judge: str | None = None,
+    budget_usd: float | None = None,
+    project: StrPath = ".",
+) -> Explanation:
+    """Rank the causes of a run's failures, as `agentgauge explain` does."""
+    with _explainer(run, project, budget_usd) as explainer:
+        return _blocking(lambda: explainer.causes(_reference(baseline) if baseline else None, judge))
+
+
+def find_step(
+    run: StrPath | RunResult,
+    task: str,
+    *,
+    repeat: int | None = None,
+    budget_usd: float | None = None,
+    project: StrPath = ".",
+) -> StepFinding:
+    """Fork a failed trial to find the reply that lost it. The run's agent must be in the config."""
+    with _explainer(run, project, budget_usd) as explainer:
+        return _blocking(lambda: explainer.step(task, repeat))
+
+
+@contextlib.contextmanager
+def _explainer(run: StrPath | RunResult, project: StrPath, budget_usd: float | None) -> Iterator[Explainer]:
+    loaded, budget_usd = load_project(Path(project)), RunOptions.of(budget_usd=budget_usd).budget_usd
+    with RunFile(locate_run(_reference(run), loaded.results_dir)) as stored:
+        yield Explainer(loaded, stored, budget_usd, say=lambda text: None, warn=warnings.warn)
 
 
 def assert_passed(result: RunResult | GateResult, min_rate: float = 1.0) -> None:

@@ -24,6 +24,7 @@ from agentgauge.support.output import replacing
 if TYPE_CHECKING:
     from agentgauge.regression.gate.result import GateResult
     from agentgauge.regression.gate.run import GatePlan
+    from agentgauge.runner.scoring import TraceScorer
 
 
 async def run_and_publish(plans: Sequence[RunPlan], watcher: Watcher) -> list[RunResult]:
@@ -61,6 +62,12 @@ async def gate_and_publish(plan: "GatePlan", watcher: Watcher) -> "GateResult":
     if result.exit_code is ExitCode.DONE:
         result.exit_code = worst(error.exit_code for error in errors)
     return result
+
+
+async def score_and_publish(scoring: "TraceScorer", watcher: Watcher) -> RunResult:
+    result = await scoring.score(watcher, publish)
+    errors = await export(scoring.plan, [result], watcher)
+    return replace(result, write_errors=(*result.write_errors, *errors))
 
 
 def publish(plan: RunPlan, result: RunResult) -> RunResult:

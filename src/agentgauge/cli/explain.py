@@ -1,7 +1,6 @@
 """`agentgauge explain`"""
 
 import asyncio
-import contextlib
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -10,14 +9,11 @@ import click
 
 from agentgauge.cli.errors import warn
 from agentgauge.cli.options import json_option
-from agentgauge.config.project import Project, load_project
-from agentgauge.explain.runs import baseline_file, baseline_ids, explain_against, store_finding
-from agentgauge.explain.stored import store_explanation
-from agentgauge.llm.prices import Prices
+from agentgauge.config.project import load_project
+from agentgauge.explaining import Explainer
 from agentgauge.model.errors import ExitCode, UsageError
 from agentgauge.model.explanation import Cause, Citation, Explanation, StepFinding
 from agentgauge.model.options import RunOptions
-from agentgauge.reports.write import refresh_reports
 from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile
 from agentgauge.support.formatting import dollars
@@ -55,47 +51,17 @@ def command(
         raise UsageError("--find-step takes no --baseline or --judge; forks are scored as the run was")
     project, budget_usd = load_project(), RunOptions.of(budget_usd=budget_usd).budget_usd
     with RunFile(locate_run(run, project.results_dir)) as stored:
+        explainer = Explainer(project, stored, budget_usd, _say, warn)
         found: Explanation | StepFinding
         if task:
-            found = _find_step(project, stored, task, repeat, budget_usd)
+            found = asyncio.run(explainer.step(task, repeat))
             lines, is_open = _step_lines(found), found.is_open
         else:
-            found = _explain(project, stored, baseline, judge, budget_usd)
+            found = asyncio.run(explainer.causes(baseline, judge))
             lines = _lines(found, stored.summary.errors)
             is_open = bool(found.judge and found.judge.unusable and not found.judge.read)
     click.echo(found.model_dump_json(indent=1) if as_json else "\n".join(lines))
     sys.exit(ExitCode.INCONCLUSIVE if is_open else ExitCode.DONE)
-
-
-def _explain(
-    project: Project, run: RunFile, baseline: str | None, judge: str | None, budget_usd: float | None
-) -> Explanation:
-    settings = project.judge(judge, None) if judge else None
-    path = locate_run(baseline, project.results_dir) if baseline else baseline_file(project, run)
-    if not path and baseline_ids(run):
-        warn("the baseline's run file is not here, so changes are not shown; name it with --baseline")
-    found = explain_against(run, path)
-    reading = None
-    if settings and found.failures:
-        from agentgauge.explain.modes import read_failures
-
-        prices = Prices(project.app.prices)
-        reading = asyncio.run(read_failures(run, found, settings.use(), prices, budget_usd, _say))
-    found.judge = reading if reading and reading.read else found.judge
-    with _for_the_reports(project, run):
-        store_explanation(run.path, found)
-    return found.model_copy(update={"judge": reading or found.judge})
-
-
-def _find_step(
-    project: Project, run: RunFile, task: str, repeat: int | None, budget_usd: float | None
-) -> StepFinding:
-    from agentgauge.explain.forks import failed_trial, find_step
-
-    found = asyncio.run(find_step(project, run, failed_trial(run, task, repeat), budget_usd, _say))
-    with _for_the_reports(project, run):
-        store_finding(project, run, found)
-    return found
 
 
 def _step_lines(found: StepFinding) -> Iterator[str]:
@@ -115,16 +81,6 @@ def _step_lines(found: StepFinding) -> Iterator[str]:
 
 def _say(text: str) -> None:
     click.echo(one_line(text, 400), err=True)
-
-
-@contextlib.contextmanager
-def _for_the_reports(project: Project, run: RunFile) -> Iterator[None]:
-    """A result that cannot be stored is still printed."""
-    try:
-        yield
-        refresh_reports(project, run)
-    except OSError as error:
-        warn(f"the reports will not show this: {error.filename}: {error.strerror}")
 
 
 def _examples(trials: Sequence[Citation]) -> str:

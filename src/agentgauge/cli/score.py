@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,11 @@ from agentgauge.config.project import load_project
 from agentgauge.model.errors import ExitCode
 from agentgauge.model.failure import Failure
 from agentgauge.model.options import RunOptions
-from agentgauge.model.run import RecordedSource
 from agentgauge.model.trial import Trial
 from agentgauge.planning.plan import RunPlan
-from agentgauge.publishing import export, publish
-from agentgauge.runner.results import RunResult
-from agentgauge.runner.scoring import TraceScorer, latest_scored
-from agentgauge.store.locate import locate_run
+from agentgauge.publishing import score_and_publish
+from agentgauge.runner.scoring import OPTIONS, plan_scoring
 from agentgauge.support.output import printable, quantity
-from agentgauge.tasks.suite import suite_name
 
 _MOST_LISTED = 200  # of the trials that count, and again of the errors
 
@@ -64,9 +59,7 @@ class _ScoreWatcher(TerminalWatcher):
 )
 @click.option("--name", metavar="NAME", help="Stands for the agent's name in the results. Default: recorded.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Score only N, the same ones each time.")
-@run_options(
-    "judge", "budget_usd", "concurrency", "sandbox", "label", "history", "junit", "otlp", "fail_under", "lang"
-)
+@run_options(*OPTIONS)
 @resume_option
 @json_option
 def command(
@@ -83,25 +76,9 @@ def command(
     FILE is OTLP, a Langfuse or LangSmith export, chat messages, ATIF, a data set with an `output` column, or
     a folder of traces. Exits as `run` does.
     """
-    options, project = RunOptions.of(**choices), load_project()
-    named = [suite_name(file.resolve(), project.root) for file in files]
-    checks_file = checks and suite_name(checks.resolve(), project.root)
-    source = RecordedSource(files=named, checks_file=checks_file, sample=sample)
-    if resume is not None:
-        path = locate_run(resume, project.results_dir) if resume else latest_scored(project, name)
-        scoring = TraceScorer.resuming(project, path, source, options)
-    elif files:
-        scoring = TraceScorer(project, "recorded" if name is None else name, source, options)
-    else:
-        raise click.UsageError("name the files to score")
+    scoring = plan_scoring(load_project(), files, checks, name, sample, resume, RunOptions.of(**choices))
     watcher = _ScoreWatcher(quiet=as_json)
-
-    async def score() -> RunResult:
-        result = await scoring.score(watcher, publish)
-        errors = await export(scoring.plan, [result], watcher)
-        return replace(result, write_errors=(*result.write_errors, *errors))
-
-    result = watcher.run(score())
+    result = watcher.run(score_and_publish(scoring, watcher))
     if as_json:
         print_reports([result])
     if (code := result.exit_code()) is ExitCode.FINDING:

@@ -28,7 +28,7 @@ from agentgauge.recorded.index import IndexEntry, TraceIndex
 from agentgauge.recorded.tasks import recorded_task, shared_checks, with_prompts_of
 from agentgauge.runner.execution import Publish, Watcher, execute
 from agentgauge.runner.results import RunResult
-from agentgauge.store.locate import all_runs, run_path
+from agentgauge.store.locate import all_runs, locate_run, run_path
 from agentgauge.store.reader import RunFile
 from agentgauge.store.writer import new_run_id
 from agentgauge.support.digests import data_digest
@@ -40,6 +40,10 @@ from agentgauge.trial.records import Effort, build_trial, unplayed
 from agentgauge.trial.redaction import redact
 
 CONNECTOR = "recorded"
+OPTIONS = (
+    "judge", "budget_usd", "concurrency", "sandbox", "label", "history", "junit", "otlp", "fail_under", "lang"
+)  # fmt: skip
+"""Those of a run's options that apply without an agent."""
 _TITLE_LENGTH = 60
 
 
@@ -118,7 +122,8 @@ class TraceScorer:
         if changes:
             raise UsageError(f"run {stored.id} cannot be resumed, since {' and '.join(changes)}")
         same = {"id": stored.id, "started_at": stored.started_at, "status": RunStatus.RUNNING}
-        scoring.plan = replace(scoring.plan, manifest=now.model_copy(update=same), path=path, resumed=True)
+        manifest = now.model_copy(update={**same, "killed": stored.was_killed and bool(stored.judge)})
+        scoring.plan = replace(scoring.plan, manifest=manifest, path=path, resumed=True)
         return scoring
 
     async def score(self, watcher: Watcher, publish: Publish) -> RunResult:
@@ -195,7 +200,32 @@ class TraceScorer:
         await self._context.close()
 
 
-def latest_scored(project: Project, name: str | None) -> Path:
+def plan_scoring(
+    project: Project,
+    files: Sequence[Path],
+    checks: Path | None,
+    name: str | None,
+    sample: int | None,
+    resume: str | None,
+    options: RunOptions,
+) -> TraceScorer:
+    """`resume` is a run, or "" for the latest that `score` made."""
+    if missing := next((path for path in (*files, checks) if path and not path.exists()), None):
+        raise UsageError(f"{missing} does not exist")
+    if sample is not None and (not isinstance(sample, int) or sample < 1):
+        raise UsageError("sample should be a whole number, and at least 1")
+    named = [suite_name(file.resolve(), project.root) for file in files]
+    checks_file = checks and suite_name(checks.resolve(), project.root)
+    source = RecordedSource(files=named, checks_file=checks_file, sample=sample)
+    if resume is not None:
+        path = locate_run(resume, project.results_dir) if resume else _latest_scored(project, name)
+        return TraceScorer.resuming(project, path, source, options)
+    if not files:
+        raise UsageError("name the files to score")
+    return TraceScorer(project, "recorded" if name is None else name, source, options)
+
+
+def _latest_scored(project: Project, name: str | None) -> Path:
     for path in all_runs(project.results_dir):
         with contextlib.suppress(UsageError), RunFile(path) as run:
             if run.manifest.resumed_by == "score" and name in (None, run.manifest.agent):
