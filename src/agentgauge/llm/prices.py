@@ -91,7 +91,7 @@ def _no_rate(name: str, model: str) -> _Unpriced:
     return _Unpriced(Reason("the price of {what} is not known for {model}", what=name, model=model))
 
 
-def _metered_cost(meter: Meter, model: str, listing: Any) -> float:
+def _metered_cost(meter: Meter, listing: Any) -> float:
     now, counts, units = datetime.now(UTC), meter.counts, dict(meter.units)
     usual = listing.get_prices(now)
     for name, tier in meter.tiers.items():
@@ -100,8 +100,6 @@ def _metered_cost(meter: Meter, model: str, listing: Any) -> float:
     rates = listing.get_prices(now, meter.tiers) if meter.tiers else usual
     if counts.tokens and not _has_token_rates(listing, rates):
         raise _no_rate("tokens", listing.id)
-    if "-search" in model and "-search" not in listing.id:  # listed as its base model, whose fee is another
-        raise _no_rate("web_searches", model)
     if "-search" in listing.id:  # each request searches, and its usage does not say so
         units.setdefault("web_searches", 1)
     if listing.id.startswith("gemini-2") and "web_searches" in units:  # billed by the prompt, not the query
@@ -182,6 +180,7 @@ class Prices:
         is_version = asked and _VERSION.fullmatch(answered.removeprefix(asked))
         for name in (answered, asked) if asked and is_version else (answered,):
             for each in sellers:
-                if listing := _listing(name, each):
-                    return _metered_cost(meter, name, listing)
+                # A search model may be listed as its base model, which has no fee for each request.
+                if (listing := _listing(name, each)) and ("-search" in listing.id or "-search" not in name):
+                    return _metered_cost(meter, listing)
         raise _Unpriced(Reason("the price of {model} is not known", model=repr(answered)))
