@@ -76,12 +76,11 @@ def python_agent(project, code, http, *, api=None, model=None, env=None, **entry
     project.agent("sh", connector="local_process", params=params, http=http, **entry)
 
 
-def python_server(project, code, http, *, api):
+def python_server(project, code, http, *, api, model=None):
     """`code` defines `reply()`."""
-    python_agent(project, code + _SERVE, http, api=api)
-    project.agent(
-        "sh", connector="generic_http", server=project.agents["sh"]["params"], params=PARAMS, http=http
-    )
+    python_agent(project, code + _SERVE, http, api=api, model=model)
+    entry = project.agents["sh"]
+    project.agent("sh", **entry | {"connector": "generic_http", "server": entry["params"], "params": PARAMS})
 
 
 def exchanges(project, task="hello"):

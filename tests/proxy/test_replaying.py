@@ -243,12 +243,21 @@ def test_a_server_that_keeps_its_token_replays_whichever_trial_comes_first(proje
     code = """
 import functools
 token = functools.cache(lambda: json.loads(call("GET", API + "/login")[1])["access_token"])
-reply = lambda: call("GET", API + "/orders", authorization="Bearer " + token()) and "done"
+
+def reply():
+    messages = [{"role": "user", "content": "List the orders."}]
+    asked = ask(messages)
+    orders = call("GET", API + "/orders", authorization="Bearer " + token())[0]
+    result = {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": str(orders)}
+    return ask([*messages, asked, result])["content"]
 """
     for name in "ab":
-        project.task(name, [SAYS_DONE])
-    with Api(lambda _: as_json({"access_token": new_id("tok")})) as api:
-        python_server(project, code, {api.host: "record"}, api=api)
+        project.task(name, [SAYS_DONE], prompt="List the orders.")
+    with (
+        Api(lambda _: as_json({"access_token": new_id("tok")})) as api,
+        ScriptedModel(lambda request: "done" if request.turn else Say(calls=[("orders", {})])) as model,
+    ):
+        python_server(project, code, {api.host: "record"}, api=api, model=model)
         project.run("--concurrency", 1, "--label", "base")
         for name in "ab":
             assert project.trial("--task", name, "--replay", "base", "--offline")["verdict"] == "pass"
