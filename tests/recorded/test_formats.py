@@ -189,7 +189,24 @@ def test_what_langsmith_records_for_a_function_that_raised_is_no_answer(tmp_path
     ]
     (tmp_path / "runs.json").write_text(json.dumps([run | failed for run in runs]))
     found = conversations(tmp_path)["a"]
-    assert (found.answers, found.fault.failure) == ([""], "agent_error")
+    assert (found.answers, found.fault.failure) == ([""], "task_error")
+
+
+@pytest.mark.parametrize(
+    ("error", "failure"),
+    [
+        ("InternalServerError: Error code: 500 - {'error': 'oops'}", "task_error"),
+        ("Error code: 429 - {'error': {'message': 'Slow down'}}", "task_error"),
+        ("APIConnectionError: Connection error.", "task_error"),
+        ("BadRequestError: Error code: 400 - the prompt has 500 messages too many", "agent_error"),
+        ("APITimeoutError: Request timed out.", "agent_error"),
+    ],
+)
+def test_an_agent_is_not_blamed_for_its_providers_outage(tmp_path, error, failure):
+    failed = {"status": {"code": 2, "message": error}}
+    given = {"gen_ai.input.messages": json.dumps([says("user", "Refunds?")])}
+    request = span("b", "a", 1, gen_ai__operation__name="chat", **given)
+    assert read(tmp_path, span("a") | failed, request | failed).fault.failure == failure
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,7 @@ class _Assembly:
         self._recent: list[list[Any]] = []
         self._texts: set[str] = set()
         self._known_calls: set[object] = set()  # ids and gists
+        self._has_failed = False  # the last turn ended in an error
 
     def add(self, turn: _Turn) -> None:
         conversation, spans = self.conversation, turn.spans
@@ -283,12 +284,18 @@ class _Assembly:
         if end.answer and not end.step:
             steps.append(Step(kind=StepKind.OUTPUT, content=end.answer, time=turn.end or None))
         conversation.answers.append(end.answer)
-        if conversation.fault and conversation.fault.failure is Failure.AGENT_ERROR:
+        if self._has_failed:
             conversation.fault = None  # the user went on
+        self._has_failed = bool(end.error and not conversation.fault)
         if conversation.fault:
             return
         if end.doubt:
             conversation.fault = incomplete(end.doubt)
+        elif end.outage:
+            cause = Reason(
+                "the model's provider failed, so there is no answer to score: {error}", error=end.outage
+            )
+            conversation.fault = TrialError(Failure.TASK_ERROR, cause)
         elif end.error:
             conversation.fault = TrialError(Failure.AGENT_ERROR, end.error)
         elif conversation.gap and not end.answer:

@@ -1,5 +1,6 @@
 """How one turn of a recorded conversation ended: what the user was told, or the error in its place."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,11 @@ from agentgauge.recorded.spans import Span
 from agentgauge.support.loose_json import text_of
 
 _AMBIGUOUS = Reason("it does not show which reply was the answer; record the output of the outermost span")
+# How the SDKs word a provider's own faults. A timeout or a bad request may be the agent's doing.
+_OUTAGE = re.compile(
+    r"(?i)\b(code|status|http)\W{1,4}(429|5\d\d)\b|rate.?limit|overloaded|internal.?server"
+    r"|service.?unavailable|resource.?exhausted|connection.?error"
+)
 
 
 class Ending(NamedTuple):
@@ -18,6 +24,7 @@ class Ending(NamedTuple):
     step: Step | None = None  # of the model's reply, where that is the answer
     error: str | None = None
     doubt: str | None = None  # why the user may have been told something else
+    outage: str | None = None  # the provider's fault that left the turn without an answer
 
 
 def ending(spans: Sequence[Span], by_id: Mapping[str, Span], requests: Sequence[TracedRequest]) -> Ending:
@@ -29,15 +36,16 @@ def ending(spans: Sequence[Span], by_id: Mapping[str, Span], requests: Sequence[
     outer = [span for span in spans[:1] if span.kind == "trace"] + around
     top = next((span for span in outer if span.output is not None), None)
     returned = top and answer_in(top.output)
+    outage = last.span.error if last and _OUTAGE.search(last.span.error or "") else None
     # Whatever the model or an inner span had said, it did not reach the user.
     if around and around[0].error and not (returned and top in (outer[0], around[0])):
-        return Ending(error=around[0].error)
+        return Ending(error=around[0].error, outage=outage)
     spoken = _spoken(last) if last else None
     answer = returned or (spoken.content if spoken else "")
     if not answer and top and not (last and last.reply):
         answer = text_of(top.output)
     if not answer:
-        return Ending(error=spans[0].error or (last.span.error if last else None))
+        return Ending(error=spans[0].error or (last.span.error if last else None), outage=outage)
     step = spoken if spoken and spoken.content.strip() == answer.strip() else None
     if last and not top and is_cut(last.span):
         return Ending(answer, step, doubt=CUT)

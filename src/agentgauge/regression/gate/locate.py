@@ -80,7 +80,12 @@ def _latest_run(folder: Path, wanted: Wanted, injection: str | None) -> Path:
             )
             latest = next((run.run for run in sound if _variant_of(run.run) == own), latest)
         return latest.resolve()
-    if any(read_listing(path).run.injection != injection for path in runs_of(folder)):
+    runs = [read_listing(path).run for path in runs_of(folder)]
+    if runs and all(run.recorded for run in runs):
+        raise UsageError(
+            f"the runs in {folder} are scored traces; use `compare` on them, or gate against a run"
+        )
+    if any(run.injection != injection for run in runs):
         raise UsageError(f"{folder} has no finished run to be the baseline; {UNLIKE_INJECTION}")
     raise UsageError(
         f"every run in {folder} is unfinished or a gate's own; name one by its id, or make one with run"
