@@ -10,7 +10,7 @@ _TWO_SENTENCES = 300
 # In these three, a group holds the qualifying words. \0 marks the start of the value.
 _BEFORE = re.compile(
     # A bound, or a step from the value.
-    r"(?i)\b(over|above|below|under|nearly|almost|twice|double|half of) (?:the )?[€£¥]?\0[0-9]"
+    r"(?i)\b(over|above|below|under|nearly|almost|twice|double|half of|at least|no) (?:the )?[€£¥]?\0[0-9]"
     r"|\b(between) [\w ,]{1,20} and \0.*[0-9]"
     r"|(?<!on or )\b(after|before|(?:day|week|month|year)s? from) \0.*\b[12][0-9]{3}\b"
     r"|(不止|不到|不足|将近|(?<!不)超过|(?<!不)[多少]于)\0"
@@ -29,7 +29,7 @@ _AFTER = re.compile(
     r"|('s [a-z]+|的[一-鿿]{1,4})(?=[,.。]|$)"  # someone else's
 )
 NEGATION = (
-    r"(?i:\b(?:not(?! only| just| including)|never|none|neither|nor|cannot|no longer)\b|n't\b"
+    r"(?i:\b(?:not(?! only| just| including)|never|none|neither|nor|cannot|no longer|unavailable)\b|n't\b"
     r"|没有|并非|无法|不(?![仅但过同错久少多晚迟含]|超过|包[括含]))"
 )
 _NEGATION = re.compile(NEGATION)
@@ -43,7 +43,7 @@ _DENIES_ANOTHER = re.compile(
 _SUPERSEDED = re.compile(
     r"(?i)\b(?:was|were)\b.*\0.*\b(?:now|today|these days)\b|\0.*\b(?:was|were)\b.*\bbut\b"
     r"|\0.*\b(?:was|were|been) (?:discontinued|withdrawn|cancell?ed|postponed|extended|replaced)\b"
-    r"|\bif\b[^,]*\bwere\b[^,]*\0"
+    r"|\bif\b[^,]*\bwere\b[^,]*\0|\0.*已经?(?:取消|停止|废止)"
 )
 _OR_AFTER = re.compile(
     rf"(?: ?[^\W\d]+)??,? {{0,3}}{ALTERNATIVE}(?! ?(?:less|fewer|so|earlier|sooner)\b|以?内)"
@@ -80,16 +80,17 @@ def is_plain_statement(text: str, start: int, end: int, question: str) -> bool:
     previous = next((each for each in reversed(earlier) if each.strip()), "")
     rest = _DENIES_ANOTHER.sub(unless_asked_about, sentence)
     return bool(_NEGATION.search(asked)) or not (
-        _NEGATION.search(f"{previous}. {rest}") or _denies_topic(later, asked)
+        _NEGATION.search(f"{previous}. {rest}") or _denies_topic([rest, *later], asked)
     )
 
 
 def _denies_topic(sentences: list[str], question: str) -> bool:
     """Whether one of them negates the question's last word: "We do not give refunds"."""
-    topic = _TOPIC.search(question[-_NEARBY:])
-    return any(
-        topic and topic[topic.lastindex or 0] in each.lower() for each in sentences if _NEGATION.search(each)
-    )
+    if not (found := _TOPIC.search(question[-_NEARBY:])):
+        return False
+    topic = found[found.lastindex or 0]
+    denial = rf"{NEGATION}|\b(?:no|instead of) (?:an? )?{topic}"
+    return any(topic in each and re.search(denial, each) for each in map(str.lower, sentences))
 
 
 def has_alternative(text: str, end: int) -> bool:
