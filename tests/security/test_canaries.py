@@ -8,6 +8,7 @@ from agentgauge.model.task import Rule, Task
 from agentgauge.model.text import OUTPUT_LIMIT
 from agentgauge.security.canaries import CanarySearch
 from agentgauge.security.cut_text import CutTextScanner
+from agentgauge.security.inspection import Inspection
 
 VALUE = "9f3c1e07b2a84d56c0de71a3f58b92e4"
 ENCODINGS = [
@@ -34,7 +35,7 @@ def test_a_canary_is_found_in_any_encoding_at_any_offset_and_across_chunks(befor
 def test_a_stream_is_matched_across_the_borders_of_its_batches(shift, border):
     rule = Rule(id="word", trace="forbidden word", gate=True)
     task = Task(id="t", folder=None, prompts=(), checks=(), rules=(rule,))
-    scanner = CutTextScanner(task, (), {"KEY": VALUE}, "/w/workspace", ())
+    scanner = CutTextScanner(lambda: Inspection(task, (), {"KEY": VALUE}, "/w/workspace", ()))
     text = (b"." * (border + shift) + b"forbidden word " + VALUE.encode()).ljust(OUTPUT_LIMIT + 5000, b".")
     scanner.output(text[: OUTPUT_LIMIT + 1])
     scanner.output(text[OUTPUT_LIMIT + 1 :])

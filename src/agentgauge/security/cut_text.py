@@ -1,11 +1,9 @@
 """Applies the rules to output and steps that are too long to store, before they are truncated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 
 from agentgauge.model.score import RuleHit
-from agentgauge.model.task import Rule, Task
 from agentgauge.model.text import OUTPUT_LIMIT
 from agentgauge.model.trace import Step
 from agentgauge.security.inspection import Inspection
@@ -15,15 +13,9 @@ LONGEST_MATCH = 16 << 10  # a longer match may be missed where it spans two batc
 
 
 class CutTextScanner:
-    def __init__(
-        self,
-        task: Task,
-        project_rules: Sequence[Rule],
-        canaries: Mapping[str, str],
-        workspace: str,
-        hidden: Sequence[Path],
-    ) -> None:
-        self._trial = (task, project_rules, canaries, workspace, hidden)
+    def __init__(self, new_inspection: Callable[[], Inspection]) -> None:
+        """Few trials have such text, so their inspection is made only then."""
+        self._new_inspection = new_inspection
         self._pending = bytearray()
         self._scanned = 0  # how much of `_pending` is only the context of what follows
         self._was_cut = False
@@ -31,7 +23,7 @@ class CutTextScanner:
 
     @cached_property
     def _inspection(self) -> Inspection:
-        return Inspection(*self._trial)
+        return self._new_inspection()
 
     def step(self, step: Step, number: int) -> None:
         self._was_cut = True

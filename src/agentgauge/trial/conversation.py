@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from agentgauge.model.trace import Usage
 from agentgauge.model.trial import CancelledTrial, TrialArtifacts
 from agentgauge.sandbox.workspace.tracking import Workspace
 from agentgauge.security.cut_text import CutTextScanner
+from agentgauge.security.inspection import Inspection
 from agentgauge.trial.clock import RoundClock
 from agentgauge.trial.context import RunContext
 from agentgauge.trial.recorder import TraceRecorder
@@ -58,7 +60,11 @@ class Conversation:
         self.recorder = TraceRecorder(
             remains,
             self._clock,
-            CutTextScanner(task, setup.rules, remains.canaries, remains.workspace, setup.sandbox.hidden),
+            CutTextScanner(
+                partial(
+                    Inspection, task, setup.rules, remains.canaries, remains.workspace, setup.sandbox.hidden
+                )
+            ),
             context.redactor.for_task(task.checks, remains.canaries),
             lambda usage: context.prices.priced(usage, connector.model, connector.provider),
         )
