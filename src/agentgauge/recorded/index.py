@@ -41,6 +41,7 @@ CREATE TABLE links (call TEXT, trace TEXT, is_made, start REAL, asked BLOB, is_o
 CREATE TABLE joined (digest BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE entries (id TEXT, repeat, file, line, digest, data, session TEXT, trace TEXT, names_task);
 CREATE INDEX by_id ON entries (id, repeat);
+CREATE INDEX by_digest ON entries (id, digest) WHERE digest NOT NULL;
 """
 # A trace belongs to the session of its outermost span that names one.
 _GROUP_TRACES = """
