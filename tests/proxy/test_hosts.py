@@ -1,10 +1,14 @@
 """What the proxy does with each host, and what a trial says when a request cannot be served."""
 
 import json
+import os
+import re
 
 import pytest
 import yaml
 
+from agentgauge.model.redaction import Redactor
+from agentgauge.store.reader import RunFile
 from tests.project import needs
 from tests.proxy.outside import SAYS_DONE, Api, as_json, exchanges, python_agent, python_server
 from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
@@ -153,6 +157,50 @@ print("done")
         )
         assert [key for key in keys if key in stored or key not in sent] == []
         assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("password", ["Hunter2", "sunshine", "4711"])
+def test_a_short_password_that_is_echoed_and_an_unused_token_are_not_stored(project, password):
+    code = f"""
+reply = call("POST", API + "/login", {{"user": "ann", "password": "{password}"}})[1]
+call("POST", API + "/pay", {{"source": json.loads(reply)["card"]["token"]}})
+call("POST", API + "/renew", {{"token": json.loads(reply)["user_token"]}})
+ask([{{"role": "user", "content": reply}}])
+print("done")
+"""
+    tokens = {"token": "unused-9f8e7d6c5b4a", "user_token": "sent-9f8e7d6c5b4a"}
+    data = {"card": {"token": "card-1a2b3c4d5e6f"}, "next_page_token": "page-1a2b3c4d5e6f"}
+    project.task(checks=[SAYS_DONE])
+    with Api(lambda it: as_json(it.body | tokens | data)) as api, ScriptedModel(["ok"]) as model:
+        python_agent(project, code, {api.host: "record"}, api=api, model=model)
+        project.run("--label", "base")
+        assert project.trial("--replay", "base", "--offline")["verdict"] == "pass"
+    with RunFile(min(project.root.glob("results/**/*.db"), key=os.path.getmtime)) as run:
+        recording = run.whole_recording("hello", 1)
+    stored = str([recording.parts, [each.reply.body for each in recording.exchanges]])
+    stored += project.cli("show", "base", "hello", "--json").stdout
+    assert not re.search(rf"\b{password}\b|9f8e7d6c5b4a", stored)
+    assert "card-1a2b3c4d5e6f" in stored and "page-1a2b3c4d5e6f" in stored
+
+
+def test_a_password_that_is_a_word_stays_where_it_has_no_label():
+    redactor = Redactor().extended({"admin", "Hunter2"})
+    said = {"role": "admin", "Password": "admin", "error": "wrong password 'admin' or Hunter2, administrator"}
+    assert list(redactor.data(said).values()) == [
+        "admin",
+        "[REDACTED]",
+        "wrong password '[REDACTED]' or [REDACTED], administrator",
+    ]
+
+
+@pytest.mark.parametrize(("method", "times"), [("POST", 1), ("GET", 3)])
+def test_a_trial_that_sent_a_write_is_not_retried(project, method, times):
+    project.task(checks=[SAYS_DONE])
+    with Api(lambda _: Raw([b"{"], "application/json", cut=True)) as api:
+        python_agent(project, f"call('{method}', API + '/refunds')", {api.host: "record"}, api=api)
+        trial = project.trial(code=3)
+    assert (trial["failure"], len(api.requests)) == ("infra_error", times)
+    assert (f"it had sent POST {api.origin}/refunds" in str(trial.get("notes"))) == (times == 1)
 
 
 def test_checks_and_security_rules_see_the_exchanges(project):

@@ -5,11 +5,12 @@ import random
 import time
 
 import pytest
+from pydantic_core import to_json
 from yarl import URL
 
 from agentgauge.model.redaction import Redactor
 from agentgauge.proxy.keys import KeyFilter
-from agentgauge.proxy.request import without_keys
+from agentgauge.proxy.request import read_body, with_exact_numbers, without_keys
 from agentgauge.replay.tool_requests import split_tool_request
 from tests.proxy.outside import SAYS_DONE, Api, as_json, new_id, python_agent, python_server
 from tests.scripted_model import Raw, Say, ScriptedModel
@@ -167,6 +168,33 @@ def test_page_tokens_and_long_keys_of_data_are_compared(recorded):
     assert recorded(send % 1, send % 2, "--offline", code=3)["replay"]["divergence"]["where"].endswith(
         "query"
     )
+
+
+@pytest.mark.parametrize("number", ["9007199254740993%d", "9007199254740993%d.0", "0.1000000000000000000%d"])
+def test_digits_beyond_a_floats_are_compared(number):
+    def parts(digit):
+        body = f'{{"ids": [{number % digit}]}}'.encode()
+        return split_tool_request("PUT http://a/", to_json(with_exact_numbers(body, read_body(body, ""))), [])
+
+    assert parts(1) != parts(2)
+    assert f"[{number % 1}]" in str(parts(1))
+
+
+def test_an_idempotency_key_that_became_fixed_diverges_in_the_next_trial(project):
+    code = "call('POST', API, idempotency_key=%s)\nprint('done')"
+    for name in "ab":
+        project.task(name, [SAYS_DONE])
+    with Api(lambda _: as_json({})) as api:
+
+        def run(key, *options):
+            python_agent(project, code % key, {api.host: "record"}, api=api)
+            return project.run(*options)["summary"]
+
+        run("str(uuid.uuid4())", "--label", "base")
+        assert run("str(uuid.uuid4())", "--replay", "base")["replay"]["diverged"] == []
+        fixed = run("'7c9e6679-7425-40de-944b-e07fc1f90ae7'", "--replay", "base")
+    assert (len(fixed["replay"]["diverged"]), len(api.requests)) == (1, 3)
+    assert "7c9e6679" in project.cli("show", "results/sh", *fixed["replay"]["diverged"]).stdout
 
 
 LOG_IN = """

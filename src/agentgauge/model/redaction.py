@@ -17,6 +17,8 @@ from agentgauge.model.reason import Reason, map_quoted, plain_text
 REDACTED = "[REDACTED]"
 # Shorter values, such as "true" or "dummy", are ordinary words in too much other text.
 _SHORTEST_SECRET = 8
+_WORD_LIKE = re.compile(r".{,5}|[A-Za-z_-]{,11}|[\d.]{,11}")
+_LABEL = r"""(?i:pass(?:word|wd|phrase)?|pwd|secret|key|token)(?: is)?[\\"']* ?[:=>]? ?[\\"']*(?<![A-Za-z])"""
 _SECRET_NAME = re.compile(
     r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|(?:^|[_-])(?:PASS|PAT|CREDENTIALS?|AUTHORIZATION|COOKIE))(?:$|[_-])"
     r"|[_-](?:PWD|AUTH)$",
@@ -127,27 +129,26 @@ class Redactor:
         self._checks: Sequence[BaseModel] = ()
         self._test_data = ""
         self._canaries: Mapping[str, str] = {}
-        self._set_secrets(frozenset(secrets))
+        self._given = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._set_secrets(frozenset())
 
-    def _set_secrets(self, secrets: frozenset[str]) -> None:
-        self._given = secrets
-        spellings = {
-            spelling
-            for secret in secrets
-            if len(secret) >= _SHORTEST_SECRET
-            for spelling in spellings_of(secret)
-        }
+    def _set_secrets(self, seen: frozenset[str]) -> None:
+        self._seen = seen
+        words = set(filter(_WORD_LIKE.fullmatch, seen))
+        self._words = sorted({each for word in words for each in spellings_of(word)}, key=len, reverse=True)
+        spellings = {each for secret in self._given | (seen - words) for each in spellings_of(secret)}
         # Longest first, so that a secret which holds another is not left half readable.
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self._in_json = {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in self._secrets}
+        self._in_json.update(self._words)
 
     def extended(self, secrets: Set[str]) -> Self:
-        """One that replaces these secrets too."""
-        if secrets <= self._given:
+        """One that replaces these too, however short. One that may be a word or number needs a label."""
+        if secrets <= self._seen:
             return self
         wider = copy.copy(self)
-        wider._set_secrets(self._given | secrets)
+        wider._set_secrets(self._seen | secrets)
         return wider
 
     def for_task(self, checks: Sequence[BaseModel], canaries: Mapping[str, str]) -> Self:
@@ -172,6 +173,11 @@ class Redactor:
                 position = end
         return b"".join([*parts, content[position:]]) if parts else content
 
+    def _without_words(self, text: str) -> str:
+        if found := "|".join(re.escape(word) for word in self._words if word in text):
+            return re.sub(rf"({_LABEL})(?:{found})(?![\w-])", rf"\1{REDACTED}", text)
+        return text
+
     def finds_in_json(self, text: str) -> bool:
         return any(secret in text for secret in self._in_json) or any(_keys_in(_encode(text)))
 
@@ -181,6 +187,7 @@ class Redactor:
             return by_value if by_value == whole else whole
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
+        text = self._without_words(text)
         if len(text) < _SHORTEST_KEY:
             return text
         return self._without_keys(_encode(text)).decode(errors="surrogatepass")
@@ -188,6 +195,9 @@ class Redactor:
     def content(self, content: bytes) -> bytes:
         for secret in self._encoded:
             content = content.replace(secret, REDACTED.encode())
+        if self._words:
+            text = self._without_words(content.decode(errors="surrogateescape"))
+            content = text.encode(errors="surrogateescape")
         return self._without_keys(content)
 
     def json(self, content: bytes) -> bytes:
@@ -199,7 +209,10 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.data(key): self.data(item) for key, item in value.items()}
+            return {self.data(key): self._field(key, item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(item) for item in value]
         return value
+
+    def _field(self, name: Any, value: Any) -> Any:
+        return REDACTED if value in self._words and re.search(f"{_LABEL}$", f"{name}=") else self.data(value)

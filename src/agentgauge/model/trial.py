@@ -200,6 +200,7 @@ class TrialRecord:
     remains: TrialArtifacts = field(default_factory=TrialArtifacts)
     contents: dict[str, bytes] = field(default_factory=dict)  # by `Entry.digest`
     stops_run: bool = False
+    has_side_effects: bool = False  # a real API may have carried out a write, which a retry would repeat
     recording: Recording | None = None
     start_up: Recording | None = None  # the model requests of the server's copy that the trial started
     secrets: set[str] = field(default_factory=set, repr=False)  # seen by the proxy; redaction empties it

@@ -21,6 +21,9 @@ _CREDENTIAL_NAME = re.compile(rf"(?i).*(?:{_CREDENTIAL})|(?:.*-)?(?:auth|sig|pas
 _CREDENTIAL_IN_TEXT = re.compile(
     rf"""(?i)((?:{_CREDENTIAL})(?:\\?["']?\s?[:=]\s?\\?["']?|>))([^\s"'\\&<,;]{{8,}})"""
 )
+_TOKEN_IN_REPLY = re.compile(
+    r"""(?i)(?<![\w-])([\w-]*token)(?:\\?["']?\s?[:=]\s?\\?["']?|>)([^\s"'\\&<,;]+)"""
+)
 # These names may be those of a key or of data, such as an issue's key or a card's token.
 _DOUBTFUL_NAME = re.compile(r"(?i).*(?:key|token|appid|signature|assertion|_auth|_sig|_pass)")
 _DATA_NAME = re.compile(
@@ -29,7 +32,7 @@ _DATA_NAME = re.compile(
 _RANDOM = re.compile(r"(?=.*\d)\S{12,}|\S{20,}")
 _SCHEME = re.compile(r"(?i)[a-z][a-z0-9-]*(?= )|(?:bearer|basic|token)$")
 _NO_VALUE = ("None", "undefined", "null")  # what a program sends when it has lost its key
-_SHORTEST_LEARNT = 12
+_SHORTEST_LEARNT, _SHORTEST_ISSUED = 4, 12
 _MOST_LEARNT = 256  # a client that signs its requests shows a new one in each
 
 
@@ -63,6 +66,8 @@ class KeyFilter:
         self._public, self._canaries = public, canaries
         self._replies: list[str] = []
         self._sent: dict[str, bool] = {}  # each key, and whether a reply had issued it
+        self._tokens: dict[str, bool] = {}  # each in a reply, and whether that was recorded
+        self._used_tokens: set[str] = set()
 
     @property
     def issued(self) -> list[str]:
@@ -76,11 +81,15 @@ class KeyFilter:
     def holds_canary(self, text: str) -> bool:
         return any(canary in text for canary in self._canaries)
 
-    def _is_secret(self, key: str) -> bool:
-        return len(key) >= _SHORTEST_LEARNT and key not in self._public and not self.holds_canary(key)
+    def _is_secret(self, key: str, shortest: int) -> bool:
+        return len(key) >= shortest and key not in self._public and not self.holds_canary(key)
 
     def _learn(self, key: str) -> None:
-        if len(self._learnt) < _MOST_LEARNT and REDACTED not in key and self._is_secret(key):
+        if (
+            len(self._learnt) < _MOST_LEARNT
+            and REDACTED not in key
+            and self._is_secret(key, _SHORTEST_LEARNT)
+        ):
             self._learnt.add(key)
 
     def _removed(self, value: str) -> str:
@@ -89,7 +98,11 @@ class KeyFilter:
         if self.holds_canary(value) or (value in _NO_VALUE and value not in self._known):
             return value
         self._learn(key)
-        if key not in self._sent and len(self._sent) < _MOST_LEARNT and self._is_secret(key):
+        if (
+            key not in self._sent
+            and len(self._sent) < _MOST_LEARNT
+            and self._is_secret(key, _SHORTEST_ISSUED)
+        ):
             found = (each in reply for reply in self._replies for each in spellings_of(key))
             self._sent[key] = key not in self._known and any(found)
         return _fingerprint(key) if self._sent.get(key) else REDACTED
@@ -115,7 +128,7 @@ class KeyFilter:
         if (kind := _kind(name)) == "credential":
             return self._removed(value)
         if kind == "doubtful":
-            if not value or value in self._known or self.text(value) == REDACTED:
+            if not value or value in self._known or self._tokens.get(value) or self.text(value) == REDACTED:
                 return self._removed(value)
             if _RANDOM.fullmatch(value) and value not in self._public and not self.holds_canary(value):
                 return self._removed(value) if name.lower().endswith("signature") else _fingerprint(value)
@@ -132,9 +145,22 @@ class KeyFilter:
         for name, value in headers:
             if _kind(name) == "credential":
                 self._learn(value.rpartition(" ")[2])
-        for found in _CREDENTIAL_IN_TEXT.finditer(body.replace("\\/", "/")) if _may_label_a_key(body) else ():
+        body = body.replace("\\/", "/") if _may_label_a_key(body) else ""
+        for found in _CREDENTIAL_IN_TEXT.finditer(body):
             if _RANDOM.fullmatch(found[2]):
                 self._learn(found[2])
+        for name, value in [*headers, *_TOKEN_IN_REPLY.findall(body)]:
+            if name.lower().endswith("token") and _kind(name) == "doubtful" and _RANDOM.fullmatch(value):
+                self._tokens[value] = is_recorded
+
+    def note_use(self, text: str) -> None:
+        """A reply's `token` that stands openly in this text is data, as a card's may be."""
+        self._used_tokens.update(it for it in self._tokens if any(map(text.__contains__, spellings_of(it))))
+
+    def learn_unused_tokens(self) -> None:
+        for token in self._tokens:
+            if token not in self._used_tokens:
+                self._learn(token)
 
     def with_stand_ins(self, text: str) -> str:
         """A reply as it is to be replayed."""

@@ -1,6 +1,10 @@
 """A tool's request without its keys, as the trace shows it and as replay compares it."""
 
+import contextlib
 import hashlib
+import json
+import re
+from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote_plus
 
@@ -11,8 +15,10 @@ from agentgauge.gateway.recording import Headers
 from agentgauge.model.http import plain_host
 from agentgauge.proxy.keys import KeyFilter
 from agentgauge.replay.requests import form_fields
+from agentgauge.replay.tool_requests import EXACT_NUMBER
 
 MAX_READ_BYTES = 1 << 20  # a larger body is known by its digest
+_MANY_DIGITS = re.compile(rb"[\d.]{17}|\d{16}")
 
 
 class ToolRequest(NamedTuple):
@@ -51,6 +57,19 @@ def read_body(body: bytes, content_type: str) -> Any:
     return {name: each if len(each) > 1 else each[0] for name, each in values.items()}
 
 
+def with_exact_numbers(body: bytes, data: Any) -> Any:
+    """`data`, which `read_body` gave. Where a float rounded a JSON number, a copy that has all its digits."""
+    if isinstance(data, dict | list) and len(body) <= MAX_READ_BYTES and _MANY_DIGITS.search(body):
+        with contextlib.suppress(ValueError, ArithmeticError):  # a form, or a file's digest
+            if (exact := json.loads(body.decode(), parse_float=_number)) != data:
+                return exact
+    return data
+
+
+def _number(text: str) -> float | str:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else EXACT_NUMBER + text
+
+
 def as_text(body: bytes) -> str | None:
     try:
         return None if b"\0" in body else body.decode()
@@ -67,4 +86,6 @@ def without_keys(method: str, url: URL, headers: Headers, body: Any, keys: KeyFi
         fields.append(keys.text(field) if kept == plain else f"{name}={quote(kept, safe='[]:')}")
     query = "&".join(fields)
     address = f"{url.scheme}://{authority_of(url)}{keys.text(url.raw_path)}" + (query and f"?{query}")
-    return ToolRequest(method, address, shown, keys.data(body))
+    request = ToolRequest(method, address, shown, keys.data(body))
+    keys.note_use(repr(request))
+    return request

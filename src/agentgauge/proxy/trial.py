@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import aiohttp
 from aiohttp import web
 from pydantic_core import to_json
 from yarl import URL
@@ -31,9 +32,11 @@ from agentgauge.proxy.listener import Listener, refusal
 from agentgauge.proxy.request import ToolRequest, authority_of
 from agentgauge.proxy.routing import HostRoute, Router
 from agentgauge.proxy.upstream import MAX_KEPT_BYTES, NETWORK_ERRORS, Connections, ReplyBuffer, end_to_end
+from agentgauge.replay.tool_requests import is_read
 
 NODE_PRELOAD = Path(__file__).with_name("node_fetch.cjs")
 _LAST_REPLIES_SEC = 2.0
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _WEBSOCKET = Reason("the proxy does not carry WebSockets; have the tool use HTTP")
 _REPLAYED_KEY = Reason(
     "a live request would have used a replayed token; set the host that issues it to `pass`"
@@ -77,8 +80,9 @@ class TrialProxy:
     ) -> None:
         self.log = ExchangeLog(keys)
         self.ended_by: TrialError | None = None
+        self.writes: list[str] = []  # the requests that may have changed something at a real host
         self._proxy, self._task, self._box, self._tape, self._clock = proxy, task, box, tape, clock
-        self._keys, self._model_keys = keys, model_keys
+        self.keys, self._model_keys = keys, model_keys
         self._has_replayed_key = False
         self._mocks = list(task.mocks)
         self._recordings: list[RequestRecording] = []
@@ -86,7 +90,7 @@ class TrialProxy:
 
     @property
     def was_issued_key(self) -> bool:
-        return bool(self._keys.issued)
+        return bool(self.keys.issued)
 
     def distrusted(self, origin: URL) -> None:
         self._cannot_serve(origin, _DISTRUSTED)
@@ -106,7 +110,7 @@ class TrialProxy:
             await asyncio.wait(self._in_flight, timeout=_LAST_REPLIES_SEC)
         await self.cancel()
         for recording in self._recordings if self.was_issued_key else ():
-            recording.rewrite(self._keys.with_stand_ins)
+            recording.rewrite(self.keys.with_stand_ins)
 
     async def cancel(self) -> None:
         for task in self._in_flight:
@@ -173,7 +177,7 @@ class TrialProxy:
         body, headers = await read_body(incoming), end_to_end(incoming.headers)
         content_type = incoming.headers.get("content-type", "")
         data = None if isinstance(body, tuple) else requests.read_body(body, content_type)
-        request = requests.without_keys(incoming.method, url, headers, data, self._keys)
+        request = requests.without_keys(incoming.method, url, headers, data, self.keys)
         call, host = self.log.add_call(request, route.mode if route else "refused"), authority_of(url)
         if route is None:
             self.log.refused[host] = None
@@ -190,9 +194,9 @@ class TrialProxy:
             mocks = (mock for mock in self._mocks if mock.matches(request.method, address, data))
             return self._mock(call, request, next(mocks, None))
         recording = RequestRecording(self._tape if route.mode == "record" else None)
-        if recorded := await recording.ask_for_tool(
-            incoming, str(request), to_json(request.body), request.headers
-        ):
+        exact = requests.with_exact_numbers(body, data)
+        compared = to_json(request.body if exact is data else self.keys.data(exact))
+        if recorded := await recording.ask_for_tool(incoming, str(request), compared, request.headers):
             headers = replayed_headers(recorded)
             self._has_replayed_key |= REDACTED.encode() in recorded.body
             self.log.add_result(call, _whole(recorded.status, headers, recorded.body))
@@ -231,10 +235,14 @@ class TrialProxy:
         route: HostRoute,
     ) -> web.StreamResponse:
         relay, reply = self._proxy.connections.relay, live.reply
+        if is_write := not is_read(live.name):
+            self.writes.append(write := live.name.partition("?")[0])
         try:
             return await relay(incoming, url, headers, body, reply, self._clock.paused, live.received)
         except NETWORK_ERRORS as error:
-            cause = self._keys.text(http.describe(error))
+            if is_write and isinstance(error, _NEVER_SENT):
+                self.writes.remove(write)
+            cause = self.keys.text(http.describe(error))
             if route.is_named:
                 self.log.unserved[live.name] = cause
             live.failed(cause, is_outage=route.is_named)

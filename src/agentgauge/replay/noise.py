@@ -26,6 +26,7 @@ _SESSION_LABEL = re.compile(
     r"(?i)(session|conversation|request|trace|run|thread)([ _-]?id( is)?\W|\W?[:=])\W{0,5}$"
 )
 _ATTEMPT_LABEL = re.compile(r"(?i)(idempotency[_-]?(key|token)|x-(\w+-)*(request|correlation)-id)\W{1,8}$")
+_IDEMPOTENCY_KEY = re.compile(r"""(?i)idempotency[_-]?(?:key|token)\W{1,8}([^\s"'\\&]+)""")
 _SHORTEST_SESSION_ID = 16
 _FEWEST_RANDOM_CHARACTERS = 4
 _VOLATILE_ID = re.compile(r"[A-Za-z0-9_-]{12,}")  # such a value is renamed, since the model may quote it
@@ -100,8 +101,13 @@ class Noise:
         values: Mapping[str, str],
         began: float,
         volatile: Collection[str] = (),
+        idempotency_keys: dict[str, str] | None = None,
     ) -> None:
-        """`volatile` names the fields of tools' requests and results whose values do not count."""
+        """`volatile` names the fields of tools' requests and results whose values do not count.
+
+        Trials share `idempotency_keys`: for each that was taken as fresh, the recorded one it stood for.
+        """
+        self._idempotency_keys = {} if idempotency_keys is None else idempotency_keys
         self.is_other_date = False
         self.given_by_tools: list[str] = []  # the recorded replies to tools that were replayed so far
         self._volatile = {name.lower() for name in volatile}
@@ -179,6 +185,10 @@ class Noise:
         dates = [old for old in self._renamed if _is_moment(old) and not _stands_in(old, self.given_by_tools)]
         if any(_stands_in(old, [now]) for old in dates for _, now, place in texts if place != "model"):
             return False
+        sent = " ".join(
+            key for _, now, at in unlike if at == "request" for key in _IDEMPOTENCY_KEY.findall(now)
+        )
+        self._idempotency_keys |= {new: old for old, new in renamed.items() if new in sent}
         self.is_other_date |= any(map(_is_moment, renamed))
         self._renamed = renamed
         self._replacements |= renamed | times
@@ -235,6 +245,8 @@ class Noise:
         fresh = self._variation.fresh_ids
         if self._volatile_label and place in _OF_TOOLS and self._volatile_label.search(before):
             return True
+        if self._idempotency_keys.get(new, old) != old:  # the API would repeat its reply to the other trial
+            return False
         if abs(len(old) - len(new)) > 2 or (len(new) > 8 and len(set(new[3:])) < _FEWEST_RANDOM_CHARACTERS):
             return False
         if old in fresh:

@@ -15,8 +15,9 @@ _IGNORED_HEADERS = re.compile(
     r"x-stainless-.*|x-goog-api-client|x-stripe-client-.*|amz-sdk-.*|x-amz-(date|content-sha256)|date"
     r"|traceparent|tracestate|baggage|sentry-trace|x-b3-.*|x-datadog-.*|x-amzn-trace-id"
 )
+EXACT_NUMBER = "\0number "  # begins a text that stands for a number with more digits than a float has
+_QUOTED_NUMBER = re.compile(r'"\\u0000number ([\d.eE+-]+)"')
 _ESCAPED_SLASH = re.compile("%2[Ff]")  # part of a name, so not the same as a slash
-_READS = ("GET ", "HEAD ", "OPTIONS ")
 
 
 def split_tool_request(target: str, body: bytes, headers: Iterable[tuple[str, str]]) -> Request:
@@ -43,12 +44,17 @@ def _text(value: Any) -> str:
     """The order of top-level fields does not count."""
     if isinstance(value, str):
         return value
-    return json.dumps(dict(sorted(value.items())) if isinstance(value, dict) else value, ensure_ascii=False)
+    text = json.dumps(dict(sorted(value.items())) if isinstance(value, dict) else value, ensure_ascii=False)
+    return _QUOTED_NUMBER.sub(r"\1", text)
 
 
 def is_of_tool(target: str) -> bool:
     """A model request's target is a path."""
     return target.partition(" ")[2].startswith(("http://", "https://"))
+
+
+def is_read(target: str) -> bool:
+    return target.startswith(("GET ", "HEAD ", "OPTIONS "))
 
 
 def origin_of(target: str) -> str:
@@ -61,6 +67,6 @@ def must_precede(earlier: Exchange, later: Exchange) -> bool:
         earlier.asker == "tool"
         and earlier.reply is not None
         and earlier.started + earlier.seconds <= later.started
-        and not (earlier.target.startswith(_READS) and later.target.startswith(_READS))
+        and not (is_read(earlier.target) and is_read(later.target))
         and origin_of(earlier.target) == origin_of(later.target)
     )

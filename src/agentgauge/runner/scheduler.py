@@ -84,7 +84,7 @@ class Scheduler:
         for wait in RETRY_WAITS_SEC:
             # A fault in the scoring, such as the judge's, must not give the agent a second chance.
             retried = POLICY[record.trial.failure].retried and record.remains.fault is not None
-            if not retried or self._stop_reason or self.replaying:
+            if not retried or record.has_side_effects or self._stop_reason or self.replaying:
                 break
             await asyncio.sleep(wait)
             record = await self._attempt(replace(request, attempt=record.trial.attempt + 1))

@@ -139,6 +139,7 @@ class RunContext(ScoringContext):
         super().__init__(setup, setup.agent.name, run_id)
         self.sandbox = create_sandbox(setup.sandbox)  # at once, so that a fault shows before any trial
         self.patience = Patience()
+        self.idempotency_keys: dict[str, str] = {}  # see `Noise`
         self.user_client = self.gateway = self.servers = None
         if setup.user:
             from agentgauge.trial.simulated_user import user_client

@@ -108,6 +108,7 @@ class LocalExecutor:
         trial.notes = conversation.notes(failed=trial.failure is not None)
         stops_run = bool(assessment.fault and assessment.fault.stops_run)
         record = TrialRecord(trial, recorder.steps, remains, workspace.contents, stops_run)
+        record.has_side_effects = bool(conversation.proxy and conversation.proxy.has_side_effects)
         conversation.taping.keep_in(record, self.connector.provider)
         if conversation.server:
             conversation.server.keep_in(record)

@@ -54,6 +54,10 @@ class ProxyService(Service):
         self._cleanup = contextlib.AsyncExitStack()
 
     @property
+    def has_side_effects(self) -> bool:
+        return self.scope.remains.http_requests is not None and bool(self._trial.writes)
+
+    @property
     def was_issued_key(self) -> bool:
         """Whether the agent logged in to a `record` host during the trial."""
         return self._trial.was_issued_key
@@ -119,6 +123,8 @@ class ProxyService(Service):
         trial, scope, listener = self._trial, self.scope, self._port.listener
         listener.handler = None
         await trial.settle()
+        trial.keys.note_use(repr([scope.remains.answers, scope.task.checks]))
+        trial.keys.learn_unused_tokens()
         if scope.task.machine and scope.task.machine.allowed_hosts:  # Harbor's tests download their tools
             listener.handler = self._handler(None, scope.clock)
         try:
@@ -135,6 +141,11 @@ class ProxyService(Service):
             return
         log = self._trial.log
         yield from log.missing_mocks()
+        if self.has_side_effects and POLICY[remains.fault].retried:
+            yield Reason(
+                "a trial was not retried, since it had sent {request}; `run --resume` sends that again",
+                request=self._trial.writes[0],
+            )
         if hosts := list(log.refused):
             yield Reason(
                 "the proxy refused requests to {hosts}; name a host under `http` to allow it",

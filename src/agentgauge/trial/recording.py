@@ -69,8 +69,8 @@ class Taping:
         from agentgauge.replay.player import Player
 
         earlier = self._earlier or Recording()
-        volatile = self._context.setup.agent.volatile
-        noise = Noise(earlier, self._variation, self._values(), self.tape.began_at, volatile)
+        volatile, keys = self._context.setup.agent.volatile, self._context.idempotency_keys
+        noise = Noise(earlier, self._variation, self._values(), self.tape.began_at, volatile, keys)
         return Player(earlier, noise, lambda part: self._redactor.extended(self.secrets).json(part))
 
     def keep_in(self, record: TrialRecord, provider: str | None) -> None:
