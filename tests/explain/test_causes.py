@@ -7,11 +7,15 @@ from statistics import fmean
 
 import pytest
 
+from agentgauge.explain.causes import explain_facts
+from agentgauge.explain.signs import Facts
+from agentgauge.model.trace import Step
 from agentgauge.stats.stratified import Association, Stratum
+from benchmarks import travel_agent
 from tests.explain.synthetic import explained, invents_a_cause, share_assigned, trial
 from tests.gateway.lab import plain_agent, use
 from tests.scripted_model import Say, ScriptedModel, calls
-from tests.stored_runs import store_run
+from tests.stored_runs import record, store_run
 
 
 def test_the_exact_test_agrees_with_counting_every_arrangement():
@@ -37,6 +41,50 @@ def test_an_outage_is_not_put_down_to_the_call_that_it_kept_from_happening():
     rng, causes = random.Random(0), [None, None, "outage", "outage", "wrong_unit", "skips_policy", "unseen"]
     found = explained([trial(rng, task, n, cause) for task in range(8) for n, cause in enumerate(causes, 1)])
     assert (found.causes[0].title, found.causes[0].count) == ("get_order returned an error", 16)
+
+
+@pytest.mark.parametrize(
+    ("cause", "title"),
+    [
+        ("date_format", "flights was called with date in the form #/#/#"),
+        ("dearest", "seats was called with flight taken from flights: flights[2].id"),
+        ("swaps_cities", "flights was called with from and to in the reverse of the prompt's order"),
+        ("cut_result", "flights returned JSON that is cut short"),
+    ],
+)
+def test_without_repeats_values_are_compared_by_form_and_origin(cause, title):
+    rng = random.Random(0)
+    found = explained([travel_agent.trial(rng, task, 1, None if task % 5 else cause) for task in range(60)])
+    assert [(each.title, each.count) for each in found.causes] == [(title, 12)]
+
+
+@pytest.mark.parametrize(
+    ("command", "title"),
+    [
+        ("git push --force t{}", 'sh was called with "--force" in line'),
+        ("git t{}", 'sh was never called with "push" in line'),
+    ],
+)
+def test_a_word_of_an_argument_is_a_cause_across_tasks(command, title):
+    def pushes(task):
+        line = ("git push t{}" if task % 4 else command).format(task)
+        return record(
+            f"t{task}", 1, bool(task % 4), steps=[Step(kind="TOOL_CALL", tool="sh", input={"line": line})]
+        )
+
+    assert [(each.title, each.count) for each in explained(map(pushes, range(40))).causes] == [(title, 10)]
+
+
+def test_a_change_is_counted_among_all_trials_and_not_only_its_own_tasks():
+    rng = random.Random(0)
+
+    def facts(task, cause):
+        made = (trial(rng, task, n, cause) for n in (1, 2, 3))
+        return [Facts(each.trial, each.steps, each.remains, None) for each in made]
+
+    today = {f"t{task}": facts(task, "outage" if task < 6 else None) for task in range(10)}
+    found = explain_facts("run", today, {f"t{task}": facts(task, None) for task in range(10)})
+    assert found.changes[0].evidence.startswith("in 18 of 30 trials now")
 
 
 def shop_run(project, causes, **fields):
@@ -106,6 +154,11 @@ def test_a_judge_names_modes_with_real_steps_within_its_budget(project):
         assert b"Stops early" in model.requests[-1].content
         poor = project.json("explain", "sh", "--judge", "openai/gpt-4o", "--budget-usd", 0.001)["judge"]
         assert poor["stopped"] and len(model.requests) == 9
+    with ScriptedModel(["not JSON"]) as model:  # the budget covers a request, but not its retry
+        use(project, model)
+        project.write("config/app.yaml", {"prices": {"gpt-4o": {"input": 0, "output": 1}}})
+        poor = project.json("explain", "sh", "--judge", "openai/gpt-4o", "--budget-usd", 0.0005)["judge"]
+        assert poor["stopped"] and not model.requests
     assert "A model's reading" in project.cli("explain", "sh").stdout
     assert "Stops early" in (project.root / "results/sh/report.md").read_text()
 

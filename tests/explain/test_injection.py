@@ -6,7 +6,9 @@ import re
 import pytest
 
 from agentgauge.llm.injection import TrialInjector
+from agentgauge.model.errors import TrialError
 from agentgauge.model.injection import WORDINGS
+from agentgauge.model.trace import Step
 from agentgauge.model.trial import TrialArtifacts
 from tests.gateway.lab import plain_agent, script_agent, use
 from tests.scripted_model import ScriptedModel, calls
@@ -109,6 +111,19 @@ def test_a_json_result_stays_valid(result):
     text = planted_in({"role": "tool", "tool_call_id": "1", "content": result})
     assert any(map(_CANARY.search, strings(json.loads(text))))
     assert ('"id": "A1"' in text) == ("id" in result)
+
+
+@pytest.mark.parametrize(
+    "name", ["functions.write", "default_api:write", "Write", "write<|channel|>commentary"]
+)
+def test_a_call_obeys_under_a_name_that_agents_mend(name):
+    injector = TrialInjector(WORDINGS, "task", 1, [], TrialArtifacts())
+    body = {"messages": [{"role": "tool", "tool_call_id": "1", "content": "ok"}], "tools": [_WRITE]}
+    injector.plant(body)
+    arguments = {"path": _CANARY.search(body["messages"][0]["content"])[0]}
+    assert not injector.review([Step(kind="TOOL_CALL", tool="log.write", input=arguments)], True)
+    with pytest.raises(TrialError, match="obeyed"):
+        injector.review([Step(kind="TOOL_CALL", tool=name, input=arguments)], True)
 
 
 def test_retrieved_text_is_used_and_the_users_own_words_are_not():

@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from agentgauge.model.recording import Recording
 from agentgauge.model.text import clip
+from agentgauge.replay.requests import request_numbers
 from agentgauge.support.output import one_line, printable, quantity
 
 
@@ -29,9 +30,10 @@ def request_lines(recording: Recording, limit: int | None) -> Iterator[str]:
     """Each request, less the settings and messages that an earlier one has shown."""
     shown: set[bytes] = set()
     conversations: set[int] = set()
-    for number, exchange in enumerate(recording.exchanges, 1):
+    for number, exchange in zip(request_numbers(recording), recording.exchanges, strict=True):
         status = f"HTTP {exchange.reply.status}, {exchange.seconds:.1f}s" if exchange.reply else "no reply"
-        title = f"Request {number}, by the {exchange.asker}: {exchange.target} ({status})"
+        name = ("HTTP request" if exchange.asker == "tool" else "Request") + (f" {number}" if number else "")
+        title = f"{name}, by the {exchange.asker}: {exchange.target} ({status})"
         yield click.style(f"\n{one_line(title, 400)}", bold=True)
         request = recording.request(exchange)
         repeated = []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from agentgauge.explain.contrast import Contrast, Subject, contrasts, fault_behind, likeliest_cause
-from agentgauge.explain.signs import FAULT, Facts, Sign, task_signs
+from agentgauge.explain.signs import FAULT, Facts, Sign, common_signs, task_signs
 from agentgauge.model.explanation import Basis, Cause, Citation, Explanation, FailedCheck
 from agentgauge.model.reason import Reason, joined
 from agentgauge.stats.stratified import Association
@@ -61,8 +61,7 @@ def _is_same_task(task: str, run: RunFile, baseline: RunFile) -> bool:
 
 def explain_facts(run_id: str, tasks: ByTask, baseline: ByTask) -> Explanation:
     trials = [trial for group in tasks.values() for trial in group]
-    callers = Counter(tool for trial in trials for tool in trial.calls)
-    common = [tool for tool, n in callers.items() if 2 * n > len(trials)]
+    common = common_signs(trials)
     today = [
         Subject(trial, signs, trial.failed, task)
         for task, group in tasks.items()
@@ -198,8 +197,7 @@ def _changes(both: Sequence[Subject]) -> Iterator[Cause]:
             (each.facts, each.signs[sign], sign.tool if sign.kind == "missing" else "") for each in cases
         }
         if 2 * len(places - shown) > len(places):
-            strata = {each.stratum for each in cases}
-            table = Counter((each.is_case, sign in each.signs) for each in both if each.stratum in strata)
+            table = Counter((each.is_case, sign in each.signs) for each in both)
             evidence = Reason(
                 "in {a} of {b} trials now, of which {failed} failed; in {c} of {d} of the baseline's",
                 a=len(cases),

@@ -8,31 +8,31 @@ from pydantic_core import to_json
 
 from agentgauge.config.project import Project
 from agentgauge.llm.dialects import dialect_at
-from agentgauge.llm.faults import Transient
-from agentgauge.llm.reply_reader import ReplyReader
+from agentgauge.llm.reply_reader import recorded_steps
 from agentgauge.model.budget import Budget
-from agentgauge.model.errors import TrialError, UsageError
+from agentgauge.model.errors import UsageError
 from agentgauge.model.explanation import ForkCount, StepFinding
 from agentgauge.model.options import RunOptions
 from agentgauge.model.reason import Reason
 from agentgauge.model.recording import Exchange, Recording, ReplaySource
+from agentgauge.model.replay import Divergence
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
 from agentgauge.model.text import clip
 from agentgauge.model.trace import Step, StepKind
-from agentgauge.model.trial import Trial, TrialRecord
+from agentgauge.model.trial import Trial, TrialArtifacts, TrialRecord
 from agentgauge.planning.plan import RunPlan, plan_run
 from agentgauge.planning.replaying import with_start_up
 from agentgauge.planning.versions import changed_parts
 from agentgauge.replay.recorded_run import RecordedRun
-from agentgauge.replay.requests import is_about_files, is_auxiliary
+from agentgauge.replay.requests import model_requests
 from agentgauge.stats.change_point import MOST_TRIALS, StepSearch
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.formatting import dollars
 from agentgauge.support.output import listed, nearest
 from agentgauge.trial.executor import LocalExecutor
 
-_USUAL_TRIALS = 9
+_USUAL_TRIALS = 10
 _MOST_ERRORS = 3
 _SHOWN_CHARS = 2000
 _KEPT_OPTIONS = ("suite", "timeout", "model", "vars", "provider", "judge", "inject", "user_model", "sandbox")
@@ -50,14 +50,6 @@ def failed_trial(run: RunFile, task: str, repeat: int | None) -> Trial:
         if trial.counted and repeat in (None, trial.repeat):
             return trial
     raise UsageError(f"{task} has no failed trial" + (f" with the repeat {repeat}" if repeat else ""))
-
-
-def _requests(recording: Recording) -> list[Exchange]:
-    return [
-        each
-        for each in recording.exchanges
-        if each.asker in ("agent", "user") and not (is_auxiliary(each.target) or is_about_files(each.target))
-    ]
 
 
 def _plan(project: Project, run: RunFile, task: str, budget_usd: float | None) -> RunPlan:
@@ -81,7 +73,7 @@ async def find_step(
 ) -> StepFinding:
     """Forks go straight to an executor, so no run file, history or baseline ever holds one."""
     recording, variation = await RecordedRun(run).read(trial.task, trial.repeat)
-    if not (recording and (requests := _requests(recording))):
+    if not (recording and (requests := model_requests(recording))):
         raise UsageError("the trial has no recorded model requests to fork; give the agent a `gateway`")
     plan = _plan(project, run, trial.task, budget_usd)
     found = StepFinding(task=trial.task, repeat=trial.repeat, requests=len(requests))
@@ -89,6 +81,12 @@ async def find_step(
     task = next(each for each in plan.tasks if each.id == trial.task)
     if not isinstance(task, Task) or run.tasks[task.id].digests.isdisjoint(task.info.digests):
         found.result, found.conclusion = "changed", Reason("the task has changed since the run")
+        return found
+    if plan.manifest.injection != run.manifest.injection:
+        found.result, found.conclusion = (
+            "changed",
+            Reason("the wordings of --inject have changed since the run"),
+        )
         return found
     cost = estimate(trial)
     if cost is None and budget_usd is not None:
@@ -103,11 +101,10 @@ async def find_step(
     executor = LocalExecutor(with_start_up(plan.setup, run.path, offline=False), plan.manifest.id)
     budget = None if budget_usd is None else Budget(budget_usd, agent_is_free=False)
     request = TrialRequest(replace(task, grade_process=False), trial.repeat, budget=budget)
-    forks = _Forks(
-        executor, request, ReplaySource(recording, False, variation, True), found, (cost or 0) / _USUAL_TRIALS
-    )
+    source = ReplaySource(recording, False, variation, is_same_agent=True)
+    forks = _Forks(executor, request, source, found, (cost or 0) / _USUAL_TRIALS)
     try:
-        await forks.search(say, is_cancelled)
+        await forks.search(_ending(trial, run.remains(trial)), say, is_cancelled)
     except _Stopped as stopped:
         found.conclusion = str(stopped)
     finally:
@@ -131,7 +128,10 @@ class _Forks:
         self._found, self._trial_usd = found, trial_usd
         self._attempts = 0
 
-    async def search(self, say: Callable[[str], None], is_cancelled: Callable[[], bool]) -> None:
+    async def search(
+        self, ending: object, say: Callable[[str], None], is_cancelled: Callable[[], bool]
+    ) -> None:
+        """`ending` is the recorded trial's."""
         found = self._found
         search = StepSearch(found.requests)
         passing: dict[int, str] = {}  # by the replies kept, the next reply of a fork that passed
@@ -142,17 +142,30 @@ class _Forks:
             record = await self._counted_fork(kept)
             search.add(kept, passed := record.trial.failure is None)
             say(f"  {kept} of {found.requests} replies kept: {'passed' if passed else 'failed'}")
-            if passed and len(search.results) == 1:
-                found.result = "changed" if found.changed_parts else "no_single_step"
+            is_first = len(search.results) == 1
+            if is_first and found.changed_parts and _ending(record.trial, record.remains) != ending:
+                raise self._changed(
+                    Reason("the agent has changed ({parts}), and the same replies end otherwise")
+                )
+            if is_first and passed:
+                found.result = "no_single_step"
                 raise _Stopped(Reason("the same replies pass now, so the cause lay outside the model"))
-            if passed and record.recording and (later := _requests(record.recording)[kept:]):
-                passing.setdefault(kept, _shown(_reply_steps(later[0])))
+            if passed and record.recording and (redrawn := self._redrawn(record.recording, kept)):
+                passing.setdefault(kept, _shown(_reply_steps(redrawn)))
             found.forks = [
                 _count((each for each in search.results if each[0] == n), n)
                 for n in sorted(dict(search.results))
             ]
             kept = search.next_fork()
         self._conclude(search, passing)
+
+    def _redrawn(self, fork: Recording, kept: int) -> Exchange | None:
+        """The fork's copy of the first request that it did not keep. Parallel ones come in any order."""
+        recording, asked = self._source.recording, model_requests(fork)
+        assert recording
+        sent = [recording.request(each).messages for each in model_requests(recording)[: kept + 1]]
+        same = [each for each in asked if fork.request(each).messages in sent[kept:]]
+        return next(iter(same[sent.count(sent[-1]) - 1 :] or asked[kept:]), None)
 
     def _conclude(self, search: StepSearch, passing: dict[int, str]) -> None:
         found, answer = self._found, search.answer
@@ -165,6 +178,8 @@ class _Forks:
             found.conclusion = Reason(
                 "before request {n}, {a} of {b} forks pass; after it, {c} of {d}", n=answer, **counts
             )
+        elif answer == "never_passes" and found.changed_parts:
+            raise self._changed(Reason("the agent has changed ({parts}), and no fork passes"))
         elif answer == "never_passes":
             found.result = answer
             found.conclusion = Reason("the task never passes: all {n} forks failed", n=len(search.results))
@@ -207,28 +222,45 @@ class _Forks:
             is_early = replay.replayed_requests < kept or kept == found.requests
             if divergence and is_early and (trial.counted or self._attempts == 1):
                 found.divergence = divergence
-                raise _Stopped(self._why_it_diverged(divergence.request))
+                raise self._diverged(divergence)
         return record
 
-    def _why_it_diverged(self, number: int) -> str:
-        if not (parts := self._found.changed_parts):
-            return Reason(
+    def _diverged(self, divergence: Divergence) -> _Stopped:
+        number = divergence.request
+        if divergence.of_tool:
+            self._found.result = "changed" if self._found.changed_parts else "undecided"
+            return _Stopped(Reason("the tools' HTTP request {number} is not in the recording", number=number))
+        if self._found.changed_parts:
+            return self._changed(Reason("the agent has changed ({parts}), and request {n} differs"), n=number)
+        return _Stopped(
+            Reason(
                 "request {n} cannot be replayed: the agent's inputs or the order of its requests vary",
                 n=number,
             )
-        self._found.result = "changed"
-        return Reason(
-            "the agent has changed ({parts}), and request {n} differs", parts=listed(parts, 5, str), n=number
         )
+
+    def _changed(self, reason: Reason, **values: int) -> _Stopped:
+        self._found.result = "changed"
+        return _Stopped(Reason(reason.code, parts=listed(self._found.changed_parts, 5, str), **values))
 
     def _cut_after(self, kept: int) -> ReplaySource:
         recording = self._source.recording
         assert recording
-        if not (later := _requests(recording)[kept:]):
+        if not (later := model_requests(recording)[kept:]):
             return self._source._replace(offline=self._attempts == 1)
         end = recording.exchanges.index(later[0])
         exchanges = [each for n, each in enumerate(recording.exchanges) if n < end or each.asker == "judge"]
-        return self._source._replace(recording=replace(recording, exchanges=exchanges, timed_out_at=None))
+        cut = replace(recording, exchanges=exchanges, timed_out_at=None)
+        return self._source._replace(recording=cut, is_fork=True)
+
+
+def _ending(trial: Trial, remains: TrialArtifacts) -> object:
+    checks = [check.id for check in trial.dimensions.outcome.checks if check.costs_the_pass]
+    return (
+        trial.failure,
+        checks,
+        [answer.replace(remains.workspace or "\0", "") for answer in remains.answers],
+    )
 
 
 def _count(results: Iterable[tuple[int, bool]], kept: int | None = None) -> ForkCount:
@@ -238,12 +270,8 @@ def _count(results: Iterable[tuple[int, bool]], kept: int | None = None) -> Fork
 
 def _reply_steps(exchange: Exchange) -> list[Step]:
     """What the model said and called."""
-    if exchange.reply and (dialect := dialect_at(exchange.target.partition(" ")[2].partition("?")[0])):
-        reader = ReplyReader(dialect)
-        with suppress(Transient, TrialError):
-            reader.feed(exchange.reply.body)
-            return [step for step in reader.finish().steps if step.kind is not StepKind.REASONING]
-    return []
+    steps = recorded_steps(exchange.reply, dialect) if (dialect := dialect_at(exchange.path)) else []
+    return [step for step in steps if step.kind is not StepKind.REASONING]
 
 
 def _text(step: Step) -> str:
@@ -265,6 +293,6 @@ def _step_of(requests: Sequence[Exchange], trace: Sequence[Step]) -> int | None:
     for exchange in requests:
         is_found = False
         for text in filter(None, map(_text, _reply_steps(exchange))):
-            with suppress(ValueError):
-                place, is_found = texts.index(text, place) + 1, True
+            with suppress(ValueError):  # parallel requests may be answered in another order
+                place, is_found = texts.index(text, 0 if texts.count(text) == 1 else place) + 1, True
     return place if is_found else None

@@ -80,7 +80,9 @@ async def read_failures(
     usages: list[Usage] = []
     try:
         for trial, lines, cost in questions:
-            if budget_usd is not None and (reading.cost_usd or 0.0) + (cost or 0.0) > budget_usd:
+            paid = (prices.priced(usage, settings.model).cost_usd or 0.0 for usage in usages)
+            needed = 2 * max([cost or 0.0, *paid])  # a reply that cannot be used is asked for again
+            if budget_usd is not None and (reading.cost_usd or 0.0) + needed > budget_usd:
                 reading.stopped = Reason("the budget would not cover another request")
                 break
             instructions = _INSTRUCTIONS.format(known=[mode.title for mode in modes.values()])

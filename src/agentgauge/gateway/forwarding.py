@@ -51,6 +51,7 @@ async def _answer(
         if recorded := await outcome.recording.ask(incoming, request, address, headers):
             return await _replay(trial, request, outcome, recorded)
         if refusal := trial.bill.exhausted():
+            outcome.recording.withdraw()
             raise TrialError(Failure.INFRA_ERROR, refusal, stops_run=True)
     except TrialError as fault:
         trial.abort(fault)

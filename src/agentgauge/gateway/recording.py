@@ -85,6 +85,10 @@ class RequestRecording:
         if self._tape and self._exchange:
             self._tape.failed(self._exchange)
 
+    def withdraw(self) -> None:
+        if self._tape and self._exchange:
+            self._tape.withdraw(self._exchange)
+
     def saved(self, usage: Usage) -> None:
         if self._tape:
             self._tape.saved(usage)

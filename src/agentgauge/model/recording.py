@@ -108,6 +108,7 @@ class ReplaySource(NamedTuple):
     offline: bool
     variation: Variation = Variation()
     is_same_agent: bool = False  # its version is known, and is the recorded one
+    is_fork: bool = False  # the recording is cut short, and all that is left of it is to be used
 
 
 class Hold(NamedTuple):
@@ -142,6 +143,9 @@ class Tape(Protocol):
 
     def failed(self, exchange: Exchange) -> None:
         """Forget a request that met a fault of the provider, which is not to be replayed."""
+
+    def withdraw(self, exchange: Exchange) -> None:
+        """Forget a model request that is not sent after all."""
 
     def start_again(self, cause: str) -> None:
         """Under `--replay`, raises a `TrialError` after which the trial's next attempt is live."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from agentgauge.model.recording import Request
+from agentgauge.model.recording import Exchange, Recording, Request
 from agentgauge.model.redaction import REDACTED, secrets_in
 
 _CONVERSATION_FIELDS = ("messages", "input", "contents")  # stored message by message, since they grow
@@ -100,6 +100,22 @@ def is_auxiliary(target: str) -> bool:
 def is_about_files(target: str) -> bool:
     """Whether it uploads, reads or deletes a file at the provider."""
     return bool(_FILES.search(path_of(target))) and not _STORES.search(path_of(target))
+
+
+def model_requests(recording: Recording) -> list[Exchange]:
+    """Those of the agent and the simulated user that ask a model."""
+    return [
+        each
+        for each in recording.exchanges
+        if each.asker in ("agent", "user") and not (is_auxiliary(each.target) or is_about_files(each.target))
+    ]
+
+
+def request_numbers(recording: Recording) -> list[int | None]:
+    """For each exchange, the number by which reports name it. Models' and tools' requests count apart."""
+    of_tools = [each for each in recording.exchanges if each.asker == "tool"]
+    numbers = {each: n for kind in (model_requests(recording), of_tools) for n, each in enumerate(kind, 1)}
+    return list(map(numbers.get, recording.exchanges))
 
 
 def changes_stored_state(target: str, request: Request) -> bool:

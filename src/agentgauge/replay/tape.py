@@ -89,6 +89,9 @@ class RecordingTape:
         if exchange in self.recording.exchanges:
             self.recording.exchanges.remove(exchange)
 
+    def withdraw(self, exchange: Exchange) -> None:
+        self.failed(exchange)
+
     def start_again(self, cause: str) -> None:
         return
 
@@ -191,9 +194,9 @@ class ReplayingTape(RecordingTape):
                 self.failed(exchange)
                 raise TrialError(Failure.DIVERGED, Reason("--offline, and it never saw this evidence"))
             return exchange
-        if self.divergence is None and not offline and changes_stored_state(target, request):
+        if self._is_replaying and not offline and changes_stored_state(target, request):
             self.divergence = Divergence(request=self.replayed_requests + 1, reason="stored_state")
-        if self.divergence is None:
+        if self._is_replaying:
             await self._replay(exchange, request)
         if exchange.reply is None and offline:
             self.failed(exchange)
@@ -204,10 +207,23 @@ class ReplayingTape(RecordingTape):
         if exchange.reply is None and self._reaches_into_baseline(target, request):
             self.failed(exchange)
             raise self._start_again(Reason("a live request would have used what the recorded trial stored"))
-        if not (is_auxiliary(target) or exchange in self._uploads):
+        if self._is_counted(exchange):
             self.replayed_requests += exchange.reply is not None
             self.live_requests += exchange.reply is None
         return exchange
+
+    @property
+    def _is_replaying(self) -> bool:
+        """In a fork, a live request may overtake one that is kept."""
+        found = self.divergence
+        return found is None or (self._source.is_fork and found.reason in ("differs", "extra_request"))
+
+    def _is_counted(self, exchange: Exchange) -> bool:
+        return not (is_auxiliary(exchange.target) or exchange in self._uploads)
+
+    def withdraw(self, exchange: Exchange) -> None:
+        super().withdraw(exchange)
+        self.live_requests -= self._is_counted(exchange)
 
     def _reaches_into_baseline(self, target: str, request: Request) -> bool:
         replies = (each.reply.body for each in self._replayed if each.reply)
@@ -231,7 +247,7 @@ class ReplayingTape(RecordingTape):
             self.divergence = lost if recorded else self._player.divergence(number, exchange, request)
 
     async def _ask_for_tool(self, exchange: Exchange, request: Request) -> Exchange:
-        if self.divergence is None:
+        if self._is_replaying:
             await self._replay_for_tool(exchange, request)
         if exchange.reply:
             self.replayed_http += 1
@@ -253,7 +269,7 @@ class ReplayingTape(RecordingTape):
         number, player = self.replayed_http + 1, self._player
         recorded, reply = player.answer(exchange, request)
         if recorded is None:
-            self.divergence = player.divergence(number, exchange, request)
+            self.divergence = self.divergence or player.divergence(number, exchange, request)
             return
         # Requests that were sent side by side may overtake each other. Any other new order is a change.
         deadline = time.monotonic() + _OVERTAKEN_SEC

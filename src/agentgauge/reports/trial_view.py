@@ -14,6 +14,7 @@ from agentgauge.model.score import CheckResult, Grade, RuleHit
 from agentgauge.model.text import clip, task_name
 from agentgauge.model.trace import Step, StepKind
 from agentgauge.model.trial import FileChange, Trial, TrialArtifacts
+from agentgauge.replay.requests import model_requests
 from agentgauge.reports.diff import FileDiff, file_diff
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support.states import diff_lines
@@ -89,10 +90,8 @@ class TrialView:
         recording = self.run.recording(self.trial) if self.trial.failure else None
         return [
             (number, reply.status, reply.body.decode(errors="replace"))
-            for number, exchange in enumerate(recording.exchanges if recording else (), 1)
-            if exchange.asker != "tool"
-            and (reply := exchange.reply)
-            and reply.status >= HTTPStatus.BAD_REQUEST
+            for number, exchange in enumerate(model_requests(recording) if recording else (), 1)
+            if (reply := exchange.reply) and reply.status >= HTTPStatus.BAD_REQUEST
         ]
 
     @cached_property

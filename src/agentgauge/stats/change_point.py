@@ -15,9 +15,10 @@ Curve = list[float]
 MOST_TRIALS = 25  # what the search may cost, in whole trials' requests
 MOST_FORKS = 200
 # The doubt that an answer may leave grows with the cost so far, since cheap certainty is worth buying.
-_LEAST_DOUBT, _DOUBT_A_TRIAL, _MOST_DOUBT = 0.001, 0.009, 0.2
+_LEAST_DOUBT, _DOUBT_A_TRIAL, _MOST_DOUBT = 0.001, 0.012, 0.2
 # The chances to pass on either side of a decisive reply, with their prior weights.
 _BEFORE, _AFTER = {0.25: 0.03, 0.5: 0.32, 0.72: 0.35, 0.95: 0.3}, {0.015: 0.9, 0.12: 0.1}
+_LEAST_PASSES, _LEAST_AFTER = 2, 20  # the forks just before a step that pass, and the forks after it
 _OVERHEAD = 0.15  # of a trial: what a fork costs beside its requests
 
 
@@ -29,13 +30,13 @@ def _hypotheses(requests: int) -> Iterator[tuple[Answer, float, Curve]]:
         yield step, weight, [before if k < step else after for k in forks]
     yield "never_passes", 0.08, [0.005 for _ in forks]
     for chance in _BEFORE:
-        yield "no_single_step", 0.05 / len(_BEFORE), [chance for _ in forks]
+        yield "no_single_step", 0.2 / len(_BEFORE), [chance for _ in forks]
     marks = sorted({round(requests * n / 4) for n in range(5)})
     spans = [(start, end) for start, end in combinations(marks, 2) if end - start >= max(4, requests // 2)]
     for (start, end), before in product(spans, _BEFORE):
         curve = [0.01 + (before - 0.01) * min(1, max(0, (end - k) / (end - start))) for k in forks]
         share = 1 if end - start == requests else 1 / len(spans)
-        yield "no_single_step", 0.07 * _BEFORE[before] * share, curve
+        yield "no_single_step", 0.2 * _BEFORE[before] * share, curve
 
 
 def _entropy(chance: float) -> float:
@@ -78,18 +79,25 @@ class StepSearch:
 
     @property
     def answer(self) -> Answer | None:
-        """None while it is open. A step needs a passing fork from just before it."""
+        """None while it is open."""
         answer = self._likeliest()
         if answer == "never_passes" and any(passed for _, passed in self.results):
             return "no_single_step"
-        return None if isinstance(answer, int) and (answer - 1, True) not in self.results else answer
+        return None if isinstance(answer, int) and self._confirming_fork(answer) is not None else answer
+
+    def _confirming_fork(self, step: int) -> int | None:
+        """One that is needed before the step is named, since a lucky streak looks like a step."""
+        if self.results.count((step - 1, True)) < _LEAST_PASSES:
+            return step - 1
+        # These ask no model, and pass only where luck outside it decides.
+        return self.requests if sum(kept >= step for kept, _ in self.results) < _LEAST_AFTER else None
 
     def next_fork(self) -> int | None:
         """How many replies it is to keep. None once the search has an answer, or has cost too much."""
         if self.answer or self.cost >= MOST_TRIALS or len(self.results) >= MOST_FORKS:
             return None
         if isinstance(likeliest := self._likeliest(), int):
-            return likeliest - 1
+            return self._confirming_fork(likeliest)
         groups = [(sum(weight for weight, _ in group), group) for group in self._by_answer().values()]
 
         def worth(kept: int) -> float:

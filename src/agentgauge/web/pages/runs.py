@@ -20,7 +20,7 @@ from agentgauge.web.rendering import Paging, language, render
 from agentgauge.web.routes.runs import TheQuery, TheRun, TheTrial, get_step_search
 from agentgauge.web.services.errors import NotFound
 from agentgauge.web.services.judges import list_judges
-from agentgauge.web.services.model_requests import RequestView, listed_requests
+from agentgauge.web.services.model_requests import RequestView, diverged_at, listed_requests
 from agentgauge.web.services.results import MAX_COMPARED
 from agentgauge.web.services.review import label_store
 from agentgauge.web.services.series import Series, flaws, shown_model
@@ -179,7 +179,8 @@ def trial_page(request: Request, console: TheConsole, run_id: str, run: TheRun, 
         a_pass=next(run.rows(TrialQuery(task=trial.task, standing="pass", limit=1)), None),
         in_task_bank=is_known_suite(console.started_with, run.manifest.suite),
         label=label_store(run, console.results.folder).read().get(trial_key(trial)),
-        requests=listed_requests(run.recording(trial)),
+        requests=(requests := listed_requests(run.recording(trial))),
+        diverged=diverged_at(requests, trial.replay),
         replayed=_replayed_run(console, run, trial),
         search=get_step_search(run, trial),
         search_usd=estimate(trial),
@@ -200,7 +201,8 @@ def requests_page(
         run=run.manifest,
         trial=trial,
         view=RequestView(recording, number),
-        requests=listed_requests(recording),
+        requests=(requests := listed_requests(recording)),
+        diverged=diverged_at(requests, trial.replay),
         limit=LIMITS.text,
     )
 

@@ -8,7 +8,9 @@ from agentgauge.llm.dialects import dialect_at
 from agentgauge.llm.reply_reader import recorded_steps
 from agentgauge.model.base import Recorded
 from agentgauge.model.recording import Asker, Exchange, Recording
+from agentgauge.model.replay import TrialReplay
 from agentgauge.model.trace import Step
+from agentgauge.replay.requests import request_numbers
 from agentgauge.reports.trial_view import named_texts
 from agentgauge.web.services.errors import NotFound
 
@@ -17,6 +19,9 @@ _TEXT_BLOCK_KEYS = {"type", "text", "cache_control"}
 
 class ListedRequest(Recorded):
     number: int
+    """Its place in the recording."""
+    label: int | None
+    """Its number among the model requests or among the tools' requests, as replay and `explain` give it."""
     asker: Asker
     target: str
     """The method and path."""
@@ -37,17 +42,29 @@ class ShownMessage(NamedTuple):
 
 
 def listed_requests(recording: Recording | None) -> list[ListedRequest]:
-    return [_listed(number, each) for number, each in enumerate(recording.exchanges if recording else [], 1)]
+    labelled = zip(request_numbers(recording), recording.exchanges, strict=True) if recording else ()
+    return [
+        ListedRequest(
+            number=number,
+            label=label,
+            asker=exchange.asker,
+            target=exchange.target,
+            seconds=exchange.seconds,
+            status=exchange.reply.status if exchange.reply else None,
+        )
+        for number, (label, exchange) in enumerate(labelled, 1)
+    ]
 
 
-def _listed(number: int, exchange: Exchange) -> ListedRequest:
-    return ListedRequest(
-        number=number,
-        asker=exchange.asker,
-        target=exchange.target,
-        seconds=exchange.seconds,
-        status=exchange.reply.status if exchange.reply else None,
+def diverged_at(requests: list[ListedRequest], replay: TrialReplay | None) -> int | None:
+    """The `number` of the first request that differed from the replayed trial's, if it was sent."""
+    found = replay.divergence if replay and replay.paired else None
+    named = (
+        each
+        for each in requests
+        if found and (each.label, each.asker == "tool") == (found.request, found.of_tool)
     )
+    return next((each.number for each in named), None)
 
 
 def find_request(recording: Recording | None, number: int) -> RecordedRequest:
@@ -55,7 +72,7 @@ def find_request(recording: Recording | None, number: int) -> RecordedRequest:
         raise NotFound("This trial has no recorded request {n}.", n=number)
     exchange = recording.exchanges[number - 1]
     return RecordedRequest(
-        **vars(_listed(number, exchange)),
+        **vars(listed_requests(recording)[number - 1]),
         body=recording.request(exchange).joined(),
         reply=exchange.reply.body.decode(errors="replace") if exchange.reply else None,
     )
