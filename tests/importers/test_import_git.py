@@ -143,6 +143,19 @@ def test_markdown_that_the_code_reads_and_ids_that_hold_the_date(project):
     assert project.trial(agent="noop")["failure"] == "check_failed"
 
 
+def test_a_shipped_module_that_is_named_like_a_test_is_code(project):
+    history = History(project.root.parent / "bot")
+    helper = "def test_client():\n    pass\n\ndef port():\n    return %d\n"
+    history.commit(
+        "Start", {"bot/__init__.py": "from .test_utils import port\n", "bot/test_utils.py": helper % 1}
+    )
+    test = "import bot\ndef test(): assert bot.port() == 2\n"
+    history.commit("Use port 2", {"bot/test_utils.py": helper % 2, "bot/test_port.py": test})
+    project.cli("import", "git", history.folder, "--last", 1, "--out", "tasks", "--keep-weak")
+    assert [file.name for file in project.root.glob("tasks/*/hidden/bot/*")] == ["test_port.py"]
+    assert [file.name for file in project.root.glob("tasks/*/solution/files/bot/*")] == ["test_utils.py"]
+
+
 @pytest.mark.parametrize(
     ("fixed", "guarded", "passed", "verdict"),
     [

@@ -319,10 +319,13 @@ def test_an_imported_trial_never_reaches_the_api(project):
     code = """
 for query in ("rain", "sun", "sun"):
     print(call("POST", f"{API}/search?trace={uuid.uuid4()}", {"q": query, "at": time.time()})[1][:40])
+call("GET", API + "/logo")
 print(len(call("GET", API + "/long")[1]), call("POST", "https://pay.example/refunds")[1])
 """
 
     def reply(request):
+        if request.path == "/logo":
+            return Raw([b"GIF\0"], "image/gif")
         if request.path == "/long":
             return Raw([b"x" * 300_000], "text/plain")
         return as_json([request.body["q"], len(api.requests)])
@@ -332,9 +335,10 @@ print(len(call("GET", API + "/long")[1]), call("POST", "https://pay.example/refu
         python_agent(project, code, PAY | {api.host: "record"}, api=api)
         project.run()
         first = answer(project)
-        project.cli("import", "trace", "results/sh", "--failed", "--out", "again")
+        said = project.cli("import", "trace", "results/sh", "--failed", "--out", "again").stdout
+        assert f"hello answers GET {api.origin}/logo with HTTP 501" in said
         assert project.trial("--suite", "again")["failure"] == "check_failed"
-    assert (answer(project), len(api.requests)) == (first, 4)
+    assert (answer(project), len(api.requests)) == (first, 5)
     assert not (project.root / "again/hello/tools.py").exists()
 
 

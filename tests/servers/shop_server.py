@@ -53,7 +53,7 @@ def answer(prompt, headers):
     if word == "defer":
         QUEUE.append(lambda: lookup("lookup", {"order": "7"}))
     if word == "crash":
-        print("out of cheese", file=sys.stderr)
+        print("\x1b[31mout of cheese\x1b[0m", file=sys.stderr)
         os._exit(9)
     if word == "hang":
         time.sleep(600)

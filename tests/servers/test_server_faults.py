@@ -31,14 +31,17 @@ def test_a_crash_or_a_timeout_fails_that_trial_alone(project, model):
     ask(project, "crash", "hang", *orders(1))
     project.write("tasks/t1/task.yaml", {"timeout_sec": 0.5})
     serve(project, model)
-    project.run("--concurrency", 1)
+    unused = project.run("--concurrency", 1)["summary"]["gateway_unused"]
     trials = [trial for trial, _, _ in stored(project)]
     assert [(trial.failure, trial.attempt) for trial in trials] == [
         ("agent_error", 1),
         ("timeout", 1),
         (None, 1),
     ]
-    assert "the server exited with code 9: out of cheese" in trials[0].detail
+    assert trials[0].detail == "the server exited with code 9: out of cheese"
+    assert unused == 1  # the one that hung
+    (report,) = project.root.glob("results/**/report.html")
+    assert "out of cheese" in report.read_text() and "[31m" not in report.read_text()
     assert len(set(copies(project))) == 3
 
 

@@ -174,6 +174,9 @@ def test_a_comparison_hides_no_fall_and_gives_a_run_one_score(page, visit):
     )
     scores = page.locator("#costs tbody td:nth-child(3)").all_text_contents()
     expect(page.locator(".differences tr", has_text="Score")).to_contain_text(" → ".join(scores))
+    expect(page.locator(".differences tr", has_text="Mean time")).to_contain_text(
+        re.compile("[+−].*s … [+−]")
+    )
 
     visit("/compare?run=run-02&run=run-06")
     expect(page.locator(".notice.warn")).to_contain_text("gate --quick")

@@ -15,7 +15,7 @@ from agentgauge.model.text import task_name
 from agentgauge.regression.compare import Change, ComparedRun, Comparison, Difference, Pairing, compare
 from agentgauge.reports.gate_words import evidence_row
 from agentgauge.reports.words import ENGLISH
-from agentgauge.support.formatting import dollars, duration, percent, points, score
+from agentgauge.support.formatting import dollars, duration, percent, points, score, signed
 from agentgauge.support.output import listed, one_line, quantity
 
 _MOST_ROWS = 200
@@ -180,12 +180,12 @@ def _change_rows(pairing: Pairing, rate: Difference) -> Iterator[list[str]]:
     def row(name: str, change: Change | None, shown: Formatter) -> list[str]:
         if change is None:
             return [name, "unknown", "", "", ""]
-        low, high = _signed(change.interval.low, shown), _signed(change.interval.high, shown)
+        low, high = signed(change.interval.low, shown), signed(change.interval.high, shown)
         comparable = not isinstance(change, Difference) or change.comparable
         return [
             name if change.tasks == rate.tasks else f"{name} ({quantity(change.tasks, 'task')})",
             f"{shown(change.before)} → {shown(change.after)}",
-            _signed(change.difference, shown),
+            signed(change.difference, shown),
             f"95% interval {low} to {high}",
             _DIRECTIONS[change.direction] if comparable else "scored differently",
         ]
@@ -197,8 +197,3 @@ def _change_rows(pairing: Pairing, rate: Difference) -> Iterator[list[str]]:
         yield row(name, difference, score)
     yield row("time a trial", pairing.seconds, duration)
     yield row("cost a trial", pairing.cost_usd, dollars)
-
-
-def _signed(difference: float, shown: Formatter) -> str:
-    difference = round(difference, 12)  # equal means may differ in their last bits
-    return ("−" if difference < 0 else "+") + shown(abs(difference))

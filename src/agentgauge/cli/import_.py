@@ -207,6 +207,7 @@ def trace(
         if parts := replay.lost_parts:
             lack = f"{draft.id} lacks the user's {listed(parts)}: add each to fixtures/ and to `attachments`."
             click.echo(printable(lack))
+    _warn_of_stubs(drafts)
     for recorded, offered in {
         old: new for each in replays for old, new in each.renamed_tools.items()
     }.items():
@@ -240,6 +241,20 @@ def _import_failed(src: Path, out: Path, force: bool, turn: int | None, system_p
         click.echo(f"Run {run.manifest.id} has no failure to import.")
         return
     _write(drafts, out, force, "NAME")
+    _warn_of_stubs(drafts)
+
+
+def _warn_of_stubs(drafts: Sequence[TaskDraft]) -> None:
+    from agentgauge.importers.traces.mocks import stubs_in
+    from agentgauge.model.http import MOCKS_FILE
+
+    for draft in drafts:
+        if stubs := stubs_in(draft.files.get(MOCKS_FILE, b"")):
+            warning = (
+                f"{draft.id} answers {listed(stubs, spelled=str)} with HTTP 501, since the reply was binary "
+                f"or not kept whole: write one in its {MOCKS_FILE}."
+            )
+            click.secho(printable(warning), fg="yellow")
 
 
 def _conversations(src: Path, task: str | None, repeat: int | None) -> "list[Transcript]":

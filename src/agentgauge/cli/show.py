@@ -23,7 +23,7 @@ from agentgauge.store.locate import locate_run
 from agentgauge.store.reader import RunFile, TrialQuery
 from agentgauge.support import states
 from agentgauge.support.formatting import score
-from agentgauge.support.output import nearest, one_line, printable, quantity
+from agentgauge.support.output import nearest, one_line, printable, quantity, without_colours
 
 _SHORT_CHARS = 1500
 _SHORT_FILES = 20
@@ -111,15 +111,15 @@ def _lines(run: RunFile, trial: Trial, full: bool) -> Iterator[str]:
     remains = run.remains(trial)
     yield _heading("Trace" if remains.has_trace else "Trace (the agent wrote none)")
     yield from _steps(run.steps(trial), full)
-    if remains.model_requests is not None:
+    if remains.model_requests or (remains.model_requests == 0 and not remains.server_ended):
         passed = f"{quantity(remains.model_requests, 'request')} passed the gateway; --requests shows them."
         yield f"  {passed if remains.model_requests else 'The agent never used the gateway.'}"
     if remains.ended_by:
         yield f"      {_ENDINGS[remains.ended_by]}"
     if remains.last_words:
         yield _block(f"Its last words, which the agent did not get: {remains.last_words}")
-    for title, text in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):
-        if text.strip():
+    for title, output in (("Standard output", remains.stdout), ("Standard error", remains.stderr)):
+        if (text := without_colours(output)).strip():
             yield _heading(title)
             yield _block(text if full else clip(text, _SHORT_CHARS), 2)
     if remains.state_changes is not None:

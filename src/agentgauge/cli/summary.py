@@ -123,7 +123,7 @@ def _gateway_hint(connector: str) -> Iterator[str]:
     with contextlib.suppress(UsageError):  # a stored run may be of a plug-in that is not installed
         found = CONNECTORS.find(connector)
         if not (found.scripted or found.uses_tape or found.picks_provider):
-            yield "No trace. To see tool calls, tokens and cost, add `gateway: openai` to the agent's entry."
+            yield "If the agent asks a model, add `gateway: openai` to its entry to see its calls and cost."
 
 
 def _usage_lines(summary: Summary) -> Iterator[str]:

@@ -18,6 +18,7 @@ from agentgauge.model.settings import Agent, ProgramSettings
 from agentgauge.model.text import fill
 from agentgauge.sandbox.installs import projects_behind
 from agentgauge.sandbox.relay import loopback_ports
+from agentgauge.support.output import without_colours
 
 OUTAGE_EXIT_CODE = 75  # EX_TEMPFAIL of sysexits.h
 _STDERR_TAIL = 2000
@@ -146,7 +147,7 @@ class ProgramConnector(Connector):
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:
     """Append the end of a program's error output, and any path that the sandbox denied."""
-    tail = stderr.strip()
+    tail = without_colours(stderr).strip()
     if len(tail) > _STDERR_TAIL:
         # From a whole word on, since the end of a key would escape redaction.
         tail = tail[-_STDERR_TAIL:].split(maxsplit=1)[-1]

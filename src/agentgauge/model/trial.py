@@ -51,6 +51,8 @@ class TrialArtifacts(Explained):
     """A trace that the agent's config names, and that it did not write in some round."""
     model_requests: int | None = None
     """How many passed through the gateway. None without one."""
+    server_ended: bool = Field(default=False, exclude_if=lambda ended: not ended)
+    """The agent's server went down during the trial."""
     replies_without_usage: int = 0
     """The agent's model requests that may have been billed for more than was counted."""
     http_requests: int | None = Field(default=None, exclude_if=lambda count: count is None)

@@ -86,8 +86,8 @@ def _remarks(manifest: Manifest, summary: Summary, _: Words, shows_gate: bool) -
         yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
     if untraced := summary.caveats.without_trace:
         yield _.plural(
-            "{n} trial has no trace, so the security rules saw only its answer and workspace.",
-            "{n} trials have no trace, so the security rules saw only their answers and workspaces.",
+            "{n} trial has no trace, so the security rules saw only its answer, files and proxied HTTP.",
+            "{n} trials have no trace, so the security rules saw only their answers, files and proxied HTTP.",
             untraced,
         )
     if judged := summary.caveats.judged:
@@ -206,8 +206,8 @@ def scoring_warnings(run: Manifest, summary: Summary, _: Words) -> Iterator[str]
 
 def offline_warning(trials: int, _: Words) -> str:
     return _.plural(
-        "{n} trial needs the model, so it is not scored. Run again without --offline.",
-        "{n} trials need the model, so they are not scored. Run again without --offline.",
+        "{n} trial needs a live request, so it is not scored. Run again without --offline.",
+        "{n} trials need live requests, so they are not scored. Run again without --offline.",
         trials,
     )
 

@@ -1,6 +1,7 @@
 """The Jinja environment that `report.html` and the console share."""
 
 import contextlib
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -15,7 +16,7 @@ from agentgauge.reports.overview import run_state, shown_scores, standing, unsco
 from agentgauge.reports.trial_view import named_texts
 from agentgauge.reports.words import Words
 from agentgauge.support import formatting
-from agentgauge.support.output import one_line, printable
+from agentgauge.support.output import one_line, printable, without_colours
 
 ASSETS = Path(__file__).with_name("assets")
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -76,6 +77,9 @@ def environment(translate: Words, *folders: Path) -> jinja2.Environment:
         duration=formatting.duration,
         moment=formatting.moment,
         line=one_line,
+        without_colours=without_colours,
+        signed_duration=partial(formatting.signed, shown=formatting.duration),
+        signed_dollars=partial(formatting.signed, shown=formatting.dollars),
         folded=_folded,
         fields=named_texts,
         standing=standing,

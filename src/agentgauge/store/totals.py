@@ -211,7 +211,8 @@ def _model_requests(db: sqlite3.Connection) -> dict[str, Any]:
     first = db.execute(f"SELECT {sent} {attempts} ORDER BY NOT counted LIMIT 1").fetchone()
     is_recorded = db.execute("SELECT json_extract(manifest, '$.recorded') FROM run").fetchone()[0]
     unused, uncounted, unknown_at, models = db.execute(
-        f"""SELECT total({sent} = 0 AND {is_trial}), total(json_extract(remains, '$.replies_without_usage')),
+        f"""SELECT total({sent} = 0 AND {is_trial} AND json_extract(remains, '$.server_ended') IS NULL),
+                   total(json_extract(remains, '$.replies_without_usage')),
                    min(iif(json_extract(remains, '$.unknown_cost') != '', id, NULL)),
                    json_group_array(DISTINCT json_extract(remains, '$.models'))
             {attempts}"""

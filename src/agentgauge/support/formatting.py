@@ -1,5 +1,6 @@
 """Formats numbers for people. A value is never rounded to exactly 0% or 100%."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 UNKNOWN = "–"
@@ -23,9 +24,12 @@ def score(value: float | None) -> str:
 
 def points(difference: float) -> str:
     """The difference of two shares in percentage points, with its sign."""
+    return signed(difference, lambda share: _rounded(share, whole=100, decimals=1))
+
+
+def signed(difference: float, shown: Callable[[float], str]) -> str:
     difference = round(difference, 12)  # equal means may differ in their last bits
-    text = _rounded(abs(difference), whole=100, decimals=1)
-    return ("−" if difference < 0 else "+") + text
+    return ("−" if difference < 0 else "+") + shown(abs(difference))
 
 
 def _rounded(share: float, *, whole: int, decimals: int) -> str:

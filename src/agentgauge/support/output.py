@@ -38,6 +38,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def without_colours(output: str) -> str:
+    """A program's output without the codes by which it colours a terminal."""
+    return re.sub(r"\x1b\[[\d;:]*m", "", output)
+
+
 def encodable(text: str) -> str:
     """Text that UTF-8 can hold: surrogate pairs are joined, and a lone one becomes U+FFFD."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,7 +1,7 @@
 """Reads commits, and sorts their changes into code, tests and documentation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -118,6 +118,21 @@ class Repository:
     def content(self, change: CommittedFile) -> bytes:
         return git(self.folder, "cat-file", "blob", change.blob)
 
+    def is_shipped(self, commit: Commit, path: str) -> bool:
+        """Whether it is a Python module that is only named like a test: the code around it imports it."""
+        file = PurePosixPath(path)
+        if file.suffix != ".py" or len(file.parts) == 1 or belongs_to_tests(f"{file.parent}/"):
+            return False
+        # The second form is a line of an import in brackets.
+        name = re.escape(file.stem)
+        patterns = ("-e", rf"^\s*(from|import)\s([^#]*\W)?{name}(\W|$)", "-e", rf"^\s+{name}( as \w+)?,\s*$")
+        around = f"{file.parts[0]}/*.py"
+        try:
+            found = split_names(git(self.folder, "grep", "-lzE", *patterns, commit.id, "--", around))
+        except GitError:  # no file matches
+            return False
+        return not all(belongs_to_tests(each.partition(":")[2]) for each in found)
+
     def description(self, commit: Commit) -> str:
         """The message without trailers. For a merge, the messages of the merged commits are added."""
         messages = [commit.message]
@@ -140,10 +155,10 @@ class Repository:
 
 
 def split_changes(
-    changes: Sequence[CommittedFile],
+    changes: Sequence[CommittedFile], is_shipped: Callable[[str], bool]
 ) -> tuple[list[CommittedFile], list[CommittedFile], list[CommittedFile]]:
     """The changes to code, the test files that were written, and the changes to documentation."""
-    tests = [change for change in changes if belongs_to_tests(change.path)]
+    tests = [change for change in changes if belongs_to_tests(change.path) and not is_shipped(change.path)]
     others = [change for change in changes if change not in tests and not _LOCK_FILE.search(change.path)]
     docs = [change for change in others if _DOCUMENTATION.search(change.path)]
     code = [change for change in others if change not in docs]

@@ -77,12 +77,14 @@ class Candidate:
         )
 
     def pytest_paths(self) -> list[str]:
-        """All that pytest finds, unless the commit's tests are in files that only unittest would look at."""
+        """All that pytest finds, unless it would miss the commit's tests or take its code for one."""
         sources = [test for test in self.tests if test.path.endswith(".py")]
         paths = [test.path for test in sources if _TEST_FUNCTION.search(self.repository.content(test))]
-        if not paths or any(map(is_test, paths)):
+        code = {change.path for change in self.code if is_test(change.path)}
+        if not code and (not paths or any(map(is_test, paths))):
             return ["."]
-        return sorted({*paths, *filter(is_test, files_under(self.checkout))})
+        found = filter(is_test, [*files_under(self.checkout), *(test.path for test in sources)])
+        return sorted({*paths, *found} - code)
 
     def _script_line(self, change: CommittedFile) -> str:
         path = shlex.quote(f"./{change.path}")

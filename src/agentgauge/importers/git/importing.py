@@ -98,7 +98,7 @@ class _Importer:
 
     def _candidate(self, commit: Commit) -> Candidate:
         changes = self._repository.changes(commit)
-        code, tests, docs = split_changes(changes)
+        code, tests, docs = split_changes(changes, lambda path: self._repository.is_shipped(commit, path))
         if not self._repository.description(commit):
             raise LeftOutError("it has no message to be the prompt")
         tree, checkout = self._check_out(commit.parents[0])

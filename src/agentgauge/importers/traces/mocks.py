@@ -22,7 +22,7 @@ _HEADING = "# Replies as they were recorded. In this task, the hosts named here 
 _MADE_UP = re.compile(
     r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\b1\d{9}(?:\d{3}|\.\d+)?\b"
 )
-_NOT_KEPT = {"status": 501, "text": "this reply was not recorded; write it in http.yaml"}
+_NOT_KEPT_TEXT = "this reply was binary or not kept whole; write it in http.yaml"
 
 
 def restore_replies(steps: Sequence[Step], recording: Recording) -> None:
@@ -70,6 +70,13 @@ def mocks_file(steps: Sequence[Step], start: int, others: Sequence[Mock]) -> str
     return _HEADING + text if entries else ""
 
 
+def stubs_in(mocks: bytes) -> list[str]:
+    """The requests for which a file from `mocks_file` has no reply."""
+    entries = yaml.safe_load(mocks) if _NOT_KEPT_TEXT.encode() in mocks else []
+    stubs = (entry for entry in entries if entry.get("text") == _NOT_KEPT_TEXT)
+    return list(dict.fromkeys(f"{entry.get('method', '*')} {entry['url']}" for entry in stubs))
+
+
 def _with_globs(text: str, given: str) -> str:
     """An id or a time that the agent was not given will be another one next time."""
     return _MADE_UP.sub(lambda found: found[0] if found[0] in given else "*", text)
@@ -89,7 +96,7 @@ def _steady(body: Any, given: str) -> Any:
 
 def _reply(result: Step | None) -> Entry:
     if result is None or hasattr(result, "truncated") or not hasattr(result, "status"):
-        return _NOT_KEPT
+        return {"status": 501, "text": _NOT_KEPT_TEXT}
     data, headers = embedded_json(result.content), dict(getattr(result, "headers", {}))
     if data is not None and headers.get("content-type", "").startswith("application/json"):
         del headers["content-type"]

@@ -139,6 +139,7 @@ class ServerService(Service):
             return TrialError(Failure.INFRA_ERROR, with_stderr(advice, stderr, copy.box), stops_run=True)
         if is_up:
             return fault
+        self.scope.remains.server_ended = True
         if ended and ended.exceeded:
             return TrialError(
                 Failure.LIMIT, Reason("the agent exceeded a cap: {exceeded}", exceeded=ended.exceeded)
