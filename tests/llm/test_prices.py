@@ -28,10 +28,12 @@ def test_one_request_costs_what_genai_prices_says(model, provider, seller, input
     assert LISTED.priced(usage, model, provider).cost_usd == pytest.approx(float(expected.total_price))
 
 
-def test_a_sum_of_small_requests_does_not_reach_the_long_context_price():
-    request = Usage(input_tokens=150_000, output_tokens=10, one_request=True)
-    one, both = (LISTED.priced(usage, "gemini-2.5-pro").cost_usd for usage in (request, request + request))
+def test_a_total_that_may_hold_a_long_request_has_no_price():
+    small, large = (Usage(input_tokens=n, output_tokens=10, one_request=True) for n in (50_000, 150_000))
+    one, both = (LISTED.priced(usage, "claude-sonnet-4-5").cost_usd for usage in (small, small + small))
     assert both == pytest.approx(2 * one)
+    assert LISTED.priced(large + large, "claude-sonnet-4-5").cost_usd is None
+    assert LISTED.priced(large + large, "gpt-4o-mini").cost_usd == pytest.approx(0.045012)
 
 
 @pytest.mark.parametrize(

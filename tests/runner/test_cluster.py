@@ -53,6 +53,18 @@ def serve_on_the_nodes(project, cluster):
     assert (again["passed"], again["replay"]["replayed_requests"]) == (2, 6)
 
 
+def interrupt_after_a_request(project, cluster):
+    other = Project(project.root.with_name("interrupted"))
+    other.prefix, other.env = cluster.inside, project.env
+    other.task()
+    other.write("config/app.yaml", {"prices": {"dear": {"input": 1000, "output": 0}}})
+    script_agent(other, "ask(model='dear').read(); open('asked', 'w'); time.sleep(600)")
+    with other.start("run", "--json", "--ray", ADDRESS) as driver:
+        wait_until(lambda: any(cluster.folder.glob("node*/agentgauge-node-*/work/*/*/*/workspace/asked")))
+        driver.send_signal(signal.SIGINT)
+        assert json.loads(driver.communicate()[0])["summary"]["cancelled_usd"] == pytest.approx(0.1)
+
+
 def spend_through_the_gateway(project, cluster):
     """Agents on two nodes that never stop asking, at ten cents a request, under a budget of $3."""
     script_agent(project, "while ask(model='dear').read(): time.sleep(0.2)")
@@ -64,6 +76,7 @@ def spend_through_the_gateway(project, cluster):
         script_agent(project, "ask(os.getcwd()).read(); solve()")
         project.run("--label", "once", "--ray", ADDRESS)
         serve_on_the_nodes(project, cluster)
+        interrupt_after_a_request(project, cluster)
     assert project.trial("--replay", "once", "--offline", "--ray", ADDRESS)["verdict"] == "pass"
     assert 2.99 < report["summary"]["usage"]["agent"]["cost_usd"] < 5.5  # each node by itself would spend $3
     assert all("budget" in trial["detail"] for trial in report["trials"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
 import pickle
@@ -19,6 +20,7 @@ from agentgauge import __version__
 from agentgauge.cluster.node import Handshake, Node
 from agentgauge.cluster.shipping import pack, pack_project, pack_task, pickle_portable
 from agentgauge.cluster.spending import share_budget
+from agentgauge.cluster.worker import cancellation
 from agentgauge.model.budget import TrialName
 from agentgauge.model.errors import AgentgaugeError, TrialError, UsageError
 from agentgauge.model.failure import Failure
@@ -82,6 +84,7 @@ class RayExecutor:
         self._workers: dict[str, _Worker] = {}
         self._places: dict[Path, str] = {}
         self._tasks: dict[int, tuple[str, object]] = {}
+        self._numbers = itertools.count()
         self._discovering = asyncio.Lock()
         self._discovered_at = 0.0
         self._owns_connection = False
@@ -211,7 +214,15 @@ class RayExecutor:
             "replay": request.replay,
             "budget": request.budget and replace(request.budget, running={}) if self._sharing else None,
         }
-        record: bytes = await worker.actor.run.remote(name, solution, fields)
+        number = next(self._numbers)
+        ended = asyncio.ensure_future(worker.actor.run.remote(number, name, solution, fields))
+        try:
+            record: bytes = await asyncio.shield(ended)
+        except asyncio.CancelledError:
+            with contextlib.suppress(RayError, TimeoutError):
+                worker.actor.cancel.remote(number)
+                raise cancellation(pickle.loads(await asyncio.wait_for(ended, _CLOSE_SEC))) from None
+            raise
         return record
 
     async def _send(self, worker: _Worker, folder: Path, packer: Callable[[Path], bytes] = pack) -> str:

@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from agentgauge.cluster.worker import MessageStream
+from agentgauge.cluster.worker import MessageStream, Outcome, cancellation
 from agentgauge.llm import retries
 from agentgauge.model.reason import Reason
 from agentgauge.model.schedule import TrialRequest
 from agentgauge.model.task import Task
-from agentgauge.model.trial import CancelledTrial, TrialCancelled, TrialRecord
+from agentgauge.model.trial import TrialRecord
 from agentgauge.support.pacing import in_thread
 from agentgauge.trial.executor import LocalExecutor
 from agentgauge.trial.records import lost
@@ -66,7 +66,7 @@ class _Process:
                 command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
             )
         self.is_ready = False
-        self.running: dict[int, asyncio.Future[Any]] = {}
+        self.running: dict[int, asyncio.Future[Outcome]] = {}
         self._numbers = itertools.count()
         self.channel: MessageStream | None = None
         self.listening = asyncio.create_task(self._listen(ours, opening, on_back_off))
@@ -99,12 +99,7 @@ class _Process:
             await asyncio.shield(ended)
         except asyncio.CancelledError:
             self.channel.send("cancel", number)
-            if isinstance(spent := await ended, TrialRecord):  # it ended meanwhile
-                replay = spent.trial.replay
-                spent = CancelledTrial(usage=spent.trial.usage, saved_usd=replay.saved_usd if replay else 0)
-            if isinstance(spent, CancelledTrial):
-                raise TrialCancelled(spent) from None
-            raise
+            raise cancellation(await ended) from None
         if not isinstance(record := ended.result(), TrialRecord):
             raise _WorkerLost
         return record

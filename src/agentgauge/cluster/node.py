@@ -88,7 +88,7 @@ class Node:
     async def add_task(self, name: str, task: bytes) -> None:
         self._tasks[name] = unpickle_portable(task, self._root)
 
-    async def run(self, task: str, solution: str | None, fields: Mapping[str, Any]) -> bytes:
+    async def run(self, number: int, task: str, solution: str | None, fields: Mapping[str, Any]) -> bytes:
         assert self._worker
         request = TrialRequest(
             self._tasks[task], solution=self._root / solution if solution else None, **fields
@@ -96,7 +96,11 @@ class Node:
         if request.budget:  # one for the node's trials, which `settle` keeps up to date
             self._budget = self._budget or request.budget
             request = replace(request, budget=self._budget)
-        return pickle.dumps(await self._worker.start(request))
+        return pickle.dumps(await self._worker.start(number, request))
+
+    async def cancel(self, number: int) -> None:
+        assert self._worker
+        self._worker.cancel(number)
 
     async def settle(self, spent_usd: float, unpriced: str | None) -> dict[TrialName, float]:
         """Receive the run's total spending, and return what this node has spent since the last call."""

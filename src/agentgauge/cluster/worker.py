@@ -6,6 +6,7 @@ import pickle
 import socket
 import struct
 import sys
+from functools import partial
 from typing import Any, Self
 
 from agentgauge.llm import retries
@@ -17,27 +18,53 @@ from agentgauge.trial.setup import RunSetup
 
 _LENGTH = struct.Struct("!Q")
 
+Outcome = TrialRecord | CancelledTrial | None
+"""A trial's record, or what it had spent when it was cancelled, if anything."""
+
 
 class Worker:
-    """A local executor whose trials can all be cancelled. Raises `UsageError` as the executor does."""
+    """A local executor for a driver elsewhere. Raises `UsageError` as the executor does."""
 
     def __init__(self, setup: RunSetup, run_id: str) -> None:
         # The driver has made sure of the keys, unless the run is offline and needs none.
         with keys_optional(True):
             self.executor = LocalExecutor(setup, run_id)
-        self._running: set[asyncio.Task[TrialRecord]] = set()
+        self._running: dict[int, asyncio.Task[TrialRecord]] = {}
 
-    def start(self, request: TrialRequest) -> asyncio.Task[TrialRecord]:
-        trial = asyncio.create_task(self.executor.run(request))
-        self._running.add(trial)
-        trial.add_done_callback(self._running.discard)
-        return trial
+    def start(self, number: int, request: TrialRequest) -> "asyncio.Future[Outcome]":
+        """The driver numbers its trials, so that it can cancel one."""
+        outcome: asyncio.Future[Outcome] = asyncio.Future()
+
+        def ended(trial: asyncio.Task[TrialRecord]) -> None:
+            del self._running[number]
+            try:
+                outcome.set_result(trial.result())
+            except asyncio.CancelledError as cancelled:
+                outcome.set_result(cancelled.spent if isinstance(cancelled, TrialCancelled) else None)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self._running[number] = trial = asyncio.create_task(self.executor.run(request))
+        trial.add_done_callback(ended)
+        return outcome
+
+    def cancel(self, number: int) -> None:
+        if trial := self._running.get(number):
+            trial.cancel()
 
     async def close(self) -> None:
-        for trial in self._running:
+        for trial in self._running.values():
             trial.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
         await self.executor.close()
+
+
+def cancellation(outcome: Outcome) -> asyncio.CancelledError:
+    """What the driver raises for a trial that it cancelled, even if that ended meanwhile."""
+    if isinstance(outcome, TrialRecord):
+        trial = outcome.trial
+        outcome = CancelledTrial(usage=trial.usage, saved_usd=trial.replay.saved_usd if trial.replay else 0)
+    return TrialCancelled(outcome) if outcome else asyncio.CancelledError()
 
 
 class MessageStream:
@@ -69,34 +96,18 @@ class MessageStream:
         self._writer.close()
 
 
-def _outcome(trial: asyncio.Task[TrialRecord]) -> TrialRecord | CancelledTrial | None:
-    """Its record, or what it had spent when it was cancelled, if anything."""
-    try:
-        return trial.result()
-    except TrialCancelled as cancelled:
-        return cancelled.spent
-    except asyncio.CancelledError:
-        return None
-
-
 async def _serve(end: socket.socket) -> None:
     channel = await MessageStream.open(end)
     if (opening := await anext(channel, None)) is None:
         return
     worker = Worker(*opening)
-    running: dict[int, asyncio.Task[TrialRecord]] = {}
 
-    def start(number: int, request: TrialRequest) -> None:
-        def report(trial: asyncio.Task[TrialRecord]) -> None:
-            del running[number]
-            try:
-                channel.send("ended", number, _outcome(trial))
-            except Exception:
-                channel.close()  # the driver then runs this worker's trials itself
-                raise
-
-        running[number] = worker.start(request)
-        running[number].add_done_callback(report)
+    def report(number: int, outcome: "asyncio.Future[Outcome]") -> None:
+        try:
+            channel.send("ended", number, outcome.result())
+        except Exception:
+            channel.close()  # the driver then runs this worker's trials itself
+            raise
 
     retries.backoff_listeners.append(lambda *backoff: channel.send("back_off", *backoff))
     gc.freeze()
@@ -104,11 +115,11 @@ async def _serve(end: socket.socket) -> None:
     try:
         async for kind, *parts in channel:
             if kind == "run":
-                start(parts[0], pickle.loads(parts[1]))
+                worker.start(parts[0], pickle.loads(parts[1])).add_done_callback(partial(report, parts[0]))
             elif kind == "back_off":
                 retries.back_off(*parts)
-            elif trial := running.get(parts[0]):
-                trial.cancel()
+            else:
+                worker.cancel(*parts)
     finally:
         await worker.close()
 

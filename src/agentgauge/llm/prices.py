@@ -76,8 +76,7 @@ def _cost(usage: Usage, fresh: float, output: float, cached: float | None, writt
 
 
 def _list_cost(usage: Usage, now: Any) -> float:
-    # Tiers go by the size of one request, which a sum over many does not tell.
-    size = usage.input_tokens if usage.one_request else 0
+    size = usage.input_tokens
     return _cost(
         usage,
         _rate(now.input_mtok, size) or 0.0,
@@ -157,7 +156,16 @@ class Prices:
         if own := self._own_price(model):
             cost = _cost(usage, own.input, own.output, own.cached_input, own.cache_write)
         elif listing := _token_listing(model, provider):
-            cost = _list_cost(usage, listing.get_prices(datetime.now(UTC)))
+            rates = listing.get_prices(datetime.now(UTC))
+            # Tiers go by the size of one request, which a sum over many does not tell.
+            if not usage.one_request and _rate(rates.input_mtok, usage.input_tokens) != _rate(
+                rates.input_mtok, 0
+            ):
+                why = Reason(
+                    "{model} costs more for long requests, and only a total was reported", model=model
+                )
+                return usage.model_copy(update={"unpriced": why})
+            cost = _list_cost(usage, rates)
         else:
             return usage
         return usage.model_copy(update={"cost_usd": cost})
