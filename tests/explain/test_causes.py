@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 
 from agentgauge.explain.causes import explain_facts
-from agentgauge.explain.signs import Facts
+from agentgauge.explain.signs import Facts, task_signs
 from agentgauge.model.trace import Step
 from agentgauge.stats.stratified import Association, Stratum
 from benchmarks import travel_agent
@@ -35,6 +35,21 @@ def test_the_exact_test_agrees_with_counting_every_arrangement():
 def test_planted_causes_are_separated_and_noise_has_none():
     assert fmean(share_assigned(seed, 30, 10) for seed in range(4)) >= 0.9
     assert sum(invents_a_cause(seed, 10, 6) for seed in range(20)) <= 1
+
+
+def test_results_keyed_by_ids_give_a_trial_no_sign_for_each_of_the_others():
+    def facts(n):
+        made = trial(random.Random(n), 0, n, None)
+        result = {f"offer_{n}": 1} | ({"currency": "EUR"} if n else {})
+        steps = [
+            Step(kind="TOOL_CALL", tool="search", call_id="1"),
+            Step(kind="TOOL_RESULT", call_id="1", content=json.dumps(result)),
+        ]
+        return Facts(made.trial, steps, made.remains, None)
+
+    trials = [facts(n) for n in range(50)]
+    lacking = [sign.name for sign in task_signs(trials, trials)[0] if sign.kind == "field_absent"]
+    assert lacking == ["currency"]
 
 
 def test_an_outage_is_not_put_down_to_the_call_that_it_kept_from_happening():

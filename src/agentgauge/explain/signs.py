@@ -58,6 +58,7 @@ _KINDS = {
     "missing": (VAGUE, Reason("{tool} was never called")),
 }
 _MOST_FIELDS, _MOST_ORDERED_TOOLS, _VALUE_CHARS = 30, 10, 80
+_RARE = 0.05  # to lack a field that a smaller share of trials has is no sign
 _READ_CHARS = 20_000
 _MOST_ITEMS, _MOST_SOURCES, _SHORTEST_VALUE = 10, 100, 3  # a shorter value may recur by chance
 _PHRASE_CHARS, _MOST_SIGNS = 200, 500  # words are signs only in short arguments, and within that many signs
@@ -271,7 +272,9 @@ def task_signs(trials: Sequence[Facts], usual: Sequence[Facts], expected: Sequen
     wanted = dict.fromkeys([*expected, *(sign for trial in trials for sign in trial.signs)])
     tools = [sign.tool for sign in wanted if sign.kind == "called"]
     words = [sign for sign in (*expected, *common_signs(usual)) if sign.kind == "word"]
-    slots = dict.fromkeys(slot for trial in trials for slot in trial.values)
+    # Results keyed by ids have new fields in each trial, which every other trial would lack.
+    held = Counter(slot for trial in trials for slot in trial.values)
+    slots = [slot for slot, n in held.items() if slot.name and n >= _RARE * len(trials)]
     counts = {tool: median([each.calls[tool] for each in usual if each.calls[tool]] or [0]) for tool in tools}
     holders = Counter(slot for trial in usual for slot in trial.values)
     seen = Counter(value for trial in usual for values in trial.values.values() for value in values)
@@ -289,14 +292,20 @@ def task_signs(trials: Sequence[Facts], usual: Sequence[Facts], expected: Sequen
             if trial.has_words.get((word.tool, word.name)) and word not in trial.signs:
                 signs[word._replace(kind="word_lacking")] = trial.signs[Sign("called", word.tool)]
         for slot in slots:
-            values = trial.values.get(slot)
-            if values is None and slot.name and (called := trial.signs.get(Sign("called", slot.tool))):
+            if slot not in trial.values and (called := trial.signs.get(Sign("called", slot.tool))):
                 signs[slot._replace(kind=f"{slot.kind}_absent")] = called + (slot.kind == "field")
-            for value, step in (values or {}).items():
-                if slot.tool:
-                    signs[value] = step
-                if slot in settled and value not in normal:
-                    signs.setdefault(slot._replace(kind=f"{slot.kind}_unusual"), step)
-        return signs
+        return signs | _value_signs(trial, normal, settled)
 
     return list(map(signs_of, trials))
+
+
+def _value_signs(trial: Facts, normal: set[Sign], settled: set[Sign]) -> Signs:
+    """Its values, and those that differ where most trials agree on one."""
+    signs: Signs = {}
+    for slot, values in trial.values.items():
+        for value, step in values.items():
+            if slot.tool:
+                signs[value] = step
+            if slot in settled and value not in normal:
+                signs.setdefault(slot._replace(kind=f"{slot.kind}_unusual"), step)
+    return signs
