@@ -20,6 +20,14 @@ def verdicts(command, folder, suite):
     ]
 
 
+def throughput(name, command, folder):
+    """The difference leaves out the start. The CPU is the driver's alone: the nodes are not its children."""
+    measure([*command, "--repeat", FEW], folder)  # Ray takes a while to miss a node
+    few, many = (measure([*command, "--concurrency", 32, "--repeat", count], folder) for count in (FEW, MANY))
+    rate, cpu = (MANY - FEW) / (many.wall - few.wall), (many.cpu - few.cpu) / (MANY - FEW)
+    print(f"{name}, on the driver's cores: {rate:.0f} trials a second, {cpu * 1000:.2f} ms of its CPU each")
+
+
 def main():
     with RayCluster() as cluster, tempfile.TemporaryDirectory() as temporary:
         folder, on_ray = Path(temporary), [*cluster.inside, AGENTGAUGE, "run", "--ray", ADDRESS]
@@ -28,17 +36,9 @@ def main():
             same = sum(ours == theirs for ours, theirs in zip(here, there, strict=True))
             print(f"{suite}: {same} of {len(here)} verdicts and scores are the same", flush=True)
         write_project(folder, PROCESS)
-        # The difference leaves out the start. The CPU is the driver's alone: the nodes are not its children.
-        few, many = (
-            measure([*on_ray, "--concurrency", 32, "--repeat", count], folder) for count in (FEW, MANY)
-        )
-        print(
-            f"{(MANY - FEW) / (many.wall - few.wall):.0f} trials a second, with the nodes on the same cores"
-        )
-        cpu = (many.cpu - few.cpu) / (MANY - FEW)
-        print(
-            f"{cpu * 1000:.2f} ms of the driver's CPU a trial, so {1 / cpu:.0f} trials a second on one core"
-        )
+        throughput("two nodes", on_ray, folder)
+        cluster.kill_node(1)
+        throughput("one node", on_ray, folder)
 
 
 if __name__ == "__main__":
