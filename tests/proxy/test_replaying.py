@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from yarl import URL
 
 from agentgauge.model.redaction import Redactor
+from agentgauge.proxy.cookies import CookieNames, without_cookie_values
 from agentgauge.proxy.keys import KeyFilter
 from agentgauge.proxy.request import read_body, with_exact_numbers, without_keys
 from agentgauge.replay.tool_requests import split_tool_request
@@ -195,6 +196,36 @@ def test_an_idempotency_key_that_became_fixed_diverges_in_the_next_trial(project
         fixed = run("'7c9e6679-7425-40de-944b-e07fc1f90ae7'", "--replay", "base")
     assert (len(fixed["replay"]["diverged"]), len(api.requests)) == (1, 3)
     assert "7c9e6679" in project.cli("show", "results/sh", *fixed["replay"]["diverged"]).stdout
+
+
+JAR = "urllib.request.install_opener(urllib.request.build_opener(urllib.request.HTTPCookieProcessor()))\n"
+
+
+def test_a_dropped_cookie_diverges(recorded, project):
+    cookie = "sid=9f8e7d6c5b4a; Path=/shop; Expires=Fri, 01-Jan-2100 00:00:00 GMT"
+    recorded.api.script = lambda _: as_json({}, **{"set-cookie": cookie, "Set-Cookie": "lang=en; Path=/"})
+    calls = "for path in ('/login', '/other', '/shop'): call('GET', API + path)"
+    assert recorded(JAR + calls, JAR + calls, "--offline")["verdict"] == "pass"
+    assert "9f8e7d6c5b4a" not in project.cli("show", "base", "hello", "--json", "--requests").stdout
+    found = recorded(JAR + calls, calls, "--offline", code=3)["replay"]["divergence"]
+    assert (found["request"], "lang=" in found["diff"]) == (2, True)
+
+
+def test_cookies_that_an_earlier_trial_left_are_not_compared():
+    cookies, sent = CookieNames(), [("Cookie", "own=1; boot=2; left=3")]
+    cookies.note([("Set-Cookie", "boot=2")])
+    cookies.end_start_up()
+    cookies.note([("Set-Cookie", "left=3; Path=/")])
+    assert cookies.compared(sent) == "boot=…; left=…; own=…"
+    cookies.begin_trial()
+    assert cookies.compared(sent) == "boot=…; own=…"
+
+
+@pytest.mark.parametrize(("year", "is_kept"), [(1970, True), (2100, False)])
+def test_a_replayed_cookie_expires_only_where_it_was_deleted(year, is_kept):
+    expires = f"; Expires=Thu, 01-Jan-{year} 00:00:01 GMT"
+    ((_, cookie),) = without_cookie_values([("Set-Cookie", f"a=b{expires}; Secure")])
+    assert cookie == f"a=[REDACTED]{expires * is_kept}; Secure"
 
 
 LOG_IN = """

@@ -14,7 +14,6 @@ from agentgauge.model.trace import Usage
 Headers = list[tuple[str, str]]
 
 _NOT_KEPT = frozenset({"content-type", "set-cookie", "date"})
-REPLAYED_COOKIE = "agentgauge=replayed"  # stands for a session, which is not kept
 _TICK_SEC = 0.05
 
 
@@ -65,8 +64,8 @@ class RequestRecording:
         if self._tape and self._exchange:
             named = {name.lower(): value for name, value in headers}
             others = {name: value for name, value in named.items() if name not in _NOT_KEPT}
-            if self._exchange.asker == "tool" and "set-cookie" in named:
-                others["set-cookie"] = f"{REPLAYED_COOKIE}; Path=/"
+            if self._exchange.asker == "tool" and "set-cookie" in named:  # the proxy has removed the values
+                others["set-cookie"] = named["set-cookie"]
             self._exchange.silence = min(self._silence, seconds) or None
             self._exchange.abandoned = self._has_hung_up
             self._tape.answered(
@@ -126,4 +125,5 @@ class RequestRecording:
 
 
 def replayed_headers(reply: HttpReply) -> Headers:
-    return [*([("content-type", reply.content_type)] if reply.content_type else []), *reply.headers.items()]
+    others = [(name, line) for name, value in reply.headers.items() for line in value.split("\n")]
+    return [("content-type", reply.content_type), *others] if reply.content_type else others

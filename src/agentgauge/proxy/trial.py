@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic_core import to_json
 from yarl import URL
 
-from agentgauge.gateway.recording import REPLAYED_COOKIE, Headers, RequestRecording, replayed_headers
+from agentgauge.gateway.recording import Headers, RequestRecording, replayed_headers
 from agentgauge.gateway.server import MAX_REQUESTS_AT_ONCE, Gateway, read_body
 from agentgauge.gateway.trial import Clock
 from agentgauge.llm import http
@@ -26,6 +26,7 @@ from agentgauge.model.task import Task
 from agentgauge.model.trace import Step, trace_too_long
 from agentgauge.proxy import request as requests
 from agentgauge.proxy.authority import Authority
+from agentgauge.proxy.cookies import CookieNames, without_cookie_values
 from agentgauge.proxy.exchanges import ExchangeLog
 from agentgauge.proxy.keys import KeyFilter
 from agentgauge.proxy.listener import Listener, refusal
@@ -52,6 +53,7 @@ _DISTRUSTED = Reason(
 class ProxyPort:
     listener: Listener
     variables: dict[str, str]  # that lead a client there
+    cookies: CookieNames = field(default_factory=CookieNames)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,12 +79,13 @@ class TrialProxy:
         clock: Clock,
         keys: KeyFilter,
         model_keys: Mapping[str, str],
+        cookies: CookieNames,
     ) -> None:
         self.log = ExchangeLog(keys)
         self.ended_by: TrialError | None = None
         self.writes: list[str] = []  # the requests that may have changed something at a real host
         self._proxy, self._task, self._box, self._tape, self._clock = proxy, task, box, tape, clock
-        self.keys, self._model_keys = keys, model_keys
+        self.keys, self._model_keys, self._cookies = keys, model_keys, cookies
         self._has_replayed_key = False
         self._mocks = list(task.mocks)
         self._recordings: list[RequestRecording] = []
@@ -196,13 +199,15 @@ class TrialProxy:
         recording = RequestRecording(self._tape if route.mode == "record" else None)
         exact = requests.with_exact_numbers(body, data)
         compared = to_json(request.body if exact is data else self.keys.data(exact))
-        if recorded := await recording.ask_for_tool(incoming, str(request), compared, request.headers):
+        shown = [*request.headers, ("cookie", self.keys.text(self._cookies.compared(headers)))]
+        if recorded := await recording.ask_for_tool(incoming, str(request), compared, shown):
             headers = replayed_headers(recorded)
-            self._has_replayed_key |= REDACTED.encode() in recorded.body
+            self._cookies.note(headers)
+            self._has_replayed_key |= REDACTED.encode() in recorded.body or "set-cookie" in recorded.headers
             self.log.add_result(call, _whole(recorded.status, headers, recorded.body))
             return await recording.replay(recorded.status, headers, recorded.body)
         sent = f"{incoming.raw_headers} {url.query_string} {data if self._has_replayed_key else ''}"
-        if self._tape and (REDACTED in sent or REPLAYED_COOKIE in sent):
+        if self._tape and REDACTED in sent:
             self._tape.start_again(_REPLAYED_KEY)
         self._recordings.append(recording)
         return await self._pass_on(
@@ -248,6 +253,7 @@ class TrialProxy:
             live.failed(cause, is_outage=route.is_named)
             return _broken(incoming, reply, cause)
         finally:
+            self._cookies.note(reply.headers)
             live.end()
 
 
@@ -274,7 +280,8 @@ class _LiveExchange:
         # Events that the agent stopped reading are of use as far as they came. Half a download is not.
         is_usable = reply.is_whole or reply.header("content-type").startswith("text/event-stream")
         if is_usable and reply.size <= MAX_KEPT_BYTES:
-            self._recording.answered(reply.status, reply.headers, bytes(reply.body), self._seconds)
+            headers = without_cookie_values(reply.headers)
+            self._recording.answered(reply.status, headers, bytes(reply.body), self._seconds)
         else:
             self._recording.not_kept()
 

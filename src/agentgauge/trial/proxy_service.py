@@ -64,10 +64,11 @@ class ProxyService(Service):
 
     async def start(self) -> None:
         scope, link = self.scope, self.scope.link
-        self._trial = self._handler(scope.tape, scope.clock)
-        self._cleanup.push_async_callback(self._trial.cancel)
         # A server's copy keeps its port, since it reads its variables only once.
         self._port = self._proxy.ports.get(link.box or scope.box) or await self._open_port()
+        self._port.cookies.begin_trial()
+        self._trial = self._handler(scope.tape, scope.clock)
+        self._cleanup.push_async_callback(self._trial.cancel)
         self._port.listener.handler, link.proxy = self._trial, self
         self._cleanup.callback(setattr, self._port.listener, "handler", None)
         scope.env.update(self._port.variables)
@@ -80,7 +81,8 @@ class ProxyService(Service):
         link = self.scope.link
         model_keys = link.requests.keys if link.requests else {}
         box = link.box or self.scope.box
-        return TrialProxy(self._proxy, self.scope.task, box, tape, clock, self._new_filter(), model_keys)
+        keys, cookies = self._new_filter(), self._port.cookies
+        return TrialProxy(self._proxy, self.scope.task, box, tape, clock, keys, model_keys, cookies)
 
     async def _open_port(self) -> ProxyPort:
         link = self.scope.link
@@ -105,6 +107,7 @@ class ProxyService(Service):
         try:
             yield
             await handler.settle()
+            self._port.cookies.end_start_up()
         finally:
             self._port.listener.handler = self._trial
             self._trial.log.carry_on_from(handler.log)
