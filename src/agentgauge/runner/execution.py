@@ -113,11 +113,11 @@ async def _on_this_machine(plan: RunPlan) -> Executor:
 
 def _shares_state(plan: RunPlan) -> bool:
     """Whether the trials share something that only one process can keep exact, or users' code that may."""
-    setup = plan.setup
+    setup, agent = plan.setup, plan.setup.agent
     limits = plan.options.budget_usd is not None or setup.requests_per_minute
-    is_service = setup.is_remote and not CONNECTORS.find(setup.agent.connector).uses_tape
-    places = setup.agent.server or is_service or setup.keep or setup.sandbox.kind == "container"
-    return bool(limits or places or setup.hooks or setup.evaluators or setup.agent.connector not in BUILT_IN)
+    is_service = agent.server or (setup.is_remote and not CONNECTORS.find(agent.connector).uses_tape)
+    places = is_service or agent.http is not None or setup.keep or setup.sandbox.kind == "container"
+    return bool(limits or places or setup.hooks or setup.evaluators or agent.connector not in BUILT_IN)
 
 
 def _planned_trials(plan: RunPlan, watcher: Watcher) -> TrialSource:
