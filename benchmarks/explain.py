@@ -38,7 +38,7 @@ def _figures(name, found):
 
 def search():
     for shape in ("one step", "one step, hard task", "never passes", "slow decline", "luck of the tools"):
-        yield _figures(shape, [searched(seed, shape) for seed in range(1000, 1300)])
+        yield _figures(shape, [searched(seed, shape) for seed in range(1000, 2000)])
 
 
 def _forked(seed):

@@ -73,7 +73,8 @@ class StepSearch:
     def _likeliest(self) -> Answer | None:
         doubt = min(_MOST_DOUBT, _LEAST_DOUBT + _DOUBT_A_TRIAL * self.cost)
         for answer, group in self._by_answer().items():
-            if sum(weight for weight, _ in group) >= 1 - doubt:
+            # A step is confirmed by more forks. The other answers are not, so they may leave less doubt.
+            if sum(weight for weight, _ in group) >= 1 - (doubt if isinstance(answer, int) else doubt / 2):
                 return answer
         return None
 
