@@ -47,8 +47,8 @@ def half_of(question):
 # Each set yields a row of the table, an answer, and whether its label calls it right.
 
 
-def small_model(_):
-    for entry in json_lines(Path(__file__).parent / "data/small_model_answers.jsonl"):
+def small_model(half):
+    for entry in json_lines(Path(__file__).parent / f"data/small_model_{half}.jsonl"):
         yield {"question": entry["question"], "expected": entry["key"]}, entry["answer"], entry["right"]
 
 
@@ -107,6 +107,13 @@ def gsm8k_undeclared(checkouts):
 SETS = [small_model, open_qa, mmlu_pro, qwen_math, gsm8k, gsm8k_undeclared]
 
 
+def entries_of(read, checkouts, halves):
+    """The small model's halves are files of their own."""
+    if read is small_model:
+        return [entry for half in halves for entry in small_model(half)]
+    return [entry for entry in read(checkouts) if half_of(entry[0]["question"]) in halves]
+
+
 def tasks_of(rows):
     """By position. Rows that the table's reader refuses have none."""
     numbered = dict(enumerate(rows))
@@ -161,13 +168,10 @@ def main():
     parser.add_argument("--half", choices=["tuning", "held-out", "both"], default="held-out")
     parser.add_argument("--list", metavar="SET", help="only this set, with what is unclear or disagrees")
     options = parser.parse_args()
+    halves = ["tuning", "held-out"] if options.half == "both" else [options.half]
     for read in SETS if options.checkouts else [small_model]:
         if options.list in (None, read.__name__):
-            entries = [
-                each
-                for each in read(options.checkouts)
-                if options.half in ("both", half_of(each[0]["question"]))
-            ]
+            entries = entries_of(read, options.checkouts, halves)
             asyncio.run(measure(read.__name__, entries, options.list))
 
 
