@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agentgauge.model.failure import Failure
+from agentgauge.model.labels import Labelling
 from agentgauge.model.run import GateState, RunStatus
 from agentgauge.model.score import Dimension, RuleHit, Spending
 from agentgauge.model.trace import Usage
@@ -236,3 +237,14 @@ def test_a_chinese_report_says_in_chinese_why_trials_failed(project):
     for name in ("report.md", "report.html"):
         text = (project.root / "results/sh" / name).read_text()
         assert [reason for reason in reasons if reason not in text] == []
+
+
+def test_labels_stay_text_in_the_head_of_the_markdown_matrix(tmp_path):
+    keys = ["bug|crash", "<unk>"] * 2
+    records = [record(f"q{number}") for number in range(len(keys))]
+    for each, key in zip(records, keys, strict=True):
+        each.trial.dimensions.outcome.label = Labelling(expected=key, given=key)
+    with RunFile(store_run(tmp_path, records)) as run:
+        write_reports(run, tmp_path)
+    rendered = MarkdownIt().enable("table").render((tmp_path / "report.md").read_text(encoding="utf-8"))
+    assert "<th>&lt;unk&gt;</th>\n<th>bug|crash</th>" in rendered

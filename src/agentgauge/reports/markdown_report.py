@@ -10,7 +10,7 @@ from agentgauge.model.score import DIMENSIONS
 from agentgauge.model.text import task_name
 from agentgauge.model.trial import Trial
 from agentgauge.reports import gate_words, replay_words
-from agentgauge.reports.overview import MOST_LABELS_IN_A_MATRIX, Overview, shown_scores, standing, unscored
+from agentgauge.reports.overview import Overview, shown_scores, standing, unscored
 from agentgauge.reports.trial_view import first_of_each_rule
 from agentgauge.reports.words import Words
 from agentgauge.store.reader import TrialQuery
@@ -181,8 +181,8 @@ def _labels(overview: Overview, _: Words) -> Iterator[str]:
             for name, each in scores
         )
         yield from markdown_table([_("Key"), _("Precision"), _("Recall"), "F1", _("Trials")], rows)
-        if len(labels.confusion) <= MOST_LABELS_IN_A_MATRIX:
-            head = [_("Key, and what was answered"), *labels.confusion, _("None of them")]
+        if overview.shows_confusion:
+            head = [_("Key, and what was answered"), *map(markdown_text, labels.confusion), _("None of them")]
             yield from markdown_table(
                 head, ([name, *map(count, labels.row(name))] for name in labels.confusion)
             )
