@@ -197,10 +197,8 @@ async def score_async(
     if other := sorted(options.keys() - OPTIONS):
         raise UsageError(f"`score` has no option `{other[0]}`; it has {', '.join(OPTIONS)}")
     loaded, choices = load_project(Path(project)), RunOptions.of(**options)
-    paths, checks_file = (
-        [loaded.path(str(file)) for file in files],
-        loaded.path(str(checks)) if checks else None,
-    )
+    paths = [loaded.path(str(file)) for file in files]
+    checks_file = loaded.path(str(checks)) if checks else None
     run = (_resumed(resume) or "") if resume else None
     scoring = await asyncio.to_thread(plan_scoring, loaded, paths, checks_file, name, sample, run, choices)
     return await score_and_publish(scoring, _Caller(on_trial))

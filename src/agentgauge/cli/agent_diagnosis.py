@@ -53,13 +53,9 @@ def agent_files(project: Project, name: str, options: RunOptions) -> Diagnosis:
     return ok(f"files of {name}", "\n".join(lines))
 
 
-def _shown(path: str, root: Path) -> str:
-    return path.removeprefix(f"{root}/")
-
-
 def _grouped(paths: Iterable[str], root: Path) -> str:
     """The files by name, or counted by their top folder where they are many."""
-    names = sorted(_shown(path, root) for path in paths)
+    names = sorted(path.removeprefix(f"{root}/") for path in paths)
     if len(names) > _MOST_LISTED:
         tops = Counter(
             os.path.dirname(name) + "/" if name[0] == "/" else "".join(name.partition("/")[:2])
@@ -105,11 +101,12 @@ def _outcome(subject: str, record: TrialRecord, connector: Connector) -> Diagnos
         facts.append(f"its server started in {trial.server.start_seconds:.1f} s")
         if tokens := trial.server.usage.tokens:
             facts[-1] += f" with {tokens:,} tokens"
-    if remains.model_requests == 0 and connector.is_remote:
-        return problem(subject, ", ".join([*facts, "and never used the gateway"]), GATEWAY_ADVICE)
     if remains.model_requests == 0:
+        detail = ", ".join([*facts, "and never used the gateway"])
+        if connector.is_remote:
+            return problem(subject, detail, GATEWAY_ADVICE)
         fix = "have it read its provider's address and key from the usual variables, such as OPENAI_BASE_URL"
-        return warning(subject, ", ".join([*facts, "and never used the gateway"]), fix)
+        return warning(subject, detail, fix)
     if remains.has_trace:
         return ok(subject, ", ".join(facts))
     fix = "add `gateway: openai` or a trace_file, so that its actions and process can be scored"

@@ -60,10 +60,8 @@ def diagnose(agents: tuple[str, ...]) -> Iterator[Diagnosis]:
     yield from _guarded("judge", "export the variable", lambda: _judges(project))
     yield from _programs(project)
     yield from _guarded("sandbox", "unset the variable", lambda: _sandbox(project))
-    yield from (
-        _folder(key, path)
-        for key, path in (("work_dir", project.work_dir), ("results_dir", project.results_dir))
-    )
+    yield _folder("work_dir", project.work_dir)
+    yield _folder("results_dir", project.results_dir)
     yield from _guarded("console", "correct config/server.yaml", lambda: _console(project))
 
 
@@ -170,19 +168,10 @@ def _sandbox(project: Project) -> Iterator[Diagnosis]:
             "sandbox", detail, "use --sandbox container, or --sandbox none for an agent that you trust"
         )
     else:
-        yield ok(
-            "sandbox",
-            "\n".join(
-                [
-                    f"native, Landlock ABI {kernel.landlock_abi}",
-                    *map(DESCRIPTIONS.__getitem__, kernel.enforced),
-                ]
-            ),
-        )
-        if kernel.missing:
-            detail = "\n".join(
-                ["not in force on this system:", *map(DESCRIPTIONS.__getitem__, kernel.missing)]
-            )
+        enforced = [DESCRIPTIONS[code] for code in kernel.enforced]
+        yield ok("sandbox", "\n".join([f"native, Landlock ABI {kernel.landlock_abi}", *enforced]))
+        if missing := [DESCRIPTIONS[code] for code in kernel.missing]:
+            detail = "\n".join(["not in force on this system:", *missing])
             yield warning("sandbox", detail, "see docs/sandbox.md, or use --sandbox container")
 
 

@@ -15,8 +15,9 @@ from agentgauge.model.options import GateOptions, RunOptions
 from agentgauge.publishing import gate_and_publish
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.regression.gate.run import plan_gate, plan_gate_resume
-from agentgauge.reports import gate_summary
+from agentgauge.reports import gate_words
 from agentgauge.reports.gate_measures import measure_rows
+from agentgauge.reports.gate_summary import headline
 from agentgauge.support.output import listed, one_line
 
 _COLOURS = {"pass": "green", "regressed": "red", "under_rate": "red", "inconclusive": "yellow"}
@@ -56,19 +57,19 @@ def command(agents: tuple[str, ...], resume: str | None, as_json: bool, **choice
 
 
 def _lines(result: GateResult) -> Iterator[str]:
-    yield click.style(f"\nGate: {gate_summary.headline(result)}", fg=_COLOURS[result.standing], bold=True)
-    for evidence in result.evidence[: gate_summary.MOST_LISTED]:
-        task, before, now, finding = gate_summary.evidence_row(evidence)
+    yield click.style(f"\nGate: {headline(result)}", fg=_COLOURS[result.standing], bold=True)
+    for evidence in result.evidence[: gate_words.MOST_LISTED]:
+        task, before, now, finding = gate_words.evidence_row(evidence)
         mark = "✗" if task in result.regressions else "·" if evidence.finding == "chance" else "?"
         yield f"  {mark} {one_line(result.name_of(task))}: {before} → {now} — {finding}"
-    if (more := len(result.evidence) - gate_summary.MOST_LISTED) > 0:
+    if (more := len(result.evidence) - gate_words.MOST_LISTED) > 0:
         yield f"  and {more} more; --json has them all"
     for row in measure_rows(result):
         yield f"  {_MARKS.get(row.finding or '', '')}{row.text}"
-    yield from (f"  {one_line(sentence, 400)}" for sentence in gate_summary.sentences(result))
-    for title, tasks in gate_summary.task_lists(result):
-        yield f"  {title}: {listed(tasks, gate_summary.MOST_LISTED, one_line)}"
+    yield from (f"  {one_line(sentence, 400)}" for sentence in gate_words.sentences(result))
+    for title, tasks in gate_words.task_lists(result):
+        yield f"  {title}: {listed(tasks, gate_words.MOST_LISTED, one_line)}"
     if result.decision == "regressed" and result.run:
         yield f"  To see what changed:\n    agentgauge explain {result.run}"
     for next_command in result.next_commands:
-        yield f"  {gate_summary.advice(next_command)}:\n    {one_line(next_command, 4000)}"
+        yield f"  {gate_words.advice(next_command)}:\n    {one_line(next_command, 4000)}"

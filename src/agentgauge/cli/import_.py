@@ -208,9 +208,8 @@ def trace(
             lack = f"{draft.id} lacks the user's {listed(parts)}: add each to fixtures/ and to `attachments`."
             click.echo(printable(lack))
     _warn_of_stubs(drafts)
-    for recorded, offered in {
-        old: new for each in replays for old, new in each.renamed_tools.items()
-    }.items():
+    renamed = {old: new for each in replays for old, new in each.renamed_tools.items()}
+    for recorded, offered in renamed.items():
         click.echo(printable(f"The tool {recorded} is offered as {offered}."))
     if first.system_prompt and not system_prompt:
         click.echo("The agent's own system prompt is under test; --system-prompt keeps the recorded one.")
@@ -218,11 +217,8 @@ def trace(
     for tool in first.tools_called[:5]:
         click.echo(f'  {{"type": "tool_not_called", "value": "{tool}"}}')
     click.echo('  {"type": "answer_contains", "value": "..."}')
-    click.echo(
-        printable(
-            f"Then see that they reject the recording: agentgauge audit --suite {shlex.quote(str(out))}"
-        )
-    )
+    audit = shlex.join(["agentgauge", "audit", "--suite", str(out)])
+    click.echo(printable(f"Then see that they reject the recording: {audit}"))
 
 
 def _import_failed(src: Path, out: Path, force: bool, turn: int | None, system_prompt: bool) -> None:

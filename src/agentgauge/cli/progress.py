@@ -118,11 +118,9 @@ class TerminalWatcher(Watcher):
     def lists(self, trial: Trial) -> bool:
         return trial.verdict is not Verdict.PASS or self._planned <= _MOST_PASSES_LISTED
 
-    def name_of(self, trial: Trial) -> str:
-        return printable(task_name(trial.task, self._titles.get(trial.task, "")))
-
     def describe(self, trial: Trial) -> str:
-        return trial_line(trial, self.name_of(trial), numbered=self._repeated or trial.repeat > 1)
+        name = printable(task_name(trial.task, self._titles.get(trial.task, "")))
+        return trial_line(trial, name, numbered=self._repeated or trial.repeat > 1)
 
     def ended(self, result: RunResult) -> None:
         self._hide_bar()

@@ -16,6 +16,7 @@ from agentgauge.planning.plan import combinations, plan_matrix
 from agentgauge.planning.resuming import plan_resumes
 from agentgauge.publishing import run_and_publish
 from agentgauge.reports.json_report import write_json
+from agentgauge.reports.overview import Overview
 from agentgauge.runner.results import RunResult, worst
 from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.setup import RunSetup
@@ -109,6 +110,6 @@ def print_reports(results: Sequence[RunResult], *, as_list: bool = False) -> Non
         if index:
             sys.stdout.write(",")
         with result.open() as run:
-            write_json(run, sys.stdout)
+            write_json(Overview(run), sys.stdout)
     if as_list:
         sys.stdout.write("]\n")

@@ -30,11 +30,8 @@ class _ScoreWatcher(TerminalWatcher):
 
     def announce(self, plan: RunPlan) -> None:
         manifest = plan.manifest
-        sample = (
-            f", a sample of {manifest.recorded.found}"
-            if manifest.recorded and manifest.recorded.sample
-            else ""
-        )
+        source = manifest.recorded
+        sample = f", a sample of {source.found}" if source and source.sample else ""
         amount = quantity(manifest.planned, "conversation") + sample
         self.say(printable(f"{manifest.agent}: scoring {amount} from {manifest.suite}"))
         for note in plan.suite.notes:

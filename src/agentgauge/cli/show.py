@@ -55,19 +55,17 @@ def command(
         trial = find_trial(stored, task, repeat)
         if atif:
             click.echo(json.dumps(trajectory(stored, trial), indent=1))
-            return
-        if requests:
+        elif requests:
             _show_requests(stored, trial, full, as_json)
-            return
-        if as_json:
+        elif as_json:
             steps = [step.model_dump(mode="json", exclude_none=True) for step in stored.steps(trial)]
             kept = stored.remains(trial).model_dump(
                 mode="json", include={"answers", "state_changes", "ended_by", "last_words"}
             )
             click.echo(json.dumps({**trial.model_dump(mode="json"), **kept, "steps": steps}))
-            return
-        for line in _lines(stored, trial, full):
-            click.echo(line)
+        else:
+            for line in _lines(stored, trial, full):
+                click.echo(line)
 
 
 def _show_requests(run: RunFile, trial: Trial, full: bool, as_json: bool) -> None:

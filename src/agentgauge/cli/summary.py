@@ -48,9 +48,8 @@ def time_text(trial: Trial) -> str:
     if trial.replay and trial.latency is None:
         replay = trial.replay
         live = replay.live_requests + replay.live_http
-        return f"{replay.replayed_requests + replay.replayed_http} replayed" + (
-            f", {live} live" if live else ""
-        )
+        replayed = f"{replay.replayed_requests + replay.replayed_http} replayed"
+        return f"{replayed}, {live} live" if live else replayed
     return f"{trial.seconds:.1f}s"
 
 
@@ -84,13 +83,9 @@ def trial_line(trial: Trial, name: str, *, numbered: bool) -> str:
     return f"{line} — {kind}{one_line(trial.cause if len(trial.detail) > 200 and kind else trial.detail)}"
 
 
-def cost_text(usd: float | None) -> str:
-    return "cost unknown" if usd is None else dollars(usd)
-
-
 def usage_text(usage: Usage) -> str:
     tokens = f"{'at least ' * usage.incomplete}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    return f"{tokens}, {cost_text(usage.cost_usd)}"
+    return f"{tokens}, {'cost unknown' if usage.cost_usd is None else dollars(usage.cost_usd)}"
 
 
 def errors_text(summary: Summary) -> str:

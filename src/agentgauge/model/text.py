@@ -1,7 +1,7 @@
 """Text handling that all layers share: clipping what is too long, and filling placeholders."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from agentgauge.model.reason import Reason, map_quoted
 
@@ -41,6 +41,12 @@ def clip_around(text: str, focus: str, limit: int) -> str:
         return clip(text, limit)
     start = at - len("\n".join(text[max(0, at - _LEAD_IN) : at].split("\n")[-_LEAD_IN_LINES:]))
     return _mark_for(text[:start]) + text[start : start + limit] + _mark_for(text[start + limit :])
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """The length of what both begin with."""
+    unlike = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unlike, min(len(one), len(other)))
 
 
 class ClippedStream:

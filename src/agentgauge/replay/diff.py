@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.replay import Divergence
+from agentgauge.model.text import shared_length
 from agentgauge.replay.matching import Reading, RequestPart
 from agentgauge.replay.noise import Noise, Place
 
@@ -79,25 +80,19 @@ def _lines(value: Any, name: str = "") -> Iterator[str]:
 
 def text_diff(old: Sequence[str], new: Sequence[str]) -> str:
     """The first run of lines that differ, after the line before it."""
-    same = _alike(old, new)
+    same = shared_length(old, new)
     context = [f"  {_cut(line, 0)}" for line in old[max(0, same - 1) : same] if line.strip()]
     old, new = old[same : same + _COMPARED_LINES], new[same : same + _COMPARED_LINES]
     changes = (code for code in difflib.SequenceMatcher(None, old, new).get_opcodes() if code[0] != "equal")
     _, old_start, old_end, new_start, new_end = next(changes, ("", 0, 0, 0, 0))
     old, new = old[old_start:old_end], new[new_start:new_end]
-    shared = _alike(old[0], new[0]) if old and new else 0
+    shared = shared_length(old[0], new[0]) if old and new else 0
     start = shared - _LEAD if shared > _WIDTH - _LEAD else 0
     lines = context
     for sign, side in (("-", old), ("+", new)):
         lines += [f"{sign} {_cut(line, 0 if n else start)}" for n, line in enumerate(side[:_MOST_LINES])]
         lines += [f"{sign} …"] if len(side) > _MOST_LINES else []
     return "\n".join(lines)
-
-
-def _alike(old: Sequence[str], new: Sequence[str]) -> int:
-    """The length of what both begin with."""
-    unlike = (n for n, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
-    return next(unlike, min(len(old), len(new)))
 
 
 def _cut(line: str, start: int) -> str:

@@ -1,12 +1,9 @@
 """What the codes in a run file mean. They are stored as codes, and translated when shown."""
 
 
-def mark(message: str) -> str:
-    """Marks a message for the catalogue, which collects what is passed to `_`."""
+def _(message: str) -> str:
+    """Marks a message for the catalogue, which collects what is passed to a function of this name."""
     return message
-
-
-_ = mark
 
 
 CODES = {

@@ -3,10 +3,10 @@
 import bisect
 import difflib
 import io
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from agentgauge.model.text import shared_length
 from agentgauge.model.trial import Entry, FileChange
 from agentgauge.reports import databases
 from agentgauge.reports.codes import CODES
@@ -92,22 +92,18 @@ def narrowed(lines: Sequence[str]) -> list[str]:
             return line
         others = sides.get({"+": "-", "-": "+"}.get(sign, ""), [])
         at = bisect.bisect_left(others, text)
-        other = max(others[max(0, at - 1) : at + 1], key=lambda each: _shared_start(each, text), default=text)
+        other = max(others[max(0, at - 1) : at + 1], key=lambda each: shared_length(each, text), default=text)
         return sign + _excerpts(text, list(_differences(text, other)) or [(0, 0)])
 
     return [cut(line) for line in lines]
-
-
-def _shared_start(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
 
 
 def _differences(text: str, other: str, offset: int = 0, depth: int = _SPLITS) -> Iterator[tuple[int, int]]:
     """The spans of `text` that differ. It is halved at a piece that both hold, since difflib is quadratic."""
     if text == other:
         return
-    start = _shared_start(text, other)
-    end = _shared_start(text[start:][::-1], other[start:][::-1])
+    start = shared_length(text, other)
+    end = shared_length(text[start:][::-1], other[start:][::-1])
     text, other, offset = text[start : len(text) - end], other[start : len(other) - end], offset + start
     if depth and len(text) > _CONTEXT_COLUMNS:
         for at in (len(text) // 2, len(text) // 3, 2 * len(text) // 3):

@@ -5,11 +5,6 @@ from typing import TextIO
 
 from agentgauge.regression.gate.result import GateResult
 from agentgauge.reports import replay_words
-from agentgauge.reports.gate_words import MOST_LISTED as MOST_LISTED
-from agentgauge.reports.gate_words import advice as advice
-from agentgauge.reports.gate_words import evidence_row as evidence_row
-from agentgauge.reports.gate_words import sentences as sentences
-from agentgauge.reports.gate_words import task_lists as task_lists
 from agentgauge.reports.markdown_report import divergence_section, gate_lines, markdown_text
 from agentgauge.reports.notices import scoring_warnings
 from agentgauge.reports.words import ENGLISH

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from agentgauge.reports.overview import Overview
-from agentgauge.store.reader import RunFile, TrialQuery
+from agentgauge.store.reader import TrialQuery
 
 FORMAT = 1
 _FOR_RESUMING = {"options", "gate", "baseline_for", "together", "gateway", "queued"}
@@ -14,11 +14,7 @@ _FOR_RESUMING = {"options", "gate", "baseline_for", "together", "gateway", "queu
 _CONTROLS = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def write_json(run: RunFile, out: TextIO) -> None:
-    write_overview_json(Overview(run), out)
-
-
-def write_overview_json(overview: Overview, out: TextIO) -> None:
+def write_json(overview: Overview, out: TextIO) -> None:
     run = overview.run
     out.write(f'{{"format": {FORMAT}')
     out.write(f',\n "run": {_inert(run.manifest.model_dump_json(exclude=_FOR_RESUMING))}')

@@ -81,7 +81,12 @@ def _remarks(manifest: Manifest, summary: Summary, _: Words, shows_gate: bool) -
             "Times count a replayed request as long as it took when recorded, so they are not latencies."
         )
         yield " ".join([*replay_words.totals(manifest, summary, _), "" if summary.timed else untimed]).strip()
-    yield from _on_recordings(manifest, summary, _)
+    if (source := manifest.recorded) and source.found > manifest.planned:
+        yield _("This is a sample of {n} recorded conversations.", n=source.found)
+    if summary.unchecked and summary.counted:
+        yield _(
+            "Conversations without a check, which are left out of the pass rate: {n}.", n=summary.unchecked
+        )
     if manifest.scripted:
         yield _("This agent is a bundled script, not a model. Its results say nothing about any model.")
     if untraced := summary.caveats.without_trace:
@@ -107,16 +112,6 @@ def _remarks(manifest: Manifest, summary: Summary, _: Words, shows_gate: bool) -
             "The gate ran {n} extra trial. Rates and time leave it out; tokens and cost do not.",
             "The gate ran {n} extra trials. Rates and time leave them out; tokens and cost do not.",
             summary.extra_trials,
-        )
-
-
-def _on_recordings(manifest: Manifest, summary: Summary, _: Words) -> Iterator[str]:
-    if (source := manifest.recorded) and source.found > manifest.planned:
-        yield _("This is a sample of {n} recorded conversations.", n=source.found)
-    if summary.unchecked and summary.counted:
-        yield _(
-            "Conversations without a check, which are left out of the pass rate: {n}.",
-            n=summary.unchecked,
         )
 
 

@@ -1,7 +1,6 @@
 """How long things took, summed up as `cc eval` does."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from agentgauge.store.reader import RunFile
@@ -17,14 +16,10 @@ class Durations:
     max_ms: float = 0
 
 
-def durations(seconds: Iterable[float]) -> Durations:
+def trial_durations(run: RunFile) -> Durations:
     """Percentiles are by nearest rank."""
-    times = sorted(1000 * value for value in seconds)
+    times = sorted(1000 * value for value in run.seconds())
     if not times:
         return Durations()
     p50, p95 = (times[math.ceil(share * len(times)) - 1] for share in (0.5, 0.95))
     return Durations(len(times), sum(times), sum(times) / len(times), p50, p95, times[-1])
-
-
-def trial_durations(run: RunFile) -> Durations:
-    return durations(run.seconds())

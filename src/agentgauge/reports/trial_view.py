@@ -52,7 +52,11 @@ class StepView:
     @property
     def fields(self) -> list[tuple[str, str]]:
         """The tool's input, then whatever else the trace held."""
-        return _fields(self.step)
+        step = self.step
+        fields = named_texts(step.input, "input") if step.input is not None else []
+        shown_already = ("source", "role") if _source(step) in ("system", "history") else ()
+        extra = {name: value for name, value in step.other_fields.items() if name not in shown_already}
+        return fields + named_texts(extra)
 
 
 class TrialView:
@@ -207,13 +211,6 @@ def telling_changes(trial: Trial, remains: TrialArtifacts) -> list[FileChange]:
         )
 
     return sorted((change for change in remains.changes if change.by_agent), key=rank)
-
-
-def _fields(step: Step) -> list[tuple[str, str]]:
-    fields = named_texts(step.input, "input") if step.input is not None else []
-    shown_already = ("source", "role") if _source(step) in ("system", "history") else ()
-    extra = {name: value for name, value in step.other_fields.items() if name not in shown_already}
-    return fields + named_texts(extra)
 
 
 def _source(step: Step) -> object:

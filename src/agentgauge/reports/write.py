@@ -6,7 +6,7 @@ from typing import TextIO
 from agentgauge.config.project import Project
 from agentgauge.model.errors import UsageError
 from agentgauge.reports.html_report import write_html
-from agentgauge.reports.json_report import write_overview_json
+from agentgauge.reports.json_report import write_json
 from agentgauge.reports.markdown_report import write_markdown
 from agentgauge.reports.overview import Overview
 from agentgauge.reports.words import Words
@@ -34,7 +34,7 @@ def refresh_reports(project: Project, run: RunFile) -> None:
 
 def write_report(overview: Overview, name: str, lang: str, out: TextIO) -> None:
     if name == "report.json":
-        write_overview_json(overview, out)
+        write_json(overview, out)
     elif name == "report.md":
         write_markdown(overview, Words(lang), out)
     else:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from agentgauge.model.recording import Recording, Variation
+from agentgauge.model.text import shared_length
 from agentgauge.replay.noise import Noise
 from agentgauge.reports.trial_view import StepView, TrialView
 from agentgauge.scoring.checks.text import diff
@@ -57,15 +58,11 @@ class Alignment:
                 yield from ((True, pair) for pair in zip(a[here], b[there], strict=True))
                 continue
             for left, right in _level(a[here], b[there]):
-                yield (
-                    bool(
-                        left and right and self._is_noise(said_a[left.number - 1], said_b[right.number - 1])
-                    ),
-                    (left, right),
-                )
-
-    def _is_noise(self, then: str, now: str) -> bool:
-        return self._noise.accept([(then, now, "opening")], ())
+                if left and right:
+                    texts = said_a[left.number - 1], said_b[right.number - 1]
+                    yield self._noise.accept([(*texts, "opening")], ()), (left, right)
+                else:
+                    yield False, (left, right)
 
     def _meaning(self, item: StepView) -> str:
         step = item.step
@@ -91,7 +88,7 @@ def _text(item: StepView) -> str:
 def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
     """Stretches of the two, and whether each is the same in both."""
     # The shared start is taken off first: difflib may prefer a longer match further on.
-    start = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
+    start = shared_length(a, b)
     yield True, slice(start), slice(start)
     for tag, i, i_end, j, j_end in difflib.SequenceMatcher(None, a[start:], b[start:]).get_opcodes():
         yield tag == "equal", slice(start + i, start + i_end), slice(start + j, start + j_end)

@@ -88,7 +88,8 @@ class RequestView:
         self.reply_steps = _steps_in(exchange)
         body = dict(self.request.body)
         messages = body.pop(exchange.field, [])
-        self.tools = [(_tool_name(tool), _fields(tool)) for tool in _take_list(body, "tools")]
+        tools = body.pop("tools") if isinstance(body.get("tools"), list) else []
+        self.tools = [(_tool_name(tool), _fields(tool)) for tool in tools]
         self.settings = _fields(body)
         self.messages = [_shown(index, message) for index, message in enumerate(messages, 1)]
         # A request repeats the conversation, so a reader wants its end. The last message is always shown.
@@ -109,10 +110,6 @@ def _steps_in(exchange: Exchange) -> list[Step]:
     dialect = dialect_at(exchange.path)
     steps = recorded_steps(exchange.reply, dialect) if dialect and exchange.asker != "tool" else []
     return [step for step in steps if step.content or step.tool]
-
-
-def _take_list(body: dict[str, Any], name: str) -> list[Any]:
-    return list(body.pop(name)) if isinstance(body.get(name), list) else []
 
 
 def _tool_name(tool: Any) -> str:

@@ -1,6 +1,6 @@
 """Which runs may stand beside each other: on a trend's line, in a chart, or as a run's predecessor."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -179,14 +179,12 @@ class Series:
         if not (gate := run.gate):
             return None
         pinned = [Path(gate.baseline.path).stem] if gate.baseline and gate.baseline.last_line is None else []
-        return self._latest_stored(gate.result.baseline.runs if gate.result else pinned)
+        run_ids = gate.result.baseline.runs if gate.result else pinned
+        return max(self._by_id.keys() & run_ids, default=None)
 
     def started_together(self, run: Manifest) -> list[str]:
         """The ids of the runs that one command or form started with this one, itself among them."""
         return [each.id for each in run.together if each.id in self._by_id]
-
-    def _latest_stored(self, run_ids: Iterable[str]) -> str | None:
-        return max((run_id for run_id in run_ids if run_id in self._by_id), default=None)
 
     def previous(self, run: Manifest) -> str | None:
         """The id of the run to compare it with: its original, baseline or record, else its last like."""

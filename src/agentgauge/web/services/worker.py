@@ -87,7 +87,16 @@ def _search(wanted: StepSearchOrder, budget_usd: float | None, answer: Answer) -
     answer(LaunchReply())
 
 
+def _on_signals(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+
+
 class _LoggingWatcher(Watcher):
+    def __init__(self, answer: Answer) -> None:
+        super().__init__()
+        self._answer = answer
+
     def warn(self, message: str) -> None:
         print(message, file=sys.stderr)
 
@@ -95,25 +104,17 @@ class _LoggingWatcher(Watcher):
 class _OneRun(_LoggingWatcher):
     """Runs a gate or a rescore, and answers once its run has started."""
 
-    def __init__(self, answer: Answer) -> None:
-        super().__init__()
-        self._answer = answer
-
     def started(self, plan: RunPlan, done: int) -> None:
         self._answer(LaunchReply(runs=[plan.manifest.id]))
 
-    def _stop_on_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self.interrupt.set)
-
     async def gate(self, plan: GatePlan, words: Words) -> None:
-        self._stop_on_signals()
+        _on_signals(self.interrupt.set)
         result = await gate_and_publish(plan, self)
         if result.run is None:  # no trial could have led to a pass
             self._answer(LaunchReply(error="\n".join([*sentences(result, words), *result.next_commands])))
 
     async def rescore(self, wanted: RescoreOrder) -> None:
-        self._stop_on_signals()
+        _on_signals(self.interrupt.set)
         project = with_console_judges(load_console(Path.cwd())[1])
         path = Results(project.results_dir).path(wanted.original)
         await rescore_run(project, path, RunOptions.of(judge=wanted.judge), self, publish)
@@ -123,9 +124,8 @@ class _Queue(_LoggingWatcher):
     """Runs plans in turn. One that waits has its file already, so it can be seen, cancelled and resumed."""
 
     def __init__(self, plans: list[RunPlan], answer: Answer) -> None:
-        super().__init__()
+        super().__init__(answer)
         self._plans = plans
-        self._answer = answer
         self._waiting: list[tuple[RunPlan, RunWriter]] = []
 
     def started(self, plan: RunPlan, done: int) -> None:
@@ -157,8 +157,7 @@ class _Queue(_LoggingWatcher):
                     self._drop(plan, writer)
 
     async def run(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._drop_all)
+        _on_signals(self._drop_all)
         watching = asyncio.create_task(self._drop_cancelled())
         try:
             await self._run(self._plans[0])
