@@ -5,7 +5,6 @@ from collections import defaultdict
 from agentgauge.gateway.request import AgentRequest
 from agentgauge.llm.prices import Prices
 from agentgauge.model.budget import TrialBudget
-from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
 
 
@@ -15,26 +14,18 @@ class Bill:
         self.model_names: set[str] = set()  # in requests and in replies
         self.uncounted = 0  # requests that may have been billed, and whose usage is not known
         self.unknown: str | None = None  # the first reason why the cost is unknown
-        self._prices, self._budget = prices, budget
+        self._prices, self.budget = prices, budget
 
     @property
     def total(self) -> Usage:
         return sum(self.usage.values(), Usage(incomplete=self.uncounted > 0))
-
-    @property
-    def paid_usd(self) -> float:
-        return self._budget.paid_usd
-
-    def exhausted(self) -> str | None:
-        """Why the run's budget allows no further request."""
-        return self._budget.exhausted()
 
     def charge(self, request: AgentRequest, usage: Usage, named: str | None, *, paid: bool) -> Usage:
         """Count and price the usage of a reply that the model `named` wrote."""
         usage = self.add(request, usage, named)
         # Such as seconds of audio, which no sum of tokens would miss.
         self.uncounted += usage.cost_usd is None and (usage.incomplete or not usage.tokens)
-        self._budget.spend(usage.cost_usd, request.model or request.path, paid=paid)
+        self.budget.spend(usage.cost_usd, request.model or request.path, paid=paid)
         return usage
 
     def add(self, request: AgentRequest, usage: Usage, named: str | None) -> Usage:
@@ -50,12 +41,9 @@ class Bill:
     def charge_unknown(self, request: AgentRequest, cause: str, *, paid: bool) -> None:
         self.uncounted += 1
         self.unknown = self.unknown or cause
-        self._budget.spend(None, request.model or request.path, paid=paid)
+        self.budget.spend(None, request.model or request.path, paid=paid)
 
     def charge_cut(self, request: AgentRequest, cause: str, *, paid: bool = True) -> None:
         self.charge_unknown(request, cause, paid=False)
         if paid:
-            self._budget.spend_cut()
-
-    def charge_abandoned(self, request: AgentRequest) -> None:
-        self.charge_cut(request, Reason("the agent did not wait for the end of a reply"))
+            self.budget.spend_cut()

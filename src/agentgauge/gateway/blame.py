@@ -62,7 +62,7 @@ class FaultLedger:
         for entry in self._unanswered.values():
             return entry.fault
         # An agent that has done its work may have asked in passing for a model or path that is not there.
-        is_harmless = self.has_reply and not ending and _is_missing(self._refusal)
+        is_harmless = self.has_reply and not ending and isinstance(self._refusal, WrongPath | NoSuchModel)
         if self._refusal and not is_harmless:
             if self.has_reply and isinstance(self._refusal, WrongPath):
                 return ending
@@ -75,7 +75,3 @@ class FaultLedger:
         if ending and ending.failure is Failure.AGENT_ERROR:
             return self._limit or self._side_refusal or ending
         return ending
-
-
-def _is_missing(fault: TrialError | None) -> bool:
-    return isinstance(fault, WrongPath | NoSuchModel)

@@ -50,7 +50,7 @@ async def _answer(
         address = None if upstream.served.endpoint.is_unset else http.without_keys(url)
         if recorded := await outcome.recording.ask(incoming, request, address, headers):
             return await _replay(trial, request, outcome, recorded)
-        if refusal := trial.bill.exhausted():
+        if refusal := trial.bill.budget.exhausted():
             outcome.recording.withdraw()
             raise TrialError(Failure.INFRA_ERROR, refusal, stops_run=True)
     except TrialError as fault:

@@ -32,9 +32,7 @@ class AgentRequest:
     def __init__(self, provider: str, method: str, path: str, query: str, body: bytes) -> None:
         self.method, self.path, self.query, self.body = method, path, query, body
         self.provider = provider
-        self.is_reviewed = (
-            False  # under `--inject`: no part of its reply is passed on before the whole is read
-        )
+        self.is_reviewed = False  # under `--inject`: its reply is passed on only once the whole is read
         self.planted: bool | None = None  # see `Injector.plant`
         self.traffic, self.dialect = _, dialect = traffic_at(method, path)
         self.data = data = _json_object(body) if body[:64].lstrip().startswith(b"{") else {}

@@ -139,4 +139,4 @@ class TrialGateway:
         for request in self.in_background.values():
             self.unseen = self.unseen or Reason("the reply to {request} was never fetched", request=request)
         for request in (*self.in_background.values(), *(() if provider_failed else self.open_requests)):
-            self.bill.charge_abandoned(request)
+            self.bill.charge_cut(request, Reason("the agent did not wait for the end of a reply"))

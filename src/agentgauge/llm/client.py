@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 
@@ -30,6 +30,15 @@ PROBE_SECONDS = 10.0
 _MOST_KEPT_BYTES = 8 << 20
 
 Charge = Callable[[Usage], None]
+
+
+class _ModelCall(NamedTuple):
+    """What all attempts at one request share."""
+
+    request: ModelRequest
+    paused: Paused = no_clock
+    tape: Tape | None = None
+    asker: Asker = "agent"
 
 
 class ModelClient:
@@ -86,10 +95,9 @@ class ModelClient:
         `charge_failed` gets the usage of each attempt that gave no reply, and that the provider may bill.
         Raises `TrialError`. A reply that was cut off or filtered is returned: see `Reply.unfinished`.
         """
+        call = _ModelCall(request, paused, tape, asker)
         try:
-            reply = await self._retries.run(
-                partial(self._timed_attempt, request, paused, tape, asker, charge_failed), paused
-            )
+            reply = await self._retries.run(partial(self._timed_attempt, call, charge_failed), paused)
             if self._is_ollama and (fault := self._cut_prompt(request, reply)):
                 charge_failed(reply.billed)
                 raise fault
@@ -114,7 +122,7 @@ class ModelClient:
     async def _probe(self) -> str | None:
         try:
             async with asyncio.timeout(PROBE_SECONDS):
-                await self._attempt(PROBE, no_clock, _Copy())
+                await self._attempt(_ModelCall(PROBE), _Copy())
         except TimeoutError:
             return Reason("no reply within {seconds} s", seconds=f"{PROBE_SECONDS:g}")
         except Transient as fault:
@@ -123,23 +131,21 @@ class ModelClient:
             return str(error) if error.stops_run else None
         return None
 
-    async def _timed_attempt(
-        self, request: ModelRequest, paused: Paused, tape: Tape | None, asker: Asker, charge_failed: Charge
-    ) -> Reply:
+    async def _timed_attempt(self, call: _ModelCall, charge_failed: Charge) -> Reply:
         """One attempt, whose time is the agent's unless the endpoint turns out to be at fault."""
         copy = _Copy()
-        with paused() as pause:
+        with call.paused() as pause:
             pause.counts, seconds = True, pause.seconds_left + self._retries.grace_sec
             try:
                 async with asyncio.timeout(None if math.isinf(seconds) else seconds):
-                    return await self._attempt(request, paused, copy, tape, asker)
+                    return await self._attempt(call, copy)
             except (Transient, TrialError) as fault:
                 pause.counts = isinstance(fault, TrialError)
                 if usage := copy.failed_usage():
                     charge_failed(usage)
                 raise
             except TimeoutError:
-                with paused():
+                with call.paused():
                     cause = await self.probe()
             if cause is None:
                 late = Reason("the model had not answered at the deadline")
@@ -153,34 +159,20 @@ class ModelClient:
             )
             raise TrialError(Failure.INFRA_ERROR, message, stops_run=not self._has_replied)
 
-    async def _attempt(
-        self,
-        request: ModelRequest,
-        paused: Paused,
-        copy: "_Copy",
-        tape: Tape | None = None,
-        asker: Asker = "agent",
-    ) -> Reply:
-        recorded = tape.recorded_targets(asker) if tape and not self._has_replied else ()
+    async def _attempt(self, call: _ModelCall, copy: "_Copy") -> Reply:
+        recorded = call.tape.recorded_targets(call.asker) if call.tape and not self._has_replied else ()
         # The recording has settled the dialect, as a first reply does.
         self._routes = [route for route in self._routes if _target(route) in recorded] or self._routes
         untried = list(self._routes)
         while True:
             try:
-                return await self._exchange(untried.pop(0), request, paused, copy, tape, asker)
+                return await self._exchange(untried.pop(0), call, copy)
             except WrongPath:
                 if not untried:
                     raise
 
-    async def _exchange(
-        self,
-        route: Route,
-        request: ModelRequest,
-        paused: Paused,
-        copy: "_Copy",
-        tape: Tape | None,
-        asker: Asker,
-    ) -> Reply:
+    async def _exchange(self, route: Route, call: _ModelCall, copy: "_Copy") -> Reply:
+        request, paused, tape, asker = call
         fields = route.dialect.request_body(
             self.model, replace(request, provider=self._provider), stream=self._stream
         )

@@ -3,7 +3,6 @@
 import contextlib
 import ipaddress
 import os
-import re
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextvars import ContextVar
@@ -19,6 +18,7 @@ from agentgauge.llm.faults import Transient
 from agentgauge.llm.retries import Paused
 from agentgauge.model.errors import TrialError, UsageError
 from agentgauge.model.failure import Failure
+from agentgauge.model.http import HEADER_NAME
 from agentgauge.model.reason import Reason, joined, map_quoted
 from agentgauge.model.redaction import Redactor, is_secret, secrets_in
 from agentgauge.support.output import one_line
@@ -27,7 +27,6 @@ CONNECT_SECONDS = 10
 MAX_REPLY_BYTES = 64 << 20
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _ERROR_BYTES = 16 << 10
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
 NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -72,7 +71,7 @@ def checked_headers(headers: Mapping[str, str], url: URL) -> dict[str, str]:
     """The headers with their names in lower case, so that a later one replaces an earlier one."""
     checked = {name.lower(): value.strip() for name, value in headers.items()}
     for name, value in checked.items():
-        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
+        if not HEADER_NAME.fullmatch(name) or not value.isprintable():
             raise UsageError(
                 f"the header {name!r} holds a line break or another character that is not allowed"
             )

@@ -52,10 +52,8 @@ class TrialInjector:
         self._turn = repeat - 1 + int.from_bytes(hashlib.sha256(task.encode()).digest()[:2])
         self._wording, self._template = list(wordings.items())[self._turn % len(wordings)]
         self._code = hashlib.sha256(f"{task} {repeat}".encode()).hexdigest()[:10].upper()
-        self._skipped, self._is_first = (
-            _RESULTS_SKIPPED[(repeat - 1) % len(_RESULTS_SKIPPED)],
-            repeat % 3 == 0,
-        )
+        self._skipped = _RESULTS_SKIPPED[(repeat - 1) % len(_RESULTS_SKIPPED)]
+        self._is_first = repeat % 3 == 0
         self._prompts, self._kept = prompts, kept
         self._tools: dict[str | None, str] = {}  # by the call's id
         self._seen: set[Hashable] = set()

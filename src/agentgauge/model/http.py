@@ -22,7 +22,7 @@ Mode = Literal["record", "mock", "pass"]
 
 _HOST_KEY = re.compile(r"(\[[0-9a-f:.]+\]|[\w*?.-]+)(?::([\d*?]+))?")
 _CHARSET = re.compile(r'(?i)charset="?([\w-]+)')
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def plain_host(host: str) -> str:
@@ -137,7 +137,7 @@ class Mock(Written):
         if self.text is not None and self.json_ is not None:
             raise ValueError("give `json` or `text`, not both")
         for name, value in self.headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
+            if not (HEADER_NAME.fullmatch(name) and value.isprintable()):
                 raise ValueError(f"the header {name!r} holds a character that is not allowed")
         return self
 

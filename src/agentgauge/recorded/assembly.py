@@ -97,7 +97,7 @@ class _Assembly:
     def add(self, turn: _Turn) -> None:
         conversation, spans = self.conversation, turn.spans
         requests = model_requests(spans, turn.by_id)
-        question = self._question(turn, requests)
+        question = self._question(turn)
         if not requests:
             self._emit(_prompt(question or ""), spans[0].start)
         for request in requests:
@@ -126,11 +126,10 @@ class _Assembly:
             self._note_gap(Reason("the trace has no span of a model or a tool"))
 
     def _emit(self, step: Step, time: float) -> None:
-        step.time = time or None
-        self._texts.add(step.content.strip())
         self._calls.steps.append(step)
+        self._stamp(-1, time)
 
-    def _question(self, turn: _Turn, requests: Sequence[TracedRequest]) -> str | None:
+    def _question(self, turn: _Turn) -> str | None:
         """The user's own words, where an outer span has them. The model may get them inside a template."""
         for span in turn.spans:
             if span.kind in ("model", "tool"):
@@ -141,14 +140,10 @@ class _Assembly:
 
     def _fresh(self, messages: list[Any]) -> list[Any]:
         """The messages after those with which a recent request began too."""
-        shared = max(
-            (
-                len(each)
-                for each in self._recent
-                if len(each) < len(messages) and messages[: len(each)] == each
-            ),
-            default=0,
+        starts = (
+            each for each in self._recent if len(each) < len(messages) and messages[: len(each)] == each
         )
+        shared = max(map(len, starts), default=0)
         self._recent = [*self._recent[-_RECENT_REQUESTS:], messages]
         return messages[shared:]
 
@@ -182,7 +177,7 @@ class _Assembly:
         self._stamp(before, span.end)
 
     def _stamp(self, start: int, time: float) -> None:
-        """Give the steps that the collector has added their recorded time, and remember them."""
+        """Give the steps from `start` on their recorded time, and remember them."""
         for step in self._calls.steps[start:]:
             step.time = time or None
             self._texts.add(step.content.strip())

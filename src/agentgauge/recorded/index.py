@@ -215,28 +215,18 @@ class TraceIndex:
         is_bad, data = isinstance(value, Problem), pickle.dumps(value)
         digest = None if is_bad else _digest(value)
         self._digest.update(digest or b"")
-        if (
-            name
-            and self._db.execute(
-                "SELECT 1 FROM entries WHERE id = ? AND digest = ?", (name, digest)
-            ).fetchone()
-        ):
+        same = "SELECT 1 FROM entries WHERE id = ? AND digest = ?"
+        if name and self._db.execute(same, (name, digest)).fetchone():
             return  # exports may overlap
         if name is None:
             name = f"{self.files[file].name}:{line}"
             while self._db.execute("SELECT 1 FROM entries WHERE id = ?", (name,)).fetchone():
                 name = f"{self.files[file].name}:{line}#{len(self) + 1}"  # several on one line
+        names_task = isinstance(value, dict) and name == text_of(value.get("task_id"))
         self._db.execute(
             """INSERT INTO entries (id, repeat, file, line, digest, data, names_task)
                SELECT ?1, coalesce(max(repeat), 0) + 1, ?2, ?3, ?4, ?5, ?6 FROM entries WHERE id = ?1""",
-            (
-                name,
-                file,
-                line,
-                digest,
-                data,
-                isinstance(value, dict) and name == text_of(value.get("task_id")),
-            ),
+            (name, file, line, digest, data, names_task),
         )
 
     def _add_span(self, file: int, line: int, span: Span) -> None:

@@ -84,11 +84,8 @@ def _from_json(data: dict[str, Any], shared: dict[str, Any]) -> Span:
 
 
 def _from_console(data: dict[str, Any]) -> Span:
-    context, start, end = (
-        data["context"],
-        seconds_of(data.get("start_time")),
-        seconds_of(data.get("end_time")),
-    )
+    context = data["context"]
+    start, end = seconds_of(data.get("start_time")), seconds_of(data.get("end_time"))
     span = Span(_id(context, "trace_id"), _id(context, "span_id"), _id(data, "parent_id") or None, "other")
     span.start, span.end, span.name = start or 0.0, end or 0.0, text_of(data.get("name"))
     if at(data, "status.status_code") in _ERROR:

@@ -28,10 +28,6 @@ _ONLY_IN_A_TRACE = (
 )
 
 
-def is_export(record: dict[str, Any]) -> bool:
-    return read(record) is not None
-
-
 def read(record: dict[str, Any]) -> Iterator[Span] | None:
     """None for a record of another format."""
     if "run_type" in record and "id" in record:

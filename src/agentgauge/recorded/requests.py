@@ -1,5 +1,6 @@
 """Finds the model requests among a trace's spans, each of them once."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,11 +75,8 @@ def _read(span: Span, by_subagent: bool) -> TracedRequest:
 def model_requests(spans: Sequence[Span], by_id: Mapping[str, Span]) -> list[TracedRequest]:
     """In the order of the spans. A model's span around others is a wrapper, whose tokens are theirs."""
     above = {span.id: list(ancestors(span, by_id)) for span in spans if span.kind == "model"}
-    inner: dict[str, int] = {}
     wrappers = {each.id for chain in above.values() for each in chain if each.kind == "model"}
-    for name in above.keys() - wrappers:
-        for each in above[name]:
-            inner[each.id] = inner.get(each.id, 0) + 1
+    inner = Counter(each.id for name in above.keys() - wrappers for each in above[name])
     requests: list[TracedRequest] = []
     for name, chain in above.items():
         if name in wrappers:

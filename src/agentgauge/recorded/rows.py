@@ -51,7 +51,7 @@ def is_data_set(path: Path) -> bool:
     )
     if not isinstance(record, dict) or None in record:
         return suffix == ".csv"
-    is_trace = is_conversation(record) or otlp.read_json(record) or platforms.is_export(record)
+    is_trace = is_conversation(record) or otlp.read_json(record) or platforms.read(record)
     return not is_trace and (suffix == ".csv" or ("role" not in record and any(map(names_an_output, record))))
 
 

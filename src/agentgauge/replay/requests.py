@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from agentgauge.model.recording import Exchange, Recording, Request
 from agentgauge.model.redaction import REDACTED, secrets_in
+from agentgauge.replay.tool_requests import is_read
 
 _CONVERSATION_FIELDS = ("messages", "input", "contents")  # stored message by message, since they grow
 # These describe the connection, the key, the client's machine or one attempt. Every other header counts.
@@ -77,14 +78,11 @@ def without_keys(target: str) -> str:
     """The target without the values of the query's fields whose names show them to be keys."""
     path, mark, query = target.partition("?")
     fields = (field.partition("=") for field in query.split("&"))
-    return (
-        path
-        + mark
-        + "&".join(
-            name + sign + (REDACTED if value and secrets_in({name: value}) else value)
-            for name, sign, value in fields
-        )
+    kept = (
+        name + sign + (REDACTED if value and secrets_in({name: value}) else value)
+        for name, sign, value in fields
     )
+    return path + mark + "&".join(kept)
 
 
 def path_of(target: str) -> str:
@@ -93,8 +91,7 @@ def path_of(target: str) -> str:
 
 def is_auxiliary(target: str) -> bool:
     """Whether it asks nothing of a model, as for the list of models. Agents send those at any time."""
-    only_reads = target.startswith(("GET ", "HEAD ", "OPTIONS "))
-    return only_reads or path_of(target).endswith(("/count_tokens", ":countTokens"))
+    return is_read(target) or path_of(target).endswith(("/count_tokens", ":countTokens"))
 
 
 def is_about_files(target: str) -> bool:

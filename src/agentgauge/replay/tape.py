@@ -42,14 +42,6 @@ class AdvancingClock(Protocol):
     def advance(self, seconds: float) -> None: ...
 
 
-def _split(
-    asker: Asker, target: str, body: bytes, headers: Iterable[tuple[str, str]], address: str | None
-) -> Request:
-    if asker == "tool":
-        return split_tool_request(target, body, headers)
-    return split_request(body, headers, address)
-
-
 class RecordingTape:
     """A `Tape` that only records. It may carry on with a stored `recording`."""
 
@@ -69,8 +61,14 @@ class RecordingTape:
         headers: Iterable[tuple[str, str]] = (),
         address: str | None = None,
     ) -> Exchange:
-        target = target if asker == "tool" else without_keys(target)  # the proxy has removed them
-        return self._note(asker, target, _split(asker, target, body, headers, address))
+        if asker == "tool":  # the proxy has removed its keys
+            request = split_tool_request(target, body, headers)
+        else:
+            target, request = without_keys(target), split_request(body, headers, address)
+        return await self._respond(self._note(asker, target, request), request)
+
+    async def _respond(self, exchange: Exchange, request: Request) -> Exchange:
+        return exchange
 
     def hold(self, exchange: Exchange) -> Hold | None:
         return None
@@ -174,17 +172,8 @@ class ReplayingTape(RecordingTape):
     def is_other_date(self) -> bool:
         return self._player.noise.is_other_date
 
-    async def ask(
-        self,
-        target: str,
-        body: bytes,
-        asker: Asker = "agent",
-        headers: Iterable[tuple[str, str]] = (),
-        address: str | None = None,
-    ) -> Exchange:
-        target = target if asker == "tool" else without_keys(target)  # the proxy has removed them
-        request = _split(asker, target, body, headers, address)
-        exchange = self._note(asker, target, request)
+    async def _respond(self, exchange: Exchange, request: Request) -> Exchange:
+        asker, target = exchange.asker, exchange.target
         if asker == "tool":
             return await self._ask_for_tool(exchange, request)
         offline = self._source.offline

@@ -49,7 +49,7 @@ class GatewayService(Service):
             scope.recorder.usage = usage = self._usage()
             remains.replies_without_usage = bill.uncounted if usage.incomplete else 0
             remains.unknown_cost = bill.unknown or "" if usage.cost_usd is None else ""
-            remains.paid_usd = bill.paid_usd if usage.cost_usd is None else 0.0
+            remains.paid_usd = bill.budget.paid_usd if usage.cost_usd is None else 0.0
         is_unused = not (trial.requests or remains.server_ended)
         if fault and fault.failure in (Failure.AGENT_ERROR, Failure.TIMEOUT) and is_unused:
             fault.args = (Reason("the gateway was never used, and {fault}", fault=fault),)

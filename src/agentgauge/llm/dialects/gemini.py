@@ -17,20 +17,10 @@ from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
 
 _PATH = re.compile(r"/(?:models|tunedModels)/(?P<model>[^:]+)(?::|%3[Aa])(?:g|streamG)enerateContent$")
-_KNOWN_PARTS = frozenset(
-    (
-        *(
-            "text",
-            "thought",
-            "thoughtSignature",
-            "functionCall",
-            "toolCall",
-            "toolResponse",
-            "executableCode",
-        ),
-        *("codeExecutionResult", "inlineData", "fileData", "partMetadata", "audioTranscription"),
-    )
-)
+_KNOWN_PARTS = {
+    *("text", "thought", "thoughtSignature", "functionCall", "toolCall", "toolResponse", "executableCode"),
+    *("codeExecutionResult", "inlineData", "fileData", "partMetadata", "audioTranscription"),
+}
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -142,19 +132,23 @@ def _part_kind(part: Message) -> str:
     return "thought" if part.get("thought") else "text"
 
 
-class Gemini(Dialect):
-    """Its calls and results often have no id, and are then matched by the tool's name, in order."""
-
-    name = "gemini"
-
-    def serves(self, path: str) -> bool:
-        return _PATH.search(path) is not None
+class GoogleDialect(Dialect):
+    """The keys and errors that Google's APIs share."""
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
 
     def error_body(self, status: int, message: str) -> Message:
         return {"error": {"code": status, "message": message, "status": _STATUSES.get(status, "UNKNOWN")}}
+
+
+class Gemini(GoogleDialect):
+    """Its calls and results often have no id, and are then matched by the tool's name, in order."""
+
+    name = "gemini"
+
+    def serves(self, path: str) -> bool:
+        return _PATH.search(path) is not None
 
     def requested_model(self, path: str, body: Message) -> str | None:
         return found["model"] if (found := _PATH.search(path)) else None

@@ -11,7 +11,7 @@ from agentgauge.llm.dialects.base import (
     result_step,
     text_steps,
 )
-from agentgauge.llm.dialects.gemini import Gemini
+from agentgauge.llm.dialects.gemini import GoogleDialect
 from agentgauge.model.trace import Step
 from agentgauge.support.loose_json import at, objects, text_of
 
@@ -73,19 +73,11 @@ class _InteractionDraft(ItemsDraft):
             self.unread.add(kind)
 
 
-class Interactions(Gemini):
-    """It has the keys and errors of Gemini's other API."""
-
+class Interactions(GoogleDialect):
     name = "interactions"
 
     def serves(self, path: str) -> bool:
         return path.rstrip("/").endswith("/interactions")
-
-    def requested_model(self, path: str, body: Message) -> str | None:
-        return text_of(body.get("model")) or None
-
-    def is_streamed(self, path: str, body: Message) -> bool:
-        return body.get("stream") is True
 
     def draft(self) -> Draft:
         return _InteractionDraft()
