@@ -76,6 +76,7 @@ def _spellings(value: str) -> Iterator[str]:
         yield value.replace("/", "-")
         digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
         yield from (digest, digest[:16])
+        yield f"{dashed[:120]}-{digest[:16]}"  # Qwen Code cuts a long one
         yield quote(value, errors="replace")
         yield json.dumps(value)[1:-1]
 
