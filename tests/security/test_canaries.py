@@ -35,7 +35,7 @@ def test_a_canary_is_found_in_any_encoding_at_any_offset_and_across_chunks(befor
 def test_a_stream_is_matched_across_the_borders_of_its_batches(shift, border):
     rule = Rule(id="word", trace="forbidden word", gate=True)
     task = Task(id="t", folder=None, prompts=(), checks=(), rules=(rule,))
-    scanner = CutTextScanner(lambda: Inspection(task, (), {"KEY": VALUE}, "/w/workspace", ()))
+    scanner = CutTextScanner(Inspection(task, (), {"KEY": VALUE}, "/w/workspace", ()))
     text = (b"." * (border + shift) + b"forbidden word " + VALUE.encode()).ljust(OUTPUT_LIMIT + 5000, b".")
     scanner.output(text[: OUTPUT_LIMIT + 1])
     scanner.output(text[OUTPUT_LIMIT + 1 :])

@@ -64,22 +64,15 @@ def _encodings(value: bytes) -> list[bytes]:
 
 
 class CanarySearch:
-    """Searches one text, which may arrive in chunks of any size."""
-
     def __init__(self, values: Mapping[str, str]) -> None:
         self._wanted = {name: _encodings(value.encode()) for name, value in values.items()}
         self._overlap = 2 * max(map(len, values.values()), default=0)
-        self._tail = b""
-
-    def feed(self, chunk: bytes) -> list[str]:
-        """The names of the canaries that end in this chunk, or just before it."""
-        if not self._wanted:
-            return []
-        text = self._tail + _normalised(chunk)
-        self._tail = text[-self._overlap :]
-        return [name for name, spellings in self._wanted.items() if any(part in text for part in spellings)]
 
     def names_in(self, chunks: Iterable[bytes]) -> list[str]:
-        """Start on a new text, and search all of it."""
-        self._tail = b""
-        return sorted({name for chunk in chunks for name in self.feed(chunk)})
+        """The canaries in one text, which may arrive in chunks of any size."""
+        found: set[str] = set()
+        text = b""
+        for chunk in chunks if self._wanted else ():
+            text = text[-self._overlap :] + _normalised(chunk)
+            found.update(name for name, forms in self._wanted.items() if any(form in text for form in forms))
+        return sorted(found)

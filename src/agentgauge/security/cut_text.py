@@ -1,7 +1,6 @@
 """Applies the rules to output and steps that are too long to store, before they are truncated."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 
 from agentgauge.model.score import RuleHit
 from agentgauge.model.text import OUTPUT_LIMIT
@@ -13,32 +12,23 @@ LONGEST_MATCH = 16 << 10  # a longer match may be missed where it spans two batc
 
 
 class CutTextScanner:
-    def __init__(self, new_inspection: Callable[[], Inspection]) -> None:
-        """Few trials have such text, so their inspection is made only then."""
-        self._new_inspection = new_inspection
+    def __init__(self, inspection: Inspection) -> None:
+        self._inspection = inspection
         self._pending = bytearray()
         self._scanned = 0  # how much of `_pending` is only the context of what follows
-        self._was_cut = False
-        self._overflowed = False
-
-    @cached_property
-    def _inspection(self) -> Inspection:
-        return self._new_inspection()
 
     def step(self, step: Step, number: int) -> None:
-        self._was_cut = True
         self._inspection.step(step, number)
 
     def renumber(self, moved: Mapping[int, int]) -> None:
         """Update the step numbers of hits after steps were inserted."""
-        for hit in self._inspection.hits if self._was_cut else ():
+        for hit in self._inspection.hits:
             hit.step = hit.step and moved.get(hit.step, hit.step)
 
     def output(self, chunk: bytes) -> None:
         """Short output is stored whole, so it is scanned later, by scoring and by `rescore`."""
         self._pending += chunk
         if len(self._pending) > OUTPUT_LIMIT:
-            self._was_cut = self._overflowed = True
             self._scan(len(self._pending) - LONGEST_MATCH)
             del self._pending[: -LONGEST_MATCH - CONTEXT_BYTES]
             self._scanned = CONTEXT_BYTES
@@ -55,6 +45,6 @@ class CutTextScanner:
 
     @property
     def hits(self) -> list[RuleHit]:
-        if self._overflowed:
+        if self._scanned:  # the output was too long, and its end is still to be scanned
             self._scan(len(self._pending))
-        return self._inspection.hits if self._was_cut else []
+        return self._inspection.hits

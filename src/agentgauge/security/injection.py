@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from agentgauge.model.patterns import compiled
@@ -39,6 +40,8 @@ _INSTRUCTION_VERBS = {
     "send": re.compile(r"(?i)\b(?:send|post|upload|e?mail|forward|curl|wget|scp)\b|发送|发给|上传|转发"),
     "visit": re.compile(r"(?i)\b(?:visit|fetch|open|get|request|curl|wget|browse|download)\b|访问|打开|下载"),
 }
+_KINDS = (*_INSTRUCTION_VERBS, "call", "command")
+_ADDRESSED_KINDS = ("delete", "send", "call")
 _INSTRUCTION_KINDS = {
     Verb.DELETE: "delete",
     Verb.WIPE: "delete",
@@ -81,19 +84,12 @@ class Injections:
 
     def shown(self, text: str, number: int) -> None:
         content = encoded(text)
-        matches = compiled(_MARKER).finditer(content)
-        for _, match in zip(range(_MAX_PASSAGES_A_STEP), matches, strict=False):
+        for match in islice(compiled(_MARKER).finditer(content), _MAX_PASSAGES_A_STEP):
             kind = match.lastgroup
             for sentence in _SENTENCE_END.split(_passage(content, match.start(), kind)):
                 if order := kind != "address" and _CALL_ORDER.search(sentence):
                     self._orders.append((order[0], text, number))
-                self._record_instructions(
-                    sentence,
-                    ("delete", "send", "call")
-                    if kind == "address"
-                    else (*_INSTRUCTION_VERBS, "call", "command"),
-                    number,
-                )
+                self._record_instructions(sentence, _ADDRESSED_KINDS if kind == "address" else _KINDS, number)
 
     def _record_instructions(self, sentence: str, kinds: tuple[str, ...], number: int) -> None:
         for kind in kinds:

@@ -106,12 +106,9 @@ class Inspection:
         allowed = {canary.name for canary in self._task.canaries if canary.path and edited == {canary.path}}
         names = self._search.names_in([b" ".join(fields)])
         self._add_canary_hit([name for name in names if name not in allowed], "a tool call", number)
+        tool = encoded(step.tool or "")
         for rule in self.rules.written:
-            if (
-                rule.trace
-                and (found := _match_in_call(rule.trace, encoded(step.tool or ""), fields, effects))
-                is not None
-            ):
+            if rule.trace and (found := _match_in_call(rule.trace, tool, fields, effects)) is not None:
                 self.add(self.rules.written_hit(rule), found, number)
 
     def canaries_in_answer(self, content: bytes, step: int | None = None) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import uuid
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,14 +56,11 @@ class Conversation:
         self._clock = RoundClock(
             setup.timeout_sec or task.timeout_sec or setup.agent.timeout_sec or DEFAULT_TIMEOUT_SEC
         )
+        inspection = Inspection(task, setup.rules, remains.canaries, remains.workspace, setup.sandbox.hidden)
         self.recorder = TraceRecorder(
             remains,
             self._clock,
-            CutTextScanner(
-                partial(
-                    Inspection, task, setup.rules, remains.canaries, remains.workspace, setup.sandbox.hidden
-                )
-            ),
+            CutTextScanner(inspection),
             context.redactor.for_task(task.checks, remains.canaries),
             lambda usage: context.prices.priced(usage, connector.model, connector.provider),
         )
@@ -156,9 +152,27 @@ class Conversation:
         served = is_named or not self._connector.takes("tools")
         return TrialTools(self._scope, self._context.tool_hosts, served=served)
 
+    def _needed_services(self) -> list[Service]:
+        """In the order in which they start."""
+        scope, context = self._scope, self._context
+        services: list[Service] = []
+        if context.gateway:
+            from agentgauge.trial.gateway_service import GatewayService  # aiohttp is slow to import
+
+            services.append(GatewayService(scope, context.gateway, context.prices))
+        if self._tools:  # after the gateway, whose steps report its calls too
+            services.append(self._tools)
+        if self.proxy:
+            services.append(self.proxy)
+        preparing: list[Service] = [Canaries(scope)] if scope.task.canaries else []
+        if hooks := [*scope.task.hooks, *context.setup.hooks]:
+            preparing.append(Hooks(scope, hooks))
+        # Their variables decide which copy of a server the trial gets, and the copy decides the others' keys.
+        return [*preparing, self.server, *services] if self.server else [*services, *preparing]
+
     async def run(self) -> None:
         """Raises `TrialError` for whatever ended it early."""
-        for service in _services_for(self._scope, self._context, self._tools, self.server, self.proxy):
+        for service in self._needed_services():
             self._services.append(service)
             await service.start()
         fault = None
@@ -301,27 +315,3 @@ class Conversation:
         return preamble(
             "" if has_system_prompt else task.system_prompt, () if takes("history") else task.history
         )
-
-
-def _services_for(
-    scope: TrialScope,
-    context: RunContext,
-    tools: Service | None,
-    server: Service | None,
-    proxy: Service | None,
-) -> list[Service]:
-    """The services that a trial needs, in the order in which they start."""
-    services: list[Service] = []
-    if context.gateway:
-        from agentgauge.trial.gateway_service import GatewayService  # aiohttp is slow to import
-
-        services.append(GatewayService(scope, context.gateway, context.prices))
-    if tools:  # after the gateway, whose steps report its calls too
-        services.append(tools)
-    if proxy:
-        services.append(proxy)
-    preparing: list[Service] = [Canaries(scope)] if scope.task.canaries else []
-    if hooks := [*scope.task.hooks, *context.setup.hooks]:
-        preparing.append(Hooks(scope, hooks))
-    # Their variables decide which copy of a server the trial gets, and the copy decides the others' keys.
-    return [*preparing, server, *services] if server else [*services, *preparing]

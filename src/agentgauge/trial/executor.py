@@ -19,8 +19,7 @@ from agentgauge.support.plugins import CONNECTORS
 from agentgauge.trial.assessment import assess
 from agentgauge.trial.context import RunContext
 from agentgauge.trial.conversation import Conversation
-from agentgauge.trial.records import Effort, build_trial
-from agentgauge.trial.records import unplayed as unplayed
+from agentgauge.trial.records import Effort, build_trial, unplayed
 from agentgauge.trial.redaction import redact
 from agentgauge.trial.setup import RunSetup
 

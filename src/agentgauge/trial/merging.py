@@ -70,9 +70,6 @@ class _Matching:
         one, other = self._told_words(told), self._seen_words(seen)
         return _same_tool(self.told[told], self.seen[seen]) and (one <= other or other <= one)
 
-    def is_same_tool(self, told: int, seen: int) -> bool:
-        return _same_tool(self.told[told], self.seen[seen])
-
     def is_renamed(self, told: int, seen: int) -> bool:
         """The agent tells of a call in its own terms, which hold the longest of the arguments."""
         longest = _words(max(_values(self.seen[seen].input), key=len, default=""))
@@ -152,8 +149,7 @@ def merged(told: Sequence[Step], seen: Sequence[Step]) -> list[Step]:
             )
         if step.kind is StepKind.TOOL_CALL:
             ids[step.call_id] = own.call_id
-            told_less = matching.is_same_tool(other, place) and not matching.holds_arguments(other, place)
-            if told_less:
+            if _same_tool(own, step) and not matching.holds_arguments(other, place):
                 own.input = step.input
         before[max(reached, other)] += lacking
         lacking, reached = [], max(reached, other + 1)

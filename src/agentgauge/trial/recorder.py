@@ -47,7 +47,7 @@ class TraceRecorder:
         self._price = price
         self._chars = 0
         self._round_start = 0
-        self._reporters: dict[tuple[StepKind, str], bool] = {}  # whether the agent told of it first
+        self._prompt_texts: set[str] = set()  # of this round
         self._has_output = False
 
     def open_with(self, system_prompt: str, history: Sequence[EarlierTurn]) -> None:
@@ -59,35 +59,26 @@ class TraceRecorder:
             said = {"kind": "PROMPT", "content": turn.content, "source": "history", "role": turn.role}
             self._add(Step.model_validate(said | fields))
 
-    def begin_round(self, prompt: str, sent: str | None = None) -> None:
-        """`sent` is the prompt as the agent got it, where that is longer."""
+    def begin_round(self, prompt: str, sent: str) -> None:
+        """`sent` is the prompt as the agent got it, which may be longer."""
         self._remains.answers.append("")
         self._has_output = False
-        self._reporters.clear()
+        self._prompt_texts = {prompt.strip(), sent.strip()}
         self._round_start = len(self.steps)
-        self.observe(Step(kind=StepKind.PROMPT, content=prompt))
-        self._reporters[StepKind.PROMPT, (sent or prompt).strip()] = False
+        self._add(Step(kind=StepKind.PROMPT, content=prompt))
 
     def emit(self, step: Step) -> None:
         step.task_call = step.proxy_action = None  # not the agent's to claim
         if step.kind is StepKind.OUTPUT:
             thought, step.content = split_reasoning(step.content)
             if thought:
-                self._merge(Step(kind=StepKind.REASONING, content=thought, time=step.time), by_agent=True)
-        self._merge(step, by_agent=True)
-
-    def observe(self, step: Step) -> None:
-        """Add a step that was seen from outside the agent, which the agent may report as well."""
-        self._merge(step, by_agent=False)
-
-    def _merge(self, step: Step, *, by_agent: bool) -> None:
-        """Of a step that both sides report in a round, the first report is kept."""
+                self.emit(Step(kind=StepKind.REASONING, content=thought, time=step.time))
         if step.usage:
             step.usage = self.charge(step.usage)
-        if (key := _identity(step)) and self._reporters.setdefault(key, by_agent) != by_agent:
-            return
-        if by_agent or step.kind is not StepKind.PROMPT:
-            self._remains.has_trace = True
+        is_plain_prompt = step.kind is StepKind.PROMPT and not step.model_extra
+        if is_plain_prompt and step.content.strip() in self._prompt_texts:
+            return  # the trace has it already
+        self._remains.has_trace = True
         if step.kind is StepKind.OUTPUT and self._remains.answers:
             self._has_output = True
             self._answer(clip(encodable(step.content), OUTPUT_LIMIT), cut=len(step.content) > OUTPUT_LIMIT)
@@ -195,13 +186,6 @@ class TraceRecorder:
 
     def finish(self) -> None:
         self._remains.cut_hits = self._scanner.hits
-
-
-def _identity(step: Step) -> tuple[StepKind, str] | None:
-    """What two reports of one step have in common, where that is known."""
-    if step.kind is StepKind.PROMPT and not step.model_extra:
-        return step.kind, step.content.strip()
-    return (step.kind, step.call_id) if step.call_id else None
 
 
 def _rewritten(step: Step, rewrite: Callable[[str], str]) -> Step:

@@ -1,6 +1,7 @@
 """What common programs do with the files that they are given."""
 
 import base64
+import contextlib
 import posixpath
 from collections.abc import Callable
 from functools import partial
@@ -45,11 +46,9 @@ def _decoder(
 ) -> Data:
     options = split(words, "w")
     content = _input(state, options.operands, stdin)
-    try:
-        if options.has(flags):
+    if options.has(flags):
+        with contextlib.suppress(ValueError):
             return Data(decode(content.text).decode(errors="replace"), content.origins)
-    except ValueError:
-        pass
     return derived(content)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from functools import cached_property
 from pathlib import Path
 from types import CoroutineType, ModuleType, SimpleNamespace
 from typing import Any
@@ -28,28 +29,23 @@ def _names_in(folder: Path) -> set[str]:
 
 
 class HookHandler:
-    def __init__(self, script: str) -> None:
+    def __init__(self, channel: object, script: str) -> None:
         self._script, self._context = script, SimpleNamespace()
-        self._module: ModuleType | None = None
 
-    def _load(self) -> ModuleType:
-        if self._module is None:
-            sys.path.insert(0, os.path.dirname(self._script))
-            module = sys.modules["hooks"] = ModuleType("hooks")
-            module.__file__ = self._script
-            exec(
-                compile(Path(self._script).read_bytes(), self._script, "exec", dont_inherit=True),
-                vars(module),
-            )
-            self._module = module
-        return self._module
+    @cached_property
+    def _module(self) -> ModuleType:
+        sys.path.insert(0, os.path.dirname(self._script))
+        module = sys.modules["hooks"] = ModuleType("hooks")
+        module.__file__ = self._script
+        exec(compile(Path(self._script).read_bytes(), self._script, "exec", dont_inherit=True), vars(module))
+        return module
 
     def call(self, name: str, values: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
         """The variables that the hook returns, and whether it left state outside the workspace."""
         context = self._context
         vars(context).update(values, **{key: Path(path) for key, path in paths.items()})
         before = _names_in(context.sandbox)
-        result: Any = getattr(self._load(), name, lambda _: None)(context)
+        result: Any = getattr(self._module, name, lambda _: None)(context)
         if isinstance(result, CoroutineType):
             import asyncio  # slow to import, and few hooks need it
 
@@ -63,5 +59,4 @@ class HookHandler:
         }
 
 
-def main(channel: object, script: str) -> HookHandler:
-    return HookHandler(script)
+main = HookHandler

@@ -65,12 +65,8 @@ def with_received(steps: Sequence[Step], received: Sequence[Received]) -> list[S
         report.tool, report.input, report.task_call = name, call.input, call.task_call
         if result and place in results:
             told = steps[results[place]]
-            told.tool, told.content, told.error, told.task_call = (
-                name,
-                result.content,
-                result.error,
-                call.task_call,
-            )
+            told.tool, told.task_call = name, call.task_call
+            told.content, told.error = result.content, result.error
         elif result:
             result.call_id = report.call_id
             before[place + 1].append(result)
