@@ -58,11 +58,8 @@ class FunctionSource:
     """Collects digests that depend neither on where the project lies nor on any key."""
 
     def __init__(self, sandbox: SandboxSettings) -> None:
-        self._root, self._hidden, self._redactor = (
-            sandbox.project_root,
-            sandbox.hidden,
-            Redactor(sandbox.keys),
-        )
+        self._root, self._hidden = sandbox.project_root, sandbox.hidden
+        self._redactor = Redactor(sandbox.keys)
         self._digests: dict[Path, str] = {}
         self._reassigned: set[str] = set()  # names in `global` statements, which hold state
         self._functions: set[FunctionType] = set()

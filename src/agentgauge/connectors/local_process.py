@@ -16,7 +16,6 @@ from agentgauge.model.base import Text
 from agentgauge.model.connector import Play, Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.settings import Agent
 from agentgauge.model.text import fill
 
 
@@ -39,10 +38,7 @@ class LocalProcessParams(Program):
 class LocalProcess(ProgramConnector):
     Params = LocalProcessParams
     sends_model = False
-
-    def __init__(self, agent: Agent) -> None:
-        super().__init__(agent)
-        self._params: LocalProcessParams = agent.params
+    _params: LocalProcessParams
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:

@@ -42,10 +42,10 @@ class McpAgentParams(McpServer):
 class McpAgent(ProgramConnector):
     Params = McpAgentParams
     sends_model = False
+    _params: McpAgentParams
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._params: McpAgentParams = agent.params
         # Loaded now, so that the second it takes is not on the first trial's clock.
         from agentgauge.connectors.mcp_client.connection import McpConnection
 

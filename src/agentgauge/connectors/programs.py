@@ -42,10 +42,7 @@ class Program(ProgramSettings):
         program = _resolve_command(fill(self.command, known), project_root, Path(cwd))
         named = dict.fromkeys([program, *(fill(path, known) for path in self._paths())])
         module_paths = (path for name in _MODULE_PATHS for path in self.env.get(name, "").split(":"))
-        paths = [path for path in named if os.path.isfile(path)] + [
-            cwd,
-            *(fill(p, known) for p in module_paths),
-        ]
+        paths = [*filter(os.path.isfile, named), cwd, *(fill(path, known) for path in module_paths)]
         paths += map(str, projects_behind(program))
         files = [Path(path) for path in paths if path.startswith("/") and os.path.exists(path)]
         programs = [program]
@@ -65,12 +62,8 @@ class Program(ProgramSettings):
             return {os.path.basename(self.command)}
         texts = [" ".join(self.args)]
         for path in (*map(str, files), *(os.path.join(cwd, text) for text in self.args)):
-            if (
-                path.startswith("/")
-                and path.endswith(".sh")
-                and os.path.isfile(path)
-                and os.access(path, os.R_OK)
-            ):
+            is_script = path.startswith("/") and path.endswith(".sh")
+            if is_script and os.path.isfile(path) and os.access(path, os.R_OK):
                 with open(path, errors="replace") as script:
                     texts.append(script.read(_LARGEST_WRAPPER))
         return set(_TOOL_IN_A_SCRIPT.findall("\n".join(texts)))
@@ -128,21 +121,22 @@ def _resolve_command(command: str, project_root: Path, cwd: Path) -> str:
 class ProgramConnector(Connector):
     """The base of a connector whose `Params` are a `Program`."""
 
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._params: Program = agent.params
+
     @property
     def env(self) -> Mapping[str, str]:
-        program: Program = self.agent.params
-        return {**program.env, **super().env}
+        return {**self._params.env, **super().env}
 
     def with_program(self, change: Callable[[Any], Any]) -> Agent:
         return replace(super().with_program(change), params=change(self.agent.params))
 
     def access(self) -> Access:
-        program: Program = self.agent.params
-        return program.access(self.agent.project_root)
+        return self._params.access(self.agent.project_root)
 
     def secrets(self) -> Iterable[str]:
-        program: Program = self.agent.params
-        return program.secrets()
+        return self._params.secrets()
 
 
 def with_stderr(message: str, stderr: str, box: Box) -> str:

@@ -17,13 +17,13 @@ from agentgauge.model.errors import EXHAUSTED
 from agentgauge.model.process import MAX_ARGUMENT_BYTES, Command, Role
 from agentgauge.model.text import clip
 from agentgauge.model.tools import ToolResult
-from agentgauge.support.pacing import inline_if
+from agentgauge.support.pacing import offload
 from agentgauge.support.untrusted_files import open_folder, read_inside, resolve_inside, write_inside
 
 MAX_RESULT_CHARS = 50_000
 MAX_FILE_BYTES = 32 << 20
 MAX_LISTED = 1000
-_INLINE_BYTES = 256 << 10  # larger files are handled off the event loop
+_INLINE_BYTES = 256 << 10  # larger files are read off the event loop
 # Models write for bash, which a container image may lack.
 _SHELL = ("sh", "-c", 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"', "sh")
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
@@ -119,13 +119,11 @@ class WorkspaceTools:
         return await asyncio.to_thread(self._following, read_inside, path, MAX_FILE_BYTES)
 
     async def _write(self, path: str, content: bytes) -> None:
-        await inline_if(len(content) <= _INLINE_BYTES, lambda: self._following(write_inside, path, content))
+        await offload(lambda: self._following(write_inside, path, content), len(content))
 
     async def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> ToolResult:
         content = await self._read(path)
-        return ToolResult(
-            await inline_if(len(content) <= _INLINE_BYTES, lambda: _page(content, offset, limit))
-        )
+        return ToolResult(await offload(lambda: _page(content, offset, limit), len(content)))
 
     async def _write_file(self, path: str, content: str) -> ToolResult:
         encoded = content.encode()

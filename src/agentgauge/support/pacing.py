@@ -46,11 +46,6 @@ def taking_turns(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-async def inline_if(is_small: bool, work: Callable[[], T]) -> T:
-    """Run small work inline and other work in a thread, which costs more than small work does."""
-    return work() if is_small else await in_thread(work)
-
-
 async def in_thread(work: Callable[[], T], on_cancel: Callable[[], None] | None = None) -> T:
     """Unlike `asyncio.to_thread`, a cancelled caller waits, so that its clean-up does not race the thread."""
     future = asyncio.get_running_loop().run_in_executor(None, work)

@@ -14,12 +14,11 @@ class AcpAgent(ProgramConnector):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._params: AcpParams = agent.params
         from agentgauge.connectors.acp_agent.dialogue import Dialogue  # the SDK is slow to load
 
         self._dialogue = Dialogue
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        async with contextlib.aclosing(self._dialogue(self._params, self.model, session)) as dialogue:
+        async with contextlib.aclosing(self._dialogue(self.agent.params, self.model, session)) as dialogue:
             yield dialogue.play

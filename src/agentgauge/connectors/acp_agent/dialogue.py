@@ -80,7 +80,6 @@ class Dialogue:
         self._params, self._model, self._session = params, model, session
         self._updates = Updates(session.recorder)
         self._connection: Connection | None = None
-        self._id = ""
         self._miscounts = False
 
     async def aclose(self) -> None:
@@ -90,9 +89,8 @@ class Dialogue:
     async def play(self, turn: Turn) -> None:
         if not self._connection:
             await self._start(turn)
-        request = schema.PromptRequest(
-            session_id=self._id, prompt=[schema.TextContentBlock(type="text", text=turn.prompt)]
-        )
+        prompt = schema.TextContentBlock(type="text", text=turn.prompt)
+        request = schema.PromptRequest(session_id=self._updates.session_id, prompt=[prompt])
         try:
             reply = await self._ask("session_prompt", request)
         except BaseException:
@@ -143,7 +141,7 @@ class Dialogue:
         session_id = text_of(at(opened, "sessionId"))
         if self._model:
             await self._choose_model(self._model, session_id, opened)
-        self._id = self._updates.session_id = session_id
+        self._updates.session_id = session_id
 
     def _task_server(self, turn: Turn, greeting: Any) -> Any:
         """Every ACP agent takes a server on standard input and output, and only some take one over HTTP."""
@@ -175,7 +173,7 @@ class Dialogue:
 
     async def _send(self, method: str, params: dict[str, Any]) -> Any:
         assert self._connection
-        blame = Failure.AGENT_ERROR if self._id else Failure.INFRA_ERROR
+        blame = Failure.AGENT_ERROR if self._updates.session_id else Failure.INFRA_ERROR
         try:
             return await self._connection.send_request(method, params)
         except ConnectionError:

@@ -1,5 +1,6 @@
 """The AG-UI protocol: a thread of messages, and the events of one run on it."""
 
+import contextlib
 import copy
 import uuid
 from dataclasses import dataclass, field
@@ -136,10 +137,8 @@ class AgUiReader(EventReader):
         from jsonpath import JSONPatchError, patch  # few services send these
 
         # A patch that does not apply is dropped, as other clients do, and the next snapshot mends the state.
-        try:
+        with contextlib.suppress(JSONPatchError):
             self._thread.state = patch.apply(list(event["delta"]), copy.deepcopy(self._thread.state))
-        except JSONPatchError:
-            return
 
     def _encrypted_value(self, event: Event) -> None:
         self._encrypted[event["entityId"]] = event["encryptedValue"]

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from pathlib import Path
 
 from agentgauge.connectors.generic_http.params import GenericHttpParams
@@ -17,13 +18,14 @@ class GenericHttp(Connector):
 
     def __init__(self, agent: Agent) -> None:
         # Reading a config must not cost aiohttp's import.
-        from agentgauge.connectors.generic_http.conversation import HttpService
+        from agentgauge.connectors.generic_http.conversation import HttpConversation, HttpService
 
         super().__init__(agent)
         try:
             self._service = HttpService(agent.params, is_ours=agent.server is not None)
         except UsageError as error:
             raise UsageError(f"agent {agent.name!r}: {error}") from None
+        self._conversation = partial(HttpConversation, self._service, agent.params)
 
     @property
     def address(self) -> str:
@@ -48,7 +50,7 @@ class GenericHttp(Connector):
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        yield self._service.conversation(session).play
+        yield self._conversation(session).play
 
     async def close(self) -> None:
         await self._service.transport.close()

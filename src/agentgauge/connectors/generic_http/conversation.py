@@ -63,10 +63,6 @@ class HttpService:
         self.transport = http.Transport(url, keep_alive=False)
         self.retries = Retries(self.endpoint, params.max_retries)
         self._has_answered = False
-        self._params = params
-
-    def conversation(self, session: Session) -> "HttpConversation":
-        return HttpConversation(self, self._params, session)
 
     async def read(self, response: aiohttp.ClientResponse, reader: EventReader) -> None:
         if response.status >= 300:
@@ -84,11 +80,8 @@ class HttpService:
         stream.finish()
 
     def _fault(self, response: aiohttp.ClientResponse, body: str) -> Exception:
-        message, kind, wait = (
-            describe_status(response.status, body),
-            status_kind(response.status),
-            asked_wait(response.headers),
-        )
+        message = describe_status(response.status, body)
+        kind, wait = status_kind(response.status), asked_wait(response.headers)
         if kind is StatusKind.THROTTLED and (wait or 0) <= LONGEST_WAIT:
             return Transient(message, wait=wait, throttled=True)
         if is_turned_away(response.status):

@@ -125,21 +125,17 @@ class OpenAICompatible(Connector):
 
     @contextlib.asynccontextmanager
     async def connect(self, session: Session) -> AsyncIterator[Play]:
-        mcp = self._mcp(self._params.mcp_servers, session) if self._mcp else None
-        try:
+        async with contextlib.AsyncExitStack() as cleanup:
+            mcp = self._mcp(self._params.mcp_servers, session, cleanup) if self._mcp else None
             if self.agent.server:
-                async with self._with_server(session, mcp) as play:
-                    yield play
+                client = self._client_at(fill(self.address, session.placeholders))
+                cleanup.push_async_callback(client.close)
+                yield self._with_server(client, session, mcp)
             else:
                 yield ToolLoop(self._client, self._params, session, mcp).play
-        finally:
-            if mcp:
-                await mcp.close()
 
-    @contextlib.asynccontextmanager
-    async def _with_server(self, session: Session, mcp: "McpTools | None") -> AsyncIterator[Play]:
+    def _with_server(self, client: "ModelClient", session: Session, mcp: "McpTools | None") -> Play:
         """The server is the agent, not a model, so its replies are not replayed and its errors count."""
-        client = self._client_at(fill(self.address, session.placeholders))
         loop = ToolLoop(client, self._params, replace(session, tape=None), mcp)
         loop.counts_usage = not self.gateway
 
@@ -151,10 +147,7 @@ class OpenAICompatible(Connector):
                     raise TrialError(Failure.AGENT_ERROR, str(error)) from None
                 raise
 
-        try:
-            yield play
-        finally:
-            await client.close()
+        return play
 
     async def close(self) -> None:
         await self._client.close()

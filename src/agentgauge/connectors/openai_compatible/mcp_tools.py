@@ -1,7 +1,7 @@
 """The tools of a trial's MCP servers, as a model is offered them."""
 
-import contextlib
 from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack
 from typing import Any
 
 from agentgauge.connectors.mcp_client.connection import McpConnection
@@ -14,17 +14,17 @@ from agentgauge.model.tools import ToolResult
 
 
 class McpTools:
-    def __init__(self, servers: Mapping[str, McpServer], session: Session) -> None:
+    def __init__(self, servers: Mapping[str, McpServer], session: Session, cleanup: AsyncExitStack) -> None:
         self._servers = servers
         self._session = session
-        self._connections = contextlib.AsyncExitStack()
+        self._cleanup = cleanup
         self._routes: dict[str, tuple[McpConnection, str]] = {}
 
     async def start(self, turn: Turn, taken: Collection[str]) -> list[dict[str, Any]]:
         """Start the servers, and give the definitions of their tools."""
         definitions = []
         for server, settings in self._servers.items():
-            connection = await self._connections.enter_async_context(McpConnection(settings, self._session))
+            connection = await self._cleanup.enter_async_context(McpConnection(settings, self._session))
             await connection.start(turn)
             for tool in connection.tools:
                 name = _free_name(tool.name, server, {*taken, *self._routes})
@@ -40,9 +40,6 @@ class McpTools:
         connection, own_name = self._routes[name]
         reply = await connection.call(own_name, arguments)
         return ToolResult(clip(reply.text, MAX_RESULT_CHARS), reply.is_error)
-
-    async def close(self) -> None:
-        await self._connections.aclose()
 
 
 def _free_name(tool: str, server: str, taken: set[str]) -> str:

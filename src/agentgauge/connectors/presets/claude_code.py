@@ -4,13 +4,12 @@ import json
 from typing import Any
 
 from agentgauge.connectors.presets.preset import Launch, Preset, option, task_server
-from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, agent_fault, endpoint_fault
 from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
 from agentgauge.model.errors import TrialError
 from agentgauge.model.failure import Failure
-from agentgauge.model.reason import Reason
 from agentgauge.model.trace import StepKind, Usage
 from agentgauge.support.loose_json import at, count, number, objects, text_of
 
@@ -74,9 +73,7 @@ class ClaudeReader(CliReader):
             refused = 401 if "authentication_failed" in self._endpoint_error else None
             self.fault = endpoint_fault(self._endpoint_error or said, status or refused)
         elif event.get("is_error"):
-            self.fault = TrialError(
-                Failure.AGENT_ERROR, Reason("the agent failed: {error}", error=said[:2000])
-            )
+            self.fault = agent_fault(said)
 
     def is_endpoint_error(self, event: Event, text: str) -> bool:
         """Whether a message is the CLI's report of a failed request. Its words alone may be the model's."""
@@ -98,11 +95,10 @@ class ClaudeCode(Preset):
     package = ("npm", "@anthropic-ai/claude-code")
     reader = ClaudeReader
     maker, key_variables, address_variable = "anthropic", _KEYS, "ANTHROPIC_BASE_URL"
+    maker_aliases = ("claude",)
 
-    def credentials(self) -> dict[str, str]:
-        self.require_key(*_KEYS)
-        self.require_maker("ANTHROPIC_BASE_URL", "anthropic", "claude")
-        return self.pick(*_KEYS, "ANTHROPIC_BASE_URL")
+    def key_credentials(self) -> dict[str, str]:
+        return self.pick(*_KEYS)  # each is sent in another way, so they keep their names
 
     @property
     def model(self) -> str | None:

@@ -56,12 +56,6 @@ class Codex(Preset):
     reader = CodexReader
     maker, key_variables, address_variable = "openai", _KEYS, "OPENAI_BASE_URL"
 
-    def credentials(self) -> dict[str, str]:
-        self.require_key(*_KEYS)
-        self.require_maker("OPENAI_BASE_URL", "openai")
-        keys = list(self.pick(*_KEYS).values())
-        return ({"CODEX_API_KEY": keys[0]} if keys else {}) | self.pick("OPENAI_BASE_URL")
-
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch:
         settings, box = ["approval_policy=never", "analytics.enabled=false"], session.box
         if box.confined:  # inside ours, its own sandbox fails silently

@@ -4,19 +4,15 @@ import json
 import re
 
 from agentgauge.connectors.presets.preset import HOME, Launch, Preset, option, task_server
-from agentgauge.connectors.presets.reader import CliReader, Event, endpoint_fault
+from agentgauge.connectors.presets.reader import CliReader, Event, agent_fault, endpoint_fault
 from agentgauge.connectors.programs import stopped_at_cap
 from agentgauge.llm.usage import usage_of
 from agentgauge.model.connector import Session, Turn
-from agentgauge.model.errors import TrialError
-from agentgauge.model.failure import Failure
-from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Usage
 from agentgauge.sandbox.environment import GIT_CONFIG
 from agentgauge.support.loose_json import at, count, text_of
 
 _KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-_ENDPOINT = "GOOGLE_GEMINI_BASE_URL"
 _SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
@@ -77,22 +73,15 @@ class GeminiReader(CliReader):
             status = 256 + (exit_code or 0)
             self.fault = endpoint_fault(self._error, status if status >= 400 else None)
         elif self._error:
-            self.fault = TrialError(
-                Failure.AGENT_ERROR, Reason("the agent failed: {error}", error=self._error[:2000])
-            )
+            self.fault = agent_fault(self._error)
 
 
 class GeminiCli(Preset):
     program = "gemini"
     package = ("npm", "@google/gemini-cli")
     reader = GeminiReader
-    maker, key_variables, address_variable = "gemini", _KEYS, _ENDPOINT
-
-    def credentials(self) -> dict[str, str]:
-        self.require_key(*_KEYS)
-        self.require_maker(_ENDPOINT, "gemini", "google")
-        keys = list(self.pick(*_KEYS).values())
-        return ({"GEMINI_API_KEY": keys[0]} if keys else {}) | self.pick(_ENDPOINT)
+    maker, key_variables, address_variable = "gemini", _KEYS, "GOOGLE_GEMINI_BASE_URL"
+    maker_aliases = ("google",)
 
     @property
     def model(self) -> str | None:

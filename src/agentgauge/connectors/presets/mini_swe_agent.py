@@ -116,9 +116,8 @@ class MiniSweAgent(Preset):
 
     def credentials(self) -> dict[str, str]:
         chosen = self.chosen
-        keys, prefix = chosen.provider.key_variables, self._litellm_provider.upper()
-        if keys:
-            self.require_key(*keys)
+        prefix = self._litellm_provider.upper()
+        self.require_key(*chosen.provider.key_variables)
         if not self.model:
             raise UsageError(f"agent {self.agent.name!r} needs a model: give --model")
         variables = {f"{prefix}_API_KEY": chosen.endpoint.key} if chosen.endpoint.key else {}

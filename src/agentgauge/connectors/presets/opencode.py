@@ -99,17 +99,15 @@ class Opencode(Preset):
             named = re.findall(r"\{env:(\w+)\}", self.variables.get(_CONFIG, ""))
             return self.pick(_CONFIG, *named, *self.chosen.provider.key_variables)
         provider = chosen.provider
-        if provider.key_variables:
-            self.require_key(*provider.key_variables)
+        self.require_key(*provider.key_variables)
         settings: dict[str, Any] = {"options": {"apiKey": "{env:PROVIDER_API_KEY}"}}
         if chosen.model:
             settings["models"] = {chosen.model: {}}
         if base_url := chosen.endpoint.custom_url or (provider.name == "ollama" and provider.base_url):
             version = _VERSIONS.get(provider.name, "")
             settings["options"]["baseURL"] = base_url.rstrip("/").removesuffix(version) + version
-        if self._provider_id(chosen) == "gateway":
+        if (name := self._provider_id(chosen)) == "gateway":
             settings["npm"] = "@ai-sdk/openai-compatible"
-        name = self._provider_id(chosen)
         # With no other provider enabled, it cannot fall back on its maker's free models.
         config = {"provider": {name: settings}, "enabled_providers": [name], "share": "disabled"}
         return {_CONFIG: json.dumps(config), "PROVIDER_API_KEY": chosen.endpoint.key or "none"}

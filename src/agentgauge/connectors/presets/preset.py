@@ -69,11 +69,13 @@ def task_server(session: Session, turn: Turn, url_key: str, **fields: object) ->
 class Preset(ProgramConnector):
     Params = PresetParams
     picks_provider = True
+    _params: PresetParams
     program: ClassVar[str]
     package: ClassVar[tuple[Literal["npm", "pip"], str]]
     reader: ClassVar[type[CliReader]]
     # Of a CLI for one maker's API: the variables for a key, the preferred first, and the one for an address.
     maker: ClassVar[str | None] = None
+    maker_aliases: ClassVar[tuple[str, ...]] = ()
     key_variables: ClassVar[tuple[str, ...]] = ()
     address_variable: ClassVar[str] = ""
     usual_providers: ClassVar[tuple[str, ...]] = ("anthropic", "openai")  # of a CLI for many
@@ -121,9 +123,21 @@ class Preset(ProgramConnector):
         """Whether the chosen provider's name stands for another server, with models of its own."""
         return bool((self._served[0] if self._served else self.chosen).endpoint.custom_url)
 
-    @abstractmethod
     def credentials(self) -> dict[str, str]:
-        """The key and endpoint variables that reach the CLI. Raises `UsageError` without a key."""
+        """The key and endpoint variables that reach the CLI, by default those of its maker.
+
+        Raises `UsageError` without a key.
+        """
+        self.require_key(*self.key_variables)
+        provider, address = self.agent.provider, self.pick(self.address_variable)
+        if provider and provider.lower() not in (self.maker, *self.maker_aliases) and not address:
+            raise UsageError(f"to use {self.agent.name!r} with {provider}, set {self.address_variable}")
+        return self.key_credentials() | address
+
+    def key_credentials(self) -> dict[str, str]:
+        """The first key that is set, under the preferred name."""
+        keys = list(self.pick(*self.key_variables).values())
+        return {self.key_variables[0]: keys[0]} if keys else {}
 
     @abstractmethod
     def launch(self, session: Session, turn: Turn, reader: CliReader) -> Launch: ...
@@ -133,16 +147,11 @@ class Preset(ProgramConnector):
 
     def require_key(self, *names: str) -> None:
         # An entry that brings a secret of its own may reach its model in a way that is not known here.
-        if not (self.pick(*names) or any(secrets_in(self._params.env)) or is_offline()):
+        if names and not (self.pick(*names) or any(secrets_in(self._params.env)) or is_offline()):
             raise UsageError(
                 f"agent {self.agent.name!r} needs a key: set {' or '.join(names)}. "
                 "A login that is stored in your home folder does not reach a trial."
             )
-
-    def require_maker(self, endpoint_variable: str, *makers: str) -> None:
-        provider = self.agent.provider
-        if provider and provider.lower() not in makers and endpoint_variable not in self.variables:
-            raise UsageError(f"to use {self.agent.name!r} with {provider}, set {endpoint_variable}")
 
     def access(self) -> Access:
         access = self._params.access(self.agent.project_root)

@@ -69,8 +69,7 @@ class QwenCode(Preset):
 
     def credentials(self) -> dict[str, str]:
         chosen = self.chosen
-        if chosen.provider.key_variables:
-            self.require_key(*chosen.provider.key_variables)
+        self.require_key(*chosen.provider.key_variables)
         # Always with its endpoint: without one, Qwen Code would send any provider's key to DashScope.
         return {"OPENAI_API_KEY": chosen.endpoint.key or "none", "OPENAI_BASE_URL": chosen.endpoint.base_url}
 

@@ -34,6 +34,10 @@ def endpoint_fault(message: str, status: int | None = None) -> TrialError:
     )
 
 
+def agent_fault(message: str) -> TrialError:
+    return TrialError(Failure.AGENT_ERROR, Reason("the agent failed: {error}", error=message[:2000]))
+
+
 class Outage(NamedTuple):
     """Consecutive failed model requests."""
 

@@ -42,10 +42,8 @@ def _steps(trajectory: dict[str, Any]) -> Iterator[Step]:
                 yield step_of(entry)
             continue
         if not entry.get("is_copied_context"):
-            model, metrics = (
-                entry.get("model_name") or at(trajectory, "agent.model_name"),
-                _flat(entry.get("metrics")),
-            )
+            model = entry.get("model_name") or at(trajectory, "agent.model_name")
+            metrics = _flat(entry.get("metrics"))
             parts[0]["usage"] = (metrics | {"model": model} if model else metrics) if metrics else None
         yield from (step_of({"time": entry.get("timestamp"), **part}) for part in parts)
     for helper in filter(is_trajectory, objects(trajectory, "subagent_trajectories")):

@@ -17,7 +17,7 @@ from agentgauge.model.failure import Failure
 from agentgauge.model.reason import Reason
 from agentgauge.model.trace import Step, StepKind, Usage
 from agentgauge.support.loose_json import DECODER, parse, storable
-from agentgauge.support.pacing import inline_if, taking_turns
+from agentgauge.support.pacing import offload, taking_turns
 from agentgauge.support.untrusted_files import open_inside
 
 MAX_FILE_BYTES = 256 << 20
@@ -26,7 +26,6 @@ MAX_LINE_BYTES = 8 << 20
 MAX_DOCUMENT_BYTES = 64 << 20
 _SPACE = re.compile(r"\s*")
 _OVERLAP_BYTES = 4096  # so that a command which straddles two pieces of a line is whole in one
-_INLINE_BYTES = 32 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +53,7 @@ class TraceFiles:
             with open_inside(self._root, path) as file:
                 size = os.fstat(file.fileno()).st_size
                 with self._recorder.paused():
-                    await inline_if(size <= _INLINE_BYTES, lambda: self._read(file, path, size, again))
+                    await offload(lambda: self._read(file, path, size, again), size)
         except FileNotFoundError:
             self._recorder.trace_missing(path)
         except OSError as error:
