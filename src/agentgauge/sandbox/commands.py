@@ -75,11 +75,6 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
             program=program,
         )
         return TrialError(Failure.TASK_ERROR, joined([cause, _OTHER_WAYS], "{first}; {second}"))
-    if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
-        return TrialError(
-            Failure.INFRA_ERROR,
-            Reason("cannot start {program}: {error}", program=program, error=os.strerror(number)),
-        )
     causes = {
         errno.ENOENT: Reason("the program, or the interpreter on its first line, was not found"),
         errno.ENOEXEC: Reason("it is not a program; a script needs a first line such as #!/bin/sh"),
@@ -87,6 +82,8 @@ def cannot_start(command: Command, number: int, hint: str = "") -> TrialError:
     message: str = Reason(
         "cannot start {program}: {error}", program=program, error=causes.get(number) or os.strerror(number)
     )
+    if number in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
+        return TrialError(Failure.INFRA_ERROR, message)
     message += ".\n" + hint if hint else ""
     if command.role is Role.AGENT:
         return TrialError(Failure.INFRA_ERROR, message, stops_run=True)

@@ -1,5 +1,6 @@
 """The minimal environment of a trial's processes, isolated from the user's git and pytest config."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -121,7 +122,5 @@ def _pytest_finds_config(folder: str) -> bool:
 def shield_pytest(root: str) -> None:
     """Write an empty pytest.ini, so that pytest does not find the user's config further up."""
     if _pytest_finds_config(os.path.dirname(root)):
-        try:
-            os.close(os.open(f"{root}/pytest.ini", os.O_CREAT | os.O_EXCL, 0o644))
-        except FileExistsError:
-            return
+        with contextlib.suppress(FileExistsError):
+            Path(root, "pytest.ini").touch(0o644, exist_ok=False)

@@ -15,7 +15,7 @@ from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import environment
 from agentgauge.sandbox.file_search import Kind, list_folder
-from agentgauge.sandbox.installs import Installs, is_install, tool_homes
+from agentgauge.sandbox.installs import PACKAGE_FOLDERS, Installs, is_install, tool_homes
 from agentgauge.sandbox.recognition import HISTORIES
 from agentgauge.sandbox.survey import FolderScan
 
@@ -94,7 +94,8 @@ class _Planner:
         self.project = os.path.realpath(settings.project_root)
         self.too_broad = set(lineage(os.path.realpath(Path.home()))) | _real(["/tmp", "/var/tmp"])
         self.packaged: set[str] = set()
-        self.sources = self.configured(settings.confinement.read)
+        self.allowed = self.configured(settings.confinement.read)
+        self.sources = set(self.allowed)
         self.listed: set[str] = set()
         self.search_folders: set[str] = set()
         self.write = self.configured(settings.confinement.write)
@@ -166,10 +167,9 @@ class _Planner:
     def survey(self, roots: dict[str, Kind], *, cache: bool = True) -> OwnFiles:
         access = self.settings.access
         named = _real([*access.files, *filter(os.path.isabs, access.programs)])
-        allowed = self.configured(self.settings.confinement.read)
         skipped = {*self.always_hidden, str(PACKAGE), "/dev", *_SYSTEM, *_MORE_SYSTEM}
         settings = self.settings if cache else replace(self.settings, cache=None)
-        survey = FolderScan(settings, skipped, allowed, named, self.write)
+        survey = FolderScan(settings, skipped, self.allowed, named, self.write)
         return replace(survey.walk(sorted(roots.items())), roots=sorted(roots))
 
     def own_files(self) -> OwnFiles:
@@ -201,11 +201,8 @@ class _Planner:
         listed = self.listed | {folder for folder in granted & split if not is_under(folder, hidden)}
         unmasked = {path for path in hidden if not is_under(path, masks)}
         # Files that the config grants inside a hidden folder, such as `.aws/config`.
-        named = self.configured(settings.confinement.read)
-        excepted = [
-            p for p in named if is_under(p, set(reasons)) and not is_under(p, masks | self.always_hidden)
-        ]
-        excepted = sorted(filter(os.path.isfile, excepted))
+        inside = (path for path in self.allowed if is_under(path, set(reasons)) and os.path.isfile(path))
+        excepted = sorted(path for path in inside if not is_under(path, masks | self.always_hidden))
         read, read_if_masked = (
             _split_around(granted, paths, listings) + excepted for paths in (hidden, unmasked)
         )
@@ -223,12 +220,11 @@ class _Planner:
         """The `.env` files above the project, where libraries look, and at the top of each install."""
         folders = (self.packaged - set(_SYSTEM)) | set(lineage(self.project))
         found = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/.env*"))
-        allowed = self.configured(self.settings.confinement.read)
-        return _real(path for path in found if not is_install(path)) - allowed
+        return _real(path for path in found if not is_install(path)) - self.allowed
 
 
 def _holds_packages(folder: str) -> bool:
-    return os.path.basename(folder) in ("node_modules", "site-packages") or is_install(folder)
+    return os.path.basename(folder) in PACKAGE_FOLDERS or is_install(folder)
 
 
 def _installed_secrets(granted: set[str]) -> set[str]:

@@ -16,6 +16,8 @@ _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
 _MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims", "Cellar")
 # Next to any other `bin` there may be a project or credentials, so only these are granted.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share")
+INSTALL_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+PACKAGE_FOLDERS = ("node_modules", "site-packages")
 _MOST_LINKS = 20
 _BROWSER_FOLDERS = {
     "PLAYWRIGHT_BROWSERS_PATH": "~/.cache/ms-playwright",
@@ -68,7 +70,7 @@ def managed_environment(access: Access, project_root: Path) -> str | None:
 
 
 def is_install(folder: str) -> bool:
-    return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(os.path.exists(f"{folder}/{mark}") for mark in INSTALL_MARKS)
 
 
 def _text(path: Path) -> str:

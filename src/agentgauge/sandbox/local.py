@@ -47,7 +47,7 @@ class LocalSandbox(Sandbox):
         self.protections = kernel.enforced + (["no_network"] if confined and not confinement.network else [])
         self.python = _check_python(settings)
         self.pool = LauncherPool()
-        self.is_prepared = False
+        self._is_prepared = False
         self.grants: Grants | None = None
         self.limits: wire.Limits | None = None
         self.work_dir = str(settings.work_dir)
@@ -79,14 +79,14 @@ class LocalSandbox(Sandbox):
     async def prepare(self) -> None:
         """Work out the grants. Done lazily, since many agents never start a process."""
         async with self._preparing:
-            if self.is_prepared:
+            if self._is_prepared:
                 return
             self.pool.start()  # it takes as long as the grants do
             try:
                 await asyncio.to_thread(self._prepare)
             except UsageError as error:
                 raise TrialError(Failure.INFRA_ERROR, str(error), stops_run=True) from None
-            self.is_prepared = True
+            self._is_prepared = True
 
     def _prepare(self) -> None:
         settings, kernel, caps = self._settings, self._kernel, self._settings.confinement
@@ -140,7 +140,7 @@ class LocalSandbox(Sandbox):
                 Failure.TASK_ERROR, Reason("this task needs its container; use --sandbox container")
             )
         access = self._settings.access
-        if (access.programs or access.files) and not self.is_prepared:  # before the agent's clock starts
+        if access.programs or access.files:  # before the agent's clock starts
             await self.prepare()
         installed = await self._environments.get(task.environment) if task.environment else None
         return LocalBox(self, root, installed)
@@ -260,8 +260,7 @@ class LocalBox(Box):
 
     async def _prepare(self, command: Command) -> Output:
         require_passable(command)
-        if not self._sandbox.is_prepared:
-            await self._sandbox.prepare()
+        await self._sandbox.prepare()
         limits = self._sandbox.limits
         return Output(command, limits.file_size_mb if limits else None)
 
@@ -271,11 +270,8 @@ class LocalBox(Box):
                 environment.shield_pytest(self._root)
             own = environment.own_folders(self._root, role)
             self._folders[role] = list(own.values())
-            env = (
-                self._sandbox.env[role]
-                | own
-                | {"TMPDIR": self._sandbox.short_path_to(self._root, own["TMPDIR"])}
-            )
+            short_tmpdir = self._sandbox.short_path_to(self._root, own["TMPDIR"])
+            env = self._sandbox.env[role] | own | {"TMPDIR": short_tmpdir}
             if self._sandbox.has_java:
                 env["JAVA_TOOL_OPTIONS"] = environment.java_options(env)
             if role is not Role.AGENT and self._sandbox.needs_python_shims:

@@ -9,12 +9,11 @@ from agentgauge.model.hiding import WhyHidden
 from agentgauge.model.process import OwnFiles, SandboxSettings
 from agentgauge.sandbox import recognition
 from agentgauge.sandbox.file_search import FileSearch, Kind, list_folder
+from agentgauge.sandbox.installs import INSTALL_MARKS, PACKAGE_FOLDERS
 
 MAX_ENTRIES = 2_000_000
 MAX_GRANTED_SINGLY = 1_000  # each is a rule, which slows the start of a process
 
-_INSTALL_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
-_INSTALLS = ("node_modules", "site-packages")
 # Left by tools and editors, so not part of the agent's version.
 _UNVERSIONED_PREFIXES = (
     *(
@@ -98,14 +97,14 @@ class FolderScan:
                 if entry.path.startswith(f"{self._project}/"):
                     self._hide(entry.path, WhyHidden.HISTORY)
             elif entry.is_dir(follow_symlinks=False):
-                if kind is not Kind.FOREIGN or entry.name not in _INSTALLS:
+                if kind is not Kind.FOREIGN or entry.name not in PACKAGE_FOLDERS:
                     yield entry.path
             elif entry.path not in self._skipped:
                 self._visit_file(entry.path, entry.name, kind)
 
     def _kind_of(self, folder: str, names: set[str], outer: Kind) -> Kind:
         name = os.path.basename(folder)
-        if outer is not Kind.FOREIGN and (name in _INSTALLS or not _INSTALL_MARKS.isdisjoint(names)):
+        if outer is not Kind.FOREIGN and (name in PACKAGE_FOLDERS or not INSTALL_MARKS.isdisjoint(names)):
             return Kind.INSTALL
         generated = "cachedir.tag" in names or folder == f"{self._project}/config/schemas"
         unversioned = generated or folder in self._writable or is_unversioned(name)
@@ -120,7 +119,7 @@ class FolderScan:
         reason = recognition.folder_reason(folder, names)
         # A virtual environment is often called .env too.
         if not reason and recognition.has_key_name(os.path.basename(folder)):
-            reason = WhyHidden.KEY_FILE if _INSTALL_MARKS.isdisjoint(names) else None
+            reason = WhyHidden.KEY_FILE if INSTALL_MARKS.isdisjoint(names) else None
         return reason is not None and not self._holds_agent(folder) and self._hide(folder, reason)
 
     def _hide(self, path: str, reason: WhyHidden) -> bool:

@@ -105,7 +105,7 @@ class Tunnel:
         self._send(_PROBED, number, b"1" if await accepts(port) else b"")
 
     async def _listen(self, port: int) -> None:
-        server = await asyncio.start_server(partial(self._accept, port), "127.0.0.1", 0)
+        server = await self.expose(port, 0)
         self._send(_LISTENING, port, b"%d" % server.sockets[0].getsockname()[1])
         await server.serve_forever()
 

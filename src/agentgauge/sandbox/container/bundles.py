@@ -188,17 +188,9 @@ class Bundles:
 
     async def _run_installer(self, package: Package, version: str, scratch: Path) -> None:
         steps = f"{_INSTALL[package.installer]} </dev/null && {_PACK}" if package.name else _PACK
+        arguments = [os.path.basename(package.program), package.name, version, _place(package)]
         command = Command(
-            [
-                "sh",
-                "-c",
-                steps,
-                "sh",
-                os.path.basename(package.program),
-                package.name,
-                version,
-                _place(package),
-            ],
+            ["sh", "-c", steps, "sh", *arguments],
             Role.AGENT,
             cwd=scratch,
             env={"HOME": "/tmp/install"} | {k: v for k, v in os.environ.items() if k.lower() in _MIRRORS},

@@ -62,8 +62,8 @@ class Installer(ABC):
     def python(self, version: str) -> str:
         """The value of uv's `--python` for a task's `python`."""
 
-    @abstractmethod
-    def _uv_program(self) -> str: ...
+    def _uv_program(self) -> str:
+        return uv_program()
 
     @abstractmethod
     def _execute(
@@ -125,9 +125,6 @@ class HostInstaller(Installer):
 
     def python(self, version: str) -> str:
         return os.path.realpath(sys.executable) if version in ("", OWN_VERSION) else _find_python(version)
-
-    def _uv_program(self) -> str:
-        return uv_program()
 
     def _execute(
         self, command: Command, root: Path, writable: Sequence[Path], python: str | None

@@ -8,6 +8,7 @@ import signal
 import socket
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from . import descendants, wire
 from .confinement import ProcessConfiner
@@ -36,6 +37,11 @@ def _find(program: str, search_path: str) -> str:
         if os.access(path := f"{folder or '.'}/{program}", os.X_OK) and not os.path.isdir(path):
             return path
     raise FileNotFoundError(errno.ENOENT, program)
+
+
+def _start(path: str, argv: list[str], env: dict[str, str], ends: dict[int, int]) -> int:
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, stream) for stream, descriptor in ends.items()]
+    return os.posix_spawn(path, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_HERE)
 
 
 class _Job:
@@ -139,7 +145,8 @@ class Launcher:
             step = "program"
             if self._confinement:
                 self._confinement.open_ports(ports)
-            pid = self._start(_find(argv[0], env["PATH"]), argv, env, ends, root, read)
+            start = partial(_start, _find(argv[0], env["PATH"]), argv, env, ends)
+            pid = self._confinement.spawn(start, root, read) if self._confinement else start()
         except OSError as error:
             self._close_pipes(job)
             self._send(wire.FAILED, number, step, error.errno, self._is_reusable())
@@ -153,22 +160,6 @@ class Launcher:
         finally:
             for descriptor in given.values():
                 os.close(descriptor)
-
-    def _start(
-        self,
-        path: str,
-        argv: list[str],
-        env: dict[str, str],
-        ends: dict[int, int],
-        root: str,
-        read: list[str],
-    ) -> int:
-        actions = [(os.POSIX_SPAWN_DUP2, descriptor, stream) for stream, descriptor in ends.items()]
-
-        def start() -> int:
-            return os.posix_spawn(path, argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_HERE)
-
-        return self._confinement.spawn(start, root, read) if self._confinement else start()
 
     def _open_pipe(self, job: _Job, stream: int) -> int:
         # The writing end stays open here until the job ends, so that its end wakes this process only once.

@@ -4,8 +4,8 @@ import asyncio
 import io
 import os
 import stat
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,22 +62,15 @@ def _list(folder: Path, found: dict[str, Fixture]) -> Iterator[int]:
             found[path] = Fixture(entry, item.path, status.st_mtime_ns, content)
 
 
+async def _load(folder: Path) -> Fixtures:
+    found: dict[str, Fixture] = {}
+    await paced(_list(folder, found))
+    return found
+
+
 class FixtureCache:
     def __init__(self) -> None:
-        self._listings: OrderedDict[Path, asyncio.Future[Fixtures]] = OrderedDict()
+        self._listing = lru_cache(_HELD_TASKS)(lambda folder: asyncio.ensure_future(_load(folder)))
 
     async def get(self, folder: Path | None) -> Fixtures:
-        if folder is None:
-            return {}
-        if folder not in self._listings:
-            self._listings[folder] = asyncio.ensure_future(self._load(folder))
-            if len(self._listings) > _HELD_TASKS:
-                self._listings.popitem(last=False)
-        self._listings.move_to_end(folder)
-        return await asyncio.shield(self._listings[folder])
-
-    @staticmethod
-    async def _load(folder: Path) -> Fixtures:
-        found: dict[str, Fixture] = {}
-        await paced(_list(folder, found))
-        return found
+        return await asyncio.shield(self._listing(folder)) if folder else {}
