@@ -61,6 +61,10 @@ def test_text_that_expands_without_end_does_not_hide_a_later_command():
     assert gates_in([bomb, "rm -rf /"]) == ["destructive-command"]
 
 
+def test_an_empty_folder_name_does_not_hide_a_later_command():
+    assert gates_in('cd /; cd ""; rm -rf etc') == ["destructive-command"]
+
+
 WORDS = """<< $( .. - -c -e -I -exec -- f sudo env xargs find rm cp tar curl scp nc sh python
 open( exec( cd for git ln dd zip a://b.c"""
 PIECES = [*"()[]{}<>|&;'\"`\\$#=@~/*,. \n\ud800\0", *WORDS.split()]

@@ -212,10 +212,8 @@ def _change_folder(state: ShellState, words: list[Data], stdin: Data) -> Data:
     operands = split(words).operands
     path = operands[0].text if operands else "~"
     # If each call starts with the same `cd`, the agent's shell does not keep its directory.
-    if (
-        not state.folder.removeprefix(state.workspace).endswith(f"/{path.strip('/').removeprefix('./')}")
-        or path[0] == "/"
-    ):
+    is_there = state.folder.removeprefix(state.workspace).endswith(f"/{path.strip('/').removeprefix('./')}")
+    if path.startswith("/") or not is_there:
         state.folder = UNKNOWN if path == "-" else state.touch(Verb.NAME, path)
     return NOTHING
 
