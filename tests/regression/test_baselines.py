@@ -7,6 +7,9 @@ import shlex
 import pytest
 
 import agentgauge
+from agentgauge.regression.gate.baseline import baseline_of_history
+from agentgauge.regression.history import read_history
+from agentgauge.regression.selection import Wanted
 from agentgauge.regression.trend import trend
 from tests.regression.scripted import SAYS_OK, Team, agent
 from tests.scripted_model import Fault, Say, ScriptedModel
@@ -263,3 +266,16 @@ def test_of_a_matrix_the_run_with_the_gates_variables_is_the_baseline(project):
         result = agentgauge.gate("sh", project=project.root, baseline=baseline, vars=["WORD=ok"])
         assert (result.doubts, result.unwatched) == (["uncompared_failures"], [])
         assert "--var WORD=ok" in result.next_commands[-1]
+
+
+@pytest.mark.parametrize("lines", [[200], [60, 60]])
+def test_a_history_with_more_trials_than_a_baseline_holds_keeps_its_pass_rate(team, lines):
+    manifest = team.run(agent(), repeat=1).manifest
+    line = json.loads((team.root / "h.jsonl").read_text())
+    results = [[line["results"][0] | {"passed": trials // 2, "trials": trials}] for trials in lines]
+    texts = (json.dumps(line | {"runId": str(n), "results": each}) + "\n" for n, each in enumerate(results))
+    team.project.write("h.jsonl", "".join(texts))
+    history, wanted = read_history(team.root / "h.jsonl"), Wanted(manifest.suite, {"t0"})
+    baseline = baseline_of_history(history, manifest, wanted, len(lines))
+    assert (baseline.tasks["t0"].passed, baseline.tasks["t0"].trials) == (50, 100)
+    assert sorted(trial.credit for trial in baseline.trials["t0"]) == [0] * 50 + [1] * 50

@@ -1,7 +1,7 @@
 """What a run is compared with: a stored run, or the pooled lines of a history file."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, starmap, zip_longest
 from typing import Any
 
@@ -146,7 +146,9 @@ def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_li
         baseline.traced |= line.traced
         measures = history.measures(entry)
         for tally in tallies:
-            baseline.add(tally, digests[tally.task], _observed(tally, measures.get(tally.task, {})))
+            kept = _spread(tally.credits, MOST_TRIALS - len(baseline.trials.get(tally.task, ())))
+            trials = _observed(kept, measures.get(tally.task, {}))
+            baseline.add(replace(tally, credits=kept), digests[tally.task], trials)
             for name, credits in line.checks.get(tally.task, {}).items():
                 baseline.checks.setdefault(tally.task, {}).setdefault(name, []).extend(credits)
     if first.agent_digest is None:
@@ -154,11 +156,16 @@ def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_li
     return baseline
 
 
-def _observed(tally: TaskTally, measures: TaskMeasures) -> list[Observation]:
+def _spread(credits: Sequence[float], most: int) -> list[float]:
+    """Evenly spaced, since a line gives only counts, and so its passes all come first."""
+    count = min(most, len(credits))
+    return [credits[(2 * n + 1) * len(credits) // (2 * count)] for n in range(count)]
+
+
+def _observed(credits: Sequence[float], measures: TaskMeasures) -> list[Observation]:
     """A line does not say which values go with which credit, and only replay would need to know."""
     columns: list[Sequence[Any]] = [measures.get(name, ()) for name in STORED]
-    trials = zip_longest(tally.credits, *columns)
-    return list(starmap(Observation, islice(trials, min(tally.trials, MOST_TRIALS))))
+    return list(starmap(Observation, islice(zip_longest(credits, *columns), len(credits))))
 
 
 def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:
