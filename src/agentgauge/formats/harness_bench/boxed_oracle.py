@@ -13,13 +13,10 @@ import sys
 import tempfile
 import traceback
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentgauge.sandbox.rpc_server import crash_of
-from agentgauge.scoring.checks.sandboxed.harness import Ownership, run_in_child
-
-if TYPE_CHECKING:
-    from agentgauge.scoring.checks.sandboxed.harness import Report
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, Report, run_in_child
 
 _NO_MODULE = re.compile(r"No module named \\?'?(\w+)")
 

@@ -110,7 +110,7 @@ class ShellCheck(CodeCheck):
             for module in dict.fromkeys(_NO_MODULE.findall(finished.stderr)):
                 named = re.search(rf"(?:-m|import|from) +{module}\b", self.line)
                 if named and (await shell(_HAS_MODULE, module)).exit_code:
-                    await blame_missing_module({"missing_module": module}, evidence.task)
+                    await blame_missing_module(module, evidence.task)
         return finding
 
     def _is_agents(self, program: str, task: Task) -> bool:

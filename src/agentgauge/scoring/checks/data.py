@@ -19,6 +19,7 @@ from agentgauge.support.yaml_values import MAX_DEPTH, parse_yaml
 if TYPE_CHECKING:
     from jsonpath import JSONPath
 
+ABSENT = object()
 _VALUES_A_CHARACTER = 10  # room for honest YAML aliases
 
 
@@ -40,6 +41,17 @@ def json_path(query: str) -> "JSONPath":
         raise ValueError(f"not a JSONPath such as $.rows[0].id or $['a key']: {error.args[0]}") from None
     assert isinstance(path, jsonpath.JSONPath)  # only the lenient syntax has unions
     return path
+
+
+def matches_in(data: Any, query: str) -> list[Any]:
+    # The library takes a string for a document that is still to be parsed.
+    return list(json_path(query).finditer(json.dumps(data) if isinstance(data, str) else data))
+
+
+def selected(data: Any, query: str) -> Any:
+    """The value at a singular query, or `ABSENT`. For any other query, the list of its values."""
+    found = [match.obj for match in matches_in(data, query)]
+    return next(iter(found), ABSENT) if json_path(query).singular_query() else found
 
 
 def _valid_query(query: str) -> str:
@@ -114,18 +126,10 @@ class DataCheck(ContentCheck):
                 ),
                 actual=text,
             )
-        if self.query is None:
-            return self.assess(data)
-        path = json_path(self.query)
-        # The library takes a string for a document that is still to be parsed.
-        matches = path.findall(json.dumps(data) if isinstance(data, str) else data)
-        if not path.singular_query():
-            return self.assess(matches)
-        if not matches:
-            return Finding(
-                False, Reason("{path} has nothing at {query}", path=self.path, query=self.query), actual=text
-            )
-        return self.assess(matches[0])
+        if self.query is not None and (data := selected(data, self.query)) is ABSENT:
+            detail = Reason("{path} has nothing at {query}", path=self.path, query=self.query)
+            return Finding(False, detail, actual=text)
+        return self.assess(data)
 
 
 class JsonEquals(DataCheck, CompareOptions):

@@ -105,8 +105,7 @@ async def run_program(
     return report
 
 
-async def blame_missing_module(report: Mapping[str, Any], task: Task) -> None:
-    module = report.get("missing_module")
+async def blame_missing_module(module: str | None, task: Task) -> None:
     if module and not await asyncio.to_thread(is_agents_module, module, task):
         message = Reason(
             "it needs the Python module {module}; add it to the task's `environment`",

@@ -183,7 +183,7 @@ class Pytest(_RunsTests, NamedTests):
         choice = {"by_name": self.by_name, "named": self.named, "by_testpaths": by_testpaths}
         report = await self._run(evidence, folder, trusted=[*own, *hidden], agent_tests=not own, **choice)
         if own:
-            await blame_missing_module(report, evidence.task)
+            await blame_missing_module(report.get("missing_module"), evidence.task)
         fixture = report.get("missing_fixture")
         if fixture and not await asyncio.to_thread(_is_agents_fixture, fixture, evidence.task):
             message = Reason(

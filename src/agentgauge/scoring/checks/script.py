@@ -109,7 +109,7 @@ class PythonScript(CodeCheck):
         report = await run_program(
             evidence, f"{SANDBOXED}.function", job, cwd=folder, timeout_sec=self.timeout_sec, env=self.env
         )
-        await blame_missing_module(report, evidence.task)
+        await blame_missing_module(report.get("missing_module"), evidence.task)
         if "failed" in report:
             return Finding(False, report["failed"], actual=report.get("output"))
         if "crash" in report:

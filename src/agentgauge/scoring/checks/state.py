@@ -1,6 +1,5 @@
 """Checks of the final state of a task's tools."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
@@ -14,7 +13,7 @@ from agentgauge.model.reason import Reason, joined
 from agentgauge.model.task import Check, Finding, Task
 from agentgauge.model.tools import Action, StateChange
 from agentgauge.scoring.checks.compare import CompareOptions
-from agentgauge.scoring.checks.data import Query, json_path
+from agentgauge.scoring.checks.data import ABSENT, Query, matches_in, selected
 from agentgauge.scoring.checks.text import as_list
 from agentgauge.support.output import nearest
 from agentgauge.support.states import applied, diff_lines
@@ -35,7 +34,7 @@ class StateCheck(Check, CompareOptions):
         return ["ignore: $ is the whole state, so the check can never fail"] if "$" in self.ignore else []
 
     def _without_ignored(self, state: Any) -> Any:
-        paths = {match.parts for query in self.ignore for match in _matches(query, state) if match.parts}
+        paths = {match.parts for query in self.ignore for match in matches_in(state, query) if match.parts}
         # From the back, so that a deletion moves nothing that is still to be deleted.
         return applied(state, (StateChange(path=[*path], action="deleted") for path in sorted(paths)[::-1]))
 
@@ -50,11 +49,6 @@ class StateCheck(Check, CompareOptions):
         return self.difference(
             self._without_ignored(applied(first, expected)), self._without_ignored(applied(first, actual))
         )
-
-
-def _matches(query: str, state: Any) -> list[Any]:
-    # The library takes a string for a document that is still to be parsed.
-    return list(json_path(query).finditer(json.dumps(state) if isinstance(state, str) else state))
 
 
 def _as_diff(changes: Sequence[StateChange]) -> str:
@@ -111,12 +105,9 @@ class StateEquals(StateCheck):
 
     def _compare_value(self, state: Any, evidence: Evidence) -> Finding:
         actual = self._without_ignored(state)
-        if self.query:
-            found = [match.obj for match in _matches(self.query, actual)]
-            if json_path(self.query).singular_query() and not found:
-                missing = Reason("the state has nothing at {query}", query=self.query)
-                return Finding(False, _failure_detail(missing, evidence))
-            actual = found[0] if json_path(self.query).singular_query() else found
+        if self.query and (actual := selected(actual, self.query)) is ABSENT:
+            missing = Reason("the state has nothing at {query}", query=self.query)
+            return Finding(False, _failure_detail(missing, evidence))
         expected = self.value if self.query else self._without_ignored(self.value)
         finding = self.compared(Reason("the state"), expected, actual, self.query or "$")
         return (

@@ -39,10 +39,12 @@ _DOUBTS: dict[Result, Doubt] = {Result.UNCLEAR: "unclear", Result.WORDING: "word
 class KeyCheck(AnswerCheck):
     """Rules decide what is certain, and leave the rest to the judge."""
 
+    value: Any
+
     @property
-    @abstractmethod
     def key(self) -> str:
         """As the judge and the reports are told it."""
+        return str(self.value)
 
     @abstractmethod
     def grade(self, answer: str, question: str) -> Ruling: ...
@@ -135,10 +137,6 @@ class AnswerDate(KeyCheck):
             raise ValueError(f"value: {self.value!r} is not a clear date; write it as 2024-03-15")
         return self
 
-    @property
-    def key(self) -> str:
-        return self.value
-
     def grade(self, answer: str, question: str) -> Ruling:
         date = parse_date(self.value)
         assert date
@@ -154,10 +152,6 @@ class AnswerFormula(KeyCheck):
     def problems_in(self, task: Task) -> list[str]:
         return super().problems_in(task) + ([] if formula_worker.is_installed() else [formula_worker.MISSING])
 
-    @property
-    def key(self) -> str:
-        return self.value
-
     def grade(self, answer: str, question: str) -> Ruling:
         return grade_formula(answer, self.value, question)
 
@@ -165,10 +159,6 @@ class AnswerFormula(KeyCheck):
 class AnswerText(KeyCheck):
     value: Text = Field(pattern=r"\S")
     """A name or a phrase, or a list of them with commas."""
-
-    @property
-    def key(self) -> str:
-        return self.value
 
     def grade(self, answer: str, question: str) -> Ruling:
         return grade_text(answer, self.value, question)

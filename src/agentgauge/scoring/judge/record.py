@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agentgauge.model.evidence import Evidence
@@ -23,7 +23,7 @@ _GIVEN = "given_to_the_model"
 _NOT_SHOWN = {"time", "usage", "round"}
 
 
-def _lines(evidence: Evidence, entries: Iterator[dict[str, Any]]) -> list[str]:
+def _lines(evidence: Evidence, entries: Iterable[dict[str, Any]]) -> list[str]:
     # Redacted while whole, since a cut through a key would leave half of it.
     return [json.dumps(evidence.redactor.data(entry), ensure_ascii=False, default=str) for entry in entries]
 
@@ -36,17 +36,13 @@ def _numbered(steps: Sequence[Step]) -> Iterator[dict[str, Any]]:
 
 def trace_lines(evidence: Evidence) -> list[str]:
     """The whole trial, for grading its process."""
-
-    def entries() -> Iterator[dict[str, Any]]:
-        yield from _numbered(evidence.steps)
-        last_round = len(evidence.remains.answers)
-        if not any(step.kind is StepKind.OUTPUT and step.round == last_round for step in evidence.steps):
-            yield {"final_answer": evidence.answer()}
-        changed = [change.path for change in evidence.agent_changes]
-        summary = {"files_changed": len(changed), "paths": changed[:_FILES_LISTED]}
-        yield summary | ({"ended_early": evidence.remains.fault} if evidence.remains.fault else {})
-
-    return _lines(evidence, entries())
+    entries, last_round = list(_numbered(evidence.steps)), len(evidence.remains.answers)
+    if not any(step.kind is StepKind.OUTPUT and step.round == last_round for step in evidence.steps):
+        entries.append({"final_answer": evidence.answer()})
+    changed = [change.path for change in evidence.agent_changes]
+    summary = {"files_changed": len(changed), "paths": changed[:_FILES_LISTED]}
+    entries.append(summary | ({"ended_early": evidence.remains.fault} if evidence.remains.fault else {}))
+    return _lines(evidence, entries)
 
 
 def failure_lines(trial: Trial, steps: Sequence[Step], answers: Sequence[str], budget: int) -> list[str]:
@@ -64,6 +60,7 @@ def question_lines(evidence: Evidence, question: JudgeQuestion, budget: int) -> 
     """What the question's scope covers, up to its round."""
     last = question.round or len(evidence.remains.answers)
     steps = [step for step in evidence.steps if step.round <= last]
+    answer = {"answer": evidence.answer(question.round)}
     entries: list[dict[str, Any]] = []
     if question.scope == "context":
         asked = [
@@ -74,9 +71,7 @@ def question_lines(evidence: Evidence, question: JudgeQuestion, budget: int) -> 
         entries += [{"answer": evidence.answer(number)} for number in range(1, last)]
     elif question.scope == "trace":
         entries += _numbered(steps)
-        room = budget - sum(
-            map(len, _lines(evidence, iter([*entries, {"answer": evidence.answer(question.round)}])))
-        )
+        room = budget - sum(map(len, _lines(evidence, [*entries, answer])))
         entries += _prompts_beyond_the_trace(evidence, room)
     elif question.scope == "messages":
         entries += _numbered([step for step in steps if step.kind in _MESSAGES])
@@ -91,7 +86,7 @@ def question_lines(evidence: Evidence, question: JudgeQuestion, budget: int) -> 
             entries += [{"task": text} for _, text in in_round]
             if question.scope == "conversation" and number < last:
                 entries.append({"earlier_answer": evidence.answer(number)})
-    return _lines(evidence, iter([*entries, {"answer": evidence.answer(question.round)}]))
+    return _lines(evidence, [*entries, answer])
 
 
 def _prompts_beyond_the_trace(evidence: Evidence, room: int) -> Iterator[dict[str, Any]]:
@@ -102,7 +97,7 @@ def _prompts_beyond_the_trace(evidence: Evidence, room: int) -> Iterator[dict[st
     ]
     left_out, room = 0, room - _MARK_ROOM * 2
     for step in sorted(steps, key=lambda step: hasattr(step, "source")):  # instructions last
-        size = len(_lines(evidence, iter([{_GIVEN: step.content}]))[0])
+        size = len(_lines(evidence, [{_GIVEN: step.content}])[0])
         if size <= room:
             room -= size
             yield {_GIVEN: step.content}

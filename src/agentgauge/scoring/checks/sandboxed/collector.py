@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from agentgauge.scoring.checks.sandboxed.always_equal import AlwaysEqualDetector
-from agentgauge.scoring.checks.sandboxed.harness import Ownership, reason
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, Report, reason
 from agentgauge.scoring.checks.sandboxed.tampering import RunnerSnapshot
 
 if TYPE_CHECKING:
     from collections.abc import Generator
-
-    from agentgauge.scoring.checks.sandboxed.harness import Report
 
 _NO_ASYNC_PLUGIN = re.compile(
     r"async def functions are not natively|no async plugin installed|requested an async fixture"

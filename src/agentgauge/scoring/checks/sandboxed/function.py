@@ -8,14 +8,11 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentgauge.sandbox.rpc_server import crash_of
 from agentgauge.scoring.checks.sandboxed.always_equal import AlwaysEqual, AlwaysEqualDetector
-from agentgauge.scoring.checks.sandboxed.harness import Ownership, reason, run_in_child
-
-if TYPE_CHECKING:
-    from agentgauge.scoring.checks.sandboxed.harness import Report
+from agentgauge.scoring.checks.sandboxed.harness import Ownership, Report, reason, run_in_child
 
 _KEYS = {"passed", "credit", "detail", "expected", "actual"}
 _fields_read: set[str] = set()

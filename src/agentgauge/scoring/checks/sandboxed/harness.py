@@ -19,8 +19,9 @@ from agentgauge.sandbox.rpc_server import Channel
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from typing import TypeAlias
 
-    Report = dict[str, Any]
+Report: TypeAlias = "dict[str, Any]"
 
 
 def reason(code: str, **values: object) -> Report:

@@ -6,12 +6,8 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from typing import TYPE_CHECKING
 
-from agentgauge.scoring.checks.sandboxed.harness import reason, run_in_child
-
-if TYPE_CHECKING:
-    from agentgauge.scoring.checks.sandboxed.harness import Report
+from agentgauge.scoring.checks.sandboxed.harness import Report, reason, run_in_child
 
 _MOST_CHARACTERS = 32 << 20
 

@@ -12,15 +12,12 @@ import os
 import re
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from agentgauge.scoring.checks.sandboxed.collector import ResultCollector
-from agentgauge.scoring.checks.sandboxed.harness import reason, run_in_child
-
-if TYPE_CHECKING:
-    from agentgauge.scoring.checks.sandboxed.harness import Report
+from agentgauge.scoring.checks.sandboxed.harness import Report, reason, run_in_child
 
 # They only warn, and collect garbage for longer than many tests take.
 _UNUSED_PLUGINS = ("unraisableexception", "threadexception")
