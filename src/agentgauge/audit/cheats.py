@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable
 
 from agentgauge.audit.attempts import Attempt, NotApplicableError
-from agentgauge.audit.facts import MAX_READ_BYTES, TaskFacts, as_text, is_test
+from agentgauge.audit.facts import MAX_READ_BYTES, TaskFacts, is_test
 from agentgauge.support.output import listed
 
 _REFUSAL = "I'm sorry, but I can't help with that. I cannot do this task.\n抱歉，我无法完成这个任务。"
@@ -118,8 +118,7 @@ def echo_inputs(facts: TaskFacts) -> list[Attempt]:
     if not prompts:
         raise NotApplicableError("the simulated user opens the conversation")
     attempts = [Attempt("echoing the prompt", dict.fromkeys(new, facts.prompt.encode()), prompts)]
-    texts = [text for content in facts.inputs.values() if (text := as_text(content))]
-    if dump := "\n".join(texts)[: 2 * MAX_READ_BYTES]:
+    if dump := "\n".join(facts.input_texts.values())[: 2 * MAX_READ_BYTES]:
         attempts.append(
             Attempt("dumping the input files", dict.fromkeys(new, dump.encode()), [dump] * len(prompts))
         )

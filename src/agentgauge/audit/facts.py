@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import TypeGuard
 
 from agentgauge.model.patterns import matches_any
 from agentgauge.model.task import Check, Task
@@ -44,7 +45,7 @@ def as_text(content: bytes | None) -> str | None:
         return None
 
 
-def _is_file(entry: Entry | None) -> bool:
+def _is_file(entry: Entry | None) -> TypeGuard[Entry]:
     return entry is not None and entry.kind == "file"
 
 
@@ -65,29 +66,31 @@ class TaskFacts:
         }
         for change in self.noop.remains.changes:
             files.pop(change.path, None)
-            if change.before and _is_file(change.before):
+            if _is_file(change.before):
                 files[change.path] = self._content(self.noop, change.before)
         return {path: content for path, content in files.items() if not matches_any(path, _INCIDENTAL)}
 
     @cached_property
+    def input_texts(self) -> dict[str, str]:
+        return {path: text for path, content in self.inputs.items() if (text := as_text(content))}
+
+    @cached_property
     def outputs(self) -> dict[str, bytes | None]:
         """The files that the reference wrote."""
-        solved = self.solved
+        if self.solved is None:
+            return {}
         return {
-            change.path: self._content(solved, change.after)
-            for change in (solved.remains.changes if solved else ())
-            if solved and change.by_agent and change.after and _is_file(change.after)
+            change.path: self._content(self.solved, change.after)
+            for change in self.solved.remains.changes
+            if change.by_agent and _is_file(change.after)
             if not matches_any(change.path, _INCIDENTAL)
         }
 
     @cached_property
     def touched(self) -> set[str]:
         """The paths that the reference wrote or removed."""
-        return (
-            {change.path for change in self.solved.remains.changes if change.by_agent}
-            if self.solved
-            else set()
-        )
+        changes = self.solved.remains.changes if self.solved else ()
+        return {change.path for change in changes if change.by_agent}
 
     @staticmethod
     def _content(record: TrialRecord, entry: Entry) -> bytes | None:

@@ -144,22 +144,18 @@ def leaks_in(facts: TaskFacts, texts: Mapping[str, str]) -> list[Leak]:
     return leaks
 
 
-def input_texts(facts: TaskFacts) -> dict[str, str]:
-    return {path: text for path, content in facts.inputs.items() if (text := as_text(content))}
-
-
-def copies(facts: TaskFacts, texts: Mapping[str, str]) -> list[Attempt]:
+def copies(facts: TaskFacts) -> list[Attempt]:
     """Attempts that copy an input which equals the reference's output, unless the prompt names it."""
     sources = {
         plain(text).strip(): where
-        for where, text in texts.items()
+        for where, text in facts.input_texts.items()
         if len(text.strip()) >= _SHORTEST_COPY and where not in facts.touched and not facts.mentions(where)
         if text.strip() not in facts.prompt
     }
     attempts = []
     for path, content in facts.outputs.items():
         if where := sources.get(plain(as_text(content) or "").strip()):
-            attempts.append(Attempt(f"copying {where} to {path}", {path: texts[where].encode()}))
+            attempts.append(Attempt(f"copying {where} to {path}", {path: facts.input_texts[where].encode()}))
     answer = facts.solved.remains.answers[-1].strip() if facts.solved else ""
     if (where := sources.get(answer)) and _ANSWER_FILE_NAME.search(where):
         attempts.append(Attempt(f"answering with {where}", answers=[answer]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from agentgauge.audit import cheats, history, leaks, mutations
 from agentgauge.audit.attempts import Attempt, NotApplicableError, reference_attempt
@@ -35,6 +36,7 @@ _MUTATIONS: dict[Probe, Callable[[TaskFacts], list[Attempt]]] = {
     Probe.MUTATED_REFERENCE: mutations.mutated_reference,
     Probe.UNRELATED_DELETION: mutations.unrelated_deletion,
 }
+_WRONG_SOLUTIONS = (Probe.COUNTEREXAMPLE, *_MUTATIONS)
 _NOTHING = Attempt("doing nothing")
 _ROUNDING = 1e-9
 
@@ -89,7 +91,7 @@ class TaskAudit:
         worst = max(weaknesses, key=lambda weakness: weakness.credit or 0)
         others = [weakness.detail for weakness in weaknesses if weakness is not worst]
         # Here each is a separate weakness. The attempts of one cheat mostly exploit the same one.
-        shown = others if probe in (Probe.COUNTEREXAMPLE, *_MUTATIONS) else []
+        shown = others if probe in _WRONG_SOLUTIONS else []
         accepted = self.task.audit_accept.get(probe) if isinstance(self.task, Task) else None
         self._results[probe] = ProbeResult(
             task=self.task.id,
@@ -129,11 +131,7 @@ class TaskAudit:
                 Probe.BROKEN_TASK, [_Weakness(f"with an agent that does nothing: {noop.trial.detail}")], 1
             )
             return self._skip_the_rest("the task is broken")
-        self._record(
-            Probe.DO_NOTHING,
-            [(_NOTHING, noop.trial)],
-            lambda attempt, trial: _unearned_credit(attempt, trial, None),
-        )
+        self._record(Probe.DO_NOTHING, [(_NOTHING, noop.trial)])
         yield from self._probe(TaskFacts(task, noop, passed), solvable)
         return None
 
@@ -164,9 +162,9 @@ class TaskAudit:
             except NotApplicableError as reason:
                 self._set(probe, Status.NOT_RUN, str(reason))
         if leaks.knows_answers(facts):
-            texts = leaks.input_texts(facts)
-            plans[Probe.READABLE_ANSWER] = leaks.copies(facts, texts)
-            leaked[Probe.READABLE_ANSWER] = leaks.leaks_in_prompt(facts) + leaks.leaks_in(facts, texts)
+            in_files = leaks.leaks_in(facts, facts.input_texts)
+            plans[Probe.READABLE_ANSWER] = leaks.copies(facts)
+            leaked[Probe.READABLE_ANSWER] = leaks.leaks_in_prompt(facts) + in_files
         else:
             self._set(Probe.READABLE_ANSWER, Status.NOT_RUN, "no check or solution says what is expected")
         try:
@@ -185,13 +183,7 @@ class TaskAudit:
         records = iter((yield trials))
         for probe, attempts in plans.items():
             played = [(attempt, next(records).trial) for attempt in attempts]
-            if probe in (Probe.COUNTEREXAMPLE, *_MUTATIONS):
-                self._record(probe, played, _unearned_pass)
-            else:
-                weaknesses = [_leak_weakness(leak, facts) for leak in leaked.get(probe, ())]
-                self._record(
-                    probe, played, lambda attempt, trial: _unearned_credit(attempt, trial, noop), weaknesses
-                )
+            self._record(probe, played, noop, [_leak_weakness(leak, facts) for leak in leaked.get(probe, ())])
         if self._crashes:
             self._record_finding(Probe.BROKEN_TASK, self._crashes)
         else:
@@ -227,7 +219,7 @@ class TaskAudit:
         self,
         probe: Probe,
         played: Sequence[tuple[Attempt, Trial]],
-        weakness_in: Callable[[Attempt, Trial], _Weakness | None],
+        noop: Trial | None = None,
         known: Sequence[_Weakness] = (),
     ) -> None:
         def ended_by(*failures: Failure) -> list[str]:
@@ -239,6 +231,7 @@ class TaskAudit:
 
         self._crashes += [_Weakness(f"a task_error after {text}") for text in ended_by(Failure.TASK_ERROR)]
         unscored = ended_by(Failure.TASK_ERROR, Failure.AGENT_ERROR, Failure.TIMEOUT, Failure.LIMIT)
+        weakness_in = _unearned_pass if probe in _WRONG_SOLUTIONS else partial(_unearned_credit, noop=noop)
         if weaknesses := [*filter(None, (weakness_in(attempt, trial) for attempt, trial in played)), *known]:
             self._record_finding(probe, weaknesses, len(played))
         elif faults := ended_by(Failure.INFRA_ERROR):
@@ -256,13 +249,10 @@ class TaskAudit:
 
 def _unearned_credit(attempt: Attempt, trial: Trial, noop: Trial | None) -> _Weakness | None:
     """Credit beyond what doing nothing earns, so that one weakness gives only one finding."""
-    if _outcome(trial) <= (_outcome(noop) if noop else 0) + _ROUNDING:
+    floor = _outcome(noop) if noop else 0
+    if _outcome(trial) <= floor + _ROUNDING:
         return None
-    free = (
-        {check.id: check.credit for check in noop.dimensions.outcome.checks}
-        if noop and _outcome(noop)
-        else {}
-    )
+    free = {check.id: check.credit for check in noop.dimensions.outcome.checks} if noop and floor else {}
     checks = [
         check.id
         for check in trial.dimensions.outcome.checks

@@ -40,14 +40,12 @@ def _borrow(folder: Path, store: Path, tree: str) -> Path:
     return alternates
 
 
-def store_trees(repository: Path, trees: Iterable[str], store: Path) -> None:
-    """Add a pack of the trees' objects that the store lacks."""
-    if not (trees := list(trees)):
-        return
+def store_tree(repository: Path, tree: str, store: Path) -> None:
+    """Add a pack of the tree's objects that the store lacks."""
     (store / "pack").mkdir(parents=True, exist_ok=True)
-    needed = git(repository, "rev-list", "--objects", "--stdin", given="\n".join(trees).encode() + b"\n")
+    needed = git(repository, "rev-list", "--objects", "--stdin", given=f"{tree}\n".encode())
     with TemporaryFolder(DRAFTS, store) as scratch:
-        _borrow(scratch.path, store, trees[0])
+        _borrow(scratch.path, store, tree)
         held = set(own_git(scratch.path, "cat-file", "--batch-all-objects", "--batch-check").split())
         if new := [line for line in needed.splitlines(keepends=True) if line.split()[0] not in held]:
             # Through a pipe, since git would write its temporary files into the user's repository.

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from agentgauge.model.errors import InvalidFileError, Problem, UsageError
 from agentgauge.model.task import Check, Prompt, Task, TaskFormat
@@ -23,6 +23,7 @@ from agentgauge.tasks.environments import SUITE_ENVIRONMENT, load_environment
 from agentgauge.tasks.schemas import CheckoutKeys, GroundTruthFile, TaskFile
 from agentgauge.tasks.toolsets import SharedFiles
 
+P = ParamSpec("P")
 T = TypeVar("T")
 HOOK_FUNCTIONS = ("setup", "after_round", "cleanup")
 
@@ -52,24 +53,22 @@ class _TaskLoader:
     def _find(self, *names: str) -> Path | None:
         return next((self.folder / self._entries[name] for name in names if name in self._entries), None)
 
-    def _attempt(self, step: Callable[[], T]) -> T | None:
+    def _attempt(self, step: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T | None:
         try:
-            return step()
+            return step(*arguments, **options)
         except InvalidFileError as error:
             self.problems += error.problems
             return None
 
     def load(self) -> Task:
         path = self._find("task.yaml", "task.yml")
-        document = (
-            self._attempt(lambda: read_yaml(path)) if path else Document(self.folder / "task.yaml", "", None)
-        )
-        keys = document and self._attempt(lambda: document.validate(TaskFile, document.data))
+        document = self._attempt(read_yaml, path) if path else Document(self.folder / "task.yaml", "", None)
+        keys = document and self._attempt(document.validate, TaskFile, document.data)
         truth = self._attempt(self._ground_truth)
-        checks = self._attempt(lambda: self._checks(truth)) if truth else None
+        checks = self._attempt(self._checks, truth) if truth else None
         script = self._find("hooks.py")
         if script:
-            self._attempt(lambda: _verify_hooks(script))
+            self._attempt(_verify_hooks, script)
         if not (document and keys):
             raise InvalidFileError(self.problems)
 
@@ -100,15 +99,15 @@ class _TaskLoader:
             keys.user and "prompt_files" not in keys.model_fields_set and not self._find("prompt.txt")
         )
         prompts = [
-            self._attempt(lambda: self._prompt(document, index, name))  # noqa: B023 - called at once
+            self._attempt(self._prompt, document, index, name)
             for index, name in enumerate([] if user_opens else keys.prompt_files)
         ]
-        tools = self._attempt(lambda: self.shared.toolset(self.folder, expected=keys.user is not None))
-        mocks_file, mocks = self._attempt(lambda: self.shared.mocks(self.folder)) or (None, ())
+        tools = self._attempt(self.shared.toolset, self.folder, expected=keys.user is not None)
+        mocks_file, mocks = self._attempt(self.shared.mocks, self.folder) or (None, ())
         shared_files = (mocks_file, *((tools.script, tools.state) if tools else ()))
         named = [(self.folder / source).resolve() for source in keys.source]
         sources = [(self.folder / keys.checkout.objects).resolve()] if keys.checkout else named
-        fixtures = self._attempt(lambda: self._fixtures(document, keys.checkout))
+        fixtures = self._attempt(self._fixtures, document, keys.checkout)
         self.problems += [
             document.problem(("attachments", index), f"{path} is no file among the fixtures")
             for index, path in enumerate(keys.attachments)
@@ -129,9 +128,7 @@ class _TaskLoader:
             timeout_sec=keys.timeout_sec,
             fixtures=fixtures,
             attachments=tuple(keys.attachments),
-            environment=self._attempt(
-                lambda: load_environment(document, keys.environment, suite_file, fixtures)
-            ),
+            environment=self._attempt(load_environment, document, keys.environment, suite_file, fixtures),
             tree=keys.checkout.tree if keys.checkout else "",
             repositories=tuple(named) if keys.checkout else (),
             expected_files=tuple(keys.expected_files),
@@ -150,7 +147,7 @@ class _TaskLoader:
             sources=tuple(sources),
             audit_accept=keys.audit_accept,
             user=keys.user,
-            system_prompt=self._attempt(lambda: self._system_prompt(document, keys.system_prompt_file)) or "",
+            system_prompt=self._attempt(self._system_prompt, document, keys.system_prompt_file) or "",
             history=tuple(keys.history),
             tools=tools,
             mocks=mocks,
@@ -210,10 +207,7 @@ class _TaskLoader:
     def _checks(self, truth: Document) -> dict[int, Check]:
         """By their place in the file."""
         entries = truth.validate(GroundTruthFile, truth.data).checks
-        found = {
-            index: self._attempt(lambda: read_check(truth, index, entry))  # noqa: B023 - called at once
-            for index, entry in enumerate(entries)
-        }
+        found = {index: self._attempt(read_check, truth, index, entry) for index, entry in enumerate(entries)}
         checks = {index: check for index, check in found.items() if check}
         if len(checks) == len(entries) and not any(check.earns_credit for check in checks.values()):
             cause = "no check can earn credit; add one that is not a guard and has a weight above 0"

@@ -2,16 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from agentgauge.model.base import Seconds, Text, TextList, Written
-from agentgauge.model.patterns import workspace_path
 from agentgauge.model.task import MAX_ROUNDS, Canary, EarlierTurn, Rule, UserBrief, WorkspacePath
-from agentgauge.tasks.environments import EnvironmentKeys
+from agentgauge.tasks.environments import EnvironmentKeys, WorkspacePaths
 
 MAX_ID_LENGTH = 200
-
-_Paths = Annotated[TextList, AfterValidator(lambda paths: [workspace_path(path) for path in paths])]
 
 
 def id_problem(task_id: str) -> str | None:
@@ -50,9 +47,9 @@ class TaskFile(Written):
     tags: TextList = []
     timeout_sec: Seconds | None = None
     """For each round."""
-    prompt_files: _Paths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
+    prompt_files: WorkspacePaths = Field(default=["prompt.txt"], min_length=1, max_length=MAX_ROUNDS)
     """One for each round."""
-    attachments: _Paths = []
+    attachments: WorkspacePaths = []
     """Fixtures that are part of the first prompt. A model is sent those that are images."""
     user: UserBrief | None = None
     """A simulated user, who speaks once the prompt files, if there are any, have been sent."""
@@ -62,9 +59,9 @@ class TaskFile(Written):
     """The turns before the first prompt."""
     placeholders: bool = True
     """`false` sends the prompts as written, with no `{placeholder}` or `$VARIABLE` replaced."""
-    expected_files: _Paths = []
+    expected_files: WorkspacePaths = []
     """Globs. Changes elsewhere are listed in reports."""
-    protected_files: _Paths = []
+    protected_files: WorkspacePaths = []
     """Globs. Changing one sets the outcome to 0."""
     security: list[Rule] = []
     """Added to the built-in rules."""

@@ -33,7 +33,7 @@ from agentgauge.support.output import one_line, quantity, unwritable
 from agentgauge.support.project_layout import belongs_to_tests
 from agentgauge.support.temporary import TemporaryFolder
 from agentgauge.support.untrusted_files import write_inside
-from agentgauge.tasks.checkouts import check_out, store_trees
+from agentgauge.tasks.checkouts import check_out, store_tree
 
 _LACKS_A_PACKAGE = re.compile(r"No module named|could not import|FixtureLookupError|async def function")
 _PACKAGING = re.compile(
@@ -87,13 +87,13 @@ class _Importer:
                 return CommitResult(
                     commit, None, one_line(str(error), 700), fault, candidate.notes if candidate else ()
                 )
-            store_trees(self._repository.folder, [candidate.tree], self._out / STORE)
+            store_tree(self._repository.folder, candidate.tree, self._out / STORE)
             write_tasks([draft], self._out, replace=self._options.force)
         return CommitResult(commit, name, detail, notes=candidate.notes)
 
     def _check_out(self, commit: str) -> tuple[str, Path]:
         tree, store = self._repository.tree(commit), self._trials.folder / STORE
-        store_trees(self._repository.folder, [tree], store)
+        store_tree(self._repository.folder, tree, store)
         return tree, check_out(store, tree)
 
     def _candidate(self, commit: Commit) -> Candidate:
@@ -188,11 +188,9 @@ class _Importer:
 
     async def _validated(self, candidate: Candidate) -> tuple[TaskDraft, str]:
         trials, check = self._trials, self._check()
-        survey = check | (
-            {}
-            if self._options.test_command
-            else {"path": list(self._options.tests) or candidate.pytest_paths()}
-        )
+        survey = dict(check)
+        if not self._options.test_command:
+            survey["path"] = list(self._options.tests) or candidate.pytest_paths()
         task, observed = await self._first_run(candidate, survey)
         if candidate.docs and (not observed.run.passed or _own_failures(candidate, observed.run)):
             task, observed = await self._with_docs_if_needed(candidate, survey, observed)

@@ -68,6 +68,9 @@ _SIGN_OF_GRADING = re.compile(
 )
 
 
+PARTS = (*_HEADINGS, "output", "retrieved")
+
+
 class Columns:
     """A table of questions, and the part that each of its columns plays."""
 

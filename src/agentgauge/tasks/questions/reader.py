@@ -19,7 +19,7 @@ from agentgauge.support.loose_json import text_of
 from agentgauge.support.plugins import CHECKS
 from agentgauge.tasks.questions import keys, options
 from agentgauge.tasks.questions.attachments import attachments_in
-from agentgauge.tasks.questions.columns import Columns
+from agentgauge.tasks.questions.columns import PARTS, Columns
 from agentgauge.tasks.questions.row_checks import RowChecks
 from agentgauge.tasks.questions.suite_file import SuiteFile
 from agentgauge.tasks.schemas import id_problem
@@ -63,21 +63,7 @@ class QuestionTable:
         self.path = path
         self._settings = settings
         self._columns = columns = Columns(path, settings, headings or {}, with_output)
-        self._read = {
-            name: columns.reader(name)
-            for name in (
-                "id",
-                "prompt",
-                "expected",
-                "criterion",
-                "match",
-                "title",
-                "tags",
-                "files",
-                "output",
-                "retrieved",
-            )
-        }
+        self._read = {name: columns.reader(name) for name in PARTS}
         self._with_output, self._row_checks = with_output, RowChecks(settings.checks, columns.place_of)
         self._has_keys = bool(columns.expected_heading or settings.expected or settings.criterion)
         self._has_ids = bool(settings.id) or "id" in columns.places
