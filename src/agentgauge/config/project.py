@@ -50,6 +50,10 @@ class Project:
             self.root / os.path.expanduser(fill(str(written), {"project_root": str(self.root)}))
         ).resolve()
 
+    def name_of(self, path: Path) -> str:
+        """The inverse of `path`: relative to the root, where it lies within it."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
     @property
     def tasks_dir(self) -> Path:
         return self.path(self.app.tasks_dir)

@@ -78,6 +78,9 @@ class Options(Written):
     def overridden_by(self, other: Self) -> Self:
         return self.of(**self.given | other.given)
 
+    def only(self, *names: str) -> Self:
+        return self.without(*self.given.keys() - names)
+
     def without(self, *names: str) -> Self:
         return self.of(**{name: value for name, value in self.given.items() if name not in names})
 

@@ -42,11 +42,9 @@ def failed_tasks(
         raise UsageError(f"run {manifest.id} is of recorded conversations; {advice}")
     agents = list(agents) or [manifest.agent]
     kept = _OF_THE_TASKS + (_OF_THE_AGENT if agents == [manifest.agent] else ())
-    inherited = {name: value for name, value in manifest.options.given.items() if name in kept}
-    values = RunOptions.of(**inherited).variables | options.variables
-    options = RunOptions.of(
-        **{"suite": manifest.suite} | inherited | options.given | {"vars": values or None}
-    )
+    inherited = manifest.options.only(*kept)
+    given = {"suite": manifest.suite} | inherited.given | options.given
+    options = RunOptions.of(**given | {"vars": inherited.variables | options.variables or None})
     if not failed:
         return Rerun(manifest.id, agents, None)
     chosen = select(open_suite(project, options.suite), options.tasks, options.tags)

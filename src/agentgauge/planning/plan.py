@@ -32,7 +32,6 @@ from agentgauge.tasks.suite import Suite, load_suite
 from agentgauge.trial.setup import RunSetup, ScoringSetup
 
 MAX_RUNS = 200
-_AXES = ("model", "vars")
 
 
 @dataclass(frozen=True)
@@ -104,16 +103,12 @@ def plan_matrix(project: Project, agents: Sequence[str], variants: Sequence[RunO
         raise UsageError(f"--var {unused[0]} would change nothing: {' and '.join(names)} does not use it")
     if len(plans) > 1:
         siblings = [
-            Sibling(agent=each.agent, id=each.id, options=RunOptions.of(**_axes(each.options)))
+            Sibling(agent=each.agent, id=each.id, options=each.options.only("model", "vars"))
             for each in (plan.manifest for plan in plans)
         ]
         for plan in plans:
             plan.manifest.together = siblings
     return plans
-
-
-def _axes(options: RunOptions) -> dict[str, object]:
-    return {name: value for name, value in options.given.items() if name in _AXES}
 
 
 def plan_runs(project: Project, agents: Sequence[str], options: RunOptions) -> list[RunPlan]:

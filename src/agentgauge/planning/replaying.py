@@ -36,8 +36,7 @@ def pin_replay(project: Project, options: RunOptions) -> tuple[RunOptions, Manif
     with RunFile(path) as run:
         if not run.has_recordings:
             raise UsageError(f"run {run.manifest.id} has no recordings to replay; {_HOW_TO_RECORD}")
-        name = path.relative_to(project.root) if path.is_relative_to(project.root) else path
-        return options.overridden_by(RunOptions(replay=str(name))), run.manifest
+        return options.overridden_by(RunOptions(replay=project.name_of(path))), run.manifest
 
 
 def gateway_outline(providers: Sequence[ServedProvider]) -> list[GatewayEntry]:

@@ -52,9 +52,7 @@ def _sibling(first: RunPlan, sibling: Sibling, options: RunOptions) -> RunPlan:
     return replace(plan, manifest=plan.manifest.model_copy(update=same), path=path)
 
 
-def plan_resume(
-    project: Project, path: Path, options: RunOptions | None = None, *, command: str = "run"
-) -> RunPlan:
+def plan_resume(project: Project, path: Path, options: RunOptions, *, command: str = "run") -> RunPlan:
     """The run keeps its options. Those set in `options` replace them, unless that would change results."""
     with RunFile(path) as run:
         stored, stored_tasks, stored_parts = run.manifest, run.tasks, run.agent_parts()
@@ -65,7 +63,7 @@ def plan_resume(
     if stored.resumed_by != command:
         whose = "a gate's" if stored.resumed_by == "gate" else "not a gate's"
         raise UsageError(f"run {stored.id} is {whose}; use `agentgauge {stored.resumed_by} --resume`")
-    merged = stored.options.overridden_by(options or RunOptions())
+    merged = stored.options.overridden_by(options)
     others = _stored(project.results_dir, (each.id for each in stored.together if each.id != stored.id))
     if merged.budget_usd and (going := next(filter(is_live, others), None)):
         raise UsageError(
@@ -80,15 +78,9 @@ def plan_resume(
     if changes:
         lines = "".join(f"\n  {change}" for change in changes)
         raise UsageError(f"run {stored.id} cannot be resumed, since its trials would not be alike:{lines}")
-    again: dict[str, object] = {
-        "status": RunStatus.RUNNING,
-        "ended_at": None,
-        "stop_reason": None,
-        "label": merged.label,
-    }
-    again["killed"] = stored.was_killed
-    manifest = stored.model_copy(update={**again, "options": plan.manifest.options, "queued": False})
-    return replace(plan, manifest=manifest, path=path, resumed=True)
+    running = {"status": RunStatus.RUNNING, "ended_at": None, "stop_reason": None, "queued": False}
+    again = {"label": merged.label, "options": plan.manifest.options, "killed": stored.was_killed}
+    return replace(plan, manifest=stored.model_copy(update={**running, **again}), path=path, resumed=True)
 
 
 def spent_by(results_dir: Path, run_ids: Iterable[str]) -> float:

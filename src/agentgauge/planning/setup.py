@@ -82,9 +82,9 @@ def scoring_setup(
     secrets = frozenset([*_secrets_of(judge), *_ambient_secrets()])
     answers = _answer_files(project, suite)
     needed = [project.root, project.work_dir, Path(sys.prefix), *agent_files]
-    granted = _confinement(project, None, []).read
+    confinement = _confinement(project, None, [])
     tasks = [task for task in suite.tasks if isinstance(task, Task)]
-    repositories = repository_answers(tasks, needed, list(map(Path, granted)))
+    repositories = repository_answers(tasks, needed, list(map(Path, confinement.read)))
     sandbox = SandboxSettings(
         kind=options.sandbox or project.app.sandbox,
         project_root=project.root,
@@ -96,7 +96,7 @@ def scoring_setup(
             *project.config_files,
             *_exports(project, options),
         ],
-        confinement=_confinement(project, None, []),
+        confinement=confinement,
         access=Access(),
         check_python=_check_python(project),
         image=project.app.image,

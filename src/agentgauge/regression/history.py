@@ -3,7 +3,6 @@
 import codecs
 import fcntl
 import json
-import os
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,16 +18,11 @@ from agentgauge.model.options import RunOptions
 from agentgauge.model.run import Manifest, RunStatus, Summary, TaskInfo
 from agentgauge.model.tally import TaskTally
 from agentgauge.regression.checks import check_credits
-from agentgauge.regression.history_line import (
-    HistoryLine,
-    TaskMeasures,
-    parse_line,
-    parse_measures,
-    why_invalid,
-)
+from agentgauge.regression.history_line import HistoryLine, MeasuredLine, TaskMeasures, why_invalid
 from agentgauge.regression.observation import columns, observations
 from agentgauge.store.reader import RunFile
 from agentgauge.support.documents import invalid
+from agentgauge.support.output import append_lines
 
 MAX_LINE_BYTES = 64 << 20
 _MAX_PROBLEMS_SHOWN = 20
@@ -39,15 +33,9 @@ VARIABLE = "var "  # what the key of a `--var` starts with, among a line's choic
 
 def append_history(path: Path, run: RunFile) -> None:
     """Add the run's line. Other processes may be doing the same."""
-    line = json.dumps(_line_of(run), separators=(",", ":")).encode() + b"\n"
+    line = json.dumps(_line_of(run), separators=(",", ":"))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            # If the last line has no newline, add one so that the two do not merge.
-            if (size := file.seek(0, os.SEEK_END)) and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                line = b"\n" + line
-            file.write(line)
+        append_lines(path, [line])
     except OSError as error:
         raise UsageError(f"{path}: cannot append to the history: {error.strerror}") from None
 
@@ -170,13 +158,13 @@ class History:
     corrupt: list[Problem]
 
     def lines(self, entries: Iterable[HistoryEntry]) -> Iterator[HistoryLine]:
-        return map(parse_line, self._texts(entries))
+        return map(HistoryLine.model_validate_json, self._texts(entries))
 
     def measures(self, entry: HistoryEntry) -> dict[str, TaskMeasures]:
         """By task. They are most of a line, and only a baseline needs them."""
         (text,) = self._texts([entry])
         try:
-            return parse_measures(text)
+            return MeasuredLine.model_validate_json(text).measures
         except ValidationError as error:
             raise invalid(self.path, entry.number, why_invalid(error)) from None
 
@@ -204,7 +192,7 @@ def read_history(path: Path) -> History:
     readable = False
     for number, offset, text in _numbered_lines(path):
         try:
-            line = parse_line(text)
+            line = HistoryLine.model_validate_json(text)
         except ValidationError as error:
             corrupt.append(Problem(path, number, why_invalid(error)))
             continue

@@ -132,20 +132,12 @@ def _tally(result: ResultEntry) -> TaskTally:
     return TaskTally.from_credits(result["id"], credits_of(outcomes, passed), gated=result.get("gated", 0))
 
 
-def parse_line(text: bytes) -> HistoryLine:
-    return HistoryLine.model_validate_json(text)
-
-
 TaskMeasures = dict[str, list[Annotated[float, Field(ge=0, le=1e15)] | None]]
 """A value for each trial, under names such as `cost_usd`."""
 
 
-class _MeasuredLine(Recorded):
+class MeasuredLine(Recorded):
     measures: dict[str, TaskMeasures] = Field(default_factory=dict)
-
-
-def parse_measures(text: bytes) -> dict[str, TaskMeasures]:
-    return _MeasuredLine.model_validate_json(text).measures
 
 
 def why_invalid(error: ValidationError) -> str:

@@ -80,8 +80,7 @@ def sparkline(rates: Sequence[float]) -> str:
     return "".join(_BARS[min(7, math.floor(rate * 7 + 0.5))] for rate in rates)
 
 
-def compute_trend(history: History, *, threshold_points: float = 0, agent: str | None = None) -> Trend:
-    """Follows `agent`, or else the agent of the latest line."""
+def _trend(history: History, threshold_points: float, agent: str | None) -> Trend:
     series = _series(history, agent)
     trend = Trend(runs=len(series), history=[entry.pass_rate for entry in series], warnings=history.warnings)
     last_line = max((entry.number for entry in series), default=0)
@@ -209,5 +208,4 @@ def trend(history: str | Path, *, regression_threshold: float = 0, agent: str | 
     """
     if not math.isfinite(regression_threshold):
         raise UsageError(f"--regression-threshold should be a number of points, not {regression_threshold}")
-    lines = read_history(Path(history).expanduser())
-    return compute_trend(lines, threshold_points=regression_threshold, agent=agent)
+    return _trend(read_history(Path(history).expanduser()), regression_threshold, agent)

@@ -1,7 +1,6 @@
 """People's labels of trials, kept beside an agent's runs."""
 
 import contextlib
-import fcntl
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ from agentgauge.model.base import Recorded
 from agentgauge.model.errors import UsageError
 from agentgauge.model.run import TrialRow
 from agentgauge.model.trial import Trial
+from agentgauge.support.output import append_lines
 
 
 class Label(Recorded):
@@ -68,11 +68,6 @@ class LabelStore:
         if not new:
             return
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                file.seek(max(0, file.seek(0, 2) - 1))
-                start = "" if file.read(1) in (b"", b"\n") else "\n"
-                file.write((start + "".join(f"{label.model_dump_json()}\n" for label in new)).encode())
+            append_lines(self.path, [label.model_dump_json() for label in new])
         except OSError as error:
             raise UsageError(f"{self.path}: cannot be written: {error.strerror}") from None

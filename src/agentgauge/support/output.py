@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import fcntl
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -59,6 +60,17 @@ def unwritable(path: Path) -> Path | None:
     existing = next(place for place in (path, *path.parents) if os.path.lexists(place))
     fits = existing == path or existing.is_dir()
     return None if fits and os.access(existing, os.W_OK) else existing
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    """Add to a file that other processes may be adding to."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        # If the last line has no newline, add one so that the two do not merge.
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+        start = "" if file.read(1) in (b"", b"\n") else "\n"
+        file.write((start + "".join(f"{line}\n" for line in lines)).encode())
 
 
 @contextlib.contextmanager

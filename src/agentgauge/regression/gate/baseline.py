@@ -53,10 +53,8 @@ class Baseline:
     def add(self, tally: TaskTally, digests: set[str], trials: Sequence[Observation]) -> None:
         self.trials[tally.task] = [*self.trials.get(tally.task, ()), *trials][:MOST_TRIALS]
         self.digests.setdefault(tally.task, digests)
-        if pooled := self.tasks.get(tally.task):
-            credits, gated = pooled.credits + tally.credits, pooled.gated + tally.gated
-        else:
-            credits, gated = tally.credits, tally.gated
+        pooled = self.tasks.get(tally.task) or TaskTally(tally.task)
+        credits, gated = pooled.credits + tally.credits, pooled.gated + tally.gated
         self.tasks[tally.task] = TaskTally.from_credits(tally.task, credits[:MOST_TRIALS], gated=gated)
 
     def is_contradicted_by(self, tallies: Iterable[TaskTally]) -> bool:
@@ -124,12 +122,10 @@ def baseline_of_history(history: History, run: Manifest, wanted: Wanted, last_li
         traced=False,
         hidden_files=first.hidden_files,
         choices=first.choices,
+        # Whichever lines give the trials, the latest says which version of each task they must be of.
+        digests={task: known for task, known in first.digests.items() if known},
         warnings=history.warnings,
     )
-    # Whichever lines give the trials, the latest says which version of each task they must be of.
-    for task, known in first.digests.items():
-        if known:
-            baseline.digests[task] = known
     for entry, line in sorted(same_version, key=lambda each: (each[1].replayed, each[0] != latest)):
         if line.scoring.changes_since(first.scoring):
             continue
@@ -168,7 +164,7 @@ def _observed(credits: Sequence[float], measures: TaskMeasures) -> list[Observat
     return list(starmap(Observation, islice(zip_longest(credits, *columns), len(credits))))
 
 
-def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:
+def _usable(history: History, agent: str | None, last_line: int) -> list[HistoryEntry]:
     """The agent's lines if it has any, else those of the latest line's agent. Newest first.
 
     A gate's own line counts only if the gate passed, or else running it again would be enough to make a
@@ -176,8 +172,7 @@ def _usable(history: History, agent: str, last_line: int) -> list[HistoryEntry]:
     """
     entries = [e for e in reversed(history.entries) if e.number <= last_line and e.gate in (None, "pass")]
     if entries and all(entry.agent != agent for entry in entries):
-        agent_of_file = entries[0].agent
-        return [entry for entry in entries if entry.agent == agent_of_file]
+        agent = entries[0].agent
     return [entry for entry in entries if entry.agent == agent]
 
 

@@ -31,7 +31,7 @@ def baseline_source(project: Project, reference: str, agent: str | None = None) 
 
 def find_baseline(plan: RunPlan, source: Path, last_line: int | None = None) -> tuple[BaselinePin, Baseline]:
     """The baseline in `source` for the planned run. Lines of a history after `last_line` are left out."""
-    manifest, root = plan.manifest, plan.project.root
+    manifest = plan.manifest
     wanted = Wanted(manifest.suite, {task.id for task in plan.tasks}, agent_choices(plan.options))
     path = _latest_run(source, wanted, manifest.injection) if source.is_dir() else source
     if _is_run_file(path):
@@ -43,8 +43,9 @@ def find_baseline(plan: RunPlan, source: Path, last_line: int | None = None) -> 
         history = read_history(path)
         last_line = last_line or max((entry.number for entry in history.entries), default=0)
         baseline = baseline_of_history(history, manifest, wanted, last_line)
-    shown = path.relative_to(root) if path.is_relative_to(root) else path
-    return BaselinePin(path=str(shown), last_line=last_line, digest=_digest(baseline)), baseline
+    return BaselinePin(
+        path=plan.project.name_of(path), last_line=last_line, digest=_digest(baseline)
+    ), baseline
 
 
 def pinned_baseline(plan: RunPlan, pin: BaselinePin) -> Baseline:

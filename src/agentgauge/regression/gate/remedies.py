@@ -109,10 +109,11 @@ def _shared_flags(plan: RunPlan) -> list[str]:
 
 
 def _flags(**values: object) -> list[str]:
-    given = {name.replace("_", "-"): value for name, value in values.items() if value is not None}
     words = []
-    for name, value in given.items():
-        if value is not False:
-            text = f"{value:g}" if isinstance(value, float) else str(value)
-            words += [f"--{name}"] if value is True else [f"--{name}", text]
+    for name, value in values.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
+            words += [flag, f"{value:g}" if isinstance(value, float) else str(value)]
     return words

@@ -50,9 +50,7 @@ def plan_gate(project: Project, agent: str | None, options: RunOptions, gate: Ga
     if gate.baseline:
         # A whole results folder is hidden, since its reports show what the checks expected.
         source = baseline_source(project, gate.baseline, agent)
-        hidden.append(
-            str(source.relative_to(project.root) if source.is_relative_to(project.root) else source)
-        )
+        hidden.append(project.name_of(source))
     with keys_optional(options.offline):
         plan = plan_run(project, agent, options.without("offline").model_copy(update={"hidden": hidden}))
     if not gate.baseline_agent:
@@ -129,11 +127,9 @@ async def run_gate(plan: GatePlan, watcher: Watcher, publish: Publish) -> GateOu
         live = await execute(plan.baseline, watcher=watcher, publish=publish)
         pin, baseline = find_baseline(plan.run, live.path)
         is_whole = live.manifest.status is RunStatus.FINISHED and not watcher.interrupt.is_set()
-        run = (
-            await in_thread(lambda: _replaying(plan.run, pin))
-            if is_whole and plan.options.replay
-            else plan.run
-        )
+        run = plan.run
+        if is_whole and plan.options.replay:
+            run = await in_thread(lambda: _replaying(plan.run, pin))
         gate = Gate(run, plan.options, pin, baseline)
         if is_whole:
             outcome = await gate.run(watcher, publish, live.summary.usage.known_cost_usd)

@@ -37,15 +37,9 @@ class TaskCredits(NamedTuple):
 
     @classmethod
     def of(cls, record: TaskRecord, depth: int, *, chosen: bool) -> Self:
-        if not record.is_paired:
-            return cls(record.baseline, record.now[:depth], chosen)
-        _, baseline, now = record.split(depth)
-        return cls(
-            [record.baseline[old] for old in baseline],
-            [record.now[new] for new in now],
-            chosen,
-            record.replays(depth),
-        )
+        _, olds, news = record.split(depth)
+        baseline, now = [record.baseline[old] for old in olds], [record.now[new] for new in news]
+        return cls(baseline, now, chosen, record.replays(depth))
 
 
 class PermutationTest:
