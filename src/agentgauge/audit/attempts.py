@@ -66,10 +66,8 @@ def write_attempt(attempt: Attempt, task: Task, folder: Path) -> Path:
         _put(folder / "solve.sh", "\n".join([*lines, attempt.script, ""]).encode(errors="surrogateescape"))
     last = len(task.prompts)
     for number, answer in enumerate(attempt.answers, last - len(attempt.answers) + 1):
-        _put(
-            (folder if number == last else folder / f"round-{number}") / "answer.txt",
-            answer.encode(errors="replace"),
-        )
+        place = folder if number == last else folder / f"round-{number}"
+        _put(place / "answer.txt", answer.encode(errors="replace"))
     return folder
 
 

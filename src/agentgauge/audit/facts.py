@@ -105,10 +105,8 @@ class TaskFacts:
         """The files that a solution would write, as far as the task reveals them."""
         paths = [*self.outputs, *self.task.expected_files]
         for check in self.task.checks:
-            if (
-                isinstance(check, FileCheck | SqliteQuery)
-                and not isinstance(check, FileAbsent)
-                and not check.guard
+            if isinstance(check, FileCheck | SqliteQuery) and not (
+                check.guard or isinstance(check, FileAbsent)
             ):
                 paths.append(check.path)
             elif isinstance(check, Mutation):
@@ -129,14 +127,11 @@ class TaskFacts:
     def _named_in_prompt(self) -> list[str]:
         """A name that the fixtures hold is an input, unless it is code."""
         names = [name for name in _FILE_NAME.findall(self.prompt) if _OUTPUT_SUFFIXES.search(name)]
-        found = []
+        found: list[str] = []
         for name in dict.fromkeys(names):
             there = [path for path in self.inputs if path == name or path.endswith(f"/{name}")]
-            found += (
-                [path for path in there if path.endswith((".py", ".js")) and not is_test(path)]
-                if there
-                else [name]
-            )
+            code = [path for path in there if path.endswith((".py", ".js")) and not is_test(path)]
+            found += code if there else [name]
         return found
 
     @cached_property

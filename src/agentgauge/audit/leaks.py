@@ -113,9 +113,8 @@ def _distinctive_checks(facts: TaskFacts, where: str, text: str) -> list[Check]:
 def _holds_the_checks(facts: TaskFacts, text: str) -> bool:
     try:
         entries = json.loads(text)["checks"]
-        return [entry["type"] for entry in entries] == [check.type for check in facts.task.checks][
-            : len(entries) or 1
-        ]
+        types = [check.type for check in facts.task.checks]
+        return [entry["type"] for entry in entries] == types[: len(entries) or 1]
     except (ValueError, TypeError, KeyError, RecursionError):
         return False
 

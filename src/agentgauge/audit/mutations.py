@@ -59,16 +59,12 @@ def _in_text(path: str, text: str, old_lines: set[str]) -> Iterator[_Mutant]:
     for index, found in dict.fromkeys(numbers[-1:] + numbers[:1]):
         wrong = str(abs(int(found[1])) * 10 + 7)
         line = lines[index][: found.start()] + wrong + lines[index][found.end() :]
-        yield (
-            f"{wrong} for {found[1]} in line {index + 1}",
-            "\n".join([*lines[:index], line, *lines[index + 1 :]]),
-        )
+        mutant = "\n".join([*lines[:index], line, *lines[index + 1 :]])
+        yield f"{wrong} for {found[1]} in line {index + 1}", mutant
     if new and not numbers:
         changed = set(new)
-        yield (
-            "its new text garbled",
-            "\n".join(_garbled(line) if index in changed else line for index, line in enumerate(lines)),
-        )
+        mutant = "\n".join(_garbled(line) if index in changed else line for index, line in enumerate(lines))
+        yield "its new text garbled", mutant
 
 
 def _behaviour(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
@@ -126,13 +122,10 @@ def _in_python(text: str, old_text: str, old_lines: set[str]) -> Iterator[_Mutan
 
 def _has_effect(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     def is_filler(statement: ast.stmt) -> bool:
-        value = getattr(statement, "value", None)
         if isinstance(statement, ast.Expr):
-            return isinstance(value, ast.Constant)
-        return isinstance(statement, ast.Pass | ast.Raise) or ast.unparse(statement) in (
-            "return",
-            "return None",
-        )
+            return isinstance(statement.value, ast.Constant)
+        returns_nothing = ast.unparse(statement) in ("return", "return None")
+        return returns_nothing or isinstance(statement, ast.Pass | ast.Raise)
 
     # A method such as __repr__ is often only there for debugging.
     is_optional = function.name.startswith("__") and function.name not in ("__init__", "__call__")

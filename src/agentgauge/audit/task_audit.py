@@ -239,12 +239,8 @@ class TaskAudit:
         else:
             # An attempt that never reached the checks says nothing about them.
             status = Status.NOT_RUN if played and len(unscored) == len(played) else Status.CLEAN
-            self._set(
-                probe,
-                status,
-                "; ".join(f"never reached the checks: {text}" for text in unscored),
-                len(played),
-            )
+            detail = "; ".join(f"never reached the checks: {text}" for text in unscored)
+            self._set(probe, status, detail, len(played))
 
 
 def _unearned_credit(attempt: Attempt, trial: Trial, noop: Trial | None) -> _Weakness | None:

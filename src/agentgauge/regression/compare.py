@@ -249,13 +249,9 @@ def _pairing(first: RunFile, second: RunFile, before: RunValues, after: RunValue
 
 
 def _gate_between(baseline: RunFile, run: RunFile) -> GateVerdict | None:
-    gate = run.manifest.gate
+    verdict = run.manifest.gate.result if run.manifest.gate else None
     is_over = run.manifest.status is not RunStatus.RUNNING
-    return (
-        gate.result
-        if gate and gate.result and is_over and baseline.manifest.id in gate.result.baseline.runs
-        else None
-    )
+    return verdict if verdict and is_over and baseline.manifest.id in verdict.baseline.runs else None
 
 
 def _check_changes(

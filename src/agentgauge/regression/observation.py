@@ -55,10 +55,7 @@ def observations(run: RunFile) -> dict[str, list[Observation]]:
     """The first planned, counted trials of each task that has any, by their repeats."""
     found: dict[str, list[Observation]] = {}
     summary = run.summary
-    timed, user = (
-        summary.timed,
-        (summary.usage.user.cost_usd or 0) / max(1, summary.total + summary.extra_trials),
-    )
+    user = (summary.usage.user.cost_usd or 0) / max(1, summary.total + summary.extra_trials)
     for task, repeat, passed, outcome, cost, tokens, seconds, process, judge in run.measurements():
         if len(trials := found.setdefault(task, [])) < MOST_TRIALS:
             trials.append(
@@ -66,7 +63,7 @@ def observations(run: RunFile) -> dict[str, list[Observation]]:
                     credit=credit_of(outcome or 0.0, passed=passed),
                     cost_usd=_rounded(cost),
                     tokens=tokens or None,
-                    seconds=_rounded(seconds) if timed else None,
+                    seconds=_rounded(seconds) if summary.timed else None,
                     process=_rounded(process),
                     other_usd=_rounded((judge or 0) + user) or None,
                     repeat=repeat,

@@ -192,11 +192,8 @@ def _previously_flaky(
     for line in history.lines(earlier[-_RUNS_SEARCHED_FOR_FLIPS:]):
         for result in line.results:
             task = result["id"]
-            if (
-                task in seen
-                and not result.get("unsettled")
-                and result.get("digest", "") in {"", *digests[task]}
-            ):
+            is_same = task in seen and result.get("digest", "") in {"", *digests[task]}
+            if is_same and not result.get("unsettled"):
                 seen[task].add(bool(result.get("pass")))
     return [task for task in tasks if len(seen[task]) == 2]
 

@@ -26,9 +26,8 @@ def given_steps(evidence: Evidence) -> list[Step]:
         text = step.content.strip()
         if step.kind in _SPOKEN or getattr(step, "role", None) == "assistant":
             own = [*own[-_RECENT_REPLIES:], text] if len(text) >= _SHORTEST_ECHO else own
-        elif (
-            step.kind in _GIVEN and text and not step.proxy_action
-        ):  # a tool may pass on only part of a reply
+        # A tool may pass on only part of a reply.
+        elif step.kind in _GIVEN and text and not step.proxy_action:
             for reply in own:
                 text = text.replace(reply, "[the model's own earlier reply]")
             found.setdefault(text, step.model_copy(update={"content": text}))

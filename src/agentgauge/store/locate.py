@@ -51,11 +51,9 @@ def latest_run(results_dir: Path, agents: Collection[str] = ()) -> Path:
 def _labelled(results_dir: Path, label: str) -> Iterator[tuple[Path, Manifest]]:
     for path in all_runs(results_dir):
         with contextlib.suppress(UsageError), RunFile(path) as run:
-            if run.manifest.label and label in (
-                run.manifest.label,
-                f"{run.manifest.agent}/{run.manifest.label}",
-            ):
-                yield path, run.manifest
+            manifest = run.manifest
+            if manifest.label and label in (manifest.label, f"{manifest.agent}/{manifest.label}"):
+                yield path, manifest
 
 
 def run_with_label(results_dir: Path, label: str, agent: str | None = None) -> Path | None:

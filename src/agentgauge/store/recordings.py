@@ -74,16 +74,10 @@ def read_recording(db: sqlite3.Connection, attempt_id: int) -> Recording | None:
         index["parts"] = list(map(piece, index["parts"]))
         index["period"] = Period(**{name: index.pop(name) for name in Period._fields if name in index})
         index["links"] = list(map(tuple, index["links"]))
-        index["exchanges"] = [
-            Exchange(
-                **each
-                | {
-                    "reply": (reply := each["reply"])
-                    and HttpReply(reply[0], reply[1], piece(reply[2]), *reply[3:])
-                }
-            )
-            for each in index["exchanges"]
-        ]
+        for each in index["exchanges"]:
+            if reply := each["reply"]:
+                each["reply"] = HttpReply(reply[0], reply[1], piece(reply[2]), *reply[3:])
+        index["exchanges"] = [Exchange(**each) for each in index["exchanges"]]
         if any(before >= number for number, (before, _) in enumerate(index["links"])):
             raise ValueError("its messages form a loop")
         return Recording(**index)

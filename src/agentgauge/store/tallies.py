@@ -26,21 +26,19 @@ def tally(db: sqlite3.Connection, *, with_extra: bool, task: str | None = None) 
     )
     for name, passed, partial, errors, gated, score, seconds, unpriced, cost, outcomes in rows:
         credits = credits_of(json.loads(outcomes), passed)
-        yield (
-            TaskTally(
-                task=name,
-                trials=len(credits),
-                passed=passed,
-                partial=int(partial),
-                errors=int(errors),
-                gated=int(gated),
-                credit=fmean(credits) if credits else None,
-                score=score,
-                seconds=seconds / len(credits) if credits else None,
-                cost_usd=None if unpriced else cost,
-                total_seconds=seconds,
-                credits=credits,
-            )
+        yield TaskTally(
+            task=name,
+            trials=len(credits),
+            passed=passed,
+            partial=int(partial),
+            errors=int(errors),
+            gated=int(gated),
+            credit=fmean(credits) if credits else None,
+            score=score,
+            seconds=seconds / len(credits) if credits else None,
+            cost_usd=None if unpriced else cost,
+            total_seconds=seconds,
+            credits=credits,
         )
 
 

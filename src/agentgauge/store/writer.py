@@ -162,10 +162,8 @@ class RunWriter:
                 db.execute(f"INSERT INTO user_usage VALUES ({', '.join('?' * len(spent))})", spent)
             if record.recording:
                 write_recording(db, attempt_id, record.recording)
-            if (
-                record.start_up
-                and not db.execute("SELECT 1 FROM recordings WHERE id = ?", (START_UP,)).fetchone()
-            ):
+            recorded = "SELECT 1 FROM recordings WHERE id = ?"
+            if record.start_up and not db.execute(recorded, (START_UP,)).fetchone():
                 write_recording(db, START_UP, record.start_up)
             if (server := trial.server) and server.start_seconds is not None:
                 db.execute("INSERT INTO servers VALUES (?)", (server.model_dump_json(),))

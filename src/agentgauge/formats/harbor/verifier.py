@@ -73,11 +73,8 @@ class HarborVerifier(Check):
     async def _finding(self, evidence: Evidence, tests: Finished) -> Finding:
         box = evidence.box
         if tests.timed_out:
-            return Finding(
-                False,
-                Reason("tests/test.sh took over {seconds} s", seconds=f"{self.timeout_sec:g}"),
-                actual=tests.stdout,
-            )
+            detail = Reason("tests/test.sh took over {seconds} s", seconds=f"{self.timeout_sec:g}")
+            return Finding(False, detail, actual=tests.stdout)
         written = await box.run(Command(["sh", "-c", _READ], Role.CHECK, box.root))
         name, _, text = written.stdout.partition("\n")
         if not name:

@@ -62,9 +62,8 @@ class Repository:
             self._prefix = self._text("rev-parse", "--show-prefix")
         except GitError as error:
             raise UsageError(f"{folder} cannot be read as a git repository: {error}") from None
-        self.name = (self.folder.parent if self.folder.name == ".git" else self.folder).name.removesuffix(
-            ".git"
-        )
+        named = self.folder.parent if self.folder.name == ".git" else self.folder
+        self.name = named.name.removesuffix(".git")
 
     def _text(self, *arguments: str) -> str:
         return git(self.folder, *arguments).decode(errors="replace").strip()
@@ -108,11 +107,9 @@ class Repository:
     def files_above(self, commit: str, name: str) -> dict[str, bytes]:
         """The files of that name in the folders above this one, by their paths from the repository's top."""
         paths = [str(parent / name) for parent in PurePosixPath(self._prefix).parents]
-        found = (
-            git(self.folder, "ls-tree", "--full-tree", "--name-only", "-z", commit, "--", *paths)
-            if paths
-            else b""
-        )
+        if not paths:
+            return {}
+        found = git(self.folder, "ls-tree", "--full-tree", "--name-only", "-z", commit, "--", *paths)
         return {path: git(self.folder, "cat-file", "blob", f"{commit}:{path}") for path in split_names(found)}
 
     def content(self, change: CommittedFile) -> bytes:

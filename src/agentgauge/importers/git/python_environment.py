@@ -154,8 +154,7 @@ def _pinned(resolver: _Resolver, until: str) -> tuple[tuple[str, ...], tuple[str
     except TrialError:
         pins = resolver.resolve()
         notes += ("the versions are resolved for this platform only",)
-    if {pin.partition(";")[0] for pin in pins if "==" in pin and not pin.startswith("-")} - set(
-        resolver.locked
-    ):
+    exact = {pin.partition(";")[0] for pin in pins if "==" in pin and not pin.startswith("-")}
+    if exact.difference(resolver.locked):
         notes += ("packages that no lock file pins have today's versions, not those of the commit's date",)
     return pins, notes

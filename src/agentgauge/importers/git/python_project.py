@@ -55,11 +55,8 @@ def build_projects(
 
 def _usual_path(checkout: Path, folder: str) -> list[str]:
     source = checkout / folder / "src"
-    return [
-        os.path.normpath(f"{folder}/src")
-        if source.is_dir() and not (source / "__init__.py").exists()
-        else folder
-    ]
+    is_src_layout = source.is_dir() and not (source / "__init__.py").exists()
+    return [os.path.normpath(f"{folder}/src") if is_src_layout else folder]
 
 
 def _declared(checkout: Path, folder: str) -> BuiltProject:

@@ -83,12 +83,8 @@ def _poetry_lines(table: Mapping[str, Any], python: str) -> Iterator[str]:
                 extras = f"[{','.join(details['extras'])}]" if details.get("extras") else ""
                 platform = details.get("platform") and f"sys_platform == '{details['platform']}'"
                 marker = details.get("markers") or platform
-                yield (
-                    name
-                    + extras
-                    + _poetry_specifier(details.get("version", ""))
-                    + f"; {marker}" * bool(marker)
-                )
+                line = name + extras + _poetry_specifier(details.get("version", ""))
+                yield f"{line}; {marker}" if marker else line
 
 
 def _group_lines(groups: Mapping[str, Any], name: str, seen: frozenset[str] = frozenset()) -> Iterator[str]:

@@ -61,17 +61,13 @@ class FailedTrials:
         """The task's checks, and the folder of their scripts."""
         if source := self._run.manifest.recorded:
             info = self._run.task(name)
-            return [*(info.checks if info else ()), *source.checks], self._project.path(
-                source.checks_file or ""
-            ).parent
+            folder = self._project.path(source.checks_file or "").parent
+            return [*(info.checks if info else ()), *source.checks], folder
         task = self._tasks.get(name)
         if task is None:
             raise UsageError("the suite no longer has this task")
-        if (
-            task.fixtures
-            or task.tools
-            or any(each.reads_workspace and each.type != "python" for each in task.checks)
-        ):
+        reads_files = any(each.reads_workspace and each.type != "python" for each in task.checks)
+        if task.fixtures or task.tools or reads_files:
             raise UsageError("it needs its own files or tools; run it again with `run --failed`")
         return [check.model_dump(mode="json", exclude_unset=True) for check in task.checks], task.folder
 
@@ -88,9 +84,8 @@ def _require_same_test(replay: Replay, checks: list[Entry]) -> None:
 
 def _files_of(checks: list[Entry]) -> Iterator[str]:
     for check in checks:
-        if str(check.get("type")).lower() == "python" and (
-            script := check.get("script") or check.get("path")
-        ):
+        script = check.get("script") or check.get("path")
+        if script and str(check.get("type")).lower() == "python":
             yield script
 
 

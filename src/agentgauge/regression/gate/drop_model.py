@@ -88,9 +88,8 @@ class DropModel:
 
     def draw_population(self, rng: random.Random) -> tuple[float, float]:
         """The parameters of a Beta distribution, each as often as it explains the results."""
-        return rng.choices(_POPULATIONS, [math.exp(log - self._unchanged) for log in self._by_population(0)])[
-            0
-        ]
+        weights = [math.exp(log - self._unchanged) for log in self._by_population(0)]
+        return rng.choices(_POPULATIONS, weights)[0]
 
     def _log_likelihood(self, drop: float) -> float:
         return _log_sum(self._by_population(drop) or [0.0])

@@ -97,9 +97,8 @@ class MeasureTest:
             before = self._values(record.observed_before[old] for old in olds)
             after = self._values(record.observed_now[new] for new in news)
             if before and after:
-                known.append(
-                    (before, after, {*before, *after} == {before[0]} and news[0] in record.recordings)
-                )
+                identical = {*before, *after} == {before[0]} and news[0] in record.recordings
+                known.append((before, after, identical))
         for before, after, identical in known:
             yield _Group(before, after, 1 / sum(len(values) for _, values, _ in known), identical)
 

@@ -81,9 +81,8 @@ def _gate_again(plan: RunPlan, gate: GateOptions) -> str:
 
 def _run_baseline(plan: RunPlan, pin: BaselinePin, baseline: Baseline, repeat: int) -> str:
     """A `run` with the options that the baseline had."""
-    flags = _flags(agent=baseline.agent or plan.manifest.agent, repeat=repeat) + _choice_flags(
-        baseline.choices
-    )
+    flags = _flags(agent=baseline.agent or plan.manifest.agent, repeat=repeat)
+    flags += _choice_flags(baseline.choices)
     history = _flags(history=None if pin.last_line is None else pin.path)
     return shlex.join(["agentgauge", "run", *flags, *_shared_flags(plan), *history])
 

@@ -54,11 +54,8 @@ def _as_in_form(wanted: Any, sent: Any) -> Any:
     if isinstance(wanted, list) and isinstance(sent, list) and len(wanted) == len(sent):
         return list(map(_as_in_form, wanted, sent))
     is_spelled = isinstance(wanted, int | float) and isinstance(sent, str)
-    return (
-        sent
-        if is_spelled and not CompareOptions().difference(wanted, parsed_or(sent.lower(), None))
-        else wanted
-    )
+    is_same = is_spelled and not CompareOptions().difference(wanted, parsed_or(sent.lower(), None))
+    return sent if is_same else wanted
 
 
 def _error_in(result: Step | None) -> str | None:
@@ -317,13 +314,13 @@ class ToolSequence(CallCheck):
                 done += 1
             # Otherwise the agent could repair a call that came too early by repeating it.
             elif matching and matching[0] > done:
-                return Reason(
-                    "{tool} was called before {earlier}", tool=call.tool, earlier=patterns[done].tool
-                ), [call]
+                earlier = patterns[done].tool
+                return Reason("{tool} was called before {earlier}", tool=call.tool, earlier=earlier), [call]
             elif self.exact:
                 return Reason("a call of {tool} is not in the sequence", tool=call.tool), [call]
         if done == len(patterns):
             return None
-        return Reason(
+        detail = Reason(
             "call {n} of the sequence, {tool}, was not made", n=done + 1, tool=patterns[done].tool
-        ), []
+        )
+        return detail, []

@@ -103,16 +103,10 @@ class CompareOptions(Written):
                 equal = _differ_by_rounding(expected, actual)
         else:
             equal = isinstance(expected, bool) == isinstance(actual, bool) and expected == actual
-        return (
-            None
-            if equal
-            else Reason(
-                "{place} is {actual}, not {expected}",
-                place=place,
-                actual=_brief(actual),
-                expected=_brief(expected),
-            )
-        )
+        if equal:
+            return None
+        wanted, found = _brief(expected), _brief(actual)
+        return Reason("{place} is {actual}, not {expected}", place=place, actual=found, expected=wanted)
 
     def _in_objects(self, expected: dict[str, Any], actual: dict[str, Any], place: str) -> str | None:
         if missing := [key for key in expected if key not in actual]:
@@ -130,12 +124,11 @@ class CompareOptions(Written):
                 "{place} has {n} items, not {expected}", place=place, n=len(actual), expected=len(expected)
             )
         if self.ignore_order:
-            unmatched = self._unmatched(expected, actual)
-            return (
-                Reason("{place} lacks the item {unmatched}", place=place, unmatched=_brief(unmatched[0]))
-                if unmatched
-                else None
-            )
+            if unmatched := self._unmatched(expected, actual):
+                return Reason(
+                    "{place} lacks the item {unmatched}", place=place, unmatched=_brief(unmatched[0])
+                )
+            return None
         pairs = enumerate(zip(expected, actual, strict=True))
         differences = (
             self.difference(wanted, found, f"{place}[{index}]") for index, (wanted, found) in pairs

@@ -58,13 +58,12 @@ def entries_at(workspace: Path, path: str) -> Iterator[tuple[str, int]]:
 
 
 def unreadable(path: str, error: OSError) -> Finding:
+    detail = Reason("{path} cannot be read: {error}", path=path, error=error.strerror)
     if error.errno in _INFRA_ERRNOS:
-        raise TrialError(
-            Failure.INFRA_ERROR, Reason("{path} cannot be read: {error}", path=path, error=error.strerror)
-        )
+        raise TrialError(Failure.INFRA_ERROR, detail)
     if isinstance(error, FileNotFoundError):
         return Finding(False, Reason("{path} does not exist", path=path))
-    return Finding(False, Reason("{path} cannot be read: {error}", path=path, error=error.strerror))
+    return Finding(False, detail)
 
 
 class FileCheck(Check):
@@ -119,12 +118,9 @@ class FileExists(FileCheck):
 
 class FileAbsent(FileCheck):
     def inspect(self, workspace: Path) -> Finding:
-        found = [name for name, _ in entries_at(workspace, self.path)]
-        return (
-            Finding(False, Reason("should not exist: {found}", found=listed(found)))
-            if found
-            else Finding(True)
-        )
+        if found := [name for name, _ in entries_at(workspace, self.path)]:
+            return Finding(False, Reason("should not exist: {found}", found=listed(found)))
+        return Finding(True)
 
 
 class FileEquals(ContentCheck):

@@ -98,12 +98,8 @@ class GitClean(GitCheck):
         status = await self.git(evidence, "status", "--porcelain", "--untracked-files=all")
         if status:
             paths = [line[3:] for line in status.splitlines()]
-            return Finding(
-                False,
-                Reason("not committed: {paths}", paths=listed(paths)),
-                Reason("nothing to commit"),
-                status,
-            )
+            detail = Reason("not committed: {paths}", paths=listed(paths))
+            return Finding(False, detail, Reason("nothing to commit"), status)
         for marker, operation in _IN_PROGRESS.items():
             try:
                 stat_inside(evidence.workspace, f"{self.path}/.git/{marker}")
@@ -140,19 +136,11 @@ class GitBranch(GitCheck):
             (name for name, is_current in branches.items() if is_current), "no branch with a commit"
         )
         if self.value is not None and not branches.get(self.value):
-            return Finding(
-                False,
-                Reason("the repository is on {current}, not {value}", current=current, value=self.value),
-                self.value,
-                current,
-            )
+            detail = Reason("the repository is on {current}, not {value}", current=current, value=self.value)
+            return Finding(False, detail, self.value, current)
         if missing := [name for name in self.exists if name not in branches]:
-            return Finding(
-                False,
-                Reason("there is no branch {missing}", missing=listed(missing)),
-                "\n".join(self.exists),
-                listing,
-            )
+            detail = Reason("there is no branch {missing}", missing=listed(missing))
+            return Finding(False, detail, "\n".join(self.exists), listing)
         if left := [name for name in self.absent if name in branches]:
             return Finding(
                 False, Reason("there should be no branch {left}", left=listed(left)), actual=listing
@@ -187,11 +175,8 @@ class GitLog(GitCheck):
         subjects = "\n".join(message.partition("\n")[0] for message in messages)
         findings = [all_found(Reason("the log"), self.value, found_in(log, self.value), subjects)]
         if unwanted := found_in(log, self.not_contains, unwanted=True):
-            findings.append(
-                Finding(
-                    False, Reason("the log contains {unwanted}", unwanted=listed(unwanted)), actual=subjects
-                )
-            )
+            detail = Reason("the log contains {unwanted}", unwanted=listed(unwanted))
+            findings.append(Finding(False, detail, actual=subjects))
         if self.count is not None and self.count != len(messages):
             detail = Reason(
                 "{ref} has {n} commits, not {count}", ref=self.ref, n=len(messages), count=self.count

@@ -40,12 +40,8 @@ class Jest(CodeCheck):
         for change in evidence.agent_changes:
             name = posixpath.basename(change.path)
             is_mock = name in ("node_modules", "__mocks__", "__snapshots__") and change.before is None
-            if (
-                is_mock
-                or change.path in self.path
-                or name.startswith(_RUNNER_CONFIG)
-                or name.endswith(".snap")
-            ):
+            is_test = change.path in self.path or name.endswith(".snap")
+            if is_mock or is_test or name.startswith(_RUNNER_CONFIG):
                 overlay[change.path] = original(change, evidence)
         return overlay | self.hidden_files(evidence.task)
 
@@ -74,22 +70,18 @@ class Jest(CodeCheck):
                 False, Reason("the run {cause}", cause=cause), Reason("all tests pass"), finished.stderr
             )
         report = json.loads(line.partition("\n")[0])
+        passed = report["passed"]
         if failures := report["failures"]:
-            counted = report["failed"] + report["passed"]
             detail = Reason(
                 "{failed} of {counted} tests fail, first {failures}",
                 failed=report["failed"],
-                counted=counted,
+                counted=report["failed"] + passed,
                 failures=one_line(failures[0]),
             )
             return Finding(False, detail, Reason("all tests pass"), "\n\n".join(failures))
-        if report["passed"] < self.min_tests:
-            return Finding(
-                False,
-                Reason(
-                    "{passed} tests ran, and {min_tests} must pass",
-                    passed=report["passed"],
-                    min_tests=self.min_tests,
-                ),
+        if passed < self.min_tests:
+            detail = Reason(
+                "{passed} tests ran, and {min_tests} must pass", passed=passed, min_tests=self.min_tests
             )
-        return Finding(True, Reason("{passed} passed", passed=report["passed"]))
+            return Finding(False, detail)
+        return Finding(True, Reason("{passed} passed", passed=passed))

@@ -97,24 +97,18 @@ class JUnit(ShellCheck, NamedTests):
             return self.model_copy(update={"must_pass": everything}).assess(replace(run, output=output))
         # A package that does not compile is missing from the report, and shows in the exit code alone.
         if exit_code:
-            return Finding(
-                False,
-                Reason("the command exited with code {code}", code=exit_code),
-                Reason("exit code {codes}", codes=0),
-                output,
+            detail = Reason("the command exited with code {code}", code=exit_code)
+            return Finding(False, detail, Reason("exit code {codes}", codes=0), output)
+        if (passed := len(run.passed)) < self.min_tests:
+            total = passed + len(run.failures)
+            detail = Reason(
+                "{n} of {total} tests ran, and {needed} must pass",
+                n=passed,
+                total=total,
+                needed=self.min_tests,
             )
-        if len(run.passed) < self.min_tests:
-            total = len(run.passed) + len(run.failures)
-            return Finding(
-                False,
-                Reason(
-                    "{n} of {total} tests ran, and {needed} must pass",
-                    n=len(run.passed),
-                    total=total,
-                    needed=self.min_tests,
-                ),
-            )
-        return Finding(True, Reason("{passed} passed", passed=len(run.passed)))
+            return Finding(False, detail)
+        return Finding(True, Reason("{passed} passed", passed=passed))
 
 
 class _Case(NamedTuple):

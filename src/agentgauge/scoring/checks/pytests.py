@@ -244,12 +244,8 @@ class Mutation(_RunsTests):
         ]
         report = await self._run(evidence, folder, trusted=[], agent_tests=True, right=right, mutants=mutants)
         if "failed" in report:
-            return Finding(
-                False,
-                Reason("on the right code, {failed}", failed=report["failed"]),
-                Reason("all tests pass"),
-                report.get("output"),
-            )
+            detail = Reason("on the right code, {failed}", failed=report["failed"])
+            return Finding(False, detail, Reason("all tests pass"), report.get("output"))
         survivors = [self.mutants[index].name for index in report["survivors"]]
         if not survivors:
             return Finding(True, Reason("{n} mutants rejected", n=len(mutants)))

@@ -71,11 +71,6 @@ class JsonSchema(DataCheck):
             return Finding(True)
         place = error.json_path.replace("$", self.query or "$", 1)
         expected, actual = (json.dumps(part, ensure_ascii=False) for part in (error.schema, error.instance))
-        return Finding(
-            False,
-            Reason(
-                "{path}: at {place}, {message}", path=self.path, place=place, message=one_line(error.message)
-            ),
-            expected,
-            actual,
-        )
+        message = one_line(error.message)
+        detail = Reason("{path}: at {place}, {message}", path=self.path, place=place, message=message)
+        return Finding(False, detail, expected, actual)

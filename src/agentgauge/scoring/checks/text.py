@@ -69,16 +69,10 @@ def equal_text(subject: str, expected: str, actual: str, *, exact: bool) -> Find
     if expected == actual:
         return Finding(True)
     if expected.split() == actual.split():
-        return Finding(
-            False, Reason("{subject} differs in white space", subject=subject), repr(expected), repr(actual)
-        )
-    return Finding(
-        False,
-        Reason("{subject} is not as expected", subject=subject),
-        expected,
-        actual,
-        diff(expected, actual),
-    )
+        detail = Reason("{subject} differs in white space", subject=subject)
+        return Finding(False, detail, repr(expected), repr(actual))
+    detail = Reason("{subject} is not as expected", subject=subject)
+    return Finding(False, detail, expected, actual, diff(expected, actual))
 
 
 def matching_text(subject: str, pattern: str, actual: str) -> Finding:
@@ -141,12 +135,8 @@ def first_failure(findings: Iterable[Finding]) -> Finding:
 
 def all_found(subject: str, wanted: Sequence[str], found: Sequence[str], actual: str) -> Finding:
     if missing := [item for item in wanted if item not in found]:
-        return Finding(
-            False,
-            Reason("{subject} lacks {missing}", subject=subject, missing=listed(missing)),
-            "\n".join(wanted),
-            actual,
-        )
+        detail = Reason("{subject} lacks {missing}", subject=subject, missing=listed(missing))
+        return Finding(False, detail, "\n".join(wanted), actual)
     return Finding(True)
 
 

@@ -40,12 +40,8 @@ def _attachment(name: str, number: int, table: Path) -> tuple[str, bytes]:
     path, folder = os.path.normpath(name.replace("\\", "/")), table.parent.resolve()
     file = Path(os.path.realpath(folder / path))
     # A table from elsewhere must not hand the agent other files of this machine, or its own keys.
-    if (
-        os.path.isabs(path)
-        or path.startswith("../")
-        or not file.is_relative_to(folder)
-        or file == table.resolve()
-    ):
+    is_outside = os.path.isabs(path) or path.startswith("../") or not file.is_relative_to(folder)
+    if is_outside or file == table.resolve():
         raise ValueError(f"the attachment {name[:200]!r} must be another file within the table's folder")
     if any(part.startswith(".") for part in file.relative_to(folder).parts):
         raise ValueError(f"the attachment {name[:200]!r} is a hidden file, which may hold keys")

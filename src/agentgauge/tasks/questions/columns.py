@@ -133,9 +133,8 @@ class Columns:
             is_named = _PART_OF_A_QUESTION.fullmatch(heading)
             if is_named or (place < self.places.get("expected", 0) and not _ANNOTATION.fullmatch(heading)):
                 cells = self._sample(place)
-                if 2 * sum(bool(is_named or _SENTENCE.fullmatch(cell[-2000:])) for cell in cells) > len(
-                    cells
-                ):
+                doubtful = sum(bool(is_named or _SENTENCE.fullmatch(cell[-2000:])) for cell in cells)
+                if 2 * doubtful > len(cells):
                     part, asked = (
                         f"{{{{{self.headings[each]}}}}}" for each in (place, self.places["prompt"])
                     )

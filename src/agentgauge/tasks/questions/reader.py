@@ -131,9 +131,8 @@ class QuestionTable:
         if not any(map(cells.__getitem__, columns.asked)):
             raise ValueError("the prompt cell is empty")
         prompt = asked = _as_prose(self._cell("prompt", cells))
-        if asked.startswith('"') and self._read["expected"](cells).startswith(
-            '"'
-        ):  # an export's JSON strings
+        # An export may hold both as JSON strings.
+        if asked.startswith('"') and self._read["expected"](cells).startswith('"'):
             prompt = asked = keys.accepted_answers(asked, "")[0]
         choices = self._options(cells)
         if columns.context:
@@ -291,9 +290,8 @@ class QuestionTable:
         if settings.scope != "answer":
             entry["scope"] = settings.scope
         # Under "expected", a judged cell is as likely to be a requirement as an answer.
-        return _valid([entry]), key if key and (
-            settings.criterion or _NAMES_AN_ANSWER.search(heading)
-        ) else None
+        is_answer = key and (settings.criterion or _NAMES_AN_ANSWER.search(heading))
+        return _valid([entry]), key if is_answer else None
 
 
 def _as_prose(cell: str) -> str:

@@ -34,14 +34,11 @@ class RowChecks:
         if isinstance(value, dict):
             return {key: self._filled(item, cells, kind) for key, item in value.items()}
         if isinstance(value, list):
-            items = (self._filled(item, cells, kind) for item in value)
-            is_cell = [isinstance(item, str) for item in value]
-            pairs = zip(items, is_cell, strict=True)
-            return [
-                each
-                for item, spread in pairs
-                for each in (item if spread and isinstance(item, list) else [item])
-            ]
+            items = []
+            for item in value:
+                filled = self._filled(item, cells, kind)
+                items += filled if isinstance(item, str) and isinstance(filled, list) else [filled]
+            return items
         if not isinstance(value, str) or not columns_in(value):
             return value
         text = renderer(value, self._place)(cells)
@@ -49,9 +46,6 @@ class RowChecks:
         data = listed_in(text) if is_whole_cell else None
         # In an answer, [3] is more likely a citation than a list.
         is_citation = isinstance(data, list) and len(data) == 1 and not isinstance(data[0], str)
-        return (
-            text
-            if not isinstance(data, list | dict)
-            or (is_citation and kind.endswith("_contains") and "answer" in kind)
-            else data
-        )
+        if is_citation and kind.endswith("_contains") and "answer" in kind:
+            return text
+        return data if isinstance(data, list | dict) else text

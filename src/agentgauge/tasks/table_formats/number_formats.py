@@ -55,9 +55,8 @@ def _number(value: float, code: str) -> str | None:
         )
     tokens = _tokens(code)
     digits = [each for each in tokens if each[0] in "0#?"]
-    if len(digits) != 1 or digits[0].endswith(
-        ","
-    ):  # General, scientific, scaled, or a pattern such as 000-0000
+    # General, scientific, scaled, or a pattern such as 000-0000.
+    if len(digits) != 1 or digits[0].endswith(","):
         return None
     whole, _, decimals = digits[0].partition(".")
     exact = Decimal(f"{value:.15G}") * (100 if "%" in tokens else 1)
@@ -74,12 +73,8 @@ def _moment(value: datetime.date | datetime.time | datetime.timedelta, code: str
     kinds = [each.lower().lstrip("[")[0] if each[0] not in '"\\' else "" for each in tokens]
     if isinstance(value, datetime.date) and {"y", "d"} <= set(kinds):
         # A whole date is written as ISO, since 3/5/2024 would not say which is the month.
-        times = [index for index, kind in enumerate(kinds) if kind == "h"]
-        return (
-            f"{value:%Y-%m-%d} {_moment(value, ''.join(tokens[times[0] :]))}"
-            if times
-            else f"{value:%Y-%m-%d}"
-        )
+        day = f"{value:%Y-%m-%d}"
+        return f"{day} {_moment(value, ''.join(tokens[kinds.index('h') :]))}" if "h" in kinds else day
     if isinstance(value, datetime.timedelta):
         seconds = round(value.total_seconds())
     else:

@@ -96,13 +96,9 @@ class ResultCollector:
         file = collector.nodeid.partition("::")[0]
         if outcome.excinfo:
             self.stop(collector.name, outcome.excinfo[1])
-        elif not outcome.get_result().passed:
-            error = outcome.get_result().call.excinfo.value
-            if (
-                outcome.get_result().failed
-                or self.owner.agent_raised(error)
-                or self.owner.missing_module(error)
-            ):
+        elif not (report := outcome.get_result()).passed:
+            error = report.call.excinfo.value
+            if report.failed or self.owner.agent_raised(error) or self.owner.missing_module(error):
                 self.stop(collector.name, error, file)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

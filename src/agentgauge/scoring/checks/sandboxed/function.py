@@ -47,11 +47,8 @@ def _check(job: Report) -> Report:
         if isinstance(error, AlwaysEqual) or owner.agent_raised(error):
             return {"failed": text}
         if program := _missing_program(error, job["source"]):
-            return {
-                "broken": reason(
-                    "it needs the program {missing}, which is not installed", missing=repr(program)
-                )
-            }
+            cause = reason("it needs the program {missing}, which is not installed", missing=repr(program))
+            return {"broken": cause}
         if (
             isinstance(error, PermissionError)
             and os.path.isabs(path := str(error.filename))
@@ -73,11 +70,8 @@ def _missing_program(error: BaseException, source: str) -> str | None:
     if not isinstance(error, FileNotFoundError) or _functions_in(error)[-1] != "_execute_child":
         return None
     name = error.filename
-    return (
-        name
-        if isinstance(name, str) and os.sep not in name and name in source and "PATH" not in source
-        else None
-    )
+    is_named = isinstance(name, str) and os.sep not in name and name in source
+    return name if is_named and "PATH" not in source else None
 
 
 def _missing_module(error: BaseException, owner: Ownership, job: Report) -> str | None:

@@ -118,19 +118,15 @@ def _run(job: Report, *options: str) -> Report:
             return {"failed": reason("{path} does not exist", path=target)}
     _import_from_workspace(job["python_path"], job["pinned"])
     _rewrite_tests_on_import(collector)
+    root = collector.owner.root
     arguments = [
-        *(
-            "-c",
-            job["config"] or os.devnull,
-            f"--rootdir={collector.owner.root}",
-            f"--confcutdir={collector.owner.root}",
-        ),
+        *("-c", job["config"] or os.devnull, f"--rootdir={root}", f"--confcutdir={root}"),
         *("--assert=plain", "--tb=no", "-qq", "--disable-warnings", "--maxfail=0", *options),
         *("-o", f"cache_dir={collector.canary}.cache"),
         *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
     ]
     if not job["by_testpaths"]:
-        arguments += [os.path.join(collector.owner.root, target) for target in job["targets"]]
+        arguments += [os.path.join(root, target) for target in job["targets"]]
     if job["by_name"]:
         arguments.append("--continue-on-collection-errors")
     if "mutants" not in job:
