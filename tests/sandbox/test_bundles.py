@@ -39,7 +39,7 @@ def _on_engine(project):
     project.env |= ENGINE_ENV | {"ANTHROPIC_API_KEY": "dummy-key"}
     project.agent("claude-code", connector="claude-code", gateway=False)
     yield
-    assert not containers_of(project.root)
+    assert not (shutil.which(ENGINE) and containers_of(project.root))
 
 
 def on_path(project, name, text):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import sys
 
@@ -16,6 +17,8 @@ from tests.sandbox.lab import ENGINE_ENV, IMAGE, containers_of, eventually, runn
 
 
 def detached(marker):
+    if not shutil.which("setsid"):
+        pytest.skip("needs the program setsid")
     return f"(setsid env -i sleep {marker} >/dev/null 2>&1 &)"
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.project import wait_until
+from tests.project import needs, wait_until
 from tests.sandbox.lab import ENGINE_ENV, IMAGE, require_image
 from tests.scripted_model import ScriptedModel
 from tests.servers.lab import (
@@ -203,6 +203,7 @@ def test_an_mcp_server_is_started_too(project):
     assert project.trial()["verdict"] == "pass"
 
 
+@needs("setsid")
 def test_nothing_is_left_after_kill_9(project, model, each_sandbox):
     ask(project, "hang", "hang")
     script = "python3 {project_root}/bot/server.py & setsid sleep 600 & wait"
