@@ -1,4 +1,4 @@
-"""On a two-node Ray cluster here: the bundled suites' verdicts, and what a trial costs the driver."""
+"""On Ray clusters here: the bundled suites' verdicts, and what a trial costs the driver."""
 
 import json
 import tempfile
@@ -22,7 +22,6 @@ def verdicts(command, folder, suite):
 
 def throughput(name, command, folder):
     """The difference leaves out the start. The CPU is the driver's alone: the nodes are not its children."""
-    measure([*command, "--repeat", FEW], folder)  # Ray takes a while to miss a node
     few, many = (measure([*command, "--concurrency", 32, "--repeat", count], folder) for count in (FEW, MANY))
     rate, cpu = (MANY - FEW) / (many.wall - few.wall), (many.cpu - few.cpu) / (MANY - FEW)
     print(f"{name}, on the driver's cores: {rate:.0f} trials a second, {cpu * 1000:.2f} ms of its CPU each")
@@ -37,8 +36,9 @@ def main():
             print(f"{suite}: {same} of {len(here)} verdicts and scores are the same", flush=True)
         write_project(folder, PROCESS)
         throughput("two nodes", on_ray, folder)
-        cluster.kill_node(1)
-        throughput("one node", on_ray, folder)
+    with RayCluster(nodes=1) as cluster, tempfile.TemporaryDirectory() as temporary:
+        write_project(folder := Path(temporary), PROCESS)
+        throughput("one node", [*cluster.inside, AGENTGAUGE, "run", "--ray", ADDRESS], folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A real two-node Ray cluster in a network namespace that has only loopback.
+"""A real Ray cluster in a network namespace that has only loopback.
 
 Ray asks cloud metadata addresses even with its usage statistics off, so it is given no network to ask on.
 """
@@ -42,6 +42,10 @@ def _kill_tree(process):
 class RayCluster(contextlib.ExitStack):
     """`inside` is what a command line starts with to reach it."""
 
+    def __init__(self, nodes=2):
+        super().__init__()
+        self._size = nodes
+
     def __enter__(self):
         try:
             self._build()
@@ -50,7 +54,7 @@ class RayCluster(contextlib.ExitStack):
             raise
         return self
 
-    def _build(self, nodes=2):
+    def _build(self):
         self.folder = Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
         )
@@ -63,7 +67,7 @@ class RayCluster(contextlib.ExitStack):
         self.inside += [f"{name}={value}" for name, value in _ENV.items()]
         head = ["--head", "--include-dashboard=false", "--disable-usage-stats", f"--temp-dir={self.folder}"]
         self.nodes = [
-            self._node(number, [f"--address={ADDRESS}"] if number else head) for number in range(nodes)
+            self._node(number, [f"--address={ADDRESS}"] if number else head) for number in range(self._size)
         ]
 
     def _start(self, command, ready, **env):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +29,7 @@ from agentgauge.web.services.errors import NotFound, Refused
 MAX_COMPARED = MAX_RUNS  # so that any matrix can be compared
 _REMEMBERED_RUNS = 20_000
 _REMEMBERED_OVERVIEWS = 16
+_PREPARING = threading.Lock()
 
 TaskDigests = Mapping[str, frozenset[str]]
 
@@ -210,7 +212,9 @@ class Results:
         return results
 
     def prepare_comparison(self, run_id: str) -> None:
-        with contextlib.suppress(UsageError, sqlite3.Error, ValueError):  # the page that meets it will say so
+        """One at a time, or each reload of a run's page would read the same run again beside the last."""
+        # The page that meets a fault will say so.
+        with _PREPARING, contextlib.suppress(UsageError, sqlite3.Error, ValueError):
             _values(_state(self.path(run_id)))
             self.titles(run_id)
 
