@@ -1,8 +1,11 @@
 """The copies of an agent's server on one machine: one for each trial that runs at once."""
 
 import asyncio
+import contextlib
+import errno
 import math
 import os
+import random
 import socket
 import time
 from pathlib import Path
@@ -95,11 +98,14 @@ class ServerPool:
         return copy
 
     def _free_port(self) -> int:
-        while True:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                port: int = probe.getsockname()[1]
-            if all(port != copy.port for copy in self._copies):
-                return port
+        """Not one that the system chooses: it could give that to the gateway before the server has it."""
+        taken = {copy.port for copy in self._copies}
+        for port in random.SystemRandom().sample(range(10_000, 32_768), 100):
+            with socket.socket() as probe, contextlib.suppress(OSError):
+                probe.bind(("127.0.0.1", port))
+                if port not in taken:
+                    return port
+        raise OSError(errno.EADDRINUSE, "no port is free for the server")
 
     def started(self, copy: ServerCopy) -> None:
         copy.is_ready = self._has_started_one = True
