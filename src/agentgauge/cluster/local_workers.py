@@ -51,10 +51,6 @@ def _pickled(request: TrialRequest) -> bytes | None:
     return buffer.getvalue()
 
 
-class _WorkerLost(Exception):
-    pass
-
-
 class _Process:
     """The driver's end of one worker. It has a session of its own, so that Ctrl-C misses it."""
 
@@ -90,7 +86,8 @@ class _Process:
             while self.running:
                 self.running.popitem()[1].set_result(None)
 
-    async def run(self, request: bytes) -> TrialRecord:
+    async def run(self, request: bytes) -> TrialRecord | None:
+        """None if the worker was lost."""
         assert self.channel
         number = next(self._numbers)
         ended = self.running[number] = asyncio.get_running_loop().create_future()
@@ -100,9 +97,7 @@ class _Process:
         except asyncio.CancelledError:
             self.channel.send("cancel", number)
             raise cancellation(await ended) from None
-        if not isinstance(record := ended.result(), TrialRecord):
-            raise _WorkerLost
-        return record
+        return record if isinstance(record := ended.result(), TrialRecord) else None
 
     async def close(self) -> None:
         if not self.is_ready:
@@ -172,13 +167,10 @@ class SpreadingExecutor:
             and len(worker.running) <= _OWN_WEIGHT * self._running_here + 1
             and (data := _pickled(request))
         ):
-            try:
-                return await worker.run(data)
-            except _WorkerLost:
-                cause = Reason("a worker process was killed")
-                return lost(
-                    request, cause, self._here.context.redactor, is_free=self._here.connector.scripted
-                )
+            if record := await worker.run(data):
+                return record
+            cause = Reason("a worker process was killed")
+            return lost(request, cause, self._here.context.redactor, is_free=self._here.connector.scripted)
         self._running_here += 1
         try:
             return await self._here.run(request)
